@@ -1,0 +1,56 @@
+# Every target does its own set-up. Pass flags to the server as `make run ARGS="--listen :9000"`.
+ENV := $(shell python3 tools/setup_env.py toolchain --path)
+PY := $(shell python3 tools/setup_env.py clients --path)
+CACHE := $(dir $(ENV))
+CXX_FILES = $(shell find src -name '*.cpp' -o -name '*.h')
+
+export PATH := $(PY)/bin:$(ENV)/bin:$(PATH)
+export CCACHE_DIR ?= $(CACHE)ccache
+# Lets another clone reuse this one's objects, precompiled headers included.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: run build test lint format bench clean toolchain clients configure
+.NOTPARALLEL:
+
+run: build
+	@exec build/bin/firn serve $(ARGS)
+
+build: configure
+	@$(ENV)/bin/cmake --build build --target firn
+
+test: configure clients
+	$(ENV)/bin/cmake --build build
+	$(PY)/bin/pytest $(ARGS)
+
+lint: configure clients
+	@$(ENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
+	$(PY)/bin/ruff check
+	$(PY)/bin/ruff format --check
+	$(PY)/bin/mypy
+	$(PY)/bin/python tools/tidy.py --env $(ENV) --cache $(CACHE)tidy
+
+format: clients
+	@$(ENV)/bin/clang-format -i $(CXX_FILES)
+	$(PY)/bin/ruff format
+
+bench: build clients
+	$(PY)/bin/python -m bench $(ARGS)
+
+clean:
+	rm -rf build
+
+toolchain clients:
+	@python3 tools/setup_env.py $@
+
+# A build folder made with another toolchain starts afresh.
+configure: toolchain
+	@test -f build/build.ninja && grep -qs 'CMAKE_PREFIX_PATH.*=$(ENV)$$' build/CMakeCache.txt || \
+	  $(ENV)/bin/cmake --fresh -S . -B build -G Ninja --log-level=WARNING \
+	    -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH=$(ENV) \
+	    -DCMAKE_CXX_COMPILER=$$(echo $(ENV)/bin/*-conda-linux-gnu-g++) \
+	    -DCMAKE_C_COMPILER=$$(echo $(ENV)/bin/*-conda-linux-gnu-gcc) \
+	    -DCMAKE_CXX_COMPILER_LAUNCHER=$(ENV)/bin/ccache
+	@$(ENV)/bin/cmake --build build --target build.ninja >/dev/null

@@ -1,0 +1,36 @@
+# One library per folder of src/. Files named *_test.cpp or test_*.cpp go into firn_tests instead.
+
+# Every target compiles with the same flags, so that all can share two precompiled headers.
+include_directories(${PROJECT_SOURCE_DIR}/src)
+include_directories(SYSTEM ${CMAKE_PREFIX_PATH}/include)
+add_compile_options(-pthread)
+set(FIRN_COMMON_HEADERS
+  <algorithm> <chrono> <condition_variable> <expected> <filesystem> <functional> <map> <memory>
+  <mutex> <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <unordered_set>
+  <variant> <vector> <boost/json.hpp> <fmt/format.h> <fmt/ranges.h>)
+
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(firn_pch OBJECT ${CMAKE_BINARY_DIR}/empty.cpp)
+target_precompile_headers(firn_pch PRIVATE ${FIRN_COMMON_HEADERS})
+
+# Tests spend their time in the libraries, so they compile without optimisation, which is quicker.
+add_executable(firn_tests)
+target_compile_options(firn_tests PRIVATE -O0)
+target_precompile_headers(firn_tests PRIVATE ${FIRN_COMMON_HEADERS} <gmock/gmock.h>)
+target_link_libraries(firn_tests PRIVATE GTest::gmock GTest::gtest_main rapidcheck)
+
+# firn_library(FOLDER dependency...)
+function(firn_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  set(tests ${sources})
+  set(test_pattern "(_test|/test_[a-z_]*)\\.cpp$")
+  list(FILTER tests INCLUDE REGEX ${test_pattern})
+  list(FILTER sources EXCLUDE REGEX "${test_pattern}|/main\\.cpp$")
+  add_library(firn_${folder} STATIC ${sources})
+  target_precompile_headers(firn_${folder} REUSE_FROM firn_pch)
+  # Only linking is passed on: a library's compile flags would not match the shared header.
+  list(TRANSFORM ARGN REPLACE "(.+)" "$<LINK_ONLY:\\1>")
+  target_link_libraries(firn_${folder} INTERFACE ${ARGN})
+  target_sources(firn_tests PRIVATE ${tests})
+  target_link_libraries(firn_tests PRIVATE firn_${folder})
+endfunction()

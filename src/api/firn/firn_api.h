@@ -1,0 +1,12 @@
+#pragma once
+
+#include "api/services.h"
+
+namespace firn::api::own {
+
+inline constexpr std::string_view kRoot = "/api/v1";
+
+// firn's own API, for a request whose path starts with kRoot.
+http::Response Handle(const Services& services, const http::Request& request);
+
+}  // namespace firn::api::own

@@ -1,0 +1,130 @@
+#include "api/firn/views.h"
+
+#include <algorithm>
+
+namespace firn::api::own {
+namespace {
+
+template <class T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json TimeOrNull(const std::optional<int64_t>& ms) { return ms ? Json(FormatIsoTime(*ms)) : Json(); }
+
+Json HeadId(const iceberg::TableMetadata& table) {
+  return table.Head() == nullptr ? Json() : Json(table.Head()->id);
+}
+
+}  // namespace
+
+JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record) {
+  return {{"bucket", record.name.space.bucket},
+          {"namespace", ToJsonArray(record.name.space.levels)},
+          {"name", record.name.name},
+          {"id", record.id},
+          {"location", table::TableFiles(catalog.context.warehouse, record.id).Location()}};
+}
+
+JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table) {
+  const iceberg::TableMetadata& metadata = table.metadata;
+  const iceberg::Schema& schema = metadata.CurrentSchema();
+  json["uuid"] = metadata.uuid;
+  json["format_version"] = metadata.format_version;
+  json["metadata_location"] = table.metadata_location;
+  json["updated_at"] = FormatIsoTime(metadata.last_updated_ms);
+  json["current_snapshot_id"] = HeadId(metadata);
+  json["columns"] = ToJsonArray(schema.fields, [](const iceberg::Field& field) {
+    return JsonObject{{"id", field.id},
+                      {"name", field.name},
+                      {"type", field.type.ToString()},
+                      {"required", field.required},
+                      {"doc", OrNull(field.doc)}};
+  });
+  json["partition_by"] =
+      ToJsonArray(metadata.FindSpec(metadata.default_spec_id)->fields, [&](const auto& field) {
+        return JsonObject{{"name", field.name},
+                          {"column", schema.NameOf(field.source_id)},
+                          {"transform", field.transform.ToString()}};
+      });
+  json["sort_by"] = ToJsonArray(metadata.FindSortOrder(metadata.default_sort_order_id)->fields,
+                                [&](const auto& field) {
+                                  return JsonObject{{"column", schema.NameOf(field.source_id)},
+                                                    {"transform", field.transform.ToString()},
+                                                    {"descending", field.descending},
+                                                    {"nulls_first", field.nulls_first}};
+                                });
+  json["refs"] = ToJsonArray(metadata.refs, [](const auto& pair) {
+    return JsonObject{{"name", pair.first},
+                      {"type", pair.second.is_tag ? "tag" : "branch"},
+                      {"snapshot_id", pair.second.snapshot_id}};
+  });
+  json["properties"] = ToJson(metadata.properties);
+  return json;
+}
+
+JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table) {
+  json["current_snapshot_id"] = HeadId(table.metadata);
+  json["snapshots"] = ToJsonArray(table.metadata.snapshots, [&](const auto& snapshot) {
+    JsonArray refs;
+    for (const auto& [name, ref] : table.metadata.refs) {
+      if (ref.snapshot_id == snapshot->id) refs.emplace_back(name);
+    }
+    return JsonObject{{"id", snapshot->id},
+                      {"parent_id", OrNull(snapshot->parent_id)},
+                      {"sequence_number", snapshot->sequence_number},
+                      {"committed_at", FormatIsoTime(snapshot->timestamp_ms)},
+                      {"operation", snapshot->Operation()},
+                      {"refs", std::move(refs)},
+                      {"summary", ToJson(snapshot->summary)}};
+  });
+  return json;
+}
+
+JsonObject StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+                      const maintenance::TableStatus& status) {
+  const maintenance::CompactionPlan& plan = status.planned.plan;
+  const iceberg::TableMetadata& metadata = status.planned.table->metadata;
+  JsonObject json = TableJson(catalog, record);
+  json["data_files"] = plan.totals.data_files;
+  json["data_bytes"] = plan.totals.data_bytes;
+  json["small_files"] = plan.small_files;
+  json["delete_files"] = plan.totals.delete_files;
+  json["delete_bytes"] = plan.totals.delete_bytes;
+  json["records"] = plan.totals.records;
+  json["partitions"] = plan.partitions;
+  json["snapshots"] = metadata.snapshots.size();
+  json["current_snapshot_id"] = HeadId(metadata);
+  json["running_job"] = status.current_job ? Json(JobJson(*status.current_job)) : Json();
+  json["last_job"] = nullptr;
+  if (const auto& last = status.last_job) {
+    json["last_job"] = JobJson({*last, last->bytes_in, last->bytes_in});
+  }
+  json["next_job"] = JsonObject{{"kind", "compact"},
+                                {"due_at", TimeOrNull(status.next_ms)},
+                                {"reason", RepairUtf8(status.next_reason)}};
+  json["skipped"] = ToJsonArray(plan.skipped, RepairUtf8);
+  return json;
+}
+
+JsonObject JobJson(const maintenance::JobView& view) {
+  const catalog::Job& job = view.job;
+  return {{"id", job.id},
+          {"kind", job.kind},
+          {"trigger", job.requested ? "requested" : "automatic"},
+          {"state", NameOf(job.state)},
+          {"reason", job.reason},
+          {"error", job.error.empty() ? Json() : Json(job.error)},
+          {"started_at", FormatIsoTime(job.started_ms)},
+          {"finished_at", TimeOrNull(job.finished_ms)},
+          {"duration_ms", job.finished_ms ? Json(*job.finished_ms - job.started_ms) : Json()},
+          {"files_in", job.files_in},
+          {"bytes_in", job.bytes_in},
+          {"files_out", job.files_out},
+          {"bytes_out", job.bytes_out},
+          {"records", job.records},
+          {"bytes_done", view.bytes_done},
+          {"bytes_planned", view.bytes_planned}};
+}
+
+}  // namespace firn::api::own

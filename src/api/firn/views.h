@@ -1,0 +1,17 @@
+#pragma once
+
+#include "api/services.h"
+#include "base/json.h"
+
+// The JSON of firn's own API, which the CLI's --json prints as it is.
+namespace firn::api::own {
+
+// What every view of a table starts with.
+JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record);
+JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table);
+JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table);
+JsonObject StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+                      const maintenance::TableStatus& status);
+JsonObject JobJson(const maintenance::JobView& view);
+
+}  // namespace firn::api::own

@@ -1,0 +1,69 @@
+#include "api/iceberg_rest/handlers.h"
+
+namespace firn::api::iceberg_rest {
+namespace {
+
+using catalog::NamespaceName;
+
+http::Response Described(const NamespaceName& name, const Properties& properties) {
+  return http::JsonResponse(
+      JsonObject{{"namespace", ToJsonArray(name.levels)}, {"properties", ToJson(properties)}});
+}
+
+}  // namespace
+
+Reply ListNamespaces(const Call& call) {
+  const auto parent =
+      NamespaceName::FromJoined(call.space().bucket, call.request.query.Get("parent"));
+  const catalog::Page page = FIRN_TRY(PageOf(call));
+  const auto names = FIRN_TRY(call.catalog().namespaces.List(parent, page));
+  return PageResponse("namespaces",
+                      ToJsonArray(names, [](const auto& name) { return ToJsonArray(name.levels); }),
+                      page, names.empty() ? "" : names.back().Joined());
+}
+
+Reply CreateNamespace(const Call& call) {
+  const Json body = FIRN_TRY(ParseJson(call.body));
+  NamespaceName name = call.space();
+  name.levels = FIRN_TRY(GetList(body, "namespace", As<std::string>));
+  const Properties properties = FIRN_TRY(GetOr<Properties>(body, "properties", {}));
+  FIRN_TRY(call.catalog().namespaces.Create(name, properties));
+  return Described(name, properties);
+}
+
+Reply LoadNamespace(const Call& call) {
+  return Described(call.space(), FIRN_TRY(call.catalog().namespaces.Load(call.space())));
+}
+
+Reply NamespaceExists(const Call& call) {
+  FIRN_TRY(call.catalog().namespaces.Load(call.space()));
+  return NoContent();
+}
+
+Reply DropNamespace(const Call& call) {
+  FIRN_TRY(call.catalog().namespaces.Drop(call.space()));
+  return NoContent();
+}
+
+Reply UpdateNamespace(const Call& call) {
+  const Json body = FIRN_TRY(ParseJson(call.body));
+  if (!body.is_object()) return Invalid("the body must be an object with updates and removals");
+  const Properties updates = FIRN_TRY(GetOr<Properties>(body, "updates", {}));
+  const auto removals = FIRN_TRY(GetOptionalList(body, "removals", As<std::string>));
+  for (const std::string& key : removals) {
+    if (!updates.contains(key)) continue;
+    return Coded("UnprocessableEntity", Invalid("property '{}' is both set and removed", key));
+  }
+  const Properties before =
+      FIRN_TRY(call.catalog().namespaces.Update(call.space(), updates, removals));
+  JsonArray removed;
+  JsonArray missing;
+  for (const std::string& key : removals)
+    (before.contains(key) ? removed : missing).emplace_back(key);
+  return http::JsonResponse(
+      JsonObject{{"updated", ToJsonArray(updates, [](const auto& pair) { return pair.first; })},
+                 {"removed", std::move(removed)},
+                 {"missing", std::move(missing)}});
+}
+
+}  // namespace firn::api::iceberg_rest

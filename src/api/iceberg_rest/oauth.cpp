@@ -1,0 +1,61 @@
+#include "api/iceberg_rest/handlers.h"
+
+namespace firn::api::iceberg_rest {
+namespace {
+
+constexpr int64_t kMaxFormBytes = 64 * kKiB;
+
+Result<access::Principal> ByBasicHeader(const access::Keyring& keyring, std::string_view encoded) {
+  const std::string pair = FromBase64(Trim(encoded)).value_or("");
+  const auto [id, secret] = Cut(pair, ':');
+  Result<access::Principal> as_sent = keyring.CheckSecret({std::string(id), std::string(secret)});
+  if (as_sent) return as_sent;
+  // The RFC has both halves form-encoded first, but not every client does so.
+  return keyring.CheckSecret({PercentDecode(id, Plus::kSpace).value_or(""),
+                              PercentDecode(secret, Plus::kSpace).value_or("")});
+}
+
+Result<access::Principal> Identify(const access::Keyring& keyring, const http::Request& request) {
+  http::Fields form = FIRN_TRY(http::ParseQuery(FIRN_TRY(request.ReadBody(kMaxFormBytes))));
+  for (const auto& [name, value] : request.query.items()) form.Add(name, value);
+  const std::string_view grant = form.Get("grant_type");
+  if (grant == "urn:ietf:params:oauth:grant-type:token-exchange") {
+    return keyring.CheckToken(form.Get("subject_token"));
+  }
+  if (grant != "client_credentials") {
+    return Coded("unsupported_grant_type",
+                 Invalid("grant_type is '{}'; use client_credentials", grant));
+  }
+  const auto [scheme, encoded] = Cut(request.headers.Get("authorization"), ' ');
+  if (EqualsIgnoringCase(scheme, "basic")) return ByBasicHeader(keyring, encoded);
+  if (!form.Has("client_id")) {
+    return Unauthenticated("client_id is missing; write the credential as ACCESS_KEY:SECRET_KEY");
+  }
+  return keyring.CheckSecret(
+      {std::string(form.Get("client_id")), std::string(form.Get("client_secret"))});
+}
+
+http::Response OAuthError(const Error& error) {
+  const int status = http::StatusOf(error.kind);
+  if (status >= 500) return ErrorResponse(error);
+  std::string_view code = status == 401 ? "invalid_client" : "invalid_request";
+  if (error.code == "unsupported_grant_type") code = error.code;
+  return http::JsonResponse(
+      JsonObject{{"error", code}, {"error_description", RepairUtf8(error.message)}}, status);
+}
+
+}  // namespace
+
+http::Response IssueToken(const Services& services, const http::Request& request) {
+  const Result<access::Principal> principal = Identify(services.keyring, request);
+  if (!principal) return OAuthError(principal.error());
+  http::Response response = http::JsonResponse(
+      JsonObject{{"access_token", services.keyring.IssueToken(*principal)},
+                 {"token_type", "bearer"},
+                 {"expires_in", access::kTokenLifetimeMs / kSecondMs},
+                 {"issued_token_type", "urn:ietf:params:oauth:token-type:access_token"}});
+  response.headers.Add("Cache-Control", "no-store");
+  return response;
+}
+
+}  // namespace firn::api::iceberg_rest

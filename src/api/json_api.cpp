@@ -1,0 +1,99 @@
+#include "api/json_api.h"
+
+#include "access/authenticate.h"
+#include "base/log.h"
+
+namespace firn::api {
+namespace {
+
+std::string TypeOf(const Error& error) {
+  if (error.code.starts_with("NoSuch") || error.code == "NamespaceNotEmpty" ||
+      error.code == "UnprocessableEntity") {
+    return fmt::format("{}Exception", error.code);
+  }
+  switch (error.kind) {
+      // clang-format off
+    case ErrorKind::kInvalid:
+    case ErrorKind::kTooLarge: return "BadRequestException";
+    case ErrorKind::kNotFound: return "NotFoundException";
+    case ErrorKind::kAlreadyExists: return "AlreadyExistsException";
+    case ErrorKind::kConflict: return "CommitFailedException";
+    case ErrorKind::kUnauthenticated: return "NotAuthorizedException";
+    case ErrorKind::kForbidden: return "ForbiddenException";
+    case ErrorKind::kUnsupported: return "UnsupportedOperationException";
+    case ErrorKind::kUnavailable:
+    case ErrorKind::kCancelled: return "ServiceUnavailableException";
+    case ErrorKind::kOutcomeUnknown: return "CommitStateUnknownException";
+    default: return "InternalServerError";
+      // clang-format on
+  }
+}
+
+// Java writes a space in a name as '+', and every client writes a plus as %2B.
+Status ReadPlaceholders(std::string_view pattern, std::span<const std::string_view> values,
+                        Call& call) {
+  std::string warehouse;
+  std::string joined;
+  for (const std::string_view segment : Split(pattern, '/')) {
+    if (!segment.starts_with('{')) continue;
+    std::string value = FIRN_TRY(PercentDecode(values.front(), Plus::kSpace));
+    values = values.subspan(1);
+    if (segment == "{prefix}") {
+      warehouse = std::move(value);
+    } else {
+      (segment == "{namespace}" ? joined : call.name.name) = std::move(value);
+    }
+  }
+  std::string bucket = warehouse.empty() || warehouse == catalog::kDefaultBucket
+                           ? std::string(catalog::kDefaultBucket)
+                           : FIRN_TRY(call.catalog().namespaces.ResolveBucket(warehouse));
+  call.name.space = catalog::NamespaceName::FromJoined(std::move(bucket), joined);
+  return {};
+}
+
+Reply Serve(const Services& services, std::span<const Route> routes, const http::Request& request,
+            std::string_view path) {
+  auto [principal, body] =
+      FIRN_TRY(access::Authenticate(services.keyring, request, kMaxJsonBodyBytes));
+  FIRN_TRY(access::Authorize(principal, access::Action::kUseCatalog));
+  Call call{services, request, std::move(principal), std::move(body)};
+  for (const bool prefixed : {true, false}) {
+    for (const Route& route : routes) {
+      if (route.method != request.method) continue;
+      std::string pattern(route.pattern);
+      constexpr std::string_view kPrefix = "/{prefix}";
+      if (!prefixed && pattern.contains(kPrefix))
+        pattern.erase(pattern.find(kPrefix), kPrefix.size());
+      const auto values = http::MatchPath(pattern, path);
+      if (!values) continue;
+      FIRN_TRY(ReadPlaceholders(pattern, *values, call));
+      return route.handle(call);
+    }
+  }
+  return Unsupported("firn does not serve {} {}", request.method, request.path);
+}
+
+}  // namespace
+
+http::Response ErrorResponse(const Error& error) {
+  int status = error.kind == ErrorKind::kUnsupported ? 406 : http::StatusOf(error.kind);
+  if (error.code == "UnprocessableEntity") status = 422;
+  const JsonObject detail{
+      {"message", RepairUtf8(error.message)}, {"type", TypeOf(error)}, {"code", status}};
+  http::Response response = http::JsonResponse(JsonObject{{"error", detail}}, status);
+  if (status == 401) response.headers.Add("WWW-Authenticate", "Bearer realm=\"firn\"");
+  return response;
+}
+
+http::Response Dispatch(const Services& services, std::span<const Route> routes,
+                        const http::Request& request, std::string_view path) {
+  Reply reply =
+      Catching(ErrorKind::kInternal, [&] { return Serve(services, routes, request, path); });
+  if (reply) return *std::move(reply);
+  http::Response response = ErrorResponse(reply.error());
+  Log(response.status >= 500 ? LogLevel::kError : LogLevel::kDebug, "{} {}: {}", request.method,
+      request.path, reply.error().message);
+  return response;
+}
+
+}  // namespace firn::api

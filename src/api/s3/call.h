@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+
+#include "access/sigv4.h"
+#include "api/s3/checksum.h"
+#include "api/services.h"
+
+namespace firn::api::s3 {
+
+inline constexpr int64_t kMaxXmlBodyBytes = 4 * kMiB;
+
+// An authenticated request to the one bucket.
+struct Call {
+  const Services& services;
+  const http::Request& request;
+  access::Verified caller;
+  std::string_view payload_hash;
+  // As the client wrote it, with the warehouse's prefix.
+  std::string full_key;
+
+  catalog::Catalog& catalog() const { return services.catalog; }
+  const table::Warehouse& warehouse() const { return services.catalog.context.warehouse; }
+  std::string_view Header(std::string_view name) const { return request.headers.Get(name); }
+
+  // The store's key for a client's, if the caller may do `action` there.
+  Result<std::string> Permit(std::string_view key, access::Action action) const;
+  // The place of `full_key`, if the caller may write there.
+  Result<table::TablePath> Destination() const;
+};
+
+using Reply = Result<http::Response>;
+
+Reply ListBuckets(const Call& call);
+Reply ListObjects(const Call& call);
+Reply ListUploads(const Call& call);
+
+Reply GetObject(const Call& call);
+Reply PutObject(const Call& call);
+Reply DeleteObject(const Call& call);
+Reply DeleteObjects(const Call& call);
+
+Reply BeginUpload(const Call& call);
+Reply UploadPart(const Call& call);
+Reply ListParts(const Call& call);
+Reply FinishUpload(const Call& call);
+Reply AbortUpload(const Call& call);
+
+// S3's name for the error.
+std::string_view CodeOf(const Error& error);
+inline std::string Quoted(std::string_view etag) { return fmt::format("\"{}\"", etag); }
+// A query parameter such as max-keys: 1,000 unless it asks for fewer.
+Result<size_t> PageSize(const Call& call, std::string_view parameter);
+
+}  // namespace firn::api::s3

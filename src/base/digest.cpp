@@ -1,0 +1,105 @@
+#include "base/digest.h"
+
+#include <aws/checksums/checksums.h>
+#include <aws/checksums/crc.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#include "base/numbers.h"
+#include "base/result.h"
+#include "base/text.h"
+
+namespace firn {
+namespace {
+
+// Fetched once, since each lookup takes a lock.
+const EVP_MD* Algorithm(DigestKind kind) {
+  static const EVP_MD* const md5 = EVP_MD_fetch(nullptr, "MD5", nullptr);
+  static const EVP_MD* const sha1 = EVP_MD_fetch(nullptr, "SHA1", nullptr);
+  static const EVP_MD* const sha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  if (kind == DigestKind::kMd5) return md5;
+  return kind == DigestKind::kSha1 ? sha1 : sha256;
+}
+
+void PickCrcRoutines() {
+  [[maybe_unused]] static const bool picked = [] {
+    aws_checksums_library_init(aws_default_allocator());
+    return true;
+  }();
+}
+
+template <class T>
+T FromBigEndian(std::string_view bytes) {
+  Check(bytes.size() == sizeof(T));
+  return std::byteswap(FromLittleEndian<T>(bytes));
+}
+
+}  // namespace
+
+bool IsCrc(DigestKind kind) { return kind <= DigestKind::kCrc64Nvme; }
+
+Digest::Digest(DigestKind kind) : kind_(kind), hash_(nullptr, EVP_MD_CTX_free) {
+  if (IsCrc(kind)) {
+    PickCrcRoutines();
+    return;
+  }
+  hash_.reset(EVP_MD_CTX_new());
+  Check(EVP_DigestInit_ex(hash_.get(), Algorithm(kind), nullptr) == 1);
+}
+
+void Digest::Update(std::string_view bytes) {
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+  if (kind_ == DigestKind::kCrc32) {
+    crc_ = aws_checksums_crc32_ex(data, bytes.size(), static_cast<uint32_t>(crc_));
+  } else if (kind_ == DigestKind::kCrc32c) {
+    crc_ = aws_checksums_crc32c_ex(data, bytes.size(), static_cast<uint32_t>(crc_));
+  } else if (kind_ == DigestKind::kCrc64Nvme) {
+    crc_ = aws_checksums_crc64nvme_ex(data, bytes.size(), crc_);
+  } else {
+    Check(EVP_DigestUpdate(hash_.get(), data, bytes.size()) == 1);
+  }
+}
+
+std::string Digest::Finish() {
+  if (kind_ == DigestKind::kCrc64Nvme) return BigEndian(crc_);
+  if (IsCrc(kind_)) return BigEndian(static_cast<uint32_t>(crc_));
+  unsigned char out[EVP_MAX_MD_SIZE];
+  unsigned size = 0;
+  Check(EVP_DigestFinal_ex(hash_.get(), out, &size) == 1);
+  return {out, out + size};
+}
+
+std::string DigestOf(DigestKind kind, std::string_view bytes) {
+  Digest digest(kind);
+  digest.Update(bytes);
+  return digest.Finish();
+}
+
+std::string Sha256Hex(std::string_view bytes) { return Hex(DigestOf(DigestKind::kSha256, bytes)); }
+
+std::string HmacSha256(std::string_view key, std::string_view message) {
+  unsigned char out[32];
+  Check(EVP_Q_mac(nullptr, "HMAC", nullptr, "SHA256", nullptr, key.begin(), key.size(),
+                  reinterpret_cast<const unsigned char*>(message.data()), message.size(), out,
+                  sizeof out, nullptr) != nullptr);
+  return {out, out + sizeof out};
+}
+
+std::string CombineCrcs(DigestKind kind, std::string_view first, std::string_view second,
+                        int64_t second_size) {
+  PickCrcRoutines();
+  if (kind == DigestKind::kCrc64Nvme) {
+    return BigEndian(aws_checksums_crc64nvme_combine(FromBigEndian<uint64_t>(first),
+                                                     FromBigEndian<uint64_t>(second), second_size));
+  }
+  const auto combine =
+      kind == DigestKind::kCrc32 ? aws_checksums_crc32_combine : aws_checksums_crc32c_combine;
+  return BigEndian(
+      combine(FromBigEndian<uint32_t>(first), FromBigEndian<uint32_t>(second), second_size));
+}
+
+bool SecretsEqual(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+}  // namespace firn

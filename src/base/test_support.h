@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+#include <random>
+#include <stdexcept>
+#include <string>
+
+#include <gmock/gmock.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/ids.h"
+#include "base/json.h"
+#include "base/result.h"
+
+namespace firn {
+
+// The value of a result that the test relies on.
+template <class T>
+T Must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  return *std::move(result);
+}
+
+inline Json J(std::string_view text) { return Must(ParseJson(text)); }
+
+MATCHER(Succeeds, "succeeds") {
+  if (!arg) *result_listener << "which failed with: " << arg.error().message;
+  return arg.has_value();
+}
+
+MATCHER_P2(FailsWith, kind, says, "fails and says " + testing::PrintToString(says)) {
+  if (arg) return false;
+  *result_listener << "which failed with kind " << static_cast<int>(arg.error().kind) << ": "
+                   << arg.error().message;
+  return arg.error().kind == kind && arg.error().message.contains(says);
+}
+
+class ManualClock final : public Clock {
+ public:
+  int64_t NowMs() const override { return now_ms_; }
+  void Advance(int64_t ms) { now_ms_ += ms; }
+
+ private:
+  std::atomic<int64_t> now_ms_ = 1'700'000'000'000;
+};
+
+class SeededIds final : public IdSource {
+ public:
+  explicit SeededIds(uint64_t seed) : random_(seed) {}
+
+  std::string Bytes(size_t count) override {
+    const std::scoped_lock lock(mutex_);
+    std::string bytes(count, '\0');
+    for (char& byte : bytes) byte = static_cast<char>(random_());
+    return bytes;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::mt19937_64 random_;
+};
+
+class TempFolder {
+ public:
+  TempFolder() : path_(std::filesystem::temp_directory_path() / ("firn-" + RandomIds().Uuid())) {
+    std::filesystem::create_directories(path_);
+  }
+  TempFolder(const TempFolder&) = delete;
+  ~TempFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+}  // namespace firn

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "catalog/committer.h"
+#include "catalog/file_guard.h"
+#include "catalog/jobs.h"
+#include "catalog/ledger.h"
+#include "catalog/namespaces.h"
+#include "catalog/uploads.h"
+
+namespace firn::catalog {
+
+// The catalog's parts, joined. Each is safe to share between threads.
+struct Catalog {
+  // Migrates the database first.
+  static Result<std::unique_ptr<Catalog>> Open(Context context, int64_t cache_bytes);
+  Catalog(Context given, int64_t cache_bytes) : context(given), tables(given, feed, cache_bytes) {}
+
+  // `table` must outlive the result.
+  table::Manifests ManifestsOf(const TableVersion& table) const {
+    return {table.files, table.metadata, context.manifests};
+  }
+
+  const Context context;
+  Feed feed{context};
+  Namespaces namespaces{context};
+  Tables tables;
+  Committer committer{context, tables, feed};
+  Ledger ledger{context, tables};
+  FileGuard guard{context, tables, ledger};
+  Uploads uploads{context, guard};
+  Jobs jobs{context};
+};
+
+}  // namespace firn::catalog

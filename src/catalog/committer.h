@@ -1,0 +1,52 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "base/keyed.h"
+#include "catalog/draft.h"
+
+namespace firn::catalog {
+
+// The one way in which a table changes. Safe to share between threads.
+//
+// A commit that succeeded is durable. kOutcomeUnknown: it may have been applied, and sending it
+// again with its receipt is safe. After any other error nothing has changed.
+class Committer {
+ public:
+  Committer(Context context, Tables& tables, Feed& feed)
+      : context_(context), tables_(tables), feed_(feed) {}
+
+  // Commits that queue up for a table share one metadata file and one transaction. Returns the
+  // version that holds this one.
+  Result<TablePtr> Commit(const std::string& table_id, const CommitRequest& request);
+  // As Commit, but makes the table if the request asserts that it does not exist.
+  Result<TablePtr> Commit(const TableName& name, CommitRequest request);
+
+  Result<TablePtr> Create(const TableName& name, iceberg::TableDefinition definition);
+  // Reserves a folder, and returns the metadata that a later commit may publish. It has no file.
+  Result<TablePtr> StageCreate(const TableName& name, iceberg::TableDefinition definition);
+
+ private:
+  struct Waiter {
+    const CommitRequest& request;
+    std::optional<Result<TablePtr>> outcome;
+  };
+  struct Queue {
+    std::mutex turn;  // Held by whoever commits for all.
+    std::mutex mutex;
+    std::vector<Waiter*> waiting;
+  };
+
+  Status CommitBatch(const std::string& table_id, std::span<Waiter* const> batch);
+  Result<TablePtr> Publish(Draft& draft);
+  Result<TablePtr> Preview(std::span<const iceberg::Update> updates) const;
+  Result<std::string> FolderFor(const TableName& name, CommitRequest& request);
+
+  Context context_;
+  Tables& tables_;
+  Feed& feed_;
+  Keyed<Queue> queues_;
+};
+
+}  // namespace firn::catalog

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/context.h"
+
+namespace firn::catalog {
+
+// How long feed entries and receipts are kept.
+inline constexpr int64_t kHistoryMs = 7 * kDayMs;
+
+inline constexpr std::string_view kFromClient = "client";
+inline constexpr std::string_view kFromMaintenance = "maintenance";
+
+struct FeedEntry {
+  int64_t position = 0;
+  std::string table_id;
+  int64_t version = 0;
+  std::string event;  // "commit", "rename", "drop" or "purge".
+  std::string origin{kFromClient};
+  std::optional<int64_t> snapshot_id;
+  int64_t at_ms = 0;
+};
+
+// Every change to a table, in order. A table's newest entry is always kept, so even a follower
+// that was away for longer than kHistoryMs misses no table.
+class Feed {
+ public:
+  explicit Feed(Context context) : context_(context) {}
+
+  // Part of the transaction that makes the change. Call Announce once that has committed.
+  Status Append(db::Session& session, const FeedEntry& entry) const;
+  void Announce();
+  // The listener must be quick. Pass an empty one to stop listening.
+  void Listen(std::function<void()> listener);
+
+  Result<std::vector<FeedEntry>> ReadAfter(int64_t position, int64_t limit) const;
+  // The position up to which a follower has finished its work.
+  Result<int64_t> Cursor(std::string_view follower) const;
+  Status SaveCursor(std::string_view follower, int64_t position);
+
+ private:
+  Context context_;
+  std::mutex mutex_;
+  std::function<void()> listener_;
+};
+
+}  // namespace firn::catalog

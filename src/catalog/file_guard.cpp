@@ -1,0 +1,160 @@
+#include "catalog/file_guard.h"
+
+#include "base/digest.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace firn::catalog {
+namespace {
+
+using table::TablePath;
+
+// By then every commit that saw the file has long ended, and a new one finds it missing.
+constexpr int64_t kTombstoneMs = kDayMs;
+
+// Counting the overwrite makes a commit that checked the old bytes check again.
+Status Lift(db::Session& session, const TablePath& place) {
+  if (FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE table_id = ? AND path = ?",
+                               {place.table_id, place.path})) > 0) {
+    FIRN_TRY(session.Execute("UPDATE tables SET overwrites = overwrites + 1 WHERE id = ?",
+                             {place.table_id}));
+  }
+  return {};
+}
+
+// After a change that failed. If it may yet land, the tombstone must stay.
+Failure Abandon(db::Database& database, const TablePath& place, const Error& error) {
+  if (error.kind != ErrorKind::kOutcomeUnknown) {
+    LogIfFailed("lifting a tombstone",
+                database.Write([&](db::Session& session) { return Lift(session, place); }));
+  }
+  return Failure(error);
+}
+
+}  // namespace
+
+Result<TablePath> FileGuard::PlaceForWriting(std::string_view key) const {
+  FIRN_TRY(storage::CheckKey(key));
+  std::optional<TablePath> place = TablePath::OfKey(key);
+  const Result<TableRecord> record = tables_.FindById(place ? place->table_id : "");
+  if (Is(record, ErrorKind::kNotFound) || FIRN_TRY(record).state > TableState::kLive) {
+    return Forbidden("{} is in no table's location; create a table, and write under its location",
+                     context_.warehouse.Uri(key));
+  }
+  return *std::move(place);
+}
+
+Result<StoredObject> FileGuard::Describe(storage::ObjectInfo info) const {
+  const TablePath place = TablePath::OfKey(info.key).value_or(TablePath());
+  const auto row =
+      FIRN_TRY(context_.database.QueryOne("SELECT etag, crc64, headers, upload_id FROM objects "
+                                          "WHERE table_id = ? AND path = ? AND version = ?",
+                                          {place.table_id, place.path, info.version}));
+  ObjectFacts facts;
+  if (row) {
+    Properties headers = FIRN_TRY(As<Properties>(FIRN_TRY(ParseJson(row->Text(2)))));
+    facts = {row->Text(0), row->Text(1), std::move(headers), row->Text(3)};
+  } else {
+    // The suffix tells clients, as for an upload in parts, that this is no MD5 of the bytes.
+    facts.etag = Hex(DigestOf(DigestKind::kMd5, info.version)) + "-1";
+  }
+  return StoredObject{std::move(info), std::move(facts)};
+}
+
+Result<std::optional<StoredObject>> FileGuard::Find(const TablePath& place) const {
+  Result<storage::ObjectInfo> info = context_.warehouse.store.Head(place.Key());
+  if (Is(info, ErrorKind::kNotFound)) return std::nullopt;
+  return Describe(FIRN_TRY(std::move(info)));
+}
+
+Status FileGuard::RequireSettled(const TablePath& place) const {
+  if (!FIRN_TRY(context_.database.QueryOne(
+          "SELECT 1 FROM tombstones WHERE table_id = ? AND path = ? AND settled = 0 AND at_ms > ?",
+          {place.table_id, place.path, context_.clock.NowMs() - kSettleMs}))) {
+    return {};
+  }
+  return Unavailable(
+      "an earlier delete or overwrite of '{}' was cut off and may still land; use another name, or "
+      "wait {} s",
+      place.Key(), kSettleMs / kSecondMs);
+}
+
+Status FileGuard::Bury(const TablePath& place) {
+  const auto attempt = [&](db::Session& session) -> Status {
+    if (FIRN_TRY(session.QueryOne("SELECT 1 FROM referenced_files JOIN tables ON id = table_id "
+                                  "WHERE table_id = ? AND path = ? AND state = 'live'",
+                                  {place.table_id, place.path}))) {
+      return Forbidden(
+          "{} is needed by its table, so it cannot be deleted or replaced; expire the snapshots "
+          "that use it, or drop the table",
+          context_.warehouse.Uri(place.Key()));
+    }
+    const int64_t now_ms = context_.clock.NowMs();
+    FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE at_ms < ?", {now_ms - kTombstoneMs}));
+    FIRN_TRY(session.Execute(
+        "INSERT INTO tombstones VALUES (?, ?, 0, ?) "
+        "ON CONFLICT (table_id, path) DO UPDATE SET settled = 0, at_ms = excluded.at_ms",
+        {place.table_id, place.path, now_ms}));
+    return {};
+  };
+  const Status buried = context_.database.Write(attempt);
+  if (!Is(buried, ErrorKind::kForbidden)) return buried;
+  const Status pruned = ledger_.PruneReferences(place.table_id);
+  LogIfFailed("finding which files a table needs", pruned);
+  return pruned ? context_.database.Write(attempt) : buried;
+}
+
+Result<StoredObject> FileGuard::Store(const TablePath& place, const Write& write) {
+  const KeyLock lock(locks_, place.Key());
+  FIRN_TRY(RequireSettled(place));
+  std::optional<StoredObject> existing = FIRN_TRY(Find(place));
+  if (write.precondition) FIRN_TRY(write.precondition(existing ? &*existing : nullptr));
+
+  const ObjectFacts& facts = write.facts;
+  const bool unchanged = existing && existing->info.size == write.size &&
+                         existing->facts.etag == facts.etag && existing->facts.crc64 == facts.crc64;
+  const bool replaces = existing && !unchanged;
+  if (replaces) FIRN_TRY(Bury(place));
+  Result<storage::ObjectInfo> info =
+      unchanged ? existing->info
+                : write.commit(replaces ? storage::IfExists::kReplace : storage::IfExists::kFail);
+  if (!info)
+    return replaces ? Abandon(context_.database, place, info.error()) : Failure(info.error());
+
+  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(session.Execute(
+        "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (table_id, path) DO UPDATE "
+        "SET version = excluded.version, etag = excluded.etag, crc64 = excluded.crc64, "
+        "headers = excluded.headers, upload_id = excluded.upload_id",
+        {place.table_id, place.path, info->version, facts.etag, facts.crc64,
+         Serialize(ToJson(facts.headers)), facts.upload_id}));
+    return Lift(session, place);
+  }));
+  return StoredObject{*std::move(info), facts};
+}
+
+Status FileGuard::Remove(const TablePath& place, const Precondition& precondition) {
+  const KeyLock lock(locks_, place.Key());
+  const std::optional<StoredObject> existing = FIRN_TRY(Find(place));
+  if (!existing) return {};
+  if (precondition) FIRN_TRY(precondition(&*existing));
+  // Without its row, nobody can say what a folder's files are needed for.
+  const Result<TableRecord> record = tables_.FindById(place.table_id);
+  if (Is(record, ErrorKind::kNotFound)) {
+    return Forbidden("'{}' belongs to no table of this catalog, so firn leaves it alone",
+                     place.Key());
+  }
+  FIRN_TRY(record);
+  FIRN_TRY(Bury(place));
+  const Status deleted = context_.warehouse.store.Delete(place.Key());
+  if (!deleted) return Abandon(context_.database, place, deleted.error());
+  return context_.database.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(session.Execute("UPDATE tombstones SET settled = 1 WHERE table_id = ? AND path = ?",
+                             {place.table_id, place.path}));
+    FIRN_TRY(session.Execute("DELETE FROM objects WHERE table_id = ? AND path = ?",
+                             {place.table_id, place.path}));
+    return {};
+  });
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,71 @@
+#include "catalog/jobs.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace firn::catalog {
+namespace {
+
+constexpr int64_t kJobsKeptPerTable = 200;
+// In the order of JobState.
+constexpr std::string_view kStates[] = {"queued", "running",   "succeeded",  "skipped",
+                                        "failed", "cancelled", "interrupted"};
+constexpr std::string_view kColumns =
+    "id, table_id, kind, requested, state, reason, error, started_ms, finished_ms, files_in, "
+    "bytes_in, files_out, bytes_out, records";
+
+}  // namespace
+
+std::string_view NameOf(JobState state) { return kStates[static_cast<size_t>(state)]; }
+
+Status Jobs::Save(const Job& job) {
+  return context_.database.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(session.Execute("DELETE FROM jobs WHERE id = ?", {job.id}));
+    FIRN_TRY(session.Execute(
+        fmt::format("INSERT INTO jobs ({}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    kColumns),
+        {job.id, job.table_id, job.kind, int64_t{job.requested}, NameOf(job.state),
+         RepairUtf8(job.reason), RepairUtf8(job.error), job.started_ms, job.finished_ms,
+         job.files_in, job.bytes_in, job.files_out, job.bytes_out, job.records}));
+    FIRN_TRY(session.Execute(
+        "DELETE FROM jobs WHERE table_id = ? AND number <= "
+        "(SELECT number FROM jobs WHERE table_id = ? ORDER BY number DESC LIMIT 1 OFFSET ?)",
+        {job.table_id, job.table_id, kJobsKeptPerTable}));
+    return {};
+  });
+}
+
+Result<std::vector<Job>> Jobs::Select(std::string_view condition, db::Parameters parameters) const {
+  std::vector<Job> jobs;
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           fmt::format("SELECT {} FROM jobs WHERE {}", kColumns, condition), parameters))) {
+    jobs.push_back({row.Text(0), row.Text(1), row.Text(2), row.Int(3) != 0,
+                    static_cast<JobState>(std::ranges::find(kStates, row.Text(4)) - kStates),
+                    row.Text(5), row.Text(6), row.Int(7), row.OptionalInt(8), row.Int(9),
+                    row.Int(10), row.Int(11), row.Int(12), row.Int(13)});
+  }
+  return jobs;
+}
+
+Result<Job> Jobs::Find(std::string_view id) const {
+  std::vector<Job> jobs = FIRN_TRY(Select("id = ?", {id}));
+  if (jobs.empty()) return NotFound("there is no job '{}'", id);
+  return std::move(jobs.front());
+}
+
+Result<std::vector<Job>> Jobs::Finished(std::string_view table_id, int64_t limit) const {
+  return Select("table_id = ? AND finished_ms IS NOT NULL ORDER BY number DESC LIMIT ?",
+                {table_id, limit});
+}
+
+Status Jobs::CloseAbandoned() {
+  FIRN_TRY(context_.database.Execute(
+      "UPDATE jobs SET finished_ms = ?, error = 'the server stopped before the job ended', "
+      "state = CASE state WHEN 'running' THEN 'interrupted' ELSE 'cancelled' END "
+      "WHERE state IN ('queued', 'running')",
+      {context_.clock.NowMs()}));
+  return {};
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/context.h"
+
+namespace firn::catalog {
+
+enum class JobState {
+  kQueued,
+  kRunning,
+  kSucceeded,
+  kSkipped,  // There was nothing to do, or a writer got there first.
+  kFailed,
+  kCancelled,    // The server was stopped.
+  kInterrupted,  // The server died.
+};
+
+std::string_view NameOf(JobState state);
+
+struct Job {
+  std::string id;
+  std::string table_id;
+  std::string kind;
+  bool requested = false;  // By a user, not by the scheduler.
+  JobState state = JobState::kQueued;
+  std::string reason;
+  std::string error;
+  int64_t started_ms = 0;
+  std::optional<int64_t> finished_ms;
+  int64_t files_in = 0;
+  int64_t bytes_in = 0;
+  int64_t files_out = 0;
+  int64_t bytes_out = 0;
+  int64_t records = 0;
+};
+
+// The record of each table's newest maintenance jobs.
+class Jobs {
+ public:
+  explicit Jobs(Context context) : context_(context) {}
+
+  Status Save(const Job& job);
+  Result<Job> Find(std::string_view id) const;
+  // Newest first.
+  Result<std::vector<Job>> Finished(std::string_view table_id, int64_t limit) const;
+  // At start-up: closes the records that the last process left open.
+  Status CloseAbandoned();
+
+ private:
+  Result<std::vector<Job>> Select(std::string_view condition, db::Parameters parameters) const;
+
+  Context context_;
+};
+
+}  // namespace firn::catalog

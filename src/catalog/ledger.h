@@ -1,0 +1,67 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/keyed.h"
+#include "catalog/tables.h"
+
+namespace firn::catalog {
+
+struct FileCounts {
+  int64_t data_files = 0;
+  int64_t data_bytes = 0;
+  int64_t records = 0;
+  int64_t delete_files = 0;
+  int64_t delete_bytes = 0;
+};
+
+struct PartitionFigures {
+  std::string key;
+  int32_t spec_id = 0;
+  std::string label;
+  FileCounts counts;
+};
+
+struct LiveFile {
+  std::string identity;
+  std::string partition_key;
+  int64_t size = 0;
+  int64_t records = 0;
+  int64_t sequence_number = 0;
+  // Why it cannot be rewritten; empty if it can.
+  std::string problem;
+};
+
+// Unique to a spec and a partition of it.
+std::string LedgerPartitionKey(const iceberg::DataFile& file);
+
+// What each table's metadata says, in a form that is quick to ask: which files any retained
+// version refers to, and which are live on the main branch. All of it can be rebuilt.
+class Ledger {
+ public:
+  Ledger(Context context, const Tables& tables) : context_(context), tables_(tables) {}
+
+  // Brings the live files up to the newest version, which it returns. Reads only the manifests
+  // that have changed.
+  Result<TablePtr> CatchUp(const std::string& table_id);
+  Result<std::vector<PartitionFigures>> Partitions(const std::string& table_id) const;
+  Result<std::vector<LiveFile>> DataFilesBelow(const std::string& table_id, int64_t size) const;
+  // Keeps a file out of plans until ForgetDamage.
+  Status NoteDamage(const std::string& table_id, const std::string& identity, std::string_view why);
+  Status ForgetDamage(const std::string& table_id);
+
+  // Commits add references at once. This removes those that expired snapshots leave behind.
+  Status PruneReferences(const std::string& table_id);
+  // Forgets all about a table whose files are gone.
+  Status Forget(const std::string& table_id);
+
+ private:
+  Context context_;
+  const Tables& tables_;
+  Keyed<std::mutex> locks_;
+};
+
+}  // namespace firn::catalog

@@ -1,0 +1,171 @@
+#include "catalog/schema.h"
+
+namespace firn::catalog {
+namespace {
+
+// A `path` is relative to its table's folder.
+constexpr std::string_view kFirst = R"(
+CREATE TABLE buckets (
+  id TEXT PRIMARY KEY,
+  name TEXT NOT NULL UNIQUE,
+  created_ms BIGINT NOT NULL
+);
+
+CREATE TABLE namespaces (
+  id TEXT PRIMARY KEY,
+  bucket TEXT NOT NULL REFERENCES buckets (name),
+  name TEXT NOT NULL,    -- Its levels, joined by 0x1F.
+  parent TEXT NOT NULL,  -- Empty at the top.
+  properties TEXT NOT NULL,
+  created_ms BIGINT NOT NULL,
+  UNIQUE (bucket, name)
+);
+CREATE INDEX namespaces_by_parent ON namespaces (bucket, parent, name);
+
+CREATE TABLE tables (
+  id TEXT PRIMARY KEY,   -- Names its folder, and is never used again.
+  bucket TEXT NOT NULL,
+  namespace TEXT NOT NULL,
+  name TEXT NOT NULL,
+  state TEXT NOT NULL,   -- staged, live, dropped or purged.
+  version BIGINT NOT NULL DEFAULT 0,
+  metadata_path TEXT,
+  overwrites BIGINT NOT NULL DEFAULT 0,       -- How often a file in its folder was replaced.
+  shrunk_version BIGINT NOT NULL DEFAULT 0,   -- The last version that let go of snapshots.
+  pruned_version BIGINT NOT NULL DEFAULT 0,   -- Up to which referenced_files reflects that.
+  counted_version BIGINT NOT NULL DEFAULT 0,  -- The version that live_files describes,
+  counted_list TEXT,                          -- and the manifest list of its head.
+  created_ms BIGINT NOT NULL,
+  modified_ms BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX tables_by_name ON tables (bucket, namespace, name) WHERE state = 'live';
+
+CREATE TABLE receipts (
+  table_id TEXT NOT NULL,
+  request TEXT NOT NULL,
+  at_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, request)
+) WITHOUT ROWID;
+CREATE INDEX receipts_by_age ON receipts (table_id, at_ms);
+
+CREATE TABLE feed (
+  position INTEGER PRIMARY KEY AUTOINCREMENT,
+  table_id TEXT NOT NULL,
+  version BIGINT NOT NULL,
+  event TEXT NOT NULL,   -- commit, rename, drop or purge.
+  origin TEXT NOT NULL,  -- client or maintenance.
+  snapshot_id BIGINT,    -- The last one that it added.
+  at_ms BIGINT NOT NULL
+);
+CREATE INDEX feed_by_age ON feed (table_id, at_ms);
+
+CREATE TABLE feed_cursors (
+  follower TEXT PRIMARY KEY,
+  position BIGINT NOT NULL
+);
+
+CREATE TABLE referenced_files (
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  version BIGINT NOT NULL,  -- The last one that added a reference.
+  PRIMARY KEY (table_id, path)
+) WITHOUT ROWID;
+
+CREATE TABLE tombstones (
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  settled BIGINT NOT NULL,  -- 0 while the delete or overwrite may still be under way.
+  at_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, path)
+) WITHOUT ROWID;
+CREATE INDEX tombstones_by_age ON tombstones (at_ms);
+
+CREATE TABLE objects (
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  version TEXT NOT NULL,  -- The store's, of the bytes that this row describes.
+  etag TEXT NOT NULL,
+  crc64 TEXT NOT NULL,    -- CRC-64/NVME, in hex.
+  headers TEXT NOT NULL,
+  upload_id TEXT NOT NULL,
+  PRIMARY KEY (table_id, path)
+) WITHOUT ROWID;
+
+CREATE TABLE uploads (
+  id TEXT PRIMARY KEY,
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  store_upload TEXT NOT NULL,
+  headers TEXT NOT NULL,
+  created_ms BIGINT NOT NULL
+);
+CREATE INDEX uploads_by_path ON uploads (table_id, path);
+
+CREATE TABLE upload_parts (
+  upload_id TEXT NOT NULL REFERENCES uploads (id) ON DELETE CASCADE,
+  number BIGINT NOT NULL,
+  size BIGINT NOT NULL,
+  version TEXT NOT NULL,
+  etag TEXT NOT NULL,
+  crc64 TEXT NOT NULL,
+  headers TEXT NOT NULL,
+  created_ms BIGINT NOT NULL,
+  PRIMARY KEY (upload_id, number)
+) WITHOUT ROWID;
+
+CREATE TABLE live_files (
+  table_id TEXT NOT NULL,
+  identity TEXT NOT NULL,
+  partition_key TEXT NOT NULL,
+  is_data BIGINT NOT NULL,
+  size BIGINT NOT NULL,
+  records BIGINT NOT NULL,
+  sequence_number BIGINT NOT NULL,
+  problem TEXT,  -- Why it cannot be rewritten.
+  PRIMARY KEY (table_id, identity)
+) WITHOUT ROWID;
+CREATE INDEX live_files_by_size ON live_files (table_id, is_data, size);
+
+CREATE TABLE partitions (
+  table_id TEXT NOT NULL,
+  partition_key TEXT NOT NULL,
+  spec_id BIGINT NOT NULL,
+  label TEXT NOT NULL,
+  data_files BIGINT NOT NULL DEFAULT 0,
+  data_bytes BIGINT NOT NULL DEFAULT 0,
+  records BIGINT NOT NULL DEFAULT 0,
+  delete_files BIGINT NOT NULL DEFAULT 0,
+  delete_bytes BIGINT NOT NULL DEFAULT 0,
+  PRIMARY KEY (table_id, partition_key)
+) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+  number INTEGER PRIMARY KEY AUTOINCREMENT,
+  id TEXT NOT NULL UNIQUE,
+  table_id TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  requested BIGINT NOT NULL,
+  state TEXT NOT NULL,
+  reason TEXT NOT NULL,
+  error TEXT NOT NULL,
+  started_ms BIGINT NOT NULL,
+  finished_ms BIGINT,
+  files_in BIGINT NOT NULL,
+  bytes_in BIGINT NOT NULL,
+  files_out BIGINT NOT NULL,
+  bytes_out BIGINT NOT NULL,
+  records BIGINT NOT NULL
+);
+CREATE INDEX jobs_by_table ON jobs (table_id, number);
+CREATE INDEX jobs_by_state ON jobs (state);
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst};
+
+}  // namespace
+
+Status MigrateCatalog(db::Database& database) {
+  return db::Migrate(database, "catalog", kMigrations);
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,75 @@
+#include "cli/layout.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "client/table_ref.h"
+
+namespace firn::cli {
+namespace {
+
+constexpr int64_t kBarWidth = 30;
+
+size_t Width(std::string_view text) {
+  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
+}
+
+}  // namespace
+
+std::string Columns(const std::vector<Cells>& rows) {
+  std::vector<size_t> widths;
+  for (const Cells& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    // A row's last cell may run on, and widens nothing.
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      widths[i] = std::max(widths[i], Width(Printable(row[i])));
+  }
+  std::string text;
+  for (const Cells& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = Printable(row[i]);
+      line += cell;
+      if (i + 1 < row.size()) line.append(widths[i] - Width(cell) + 2, ' ');
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+std::string ProgressBar(int64_t done, int64_t total) {
+  const int64_t percent = total > 0 ? std::clamp<int64_t>(done * 100 / total, 0, 100) : 0;
+  return fmt::format("[{:<{}}] {:3}%  {} of {}", std::string(percent * kBarWidth / 100, '#'),
+                     kBarWidth, percent, FormatSize(done), FormatSize(total));
+}
+
+std::string Text(const Json& object, std::string_view key) {
+  const Json* value = Find(object, key);
+  if (value == nullptr) return "";
+  return value->is_string() ? std::string(value->get_string()) : Serialize(*value);
+}
+
+int64_t Number(const Json& object, std::string_view key) {
+  return ParseInt(Text(object, key)).value_or(0);
+}
+
+const JsonArray& Items(const Json& object, std::string_view key) {
+  static const JsonArray none;
+  const Json* value = Find(object, key);
+  return value != nullptr && value->is_array() ? value->get_array() : none;
+}
+
+std::string TableName(const Json& table) {
+  return client::TableRef{GetList(table, "namespace", As<std::string>).value_or(Cells()),
+                          Text(table, "name")}
+      .ToString();
+}
+
+std::string Moment(const Json& object, std::string_view key) {
+  const std::string iso = Text(object, key);
+  const auto [date, time] = Cut(Cut(iso, '.').first, 'T');
+  return fmt::format("{} {} UTC", date, time);
+}
+
+}  // namespace firn::cli

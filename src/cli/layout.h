@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+// Text for people. Whatever comes from users is made safe for a terminal here.
+namespace firn::cli {
+
+using Cells = std::vector<std::string>;
+
+// Lines up the columns of `rows`, two spaces apart.
+std::string Columns(const std::vector<Cells>& rows);
+// One line of a progress bar, without a line break.
+std::string ProgressBar(int64_t done, int64_t total);
+
+// Fields of the API's replies; what is absent is empty or 0.
+std::string Text(const Json& object, std::string_view key);
+int64_t Number(const Json& object, std::string_view key);
+const JsonArray& Items(const Json& object, std::string_view key);
+// Of any view of a table, as the commands take it.
+std::string TableName(const Json& table);
+// To the second: "2024-05-01 12:00:00 UTC".
+std::string Moment(const Json& object, std::string_view key);
+
+}  // namespace firn::cli

@@ -1,0 +1,84 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "cli/commands.h"
+
+namespace firn::cli {
+namespace {
+
+// Output that is not a terminal tends to end up in a log, so there the code says where the secret
+// is in place of holding it.
+std::string CredentialCode(const server::DataFolder& folder, const access::KeyPair& keys) {
+  const std::string pair = keys.access_key + ":" + keys.secret_key;
+  if (isatty(STDOUT_FILENO) != 0) return PythonString(pair);
+  if (ReadFile(folder.Credential()).value_or("") == pair) {
+    return fmt::format("open({}).read()", PythonString(folder.Credential().string()));
+  }
+  return PythonString(keys.access_key + ":") + R"( + os.environ["FIRN_SECRET_KEY"])";
+}
+
+void Greet(const GlobalOptions& global, const server::Server& server, const std::string& url) {
+  const server::DataFolder folder = FolderOf(global);
+  if (global.json) {
+    fmt::println("{}", Serialize(JsonObject{{"url", url},
+                                            {"local_url", server.url()},
+                                            {"data", folder.root.string()},
+                                            {"storage", server.StorageDescription()}}));
+  } else {
+    const std::string credential = CredentialCode(folder, server.root_keys());
+    fmt::print("firn {} is ready at {}\nTables are in {}\n\nPaste this into Python:\n\n{}{}\n",
+               Version(), url, server.StorageDescription(),
+               credential.ends_with("\"]") ? "import os\n" : "",
+               PyIcebergSnippet(url, global.bucket, credential));
+  }
+  std::ignore = std::fflush(stdout);
+}
+
+void RaiseFileLimit() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+}  // namespace
+
+Status Serve(const GlobalOptions& global, server::Options options) {
+  // Blocked before any thread starts, so that they reach only the wait below.
+  sigset_t stops;
+  sigemptyset(&stops);
+  sigaddset(&stops, SIGTERM);
+  sigaddset(&stops, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stops, nullptr);
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore =
+      std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
+  RaiseFileLimit();
+
+  options.first_keys = FIRN_TRY(KeysFromEnvironment());
+  const server::DataFolder folder = FolderOf(global);
+  auto [lock, holder_url, pid] = FIRN_TRY(server::FolderLock::Acquire(folder));
+  if (!lock) {
+    return AlreadyExists(
+        "another firn server (process {}, at {}) is already using {}; use that one, stop it, or "
+        "pass another --data folder",
+        pid, holder_url, folder.root.string());
+  }
+  const auto server = FIRN_TRY(server::Server::Start(folder, *std::move(lock), options));
+  std::string url = options.public_url.empty() ? server->url() : options.public_url;
+  while (url.ends_with('/')) url.pop_back();
+  Greet(global, *server, url);
+
+  int received = 0;
+  sigwait(&stops, &received);
+  Log(LogLevel::kInfo, "stopping: finishing the requests under way");
+  pthread_sigmask(SIG_UNBLOCK, &stops, nullptr);  // A second signal ends it at once, which is safe.
+  return {};
+}
+
+}  // namespace firn::cli

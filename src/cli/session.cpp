@@ -1,0 +1,50 @@
+#include "cli/session.h"
+
+namespace firn::cli {
+
+Result<std::optional<access::KeyPair>> KeysFromEnvironment() {
+  access::KeyPair keys{Environment("FIRN_ACCESS_KEY"), Environment("FIRN_SECRET_KEY")};
+  if (keys.access_key.empty() != keys.secret_key.empty()) {
+    return Invalid("set both FIRN_ACCESS_KEY and FIRN_SECRET_KEY, or neither");
+  }
+  return keys.access_key.empty() ? std::nullopt : std::optional(std::move(keys));
+}
+
+server::DataFolder FolderOf(const GlobalOptions& options) {
+  const Path root = std::filesystem::weakly_canonical(std::filesystem::absolute(options.data));
+  return {root.has_filename() ? root : root.parent_path()};
+}
+
+Result<Session> Session::Open(const GlobalOptions& options) {
+  Session session;
+  session.json_ = options.json;
+  const server::DataFolder folder = FolderOf(options);
+  std::optional<access::KeyPair> keys = FIRN_TRY(KeysFromEnvironment());
+  std::string url = options.data_is_explicit ? "" : Environment("FIRN_URL");
+  if (!url.empty() && !keys)
+    return Invalid("FIRN_URL needs FIRN_ACCESS_KEY and FIRN_SECRET_KEY too");
+  if (url.empty()) {
+    if (!folder.IsSetUp()) {
+      return NotFound("there is no firn data in {}; run `firn serve`, pass --data, or set FIRN_URL",
+                      folder.root.string());
+    }
+    auto [lock, holder_url, pid] = FIRN_TRY(server::FolderLock::Acquire(folder));
+    if (lock) {
+      session.server_ = FIRN_TRY(server::Server::Start(
+          folder, *std::move(lock), {.listen = "127.0.0.1:0", .for_one_command = true}));
+    }
+    url = session.server_ ? session.server_->url() : holder_url;
+    if (!keys)
+      keys = session.server_ ? session.server_->root_keys() : FIRN_TRY(folder.ReadRootKeys());
+  }
+  session.client_ = std::make_unique<client::Client>(
+      client::Endpoint{url, keys->access_key, keys->secret_key}, options.bucket);
+  return session;
+}
+
+void Session::Show(const Json& result,
+                   const std::function<std::string(const Json&)>& render) const {
+  fmt::print("{}", json_ ? PrettyJson(result) + "\n" : render(result));
+}
+
+}  // namespace firn::cli

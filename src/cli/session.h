@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/client.h"
+#include "server/server.h"
+
+namespace firn::cli {
+
+// What every command takes.
+struct GlobalOptions {
+  std::string data = "./firn-data";
+  bool data_is_explicit = false;  // Given as a flag, which then wins over FIRN_URL.
+  std::string bucket = "default";
+  bool json = false;
+};
+
+// The keys in FIRN_ACCESS_KEY and FIRN_SECRET_KEY, if they are set.
+Result<std::optional<access::KeyPair>> KeysFromEnvironment();
+server::DataFolder FolderOf(const GlobalOptions& options);
+
+// A command's way to the server: FIRN_URL, else the server on the data folder, else one of its own.
+class Session {
+ public:
+  static Result<Session> Open(const GlobalOptions& options);
+
+  client::Client& client() { return *client_; }
+  bool has_own_server() const { return server_ != nullptr; }
+  // Prints a result to stdout: as it is with --json, else as `render` writes it.
+  void Show(const Json& result, const std::function<std::string(const Json&)>& render) const;
+
+ private:
+  bool json_ = false;
+  std::unique_ptr<server::Server> server_;
+  std::unique_ptr<client::Client> client_;
+};
+
+}  // namespace firn::cli

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/result.h"
+
+namespace firn::db {
+
+// A value for a '?' in a statement. Text must outlive the call.
+struct Parameter {
+  Parameter(int64_t number) : value(number) {}
+  Parameter(std::string_view text) : value(text) {}
+  Parameter(const std::string& text) : value(std::string_view(text)) {}
+  Parameter(const char* text) : value(std::string_view(text)) {}
+  template <class T>
+  Parameter(const std::optional<T>& maybe) {
+    if (maybe) value = Parameter(*maybe).value;
+  }
+
+  std::variant<std::monostate, int64_t, std::string_view> value;
+};
+using Parameters = std::initializer_list<Parameter>;
+
+// Null reads as 0 or as empty text, unless it is asked for.
+class Row {
+ public:
+  using Cell = std::variant<std::monostate, int64_t, std::string>;
+
+  explicit Row(std::vector<Cell> cells) : cells_(std::move(cells)) {}
+  std::optional<int64_t> OptionalInt(size_t column) const;
+  int64_t Int(size_t column) const { return OptionalInt(column).value_or(0); }
+  std::string Text(size_t column) const;
+
+ private:
+  std::vector<Cell> cells_;
+};
+
+// An open transaction. Users' text goes in parameters, never in `sql`.
+class Session {
+ public:
+  virtual ~Session() = default;
+  virtual Result<std::vector<Row>> Query(std::string_view sql, Parameters parameters = {}) = 0;
+  // Returns how many rows changed.
+  virtual Result<int64_t> Execute(std::string_view sql, Parameters parameters = {}) = 0;
+  // Runs several statements.
+  virtual Status Script(const std::string& sql) = 0;
+
+  Result<std::optional<Row>> QueryOne(std::string_view sql, Parameters parameters = {});
+};
+
+// Safe to share between threads. Transactions must not nest.
+class Database {
+ public:
+  using Work = std::function<Status(Session&)>;
+
+  virtual ~Database() = default;
+  // Runs `work` on one unchanging view.
+  virtual Status Read(const Work& work) = 0;
+  // Runs `work` as if alone, and makes its changes durable if it succeeds.
+  // kOutcomeUnknown: the commit itself failed, and may have happened. Else a failure changes
+  // nothing.
+  virtual Status Write(const Work& work) = 0;
+
+  // Like Read, for work that returns a value.
+  template <class Produce>
+  auto Fetch(Produce produce) -> decltype(produce(std::declval<Session&>())) {
+    decltype(produce(std::declval<Session&>())) value = Failure(Error());
+    FIRN_TRY(Read([&](Session& session) {
+      value = produce(session);
+      return Status();
+    }));
+    return value;
+  }
+
+  // One statement as a transaction of its own.
+  Result<std::vector<Row>> Query(std::string_view sql, Parameters parameters = {});
+  Result<std::optional<Row>> QueryOne(std::string_view sql, Parameters parameters = {});
+  Result<int64_t> Execute(std::string_view sql, Parameters parameters = {});
+};
+
+// Brings the tables of `component` up to date: script N takes them from version N to N + 1.
+// A released script never changes. Refuses a database that a newer firn has migrated.
+Status Migrate(Database& database, std::string_view component,
+               std::span<const std::string_view> scripts);
+
+}  // namespace firn::db

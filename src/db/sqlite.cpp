@@ -1,0 +1,170 @@
+#include "db/sqlite.h"
+
+#include <fcntl.h>
+
+#include <map>
+#include <mutex>
+
+#include <sqlite3.h>
+
+namespace firn::db {
+namespace {
+
+constexpr size_t kMaxIdleReaders = 8;
+
+// Used by one thread at a time.
+class Connection final : public Session {
+ public:
+  static Result<std::unique_ptr<Connection>> Open(const Path& path) {
+    sqlite3* handle = nullptr;
+    const int code = sqlite3_open_v2(path.c_str(), &handle,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+    auto connection = std::make_unique<Connection>(handle);
+    if (code != SQLITE_OK) return connection->LastError();
+    sqlite3_busy_timeout(handle, 10'000);
+    FIRN_TRY(connection->Script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+    return connection;
+  }
+
+  explicit Connection(sqlite3* handle) : handle_(handle, sqlite3_close) {}
+
+  Result<std::vector<Row>> Query(std::string_view sql, Parameters parameters) override {
+    sqlite3_stmt* statement = FIRN_TRY(Prepare(sql));
+    const Statement reset_after(statement, sqlite3_reset);
+    Check(std::cmp_equal(sqlite3_bind_parameter_count(statement), parameters.size()));
+    int index = 0;
+    for (const Parameter& parameter : parameters) {
+      if (Bind(statement, ++index, parameter) != SQLITE_OK) return LastError();
+    }
+    std::vector<Row> rows;
+    for (int code = sqlite3_step(statement); code != SQLITE_DONE; code = sqlite3_step(statement)) {
+      if (code != SQLITE_ROW) return LastError();
+      rows.push_back(ReadRow(statement));
+    }
+    return rows;
+  }
+
+  Result<int64_t> Execute(std::string_view sql, Parameters parameters) override {
+    FIRN_TRY(Query(sql, parameters));
+    return sqlite3_changes64(handle_.get());
+  }
+
+  Status Script(const std::string& sql) override {
+    if (sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK) return {};
+    return LastError();
+  }
+
+  Status Transact(std::string_view begin, const Database::Work& work) {
+    FIRN_TRY(Query(begin, {}));
+    Status outcome = Catching(ErrorKind::kInternal, [&] { return work(*this); });
+    if (outcome) {
+      const auto committed = Query("COMMIT", {});
+      if (committed) return {};
+      outcome = Failure(committed.error());
+      // On a full disk the commit's record was never written; after other faults it may have been.
+      if (sqlite3_errcode(handle_.get()) != SQLITE_FULL) {
+        outcome.error().kind = ErrorKind::kOutcomeUnknown;
+      }
+    }
+    if (sqlite3_get_autocommit(handle_.get()) == 0) FIRN_TRY(Query("ROLLBACK", {}));
+    return outcome;
+  }
+
+ private:
+  using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+  Failure LastError() const {
+    const bool full = sqlite3_errcode(handle_.get()) == SQLITE_FULL;
+    return Unavailable("the database failed: {}{}", sqlite3_errmsg(handle_.get()),
+                       full ? "; free some space and try again" : "");
+  }
+
+  Result<sqlite3_stmt*> Prepare(std::string_view sql) {
+    if (const auto found = statements_.find(sql); found != statements_.end()) {
+      return found->second.get();
+    }
+    sqlite3_stmt* statement = nullptr;
+    if (sqlite3_prepare_v3(handle_.get(), sql.data(), static_cast<int>(sql.size()),
+                           SQLITE_PREPARE_PERSISTENT, &statement, nullptr) != SQLITE_OK) {
+      return LastError();
+    }
+    statements_.emplace(sql, Statement(statement, sqlite3_finalize));
+    return statement;
+  }
+
+  static int Bind(sqlite3_stmt* statement, int index, const Parameter& parameter) {
+    if (const auto* number = std::get_if<int64_t>(&parameter.value)) {
+      return sqlite3_bind_int64(statement, index, *number);
+    }
+    const auto* text = std::get_if<std::string_view>(&parameter.value);
+    if (text == nullptr) return sqlite3_bind_null(statement, index);
+    return sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(), text->size(),
+                               SQLITE_STATIC, SQLITE_UTF8);
+  }
+
+  static Row ReadRow(sqlite3_stmt* statement) {
+    std::vector<Row::Cell> cells(sqlite3_column_count(statement));
+    for (int i = 0; i < std::ssize(cells); ++i) {
+      const int type = sqlite3_column_type(statement, i);
+      if (type == SQLITE_INTEGER) {
+        cells[i] = int64_t{sqlite3_column_int64(statement, i)};
+      } else if (type != SQLITE_NULL) {
+        const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, i));
+        cells[i] = std::string(text, sqlite3_column_bytes(statement, i));
+      }
+    }
+    return Row(std::move(cells));
+  }
+
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  std::map<std::string, Statement, std::less<>> statements_;
+};
+
+class Sqlite final : public Database {
+ public:
+  Sqlite(Path path, std::unique_ptr<Connection> writer)
+      : path_(std::move(path)), writer_(std::move(writer)) {}
+
+  Status Read(const Work& work) override {
+    std::unique_ptr<Connection> reader = FIRN_TRY(TakeReader());
+    Status outcome = reader->Transact("BEGIN", work);
+    const std::scoped_lock lock(readers_mutex_);
+    if (readers_.size() < kMaxIdleReaders) readers_.push_back(std::move(reader));
+    return outcome;
+  }
+
+  Status Write(const Work& work) override {
+    const std::scoped_lock lock(writer_mutex_);
+    return writer_->Transact("BEGIN IMMEDIATE", work);
+  }
+
+ private:
+  Result<std::unique_ptr<Connection>> TakeReader() {
+    std::unique_lock lock(readers_mutex_);
+    if (readers_.empty()) {
+      lock.unlock();
+      return Connection::Open(path_);
+    }
+    std::unique_ptr<Connection> reader = std::move(readers_.back());
+    readers_.pop_back();
+    return reader;
+  }
+
+  const Path path_;
+  std::mutex writer_mutex_;
+  const std::unique_ptr<Connection> writer_;
+  std::mutex readers_mutex_;
+  std::vector<std::unique_ptr<Connection>> readers_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Database>> OpenSqlite(const Path& path) {
+  FIRN_TRY(File::Open(path, O_RDWR | O_CREAT, 0600));
+  std::unique_ptr<Connection> writer = FIRN_TRY(Within(path.string(), Connection::Open(path)));
+  FIRN_TRY(Within(path.string(), writer->Script("PRAGMA journal_mode = WAL")));
+  FIRN_TRY(SyncFolder(path.parent_path()));
+  return std::make_unique<Sqlite>(path, std::move(writer));
+}
+
+}  // namespace firn::db

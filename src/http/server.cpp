@@ -1,0 +1,72 @@
+#include "http/server.h"
+
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <chrono>
+
+#include "base/log.h"
+
+namespace firn::http {
+namespace {
+
+constexpr std::chrono::seconds kDrainTime(20);
+
+}  // namespace
+
+Server::Server(Descriptor listener, Handler handler)
+    : listener_(std::move(listener)),
+      handler_(std::move(handler)),
+      stop_(eventfd(0, EFD_CLOEXEC)),
+      acceptor_([this] { Accept(); }) {}
+
+Server::~Server() {
+  eventfd_write(stop_.get(), 1);
+  acceptor_.join();
+  listener_ = Descriptor();
+  std::unique_lock lock(mutex_);
+  const auto drained = [&] { return open_.empty(); };
+  if (closed_.wait_for(lock, kDrainTime, drained)) return;
+  for (const int fd : open_) shutdown(fd, SHUT_RDWR);
+  closed_.wait(lock, drained);
+}
+
+void Server::Accept() {
+  while (WaitToRead(listener_.get(), stop_.get(), -1) && !WaitToRead(stop_.get(), -1, 0)) {
+    Descriptor accepted(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (accepted.get() >= 0) {
+      Admit(Socket(std::move(accepted)));
+    } else if (errno == EMFILE || errno == ENFILE) {
+      Log(LogLevel::kWarning, "out of file descriptors; raise the limit with ulimit -n");
+      WaitToRead(stop_.get(), -1, 200);
+    }
+  }
+}
+
+void Server::Admit(Socket socket) {
+  const std::scoped_lock lock(mutex_);
+  if (open_.size() >= kMaxConnections) {
+    std::ignore = socket.Send(
+        "HTTP/1.1 503 Too Many Connections\r\nRetry-After: 1\r\nContent-Length: 0\r\n"
+        "Connection: close\r\n\r\n");
+    return;
+  }
+  const int fd = socket.fd();
+  const Status started = Catching(ErrorKind::kUnavailable, [&] {
+    std::thread([this, socket = std::move(socket)] {
+      LogIfFailed("serving a connection", Catching(ErrorKind::kInternal, [&] {
+                    ServeConnection(socket, stop_.get(), handler_);
+                    return Status();
+                  }));
+      const std::scoped_lock leaving(mutex_);
+      open_.erase(socket.fd());
+      closed_.notify_all();
+    }).detach();
+    return Status();
+  });
+  if (started) open_.insert(fd);
+  LogIfFailed("starting a thread for a connection", started);
+}
+
+}  // namespace firn::http

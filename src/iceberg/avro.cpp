@@ -1,0 +1,268 @@
+#include "iceberg/avro.h"
+
+#define ZLIB_CONST
+#include <snappy.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "base/digest.h"
+#include "base/units.h"
+
+namespace firn::iceberg::avro {
+namespace {
+
+constexpr std::string_view kMagic = "Obj\x01";
+constexpr size_t kBlockBytes = 256 * kKiB;
+constexpr int kRawDeflate = -15;
+
+Failure Malformed(std::string_view why) { return Invalid("malformed Avro: {}", why); }
+
+Failure BlockTooLarge() {
+  return TooLarge("an Avro block unpacks to more than the limit of {}", FormatSize(kMaxBlockBytes));
+}
+
+// Makes room after the `used` bytes of `out`.
+Status Grow(std::string& out, size_t used) {
+  if (used < out.size()) return {};
+  if (used >= kMaxBlockBytes) return BlockTooLarge();
+  out.resize(std::max<size_t>(4096, used * 2));
+  return {};
+}
+
+Result<std::string> Inflate(std::string_view block) {
+  z_stream stream{};
+  if (inflateInit2(&stream, kRawDeflate) != Z_OK) return Unavailable("zlib is out of memory");
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> cleanup(&stream, inflateEnd);
+  stream.next_in = reinterpret_cast<const Bytef*>(block.data());
+  stream.avail_in = block.size();
+  std::string out;
+  for (int code = Z_OK; code != Z_STREAM_END;) {
+    FIRN_TRY(Grow(out, stream.total_out));
+    stream.next_out = reinterpret_cast<Bytef*>(out.data()) + stream.total_out;
+    stream.avail_out = out.size() - stream.total_out;
+    code = inflate(&stream, Z_NO_FLUSH);
+    if (code != Z_OK && code != Z_STREAM_END) return Malformed("a deflate block is damaged");
+  }
+  out.resize(stream.total_out);
+  return out;
+}
+
+std::string Deflate(std::string_view block) {
+  z_stream stream{};
+  Check(deflateInit2(&stream, 3, Z_DEFLATED, kRawDeflate, 8, Z_DEFAULT_STRATEGY) == Z_OK);
+  std::string out(deflateBound(&stream, block.size()), '\0');
+  stream.next_in = reinterpret_cast<const Bytef*>(block.data());
+  stream.avail_in = block.size();
+  stream.next_out = reinterpret_cast<Bytef*>(out.data());
+  stream.avail_out = out.size();
+  Check(deflate(&stream, Z_FINISH) == Z_STREAM_END);
+  out.resize(stream.total_out);
+  deflateEnd(&stream);
+  return out;
+}
+
+Result<std::string> Unzstd(std::string_view block) {
+  const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                   ZSTD_freeDCtx);
+  ZSTD_inBuffer in{block.data(), block.size(), 0};
+  std::string out;
+  size_t used = 0;
+  for (size_t wanted = 1; wanted != 0 || in.pos < in.size;) {
+    FIRN_TRY(Grow(out, used));
+    ZSTD_outBuffer room{out.data(), out.size(), used};
+    wanted = ZSTD_decompressStream(context.get(), &room, &in);
+    const bool cut_short = wanted != 0 && in.pos == in.size && room.pos < room.size;
+    if (ZSTD_isError(wanted) != 0 || cut_short) return Malformed("a zstandard block is damaged");
+    used = room.pos;
+  }
+  out.resize(used);
+  return out;
+}
+
+Result<std::string> Unsnappy(std::string_view block) {
+  const std::string_view body = block.substr(0, std::max<size_t>(block.size(), 4) - 4);
+  size_t size = 0;
+  if (snappy::GetUncompressedLength(body.data(), body.size(), &size) && size > kMaxBlockBytes) {
+    return BlockTooLarge();
+  }
+  std::string out;
+  if (!snappy::Uncompress(body.data(), body.size(), &out) ||
+      DigestOf(DigestKind::kCrc32, out) != block.substr(body.size())) {
+    return Malformed("a snappy block is damaged");
+  }
+  return out;
+}
+
+Result<std::string> Unpack(std::string_view codec, std::string_view block) {
+  if (codec == "null") return std::string(block);
+  if (codec == "deflate") return Inflate(block);
+  if (codec == "zstandard") return Unzstd(block);
+  if (codec == "snappy") return Unsnappy(block);
+  return Invalid("the Avro codec '{}' is not supported; use deflate, zstandard or snappy", codec);
+}
+
+}  // namespace
+
+int64_t Decoder::Long() {
+  uint64_t zigzag = 0;
+  for (size_t i = 0; i < rest_.size() && i < 10; ++i) {
+    zigzag |= static_cast<uint64_t>(rest_[i] & 0x7f) << (7 * i);
+    if ((rest_[i] & 0x80) == 0) {
+      rest_.remove_prefix(i + 1);
+      return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
+    }
+  }
+  Fail("it ends inside a number");
+  return 0;
+}
+
+std::string_view Decoder::Fixed(int64_t size) {
+  if (size < 0 || std::cmp_greater(size, rest_.size())) {
+    Fail("a length reaches past the end");
+    return {};
+  }
+  const std::string_view bytes = rest_.substr(0, size);
+  rest_.remove_prefix(size);
+  return bytes;
+}
+
+const Node& Decoder::Resolve(const Node& node) {
+  static const Node null;
+  if (node.kind != Kind::kUnion) return node;
+  const auto branch = static_cast<uint64_t>(Long());
+  if (branch < node.children.size()) return Resolve(*node.children[branch].node);
+  Fail("a union has no such branch");
+  return null;
+}
+
+int64_t Decoder::BlockCount() {
+  const int64_t written = Long();
+  if (written < 0) Long();  // A negative count is followed by the block's size.
+  const uint64_t count = written < 0 ? -static_cast<uint64_t>(written) : written;
+  if (count > rest_.size()) Fail("an array has more items than bytes");
+  return ok() ? static_cast<int64_t>(count) : 0;
+}
+
+void Decoder::Skip(const Node& node) {
+  switch (node.kind) {
+    case Kind::kNull:
+      break;
+    case Kind::kBoolean:
+      Fixed(1);
+      break;
+    case Kind::kInt:
+    case Kind::kLong:
+    case Kind::kEnum:
+      Long();
+      break;
+    case Kind::kFloat:
+    case Kind::kDouble:
+      Fixed(node.kind == Kind::kFloat ? 4 : 8);
+      break;
+    case Kind::kBytes:
+    case Kind::kString:
+      Bytes();
+      break;
+    case Kind::kFixed:
+      Fixed(node.size);
+      break;
+    case Kind::kRecord:
+      for (const Child& field : node.children) Skip(*field.node);
+      break;
+    case Kind::kArray:
+    case Kind::kMap:
+      Items([&] {
+        const size_t before = rest_.size();
+        if (node.kind == Kind::kMap) Bytes();
+        Skip(*node.children[0].node);
+        if (rest_.size() == before) Fail("an array's items are empty");
+      });
+      break;
+    case Kind::kUnion:
+      Skip(Resolve(node));
+  }
+}
+
+void Decoder::Fail(std::string_view why) {
+  if (ok()) failure_ = why;
+  rest_ = {};
+}
+
+void PutLong(std::string& out, int64_t value) {
+  uint64_t zigzag = (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
+  for (; zigzag >= 0x80; zigzag >>= 7) out += static_cast<char>(zigzag | 0x80);
+  out += static_cast<char>(zigzag);
+}
+
+void PutBytes(std::string& out, std::string_view bytes) {
+  PutLong(out, std::ssize(bytes));
+  out += bytes;
+}
+
+Result<Reader> Reader::Open(std::string_view file) {
+  Decoder in(file);
+  if (in.Fixed(4) != kMagic) return Malformed("the file does not start as Avro files do");
+  Reader reader;
+  in.Items([&] {
+    const std::string key(in.Bytes());
+    reader.metadata_[key] = in.Bytes();
+  });
+  reader.marker_ = in.Fixed(16);
+  if (!in.ok()) return Malformed("the header is cut short");
+  reader.blocks_ = in.rest();
+  reader.metadata_.emplace("avro.codec", "null");
+  reader.schema_ =
+      FIRN_TRY(Within("malformed Avro schema", ParseSchema(reader.metadata_["avro.schema"])));
+  return reader;
+}
+
+Status Reader::ForEach(const std::function<Status(Decoder&)>& read) const {
+  for (Decoder blocks(blocks_); !blocks.rest().empty();) {
+    const int64_t count = blocks.Long();
+    const std::string_view packed = blocks.Bytes();
+    if (blocks.Fixed(16) != marker_) return Malformed("a block is cut short or damaged");
+    const std::string block = FIRN_TRY(Unpack(metadata_.at("avro.codec"), packed));
+    if (count > std::ssize(block)) return Malformed("a block has more records than bytes");
+    Decoder in(block);
+    for (int64_t i = 0; i < count; ++i) {
+      Status status = read(in);
+      if (!in.ok()) return Malformed(in.failure());
+      FIRN_TRY(std::move(status));
+    }
+    if (!in.rest().empty()) return Malformed("a block has bytes after its last record");
+  }
+  return {};
+}
+
+Writer::Writer(const Json& schema, Properties metadata) : file_(kMagic) {
+  metadata["avro.schema"] = Serialize(schema);
+  metadata["avro.codec"] = "deflate";
+  PutLong(file_, std::ssize(metadata));
+  for (const auto& [key, value] : metadata) {
+    PutBytes(file_, key);
+    PutBytes(file_, value);
+  }
+  PutLong(file_, 0);
+  marker_ = DigestOf(DigestKind::kMd5, file_);  // Not random, so that a seeded run repeats.
+  file_ += marker_;
+}
+
+std::string& Writer::NextRecord() {
+  if (block_.size() >= kBlockBytes) Flush();
+  ++count_;
+  return block_;
+}
+
+void Writer::Flush() {
+  PutLong(file_, std::exchange(count_, 0));
+  PutBytes(file_, Deflate(block_));
+  file_ += marker_;
+  block_.clear();
+}
+
+std::string Writer::Finish() && {
+  if (count_ > 0) Flush();
+  return std::move(file_);
+}
+
+}  // namespace firn::iceberg::avro

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/numbers.h"
+#include "base/result.h"
+
+// Avro's binary encoding and its container files.
+namespace firn::iceberg::avro {
+
+inline constexpr int64_t kMaxBlockBytes = 256 * kMiB;
+
+enum class Kind {
+  kNull,
+  kBoolean,
+  kInt,
+  kLong,
+  kFloat,
+  kDouble,
+  kBytes,
+  kString,
+  kFixed,
+  kEnum,
+  kRecord,
+  kArray,
+  kMap,
+  kUnion,
+};
+
+struct Node;
+
+struct Child {
+  std::shared_ptr<const Node> node;
+  std::string name;  // Of a record's field.
+  int32_t id = -1;   // Iceberg's field id, if the schema gives one.
+};
+
+// A part of the schema that a file was written with.
+struct Node {
+  Kind kind = Kind::kNull;
+  std::string logical_type;
+  int64_t size = 0;  // Of a fixed.
+  // A record's fields, a union's branches, or the one item type of an array or map.
+  std::vector<Child> children;
+  // How many nodes lie at or below this one. Named types could make it grow exponentially.
+  int64_t weight = 1;
+};
+
+Result<std::shared_ptr<const Node>> ParseSchema(std::string_view text);
+
+// Reads values from a block. Bad bytes make it fail for good and give zeros, so that callers
+// check once per record.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+
+  int64_t Long();
+  std::string_view Fixed(int64_t size);
+  std::string_view Bytes() { return Fixed(Long()); }
+  // The type of the value that comes next: for a union, the branch that was written.
+  const Node& Resolve(const Node& node);
+  // Calls `read` for each item of an array or map.
+  template <class Read>
+  void Items(Read read) {
+    for (int64_t count = BlockCount(); count > 0; count = BlockCount()) {
+      for (; count > 0 && ok(); --count) read();
+    }
+  }
+  void Skip(const Node& node);
+
+  // Keeps the first reason, which must be a literal.
+  void Fail(std::string_view why);
+  bool ok() const { return failure_.empty(); }
+  std::string_view failure() const { return failure_; }
+  std::string_view rest() const { return rest_; }
+
+ private:
+  int64_t BlockCount();
+
+  std::string_view rest_;
+  std::string_view failure_;
+};
+
+void PutLong(std::string& out, int64_t value);
+void PutBytes(std::string& out, std::string_view bytes);
+
+// A container file, whose bytes must outlive it. Reads the codecs null, deflate, snappy and
+// zstandard.
+class Reader {
+ public:
+  static Result<Reader> Open(std::string_view file);
+
+  const Node& schema() const { return *schema_; }
+  const Properties& metadata() const { return metadata_; }
+  // Calls `read` once for each record, which it must consume.
+  Status ForEach(const std::function<Status(Decoder&)>& read) const;
+
+ private:
+  std::shared_ptr<const Node> schema_;
+  Properties metadata_;
+  std::string_view marker_;
+  std::string_view blocks_;
+};
+
+// Builds a container file, compressed with deflate.
+class Writer {
+ public:
+  Writer(const Json& schema, Properties metadata);
+
+  // Where to append the next record's bytes.
+  std::string& NextRecord();
+  std::string Finish() &&;
+
+ private:
+  void Flush();
+
+  std::string file_;
+  std::string marker_;
+  std::string block_;
+  int64_t count_ = 0;
+};
+
+}  // namespace firn::iceberg::avro

@@ -1,0 +1,32 @@
+#include "iceberg/name_mapping.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+
+namespace firn::iceberg {
+namespace {
+
+Result<NameMapping> FromJson(const Json& json) {
+  NameMapping mapping;
+  mapping.field_id = FIRN_TRY(GetOr(json, "field-id", -1));
+  mapping.names = FIRN_TRY(GetOptionalList(json, "names", As<std::string>));
+  mapping.fields = FIRN_TRY(GetOptionalList(json, "fields", FromJson));
+  return mapping;
+}
+
+}  // namespace
+
+const NameMapping* NameMapping::Find(std::string_view name) const {
+  for (const NameMapping& field : fields) {
+    if (std::ranges::contains(field.names, name)) return &field;
+  }
+  return nullptr;
+}
+
+Result<NameMapping> ParseNameMapping(std::string_view text) {
+  const Json fields = FIRN_TRY(ParseJson(text));
+  return FromJson(JsonObject{{"fields", fields}});
+}
+
+}  // namespace firn::iceberg

@@ -1,0 +1,66 @@
+#include "iceberg/table_metadata.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_map>
+
+namespace firn::iceberg {
+namespace {
+
+template <class T>
+const T* WithId(const std::vector<T>& items, int32_t id) {
+  const auto found = std::ranges::find(items, id, &T::id);
+  return found == items.end() ? nullptr : &*found;
+}
+
+// The newest is asked for most, so the search starts there.
+template <class T>
+const T* SharedWithId(const std::vector<Shared<T>>& items, int64_t id) {
+  for (const Shared<T>& item : std::views::reverse(items)) {
+    if (item->id == id) return &*item;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const Schema* TableMetadata::FindSchema(int32_t id) const { return SharedWithId(schemas, id); }
+
+const PartitionSpec* TableMetadata::FindSpec(int32_t id) const { return WithId(specs, id); }
+
+const SortOrder* TableMetadata::FindSortOrder(int32_t id) const { return WithId(sort_orders, id); }
+
+const Snapshot* TableMetadata::FindSnapshot(std::optional<int64_t> id) const {
+  return id ? SharedWithId(snapshots, *id) : nullptr;
+}
+
+const Snapshot* TableMetadata::Head(std::string_view ref) const {
+  const auto found = refs.find(ref);
+  return found == refs.end() ? nullptr : FindSnapshot(found->second.snapshot_id);
+}
+
+bool TableMetadata::IsAncestor(int64_t ancestor, const Snapshot* snapshot) const {
+  std::unordered_map<int64_t, const Snapshot*> unvisited;
+  for (const Shared<Snapshot>& each : snapshots) unvisited.emplace(each->id, &*each);
+  while (snapshot != nullptr && snapshot->id != ancestor && snapshot->parent_id) {
+    const auto parent = unvisited.extract(*snapshot->parent_id);
+    snapshot = parent ? parent.mapped() : nullptr;
+  }
+  return snapshot != nullptr && snapshot->id == ancestor;
+}
+
+Result<BoundSpec> TableMetadata::BindSpec(int32_t id) const {
+  const PartitionSpec* spec = FindSpec(id);
+  if (spec == nullptr) return Invalid("the table has no partition spec {}", id);
+  BoundSpec bound{*spec};
+  for (const PartitionField& field : spec->fields) {
+    const Field* source = CurrentSchema().Find(field.source_id);
+    for (const Shared<Schema>& schema : std::views::reverse(schemas)) {
+      if (source == nullptr) source = schema->Find(field.source_id);
+    }
+    bound.types.push_back(field.transform.ResultType(source != nullptr ? source->type : Type{}));
+  }
+  return bound;
+}
+
+}  // namespace firn::iceberg

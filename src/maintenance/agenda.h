@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+namespace firn::maintenance {
+
+// Which tables have changed, and when each should be looked at. It has no clock and no lock.
+class Agenda {
+ public:
+  struct Timing {
+    int64_t quiet_period_ms = 0;
+    int64_t max_delay_ms = 0;
+  };
+
+  // The table is due once it has been quiet for a while, or has waited long enough.
+  void NoteChange(const std::string& table_id, int64_t position, int64_t now_ms, Timing timing);
+  std::optional<int64_t> DueMs(const std::string& table_id) const;
+
+  // When Take will next have something, if ever.
+  std::optional<int64_t> NextDueMs() const;
+  // The table that has been due longest. It is not offered again before Release.
+  std::optional<std::string> Take(int64_t now_ms);
+  // Takes a table whether or not it is due. False if it is taken already.
+  bool TakeNow(const std::string& table_id);
+  // With `retry_ms`, the work is not done, and is not offered before then.
+  void Release(const std::string& table_id, std::optional<int64_t> retry_ms);
+
+  // The last feed position up to which all work is done, given that `read` has been noted.
+  int64_t Finished(int64_t read) const;
+
+ private:
+  struct Entry {
+    int64_t position = INT64_MAX;  // Of the oldest change that waits.
+    int64_t first_ms = INT64_MAX;
+    int64_t due_ms = 0;
+    int64_t not_before_ms = 0;
+
+    int64_t When() const { return std::max(due_ms, not_before_ms); }
+  };
+
+  void Offer(const std::string& table_id);
+  void Withdraw(const std::string& table_id);
+
+  std::map<std::string, Entry> waiting_;
+  std::map<std::string, int64_t> taken_;               // With the position that it covers.
+  std::set<std::pair<int64_t, std::string>> by_time_;  // Waiting and not taken.
+};
+
+}  // namespace firn::maintenance

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/numbers.h"
+#include "catalog/ledger.h"
+
+namespace firn::maintenance {
+
+// Files up to this size are cheap enough to rewrite whatever joins them.
+inline constexpr int64_t kTinyFileBytes = 1 * kMiB;
+inline constexpr size_t kMaxFilesPerBin = 10'000;
+
+struct PackingPolicy {
+  int64_t target_bytes = 0;
+  int64_t min_files = 0;
+  // A file is rewritten only with smaller ones that add up to this share of it. So each rewrite
+  // moves its bytes up a size tier, and no byte is rewritten more than a few times.
+  double least_company = 0;
+
+  // From this size on a file is left alone for good.
+  int64_t LargeBytes() const { return target_bytes / 4 * 3; }
+};
+
+using Bin = std::vector<catalog::LiveFile>;
+
+// Chooses which small files of one partition to merge, and with which. Files keep the order in
+// which they were committed, so that rows close in time stay close.
+std::vector<Bin> PackBins(std::vector<catalog::LiveFile> files, const PackingPolicy& policy);
+
+}  // namespace firn::maintenance

@@ -1,0 +1,74 @@
+#include "server/data_folder.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/ids.h"
+#include "base/text.h"
+#include "db/sqlite.h"
+
+namespace firn::server {
+namespace {
+
+constexpr size_t kMasterKeyBytes = 32;
+constexpr std::chrono::seconds kLockPatience(30);
+
+}  // namespace
+
+bool DataFolder::IsSetUp() const {
+  return ::access(Database().c_str(), F_OK) == 0 || errno == EACCES;
+}
+
+Result<std::string> DataFolder::LoadMasterKey() const {
+  const Result<std::string> text = ReadFile(MasterKey());
+  if (Is(text, ErrorKind::kNotFound)) {
+    std::string key = SecretBytes(kMasterKeyBytes);
+    FIRN_TRY(WriteFile(MasterKey(), Hex(key) + "\n", 0600));
+    return key;
+  }
+  std::string key = FromHex(Trim(FIRN_TRY(text))).value_or("");
+  if (key.size() == kMasterKeyBytes) return key;
+  return Invalid("{} is damaged; restore it, or remove it to be given new keys",
+                 MasterKey().string());
+}
+
+Result<access::KeyPair> DataFolder::ReadRootKeys() const {
+  FIRN_TRY(File::Open(MasterKey(), O_RDONLY));
+  const auto database = FIRN_TRY(db::OpenSqlite(Database()));
+  const access::Keyring keyring(*database, SystemClock(), FIRN_TRY(LoadMasterKey()));
+  std::optional<access::KeyPair> keys = FIRN_TRY(keyring.RootKeys());
+  if (!keys) return Invalid("{} has no keys yet; run `firn serve` on it", root.string());
+  return *std::move(keys);
+}
+
+Result<FolderLock::Attempt> FolderLock::Acquire(const DataFolder& folder) {
+  FIRN_TRY(MakeFolders(folder.root, 0700));
+  File file = FIRN_TRY(File::Open(folder.Lock(), O_RDWR | O_CREAT | O_APPEND, 0600));
+  const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
+  std::string seen;
+  while (!FIRN_TRY(file.TryLock())) {
+    // Read twice, since a new holder takes a moment to wipe what a dead one left.
+    const std::string holder = ReadFile(folder.Lock()).value_or("");
+    if (holder.ends_with('\n') && holder == seen) {
+      const auto [pid, url] = Cut(Trim(holder), ' ');
+      return Attempt{std::nullopt, std::string(url), std::string(pid)};
+    }
+    seen = holder;
+    if (std::chrono::steady_clock::now() > deadline) {
+      return Unavailable("another firn command is using {}; wait for it to end",
+                         folder.root.string());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(seen.empty() ? 50 : 5));
+  }
+  if (ftruncate(file.fd(), 0) != 0) return FileError("write", folder.Lock());
+  return Attempt{FolderLock(std::move(file))};
+}
+
+Status FolderLock::Advertise(std::string_view url) const {
+  return file_.Write(fmt::format("{} {}\n", getpid(), url));
+}
+
+}  // namespace firn::server

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "access/keyring.h"
+#include "base/file.h"
+
+namespace firn::server {
+
+// Where things are in a data folder.
+struct DataFolder {
+  Path root;
+
+  Path Database() const { return root / "firn.db"; }
+  Path MasterKey() const { return root / "master.key"; }
+  // "ACCESS_KEY:SECRET_KEY", if firn made root's keys itself.
+  Path Credential() const { return root / "credential"; }
+  Path Objects() const { return root / "objects"; }
+  Path Scratch() const { return root / "scratch"; }
+  Path Lock() const { return root / "lock"; }
+
+  bool IsSetUp() const;
+  // Makes the key if the folder is new.
+  Result<std::string> LoadMasterKey() const;
+  // For whoever may read the folder, whether or not a server is running on it.
+  Result<access::KeyPair> ReadRootKeys() const;
+};
+
+// The right to run a server on a folder, which ends with the process however that ends.
+class FolderLock {
+ public:
+  struct Attempt;
+
+  // Waits while a short command has the folder, but not while a server has.
+  static Result<Attempt> Acquire(const DataFolder& folder);
+  // Tells others where the holder serves. A short command does not.
+  Status Advertise(std::string_view url) const;
+
+ private:
+  explicit FolderLock(File file) : file_(std::move(file)) {}
+
+  File file_;
+};
+
+struct FolderLock::Attempt {
+  std::optional<FolderLock> lock;
+  // Without the lock: the server that has it.
+  std::string url;
+  std::string pid;
+};
+
+}  // namespace firn::server

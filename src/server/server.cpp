@@ -1,0 +1,124 @@
+#include "server/server.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "db/sqlite.h"
+#include "http/server.h"
+#include "server/front_door.h"
+#include "server/storage_root.h"
+
+namespace firn::server {
+namespace {
+
+Result<std::string> CheckedUrl(std::string url) {
+  while (url.ends_with('/')) url.pop_back();
+  std::string_view host = url;
+  if (url.empty() || ((Consume(host, "http://") || Consume(host, "https://")) && !host.empty() &&
+                      PercentEncode(host, ":[]") == host)) {
+    return url;
+  }
+  return Invalid("--public-url is '{}'; write it as https://HOST or http://HOST:PORT, with no path",
+                 url);
+}
+
+Result<access::KeyPair> EnsureRootKeys(const DataFolder& folder, access::Keyring& keyring,
+                                       const std::optional<access::KeyPair>& given) {
+  const Result<std::optional<access::KeyPair>> stored = keyring.RootKeys();
+  if (Is(stored, ErrorKind::kUnauthenticated)) {
+    Log(LogLevel::kWarning, "{} is new, so root's keys are set anew", folder.MasterKey().string());
+  } else if (const std::optional<access::KeyPair> keys = FIRN_TRY(stored)) {
+    if (given && (given->access_key != keys->access_key || given->secret_key != keys->secret_key)) {
+      Log(LogLevel::kWarning,
+          "FIRN_ACCESS_KEY and FIRN_SECRET_KEY are not root's, as they count only on the first "
+          "start; to set new keys, remove {} and start again",
+          folder.MasterKey().string());
+    }
+    return *keys;
+  }
+  access::KeyPair keys = given.value_or(access::KeyPair::Generate());
+  if (given) {
+    unlink(folder.Credential().c_str());
+  } else {
+    FIRN_TRY(WriteFile(folder.Credential(), keys.access_key + ":" + keys.secret_key, 0600));
+  }
+  FIRN_TRY(keyring.SetRootKeys(keys));
+  return keys;
+}
+
+// Members stand in the order in which they need each other, and so end in the reverse.
+class Running final : public Server {
+ public:
+  Running(DataFolder folder, FolderLock lock)
+      : folder_(std::move(folder)), lock_(std::move(lock)) {}
+  ~Running() override {
+    if (scheduler_) scheduler_->Stop();  // So that no request is left waiting for a job.
+  }
+
+  Status Start(const Options& options) {
+    std::string public_url = FIRN_TRY(CheckedUrl(options.public_url));
+    http::Address address = FIRN_TRY(http::Address::Parse(options.listen));
+    Descriptor listener = FIRN_TRY(http::Listen(address));
+    url_ = address.LocalUrl();
+
+    std::string master_key = FIRN_TRY(folder_.LoadMasterKey());
+    database_ = FIRN_TRY(db::OpenSqlite(folder_.Database()));
+    storage_ = FIRN_TRY(OpenStorage(folder_, *database_, options.storage));
+    warehouse_.emplace(*storage_.store, storage_.bucket, storage_.prefix);
+    keyring_ = FIRN_TRY(access::Keyring::Open(*database_, SystemClock(), std::move(master_key)));
+    root_keys_ = FIRN_TRY(EnsureRootKeys(folder_, *keyring_, options.first_keys));
+
+    // An eighth for each cache, and the rest for jobs.
+    const int64_t memory = options.memory > 0
+                               ? options.memory
+                               : std::clamp(UsableMemory() / 4, kLeastMemory, 4 * kGiB);
+    manifests_.emplace(memory / 8);
+    catalog_ = FIRN_TRY(catalog::Catalog::Open(
+        {*database_, *warehouse_, *manifests_, SystemClock(), RandomIds()}, memory / 8));
+    scheduler_.emplace(*catalog_, maintenance::Scheduler::Options{
+                                      options.auto_maintenance && !options.for_one_command,
+                                      !options.for_one_command,
+                                      {UsableCores(), memory / 4 * 3}});
+    services_.emplace(*catalog_, *scheduler_, *keyring_, std::move(public_url),
+                      options.vended_key_lifetime_ms);
+    http_.emplace(std::move(listener),
+                  [this](const http::Request& request) { return Route(*services_, request); });
+    return options.for_one_command ? Status() : lock_.Advertise(url_);
+  }
+
+  const std::string& url() const override { return url_; }
+  const access::KeyPair& root_keys() const override { return root_keys_; }
+  std::string StorageDescription() const override {
+    const Path local = folder_.Objects() / storage_.bucket;
+    return ::access(local.c_str(), F_OK) == 0 ? local.string() : warehouse_->Uri("");
+  }
+
+ private:
+  const DataFolder folder_;
+  const FolderLock lock_;
+  std::string url_;
+  access::KeyPair root_keys_;
+  std::unique_ptr<db::Database> database_;
+  StorageRoot storage_;
+  std::optional<table::Warehouse> warehouse_;
+  std::unique_ptr<access::Keyring> keyring_;
+  std::optional<table::ManifestCache> manifests_;
+  std::unique_ptr<catalog::Catalog> catalog_;
+  std::optional<maintenance::Scheduler> scheduler_;
+  std::optional<api::Services> services_;
+  std::optional<http::Server> http_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Server>> Server::Start(const DataFolder& folder, FolderLock lock,
+                                              const Options& options) {
+  auto server = std::make_unique<Running>(folder, std::move(lock));
+  FIRN_TRY(server->Start(options));
+  return server;
+}
+
+}  // namespace firn::server

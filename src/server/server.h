@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "server/data_folder.h"
+
+namespace firn::server {
+
+inline constexpr int64_t kLeastMemory = int64_t{64} << 20;
+
+struct Options {
+  std::string listen = "127.0.0.1:8181";
+  std::string public_url;
+  std::string storage;
+  int64_t memory = 0;  // 0 for a share of the machine's.
+  int64_t vended_key_lifetime_ms = 12 * kHourMs;
+  bool auto_maintenance = true;
+  // Root's, if this is the first start.
+  std::optional<access::KeyPair> first_keys;
+  // Runs for one command: it is not advertised, and starts no work by itself.
+  bool for_one_command = false;
+};
+
+// A running firn. Dropping it drains it: requests under way finish, and jobs are cancelled.
+class Server {
+ public:
+  static Result<std::unique_ptr<Server>> Start(const DataFolder& folder, FolderLock lock,
+                                               const Options& options);
+  virtual ~Server() = default;
+
+  // Where this machine reaches it.
+  virtual const std::string& url() const = 0;
+  virtual const access::KeyPair& root_keys() const = 0;
+  // For people: where the tables' files are.
+  virtual std::string StorageDescription() const = 0;
+};
+
+}  // namespace firn::server

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "db/database.h"
+#include "server/data_folder.h"
+#include "storage/object_store.h"
+
+namespace firn::server {
+
+struct StorageRoot {
+  std::unique_ptr<storage::ObjectStore> store;
+  std::string bucket;
+  std::string prefix;
+};
+
+// The first start fixes where a data folder's tables live: in `requested`, an s3:// URI, or in
+// the folder itself if that is empty. Later starts may leave it out, but cannot change it.
+Result<StorageRoot> OpenStorage(const DataFolder& folder, db::Database& database,
+                                const std::string& requested);
+
+}  // namespace firn::server

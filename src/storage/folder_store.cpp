@@ -1,0 +1,310 @@
+#include "storage/folder_store.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <functional>
+#include <mutex>
+#include <shared_mutex>
+
+#include "base/ids.h"
+#include "storage/scratch.h"
+
+namespace firn::storage {
+namespace {
+
+namespace fs = std::filesystem;
+
+ObjectInfo InfoOf(std::string_view key, const struct stat& file) {
+  const int64_t modified_ns = file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec;
+  return {std::string(key), file.st_size, modified_ns / 1'000'000,
+          fmt::format("{:x}-{:x}-{:x}", modified_ns, file.st_size, file.st_ino)};
+}
+
+Result<ObjectInfo> InfoOf(std::string_view key, const File& file) {
+  struct stat info{};
+  if (fstat(file.fd(), &info) != 0) return FileError("inspect", file.path());
+  if (!S_ISREG(info.st_mode)) return NoSuchKey(key);
+  return InfoOf(key, info);
+}
+
+int Move(const Path& from, const Path& to, IfExists if_exists) {
+  if (if_exists == IfExists::kReplace) return rename(from.c_str(), to.c_str());
+  const int moved = renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE);
+  // Network file systems lack the flag, but a link is exclusive too.
+  return moved != 0 && errno == EINVAL ? link(from.c_str(), to.c_str()) : moved;
+}
+
+// The change is visible by now, so a failure cannot be called one that changed nothing.
+Status SyncChange(const Path& changed) {
+  const Status synced = SyncFolder(changed.parent_path());
+  if (synced || Is(synced, ErrorKind::kNotFound)) return {};
+  return OutcomeUnknown("{}", synced.error().message);
+}
+
+class FileReader final : public ObjectReader {
+ public:
+  FileReader(File file, ObjectInfo info) : file_(std::move(file)), info_(std::move(info)) {}
+  const ObjectInfo& info() const override { return info_; }
+  Status ReadAt(int64_t offset, std::span<char> out) const override {
+    return file_.ReadAt(offset, out);
+  }
+
+ private:
+  File file_;
+  ObjectInfo info_;
+};
+
+class FileWriter final : public ObjectWriter {
+ public:
+  using Publish = std::function<Status(const Path& draft, IfExists)>;
+
+  FileWriter(std::string_view key, std::unique_ptr<ScratchFile> draft, Publish publish)
+      : key_(key), draft_(std::move(draft)), publish_(std::move(publish)) {}
+
+  Status Append(std::string_view bytes) override {
+    FIRN_TRY(draft_->file().Write(bytes));
+    // Starts the disk on what is written, so that little is left for the final sync.
+    unflushed_ += std::ssize(bytes);
+    if (unflushed_ >= 8 * kMiB) {
+      sync_file_range(draft_->file().fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      unflushed_ = 0;
+    }
+    return {};
+  }
+
+  Result<ObjectInfo> Commit(IfExists if_exists) override {
+    FIRN_TRY(draft_->file().Sync());
+    ObjectInfo info = FIRN_TRY(InfoOf(key_, draft_->file()));
+    FIRN_TRY(publish_(draft_->file().path(), if_exists));
+    return info;
+  }
+
+ private:
+  std::string key_;
+  std::unique_ptr<ScratchFile> draft_;
+  Publish publish_;
+  int64_t unflushed_ = 0;
+};
+
+class FolderStore final : public ObjectStore {
+ public:
+  FolderStore(Path root, const Path& work)
+      : root_(std::move(root)), drafts_(work / "drafts"), uploads_(work / "uploads") {}
+
+  Status Prepare() {
+    FIRN_TRY(MakeFolders(root_));
+    FIRN_TRY(MakeFolders(uploads_));
+    return ResetScratchFolder(drafts_);
+  }
+
+  Result<ObjectInfo> Head(std::string_view key) override {
+    const Path path = FIRN_TRY(PathOf(key));
+    struct stat info{};
+    if (stat(path.c_str(), &info) != 0) return Missing(key, FileError("inspect", path).error());
+    if (!S_ISREG(info.st_mode)) return NoSuchKey(key);
+    return InfoOf(key, info);
+  }
+
+  Result<std::shared_ptr<ObjectReader>> Open(std::string_view key) override {
+    Result<File> file = File::Open(FIRN_TRY(PathOf(key)), O_RDONLY);
+    if (!file) return Missing(key, file.error());
+    ObjectInfo info = FIRN_TRY(InfoOf(key, *file));
+    return std::make_shared<FileReader>(*std::move(file), std::move(info));
+  }
+
+  Result<std::string> Get(std::string_view key, int64_t limit) override {
+    const std::shared_ptr<ObjectReader> reader = FIRN_TRY(Open(key));
+    if (reader->info().size > limit) return ObjectTooLarge(key, limit);
+    std::string bytes(reader->info().size, '\0');
+    FIRN_TRY(reader->ReadAt(0, bytes));
+    return bytes;
+  }
+
+  Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {
+    FIRN_TRY(CheckKey(key));
+    std::unique_ptr<ScratchFile> draft = FIRN_TRY(ScratchFile::Create(drafts_));
+    return std::make_unique<FileWriter>(
+        key, std::move(draft),
+        [this, key = std::string(key)](const Path& from, IfExists if_exists) {
+          return Publish(from, key, if_exists);
+        });
+  }
+
+  Status Delete(std::string_view key) override {
+    const Path path = FIRN_TRY(PathOf(key));
+    if (unlink(path.c_str()) != 0) {
+      if (errno == ENOENT || errno == ENOTDIR || errno == EISDIR) return {};
+      return FileError("delete", path);
+    }
+    FIRN_TRY(SyncChange(path));
+    // S3 has no empty folders, and one left here would block a key of its name.
+    const std::scoped_lock lock(folders_);
+    Path folder = path.parent_path();
+    while (folder != root_ && rmdir(folder.c_str()) == 0) folder = folder.parent_path();
+    return {};
+  }
+
+  Result<std::vector<ObjectInfo>> List(std::string_view prefix, std::string_view after,
+                                       size_t limit) override {
+    std::vector<ObjectInfo> found;
+    const std::string_view folder = prefix.substr(0, prefix.rfind('/') + 1);
+    if (folder.empty() || CheckKey(folder)) FIRN_TRY(Walk(folder, prefix, after, limit, found));
+    return found;
+  }
+
+  Result<std::string> BeginUpload(std::string_view key) override {
+    FIRN_TRY(CheckKey(key));
+    std::string upload = RandomIds().Uuid();
+    FIRN_TRY(MakeFolders(uploads_ / upload));
+    return upload;
+  }
+
+  Result<std::unique_ptr<ObjectWriter>> NewPartWriter(std::string_view key, std::string_view upload,
+                                                      int number) override {
+    const Path part = FIRN_TRY(PathOfUpload(upload)) / std::to_string(number);
+    std::unique_ptr<ScratchFile> draft = FIRN_TRY(ScratchFile::Create(drafts_));
+    return std::make_unique<FileWriter>(key, std::move(draft),
+                                        [part](const Path& from, IfExists) -> Status {
+                                          if (Move(from, part, IfExists::kReplace) != 0)
+                                            return FileError("store", part);
+                                          return SyncChange(part);
+                                        });
+  }
+
+  Result<ObjectInfo> FinishUpload(std::string_view key, std::string_view upload,
+                                  std::span<const Part> parts, IfExists if_exists) override {
+    const Path folder = FIRN_TRY(PathOfUpload(upload));
+    std::vector<Path> paths;
+    for (const Part& part : parts) {
+      const File file = FIRN_TRY(File::Open(folder / std::to_string(part.number), O_RDONLY));
+      if (FIRN_TRY(InfoOf(key, file)).version != part.version) {
+        return Invalid("part {} was replaced; upload it again", part.number);
+      }
+      paths.push_back(file.path());
+    }
+    const std::unique_ptr<ScratchFile> whole = FIRN_TRY(Join(paths));
+    ObjectInfo info = FIRN_TRY(InfoOf(key, whole->file()));
+    FIRN_TRY(Publish(whole->file().path(), key, if_exists));
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+    return info;
+  }
+
+  Status AbortUpload(std::string_view, std::string_view upload) override {
+    std::error_code error;
+    fs::remove_all(FIRN_TRY(PathOfUpload(upload)), error);
+    if (error) return Unavailable("cannot remove upload {}: {}", upload, error.message());
+    return {};
+  }
+
+ private:
+  static Failure Missing(std::string_view key, const Error& error) {
+    return error.kind == ErrorKind::kNotFound ? NoSuchKey(key) : Failure(error);
+  }
+
+  Result<Path> PathOf(std::string_view key) const {
+    FIRN_TRY(CheckKey(key));
+    return key.ends_with('/') ? root_ / key / kFolderMarker : root_ / key;
+  }
+
+  Result<Path> PathOfUpload(std::string_view upload) const {
+    FIRN_TRY(ParseUuid(upload));
+    return uploads_ / upload;
+  }
+
+  // A durable draft with the bytes of all `parts`.
+  Result<std::unique_ptr<ScratchFile>> Join(std::span<const Path> parts) const {
+    // Many clients send even a small file as one part, which then needs no copy.
+    const Path alias = drafts_ / RandomIds().Uuid();
+    if (parts.size() == 1 && link(parts[0].c_str(), alias.c_str()) == 0) {
+      return std::make_unique<ScratchFile>(FIRN_TRY(File::Open(alias, O_RDONLY)));
+    }
+    std::unique_ptr<ScratchFile> whole = FIRN_TRY(ScratchFile::Create(drafts_));
+    for (const Path& path : parts) {
+      const File part = FIRN_TRY(File::Open(path, O_RDONLY));
+      for (int64_t left = FIRN_TRY(part.Size()); left > 0;) {
+        const ssize_t copied =
+            copy_file_range(part.fd(), nullptr, whole->file().fd(), nullptr, left, 0);
+        if (copied <= 0) return FileError("copy", path);
+        left -= copied;
+      }
+    }
+    FIRN_TRY(whole->file().Sync());
+    return whole;
+  }
+
+  Status Publish(const Path& draft, std::string_view key, IfExists if_exists) {
+    const Path path = FIRN_TRY(PathOf(key));
+    const auto move = [&] { return Move(draft, path, if_exists) == 0 ? 0 : errno; };
+    int error = 0;
+    {
+      const std::shared_lock lock(folders_);
+      error = move();
+    }
+    if (error == ENOENT) {
+      const std::scoped_lock lock(folders_);
+      FIRN_TRY(MakeFolders(path.parent_path()));
+      error = move();
+    }
+    if (error == 0) return SyncChange(path);
+    if (error == EEXIST && Head(key)) return KeyTaken(key);
+    if (error == EEXIST || error == EISDIR || error == ENOTDIR) {
+      return Invalid("'{}' would make one name both an object and a folder; pick another key", key);
+    }
+    errno = error;
+    return FileError("store", path);
+  }
+
+  // `folder` is empty or ends in '/'.
+  Status Walk(std::string_view folder, std::string_view prefix, std::string_view after,
+              size_t limit, std::vector<ObjectInfo>& found) {
+    std::vector<std::pair<std::string, bool>> children;  // The key, and whether it is a folder.
+    std::error_code error;
+    for (fs::directory_iterator it(root_ / folder, error), end; it != end; it.increment(error)) {
+      const std::string name = it->path().filename();
+      std::error_code vanished;
+      const bool is_folder = it->is_directory(vanished);
+      std::string key = std::string(folder) + (name == kFolderMarker ? "" : name);
+      if (is_folder) key += '/';
+      if (key.starts_with(prefix) && (key > after || (is_folder && after.starts_with(key)))) {
+        children.emplace_back(std::move(key), is_folder);
+      }
+    }
+    if (error && error != std::errc::no_such_file_or_directory &&
+        error != std::errc::not_a_directory) {
+      return Unavailable("cannot list {}: {}", (root_ / folder).string(), error.message());
+    }
+    std::ranges::sort(children);
+    for (const auto& [key, is_folder] : children) {
+      if (found.size() >= limit) break;
+      if (!CheckKey(key)) continue;  // Put here by hand, and no client could fetch it.
+      if (is_folder) {
+        FIRN_TRY(Walk(key, prefix, after, limit, found));
+      } else if (Result<ObjectInfo> info = Head(key); !Is(info, ErrorKind::kNotFound)) {
+        found.push_back(FIRN_TRY(std::move(info)));
+      }
+    }
+    return {};
+  }
+
+  const Path root_;
+  const Path drafts_;
+  const Path uploads_;
+  // Held alone to make or remove a folder, so that no file goes into one that is not yet durable.
+  std::shared_mutex folders_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Path& work) {
+  auto store = std::make_unique<FolderStore>(root, work);
+  FIRN_TRY(store->Prepare());
+  return store;
+}
+
+}  // namespace firn::storage

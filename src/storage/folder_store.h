@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/file.h"
+#include "storage/object_store.h"
+
+namespace firn::storage {
+
+// Keeps each object as a plain file under `root`. Unfinished writes and uploads wait in `work`,
+// which must be on the same file system and belong to this store alone.
+Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Path& work);
+
+}  // namespace firn::storage

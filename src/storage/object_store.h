@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/numbers.h"
+#include "base/result.h"
+
+namespace firn::storage {
+
+inline constexpr size_t kMaxKeyBytes = 1024;
+inline constexpr size_t kMaxKeySegmentBytes = 255;
+// What one writer may take, as in S3.
+inline constexpr int64_t kMaxWriteBytes = 5 * kGiB;
+// The name under which a folder keeps an object whose key ends in '/'.
+inline constexpr std::string_view kFolderMarker = ".firn-folder";
+
+struct ObjectInfo {
+  std::string key;
+  int64_t size = 0;
+  int64_t modified_ms = 0;
+  // Changes when the object is replaced.
+  std::string version;
+};
+
+// One version of an object. Safe to share between threads.
+class ObjectReader {
+ public:
+  virtual ~ObjectReader() = default;
+  virtual const ObjectInfo& info() const = 0;
+  // Fills all of `out`. If the object was replaced, it fails or gives the old bytes.
+  virtual Status ReadAt(int64_t offset, std::span<char> out) const = 0;
+};
+
+enum class IfExists { kFail, kReplace };
+
+// An object being written. Nothing shows until Commit, and dropping it leaves nothing behind.
+class ObjectWriter {
+ public:
+  virtual ~ObjectWriter() = default;
+  virtual Status Append(std::string_view bytes) = 0;
+  // Stores it durably. Readers see all of it or none of it.
+  // kAlreadyExists: nothing changed. kOutcomeUnknown: it may exist now, or appear later.
+  virtual Result<ObjectInfo> Commit(IfExists if_exists) = 0;
+};
+
+struct Part {
+  int number = 0;
+  std::string version;  // From its writer's Commit.
+};
+
+// Objects addressed by key. Safe to share between threads; calls block. Every store refuses the
+// keys that CheckKey does, so that tables can move between stores.
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+
+  // These give kNotFound if there is no such object.
+  virtual Result<ObjectInfo> Head(std::string_view key) = 0;
+  virtual Result<std::shared_ptr<ObjectReader>> Open(std::string_view key) = 0;
+  // The whole object; kTooLarge if it has more than `limit` bytes.
+  virtual Result<std::string> Get(std::string_view key, int64_t limit) = 0;
+
+  virtual Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) = 0;
+  // Succeeds if there is no such object. kOutcomeUnknown: it may be gone, or go later.
+  virtual Status Delete(std::string_view key) = 0;
+  // The first `limit` objects, in byte order, whose keys start with `prefix` and follow `after`.
+  virtual Result<std::vector<ObjectInfo>> List(std::string_view prefix, std::string_view after,
+                                               size_t limit) = 0;
+
+  // An upload in parts, which outlives the process. Each part but the last needs 5 MB.
+  virtual Result<std::string> BeginUpload(std::string_view key) = 0;
+  virtual Result<std::unique_ptr<ObjectWriter>> NewPartWriter(std::string_view key,
+                                                              std::string_view upload,
+                                                              int number) = 0;
+  virtual Result<ObjectInfo> FinishUpload(std::string_view key, std::string_view upload,
+                                          std::span<const Part> parts, IfExists if_exists) = 0;
+  // Succeeds if there is no such upload.
+  virtual Status AbortUpload(std::string_view key, std::string_view upload) = 0;
+
+  Result<ObjectInfo> Put(std::string_view key, std::string_view bytes, IfExists if_exists);
+};
+
+// Refuses what a file system would read as another path, or could not hold.
+Status CheckKey(std::string_view key);
+
+Failure NoSuchKey(std::string_view key);
+Failure KeyTaken(std::string_view key);
+Failure ObjectTooLarge(std::string_view key, int64_t limit);
+
+}  // namespace firn::storage

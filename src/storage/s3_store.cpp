@@ -1,0 +1,322 @@
+#include "storage/s3_store.h"
+
+#include <fstream>
+#include <functional>
+#include <sstream>
+
+#include <aws/core/Aws.h>
+#include <aws/core/client/DefaultRetryStrategy.h>
+#include <aws/s3/S3Client.h>
+#include <aws/s3/model/AbortMultipartUploadRequest.h>
+#include <aws/s3/model/CompleteMultipartUploadRequest.h>
+#include <aws/s3/model/CreateMultipartUploadRequest.h>
+#include <aws/s3/model/DeleteObjectRequest.h>
+#include <aws/s3/model/GetObjectRequest.h>
+#include <aws/s3/model/HeadObjectRequest.h>
+#include <aws/s3/model/ListObjectsV2Request.h>
+#include <aws/s3/model/PutObjectRequest.h>
+#include <aws/s3/model/UploadPartRequest.h>
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/text.h"
+#include "storage/scratch.h"
+
+namespace firn::storage {
+namespace {
+
+namespace model = Aws::S3::Model;
+
+constexpr size_t kMaxBytesInMemory = 1 * kMiB;
+
+enum class Effect { kReads, kWrites };
+
+Failure FromAws(const Aws::S3::S3Error& error, std::string_view key, Effect effect) {
+  const int status = static_cast<int>(error.GetResponseCode());
+  if (status == 404 && error.GetExceptionName() != "NoSuchBucket") return NoSuchKey(key);
+  if (status == 412 && effect == Effect::kWrites) return KeyTaken(key);
+  const std::string message = fmt::format("the S3 store failed on '{}': {}{} {}", key,
+                                          status > 0 ? fmt::format("HTTP {} ", status) : "",
+                                          error.GetExceptionName(), error.GetMessage());
+  const bool refused = status >= 300 && status < 500;
+  if (effect == Effect::kWrites && !refused) return OutcomeUnknown("{}", message);
+  return Unavailable("{}", message);
+}
+
+template <class Outcome>
+auto Unwrap(Outcome outcome, std::string_view key, Effect effect)
+    -> Result<std::remove_cvref_t<decltype(outcome.GetResult())>> {
+  if (!outcome.IsSuccess()) return FromAws(outcome.GetError(), key, effect);
+  return outcome.GetResultWithOwnership();
+}
+
+std::string Unquoted(std::string etag) {
+  std::erase(etag, '"');
+  return etag;
+}
+
+std::unique_ptr<Aws::S3::S3Client> NewClient() {
+  // Never shut down: at exit, the SDK's threads race with that.
+  static std::once_flag started;
+  std::call_once(started, [] { Aws::InitAPI(*new Aws::SDKOptions); });
+
+  std::string endpoint = Environment("AWS_ENDPOINT_URL_S3");
+  if (endpoint.empty()) endpoint = Environment("AWS_ENDPOINT_URL");
+  // With an endpoint of its own, the region is not worth asking an EC2 host for.
+  Aws::S3::S3ClientConfiguration config(
+      Aws::Client::ClientConfigurationInitValues{.shouldDisableIMDS = !endpoint.empty()});
+  config.endpointOverride = endpoint;
+  config.useVirtualAddressing = endpoint.empty();
+  config.maxConnections = 128;
+  config.connectTimeoutMs = 5 * kSecondMs;
+  config.requestTimeoutMs = 30 * kSecondMs;
+  config.disableExpectHeader = true;
+  config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(4, 50);
+  if (const std::string bundle = Environment("AWS_CA_BUNDLE"); !bundle.empty())
+    config.caFile = bundle;
+  // Not every S3 knows the newer checksums; all check Content-MD5.
+  config.checksumConfig.requestChecksumCalculation =
+      Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
+  config.checksumConfig.responseChecksumValidation =
+      Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
+  return std::make_unique<Aws::S3::S3Client>(config);
+}
+
+// Gathers the bytes first, since S3 wants the length before the body.
+class SpoolingWriter final : public ObjectWriter {
+ public:
+  struct Body {
+    std::shared_ptr<std::iostream> stream;
+    int64_t size;
+    std::string md5;
+  };
+  // Returns the ETag.
+  using Send = std::function<Result<std::string>(const Body&, IfExists)>;
+
+  SpoolingWriter(std::string_view key, Path scratch, Send send)
+      : key_(key), scratch_(std::move(scratch)), send_(std::move(send)) {}
+
+  Status Append(std::string_view bytes) override {
+    size_ += std::ssize(bytes);
+    if (size_ > kMaxWriteBytes) return ObjectTooLarge(key_, kMaxWriteBytes);
+    md5_.Update(bytes);
+    if (!spool_ && memory_.size() + bytes.size() <= kMaxBytesInMemory) {
+      memory_ += bytes;
+      return {};
+    }
+    if (!spool_) {
+      spool_ = FIRN_TRY(ScratchFile::Create(scratch_));
+      FIRN_TRY(spool_->file().Write(std::exchange(memory_, {})));
+    }
+    return spool_->file().Write(bytes);
+  }
+
+  Result<ObjectInfo> Commit(IfExists if_exists) override {
+    Body body{nullptr, size_, Base64(md5_.Finish())};
+    if (spool_) {
+      body.stream = std::make_shared<std::fstream>(spool_->file().path(), std::ios::in);
+    } else {
+      body.stream = std::make_shared<std::stringstream>(std::move(memory_));
+    }
+    const std::string etag = FIRN_TRY(send_(body, if_exists));
+    return ObjectInfo{key_, size_, SystemClock().NowMs(), Unquoted(etag)};
+  }
+
+ private:
+  std::string key_;
+  Path scratch_;
+  Send send_;
+  int64_t size_ = 0;
+  Digest md5_{DigestKind::kMd5};
+  std::string memory_;
+  std::unique_ptr<ScratchFile> spool_;
+};
+
+class RangeReader final : public ObjectReader {
+ public:
+  RangeReader(Aws::S3::S3Client& client, model::GetObjectRequest request, ObjectInfo info)
+      : client_(client), request_(std::move(request)), info_(std::move(info)) {
+    request_.SetIfMatch('"' + info_.version + '"');
+  }
+
+  const ObjectInfo& info() const override { return info_; }
+
+  Status ReadAt(int64_t offset, std::span<char> out) const override {
+    if (out.empty()) return {};
+    model::GetObjectRequest request = request_;
+    request.SetRange(fmt::format("bytes={}-{}", offset, offset + std::ssize(out) - 1));
+    const auto reply = FIRN_TRY(Unwrap(client_.GetObject(request), info_.key, Effect::kReads));
+    if (reply.GetContentLength() != std::ssize(out) ||
+        !reply.GetBody().read(out.data(), std::ssize(out))) {
+      return Unavailable("the S3 store sent too few or too many bytes of '{}'", info_.key);
+    }
+    return {};
+  }
+
+ private:
+  Aws::S3::S3Client& client_;
+  model::GetObjectRequest request_;
+  ObjectInfo info_;
+};
+
+class S3Store final : public ObjectStore {
+ public:
+  S3Store(std::string bucket, std::string prefix, Path scratch)
+      : client_(NewClient()),
+        bucket_(std::move(bucket)),
+        prefix_(std::move(prefix)),
+        scratch_(std::move(scratch)) {}
+
+  Result<ObjectInfo> Head(std::string_view key) override {
+    const auto request = FIRN_TRY(For<model::HeadObjectRequest>(key));
+    const auto reply = FIRN_TRY(Unwrap(client_->HeadObject(request), key, Effect::kReads));
+    return ObjectInfo{std::string(key), reply.GetContentLength(), reply.GetLastModified().Millis(),
+                      Unquoted(reply.GetETag())};
+  }
+
+  Result<std::shared_ptr<ObjectReader>> Open(std::string_view key) override {
+    ObjectInfo info = FIRN_TRY(Head(key));
+    auto request = FIRN_TRY(For<model::GetObjectRequest>(key));
+    return std::make_shared<RangeReader>(*client_, std::move(request), std::move(info));
+  }
+
+  Result<std::string> Get(std::string_view key, int64_t limit) override {
+    auto request = FIRN_TRY(For<model::GetObjectRequest>(key));
+    request.SetRange(
+        fmt::format("bytes=0-{}", limit));  // One byte more shows that it is too large.
+    auto outcome = client_->GetObject(request);
+    if (!outcome.IsSuccess() && static_cast<int>(outcome.GetError().GetResponseCode()) == 416) {
+      return "";  // An empty object has no byte 0.
+    }
+    const auto reply = FIRN_TRY(Unwrap(std::move(outcome), key, Effect::kReads));
+    if (reply.GetContentLength() > limit) return ObjectTooLarge(key, limit);
+    std::string bytes(reply.GetContentLength(), '\0');
+    if (!reply.GetBody().read(bytes.data(), std::ssize(bytes))) {
+      return Unavailable("the S3 store sent too few bytes of '{}'", key);
+    }
+    return bytes;
+  }
+
+  Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {
+    const auto send = [this, key = std::string(key)](const SpoolingWriter::Body& body,
+                                                     IfExists if_exists) -> Result<std::string> {
+      auto request = FIRN_TRY(WithBody<model::PutObjectRequest>(key, body));
+      if (if_exists == IfExists::kFail) request.SetIfNoneMatch("*");
+      return FIRN_TRY(Unwrap(client_->PutObject(request), key, Effect::kWrites)).GetETag();
+    };
+    FIRN_TRY(CheckKey(key));
+    return std::make_unique<SpoolingWriter>(key, scratch_, send);
+  }
+
+  Status Delete(std::string_view key) override {
+    const auto request = FIRN_TRY(For<model::DeleteObjectRequest>(key));
+    return IgnoringAbsence(client_->DeleteObject(request), key);
+  }
+
+  Result<std::vector<ObjectInfo>> List(std::string_view prefix, std::string_view after,
+                                       size_t limit) override {
+    std::vector<ObjectInfo> found;
+    const std::string_view folder = prefix.substr(0, prefix.rfind('/') + 1);
+    if (!folder.empty() && !CheckKey(folder)) return found;
+    model::ListObjectsV2Request request;
+    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(prefix));
+    if (!after.empty()) request.SetStartAfter(prefix_ + std::string(after));
+    while (found.size() < limit) {
+      request.SetMaxKeys(static_cast<int>(std::min<size_t>(limit - found.size(), 1000)));
+      const auto page = FIRN_TRY(Unwrap(client_->ListObjectsV2(request), prefix, Effect::kReads));
+      for (const model::Object& object : page.GetContents()) {
+        std::string key = object.GetKey().substr(prefix_.size());
+        if (!CheckKey(key)) continue;
+        found.push_back({std::move(key), object.GetSize(), object.GetLastModified().Millis(),
+                         Unquoted(object.GetETag())});
+      }
+      if (!page.GetIsTruncated()) break;
+      request.SetContinuationToken(page.GetNextContinuationToken());
+    }
+    return found;
+  }
+
+  Result<std::string> BeginUpload(std::string_view key) override {
+    const auto request = FIRN_TRY(For<model::CreateMultipartUploadRequest>(key));
+    return FIRN_TRY(Unwrap(client_->CreateMultipartUpload(request), key, Effect::kReads))
+        .GetUploadId();
+  }
+
+  Result<std::unique_ptr<ObjectWriter>> NewPartWriter(std::string_view key, std::string_view upload,
+                                                      int number) override {
+    const auto send = [this, key = std::string(key), upload = std::string(upload), number](
+                          const SpoolingWriter::Body& body, IfExists) -> Result<std::string> {
+      auto request = FIRN_TRY(WithBody<model::UploadPartRequest>(key, body));
+      request.WithUploadId(upload).WithPartNumber(number);
+      return FIRN_TRY(Unwrap(client_->UploadPart(request), key, Effect::kWrites)).GetETag();
+    };
+    return std::make_unique<SpoolingWriter>(key, scratch_, send);
+  }
+
+  Result<ObjectInfo> FinishUpload(std::string_view key, std::string_view upload,
+                                  std::span<const Part> parts, IfExists if_exists) override {
+    model::CompletedMultipartUpload whole;
+    for (const Part& part : parts) {
+      whole.AddParts(
+          model::CompletedPart().WithPartNumber(part.number).WithETag('"' + part.version + '"'));
+    }
+    auto request = FIRN_TRY(For<model::CompleteMultipartUploadRequest>(key));
+    request.WithUploadId(std::string(upload)).WithMultipartUpload(whole);
+    if (if_exists == IfExists::kFail) request.SetIfNoneMatch("*");
+    FIRN_TRY(Unwrap(client_->CompleteMultipartUpload(request), key, Effect::kWrites));
+    Result<ObjectInfo> info = Head(key);
+    if (!info) return OutcomeUnknown("{}", info.error().message);
+    return info;
+  }
+
+  Status AbortUpload(std::string_view key, std::string_view upload) override {
+    auto request = FIRN_TRY(For<model::AbortMultipartUploadRequest>(key));
+    request.SetUploadId(std::string(upload));
+    return IgnoringAbsence(client_->AbortMultipartUpload(request), key);
+  }
+
+ private:
+  template <class Request>
+  Result<Request> For(std::string_view key) const {
+    FIRN_TRY(CheckKey(key));
+    Request request;
+    request.WithBucket(bucket_).WithKey(prefix_ + std::string(key));
+    return request;
+  }
+
+  template <class Request>
+  Result<Request> WithBody(std::string_view key, const SpoolingWriter::Body& body) const {
+    Request request = FIRN_TRY(For<Request>(key));
+    request.WithContentLength(body.size).WithContentMD5(body.md5).SetBody(body.stream);
+    return request;
+  }
+
+  template <class Outcome>
+  static Status IgnoringAbsence(Outcome outcome, std::string_view key) {
+    const auto reply = Unwrap(std::move(outcome), key, Effect::kWrites);
+    if (reply || Is(reply, ErrorKind::kNotFound)) return {};
+    return Failure(reply.error());
+  }
+
+  const std::unique_ptr<Aws::S3::S3Client> client_;
+  const std::string bucket_;
+  const std::string prefix_;
+  const Path scratch_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
+                                                 const std::string& prefix, const Path& scratch) {
+  FIRN_TRY(ResetScratchFolder(scratch));
+  auto store = std::make_unique<S3Store>(bucket, prefix, scratch);
+  if (const auto listed = store->List("", "", 1); !listed) {
+    return Unavailable(
+        "cannot use s3://{}/{} ({}); check that the bucket exists, and AWS_ENDPOINT_URL, "
+        "AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        bucket, prefix, listed.error().message);
+  }
+  return store;
+}
+
+}  // namespace firn::storage

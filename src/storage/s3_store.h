@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+#include "storage/object_store.h"
+
+namespace firn::storage {
+
+// Keeps objects in an S3 bucket, under `prefix`, which is empty or ends in '/'. The endpoint,
+// region and credentials come from the usual AWS settings. Large writes wait in `scratch` until
+// they are committed. Fails if the bucket cannot be listed.
+Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
+                                                 const std::string& prefix, const Path& scratch);
+
+}  // namespace firn::storage

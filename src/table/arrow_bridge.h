@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include <arrow/result.h>
+#include <arrow/type_fwd.h>
+
+#include "base/result.h"
+#include "iceberg/type.h"
+#include "iceberg/value.h"
+
+namespace firn::table {
+
+using Batch = std::shared_ptr<arrow::RecordBatch>;
+using Column = std::shared_ptr<arrow::Array>;
+
+// Arrow cannot tell bad bytes from a failed read, so all but lack of memory become kInvalid.
+Status FromArrow(const arrow::Status& status);
+
+template <class T>
+Result<T> FromArrow(arrow::Result<T> result) {
+  FIRN_TRY(FromArrow(result.status()));
+  return std::move(result).ValueUnsafe();
+}
+
+// The one Arrow type that holds each Iceberg type in firn. Fields carry their ids.
+Result<std::shared_ptr<arrow::DataType>> ToArrow(const iceberg::Type& type);
+Result<std::shared_ptr<arrow::Schema>> ToArrow(const iceberg::Schema& schema);
+
+// -1 if the field has none.
+int32_t FieldIdOf(const arrow::Field& field);
+
+// The same buffers under another type of the same layout.
+Column Retyped(const arrow::Array& array, std::shared_ptr<arrow::DataType> type);
+Result<Column> Repeat(const iceberg::Type& type, const iceberg::Value& value, int64_t count);
+
+}  // namespace firn::table

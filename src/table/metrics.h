@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "iceberg/manifest.h"
+#include "table/arrow_bridge.h"
+#include "table/settings.h"
+
+namespace firn::table {
+
+// Gathers the counts and bounds of one data file from its rows. Parquet's own statistics would
+// not do: they count no NaN, and leave out long values. Columns in lists and maps get none, as
+// no filter can use them.
+class Metrics {
+ public:
+  Metrics(const iceberg::Schema& schema, const Settings& settings);
+
+  // `batch` must have the schema's Arrow form.
+  Status Add(const arrow::RecordBatch& batch);
+  void WriteTo(iceberg::DataFile& file) const;
+
+  struct Leaf {
+    int32_t id = 0;
+    iceberg::Type type;
+    std::vector<int> path;  // Positions, from the top down through structs.
+    size_t bound_length = 0;
+    int64_t values = 0;
+    int64_t nulls = 0;
+    int64_t nans = 0;
+    iceberg::Value lower;
+    iceberg::Value upper;
+  };
+
+ private:
+  std::vector<Leaf> leaves_;
+};
+
+}  // namespace firn::table

@@ -1,0 +1,165 @@
+#include "table/parquet_reader.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/io/memory.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
+#include <parquet/size_statistics.h>
+
+namespace firn::table {
+namespace {
+
+constexpr int64_t kMaxBatchRows = 65'536;
+constexpr int64_t kMaxBatchBytes = 16 * kMiB;
+
+// An object as an Arrow file. It keeps a fault of the store, which Arrow would report as text
+// that cannot be told from a damaged file.
+class ObjectInput final : public arrow::io::RandomAccessFile {
+ public:
+  explicit ObjectInput(std::shared_ptr<storage::ObjectReader> object)
+      : object_(std::move(object)) {}
+
+  const Status& fault() const { return fault_; }
+
+  arrow::Result<int64_t> GetSize() override { return object_->info().size; }
+  using RandomAccessFile::ReadAt;
+  arrow::Result<int64_t> Read(int64_t size, void* out) override {
+    size = std::clamp<int64_t>(object_->info().size - position_, 0, std::max<int64_t>(size, 0));
+    fault_ = object_->ReadAt(position_, {static_cast<char*>(out), static_cast<size_t>(size)});
+    if (!fault_) return arrow::Status::IOError(fault_.error().message);
+    position_ += size;
+    return size;
+  }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
+    size = std::min(size, object_->info().size);
+    ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size));
+    ARROW_ASSIGN_OR_RAISE(size, Read(size, buffer->mutable_data()));
+    ARROW_RETURN_NOT_OK(buffer->Resize(size));
+    return buffer;
+  }
+  arrow::Status Seek(int64_t position) override {
+    position_ = position;
+    return position < 0 ? arrow::Status::Invalid("an offset is negative") : arrow::Status::OK();
+  }
+  arrow::Result<int64_t> Tell() const override { return position_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  std::shared_ptr<storage::ObjectReader> object_;
+  int64_t position_ = 0;
+  Status fault_;
+};
+
+// The most that a row takes in memory, on average over any row group.
+int64_t BytesPerRow(const parquet::FileMetaData& footer) {
+  int64_t most = 1;
+  for (int g = 0; g < footer.num_row_groups(); ++g) {
+    const std::unique_ptr<parquet::RowGroupMetaData> group = footer.RowGroup(g);
+    double bytes = 0;
+    for (int c = 0; c < group->num_columns(); ++c) {
+      const std::unique_ptr<parquet::ColumnChunkMetaData> chunk = group->ColumnChunk(c);
+      // A dictionary can make long values look tiny; newer writers say what they really take.
+      const auto sizes = chunk->size_statistics();
+      const int64_t plain = sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0;
+      bytes += static_cast<double>(std::max(chunk->total_uncompressed_size(), plain)) +
+               8 * static_cast<double>(chunk->num_values());
+    }
+    const double rows = std::max(1.0, static_cast<double>(group->num_rows()));
+    most = std::max(most, static_cast<int64_t>(std::clamp(bytes / rows, 1.0, 1e12)));
+  }
+  return most;
+}
+
+void CollectLeaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const parquet::arrow::SchemaField& child : field.children) CollectLeaves(child, leaves);
+}
+
+Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
+    const std::shared_ptr<arrow::io::RandomAccessFile>& input, int64_t memory, size_t columns) {
+  parquet::ReaderProperties properties;
+  properties.set_page_checksum_verification(true);
+  if (!input->supports_zero_copy()) {
+    properties.enable_buffered_stream();
+    properties.set_buffer_size(
+        std::clamp(memory / 4 / static_cast<int64_t>(columns + 1), 64 * kKiB, 4 * kMiB));
+  }
+  std::unique_ptr<parquet::ParquetFileReader> file =
+      parquet::ParquetFileReader::Open(input, properties);
+  // Parquet's own types decide. The writer's Arrow schema would bring dictionaries and wide
+  // offsets.
+  if (const auto& extra = file->metadata()->key_value_metadata()) {
+    std::ignore = std::const_pointer_cast<arrow::KeyValueMetadata>(extra)->Delete("ARROW:schema");
+  }
+  parquet::ArrowReaderProperties options(/*use_threads=*/false);
+  options.set_pre_buffer(false);
+  options.set_arrow_extensions_enabled(false);
+  options.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  options.set_batch_size(std::clamp<int64_t>(
+      std::min(memory / 4, kMaxBatchBytes) / BytesPerRow(*file->metadata()), 1, kMaxBatchRows));
+  return FromArrow(
+      parquet::arrow::FileReader::Make(arrow::default_memory_pool(), std::move(file), options));
+}
+
+Status ReadRows(const std::shared_ptr<arrow::io::RandomAccessFile>& input,
+                const iceberg::DataFile& file, const ReadSchema& target, int64_t memory,
+                const BatchSink& sink) {
+  const auto reader = FIRN_TRY(OpenReader(input, memory, target.schema.fields.size()));
+  std::shared_ptr<arrow::Schema> written;
+  FIRN_TRY(FromArrow(reader->GetSchema(&written)));
+  const Projection projection = FIRN_TRY(Projection::Make(target, file, *written));
+  std::vector<int> leaves;
+  for (const parquet::arrow::SchemaField& field : reader->manifest().schema_fields) {
+    if (projection.Wants(*field.field)) CollectLeaves(field, leaves);
+  }
+  int64_t rows = 0;
+  for (int group = 0; group < reader->num_row_groups(); ++group) {
+    const auto batches = FIRN_TRY(FromArrow(reader->GetRecordBatchReader({group}, leaves)));
+    while (const Batch batch = FIRN_TRY(FromArrow(batches->Next()))) {
+      FIRN_TRY(FromArrow(batch->Validate()));
+      rows += batch->num_rows();
+      if (rows > file.record_count) break;
+      FIRN_TRY(sink(FIRN_TRY(projection.Apply(*batch))));
+    }
+  }
+  if (rows == file.record_count) return {};
+  return Invalid("it does not hold the {} rows that its manifest says", file.record_count);
+}
+
+}  // namespace
+
+Status ReadParquet(const TableFiles& files, const iceberg::DataFile& file, const ReadSchema& target,
+                   int64_t memory, const BatchSink& sink) {
+  std::shared_ptr<arrow::io::RandomAccessFile> input;
+  std::shared_ptr<ObjectInput> streamed;
+  if (file.size <= std::min(memory / 4, 16 * kMiB)) {
+    // One request, where reading column by column would make many.
+    Result<std::string> bytes = files.Read(file.path, file.size);
+    if (Is(bytes, ErrorKind::kTooLarge)) {
+      return Invalid("{} is larger than its manifest says", file.path);
+    }
+    input = std::make_shared<arrow::io::BufferReader>(
+        arrow::Buffer::FromString(FIRN_TRY(std::move(bytes))));
+  } else {
+    input = streamed = std::make_shared<ObjectInput>(FIRN_TRY(files.Open(file.path)));
+  }
+  Status sunk;
+  const Status read = Catching(ErrorKind::kInvalid, [&] {
+    return ReadRows(input, file, target, memory,
+                    [&](Batch batch) { return sunk = sink(std::move(batch)); });
+  });
+  FIRN_TRY(sunk);
+  if (streamed) FIRN_TRY(streamed->fault());
+  return Within(fmt::format("cannot read {} as Parquet", file.path), read);
+}
+
+}  // namespace firn::table

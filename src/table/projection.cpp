@@ -1,0 +1,205 @@
+#include "table/projection.h"
+
+#include <algorithm>
+
+#include <arrow/array/array_nested.h>
+#include <arrow/array/util.h>
+#include <arrow/compute/cast.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "table/settings.h"
+
+namespace firn::table {
+namespace {
+
+using iceberg::NameMapping;
+using iceberg::TypeId;
+
+int32_t IdOf(const arrow::Field& field, const NameMapping* mapping) {
+  if (mapping == nullptr) return FieldIdOf(field);
+  const NameMapping* mapped = mapping->Find(field.name());
+  return mapped == nullptr ? -1 : mapped->field_id;
+}
+
+const NameMapping* Below(const NameMapping* mapping, std::string_view name) {
+  static const NameMapping nothing;
+  if (mapping == nullptr) return nullptr;
+  const NameMapping* mapped = mapping->Find(name);
+  return mapped == nullptr ? &nothing : mapped;
+}
+
+// Whether a cast, which itself refuses to lose digits, keeps the meaning of the values.
+bool MayCast(arrow::Type::type from, TypeId to) {
+  switch (to) {
+    case TypeId::kInt:
+    case TypeId::kLong:
+      return arrow::is_integer(from);
+    case TypeId::kDouble:
+      return from == arrow::Type::FLOAT;
+    case TypeId::kDecimal:
+      return arrow::is_decimal(from);
+    case TypeId::kTime:
+      return arrow::is_time(from);
+    case TypeId::kTimestamp:
+    case TypeId::kTimestampTz:
+    case TypeId::kTimestampNs:
+    case TypeId::kTimestampTzNs:
+      return from == arrow::Type::TIMESTAMP || from == arrow::Type::DATE32;
+    case TypeId::kString:
+    case TypeId::kBinary:
+      return arrow::is_base_binary_like(from) || from == arrow::Type::FIXED_SIZE_BINARY;
+    default:
+      return false;
+  }
+}
+
+Failure Mismatch(const iceberg::Field& wanted, const arrow::Array& column) {
+  return Invalid("column '{}' is stored as {}, which cannot be read as {}", wanted.name,
+                 column.type()->ToString(), wanted.type.ToString());
+}
+
+Result<Column> ConformPrimitive(const iceberg::Field& wanted,
+                                const std::shared_ptr<arrow::DataType>& type,
+                                const Column& column) {
+  if (column->type()->Equals(type)) return column;
+  if (wanted.type.id == TypeId::kUuid && column->type()->Equals(arrow::fixed_size_binary(16))) {
+    return Retyped(*column, type);
+  }
+  if (!MayCast(column->type_id(), wanted.type.id)) return Mismatch(wanted, *column);
+  return Within(fmt::format("column '{}'", wanted.name),
+                FromArrow(arrow::compute::Cast(*column, type)));
+}
+
+Column WithChildren(const arrow::Array& column, std::shared_ptr<arrow::DataType> type,
+                    const arrow::ArrayVector& children) {
+  const std::shared_ptr<arrow::ArrayData> data = column.data()->Copy();
+  data->type = std::move(type);
+  data->child_data.clear();
+  for (const Column& child : children) data->child_data.push_back(child->data());
+  return arrow::MakeArray(data);
+}
+
+// Whole, so that they line up with their parent whatever its offset.
+arrow::ArrayVector ChildrenOf(const arrow::Array& column) {
+  arrow::ArrayVector children;
+  for (const auto& child : column.data()->child_data) children.push_back(arrow::MakeArray(child));
+  return children;
+}
+
+}  // namespace
+
+Result<ReadSchema> ReadSchema::Make(const iceberg::TableMetadata& table, iceberg::Schema schema) {
+  ReadSchema target{.specs = table.specs};
+  target.arrow = FIRN_TRY(ToArrow(schema));
+  target.schema = std::move(schema);
+  if (const auto text = FIRN_TRY(ParseSettings(table.properties)).name_mapping) {
+    target.name_mapping =
+        FIRN_TRY(Within("schema.name-mapping.default", iceberg::ParseNameMapping(*text)));
+  }
+  return target;
+}
+
+Result<Projection> Projection::Make(const ReadSchema& target, const iceberg::DataFile& file,
+                                    const arrow::Schema& written) {
+  Projection projection(target);
+  const auto has_id = [](const auto& field) { return FieldIdOf(*field) >= 0; };
+  if (std::ranges::none_of(written.fields(), has_id)) {
+    if (!target.name_mapping) {
+      return Invalid("it has no field ids; set the table property schema.name-mapping.default");
+    }
+    projection.mapping_ = &*target.name_mapping;
+  } else if (!std::ranges::all_of(written.fields(), has_id)) {
+    return Invalid("only some of its columns have field ids");
+  }
+  const auto spec = std::ranges::find(target.specs, file.spec_id, &iceberg::PartitionSpec::id);
+  for (size_t i = 0; spec != target.specs.end() && i < file.partition.size(); ++i) {
+    if (spec->fields[i].transform.kind == iceberg::Transform::Kind::kIdentity) {
+      projection.constants_[spec->fields[i].source_id] = file.partition[i];
+    }
+  }
+  return projection;
+}
+
+bool Projection::Wants(const arrow::Field& written) const {
+  return std::ranges::contains(target_->schema.fields, IdOf(written, mapping_),
+                               &iceberg::Field::id);
+}
+
+Result<Batch> Projection::Apply(const arrow::RecordBatch& batch) const {
+  const Level top{batch.schema()->fields(), batch.columns(), mapping_, batch.num_rows(), 0};
+  arrow::ArrayVector columns =
+      FIRN_TRY(Pick(target_->schema.fields, target_->arrow->fields(), top));
+  return arrow::RecordBatch::Make(target_->arrow, batch.num_rows(), std::move(columns));
+}
+
+Result<arrow::ArrayVector> Projection::Pick(std::span<const iceberg::Field> wanted,
+                                            const arrow::FieldVector& types,
+                                            const Level& level) const {
+  std::map<int32_t, size_t> positions;
+  for (size_t i = 0; i < level.fields.size(); ++i) {
+    const int32_t id = IdOf(*level.fields[i], level.mapping);
+    // Reading such a column as absent would turn its values into nulls.
+    if (id < 0 && level.mapping == nullptr) {
+      return Invalid("its column '{}' has no field id", level.fields[i]->name());
+    }
+    positions[id] = i;
+  }
+  arrow::ArrayVector picked;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const auto found = positions.find(wanted[i].id);
+    Column column = found == positions.end()
+                        ? FIRN_TRY(Absent(wanted[i], types[i]->type(), level.length))
+                        : level.columns[found->second];
+    const auto* mapping = found == positions.end()
+                              ? nullptr
+                              : Below(level.mapping, level.fields[found->second]->name());
+    picked.push_back(
+        FIRN_TRY(Conform(wanted[i], types[i]->type(), column, mapping, level.null_parents)));
+  }
+  return picked;
+}
+
+Result<Column> Projection::Absent(const iceberg::Field& wanted,
+                                  const std::shared_ptr<arrow::DataType>& type,
+                                  int64_t length) const {
+  const auto constant = constants_.find(wanted.id);
+  if (constant != constants_.end()) return Repeat(wanted.type, constant->second, length);
+  return FromArrow(arrow::MakeArrayOfNull(type, length));
+}
+
+Result<Column> Projection::Conform(const iceberg::Field& wanted,
+                                   const std::shared_ptr<arrow::DataType>& type,
+                                   const Column& column, const NameMapping* mapping,
+                                   int64_t null_parents) const {
+  if (wanted.required && column->null_count() > null_parents) {
+    return Invalid("column '{}' is required, but is absent or has nulls", wanted.name);
+  }
+  if (column->null_count() == column->length()) {
+    return FromArrow(arrow::MakeArrayOfNull(type, column->length()));
+  }
+  if (!wanted.type.IsNested()) return ConformPrimitive(wanted, type, column);
+  if (column->type_id() != type->id()) return Mismatch(wanted, *column);
+
+  const std::vector<iceberg::Field>& parts = wanted.type.fields;
+  if (wanted.type.id == TypeId::kStruct) {
+    const arrow::ArrayVector children = ChildrenOf(*column);
+    const Level level{column->type()->fields(), children, mapping,
+                      column->offset() + column->length(),
+                      std::max(null_parents, column->null_count())};
+    return WithChildren(*column, type, FIRN_TRY(Pick(parts, type->fields(), level)));
+  }
+  // The parts of lists and maps match by position, since writers name them as they like.
+  const bool is_map = wanted.type.id == TypeId::kMap;
+  const Column items = ChildrenOf(*column)[0];
+  const std::shared_ptr<arrow::DataType>& holder = is_map ? type->field(0)->type() : type;
+  arrow::ArrayVector children = is_map ? ChildrenOf(*items) : arrow::ArrayVector{items};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    children[i] = FIRN_TRY(Conform(parts[i], holder->fields()[i]->type(), children[i],
+                                   Below(mapping, parts[i].name), 0));
+  }
+  if (is_map) children = {WithChildren(*items, holder, children)};
+  return WithChildren(*column, type, children);
+}
+
+}  // namespace firn::table

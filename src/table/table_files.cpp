@@ -1,0 +1,66 @@
+#include "table/table_files.h"
+
+#include "base/text.h"
+
+namespace firn::table {
+namespace {
+
+constexpr std::string_view kTablesFolder = "tables/";
+
+}  // namespace
+
+std::string Warehouse::Uri(std::string_view key) const {
+  return fmt::format("s3://{}/{}{}", bucket, prefix, key);
+}
+
+std::optional<std::string> Warehouse::KeyOf(std::string_view uri) const {
+  const std::optional<storage::S3Uri> parsed = storage::S3Uri::Parse(uri);
+  if (!parsed || parsed->bucket != bucket || !parsed->key.starts_with(prefix)) return std::nullopt;
+  return parsed->key.substr(prefix.size());
+}
+
+std::optional<TablePath> TablePath::OfKey(std::string_view key) {
+  if (!Consume(key, kTablesFolder) || !key.contains('/')) return std::nullopt;
+  const auto [table_id, path] = Cut(key, '/');
+  return TablePath{std::string(table_id), std::string(path)};
+}
+
+std::string TablePath::Key() const { return fmt::format("{}{}/{}", kTablesFolder, table_id, path); }
+
+std::string TableFiles::Location() const {
+  return warehouse_->Uri(std::string(kTablesFolder) + table_id_);
+}
+
+std::string TableFiles::Uri(std::string_view path) const { return warehouse_->Uri(Key(path)); }
+
+std::string TableFiles::Key(std::string_view path) const {
+  return TablePath{table_id_, std::string(path)}.Key();
+}
+
+Result<std::string> TableFiles::PathOf(std::string_view uri) const {
+  const std::string key = warehouse_->KeyOf(uri).value_or("");
+  std::optional<TablePath> place = TablePath::OfKey(key);
+  if (!place || place->table_id != table_id_) {
+    return Invalid("{} is outside the table's location; write the table's files under {}/", uri,
+                   Location());
+  }
+  FIRN_TRY(storage::CheckKey(key));
+  return std::move(place->path);
+}
+
+Result<std::string> TableFiles::Read(std::string_view uri, int64_t limit) const {
+  return store().Get(Key(FIRN_TRY(PathOf(uri))), limit);
+}
+
+Result<std::shared_ptr<storage::ObjectReader>> TableFiles::Open(std::string_view uri) const {
+  return store().Open(Key(FIRN_TRY(PathOf(uri))));
+}
+
+Result<std::string> TableFiles::Create(std::string_view path, std::string_view bytes) const {
+  const auto stored = store().Put(Key(path), bytes, storage::IfExists::kFail);
+  // Nothing refers to the file yet, so whether it landed makes no difference to the table.
+  if (!stored) return Unavailable("{}", stored.error().message);
+  return Uri(path);
+}
+
+}  // namespace firn::table

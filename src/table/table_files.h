@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "storage/object_store.h"
+#include "storage/s3_uri.h"
+
+namespace firn::table {
+
+// A store, and the URI by which Iceberg files and S3 clients know it.
+struct Warehouse {
+  storage::ObjectStore& store;
+  std::string bucket;
+  std::string prefix;  // Empty, or ends in '/'.
+
+  std::string Uri(std::string_view key) const;
+  // Nothing if `uri` is elsewhere.
+  std::optional<std::string> KeyOf(std::string_view uri) const;
+};
+
+// A place in a table's folder, such as "data/a.parquet".
+struct TablePath {
+  std::string table_id;
+  std::string path;
+
+  // Nothing unless `key` is in a table's folder.
+  static std::optional<TablePath> OfKey(std::string_view key);
+  std::string Key() const;
+};
+
+// One table's folder. Every read of a table goes through here, so a manifest that names a file
+// elsewhere cannot make firn touch it.
+class TableFiles {
+ public:
+  // `warehouse` must outlive it.
+  TableFiles(const Warehouse& warehouse, std::string table_id)
+      : warehouse_(&warehouse), table_id_(std::move(table_id)) {}
+
+  const std::string& table_id() const { return table_id_; }
+  storage::ObjectStore& store() const { return warehouse_->store; }
+  std::string Location() const;
+  std::string Uri(std::string_view path) const;
+  std::string Key(std::string_view path) const;
+
+  // Whether `uri` is not in firn's storage at all.
+  bool IsForeign(std::string_view uri) const { return !warehouse_->KeyOf(uri); }
+  // The path of `uri` in this table's folder, or kInvalid.
+  Result<std::string> PathOf(std::string_view uri) const;
+
+  Result<std::string> Read(std::string_view uri, int64_t limit) const;
+  Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view uri) const;
+  // Writes a new file, and returns its URI.
+  Result<std::string> Create(std::string_view path, std::string_view bytes) const;
+
+ private:
+  const Warehouse* warehouse_;
+  std::string table_id_;
+};
+
+}  // namespace firn::table

@@ -1,0 +1,107 @@
+#include "table/verify_snapshot.h"
+
+#include <unordered_set>
+
+#include "base/parallel.h"
+
+namespace firn::table {
+namespace {
+
+using iceberg::DataFile;
+using iceberg::ManifestEntry;
+using iceberg::ManifestFile;
+
+constexpr int kParallelChecks = 16;
+
+// To the writer, a file that is missing is a fault of the commit, not a missing resource.
+template <class T>
+Result<T> MissingIsInvalid(Result<T> result) {
+  if (!Is(result, ErrorKind::kNotFound)) return result;
+  return Invalid("{}; upload every file before the commit that names it", result.error().message);
+}
+
+Status CheckSize(std::string_view uri, int64_t actual, int64_t stated) {
+  if (actual == stated) return {};
+  return Invalid("{} has {} bytes, but the commit says {}; write the file again", uri, actual,
+                 stated);
+}
+
+Status CheckKind(const DataFile& file, int format_version) {
+  if (file.content != iceberg::Content::kData && format_version == 1) {
+    return Invalid("{} is a delete file, which needs format-version 2", file.path);
+  }
+  if (file.format == "PUFFIN" && format_version < 3) {
+    return Invalid("{} holds deletion vectors, which need format-version 3", file.path);
+  }
+  return {};
+}
+
+// The spelling of the scheme does not make it another file.
+std::string SameFileKey(const DataFile& file) {
+  const std::string identity = file.Identity();
+  return storage::S3Uri::Parse(identity) ? identity.substr(identity.find(':')) : identity;
+}
+
+Status CheckNotLive(const Manifests& manifests, const SnapshotDiff& diff, bool scan_kept) {
+  std::unordered_set<std::string> added;
+  for (const ManifestEntry& entry : diff.added) added.insert(SameFileKey(entry.file));
+  std::unordered_set<std::string> seen;
+  const auto once = [&](const ManifestEntry& entry) -> Status {
+    std::string key = SameFileKey(entry.file);
+    if (!added.contains(key) || seen.insert(std::move(key)).second) return {};
+    return Invalid("{} is in the table already, and adding it again would repeat its rows",
+                   entry.file.path);
+  };
+  FIRN_TRY(manifests.ForEachLive(diff.new_manifests, once));
+  return scan_kept ? manifests.ForEachLive(diff.kept_manifests, once) : Status();
+}
+
+}  // namespace
+
+Result<std::string> VerifyFile(const TableFiles& files, std::string_view uri, int64_t size) {
+  std::string path = FIRN_TRY(files.PathOf(uri));
+  const auto info = FIRN_TRY(MissingIsInvalid(files.store().Head(files.Key(path))));
+  FIRN_TRY(CheckSize(uri, info.size, size));
+  return path;
+}
+
+Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
+                                                const iceberg::Snapshot& snapshot,
+                                                const MayBeKnown& may_be_known) {
+  const TableFiles& files = manifests.files();
+  const iceberg::TableMetadata& table = manifests.metadata();
+  const iceberg::Snapshot* parent = table.FindSnapshot(snapshot.parent_id);
+  const SnapshotDiff diff =
+      FIRN_TRY(MissingIsInvalid(manifests.Diff(parent, &snapshot, Source::kStore)));
+  if (snapshot.Operation() == "append" && !diff.removed.empty()) {
+    return Invalid(
+        "snapshot {} is an append, but it drops {} from its parent; carry over all of the "
+        "parent's manifests",
+        snapshot.id, diff.removed.front().file.path);
+  }
+
+  std::vector<const DataFile*> own;
+  for (const ManifestEntry& entry : diff.added) {
+    FIRN_TRY(CheckKind(entry.file, table.format_version));
+    if (!files.IsForeign(entry.file.path)) own.push_back(&entry.file);
+  }
+  std::vector<std::string> paths(own.size());
+  FIRN_TRY(ParallelFor(own.size(), std::min(kParallelChecks, static_cast<int>(own.size() / 4)) + 1,
+                       [&](size_t i) -> Status {
+                         paths[i] = FIRN_TRY(VerifyFile(files, own[i]->path, own[i]->size));
+                         return {};
+                       }));
+  // The ledger does not know foreign files, so only a look at every manifest can tell for those.
+  const bool scan_kept = own.size() < diff.added.size() || FIRN_TRY(may_be_known(paths));
+  FIRN_TRY(CheckNotLive(manifests, diff, scan_kept));
+
+  paths.push_back(FIRN_TRY(files.PathOf(snapshot.manifest_list)));
+  for (const ManifestFile& manifest : diff.new_manifests) {
+    const int64_t size = FIRN_TRY(manifests.Read(manifest))->file_size;
+    FIRN_TRY(CheckSize(manifest.path, size, manifest.length));
+    paths.push_back(FIRN_TRY(files.PathOf(manifest.path)));
+  }
+  return paths;
+}
+
+}  // namespace firn::table

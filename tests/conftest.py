@@ -1,0 +1,54 @@
+import uuid
+
+import pytest
+
+from helpers import Rest
+from tools.harness import Firn, Minio, isolate_environment
+
+isolate_environment()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def start(request, tmp_path_factory):
+    """Starts a server on "folder" or "minio". Use the result in a `with`."""
+
+    def start(store="folder", *flags):
+        folder = tmp_path_factory.mktemp("firn")
+        if store == "folder":
+            return Firn(folder, *flags)
+        storage = ("--storage", f"s3://lake/{uuid.uuid4().hex[:8]}/iceberg")
+        return Firn(folder, *storage, *flags, env=request.getfixturevalue("minio").env)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def firn(start):
+    """A shared server, which runs jobs only when asked."""
+    with start("folder", "--no-auto-maintenance") as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["folder", "minio"])
+def each_store(request, start):
+    with start(request.param, "--no-auto-maintenance") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def auto(start):
+    """A shared server with the default settings."""
+    with start() as server:
+        yield server
+
+
+@pytest.fixture
+def rest(firn):
+    return Rest(firn)

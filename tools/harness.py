@@ -1,0 +1,176 @@
+"""Starts the real firn and a real MinIO on loopback, for the tests and the benchmarks."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import boto3
+from botocore.config import Config
+from pyiceberg.catalog.rest import RestCatalog
+
+from tools.setup_env import ROOT, toolchain_folder
+
+BINARY = Path(os.environ.get("FIRN_TEST_BINARY", ROOT / "build/bin/firn"))
+ACCESS_KEY = "test-access-key"
+SECRET_KEY = "test/secret+key"
+
+
+def isolate_environment() -> None:
+    """Keeps the user's own accounts and proxies out, and every client on loopback."""
+    for name in list(os.environ):
+        is_setting = name.startswith(("AWS_", "FIRN_", "PYICEBERG_"))
+        if (is_setting and name not in ("FIRN_CACHE", "FIRN_TEST_BINARY")) or name.lower().endswith(
+            "_proxy"
+        ):
+            del os.environ[name]
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_REGION="us-east-1",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    )
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_for[T](probe: Callable[[], T], what: str, seconds: float = 60) -> T:
+    """The first true value that `probe` returns."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what} after {seconds} s")
+        time.sleep(0.1)
+    return value
+
+
+def s3_client(url: str, access_key: str, secret_key: str, token: str | None = None, **config: Any) -> Any:
+    return boto3.session.Session().client(
+        "s3",
+        endpoint_url=url,
+        aws_access_key_id=access_key,
+        aws_secret_access_key=secret_key,
+        aws_session_token=token,
+        config=Config(**{"retries": {"total_max_attempts": 1}, **config}),
+    )
+
+
+class Minio:
+    def __init__(self, folder: Path) -> None:
+        address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{address}"
+        self.env = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "minio-user",
+            "AWS_SECRET_ACCESS_KEY": "minio-password",
+        }
+        settings = {
+            "MINIO_ROOT_USER": "minio-user",
+            "MINIO_ROOT_PASSWORD": "minio-password",
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+        }
+        minio = toolchain_folder() / "bin/minio"
+        self.process = subprocess.Popen(
+            [minio, "--certs-dir", folder / "certs", "server", "--quiet", "--address", address, folder / "data"],
+            env=os.environ | settings,
+            stdout=subprocess.DEVNULL,
+        )
+        wait_for(self._is_ready, "MinIO")
+        self.s3 = s3_client(self.url, "minio-user", "minio-password", retries={"max_attempts": 5})
+        self.s3.create_bucket(Bucket="lake")
+
+    def _is_ready(self) -> bool:
+        try:
+            with urllib.request.urlopen(f"{self.url}/minio/health/cluster", timeout=5):
+                return True
+        except OSError:
+            return False
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class Firn:
+    """A server on a data folder. It keeps its port across restarts."""
+
+    def __init__(self, folder: Path, *flags: str, env: dict[str, str] | None = None) -> None:
+        self.data = folder / "data"
+        self.log = folder / "server.log"
+        self.flags = flags
+        self.keys = {"FIRN_ACCESS_KEY": ACCESS_KEY, "FIRN_SECRET_KEY": SECRET_KEY}
+        self.env = os.environ | self.keys | (env or {})
+        self.url = "http://127.0.0.1:0"
+        folder.mkdir(parents=True, exist_ok=True)
+        self.start()
+
+    def start(self) -> None:
+        listen = self.url.removeprefix("http://")
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [BINARY, "serve", "--json", "--data", self.data, "--listen", listen, *self.flags],
+                env=self.env,
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        assert self.process.stdout is not None
+        with self.process.stdout as out:
+            greeting = out.readline()
+        if not greeting:
+            self.process.wait()
+            raise RuntimeError(f"firn did not start: {self.log.read_text()}")
+        self.url = json.loads(greeting)["local_url"]
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self) -> None:
+        self.process.terminate()
+        if code := self.process.wait(60):
+            raise RuntimeError(f"firn ended with {code}: {self.log.read_text()[-2000:]}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.process.returncode is None:
+            self.stop()
+
+    def run(self, *args: str) -> subprocess.CompletedProcess[str]:
+        env = self.env | {"FIRN_URL": self.url}
+        return subprocess.run([BINARY, *args], env=env, capture_output=True, text=True, check=False)
+
+    def json(self, *args: str) -> Any:
+        result = self.run(*args, "--json")
+        if result.returncode != 0:
+            raise RuntimeError(f"firn {' '.join(args)} failed: {result.stderr}")
+        return json.loads(result.stdout)
+
+    def catalog(self, **properties: str) -> RestCatalog:
+        settings = {
+            "uri": f"{self.url}/iceberg",
+            "credential": f"{ACCESS_KEY}:{SECRET_KEY}",
+            "oauth2-server-uri": f"{self.url}/iceberg/v1/oauth/tokens",
+        }
+        return RestCatalog("firn", **(settings | properties))
+
+    def s3(self, **config: Any) -> Any:
+        return s3_client(self.url, ACCESS_KEY, SECRET_KEY, **config)
+
+    def peak_memory(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024

@@ -1,0 +1,117 @@
+"""Creates the pinned toolchain and the test clients in the user's cache folder.
+
+Each is keyed by a hash of the file that pins it, so clones share them and a changed pin makes a
+new one. Runs on any Python 3.9 or later, with the standard library alone.
+"""
+
+from __future__ import annotations
+
+import argparse
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = ROOT / "environment.yml"
+REQUIREMENTS = ROOT / "requirements-dev.txt"
+RATTLER = "py-rattler==0.30.0"
+READY = ".firn-ready"
+
+RATTLER_SCRIPT = """
+import asyncio, sys, rattler
+async def main():
+    records = await rattler.solve(
+        ["conda-forge"], sys.argv[2:], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, sys.argv[1], show_progress=sys.stderr.isatty())
+asyncio.run(main())
+"""
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("FIRN_CACHE"):
+        return Path(chosen).resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firn"
+
+
+def keyed_folder(name: str, *pins: Path) -> Path:
+    digest = hashlib.sha256(b"".join(pin.read_bytes() for pin in pins))
+    return cache_folder() / f"{name}-{digest.hexdigest()[:12]}"
+
+
+def toolchain_folder() -> Path:
+    return keyed_folder("env", ENVIRONMENT)
+
+
+def clients_folder() -> Path:
+    return keyed_folder("py", ENVIRONMENT, REQUIREMENTS)
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run([str(part) for part in command], check=True, stdout=sys.stderr)
+
+
+def conda_specs() -> list[str]:
+    listed = ENVIRONMENT.read_text().split("dependencies:")[1].splitlines()
+    return [line.strip()[2:] for line in listed if line.strip().startswith("- ")]
+
+
+def create_with_rattler(folder: Path) -> None:
+    """For machines with no conda: the conda project's own installer, from PyPI."""
+    venv = cache_folder() / "rattler"
+    try:
+        run(sys.executable, "-m", "venv", "--clear", venv)
+    except subprocess.CalledProcessError:
+        sys.exit("firn: this python3 cannot make a venv; install python3-venv or micromamba")
+    run(venv / "bin/pip", "install", "--quiet", RATTLER)
+    run(venv / "bin/python", "-c", RATTLER_SCRIPT, folder, *conda_specs())
+
+
+def create_toolchain(folder: Path) -> None:
+    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if conda is None:
+        create_with_rattler(folder)
+        return
+    channel = ("--override-channels", "--channel", "conda-forge")
+    run(conda, "create", "--yes", "--quiet", "--prefix", folder, *channel, *conda_specs())
+
+
+def create_clients(folder: Path) -> None:
+    run(toolchain_folder() / "bin/python", "-m", "venv", folder)
+    run(folder / "bin/pip", "install", "--quiet", "--requirement", REQUIREMENTS)
+
+
+def ensure(folder: Path, what: str, create: Callable[[Path], None]) -> None:
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with (cache_folder() / "setup.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (folder / READY).exists():
+            return
+        print(f"firn: installing {what} in {folder}; this happens once", file=sys.stderr)
+        shutil.rmtree(folder, ignore_errors=True)  # Left by an interrupted run.
+        try:
+            create(folder)
+        except subprocess.CalledProcessError as error:
+            sys.exit(f"firn: {error.cmd[0]} failed; check the network and run make again")
+        (folder / READY).touch()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["toolchain", "clients"])
+    parser.add_argument("--path", action="store_true", help="print the folder and do nothing")
+    args = parser.parse_args()
+    if args.path:
+        print(toolchain_folder() if args.what == "toolchain" else clients_folder())
+        return
+    ensure(toolchain_folder(), "the compiler and libraries (2 GB)", create_toolchain)
+    if args.what == "clients":
+        ensure(clients_folder(), "the test clients", create_clients)
+
+
+if __name__ == "__main__":
+    main()
