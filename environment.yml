@@ -18,6 +18,7 @@ dependencies:
   - spdlog=1.17.0
   - fmt=12.1.0
   - pugixml=1.15
+  - croaring=4.7.0
   - libsqlite=3.54.1
   - libcurl=8.23.0
   - openssl=3.6.5

@@ -36,7 +36,12 @@ def commit_list(rest, table, manifest_list, operation="append", **overrides):
     return rest.commit(
         table,
         {"action": "add-snapshot", "snapshot": snapshot},
-        {"action": "set-snapshot-ref", "ref-name": "main", "type": "branch", "snapshot-id": snapshot["snapshot-id"]},
+        {
+            "action": "set-snapshot-ref",
+            "ref-name": "main",
+            "type": "branch",
+            "snapshot-id": snapshot["snapshot-id"],
+        },
         requirements=[{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent}],
     )
 
@@ -51,7 +56,11 @@ def commit_file(rest, table, changes, operation="append", codec="deflate", like_
         for entry in entries
         if like_path in (None, entry["data_file"]["file_path"])
     )
-    entry = entry | {"status": 1, "sequence_number": None, "data_file": entry["data_file"] | changes}
+    entry = entry | {
+        "status": 1,
+        "sequence_number": None,
+        "data_file": entry["data_file"] | changes,
+    }
     uri, size = write_avro(table, header, [entry], codec)
     number = table.metadata.last_sequence_number + 1
     added = manifest | {
@@ -68,12 +77,22 @@ def commit_file(rest, table, changes, operation="append", codec="deflate", like_
 def commit_position_delete(rest, table, target, position):
     schema = pa.schema(
         pa.field(name, kind, nullable=False, metadata={"PARQUET:field_id": str(field_id)})
-        for name, kind, field_id in (("file_path", pa.string(), 2147483546), ("pos", pa.int64(), 2147483545))
+        for name, kind, field_id in (
+            ("file_path", pa.string(), 2147483546),
+            ("pos", pa.int64(), 2147483545),
+        )
     )
     out = io.BytesIO()
     pq.write_table(pa.table([[target.file_path], [position]], schema=schema), out)
     uri = f"{table.location()}/data/{uuid.uuid4()}-deletes.parquet"
     write_bytes(table, uri, out.getvalue())
     metrics = ("column_sizes", "value_counts", "null_value_counts", "lower_bounds", "upper_bounds")
-    file = {"content": 1, "file_path": uri, "file_size_in_bytes": len(out.getvalue()), "record_count": 1}
-    return commit_file(rest, table, file | dict.fromkeys(metrics), "delete", like_path=target.file_path)
+    file = {
+        "content": 1,
+        "file_path": uri,
+        "file_size_in_bytes": len(out.getvalue()),
+        "record_count": 1,
+    }
+    return commit_file(
+        rest, table, file | dict.fromkeys(metrics), "delete", like_path=target.file_path
+    )

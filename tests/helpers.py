@@ -10,7 +10,10 @@ from botocore.exceptions import ClientError
 from tools.harness import ACCESS_KEY, SECRET_KEY, s3_client
 
 IDS = pa.schema([("id", pa.int64())])
-ID_SCHEMA = {"type": "struct", "fields": [{"id": 1, "name": "id", "type": "long", "required": False}]}
+ID_SCHEMA = {
+    "type": "struct",
+    "fields": [{"id": 1, "name": "id", "type": "long", "required": False}],
+}
 
 
 def unique():
@@ -66,11 +69,6 @@ def read_avro(table, uri):
     return reader, list(reader)
 
 
-def local_path(server, uri):
-    """Where a server on a folder keeps an object."""
-    return server.data / "objects" / uri.removeprefix("s3://")
-
-
 def vended_s3(table):
     keys = table.io.properties
     names = ("endpoint", "access-key-id", "secret-access-key", "session-token")
@@ -91,7 +89,11 @@ class Rest:
     def __init__(self, server):
         self.root = f"{server.url}/iceberg/v1"
         self.session = requests.Session()
-        form = {"grant_type": "client_credentials", "client_id": ACCESS_KEY, "client_secret": SECRET_KEY}
+        form = {
+            "grant_type": "client_credentials",
+            "client_id": ACCESS_KEY,
+            "client_secret": SECRET_KEY,
+        }
         token = self.session.post(f"{self.root}/oauth/tokens", data=form).json()["access_token"]
         self.session.headers["Authorization"] = f"Bearer {token}"
 

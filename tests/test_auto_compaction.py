@@ -42,7 +42,9 @@ def test_tiny_appends_merge_and_a_run_by_api_says_what_it_did(auto):
     api = f"{auto.url}/api/v1"
 
     def run():
-        queued = session.post(f"{api}/buckets/default/namespaces/{table.name()[0]}/tables/t/maintain")
+        queued = session.post(
+            f"{api}/buckets/default/namespaces/{table.name()[0]}/tables/t/maintain"
+        )
         assert queued.status_code == requests.codes.accepted
         return session.get(f"{api}/jobs/{queued.json()['id']}?wait_ms=30000").json()
 
@@ -81,7 +83,9 @@ def test_it_waits_for_a_lull_and_says_when_it_will_run(auto):
 def test_a_large_file_is_not_rewritten_for_tiny_ones(auto):
     table = new_table(auto, properties=EAGER)
     noise = random.Random(1).randbytes(8 * 500_000)
-    table.append(pa.table({"id": pa.Array.from_buffers(pa.int64(), 500_000, [None, pa.py_buffer(noise)])}))
+    table.append(
+        pa.table({"id": pa.Array.from_buffers(pa.int64(), 500_000, [None, pa.py_buffer(noise)])})
+    )
     (large,) = data_files(table)
     append_each(table, range(4))
     wait_for(lambda: replaces(table), "compaction")

@@ -23,7 +23,6 @@ from helpers import (
     append_each,
     data_files,
     ids,
-    local_path,
     name_of,
     new_table,
     read_avro,
@@ -45,7 +44,10 @@ COLUMNS = {
     "dec38": (t.DecimalType(38, 10), [Decimal("-1e27"), Decimal("1e-10"), Decimal("1e27")]),
     "date": (t.DateType(), [date(1969, 12, 31), date(2024, 2, 29), date(1, 1, 1)]),
     "time": (t.TimeType(), [time(0), time(23, 59, 59, 999999), time(12)]),
-    "ts": (t.TimestampType(), [datetime(1969, 12, 31, 23, 59), datetime(2024, 1, 1), datetime(1970, 1, 1)]),
+    "ts": (
+        t.TimestampType(),
+        [datetime(1969, 12, 31, 23, 59), datetime(2024, 1, 1), datetime(1970, 1, 1)],
+    ),
     "tstz": (t.TimestamptzType(), [datetime(y, 6, 1, 12, tzinfo=UTC) for y in (1900, 2000, 2100)]),
     "a string": (t.StringType(), ["a" * 15 + "é日本", "z" * 15 + "\x7f!", "m/ &=%+"]),
     "long_text": (t.StringType(), [LONG, "", "b" * 5000]),
@@ -53,11 +55,16 @@ COLUMNS = {
     "fixed": (t.FixedType(3), [b"\x00\x01\x02", b"\x80\x00\x00", b"\xff\xff\xff"]),
     "binary": (t.BinaryType(), [b"\x00" * 20, b"\xff" * 20, b"\x80"]),
     "struct": (
-        t.StructType(t.NestedField(101, "x", t.DoubleType(), required=True), t.NestedField(102, "y", t.StringType())),
+        t.StructType(
+            t.NestedField(101, "x", t.DoubleType(), required=True),
+            t.NestedField(102, "y", t.StringType()),
+        ),
         [{"x": 1.0, "y": None}, {"x": 3.0, "y": "k"}, {"x": 2.0, "y": "j"}],
     ),
     "list": (
-        t.ListType(103, t.StructType(t.NestedField(104, "z", t.IntegerType())), element_required=False),
+        t.ListType(
+            103, t.StructType(t.NestedField(104, "z", t.IntegerType())), element_required=False
+        ),
         [[], [None, {"z": 1}], [{"z": None}]],
     ),
     "map": (
@@ -75,7 +82,9 @@ def fill(table, copies=1):
     for copy in range(copies):
         for i in range(4):
             row = {name: [*values, None][i] for name, (_, values) in COLUMNS.items()}
-            table.append(pa.Table.from_pylist([row | {"id": copy * 4 + i}], table.schema().as_arrow()))
+            table.append(
+                pa.Table.from_pylist([row | {"id": copy * 4 + i}], table.schema().as_arrow())
+            )
 
 
 def rows(table, **scan):
@@ -137,15 +146,23 @@ def test_statistics_are_right(merged):
 
 def test_the_file_has_field_ids_and_the_types_of_the_spec(firn, merged):
     table, file = merged
-    path = local_path(firn, file.file_path)
+    path = firn.local_path(file.file_path)
     assert file.file_size_in_bytes == path.stat().st_size
     query = "SELECT field_id, type, logical_type FROM parquet_schema(?) WHERE field_id IS NOT NULL"
     columns = {row[0]: row[1:] for row in duckdb.execute(query, [str(path)]).fetchall()}
     assert set(columns) == set(range(1, table.metadata.last_column_id + 1))
     stored = {field.name: columns[field.field_id] for field in table.schema().fields}
-    assert [stored[name][0] for name in ("dec9", "dec18", "dec38")] == ["INT32", "INT64", "FIXED_LEN_BYTE_ARRAY"]
+    assert [stored[name][0] for name in ("dec9", "dec18", "dec38")] == [
+        "INT32",
+        "INT64",
+        "FIXED_LEN_BYTE_ARRAY",
+    ]
     assert stored["uuid"][1] == "UUIDType()"
-    assert [("isAdjustedToUTC=1" in stored[name][1]) for name in ("time", "ts", "tstz")] == [False, False, True]
+    assert [("isAdjustedToUTC=1" in stored[name][1]) for name in ("time", "ts", "tstz")] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_fastavro_reads_the_manifests(merged):
@@ -160,8 +177,13 @@ def test_fastavro_reads_the_manifests(merged):
         assert Schema.model_validate_json(header.metadata["schema"]) == table.schema()
         assert manifest["manifest_length"] == len(read_bytes(table, manifest["manifest_path"]))
         for status, name in enumerate(("existing", "added", "deleted")):
-            counts = [entry["data_file"]["record_count"] for entry in own if entry["status"] == status]
-            assert (manifest[f"{name}_files_count"], manifest[f"{name}_rows_count"]) == (len(counts), sum(counts))
+            counts = [
+                entry["data_file"]["record_count"] for entry in own if entry["status"] == status
+            ]
+            assert (manifest[f"{name}_files_count"], manifest[f"{name}_rows_count"]) == (
+                len(counts),
+                sum(counts),
+            )
         entries += own
 
     (added,) = (entry for entry in entries if entry["status"] == 1)
@@ -179,19 +201,35 @@ def test_fastavro_reads_the_manifests(merged):
 
 PARTITIONINGS = [
     [(name, tr.IdentityTransform()) for name in ("flag", "int", "long", "dec9", "dec38", "date")],
-    [(name, tr.IdentityTransform()) for name in ("time", "ts", "tstz", "a string", "fixed", "binary")],
-    [(name, tr.BucketTransform(7)) for name in ("int", "dec18", "date", "ts", "a string", "binary")],
-    [(name, tr.TruncateTransform(10)) for name in ("int", "long", "dec9", "a string", "binary")],
+    [
+        (name, tr.IdentityTransform())
+        for name in ("time", "ts", "tstz", "a string", "fixed", "binary")
+    ],
+    [
+        (name, tr.BucketTransform(7))
+        for name in ("int", "dec18", "date", "ts", "a string", "binary")
+    ],
+    [(name, tr.TruncateTransform(10)) for name in ("int", "long", "dec9", "a string")],
     [("date", tr.YearTransform()), ("ts", tr.HourTransform()), ("tstz", tr.DayTransform())],
-    [("date", tr.MonthTransform()), ("int", tr.VoidTransform()), ("struct.y", tr.IdentityTransform())],
+    [
+        ("date", tr.MonthTransform()),
+        ("int", tr.VoidTransform()),
+        ("struct.y", tr.IdentityTransform()),
+    ],
 ]
 
 
-@pytest.mark.parametrize("fields", PARTITIONINGS, ids=lambda fields: f"{fields[0][1]}-{fields[0][0]}")
+@pytest.mark.parametrize(
+    "fields", PARTITIONINGS, ids=lambda fields: f"{fields[0][1]}-{fields[0][0]}"
+)
 def test_partitions_of_every_kind_are_kept(firn, fields):
     spec = PartitionSpec(
-        *(PartitionField(SCHEMA.find_field(name).field_id, 1000 + i, transform, f"{i} by-{transform}")
-          for i, (name, transform) in enumerate(fields))
+        *(
+            PartitionField(
+                SCHEMA.find_field(name).field_id, 1000 + i, transform, f"{i} by-{transform}"
+            )
+            for i, (name, transform) in enumerate(fields)
+        )
     )
     table = new_table(firn, SCHEMA, partition_spec=spec)
     fill(table, copies=2)
@@ -199,13 +237,24 @@ def test_partitions_of_every_kind_are_kept(firn, fields):
     compact(firn, table)
     assert sorted(repr(file.partition) for file in data_files(table)) == sorted(partitions)
     # These go through the partition summaries of the manifest list.
-    for row_filter, expected in (("int = 0", [1, 5]), ("date < '1970-01-01'", [0, 2, 4, 6]), ("ts is null", [3, 7])):
+    for row_filter, expected in (
+        ("int = 0", [1, 5]),
+        ("date < '1970-01-01'", [0, 2, 4, 6]),
+        ("ts is null", [3, 7]),
+    ):
         assert read_ids(table, row_filter=row_filter) == expected
 
 
 def test_files_of_old_schemas_and_specs_merge(firn):
     point = pa.struct([("x", pa.float32()), ("gone", pa.string())])
-    old = pa.schema([("id", pa.int32()), ("price", pa.decimal128(5, 2)), ("name", pa.string()), ("point", point)])
+    old = pa.schema(
+        [
+            ("id", pa.int32()),
+            ("price", pa.decimal128(5, 2)),
+            ("name", pa.string()),
+            ("point", point),
+        ]
+    )
     table = new_table(firn, old)
     row = {"price": Decimal("1.50"), "name": "old", "point": {"x": 0.5, "gone": "g"}}
     for i in range(2):
@@ -227,7 +276,13 @@ def test_files_of_old_schemas_and_specs_merge(firn):
 
     assert compact(firn, table)["files_out"] == 3
     assert sorted(file.spec_id for file in data_files(table)) == [0, 1, 1]
-    expected = {"name": None, "id": 0, "price": Decimal("1.50"), "label": "old", "point": {"x": 0.5, "y": None}}
+    expected = {
+        "name": None,
+        "id": 0,
+        "price": Decimal("1.50"),
+        "label": "old",
+        "point": {"x": 0.5, "y": None},
+    }
     assert rows(table)[0] == repr(expected)
 
 
@@ -278,7 +333,9 @@ def test_files_without_field_ids_are_read_through_the_name_mapping(firn):
     table = new_table(firn, schema)
     for i in range(3):
         plain = io.BytesIO()
-        pq.write_table(pa.table({"tags": [[{"k": str(i)}]], "id": pa.array([i], pa.int32())}), plain)
+        pq.write_table(
+            pa.table({"tags": [[{"k": str(i)}]], "id": pa.array([i], pa.int32())}), plain
+        )
         write_bytes(table, f"{table.location()}/data/{i}.parquet", plain.getvalue())
         table.add_files([f"{table.location()}/data/{i}.parquet"])
     table.update_schema().rename_column("tags", "labels").commit()
@@ -313,7 +370,7 @@ def test_a_damaged_file_is_named_and_the_rest_still_merge(firn, damage):
     table = new_table(firn)
     append_each(table, range(5))
     (victim,) = data_files(table, row_filter="id = 2")
-    path = local_path(firn, victim.file_path)
+    path = firn.local_path(victim.file_path)
     whole = path.read_bytes()
     path.unlink()
     if broken := DAMAGE[damage](whole):

@@ -41,7 +41,9 @@ def test_four_writers_and_twenty_kills(start):
         try:
             for _ in range(20):
                 goal = len(acknowledged) + 3
-                wait_for(lambda goal=goal: len(acknowledged) >= goal, "the writers to make progress")
+                wait_for(
+                    lambda goal=goal: len(acknowledged) >= goal, "the writers to make progress"
+                )
                 time.sleep(pauses.uniform(0, 0.4))
                 server.kill()
                 server.start()
@@ -130,5 +132,10 @@ def test_half_an_upload_leaves_nothing(start, how):
             if how == "the server dies":
                 server.kill()
                 server.start()
-        wait_for(lambda: not any((server.data / "objects/.work/drafts").iterdir()), "the draft to go")
-        assert server.s3().list_objects_v2(Bucket=where["Bucket"], Prefix=where["Key"])["KeyCount"] == 0
+        wait_for(
+            lambda: not any((server.data / "objects/.work/drafts").iterdir()), "the draft to go"
+        )
+        assert (
+            server.s3().list_objects_v2(Bucket=where["Bucket"], Prefix=where["Key"])["KeyCount"]
+            == 0
+        )

@@ -22,7 +22,10 @@ def load_flights():
             column_types={"time_hour": pa.timestamp("us", "UTC")}, strings_can_be_null=True
         )
         flights = pyarrow.csv.read_csv(archive.open("flights.csv"), convert_options=options)
-    days = [f"2013-{m:02}-{d:02}" for m, d in zip(flights["month"].to_pylist(), flights["day"].to_pylist(), strict=True)]
+    days = [
+        f"2013-{m:02}-{d:02}"
+        for m, d in zip(flights["month"].to_pylist(), flights["day"].to_pylist(), strict=True)
+    ]
     flights = flights.append_column("date", pa.array(days).cast(pa.date32()))
     return flights.append_column("row", pa.array(range(len(flights))))
 
@@ -31,7 +34,9 @@ def load_flights():
 def test_daily_appends_end_as_a_few_files_a_month(start, store):
     flights = load_flights()
     assert len(flights) == 336_776
-    days = [flights.filter(pc.field("date") == day) for day in sorted(set(flights["date"].to_pylist()))]
+    days = [
+        flights.filter(pc.field("date") == day) for day in sorted(set(flights["date"].to_pylist()))
+    ]
     assert len(days) == 365
 
     def same_rows(scan, expected):

@@ -56,7 +56,9 @@ def wait_for[T](probe: Callable[[], T], what: str, seconds: float = 60) -> T:
     return value
 
 
-def s3_client(url: str, access_key: str, secret_key: str, token: str | None = None, **config: Any) -> Any:
+def s3_client(
+    url: str, access_key: str, secret_key: str, token: str | None = None, **config: Any
+) -> Any:
     return boto3.session.Session().client(
         "s3",
         endpoint_url=url,
@@ -84,7 +86,16 @@ class Minio:
         }
         minio = toolchain_folder() / "bin/minio"
         self.process = subprocess.Popen(
-            [minio, "--certs-dir", folder / "certs", "server", "--quiet", "--address", address, folder / "data"],
+            [
+                minio,
+                "--certs-dir",
+                folder / "certs",
+                "server",
+                "--quiet",
+                "--address",
+                address,
+                folder / "data",
+            ],
             env=os.environ | settings,
             stdout=subprocess.DEVNULL,
         )
@@ -170,6 +181,10 @@ class Firn:
 
     def s3(self, **config: Any) -> Any:
         return s3_client(self.url, ACCESS_KEY, SECRET_KEY, **config)
+
+    def local_path(self, uri: str) -> Path:
+        """Where a server on a folder keeps an object."""
+        return self.data / "objects" / uri.removeprefix("s3://")
 
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -175,10 +175,25 @@ Result<Column> Projection::Conform(const iceberg::Field& wanted,
   if (wanted.required && column->null_count() > null_parents) {
     return Invalid("column '{}' is required, but is absent or has nulls", wanted.name);
   }
-  if (column->null_count() == column->length()) {
-    return FromArrow(arrow::MakeArrayOfNull(type, column->length()));
+  if (column->type_id() == arrow::Type::NA && type->id() != arrow::Type::NA) {
+    const Column nulls = FIRN_TRY(FromArrow(arrow::MakeArrayOfNull(type, column->length())));
+    return Conform(wanted, type, nulls, nullptr, null_parents);
   }
-  if (!wanted.type.IsNested()) return ConformPrimitive(wanted, type, column);
+  Column conformed =
+      FIRN_TRY(wanted.type.IsNested() ? ConformNested(wanted, type, column, mapping, null_parents)
+                                      : ConformPrimitive(wanted, type, column));
+  if (!wanted.required || conformed->null_count() == 0) return conformed;
+  // Its parents' nulls hide these, but Parquet's writer refuses any in a required column.
+  const std::shared_ptr<arrow::ArrayData> data = conformed->data()->Copy();
+  data->buffers[0] = nullptr;
+  data->null_count = 0;
+  return arrow::MakeArray(data);
+}
+
+Result<Column> Projection::ConformNested(const iceberg::Field& wanted,
+                                         const std::shared_ptr<arrow::DataType>& type,
+                                         const Column& column, const NameMapping* mapping,
+                                         int64_t null_parents) const {
   if (column->type_id() != type->id()) return Mismatch(wanted, *column);
 
   const std::vector<iceberg::Field>& parts = wanted.type.fields;

@@ -48,6 +48,9 @@ class Projection {
   Result<Column> Conform(const iceberg::Field& wanted, const std::shared_ptr<arrow::DataType>& type,
                          const Column& column, const iceberg::NameMapping* mapping,
                          int64_t null_parents) const;
+  Result<Column> ConformNested(const iceberg::Field& wanted,
+                               const std::shared_ptr<arrow::DataType>& type, const Column& column,
+                               const iceberg::NameMapping* mapping, int64_t null_parents) const;
   Result<Column> Absent(const iceberg::Field& wanted, const std::shared_ptr<arrow::DataType>& type,
                         int64_t length) const;
 

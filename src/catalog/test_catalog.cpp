@@ -1,0 +1,116 @@
+#include "catalog/test_catalog.h"
+
+#include <arrow/array/array_primitive.h>
+#include <arrow/record_batch.h>
+
+#include "db/sqlite.h"
+#include "storage/folder_store.h"
+#include "table/data_writer.h"
+#include "table/parquet_reader.h"
+#include "table/snapshot_writer.h"
+
+namespace firn::catalog {
+
+void HookedStore::Before(std::string operation, std::string part, std::function<Status()> action) {
+  const std::scoped_lock lock(mutex_);
+  operation_ = std::move(operation);
+  part_ = std::move(part);
+  action_ = std::move(action);
+}
+
+Status HookedStore::Fire(std::string_view operation, std::string_view key) {
+  std::unique_lock lock(mutex_);
+  if (!action_ || operation != operation_ || !key.contains(part_)) return {};
+  const std::function<Status()> action = std::exchange(action_, nullptr);
+  lock.unlock();
+  return action();
+}
+
+Result<storage::ObjectInfo> HookedStore::Head(std::string_view key) {
+  FIRN_TRY(Fire("head", key));
+  return inner_->Head(key);
+}
+
+Result<std::shared_ptr<storage::ObjectReader>> HookedStore::Open(std::string_view key) {
+  FIRN_TRY(Fire("get", key));
+  return inner_->Open(key);
+}
+
+Result<std::string> HookedStore::Get(std::string_view key, int64_t limit) {
+  FIRN_TRY(Fire("get", key));
+  return inner_->Get(key, limit);
+}
+
+Result<std::unique_ptr<storage::ObjectWriter>> HookedStore::NewWriter(std::string_view key) {
+  FIRN_TRY(Fire("write", key));
+  return inner_->NewWriter(key);
+}
+
+Status HookedStore::Delete(std::string_view key) {
+  FIRN_TRY(Fire("delete", key));
+  return inner_->Delete(key);
+}
+
+CatalogTest::CatalogTest()
+    : store(Must(storage::OpenFolderStore(folder.path() / "objects", folder.path() / "work"))),
+      database(Must(db::OpenSqlite(folder.path() / "db"))),
+      catalog(Must(Catalog::Open({*database, warehouse, manifests, clock, ids}, kMiB))) {
+  const NamespaceName space{std::string(kDefaultBucket), {"n"}};
+  Must(catalog->namespaces.Create(space, {}));
+  const iceberg::Schema schema{0, {{1, "id", {iceberg::TypeId::kLong}}}};
+  table_id = Must(catalog->committer.Create({space, "t"}, {schema}))->files.table_id();
+}
+
+table::TablePath CatalogTest::PlaceOf(const iceberg::DataFile& file) const {
+  return {table_id, Must(Current()->files.PathOf(file.path))};
+}
+
+iceberg::DataFile CatalogTest::WriteRow(int64_t id) {
+  const TablePtr table = Current();
+  const iceberg::Schema& schema = table->metadata.CurrentSchema();
+  const table::Settings settings;
+  table::DataWriter writer({table->files, schema, settings, ids});
+  const table::Column column = Must(table::Repeat(schema.fields[0].type, id, 1));
+  Must(writer.Write(arrow::RecordBatch::Make(Must(table::ToArrow(schema)), 1, {column})));
+  Must(writer.Finish());
+  return writer.written().at(0);
+}
+
+CommitRequest CatalogTest::Prepare(std::string operation, std::vector<iceberg::DataFile> added,
+                                   std::set<std::string> removed) {
+  const TablePtr table = Current();
+  const iceberg::Snapshot snapshot = Must(table::WriteSnapshot(
+      catalog->ManifestsOf(*table), table->metadata.Head(),
+      {std::move(operation), std::move(added), {}, std::move(removed)}, ids, clock.NowMs()));
+  return {
+      .requirements = {{iceberg::Requirement::Kind::kRefSnapshotId, "main", snapshot.parent_id}},
+      .updates = {iceberg::AddSnapshot{snapshot}, iceberg::SetRef{"main", {snapshot.id}}},
+      .receipt = std::to_string(snapshot.id)};
+}
+
+iceberg::DataFile CatalogTest::Append(int64_t id) {
+  iceberg::DataFile file = WriteRow(id);
+  Must(Commit(Prepare("append", {file})));
+  return file;
+}
+
+std::vector<int64_t> CatalogTest::ReadIds() const {
+  const TablePtr table = Current();
+  const table::Manifests reader = catalog->ManifestsOf(*table);
+  const auto schema =
+      Must(table::ReadSchema::Make(table->metadata, table->metadata.CurrentSchema()));
+  std::vector<int64_t> found;
+  Must(reader.ForEachLive(*Must(reader.List(table->metadata.Head())), [&](const auto& entry) {
+    if (entry.file.content != iceberg::Content::kData) return Status();
+    return table::ReadParquet(table->files, entry.file, schema, 16 * kMiB,
+                              [&](const table::Batch& batch) {
+                                for (const auto id : arrow::Int64Array(batch->column_data(0)))
+                                  found.push_back(*id);
+                                return Status();
+                              });
+  }));
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace firn::catalog

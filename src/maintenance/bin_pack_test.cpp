@@ -1,0 +1,85 @@
+#include "maintenance/bin_pack.h"
+
+#include "base/test_support.h"
+#include "maintenance/agenda.h"
+#include "maintenance/compaction_plan.h"
+
+namespace firn::maintenance {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+std::vector<Sizes> Pack(const Sizes& megabytes, Urgency urgency) {
+  std::vector<catalog::LiveFile> files;
+  for (const int64_t size : megabytes)
+    files.push_back({.size = size * kMiB, .sequence_number = std::ssize(files)});
+  std::vector<Sizes> bins;
+  for (const Bin& bin : PackBins(files, PolicyFor({}, urgency))) {
+    bins.emplace_back();
+    for (const catalog::LiveFile& file : bin) bins.back().push_back(file.size / kMiB);
+  }
+  return bins;
+}
+
+TEST(PackBins, MergesWithinASizeTier) {
+  const std::tuple<const char*, Sizes, Urgency, std::vector<Sizes>> cases[] = {
+      {"too few", {1, 1, 1}, Urgency::kScheduled, {}},
+      {"too few, but asked for", {1, 1, 1}, Urgency::kRequested, {{1, 1, 1}}},
+      {"commit order is kept", {9, 7, 8, 6}, Urgency::kScheduled, {{9, 7, 8, 6}}},
+      {"a large file sits out", {100, 1, 1, 1, 1}, Urgency::kScheduled, {{1, 1, 1, 1}}},
+      {"also when asked for", {100, 1}, Urgency::kRequested, {}},
+      {"until it has company", {100, 70, 70, 70}, Urgency::kScheduled, {{100, 70, 70, 70}}},
+      {"bins stop at the target",
+       {200, 200, 200, 200, 200},
+       Urgency::kScheduled,
+       {{200, 200}, {200, 200}}},
+      {"no bin pairs large with tiny", {300, 1, 300, 300, 300}, Urgency::kScheduled, {}},
+      {"near the target is done", {400, 100, 100}, Urgency::kRequested, {{100, 100}}},
+  };
+  for (const auto& [why, sizes, urgency, bins] : cases)
+    EXPECT_EQ(Pack(sizes, urgency), bins) << why;
+}
+
+TEST(PackBins, RewritesEachByteAFewTimesEvenIfItRunsAfterEveryAppend) {
+  std::vector<catalog::LiveFile> files;
+  int64_t rewritten = 0;
+  for (int64_t i = 0; i < 2000; ++i) {
+    files.push_back({.identity = std::to_string(i), .size = 2 * kMiB, .sequence_number = i});
+    for (const Bin& bin : PackBins(files, PolicyFor({}, Urgency::kScheduled))) {
+      catalog::LiveFile merged{.identity = bin[0].identity, .sequence_number = i};
+      for (const catalog::LiveFile& input : bin) {
+        merged.size += input.size;
+        std::erase_if(files, [&](const auto& file) { return file.identity == input.identity; });
+      }
+      files.push_back(merged);
+      rewritten += merged.size;
+    }
+  }
+  // Each rewrite at least triples a file, and five of those take 2 MB past 384 MB.
+  EXPECT_LE(rewritten, 5 * (2000 * (2 * kMiB)));
+  EXPECT_LE(files.size(), 25);
+}
+
+TEST(Agenda, WaitsForALullButNotForever) {
+  Agenda agenda;
+  const Agenda::Timing timing{5, 20};
+  agenda.NoteChange("quiet", 1, 0, timing);
+  for (int64_t now = 0; now < 20; ++now) agenda.NoteChange("busy", 2 + now, now, timing);
+  EXPECT_EQ(agenda.Take(4), std::nullopt);
+  EXPECT_EQ(agenda.Take(19), "quiet");
+  EXPECT_EQ(agenda.Take(19), std::nullopt);
+  EXPECT_EQ(agenda.Take(20), "busy");
+
+  agenda.NoteChange("busy", 30, 21, timing);
+  EXPECT_EQ(agenda.NextDueMs(), std::nullopt);  // Not while it is being worked on.
+  agenda.Release("quiet", 100);
+  agenda.Release("busy", std::nullopt);
+  EXPECT_EQ(agenda.Take(26), "busy");
+  EXPECT_EQ(agenda.Finished(30), 0);  // The failed table's change is still owed.
+  EXPECT_EQ(agenda.Take(100), "quiet");
+  agenda.Release("quiet", std::nullopt);
+  EXPECT_EQ(agenda.Finished(30), 29);
+}
+
+}  // namespace
+}  // namespace firn::maintenance

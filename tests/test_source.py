@@ -1,0 +1,47 @@
+"""The C++ unit tests, and the layering of src/."""
+
+import os
+import re
+import subprocess
+
+from tools.harness import BINARY
+from tools.setup_env import ROOT
+
+# A folder may include only from rows above its own.
+LAYERS = [
+    ["base"],
+    ["iceberg"],
+    ["storage", "db", "http"],
+    ["table", "client"],
+    ["access"],
+    ["catalog"],
+    ["maintenance"],
+    ["api"],
+    ["server"],
+    ["cli"],
+]
+
+
+def test_unit_tests(minio):
+    env = (
+        os.environ | minio.env | {"FIRN_TEST_BUCKET": "lake", "RC_PARAMS": "seed=1 max_success=200"}
+    )
+    result = subprocess.run(
+        [BINARY.with_name("firn_tests"), "--gtest_brief=1"],
+        env=env,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "SKIPPED" not in result.stdout
+
+
+def test_folders_include_only_from_layers_above():
+    row_of = {folder: row for row, folders in enumerate(LAYERS) for folder in folders}
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".h", ".cpp")]
+    assert {path.relative_to(ROOT / "src").parts[0] for path in sources} == set(row_of)
+    for path in sources:
+        own = path.relative_to(ROOT / "src").parts[0]
+        for other in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE):
+            assert other == own or row_of[other] < row_of[own], f"{path} includes from {other}"
