@@ -40,7 +40,7 @@ def live_files(server: Firn, table: Table) -> list[Path]:
 def load(server: Firn, sources: list[Path]) -> Table:
     catalog = server.catalog()
     catalog.create_namespace("bench")
-    table = catalog.create_table("bench.trips", pq.read_schema(sources[0]))
+    table: Table = catalog.create_table("bench.trips", pq.read_schema(sources[0]))
     s3 = server.s3()
     uris = [f"{table.location()}/data/{source.name}" for source in sources]
     for source, uri in zip(sources, uris, strict=True):
@@ -89,12 +89,10 @@ def measure(folder: Path, files: int, repeats: int) -> bool:
     medians = {name: statistics.median(r.seconds for r in each) for name, each in runs.items()}
     for name, each in runs.items():
         groups = sum(pq.ParquetFile(path).num_row_groups for path in each[-1].outputs)
-        print(
-            f"  {name:7} {medians[name]:5.2f} s  {each[-1].size() / MB:4.0f} MB in {groups} row groups"
-        )
+        size = each[-1].size() / MB
+        print(f"  {name:7} {medians[name]:5.2f} s  {size:4.0f} MB in {groups} row groups")
     ratio = medians["DuckDB"] / medians["firn"]
-    print(
-        f"  firn is {ratio:.2f} times as fast as DuckDB {duckdb.__version__} on two threads (target 1)"
-    )
+    peer = f"DuckDB {duckdb.__version__} on two threads"
+    print(f"  firn is {ratio:.2f} times as fast as {peer} (target 1)")
     print(f"  firn's peak memory was {peak / MB:.0f} MB (target under 1024)")
     return ratio >= 1 and peak < 1024 * MB

@@ -19,7 +19,8 @@ SELECT
     (hash(i, 2) % 2000000)::BIGINT AS rider_id,
     printf('driver-%06d', hash(i, 3) % 50000) AS driver,
     printf('city-%03d', floor(200 * pow(hash(i, 4) / 1.8446744073709552e19, 3))::INT) AS city,
-    ['completed', 'completed', 'completed', 'cancelled', 'no_show'][1 + (hash(i, 5) % 5)::INT] AS status,
+    ['completed', 'completed', 'completed', 'cancelled', 'no_show'][1 + (hash(i, 5) % 5)::INT]
+        AS status,
     ['USD', 'USD', 'EUR', 'GBP'][1 + (hash(i, 6) % 4)::INT] AS currency,
     (250 + hash(i, 7) % 9750) / 100 AS fare,
     CASE WHEN hash(i, 8) % 10 >= 4 THEN (hash(i, 9) % 2000) / 100 END AS tip,

@@ -13,7 +13,7 @@ from helpers import read_avro, write_bytes
 
 
 def write_avro(table, like, records, codec="deflate"):
-    """Stores `records` with the schema and metadata of the reader `like`. Gives the URI and size."""
+    """Stores `records` with the header of the reader `like`. Gives the URI and size."""
     out = io.BytesIO()
     metadata = {key: value for key, value in like.metadata.items() if not key.startswith("avro.")}
     fastavro.writer(out, like.writer_schema, records, codec=codec, metadata=metadata)

@@ -3,25 +3,19 @@
 #include <algorithm>
 #include <map>
 
-#include <arrow/chunked_array.h>
-#include <arrow/compute/api_vector.h>
 #include <arrow/datum.h>
 #include <arrow/io/interfaces.h>
-#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
-#include <arrow/util/compression.h>
-#include <arrow/util/thread_pool.h>
-#include <parquet/arrow/writer.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
 
 #include "table/metrics.h"
+#include "table/parquet_encoder.h"
 
 namespace firn::table {
 namespace {
 
-constexpr int64_t kSampleRows = 32'768;
 constexpr size_t kWriteBytes = 1 * kMiB;
 
 // An object as an Arrow stream. It keeps a fault of the store, whose kind Arrow would lose.
@@ -64,46 +58,6 @@ class ObjectOutput final : public arrow::io::OutputStream {
   Status fault_;
 };
 
-// A dictionary of such a column costs time and makes the file larger.
-bool IsNearlyUnique(std::span<const Batch> sample, int column) {
-  arrow::ArrayVector chunks;
-  for (const Batch& batch : sample) chunks.push_back(batch->column(column));
-  const auto values = arrow::ChunkedArray(chunks).Slice(0, kSampleRows);
-  if (values->type()->num_fields() > 0) return false;
-  if (values->type()->id() == arrow::Type::EXTENSION) return true;  // A uuid.
-  const auto distinct = arrow::compute::Unique(values);
-  return distinct.ok() &&
-         (*distinct)->length() * 10 > (values->length() - values->null_count()) * 9;
-}
-
-Result<std::shared_ptr<parquet::WriterProperties>> PropertiesFor(const Settings& settings,
-                                                                 std::span<const Batch> sample,
-                                                                 arrow::MemoryPool* pool) {
-  using arrow::util::Codec;
-  std::string name = settings.codec == "none" ? "uncompressed" : settings.codec;
-  if (name == "lz4") name = "lz4_raw";  // Parquet has given up the other framings.
-  const auto codec = FIRN_TRY(FromArrow(Codec::GetCompressionType(name)));
-  parquet::WriterProperties::Builder builder;
-  builder.memory_pool(pool)
-      ->compression(codec)
-      ->max_row_group_length(INT64_MAX)
-      ->data_pagesize(settings.page_bytes)
-      ->max_rows_per_page(settings.page_rows)
-      ->dictionary_pagesize_limit(settings.dictionary_bytes)
-      ->write_batch_size(4096)
-      ->enable_page_checksum()
-      ->enable_store_decimal_as_integer();
-  if (settings.codec_level && Codec::SupportsCompressionLevel(codec)) {
-    builder.compression_level(std::clamp(*settings.codec_level,
-                                         *Codec::MinimumCompressionLevel(codec),
-                                         *Codec::MaximumCompressionLevel(codec)));
-  }
-  for (int i = 0; i < sample[0]->num_columns(); ++i) {
-    if (IsNearlyUnique(sample, i)) builder.disable_dictionary(sample[0]->column_name(i));
-  }
-  return builder.build();
-}
-
 void DescribeLayout(const parquet::FileMetaData& footer, iceberg::DataFile& file) {
   std::map<int32_t, int64_t> sizes;
   for (int g = 0; g < footer.num_row_groups(); ++g) {
@@ -134,15 +88,8 @@ class DataWriter::OpenFile {
   Status Start(std::span<const Batch> sample) {
     const TableFiles& files = options_.files;
     output_ = std::make_shared<ObjectOutput>(FIRN_TRY(files.store().NewWriter(files.Key(path_))));
-    parquet::ArrowWriterProperties::Builder arrow_options;
-    arrow_options.set_time_adjusted_to_utc(false);
-    if (options_.resources.threads > 1) {
-      threads_ = FIRN_TRY(FromArrow(arrow::internal::ThreadPool::Make(options_.resources.threads)));
-      arrow_options.set_use_threads(true)->set_executor(threads_.get());
-    }
-    const auto properties = FIRN_TRY(PropertiesFor(options_.settings, sample, &pool_));
-    writer_ = FIRN_TRY(FromArrow(parquet::arrow::FileWriter::Open(
-        *sample[0]->schema(), &pool_, output_, properties, arrow_options.build())));
+    encoder_ = FIRN_TRY(OpenEncoder(
+        {options_.schema, options_.settings, options_.resources, output_, metrics_}, sample));
     return {};
   }
 
@@ -150,8 +97,7 @@ class DataWriter::OpenFile {
   Result<int64_t> WriteSome(const arrow::RecordBatch& batch) {
     if (group_rows_ == 0 || IsGroupFull()) FIRN_TRY(StartGroup());
     const Batch part = batch.Slice(0, group_limit_ - group_rows_);
-    FIRN_TRY(metrics_.Add(*part));
-    FIRN_TRY(Checked(writer_->WriteRecordBatch(*part)));
+    FIRN_TRY(Checked(encoder_->Write(part)));
     group_rows_ += part->num_rows();
     rows_ += part->num_rows();
     return part->num_rows();
@@ -164,30 +110,31 @@ class DataWriter::OpenFile {
   }
 
   Result<iceberg::DataFile> Close() {
-    FIRN_TRY(Checked(writer_->Close()));
+    const auto footer = FIRN_TRY(Checked(encoder_->Close()));
     iceberg::DataFile file{.path = options_.files.Uri(path_),
                            .spec_id = options_.spec_id,
                            .partition = options_.partition,
                            .size = output_->size()};
-    DescribeLayout(*writer_->metadata(), file);
+    DescribeLayout(*footer, file);
     metrics_.WriteTo(file);
     FIRN_TRY(output_->Commit());
     return file;
   }
 
  private:
-  Status Checked(const arrow::Status& status) const {
+  template <class T>
+  Result<T> Checked(Result<T> result) const {
     FIRN_TRY(output_->fault());
-    return FromArrow(status);
+    return result;
   }
 
   // A row group waits in memory until it ends.
   bool IsGroupFull() const {
-    return group_rows_ >= group_limit_ || pool_.bytes_allocated() > options_.resources.memory / 2;
+    return group_rows_ >= group_limit_ || encoder_->BufferedBytes() > options_.resources.memory / 2;
   }
 
   Status StartGroup() {
-    FIRN_TRY(Checked(writer_->NewBufferedRowGroup()));
+    FIRN_TRY(Checked(encoder_->StartGroup()));
     if (rows_ > 0)
       bytes_per_row_ = static_cast<double>(output_->size()) / static_cast<double>(rows_);
     const Settings& settings = options_.settings;
@@ -202,10 +149,8 @@ class DataWriter::OpenFile {
   const Options& options_;
   const std::string path_;
   Metrics metrics_;
-  arrow::ProxyMemoryPool pool_{arrow::default_memory_pool()};
-  std::shared_ptr<arrow::internal::ThreadPool> threads_;
   std::shared_ptr<ObjectOutput> output_;
-  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  std::unique_ptr<ParquetEncoder> encoder_;
   double bytes_per_row_;
   int64_t rows_ = 0;
   int64_t group_rows_ = 0;

@@ -4,6 +4,7 @@
 
 #include "iceberg/manifest.h"
 #include "table/arrow_bridge.h"
+#include "table/column_stats.h"
 #include "table/settings.h"
 
 namespace firn::table {
@@ -17,6 +18,8 @@ class Metrics {
 
   // `batch` must have the schema's Arrow form.
   Status Add(const arrow::RecordBatch& batch);
+  // In place of the rows, for a writer that has measured them itself.
+  void Add(int32_t field_id, const ColumnStats& stats);
   void WriteTo(iceberg::DataFile& file) const;
 
   struct Leaf {
@@ -24,11 +27,7 @@ class Metrics {
     iceberg::Type type;
     std::vector<int> path;  // Positions, from the top down through structs.
     size_t bound_length = 0;
-    int64_t values = 0;
-    int64_t nulls = 0;
-    int64_t nans = 0;
-    iceberg::Value lower;
-    iceberg::Value upper;
+    ColumnStats stats;
   };
 
  private:

@@ -1,6 +1,7 @@
 #include "table/settings.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/ranges.h>
 
@@ -37,6 +38,20 @@ Result<int64_t> ParseNumber(std::string_view text, int64_t least, int64_t most =
   return Invalid("'{}' is not a whole number from {} to {}", text, least, most);
 }
 
+Result<bool> ParseFlag(std::string_view text) {
+  const std::string word = Lower(Trim(text));
+  if (word == "true" || word == "false") return word == "true";
+  return Invalid("'{}' is neither true nor false", text);
+}
+
+// Above 0 and up to `most`.
+Result<double> ParseShare(std::string_view text, double most) {
+  double share = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), share);
+  if (error == std::errc() && end == text.end() && share > 0 && share <= most) return share;
+  return Invalid("'{}' is not a number above 0 and up to {}", text, most);
+}
+
 Result<MetricsMode> ParseMetricsMode(std::string_view text) {
   const std::string mode = Lower(Trim(text));
   if (mode == "none" || mode == "counts") return MetricsMode{mode == "counts", 0};
@@ -58,6 +73,12 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
     }
   } else if (key == "write.parquet.compression-level") {
     settings.codec_level = static_cast<int>(FIRN_TRY(ParseNumber(value, -100, 22)));
+  } else if (Consume(key, "write.parquet.bloom-filter-enabled.column.")) {
+    settings.bloom_filters[std::string(key)].enabled = FIRN_TRY(ParseFlag(value));
+  } else if (Consume(key, "write.parquet.bloom-filter-fpp.column.")) {
+    settings.bloom_filters[std::string(key)].false_positives = FIRN_TRY(ParseShare(value, 0.99));
+  } else if (Consume(key, "write.parquet.bloom-filter-ndv.column.")) {
+    settings.bloom_filters[std::string(key)].distinct_values = FIRN_TRY(ParseNumber(value, 1));
   } else if (key == "write.metadata.metrics.default") {
     settings.default_metrics = FIRN_TRY(ParseMetricsMode(value));
   } else if (Consume(key, "write.metadata.metrics.column.")) {
@@ -65,10 +86,7 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
   } else if (key == "schema.name-mapping.default") {
     settings.name_mapping = value;
   } else if (key == "firn.compaction.enabled") {
-    settings.compaction_enabled = Lower(value) == "true";
-    if (!settings.compaction_enabled && Lower(value) != "false") {
-      return Invalid("'{}' is neither true nor false", value);
-    }
+    settings.compaction_enabled = FIRN_TRY(ParseFlag(value));
   } else if (key == "firn.compaction.quiet-period") {
     settings.quiet_period_ms = FIRN_TRY(ParseDuration(value));
   } else if (key == "firn.compaction.max-delay") {
@@ -94,6 +112,7 @@ Result<Settings> ParseSettings(const Properties& properties) {
     const Status applied = Apply(key, value, settings);
     if (!applied) return Within(fmt::format("table property '{}'", key), applied.error());
   }
+  std::erase_if(settings.bloom_filters, [](const auto& each) { return !each.second.enabled; });
   // Leaves room for the row group that takes a file past its target.
   settings.target_file_bytes = std::min(settings.target_file_bytes, storage::kMaxWriteBytes - kGiB);
   settings.row_group_bytes = std::min(settings.row_group_bytes, 512 * kMiB);

@@ -18,6 +18,12 @@ struct MetricsMode {
   size_t bound_length = 16;  // 0 for no bounds.
 };
 
+struct BloomFilter {
+  bool enabled = false;
+  double false_positives = 0.01;
+  std::optional<int64_t> distinct_values;
+};
+
 // Every table property that firn honours, with its default.
 struct Settings {
   int64_t target_file_bytes = 512 * kMiB;
@@ -28,6 +34,7 @@ struct Settings {
   int64_t dictionary_bytes = 2 * kMiB;
   std::string codec = "zstd";
   std::optional<int> codec_level;
+  std::map<std::string, BloomFilter> bloom_filters;  // By column.
   MetricsMode default_metrics;
   std::map<std::string, MetricsMode> column_metrics;
   std::optional<std::string> name_mapping;

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include "iceberg/value.h"
+
+namespace firn::table {
+
+// The counts and bounds of some values of one column. Neither null nor NaN is a bound.
+struct ColumnStats {
+  int64_t values = 0;
+  int64_t nulls = 0;
+  int64_t nans = 0;
+  iceberg::Value lower;
+  iceberg::Value upper;
+
+  // `column` must have the Arrow form of `type`.
+  void Add(const iceberg::Type& type, const arrow::Array& column);
+  void Add(const ColumnStats& more);
+};
+
+}  // namespace firn::table
