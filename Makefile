@@ -12,7 +12,7 @@ export CCACHE_NOHASHDIR := 1
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: run build test lint format bench clean toolchain clients configure
+.PHONY: run build test lint format bench clean toolchain clients engines configure
 .NOTPARALLEL:
 
 run: build
@@ -21,7 +21,7 @@ run: build
 build: configure
 	@$(ENV)/bin/cmake --build build --target firn
 
-test: configure clients
+test: configure clients engines
 	$(ENV)/bin/cmake --build build
 	$(PY)/bin/pytest $(ARGS)
 
@@ -42,7 +42,7 @@ bench: build clients
 clean:
 	rm -rf build
 
-toolchain clients:
+toolchain clients engines:
 	@python3 tools/setup_env.py $@
 
 # A build folder made with another toolchain starts afresh.

@@ -55,7 +55,7 @@ def run_firn(server: Firn, table: Table) -> Run:
     before = table.refresh().metadata.current_snapshot_id
     assert before is not None
     start = time.perf_counter()
-    server.json("maintain", "bench.trips")
+    server.maintain("bench.trips", "--only", "compact")
     run = Run(time.perf_counter() - start, live_files(server, table))
     table.manage_snapshots().rollback_to_snapshot(before).commit()
     return run

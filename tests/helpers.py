@@ -125,3 +125,19 @@ def pending_append(table, rows):
         "requirements": [each.model_dump(mode="json") for each in transaction._requirements],
         "updates": [each.model_dump(mode="json") for each in transaction._updates],
     }
+
+
+def compaction_of(status):
+    return next(each for each in status["maintenance"] if each["kind"] == "compact")
+
+
+def stored(server, table, folder=""):
+    """The URIs of the objects in the table's location."""
+    place = split(f"{table.location()}/{folder}")
+    pages = server.s3().get_paginator("list_objects_v2")
+    listing = pages.paginate(Bucket=place["Bucket"], Prefix=place["Key"]).search("Contents[].Key")
+    return {f"s3://{place['Bucket']}/{key}" for key in listing if key}
+
+
+def set_properties(table, **properties):
+    table.refresh().transaction().set_properties(properties).commit_transaction()

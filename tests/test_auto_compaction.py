@@ -6,7 +6,7 @@ import time
 import pyarrow as pa
 import requests
 
-from helpers import Rest, append_each, data_files, ids, name_of, new_table, read_ids
+from helpers import Rest, append_each, compaction_of, data_files, ids, name_of, new_table, read_ids
 from tools.harness import wait_for
 
 EAGER = {"firn.compaction.quiet-period": "200ms", "commit.retry.num-retries": "20"}
@@ -34,7 +34,9 @@ def test_tiny_appends_merge_and_a_run_by_api_says_what_it_did(auto):
     table = new_table(auto)
     append_each(table, range(200))
     wait_for(lambda: len(data_files(table)) <= 3, "compaction", 30)
-    job = wait_for(lambda: auto.json("status", name_of(table))["last_job"], "the job's record")
+    job = wait_for(
+        lambda: compaction_of(auto.json("status", name_of(table)))["last_job"], "the job's record"
+    )
     assert (job["state"], job["trigger"], job["files_out"]) == ("succeeded", "automatic", 1)
     assert "small files" in job["reason"]
 
@@ -46,14 +48,18 @@ def test_tiny_appends_merge_and_a_run_by_api_says_what_it_did(auto):
             f"{api}/buckets/default/namespaces/{table.name()[0]}/tables/t/maintain"
         )
         assert queued.status_code == requests.codes.accepted
-        return session.get(f"{api}/jobs/{queued.json()['id']}?wait_ms=30000").json()
+        (job,) = (each for each in queued.json()["jobs"] if each["kind"] == "compact")
+        return session.get(f"{api}/jobs/{job['id']}?wait_ms=30000").json()
 
     table.append(ids(200))
     before = len(data_files(table))
     merged = run()
     assert (merged["state"], merged["files_in"], merged["records"]) == ("succeeded", before, 201)
     idle = run()
-    assert (idle["state"], idle["reason"]) == ("skipped", "no partition has two small files")
+    assert (idle["state"], idle["reason"]) == (
+        "skipped",
+        "no partition has two small files that can be merged",
+    )
     assert read_ids(table) == list(range(201))
 
 
@@ -89,7 +95,7 @@ def test_a_large_file_is_not_rewritten_for_tiny_ones(auto):
     (large,) = data_files(table)
     append_each(table, range(4))
     wait_for(lambda: replaces(table), "compaction")
-    assert auto.json("maintain", name_of(table))["state"] == "skipped"
+    assert auto.maintain(name_of(table))["compact"]["state"] == "skipped"
     assert sorted(file.record_count for file in data_files(table)) == [4, 500_000]
     assert large.file_path in [file.file_path for file in data_files(table)]
 
@@ -116,4 +122,4 @@ def test_a_table_can_opt_out(auto):
     append_each(table, range(5))
     let_scheduler_pass(auto)
     assert len(data_files(table)) == 5
-    assert "firn.compaction.enabled=false" in auto.run("status", name_of(table)).stdout
+    assert "turned off" in compaction_of(auto.json("status", name_of(table)))["reason"]

@@ -303,7 +303,7 @@ def test_a_bad_commit_names_its_cause_and_changes_nothing(firn, rest, body, stat
         ),
         (
             {"schema": {"fields": [ID_SCHEMA["fields"][0] | {"type": "variant"}]}},
-            "needs format-version 3",
+            "is not supported until v3",
         ),
         (
             {"partition-spec": {"fields": [{"source-id": 1, "name": "p", "transform": "day"}]}},

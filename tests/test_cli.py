@@ -86,8 +86,8 @@ def test_status_describe_and_history(firn):
     name = name_of(table)
     append_each(table, range(3))
     assert "waiting for 4 small files" in firn.run("status", name).stdout
-    assert re.fullmatch(
-        rf"{name}: merged 3 files \(.+\) into 1 \(.+\) in \S+\n", firn.run("maintain", name).stdout
+    assert re.search(
+        r"compact +merged 3 files \(.+\) into 1 \(.+\) in \S+\n", firn.run("maintain", name).stdout
     )
     status = firn.run("status", name).stdout
     for line in (
@@ -125,7 +125,7 @@ def test_maintain_shows_a_progress_bar_only_on_a_terminal(firn):
     subprocess.run(
         [BINARY, "maintain", name_of(table), "--data", firn.data], stderr=terminal, check=True
     )
-    assert re.search(rb"Compacting \[.*\] +\d+%", os.read(reader, 10_000))
+    assert re.search(rb"compact \[.*\] +\d+%", os.read(reader, 10_000))
     assert firn.run("maintain", name_of(table)).stderr == ""
     assert read_ids(table) == [0, 1, 2]
 

@@ -89,7 +89,7 @@ def test_another_tables_files_cannot_be_named(firn, rest, table):
 def test_files_elsewhere_are_accepted_but_never_read(firn, rest, table):
     assert commit_file(rest, table, {"file_path": "s3://elsewhere/a.parquet"}).ok
     name = ".".join(table.name())
-    assert firn.json("maintain", name)["files_in"] == 2
+    assert firn.maintain(name)["compact"]["files_in"] == 2
     assert "outside the table's location" in firn.json("status", name)["skipped"][0]
 
 

@@ -96,7 +96,7 @@ def rows(table, **scan):
 def compact(server, table):
     """Compacts, and checks that the rows are as they were."""
     before = rows(table)
-    job = server.json("maintain", name_of(table))
+    job = server.maintain(name_of(table))["compact"]
     assert job["state"] == "succeeded"
     assert rows(table) == before
     return job
@@ -316,7 +316,7 @@ def test_large_inputs_stream_into_row_groups_and_files_of_the_stated_size(each_s
         text = [noise.randbytes(28).hex() for _ in range(count)]
         table.append(pa.table({"id": range(first, first + count), "text": text}))
     before = table.scan().to_arrow().sort_by("id")
-    assert each_store.json("maintain", name_of(table))["files_out"] == 1
+    assert each_store.maintain(name_of(table))["compact"]["files_out"] == 1
 
     (file,) = data_files(table)
     parquet = pq.ParquetFile(io.BytesIO(read_bytes(table, file.file_path)))
@@ -343,7 +343,7 @@ def test_files_without_field_ids_are_read_through_the_name_mapping(firn):
     assert rows(table)[2] == repr({"id": 2, "labels": [{"k": "2"}]})
 
 
-def test_a_partition_with_delete_files_is_left_alone_and_status_says_why(firn):
+def test_position_deletes_are_applied_and_dropped(firn):
     table = new_table(firn, pa.schema([("id", pa.int64()), ("city", pa.string())]))
     table.update_spec().add_identity("city").commit()
     for i in range(0, 8, 2):
@@ -351,10 +351,10 @@ def test_a_partition_with_delete_files_is_left_alone_and_status_says_why(firn):
     (target,) = data_files(table, row_filter="id = 0")
     assert commit_position_delete(Rest(firn), table, target, position=0).status_code == 200
 
-    assert compact(firn, table)["files_in"] == 4
+    job = compact(firn, table)
+    assert (job["files_in"], job["files_out"], job["details"]["delete_files_dropped"]) == (8, 2, 1)
     assert read_ids(table) == [1, 2, 3, 4, 5, 6, 7]
-    assert len(data_files(table, row_filter="city = 'Oslo'")) == 4
-    assert "partition city=Oslo has delete files" in firn.run("status", name_of(table)).stdout
+    assert not any(task.delete_files for task in table.scan().plan_files())
 
 
 DAMAGE = {

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pytest
 from pyiceberg.transforms import MonthTransform
 
-from helpers import data_files, name_of, new_table
+from helpers import compaction_of, data_files, name_of, new_table
 from tools.harness import wait_for
 
 
@@ -52,7 +52,7 @@ def test_daily_appends_end_as_a_few_files_a_month(start, store):
 
         def is_compact():
             status = server.json("status", name_of(table))
-            return status["next_job"]["due_at"] is None and not status["running_job"]
+            return compaction_of(status)["due_at"] is None and not status["running_job"]
 
         wait_for(is_compact, "compaction", 120)
         files = data_files(table)

@@ -16,6 +16,7 @@ LAYERS = [
     ["access"],
     ["catalog"],
     ["maintenance"],
+    ["workflows"],
     ["api"],
     ["server"],
     ["cli"],

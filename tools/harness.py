@@ -171,6 +171,10 @@ class Firn:
             raise RuntimeError(f"firn {' '.join(args)} failed: {result.stderr}")
         return json.loads(result.stdout)
 
+    def maintain(self, table: str, *flags: str) -> dict[str, Any]:
+        """Each kind of job, as it ended."""
+        return {job["kind"]: job for job in self.json("maintain", table, *flags)["jobs"]}
+
     def catalog(self, **properties: str) -> RestCatalog:
         settings = {
             "uri": f"{self.url}/iceberg",

@@ -1,4 +1,4 @@
-"""Creates the pinned toolchain and the test clients in the user's cache folder.
+"""Creates the pinned toolchain, test clients and JVM engines in the user's cache folder.
 
 Each is keyed by a hash of the file that pins it, so clones share them and a changed pin makes a
 new one. Runs on any Python 3.9 or later, with the standard library alone.
@@ -14,11 +14,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / "environment.yml"
 REQUIREMENTS = ROOT / "requirements-dev.txt"
+ENGINES = ROOT / "tests/engines"
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 RATTLER = "py-rattler==0.30.0"
 READY = ".firn-ready"
 
@@ -51,16 +54,24 @@ def clients_folder() -> Path:
     return keyed_folder("py", ENVIRONMENT, REQUIREMENTS)
 
 
+def java_folder() -> Path:
+    return keyed_folder("java", ENGINES / "environment.yml")
+
+
+def jars_folder(name: str) -> Path:
+    return keyed_folder(f"jars-{name}", ENGINES / f"{name}.pom.xml")
+
+
 def run(*command: str | Path) -> None:
     subprocess.run([str(part) for part in command], check=True, stdout=sys.stderr)
 
 
-def conda_specs() -> list[str]:
-    listed = ENVIRONMENT.read_text().split("dependencies:")[1].splitlines()
+def conda_specs(environment: Path) -> list[str]:
+    listed = environment.read_text().split("dependencies:")[1].splitlines()
     return [line.strip()[2:] for line in listed if line.strip().startswith("- ")]
 
 
-def create_with_rattler(folder: Path) -> None:
+def create_with_rattler(folder: Path, environment: Path) -> None:
     """For machines with no conda: the conda project's own installer, from PyPI."""
     venv = cache_folder() / "rattler"
     try:
@@ -68,21 +79,32 @@ def create_with_rattler(folder: Path) -> None:
     except subprocess.CalledProcessError:
         sys.exit("firn: this python3 cannot make a venv; install python3-venv or micromamba")
     run(venv / "bin/pip", "install", "--quiet", RATTLER)
-    run(venv / "bin/python", "-c", RATTLER_SCRIPT, folder, *conda_specs())
+    run(venv / "bin/python", "-c", RATTLER_SCRIPT, folder, *conda_specs(environment))
 
 
-def create_toolchain(folder: Path) -> None:
+def create_conda(folder: Path, environment: Path) -> None:
     conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if conda is None:
-        create_with_rattler(folder)
+        create_with_rattler(folder, environment)
         return
     channel = ("--override-channels", "--channel", "conda-forge")
-    run(conda, "create", "--yes", "--quiet", "--prefix", folder, *channel, *conda_specs())
+    run(
+        conda, "create", "--yes", "--quiet", "--prefix", folder, *channel, *conda_specs(environment)
+    )
 
 
 def create_clients(folder: Path) -> None:
     run(toolchain_folder() / "bin/python", "-m", "venv", folder)
     run(folder / "bin/pip", "install", "--quiet", "--requirement", REQUIREMENTS)
+
+
+def create_jars(folder: Path, pom: Path) -> None:
+    """With the machine's own Maven if it has one, which knows its mirrors and certificates."""
+    maven: list[str | Path] = ["mvn"]
+    if shutil.which("mvn") is None:
+        maven = ["env", f"JAVA_HOME={java_folder()}/lib/jvm", java_folder() / "bin/mvn"]
+    folders = (f"-DoutputDirectory={folder}", f"-Dmaven.repo.local={cache_folder()}/maven")
+    run(*maven, "--batch-mode", "--quiet", "--file", pom, COPY_JARS, *folders)
 
 
 def ensure(folder: Path, what: str, create: Callable[[Path], None]) -> None:
@@ -102,15 +124,28 @@ def ensure(folder: Path, what: str, create: Callable[[Path], None]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["toolchain", "clients"])
+    parser.add_argument("what", choices=["toolchain", "clients", "engines"])
     parser.add_argument("--path", action="store_true", help="print the folder and do nothing")
     args = parser.parse_args()
     if args.path:
         print(toolchain_folder() if args.what == "toolchain" else clients_folder())
         return
-    ensure(toolchain_folder(), "the compiler and libraries (2 GB)", create_toolchain)
+    ensure(
+        toolchain_folder(),
+        "the compiler and libraries (2 GB)",
+        partial(create_conda, environment=ENVIRONMENT),
+    )
     if args.what == "clients":
         ensure(clients_folder(), "the test clients", create_clients)
+    if args.what == "engines":
+        ensure(
+            java_folder(),
+            "Java and Trino",
+            partial(create_conda, environment=ENGINES / "environment.yml"),
+        )
+        for pom in sorted(ENGINES.glob("*.pom.xml")):
+            name = pom.name.removesuffix(".pom.xml")
+            ensure(jars_folder(name), f"the {name} jars", partial(create_jars, pom=pom))
 
 
 if __name__ == "__main__":

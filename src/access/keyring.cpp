@@ -113,10 +113,9 @@ Result<Json> Keyring::OpenClaims(std::string_view purpose, std::string_view seal
   return claims;
 }
 
-std::string Keyring::IssueToken(const Principal& principal) const {
-  return sealer_.Seal(kBearer,
-                      Serialize(JsonObject{{"key", principal.access_key},
-                                           {"expires", clock_.NowMs() + kTokenLifetimeMs}}));
+std::string Keyring::IssueToken(const Principal& principal, int64_t lifetime_ms) const {
+  return sealer_.Seal(kBearer, Serialize(JsonObject{{"key", principal.access_key},
+                                                    {"expires", clock_.NowMs() + lifetime_ms}}));
 }
 
 Result<Principal> Keyring::CheckToken(std::string_view token) const {

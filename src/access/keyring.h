@@ -12,8 +12,6 @@
 
 namespace firn::access {
 
-inline constexpr int64_t kTokenLifetimeMs = kHourMs;
-
 struct KeyPair {
   std::string access_key;
   std::string secret_key;
@@ -44,6 +42,7 @@ class Keyring {
       : database_(database), clock_(clock), sealer_(std::move(master_key)) {}
 
   const Clock& clock() const { return clock_; }
+  const Sealer& sealer() const { return sealer_; }
 
   // Nothing before the first start has set them.
   Result<std::optional<KeyPair>> RootKeys() const;
@@ -54,7 +53,7 @@ class Keyring {
   Result<Principal> CheckToken(std::string_view token) const;
   Result<Signer> FindSigner(std::string_view access_key, std::string_view session_token) const;
 
-  std::string IssueToken(const Principal& principal) const;
+  std::string IssueToken(const Principal& principal, int64_t lifetime_ms) const;
   VendedKeys Vend(const Principal& principal, std::string_view table_id, int64_t lifetime_ms) const;
 
  private:

@@ -1,6 +1,7 @@
 #include "access/sigv4.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/digest.h"
 #include "base/text.h"
@@ -64,6 +65,23 @@ std::vector<std::string> CanonicalPaths(const std::string& path, bool is_s3) {
   normal.pop_back();
   if (!is_s3) return {PercentEncode(path, "/")};
   return normal == path ? std::vector{path} : std::vector{normal, path};
+}
+
+std::string SigningKey(std::string_view secret_key, std::string_view scope) {
+  std::string key = fmt::format("AWS4{}", secret_key);
+  for (const std::string_view part : Split(scope, '/')) key = HmacSha256(key, part);
+  return key;
+}
+
+std::string SignatureOf(const http::Request& request, std::string_view path,
+                        const Signature& signature, std::string_view payload_hash,
+                        std::string_view key) {
+  const std::string canonical =
+      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, path, CanonicalQuery(request.query),
+                  CanonicalHeaders(request.headers, signature.signed_headers),
+                  signature.signed_headers, payload_hash);
+  return Hex(HmacSha256(key, fmt::format("{}\n{}\n{}\n{}", kAlgorithm, signature.timestamp,
+                                         signature.scope, Sha256Hex(canonical))));
 }
 
 Status CheckTime(const Signature& signature, int64_t now_ms) {
@@ -141,21 +159,44 @@ Result<Verified> Verify(const Keyring& keyring, const http::Request& request,
   FIRN_TRY(CheckTime(signature, keyring.clock().NowMs()));
   FIRN_TRY(CheckCoverage(request, signature));
   Signer signer = FIRN_TRY(keyring.FindSigner(signature.access_key, signature.session_token));
-  std::string key = "AWS4" + signer.secret_key;
-  for (const std::string_view part : Split(signature.scope, '/')) key = HmacSha256(key, part);
-
-  const std::string rest = fmt::format("{}\n{}\n{}\n{}", CanonicalQuery(request.query),
-                                       CanonicalHeaders(request.headers, signature.signed_headers),
-                                       signature.signed_headers, payload_hash);
+  std::string key = SigningKey(signer.secret_key, signature.scope);
   for (const std::string& path : CanonicalPaths(request.path, signature.service == "s3")) {
-    const std::string text =
-        fmt::format("{}\n{}\n{}\n{}", kAlgorithm, signature.timestamp, signature.scope,
-                    Sha256Hex(fmt::format("{}\n{}\n{}", request.method, path, rest)));
-    if (SecretsEqual(Hex(HmacSha256(key, text)), signature.value)) {
+    if (SecretsEqual(SignatureOf(request, path, signature, payload_hash, key), signature.value)) {
       return Verified{std::move(signer.principal), ChunkVerifier(std::move(key), signature)};
     }
   }
   return Mismatch("request");
+}
+
+http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::string_view region,
+                       int64_t now_ms) {
+  http::Fields added;
+  const auto add = [&](std::string_view name, std::string_view value) {
+    if (request.headers.Has(name)) return;
+    request.headers.Add(name, value);
+    added.Add(name, value);
+  };
+  std::string now = FormatIsoTime(now_ms).substr(0, 19) + 'Z';
+  std::erase_if(now, [](char c) { return c == '-' || c == ':'; });
+  add("x-amz-date", now);
+  add("x-amz-content-sha256", "UNSIGNED-PAYLOAD");
+  add("x-amz-security-token", keys.session_token);
+
+  std::set<std::string> names;
+  for (const auto& [name, value] : request.headers.items()) {
+    if (name == "host" || name.starts_with("x-amz-")) names.insert(name);
+  }
+  Signature signature;
+  signature.timestamp = request.headers.Get("x-amz-date");
+  signature.scope = fmt::format("{}/{}/s3/aws4_request", signature.timestamp.substr(0, 8), region);
+  signature.signed_headers = fmt::to_string(fmt::join(names, ";"));
+  const std::string value =
+      SignatureOf(request, request.path, signature, request.headers.Get("x-amz-content-sha256"),
+                  SigningKey(keys.keys.secret_key, signature.scope));
+  added.Add("Authorization",
+            fmt::format("{} Credential={}/{}, SignedHeaders={}, Signature={}", kAlgorithm,
+                        keys.keys.access_key, signature.scope, signature.signed_headers, value));
+  return added;
 }
 
 Status ChunkVerifier::CheckChunk(std::string_view chunk_sha256_hex, std::string_view signature) {

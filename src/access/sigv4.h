@@ -52,4 +52,9 @@ struct Verified {
 Result<Verified> Verify(const Keyring& keyring, const http::Request& request,
                         const Signature& signature, std::string_view payload_hash);
 
+// Signs an S3 request that someone else will send, over its Host and x-amz-* headers. Returns the
+// headers that it must gain.
+http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::string_view region,
+                       int64_t now_ms);
+
 }  // namespace firn::access

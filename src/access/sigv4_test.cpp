@@ -47,8 +47,8 @@ TEST_F(Keys, ASignatureHoldsForFifteenMinutes) {
 
 TEST_F(Keys, TokensAndVendedKeysEndInTimeAndWithTheirKey) {
   const Principal root = Must(VerifyExample()).principal;
-  const std::string token = keyring->IssueToken(root);
-  const VendedKeys vended = keyring->Vend(root, "t1", 2 * kTokenLifetimeMs);
+  const std::string token = keyring->IssueToken(root, kHourMs);
+  const VendedKeys vended = keyring->Vend(root, "t1", 2 * kHourMs);
   const auto signer = [&] {
     return keyring->FindSigner(vended.keys.access_key, vended.session_token);
   };
@@ -58,7 +58,7 @@ TEST_F(Keys, TokensAndVendedKeysEndInTimeAndWithTheirKey) {
               FailsWith(ErrorKind::kUnauthenticated, "not this server's"));
   EXPECT_THAT(keyring->FindSigner(vended.keys.access_key, ""),
               FailsWith(ErrorKind::kUnauthenticated, "unknown"));
-  clock.Advance(kTokenLifetimeMs);
+  clock.Advance(kHourMs);
   EXPECT_THAT(keyring->CheckToken(token), FailsWith(ErrorKind::kUnauthenticated, "expired"));
   EXPECT_THAT(signer(), Succeeds());
   Must(keyring->SetRootKeys(KeyPair::Generate()));

@@ -40,13 +40,15 @@ Status ReadPlaceholders(std::string_view pattern, std::span<const std::string_vi
     values = values.subspan(1);
     if (segment == "{prefix}") {
       warehouse = std::move(value);
+    } else if (segment == "{namespace}") {
+      joined = std::move(value);
     } else {
-      (segment == "{namespace}" ? joined : call.name.name) = std::move(value);
+      (segment == "{table}" || segment == "{view}" ? call.name.name : call.id) = std::move(value);
     }
   }
   std::string bucket = warehouse.empty() || warehouse == catalog::kDefaultBucket
                            ? std::string(catalog::kDefaultBucket)
-                           : FIRN_TRY(call.catalog().namespaces.ResolveBucket(warehouse));
+                           : FIRN_TRY(call.catalog().buckets.Find(warehouse)).name;
   call.name.space = catalog::NamespaceName::FromJoined(std::move(bucket), joined);
   return {};
 }
@@ -74,6 +76,10 @@ Reply Serve(const Services& services, std::span<const Route> routes, const http:
 }
 
 }  // namespace
+
+Result<catalog::TablePtr> Call::LoadTable() const {
+  return catalog().tables.Load(FIRN_TRY(FindTable()));
+}
 
 http::Response ErrorResponse(const Error& error) {
   int status = error.kind == ErrorKind::kUnsupported ? 406 : http::StatusOf(error.kind);

@@ -16,12 +16,15 @@ struct Call {
   const http::Request& request;
   access::Principal principal;
   std::string body;
-  // The path's placeholders, decoded: {prefix} is a bucket, {namespace} a namespace in it, and any
-  // other is `name.name`.
+  // The path's placeholders, decoded: {prefix} is a bucket, {namespace} a namespace in it, {table}
+  // or {view} a name in that, and any other is `id`.
   catalog::TableName name;
+  std::string id;
 
   catalog::Catalog& catalog() const { return services.catalog; }
   const catalog::NamespaceName& space() const { return name.space; }
+  Result<catalog::TableRecord> FindTable() const { return catalog().tables.Find(name); }
+  Result<catalog::TablePtr> LoadTable() const;
 };
 
 using Reply = Result<http::Response>;

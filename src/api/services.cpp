@@ -7,4 +7,8 @@ std::string Services::UrlFor(const http::Request& request) const {
   return "http://" + PercentEncode(request.headers.Get("host"), ":[]");
 }
 
+std::string Services::BucketArn(std::string_view bucket) const {
+  return fmt::format("arn:aws:s3tables:{}:{}:bucket/{}", identity.region, identity.account, bucket);
+}
+
 }  // namespace firn::api

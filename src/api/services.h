@@ -3,22 +3,27 @@
 #include <string>
 
 #include "access/keyring.h"
+#include "api/identity.h"
 #include "catalog/catalog.h"
 #include "http/message.h"
 #include "maintenance/scheduler.h"
+#include "workflows/erasures.h"
 
 namespace firn::api {
-
-inline constexpr std::string_view kRegion = "us-east-1";
 
 // What the protocols call.
 struct Services {
   catalog::Catalog& catalog;
   maintenance::Scheduler& scheduler;
+  workflows::Erasures& erasures;
   const access::Keyring& keyring;
   // Empty to use the host by which each client reached the server.
   std::string public_url;
-  int64_t vended_key_lifetime_ms = 0;
+  Identity identity;
+  // The requests behind recent scan plans, by table and plan id. Null once cancelled.
+  mutable LruCache<Json> plans{16 * kMiB};
+
+  std::string BucketArn(std::string_view bucket) const;
 
   // Where this client should send its other requests.
   std::string UrlFor(const http::Request& request) const;

@@ -18,6 +18,13 @@ class RealClock final : public Clock {
     const auto now = std::chrono::system_clock::now().time_since_epoch();
     return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
   }
+
+  // Unlike the steady clock, this one counts the time for which a laptop sleeps.
+  int64_t ElapsedMs() const override {
+    timespec now{};
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * kSecondMs + now.tv_nsec / 1'000'000;
+  }
 };
 
 std::string FormatTime(int64_t ms, const char* format) {

@@ -42,7 +42,7 @@ std::string BigEndian(T value) {
 template <class T>
 T FromLittleEndian(std::string_view bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  std::memcpy(&value, &bytes.front(), sizeof value);
   return value;
 }
 

@@ -7,7 +7,7 @@ namespace firn::catalog {
 Result<std::unique_ptr<Catalog>> Catalog::Open(Context context, int64_t cache_bytes) {
   FIRN_TRY(MigrateCatalog(context.database));
   auto catalog = std::make_unique<Catalog>(context, cache_bytes);
-  FIRN_TRY(catalog->namespaces.EnsureDefaultBucket());
+  FIRN_TRY(catalog->buckets.EnsureDefault());
   FIRN_TRY(catalog->jobs.CloseAbandoned());
   return catalog;
 }

@@ -2,12 +2,17 @@
 
 #include <memory>
 
+#include "catalog/attributes.h"
 #include "catalog/committer.h"
 #include "catalog/file_guard.h"
 #include "catalog/jobs.h"
 #include "catalog/ledger.h"
+#include "catalog/leftovers.h"
 #include "catalog/namespaces.h"
+#include "catalog/replies.h"
 #include "catalog/uploads.h"
+#include "catalog/usage.h"
+#include "catalog/views.h"
 
 namespace firn::catalog {
 
@@ -24,12 +29,18 @@ struct Catalog {
 
   const Context context;
   Feed feed{context};
-  Namespaces namespaces{context};
+  Buckets buckets{context};
+  Namespaces namespaces{context, feed};
+  Attributes attributes{context, feed};
   Tables tables;
+  Views views{context, tables};
   Committer committer{context, tables, feed};
   Ledger ledger{context, tables};
-  FileGuard guard{context, tables, ledger};
-  Uploads uploads{context, guard};
+  FileGuard guard{context, tables, ledger, feed};
+  Uploads uploads{context, guard, feed};
+  Leftovers leftovers{context};
+  Replies replies{context};
+  Usage usage{context};
   Jobs jobs{context};
 };
 

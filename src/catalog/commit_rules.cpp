@@ -14,7 +14,9 @@ constexpr std::string_view kPathProperties[] = {"write.data.path", "write.metada
                                                 "write.folder-storage.path"};
 
 Status CheckLocations(const TableMetadata& table, const table::TableFiles& files) {
-  if (files.PathOf(table.location + "/").value_or("?") != "") {
+  if (!files.PathOf(table.location.ends_with('/') ? table.location : table.location + "/")
+           .value_or("?")
+           .empty()) {
     return Invalid("firn keeps this table in {}, and its location cannot be changed",
                    files.Location());
   }
@@ -77,10 +79,16 @@ Status CheckSpecsInUse(const TableMetadata& before, const table::Manifests& afte
 Status CheckCommitRules(const TableMetadata& before, const table::Manifests& after,
                         std::span<const iceberg::Requirement> requirements,
                         std::span<const iceberg::Update> updates) {
-  FIRN_TRY(table::ParseSettings(after.metadata().properties));
-  FIRN_TRY(CheckLocations(after.metadata(), after.files()));
+  FIRN_TRY(CheckTableRules(after));
   FIRN_TRY(CheckBlindMoves(before, after.metadata(), requirements, updates));
   return CheckSpecsInUse(before, after);
+}
+
+Status CheckTableRules(const table::Manifests& table) {
+  const table::Settings settings = FIRN_TRY(table::ParseSettings(table.metadata().properties));
+  if (!settings.record_column.empty())
+    FIRN_TRY(table::RecordColumn(settings, table.metadata().CurrentSchema()));
+  return CheckLocations(table.metadata(), table.files());
 }
 
 }  // namespace firn::catalog

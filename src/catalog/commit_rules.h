@@ -14,4 +14,7 @@ Status CheckCommitRules(const iceberg::TableMetadata& before, const table::Manif
                         std::span<const iceberg::Requirement> requirements,
                         std::span<const iceberg::Update> updates);
 
+// The part of those rules that needs no earlier version.
+Status CheckTableRules(const table::Manifests& table);
+
 }  // namespace firn::catalog

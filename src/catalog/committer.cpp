@@ -1,6 +1,7 @@
 #include "catalog/committer.h"
 
 #include <algorithm>
+#include <map>
 
 #include "catalog/commit_rules.h"
 
@@ -12,6 +13,15 @@ constexpr int kMaxAttempts = 10;
 bool AssertsCreate(const CommitRequest& request) {
   return std::ranges::contains(request.requirements, iceberg::Requirement::Kind::kCreate,
                                &iceberg::Requirement::kind);
+}
+
+template <class T>
+bool IsLostSwap(const Result<T>& result) {
+  return !result && result.error().code == kLostSwap;
+}
+
+Failure KeptChanging() {
+  return Unavailable("the table's files kept changing during the commit; send it again");
 }
 
 }  // namespace
@@ -42,18 +52,14 @@ Result<TablePtr> Committer::Commit(const std::string& table_id, const CommitRequ
 // A failure is that of the whole batch, since a refusal may rest on a commit that then failed.
 Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* const> batch) {
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    const TableRecord record = FIRN_TRY(tables_.FindById(table_id));
-    if (record.state > TableState::kLive) return NoSuchTable(record.name.ToString());
-    const TablePtr base =
-        record.state == TableState::kLive ? FIRN_TRY(tables_.Load(record)) : nullptr;
-    Draft draft(context_, record, base);
+    Draft draft = FIRN_TRY(OpenDraft(table_id));
     std::vector<Status> verdicts;
     for (const Waiter* waiter : batch) {
       verdicts.push_back(
           Catching(ErrorKind::kInternal, [&] { return draft.Add(waiter->request); }));
     }
-    const Result<TablePtr> published = draft.empty() ? base : Publish(draft);
-    if (!published && published.error().code == Draft::kLostSwap) continue;
+    const auto published = Publish({&draft, 1});
+    if (IsLostSwap(published)) continue;
     if (Is(published, ErrorKind::kTooLarge) && batch.size() > 1) {
       // One commit that is too large must not fail the others.
       for (Waiter* const& waiter : batch) {
@@ -64,31 +70,91 @@ Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* con
     }
     FIRN_TRY(published);
     for (size_t i = 0; i < batch.size(); ++i) {
-      batch[i]->outcome = verdicts[i] ? published : Failure(verdicts[i].error());
+      batch[i]->outcome = verdicts[i].transform([&] { return published->front(); });
     }
     return {};
   }
-  return Unavailable("the table's files kept changing during the commit; send it again");
+  return KeptChanging();
 }
 
-Result<TablePtr> Committer::Publish(Draft& draft) {
-  TablePtr table = FIRN_TRY(draft.Write());
-  const Status published =
-      context_.database.Write([&](db::Session& session) { return draft.Publish(session, feed_); });
-  if (!published && !Is(published, ErrorKind::kOutcomeUnknown)) draft.Discard();
+Result<Draft> Committer::OpenDraft(const std::string& table_id) const {
+  const TableRecord record = FIRN_TRY(tables_.FindById(table_id));
+  if (record.state > TableState::kLive || record.kind != Kind::kTable)
+    return NoSuchTable(record.name.ToString());
+  if (record.metadata_path.empty()) return Draft(context_, record, nullptr);
+  return Draft(context_, record, FIRN_TRY(tables_.Load(record)));
+}
+
+Result<std::vector<TablePtr>> Committer::Publish(std::span<Draft> drafts) {
+  std::vector<TablePtr> tables;
+  const Status published = [&] -> Status {
+    for (Draft& draft : drafts) tables.push_back(FIRN_TRY(draft.Write()));
+    if (std::ranges::all_of(drafts, &Draft::empty)) return {};
+    return feed_.Change([&](db::Session& session) -> Status {
+      for (const Draft& draft : drafts) FIRN_TRY(draft.Publish(session, feed_));
+      return {};
+    });
+  }();
+  if (!published && !Is(published, ErrorKind::kOutcomeUnknown))
+    std::ranges::for_each(drafts, &Draft::Discard);
   FIRN_TRY(published);
-  tables_.Remember(table);
-  feed_.Announce();
-  return table;
+  for (const TablePtr& table : tables) {
+    if (table) tables_.Remember(table);
+  }
+  return tables;
 }
 
 Result<TablePtr> Committer::Commit(const TableName& name, CommitRequest request) {
-  const Result<TableRecord> record = tables_.Find(name);
-  if (!Is(record, ErrorKind::kNotFound) || !AssertsCreate(request)) {
-    return Commit(FIRN_TRY(record).id, request);
-  }
-  const std::string id = FIRN_TRY(FolderFor(name, request));
+  const std::string id = FIRN_TRY(Resolve(name, request));
   return Commit(id, request);
+}
+
+Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> changes) {
+  std::map<std::string, std::vector<const CommitRequest*>> by_table;
+  for (auto& [name, request] : changes)
+    by_table[FIRN_TRY(Resolve(name, request))].push_back(&request);
+  if (changes.size() == 1) {
+    FIRN_TRY(Commit(by_table.begin()->first, changes[0].second));
+    return {};
+  }
+  // Taken in the order of their ids, so that two transactions cannot wait for each other.
+  std::vector<std::shared_ptr<Queue>> queues;
+  std::vector<std::unique_lock<std::mutex>> turns;
+  for (const auto& [id, requests] : by_table)
+    turns.emplace_back(queues.emplace_back(queues_.Hold(id))->turn);
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    std::vector<Draft> drafts;
+    for (const auto& [id, requests] : by_table) {
+      Draft& draft = drafts.emplace_back(FIRN_TRY(OpenDraft(id)));
+      for (const CommitRequest* request : requests) FIRN_TRY(draft.Add(*request));
+    }
+    const auto published = Publish(drafts);
+    if (!IsLostSwap(published)) return published.transform([](const auto&) {});
+  }
+  return KeptChanging();
+}
+
+Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view metadata_uri) {
+  const std::shared_ptr<Queue> queue = queues_.Hold(record.id);
+  const std::scoped_lock turn(queue->turn);
+  // The files of a table that is not live may have been deleted, so all are checked.
+  const bool has_base = record.state == TableState::kLive && !record.metadata_path.empty();
+  const Result<TablePtr> base = has_base ? tables_.Load(record) : nullptr;
+  Draft draft(context_, record, base.value_or(nullptr));
+  FIRN_TRY(draft.Adopt(metadata_uri));
+  return FIRN_TRY(Publish({&draft, 1})).front();
+}
+
+Result<std::string> Committer::Resolve(const TableName& name, CommitRequest& request) {
+  const Result<TableRecord> found = tables_.Find(name);
+  if (Is(found, ErrorKind::kNotFound) && AssertsCreate(request)) return FolderFor(name, request);
+  TableRecord record = FIRN_TRY(found);
+  if (record.metadata_path.empty()) FIRN_TRY(tables_.Load(record));
+  // REPLACE TABLE may ask for a location, as CREATE TABLE may, and is told the table's own.
+  if (std::ranges::any_of(request.updates, iceberg::IsAnyOf<iceberg::RemoveRef>)) {
+    std::erase_if(request.updates, iceberg::IsAnyOf<iceberg::SetLocation>);
+  }
+  return std::move(record.id);
 }
 
 // The folder that was staged for this name, if the request names it. Else a new one, in place of
@@ -107,10 +173,8 @@ Result<std::string> Committer::FolderFor(const TableName& name, CommitRequest& r
     // A resend, to a table that has since been renamed or dropped, or has just been made.
     if (staged->state != TableState::kStaged && !request.receipt.empty()) return staged->id;
   }
-  std::erase_if(request.updates, [](const iceberg::Update& update) {
-    return std::holds_alternative<iceberg::SetLocation>(update);
-  });
-  return FIRN_TRY(tables_.Stage(name, context_.ids.Uuid())).id;
+  std::erase_if(request.updates, iceberg::IsAnyOf<iceberg::SetLocation>);
+  return FIRN_TRY(tables_.Reserve(name, context_.ids.Uuid())).id;
 }
 
 // The table that `updates` would make in a fresh folder.
@@ -128,14 +192,14 @@ Result<TablePtr> Committer::Preview(std::span<const iceberg::Update> updates) co
 Result<TablePtr> Committer::StageCreate(const TableName& name,
                                         iceberg::TableDefinition definition) {
   TablePtr staged = FIRN_TRY(Preview(FIRN_TRY(iceberg::UpdatesToCreate(std::move(definition)))));
-  FIRN_TRY(tables_.Stage(name, staged->files.table_id()));
+  FIRN_TRY(tables_.Reserve(name, staged->files.table_id()));
   return staged;
 }
 
 Result<TablePtr> Committer::Create(const TableName& name, iceberg::TableDefinition definition) {
   const CommitRequest request{.updates = FIRN_TRY(iceberg::UpdatesToCreate(std::move(definition)))};
   const std::string id = FIRN_TRY(Preview(request.updates))->files.table_id();
-  FIRN_TRY(tables_.Stage(name, id));
+  FIRN_TRY(tables_.Reserve(name, id));
   return Commit(id, request);
 }
 

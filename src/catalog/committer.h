@@ -23,6 +23,13 @@ class Committer {
   // As Commit, but makes the table if the request asserts that it does not exist.
   Result<TablePtr> Commit(const TableName& name, CommitRequest request);
 
+  // All of them or none.
+  Status CommitAll(std::vector<std::pair<TableName, CommitRequest>> changes);
+
+  // Makes a metadata file in the table's folder its current one, if the table is still as `record`
+  // has it. A table that is not live becomes so, under the record's name.
+  Result<TablePtr> Adopt(const TableRecord& record, std::string_view metadata_uri);
+
   Result<TablePtr> Create(const TableName& name, iceberg::TableDefinition definition);
   // Reserves a folder, and returns the metadata that a later commit may publish. It has no file.
   Result<TablePtr> StageCreate(const TableName& name, iceberg::TableDefinition definition);
@@ -39,7 +46,9 @@ class Committer {
   };
 
   Status CommitBatch(const std::string& table_id, std::span<Waiter* const> batch);
-  Result<TablePtr> Publish(Draft& draft);
+  Result<Draft> OpenDraft(const std::string& table_id) const;
+  Result<std::vector<TablePtr>> Publish(std::span<Draft> drafts);
+  Result<std::string> Resolve(const TableName& name, CommitRequest& request);
   Result<TablePtr> Preview(std::span<const iceberg::Update> updates) const;
   Result<std::string> FolderFor(const TableName& name, CommitRequest& request);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "catalog/commit_rules.h"
 #include "table/settings.h"
@@ -13,32 +14,39 @@ namespace {
 
 template <class... Kinds>
 bool HasAny(std::span<const iceberg::Update> updates) {
-  return std::ranges::any_of(
-      updates, [](const auto& update) { return (std::holds_alternative<Kinds>(update) || ...); });
+  return std::ranges::any_of(updates, iceberg::IsAnyOf<Kinds...>);
 }
 
-// The first of `paths` that `select` finds, if any.
-template <class Paths>
-Result<std::optional<std::string>> FirstMatch(db::Session& session, std::string_view select,
-                                              std::string_view table_id, const Paths& paths) {
-  for (const std::string& path : paths) {
-    if (FIRN_TRY(session.QueryOne(select, {table_id, path}))) return path;
+// The snapshots and statistics that `next` has and `before` lacks, as if a commit had added them.
+std::vector<iceberg::Update> Additions(const iceberg::TableMetadata& before,
+                                       const iceberg::TableMetadata& next) {
+  std::set<std::string_view> known;
+  for (const auto& snapshot : before.snapshots) known.insert(snapshot->manifest_list);
+  std::vector<iceberg::Update> updates;
+  for (const auto& snapshot : next.snapshots) {
+    if (!known.contains(snapshot->manifest_list))
+      updates.emplace_back(iceberg::AddSnapshot{*snapshot});
   }
-  return std::nullopt;
+  for (const auto* files : {&next.statistics, &next.partition_statistics}) {
+    for (const auto& file : *files) updates.emplace_back(iceberg::SetStatistics{file, false});
+  }
+  return updates;
 }
-
-constexpr std::string_view kSelectTombstone =
-    "SELECT 1 FROM tombstones WHERE table_id = ? AND path = ?";
-
-Failure LostSwap() { return Coded(Draft::kLostSwap, Conflict("the table changed meanwhile")); }
 
 }  // namespace
+
+std::optional<int64_t> MetadataFileNumber(std::string_view path) {
+  if (!Consume(path, "metadata/") || !path.contains(".metadata.json")) return std::nullopt;
+  const std::string_view digits = Cut(path, '-').first;
+  return digits.size() >= 5 && digits.size() <= 7 ? ParseInt(digits) : std::nullopt;
+}
 
 Draft::Draft(Context context, TableRecord record, TablePtr base)
     : context_(context),
       record_(std::move(record)),
       base_(std::move(base)),
-      files_(context.warehouse, record_.id) {
+      files_(context.warehouse, record_.id),
+      version_(record_.version + 1) {
   if (base_) {
     metadata_ = base_->metadata;
   } else {
@@ -57,60 +65,89 @@ Result<bool> Draft::HasReceipt(const std::string& receipt) const {
 
 Status Draft::Add(const CommitRequest& request) {
   if (FIRN_TRY(HasReceipt(request.receipt))) return {};
-  for (const iceberg::Requirement& requirement : request.requirements) {
-    if (!metadata_.schemas.empty()) {
-      FIRN_TRY(iceberg::CheckRequirement(requirement, metadata_));
-    } else if (requirement.kind != iceberg::Requirement::Kind::kCreate) {
-      return Invalid("a commit that creates a table can require nothing but assert-create");
-    }
+  const table::Manifests now(files_, metadata_, context_.manifests);
+  std::vector<iceberg::Update> updates = request.updates;
+  if (request.build) updates = FIRN_TRY(request.build(now));
+  if (!metadata_.schemas.empty()) {
+    updates = FIRN_TRY(Reconcile({context_, record_, now, own_snapshots_}, request.requirements,
+                                 std::move(updates)));
+  } else if (std::ranges::any_of(request.requirements, [](const iceberg::Requirement& each) {
+               return each.kind != iceberg::Requirement::Kind::kCreate;
+             })) {
+    return Invalid("a commit that creates a table can require nothing but assert-create");
   }
-  std::vector<iceberg::Update> built;
-  if (request.build) built = FIRN_TRY(request.build({files_, metadata_, context_.manifests}));
-  const std::vector<iceberg::Update>& updates = request.build ? built : request.updates;
-  if (updates.empty() && base_) return {};
+  if (updates.empty() && base_ && !request.forgets_history) return {};
 
   iceberg::TableMetadata next =
       FIRN_TRY(iceberg::ApplyUpdates(metadata_, updates, context_.clock.NowMs()));
-  const std::vector<std::string> paths = FIRN_TRY(VerifyFiles(next, updates));
-  FIRN_TRY(CheckCommitRules(metadata_, {files_, next, context_.manifests}, request.requirements,
-                            updates));
-  const auto buried = FIRN_TRY(context_.database.Fetch([&](db::Session& session) {
-    return FirstMatch(session, kSelectTombstone, record_.id, paths);
-  }));
-  if (buried) {
-    return Invalid("{} is being deleted or replaced; write it again under a new name",
-                   files_.Uri(*buried));
-  }
+  Paths paths = FIRN_TRY(VerifyFiles(next, updates));
+  FIRN_TRY(CheckCommitRules(metadata_, now.Of(next), request.requirements, updates));
+  FIRN_TRY(RefuseBuried(paths));
 
-  FeedEntry entry{0, record_.id, record_.version + 1, "commit", std::string(request.origin)};
+  for (const iceberg::Update& update : updates) {
+    const auto* add = std::get_if<iceberg::AddSnapshot>(&update);
+    if (add == nullptr || request.origin != kFromMaintenance) continue;
+    if (const iceberg::Snapshot* parent = next.FindSnapshot(add->snapshot.parent_id)) {
+      own_snapshots_.push_back(
+          {add->snapshot.id, add->snapshot.sequence_number, parent->id, parent->manifest_list});
+    }
+  }
+  FeedEntry entry{0, record_.id, version_, "commit", std::string(request.origin)};
   if (HasAny<iceberg::AddSnapshot>(updates) && !next.snapshots.empty()) {
     entry.snapshot_id = next.snapshots.back()->id;
   }
   feed_entries_.push_back(std::move(entry));
   metadata_ = std::move(next);
-  new_paths_.insert(paths.begin(), paths.end());
+  new_paths_.merge(paths);
+  forgets_history_ = forgets_history_ || request.forgets_history;
   if (!request.receipt.empty()) receipts_.insert(request.receipt);
   shrinks_ =
-      shrinks_ ||
+      shrinks_ || forgets_history_ ||
       HasAny<iceberg::RemoveSnapshots, iceberg::SetStatistics, iceberg::RemoveStatistics>(updates);
   return {};
 }
 
-Result<std::vector<std::string>> Draft::VerifyFiles(
-    const iceberg::TableMetadata& next, std::span<const iceberg::Update> updates) const {
-  std::vector<std::string> paths;
-  const auto may_be_known = [&](std::span<const std::string> added) -> Result<bool> {
-    // The ledger has not yet heard of what this draft adds.
-    const std::set<std::string_view> earlier(paths.begin(), paths.end());
-    for (const std::string& path : added) {
-      if (new_paths_.contains(path) || earlier.contains(path)) return true;
-    }
-    return FIRN_TRY(context_.database.Fetch([&](db::Session& session) {
-             return FirstMatch(session,
-                               "SELECT 1 FROM referenced_files WHERE table_id = ? AND path = ?",
-                               record_.id, added);
-           }))
-        .has_value();
+Status Draft::Adopt(std::string_view uri) {
+  metadata_path_ = FIRN_TRY(files_.PathOf(uri));
+  Result<std::string> json = files_.ReadUnzipped(uri, kMaxMetadataBytes);
+  if (Is(json, ErrorKind::kNotFound)) return Invalid("{} does not exist; upload it first", uri);
+  adopted_json_ = FIRN_TRY(std::move(json));
+  iceberg::TableMetadata next = FIRN_TRY(Within(uri, iceberg::ParseTableMetadata(*adopted_json_)));
+  FIRN_TRY(CheckTableRules({files_, next, context_.manifests}));
+  new_paths_ = FIRN_TRY(VerifyFiles(next, Additions(metadata_, next)));
+  new_paths_.insert(metadata_path_);
+  FIRN_TRY(RefuseBuried(new_paths_));
+  for (const iceberg::MetadataLogEntry& entry : next.metadata_log) {
+    const Result<std::string> path = files_.PathOf(entry.file);
+    if (path && RefuseBuried({*path})) new_paths_.insert(*path);
+  }
+  metadata_ = std::move(next);
+  version_ = std::max(version_, MetadataFileNumber(metadata_path_).value_or(0) + 1);
+  shrinks_ = true;
+  feed_entries_.push_back({0, record_.id, version_, "commit"});
+  return {};
+}
+
+Status Draft::RefuseBuried(const Paths& paths) const {
+  const auto buried = FIRN_TRY(context_.database.Fetch(
+      [&](db::Session& session) { return FirstBuried(session, record_.id, paths); }));
+  if (!buried) return {};
+  return Invalid("{} is being deleted or replaced; write it again under a new name",
+                 files_.Uri(*buried));
+}
+
+Result<Paths> Draft::VerifyFiles(const iceberg::TableMetadata& next,
+                                 std::span<const iceberg::Update> updates) const {
+  Paths paths;
+  const auto may_be_known = [&](std::span<const std::string> added) {
+    return context_.database.Fetch([&](db::Session& session) -> Result<bool> {
+      for (const std::string& path : added) {
+        // The ledger has not yet heard of what this draft adds.
+        if (new_paths_.contains(path) || paths.contains(path)) return true;
+        if (base_ && FIRN_TRY(IsReferenced(session, record_.id, path))) return true;
+      }
+      return false;
+    });
   };
   std::set<int64_t> unverified;
   for (const iceberg::Update& update : updates) {
@@ -126,30 +163,37 @@ Result<std::vector<std::string>> Draft::VerifyFiles(
           next.FindSnapshot(snapshot->parent_id) != nullptr) {
         return Invalid("snapshot {} must be added after its parent", snapshot->id);
       }
-      std::ranges::move(FIRN_TRY(table::VerifySnapshot(manifests, *snapshot, may_be_known)),
-                        std::back_inserter(paths));
+      paths.insert_range(FIRN_TRY(table::VerifySnapshot(manifests, *snapshot, may_be_known)));
       unverified.erase(snapshot->id);
     } else if (const auto* set = std::get_if<iceberg::SetStatistics>(&update)) {
       if (files_.IsForeign(set->file.path)) continue;
       const int64_t size = FIRN_TRY(Get<int64_t>(set->file.json, "file-size-in-bytes"));
-      paths.push_back(FIRN_TRY(table::VerifyFile(files_, set->file.path, size)));
+      paths.insert(FIRN_TRY(table::VerifyFile(files_, set->file.path, size)));
     }
   }
   return paths;
 }
 
-Result<TablePtr> Draft::Write() {
-  if (base_) {
-    auto& log = metadata_.metadata_log;
-    log.push_back({base_->metadata.last_updated_ms, base_->metadata_location});
-    const int64_t keep = std::max<int64_t>(
-        1, FIRN_TRY(table::ParseSettings(metadata_.properties)).previous_versions);
-    const auto first_kept = log.end() - std::min(keep, std::ssize(log));
-    for (auto entry = log.begin(); entry != first_kept; ++entry) {
-      if (auto path = files_.PathOf(entry->file)) forgotten_metadata_.push_back(*std::move(path));
-    }
-    log.erase(log.begin(), first_kept);
+Status Draft::TrimLog() {
+  auto& log = metadata_.metadata_log;
+  log.push_back({base_->metadata.last_updated_ms, base_->metadata_location});
+  const int64_t most = FIRN_TRY(table::ParseSettings(metadata_.properties)).previous_versions;
+  const int64_t keep = forgets_history_ ? 0 : std::max<int64_t>(1, most);
+  const auto first_kept = log.end() - std::min(keep, std::ssize(log));
+  for (auto entry = log.begin(); entry != first_kept; ++entry) {
+    if (auto path = files_.PathOf(entry->file)) forgotten_metadata_.push_back(*std::move(path));
   }
+  log.erase(log.begin(), first_kept);
+  return {};
+}
+
+Result<TablePtr> Draft::Write() {
+  if (empty()) return base_;
+  if (adopted_json_) {
+    return std::make_shared<const TableVersion>(files_, version_, files_.Uri(metadata_path_),
+                                                std::move(metadata_), *adopted_json_);
+  }
+  if (base_) FIRN_TRY(TrimLog());
   std::string json = iceberg::ToJsonText(metadata_);
   const bool has_shrunk = base_ && json.size() <= base_->json.size();
   if (std::ssize(json) > kMaxMetadataBytes && !has_shrunk) {
@@ -160,25 +204,37 @@ Result<TablePtr> Draft::Write() {
       fmt::format("metadata/{:05}-{}.metadata.json", record_.version, context_.ids.Uuid());
   new_paths_.insert(metadata_path_);
   std::string location = FIRN_TRY(files_.Create(metadata_path_, json));
-  return std::make_shared<const TableVersion>(files_, record_.version + 1, std::move(location),
+  return std::make_shared<const TableVersion>(files_, version_, std::move(location),
                                               std::move(metadata_), std::move(json));
 }
 
 Status Draft::Publish(db::Session& session, const Feed& feed) const {
-  const int64_t version = record_.version + 1;
-  const int64_t now_ms = context_.clock.NowMs();
-  const int64_t swapped = FIRN_TRY(session.Execute(
-      "UPDATE tables SET version = ?, metadata_path = ?, modified_ms = ?, "
-      "shrunk_version = COALESCE(?, shrunk_version) "
-      "WHERE id = ? AND version = ? AND overwrites = ? AND state = ?",
-      {version, metadata_path_, now_ms, shrinks_ ? std::optional(version) : std::nullopt,
-       record_.id, record_.version, record_.overwrites, base_ ? "live" : "staged"}));
-  if (swapped == 0) return LostSwap();
-  if (!base_) {
-    FIRN_TRY(RequireFreeName(session, record_.name));
-    FIRN_TRY(session.Execute("UPDATE tables SET state = 'live' WHERE id = ?", {record_.id}));
+  if (empty()) {
+    const bool holds =
+        FIRN_TRY(
+            session.QueryOne("SELECT 1 FROM tables WHERE id = ? AND version = ? AND state = 'live'",
+                             {record_.id, record_.version}))
+            .has_value();
+    return holds ? Status() : LostSwap();
   }
-  FIRN_TRY(RecordReferences(session));
+  const int64_t now_ms = context_.clock.NowMs();
+  FIRN_TRY(SwapVersion(session, record_,
+                       {.name = record_.name,
+                        .version = version_,
+                        .metadata_path = metadata_path_,
+                        .modified_ms = now_ms}));
+  if (shrinks_) {
+    FIRN_TRY(
+        session.Execute("UPDATE tables SET shrunk_version = version WHERE id = ?", {record_.id}));
+  }
+  for (const std::string& path : forgotten_metadata_) {
+    FIRN_TRY(session.Execute("DELETE FROM referenced_files WHERE table_id = ? AND path = ?",
+                             {record_.id, path}));
+    FIRN_TRY(session.Execute("INSERT INTO spent_metadata VALUES (?, ?) ON CONFLICT DO NOTHING",
+                             {record_.id, path}));
+  }
+  FIRN_TRY(AddReferences(session, record_.id, new_paths_, version_));
+  FIRN_TRY(RecordOwnSnapshots(session, record_.id, own_snapshots_, now_ms));
   FIRN_TRY(session.Execute("DELETE FROM receipts WHERE table_id = ? AND at_ms < ?",
                            {record_.id, now_ms - kHistoryMs}));
   for (const std::string& receipt : receipts_) {
@@ -189,24 +245,8 @@ Status Draft::Publish(db::Session& session, const Feed& feed) const {
   return {};
 }
 
-// A removal writes its tombstone only while the path is not referenced, and this adds references
-// only where there is no tombstone. So of a commit and a removal, one at most wins.
-Status Draft::RecordReferences(db::Session& session) const {
-  if (FIRN_TRY(FirstMatch(session, kSelectTombstone, record_.id, new_paths_))) return LostSwap();
-  for (const std::string& path : forgotten_metadata_) {
-    FIRN_TRY(session.Execute("DELETE FROM referenced_files WHERE table_id = ? AND path = ?",
-                             {record_.id, path}));
-  }
-  for (const std::string& path : new_paths_) {
-    FIRN_TRY(
-        session.Execute("INSERT INTO referenced_files VALUES (?, ?, ?) "
-                        "ON CONFLICT (table_id, path) DO UPDATE SET version = excluded.version",
-                        {record_.id, path, record_.version + 1}));
-  }
-  return {};
-}
-
 void Draft::Discard() const {
+  if (adopted_json_ || metadata_path_.empty()) return;
   LogIfFailed("removing unused metadata", files_.store().Delete(files_.Key(metadata_path_)));
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "catalog/reconcile.h"
+#include "catalog/references.h"
 #include "catalog/tables.h"
 #include "iceberg/requirement.h"
 #include "iceberg/update.h"
@@ -19,19 +21,27 @@ struct CommitRequest {
   std::function<Result<std::vector<iceberg::Update>>(const table::Manifests&)> build;
   // If not empty, a later request with the same receipt succeeds without being applied.
   std::string receipt;
+  // Writers' commits are rebased over the snapshots of maintenance.
   std::string_view origin = kFromClient;
+  // Empties the metadata log, so that older metadata files can be removed.
+  bool forgets_history = false;
 };
+
+// The number with which a metadata file's name starts, if it is named as usual.
+std::optional<int64_t> MetadataFileNumber(std::string_view path);
 
 // The next version of one table, as commits are added to it.
 class Draft {
  public:
-  // `base` is null if the table is only staged.
+  // `base` is null unless the table is live and has metadata. One that is not live becomes so,
+  // under the record's name.
   Draft(Context context, TableRecord record, TablePtr base);
 
   // Checks a commit against the draft and its files, and applies it. A failure changes nothing.
   Status Add(const CommitRequest& request);
+  // In place of any commit: checks a metadata file that someone else wrote, and takes it as it is.
+  Status Adopt(std::string_view uri);
   bool empty() const { return feed_entries_.empty(); }
-  const TablePtr& base() const { return base_; }
 
   // Stores the metadata file, to which nothing refers until Publish.
   Result<TablePtr> Write();
@@ -41,25 +51,28 @@ class Draft {
   // Removes the metadata file, after a Publish that is known to have failed.
   void Discard() const;
 
-  static constexpr std::string_view kLostSwap = "LostSwap";
-
  private:
   Result<bool> HasReceipt(const std::string& receipt) const;
-  Result<std::vector<std::string>> VerifyFiles(const iceberg::TableMetadata& next,
-                                               std::span<const iceberg::Update> updates) const;
-  Status RecordReferences(db::Session& session) const;
+  Result<Paths> VerifyFiles(const iceberg::TableMetadata& next,
+                            std::span<const iceberg::Update> updates) const;
+  Status RefuseBuried(const Paths& paths) const;
+  Status TrimLog();
 
   Context context_;
   TableRecord record_;
   TablePtr base_;
   table::TableFiles files_;
   iceberg::TableMetadata metadata_;
+  int64_t version_;
   std::string metadata_path_;
-  std::set<std::string> new_paths_;
+  std::optional<std::string> adopted_json_;
+  Paths new_paths_;
+  std::vector<OwnSnapshot> own_snapshots_;
   std::vector<std::string> forgotten_metadata_;
   std::set<std::string> receipts_;
   std::vector<FeedEntry> feed_entries_;
   bool shrinks_ = false;
+  bool forgets_history_ = false;
 };
 
 }  // namespace firn::catalog

@@ -13,9 +13,31 @@ Status Feed::Append(db::Session& session, const FeedEntry& entry) const {
   return {};
 }
 
-void Feed::Announce() {
+Status Feed::AppendBelow(db::Session& session, const NamespaceName& space,
+                         std::string_view event) const {
+  const std::string start = space.levels.empty() ? "" : space.Joined() + kLevelSeparator;
+  for (const db::Row& row :
+       FIRN_TRY(session.Query("SELECT id, version FROM tables WHERE bucket = ? AND state IN "
+                              "('staged', 'live', 'dropped') "
+                              "AND (namespace = ? OR substr(namespace, 1, length(?)) = ?)",
+                              {space.bucket, space.Joined(), start, start}))) {
+    FIRN_TRY(Append(session, {0, row.Text(0), row.Int(1), std::string(event)}));
+  }
+  return {};
+}
+
+Status Feed::NoteUpload(db::Session& session, const std::string& table_id) const {
+  const auto first = FIRN_TRY(session.QueryOne(
+      "UPDATE tables SET unswept_ms = ? WHERE id = ? AND unswept_ms IS NULL RETURNING version",
+      {context_.clock.NowMs(), table_id}));
+  return first ? Append(session, {0, table_id, first->Int(0), "upload"}) : Status();
+}
+
+Status Feed::Change(const db::Database::Work& work) {
+  Status outcome = context_.database.Write(work);
   const std::scoped_lock lock(mutex_);
   if (listener_) listener_();
+  return outcome;
 }
 
 void Feed::Listen(std::function<void()> listener) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "catalog/context.h"
+#include "catalog/names.h"
 
 namespace firn::catalog {
 
@@ -20,7 +21,9 @@ struct FeedEntry {
   int64_t position = 0;
   std::string table_id;
   int64_t version = 0;
-  std::string event;  // "commit", "rename", "drop" or "purge".
+  // "commit", "rename", "settings", "upload" (the first since a sweep), or the state it has
+  // entered.
+  std::string event;
   std::string origin{kFromClient};
   std::optional<int64_t> snapshot_id;
   int64_t at_ms = 0;
@@ -32,9 +35,16 @@ class Feed {
  public:
   explicit Feed(Context context) : context_(context) {}
 
-  // Part of the transaction that makes the change. Call Announce once that has committed.
+  // Runs a transaction that appends to the feed, and then tells the listener.
+  Status Change(const db::Database::Work& work);
+  // These are part of that transaction.
   Status Append(db::Session& session, const FeedEntry& entry) const;
-  void Announce();
+  // An entry for each table in or below the namespace.
+  Status AppendBelow(db::Session& session, const NamespaceName& space,
+                     std::string_view event) const;
+  // Notes that the table's folder may get a file that no commit will claim.
+  Status NoteUpload(db::Session& session, const std::string& table_id) const;
+
   // The listener must be quick. Pass an empty one to stop listening.
   void Listen(std::function<void()> listener);
 

@@ -1,7 +1,10 @@
 #include "catalog/file_guard.h"
 
+#include <deque>
+
 #include "base/digest.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace firn::catalog {
@@ -15,9 +18,31 @@ constexpr int64_t kTombstoneMs = kDayMs;
 // Counting the overwrite makes a commit that checked the old bytes check again.
 Status Lift(db::Session& session, const TablePath& place) {
   if (FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE table_id = ? AND path = ?",
-                               {place.table_id, place.path})) > 0) {
+                               {place.table_id, TombstoneKey(place.path)})) > 0) {
     FIRN_TRY(session.Execute("UPDATE tables SET overwrites = overwrites + 1 WHERE id = ?",
                              {place.table_id}));
+  }
+  return {};
+}
+
+// False, and nothing is written, if the path is referenced.
+Result<bool> BuryUnlessReferenced(db::Session& session, const TablePath& place, int64_t now_ms) {
+  if (FIRN_TRY(IsReferenced(session, place.table_id, place.path))) return false;
+  FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE at_ms < ?", {now_ms - kTombstoneMs}));
+  FIRN_TRY(session.Execute(
+      "INSERT INTO tombstones VALUES (?, ?, 0, ?) "
+      "ON CONFLICT (table_id, path) DO UPDATE SET settled = 0, at_ms = excluded.at_ms",
+      {place.table_id, TombstoneKey(place.path), now_ms}));
+  return true;
+}
+
+// Once the file is surely gone.
+Status Settle(db::Session& session, const TablePath& place) {
+  FIRN_TRY(session.Execute("UPDATE tombstones SET settled = 1 WHERE table_id = ? AND path = ?",
+                           {place.table_id, TombstoneKey(place.path)}));
+  for (const char* name : {"objects", "noncurrent_files", "spent_metadata"}) {
+    FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ? AND path = ?", name),
+                             {place.table_id, place.path}));
   }
   return {};
 }
@@ -70,7 +95,7 @@ Result<std::optional<StoredObject>> FileGuard::Find(const TablePath& place) cons
 Status FileGuard::RequireSettled(const TablePath& place) const {
   if (!FIRN_TRY(context_.database.QueryOne(
           "SELECT 1 FROM tombstones WHERE table_id = ? AND path = ? AND settled = 0 AND at_ms > ?",
-          {place.table_id, place.path, context_.clock.NowMs() - kSettleMs}))) {
+          {place.table_id, TombstoneKey(place.path), context_.clock.NowMs() - kSettleMs}))) {
     return {};
   }
   return Unavailable(
@@ -81,21 +106,11 @@ Status FileGuard::RequireSettled(const TablePath& place) const {
 
 Status FileGuard::Bury(const TablePath& place) {
   const auto attempt = [&](db::Session& session) -> Status {
-    if (FIRN_TRY(session.QueryOne("SELECT 1 FROM referenced_files JOIN tables ON id = table_id "
-                                  "WHERE table_id = ? AND path = ? AND state = 'live'",
-                                  {place.table_id, place.path}))) {
-      return Forbidden(
-          "{} is needed by its table, so it cannot be deleted or replaced; expire the snapshots "
-          "that use it, or drop the table",
-          context_.warehouse.Uri(place.Key()));
-    }
-    const int64_t now_ms = context_.clock.NowMs();
-    FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE at_ms < ?", {now_ms - kTombstoneMs}));
-    FIRN_TRY(session.Execute(
-        "INSERT INTO tombstones VALUES (?, ?, 0, ?) "
-        "ON CONFLICT (table_id, path) DO UPDATE SET settled = 0, at_ms = excluded.at_ms",
-        {place.table_id, place.path, now_ms}));
-    return {};
+    if (FIRN_TRY(BuryUnlessReferenced(session, place, context_.clock.NowMs()))) return {};
+    return Forbidden(
+        "{} is needed by its table, so it cannot be deleted or replaced; expire the snapshots "
+        "that use it, or drop the table",
+        context_.warehouse.Uri(place.Key()));
   };
   const Status buried = context_.database.Write(attempt);
   if (!Is(buried, ErrorKind::kForbidden)) return buried;
@@ -121,13 +136,15 @@ Result<StoredObject> FileGuard::Store(const TablePath& place, const Write& write
   if (!info)
     return replaces ? Abandon(context_.database, place, info.error()) : Failure(info.error());
 
-  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
+  FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
     FIRN_TRY(session.Execute(
-        "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (table_id, path) DO UPDATE "
+        "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (table_id, path) DO "
+        "UPDATE "
         "SET version = excluded.version, etag = excluded.etag, crc64 = excluded.crc64, "
-        "headers = excluded.headers, upload_id = excluded.upload_id",
+        "headers = excluded.headers, upload_id = excluded.upload_id, at_ms = excluded.at_ms",
         {place.table_id, place.path, info->version, facts.etag, facts.crc64,
-         Serialize(ToJson(facts.headers)), facts.upload_id}));
+         Serialize(ToJson(facts.headers)), facts.upload_id, context_.clock.NowMs()}));
+    FIRN_TRY(feed_.NoteUpload(session, place.table_id));
     return Lift(session, place);
   }));
   return StoredObject{*std::move(info), facts};
@@ -148,13 +165,48 @@ Status FileGuard::Remove(const TablePath& place, const Precondition& preconditio
   FIRN_TRY(Bury(place));
   const Status deleted = context_.warehouse.store.Delete(place.Key());
   if (!deleted) return Abandon(context_.database, place, deleted.error());
-  return context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(session.Execute("UPDATE tombstones SET settled = 1 WHERE table_id = ? AND path = ?",
-                             {place.table_id, place.path}));
-    FIRN_TRY(session.Execute("DELETE FROM objects WHERE table_id = ? AND path = ?",
-                             {place.table_id, place.path}));
+  return context_.database.Write([&](db::Session& session) { return Settle(session, place); });
+}
+
+Result<Paths> FileGuard::RemoveUnneeded(const std::string& table_id, const Paths& paths) {
+  if (paths.empty()) return Paths();
+  std::deque<KeyLock> locks;  // In the set's order, so that two callers cannot wait for each other.
+  for (const std::string& path : paths) locks.emplace_back(locks_, TablePath{table_id, path}.Key());
+  std::vector<TablePath> buried;
+  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
+    for (const std::string& path : paths) {
+      const TablePath place{table_id, path};
+      if (FIRN_TRY(BuryUnlessReferenced(session, place, context_.clock.NowMs())))
+        buried.push_back(place);
+    }
     return {};
-  });
+  }));
+  // After a failure the tombstones stay, and the next try finds the files that are left.
+  FIRN_TRY(ParallelFor(buried.size(), static_cast<int>(std::min<size_t>(buried.size() / 32 + 1, 8)),
+                       [&](size_t i) { return context_.warehouse.store.Delete(buried[i].Key()); }));
+  Paths removed;
+  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
+    for (const TablePath& place : buried) {
+      FIRN_TRY(Settle(session, place));
+      removed.insert(place.path);
+    }
+    return {};
+  }));
+  return removed;
+}
+
+Result<std::vector<std::string>> FileGuard::PendingUploads(std::string_view table_id,
+                                                           int64_t since_ms) const {
+  std::vector<std::string> paths;
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           "SELECT path FROM objects WHERE table_id = ? AND at_ms > ? AND NOT EXISTS (SELECT 1 "
+           "FROM "
+           "referenced_files AS r WHERE r.table_id = objects.table_id AND r.path = objects.path) "
+           "UNION SELECT path FROM uploads WHERE table_id = ? AND created_ms > ?",
+           {table_id, since_ms, table_id, since_ms}))) {
+    paths.push_back(row.Text(0));
+  }
+  return paths;
 }
 
 }  // namespace firn::catalog

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/keyed.h"
 #include "catalog/ledger.h"
+#include "catalog/references.h"
 #include "storage/object_store.h"
 
 namespace firn::catalog {
@@ -42,8 +43,8 @@ class FileGuard {
     std::function<Result<storage::ObjectInfo>(storage::IfExists)> commit;
   };
 
-  FileGuard(Context context, const Tables& tables, Ledger& ledger)
-      : context_(context), tables_(tables), ledger_(ledger) {}
+  FileGuard(Context context, const Tables& tables, Ledger& ledger, Feed& feed)
+      : context_(context), tables_(tables), ledger_(ledger), feed_(feed) {}
 
   // Where `key` is, if files may be written there: in the folder of a live or staged table.
   Result<table::TablePath> PlaceForWriting(std::string_view key) const;
@@ -53,7 +54,13 @@ class FileGuard {
   Result<StoredObject> Store(const table::TablePath& place, const Write& write);
   Status Remove(const table::TablePath& place, const Precondition& precondition = {});
 
+  // Removes those that are not referenced, and returns them. For up to about 1,000 at a time.
+  Result<Paths> RemoveUnneeded(const std::string& table_id, const Paths& paths);
+
   Result<StoredObject> Describe(storage::ObjectInfo info) const;
+  // What clients have uploaded since then and not yet committed.
+  Result<std::vector<std::string>> PendingUploads(std::string_view table_id,
+                                                  int64_t since_ms) const;
 
  private:
   Result<std::optional<StoredObject>> Find(const table::TablePath& place) const;
@@ -63,6 +70,7 @@ class FileGuard {
   Context context_;
   const Tables& tables_;
   Ledger& ledger_;
+  Feed& feed_;
   Keyed<std::mutex> locks_;
 };
 

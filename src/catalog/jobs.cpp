@@ -7,13 +7,13 @@
 namespace firn::catalog {
 namespace {
 
-constexpr int64_t kJobsKeptPerTable = 200;
+constexpr int64_t kJobsKeptPerKind = 100;
 // In the order of JobState.
 constexpr std::string_view kStates[] = {"queued", "running",   "succeeded",  "skipped",
                                         "failed", "cancelled", "interrupted"};
 constexpr std::string_view kColumns =
     "id, table_id, kind, requested, state, reason, error, started_ms, finished_ms, files_in, "
-    "bytes_in, files_out, bytes_out, records";
+    "bytes_in, files_out, bytes_out, records, details";
 
 }  // namespace
 
@@ -23,15 +23,17 @@ Status Jobs::Save(const Job& job) {
   return context_.database.Write([&](db::Session& session) -> Status {
     FIRN_TRY(session.Execute("DELETE FROM jobs WHERE id = ?", {job.id}));
     FIRN_TRY(session.Execute(
-        fmt::format("INSERT INTO jobs ({}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        fmt::format("INSERT INTO jobs ({}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     kColumns),
         {job.id, job.table_id, job.kind, int64_t{job.requested}, NameOf(job.state),
          RepairUtf8(job.reason), RepairUtf8(job.error), job.started_ms, job.finished_ms,
-         job.files_in, job.bytes_in, job.files_out, job.bytes_out, job.records}));
+         job.files_in, job.bytes_in, job.files_out, job.bytes_out, job.records,
+         Serialize(job.details)}));
     FIRN_TRY(session.Execute(
-        "DELETE FROM jobs WHERE table_id = ? AND number <= "
-        "(SELECT number FROM jobs WHERE table_id = ? ORDER BY number DESC LIMIT 1 OFFSET ?)",
-        {job.table_id, job.table_id, kJobsKeptPerTable}));
+        "DELETE FROM jobs WHERE table_id = ? AND kind = ? AND kind <> 'erase' AND number <= "
+        "(SELECT number "
+        "FROM jobs WHERE table_id = ? AND kind = ? ORDER BY number DESC LIMIT 1 OFFSET ?)",
+        {job.table_id, job.kind, job.table_id, job.kind, kJobsKeptPerKind}));
     return {};
   });
 }
@@ -44,6 +46,7 @@ Result<std::vector<Job>> Jobs::Select(std::string_view condition, db::Parameters
                     static_cast<JobState>(std::ranges::find(kStates, row.Text(4)) - kStates),
                     row.Text(5), row.Text(6), row.Int(7), row.OptionalInt(8), row.Int(9),
                     row.Int(10), row.Int(11), row.Int(12), row.Int(13)});
+    jobs.back().details = FIRN_TRY(ParseJson(row.Text(14))).as_object();
   }
   return jobs;
 }
@@ -54,9 +57,40 @@ Result<Job> Jobs::Find(std::string_view id) const {
   return std::move(jobs.front());
 }
 
-Result<std::vector<Job>> Jobs::Finished(std::string_view table_id, int64_t limit) const {
-  return Select("table_id = ? AND finished_ms IS NOT NULL ORDER BY number DESC LIMIT ?",
-                {table_id, limit});
+Result<std::vector<Job>> Jobs::Finished(std::string_view table_id, std::string_view kind,
+                                        int64_t limit) const {
+  if (kind.empty()) {
+    return Select("table_id = ? AND finished_ms IS NOT NULL ORDER BY number DESC LIMIT ?",
+                  {table_id, limit});
+  }
+  return Select(
+      "table_id = ? AND kind = ? AND finished_ms IS NOT NULL ORDER BY number DESC LIMIT ?",
+      {table_id, kind, limit});
+}
+
+Status Jobs::Redact(std::string_view table_id) {
+  FIRN_TRY(context_.database.Execute(
+      "UPDATE jobs SET reason = CASE kind WHEN 'erase' THEN reason ELSE '(erased)' END, "
+      "error = CASE error WHEN '' THEN '' ELSE '(erased)' END WHERE table_id = ?",
+      {table_id}));
+  return {};
+}
+
+Status Jobs::SetWakeUp(std::string_view table_id, int64_t at_ms) {
+  const std::optional<int64_t> at = at_ms == kNever ? std::nullopt : std::optional(at_ms);
+  FIRN_TRY(context_.database.Execute(
+      "UPDATE tables SET wake_ms = ? WHERE id = ? AND wake_ms IS DISTINCT FROM ?",
+      {at, table_id, at}));
+  return {};
+}
+
+Result<std::vector<std::pair<std::string, int64_t>>> Jobs::WakeUps() const {
+  std::vector<std::pair<std::string, int64_t>> times;
+  for (const db::Row& row : FIRN_TRY(
+           context_.database.Query("SELECT id, wake_ms FROM tables WHERE wake_ms IS NOT NULL"))) {
+    times.emplace_back(row.Text(0), row.Int(1));
+  }
+  return times;
 }
 
 Status Jobs::CloseAbandoned() {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "catalog/context.h"
 
 namespace firn::catalog {
@@ -35,6 +36,8 @@ struct Job {
   int64_t files_out = 0;
   int64_t bytes_out = 0;
   int64_t records = 0;
+  // What it did, as "summary" for people and in fields that depend on its kind.
+  JsonObject details;
 };
 
 // The record of each table's newest maintenance jobs.
@@ -44,8 +47,16 @@ class Jobs {
 
   Status Save(const Job& job);
   Result<Job> Find(std::string_view id) const;
-  // Newest first.
-  Result<std::vector<Job>> Finished(std::string_view table_id, int64_t limit) const;
+  // Newest first. Of every kind if `kind` is empty.
+  Result<std::vector<Job>> Finished(std::string_view table_id, std::string_view kind,
+                                    int64_t limit) const;
+  // Blanks the texts of the table's records, which may quote paths and partition values.
+  Status Redact(std::string_view table_id);
+
+  // When time alone will give a table work; kNever if it will not.
+  Status SetWakeUp(std::string_view table_id, int64_t at_ms);
+  Result<std::vector<std::pair<std::string, int64_t>>> WakeUps() const;
+
   // At start-up: closes the records that the last process left open.
   Status CloseAbandoned();
 

@@ -4,6 +4,8 @@
 #include <map>
 #include <unordered_set>
 
+#include "table/sort_keys.h"
+
 namespace firn::catalog {
 namespace {
 
@@ -27,7 +29,7 @@ struct Changes {
 
 std::string ProblemOf(const DataFile& file, const table::TableFiles& files) {
   if (files.IsForeign(file.path)) return "it is outside the table's location";
-  if (file.format != "PARQUET") return "it is not Parquet";
+
   return file.key_metadata ? "it is encrypted" : "";
 }
 
@@ -36,14 +38,15 @@ Result<Changes> ChangesSince(const table::Manifests& manifests, const std::strin
   Changes changes;
   const auto add = [&](const ManifestEntry& entry) -> Status {
     const DataFile& file = entry.file;
-    const std::string key = LedgerPartitionKey(file);
+    const std::string key = file.PartitionId();
     if (!changes.partitions.contains(key)) {
       const iceberg::BoundSpec spec = FIRN_TRY(table.BindSpec(file.spec_id));
       changes.partitions[key] = {key, file.spec_id, iceberg::PartitionLabel(spec, file.partition)};
     }
-    changes.added.push_back({{file.Identity(), key, file.size, file.record_count,
-                              *entry.sequence_number, ProblemOf(file, manifests.files())},
-                             file.content == iceberg::Content::kData});
+    changes.added.push_back(
+        {{file.Identity(), key, file.size, file.record_count, *entry.sequence_number,
+          ProblemOf(file, manifests.files()), table::Arrangement::MarkOf(file)},
+         file.content == iceberg::Content::kData});
     return {};
   };
   const auto counted = std::ranges::find_if(table.snapshots, [&](const auto& snapshot) {
@@ -63,7 +66,7 @@ Result<Changes> ChangesSince(const table::Manifests& manifests, const std::strin
 void Count(const Counted& counted, int64_t sign, FileCounts& counts) {
   (counted.is_data ? counts.data_files : counts.delete_files) += sign;
   (counted.is_data ? counts.data_bytes : counts.delete_bytes) += sign * counted.file.size;
-  if (counted.is_data) counts.records += sign * counted.file.records;
+  (counted.is_data ? counts.records : counts.deletes) += sign * counted.file.records;
 }
 
 Status Apply(db::Session& session, const std::string& table_id, Changes changes) {
@@ -83,23 +86,25 @@ Status Apply(db::Session& session, const std::string& table_id, Changes changes)
   for (const Counted& counted : changes.added) {
     const LiveFile& file = counted.file;
     const int64_t inserted = FIRN_TRY(session.Execute(
-        "INSERT INTO live_files VALUES (?, ?, ?, ?, ?, ?, ?, NULLIF(?, '')) ON CONFLICT DO NOTHING",
+        "INSERT INTO live_files VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULLIF(?, '')) ON CONFLICT DO "
+        "NOTHING",
         {table_id, file.identity, file.partition_key, int64_t{counted.is_data}, file.size,
-         file.records, file.sequence_number, file.problem}));
+         file.records, file.sequence_number, file.arrangement, file.problem}));
     Count(counted, inserted, changes.partitions[file.partition_key].counts);
   }
   for (const auto& [key, partition] : changes.partitions) {
     const FileCounts& by = partition.counts;
     FIRN_TRY(
-        session.Execute("INSERT INTO partitions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+        session.Execute("INSERT INTO partitions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
                         "ON CONFLICT (table_id, partition_key) DO UPDATE SET "
                         "data_files = partitions.data_files + excluded.data_files, "
                         "data_bytes = partitions.data_bytes + excluded.data_bytes, "
                         "records = partitions.records + excluded.records, "
                         "delete_files = partitions.delete_files + excluded.delete_files, "
-                        "delete_bytes = partitions.delete_bytes + excluded.delete_bytes",
+                        "delete_bytes = partitions.delete_bytes + excluded.delete_bytes, "
+                        "deletes = partitions.deletes + excluded.deletes",
                         {table_id, key, partition.spec_id, partition.label, by.data_files,
-                         by.data_bytes, by.records, by.delete_files, by.delete_bytes}));
+                         by.data_bytes, by.records, by.delete_files, by.delete_bytes, by.deletes}));
     FIRN_TRY(
         session.Execute("DELETE FROM partitions WHERE table_id = ? AND partition_key = ? "
                         "AND data_files = 0 AND delete_files = 0",
@@ -108,15 +113,17 @@ Status Apply(db::Session& session, const std::string& table_id, Changes changes)
   return {};
 }
 
-// Every path in the table's folder that this version needs, from the metadata itself.
-Result<std::unordered_set<std::string>> Reachable(const TableVersion& table,
-                                                  table::ManifestCache& cache) {
+}  // namespace
+
+Result<Reach> ReachOf(const TableVersion& table, table::ManifestCache& cache) {
   const table::Manifests manifests(table.files, table.metadata, cache);
-  std::unordered_set<std::string> paths;
-  // True the first time.
+  Reach reach;
   const auto add = [&](std::string_view uri) {
-    Result<std::string> path = table.files.PathOf(uri);
-    return path && paths.insert(*std::move(path)).second;
+    if (Result<std::string> path = table.files.PathOf(uri)) {
+      reach.paths.insert(*std::move(path));
+    } else if (uri.contains(table.files.table_id())) {
+      reach.unmatched = uri;
+    }
   };
   add(table.metadata_location);
   for (const auto& entry : table.metadata.metadata_log) add(entry.file);
@@ -135,13 +142,7 @@ Result<std::unordered_set<std::string>> Reachable(const TableVersion& table,
       }));
     }
   }
-  return paths;
-}
-
-}  // namespace
-
-std::string LedgerPartitionKey(const DataFile& file) {
-  return fmt::format("{}:{}", file.spec_id, iceberg::PartitionKey(file.partition));
+  return reach;
 }
 
 Result<TablePtr> Ledger::CatchUp(const std::string& table_id) {
@@ -168,25 +169,27 @@ Result<std::vector<PartitionFigures>> Ledger::Partitions(const std::string& tabl
   std::vector<PartitionFigures> partitions;
   for (const db::Row& row : FIRN_TRY(context_.database.Query(
            "SELECT partition_key, spec_id, label, data_files, data_bytes, records, delete_files, "
-           "delete_bytes FROM partitions WHERE table_id = ? ORDER BY label",
+           "delete_bytes, deletes FROM partitions WHERE table_id = ? ORDER BY label",
            {table_id}))) {
-    partitions.push_back({row.Text(0),
-                          static_cast<int32_t>(row.Int(1)),
-                          row.Text(2),
-                          {row.Int(3), row.Int(4), row.Int(5), row.Int(6), row.Int(7)}});
+    partitions.push_back(
+        {row.Text(0),
+         static_cast<int32_t>(row.Int(1)),
+         row.Text(2),
+         {row.Int(3), row.Int(4), row.Int(5), row.Int(6), row.Int(7), row.Int(8)}});
   }
   return partitions;
 }
 
-Result<std::vector<LiveFile>> Ledger::DataFilesBelow(const std::string& table_id,
-                                                     int64_t size) const {
+Result<std::vector<LiveFile>> Ledger::DataFiles(const std::string& table_id, int64_t size,
+                                                int64_t arrangement) const {
   std::vector<LiveFile> files;
-  for (const db::Row& row :
-       FIRN_TRY(context_.database.Query("SELECT identity, partition_key, size, records, "
-                                        "sequence_number, problem FROM live_files "
-                                        "WHERE table_id = ? AND is_data = 1 AND size < ?",
-                                        {table_id, size}))) {
-    files.push_back({row.Text(0), row.Text(1), row.Int(2), row.Int(3), row.Int(4), row.Text(5)});
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           "SELECT identity, partition_key, size, records, "
+           "sequence_number, problem, arrangement FROM live_files "
+           "WHERE table_id = ? AND is_data = 1 AND size < ? AND (size < ? OR arrangement <> ?)",
+           {table_id, arrangement == 0 ? size : INT64_MAX, size, arrangement}))) {
+    files.push_back(
+        {row.Text(0), row.Text(1), row.Int(2), row.Int(3), row.Int(4), row.Text(5), row.Int(6)});
   }
   return files;
 }
@@ -213,20 +216,24 @@ Status Ledger::PruneReferences(const std::string& table_id) {
     return {};
   }
   const TablePtr table = FIRN_TRY(tables_.LoadById(table_id));
-  const auto reachable = FIRN_TRY(Reachable(*table, context_.manifests));
+  return PruneReferences(*table, FIRN_TRY(ReachOf(*table, context_.manifests)));
+}
+
+Status Ledger::PruneReferences(const TableVersion& table, const Reach& reach) {
+  const std::string& table_id = table.files.table_id();
   const auto rows = FIRN_TRY(
       context_.database.Query("SELECT path FROM referenced_files WHERE table_id = ?", {table_id}));
   return context_.database.Write([&](db::Session& session) -> Status {
     for (const db::Row& row : rows) {
       const std::string path = row.Text(0);
-      if (reachable.contains(path)) continue;
+      if (reach.paths.contains(path)) continue;
       // A later commit that refers to the path again has raised its version.
       FIRN_TRY(session.Execute(
           "DELETE FROM referenced_files WHERE table_id = ? AND path = ? AND version <= ?",
-          {table_id, path, table->version}));
+          {table_id, path, table.version}));
     }
     FIRN_TRY(session.Execute("UPDATE tables SET pruned_version = ? WHERE id = ?",
-                             {table->version, table_id}));
+                             {table.version, table_id}));
     return {};
   });
 }
@@ -234,8 +241,8 @@ Status Ledger::PruneReferences(const std::string& table_id) {
 Status Ledger::Forget(const std::string& table_id) {
   const KeyLock lock(locks_, table_id);
   return context_.database.Write([&](db::Session& session) -> Status {
-    for (const char* name :
-         {"referenced_files", "live_files", "partitions", "objects", "receipts"}) {
+    for (const char* name : {"referenced_files", "live_files", "partitions", "objects", "receipts",
+                             "usage", "own_snapshots", "spent_metadata", "noncurrent_files"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
     return {};

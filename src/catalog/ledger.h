@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "base/keyed.h"
@@ -16,6 +17,7 @@ struct FileCounts {
   int64_t records = 0;
   int64_t delete_files = 0;
   int64_t delete_bytes = 0;
+  int64_t deletes = 0;  // The rows of the delete files.
 };
 
 struct PartitionFigures {
@@ -33,10 +35,16 @@ struct LiveFile {
   int64_t sequence_number = 0;
   // Why it cannot be rewritten; empty if it can.
   std::string problem;
+  int64_t arrangement = 0;  // As Arrangement::Mark.
 };
 
-// Unique to a spec and a partition of it.
-std::string LedgerPartitionKey(const iceberg::DataFile& file);
+// What a version of a table needs, from the metadata itself.
+struct Reach {
+  std::unordered_set<std::string> paths;  // In the table's folder.
+  // A URI that is not in the folder as it is spelled, but that names it. Empty if there is none.
+  std::string unmatched;
+};
+Result<Reach> ReachOf(const TableVersion& table, table::ManifestCache& cache);
 
 // What each table's metadata says, in a form that is quick to ask: which files any retained
 // version refers to, and which are live on the main branch. All of it can be rebuilt.
@@ -48,13 +56,18 @@ class Ledger {
   // that have changed.
   Result<TablePtr> CatchUp(const std::string& table_id);
   Result<std::vector<PartitionFigures>> Partitions(const std::string& table_id) const;
-  Result<std::vector<LiveFile>> DataFilesBelow(const std::string& table_id, int64_t size) const;
+  // Those below `size`, and unless `arrangement` is 0 those that are arranged otherwise.
+  Result<std::vector<LiveFile>> DataFiles(const std::string& table_id, int64_t size,
+                                          int64_t arrangement) const;
   // Keeps a file out of plans until ForgetDamage.
   Status NoteDamage(const std::string& table_id, const std::string& identity, std::string_view why);
   Status ForgetDamage(const std::string& table_id);
 
   // Commits add references at once. This removes those that expired snapshots leave behind.
   Status PruneReferences(const std::string& table_id);
+  // The same, for a caller that has worked out what `table` reaches.
+  Status PruneReferences(const TableVersion& table, const Reach& reach);
+
   // Forgets all about a table whose files are gone.
   Status Forget(const std::string& table_id);
 

@@ -60,4 +60,8 @@ Failure NoSuchTable(std::string_view name) {
   return Coded("NoSuchTable", NotFound("Table does not exist: {}", name));
 }
 
+Failure NoSuchView(std::string_view name) {
+  return Coded("NoSuchView", NotFound("View does not exist: {}", name));
+}
+
 }  // namespace firn::catalog

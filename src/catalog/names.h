@@ -39,11 +39,13 @@ Status CheckName(const TableName& name);
 // Clients match the start of Java's messages.
 Failure NoSuchNamespace(const NamespaceName& name);
 Failure NoSuchTable(std::string_view name);
+Failure NoSuchView(std::string_view name);
 
 // A page of a listing in name order.
 struct Page {
   std::string after;
   int64_t limit = INT64_MAX;
+  std::string prefix;
 };
 
 }  // namespace firn::catalog

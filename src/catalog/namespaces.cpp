@@ -1,60 +1,51 @@
 #include "catalog/namespaces.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/text.h"
+#include "catalog/buckets.h"
+#include "table/settings.h"
 
 namespace firn::catalog {
 namespace {
 
-Status RequireBucket(db::Session& session, std::string_view bucket) {
-  if (FIRN_TRY(session.QueryOne("SELECT 1 FROM buckets WHERE name = ?", {bucket}))) return {};
-  return Coded("NoSuchWarehouse",
-               NotFound("there is no table bucket '{}'; leave the warehouse out to use '{}'",
-                        bucket, kDefaultBucket));
+Status CheckProperties(Properties properties) {
+  std::erase_if(properties, [](const auto& each) { return !table::IsInherited(each.first); });
+  FIRN_TRY(table::ParseSettings(properties));
+  return {};
 }
 
-Status CheckProperties(const Properties& properties) {
-  for (const auto& [key, value] : properties) {
-    if (!Lower(key).starts_with("firn.")) continue;
-    return Invalid("firn has no namespace property '{}'; set it on a table", key);
+Result<std::vector<NamespaceRecord>> Select(db::Session& session, std::string_view condition,
+                                            db::Parameters parameters) {
+  std::vector<NamespaceRecord> records;
+  for (const db::Row& row : FIRN_TRY(session.Query(
+           fmt::format("SELECT id, bucket, name, properties, created_ms FROM namespaces WHERE {}",
+                       condition),
+           parameters))) {
+    Properties properties = FIRN_TRY(As<Properties>(FIRN_TRY(ParseJson(row.Text(3)))));
+    records.push_back({row.Text(0), NamespaceName::FromJoined(row.Text(1), row.Text(2)),
+                       std::move(properties), row.Int(4)});
   }
-  return {};
+  return records;
 }
 
 }  // namespace
 
-Result<Properties> ReadNamespace(db::Session& session, const NamespaceName& name) {
+Result<NamespaceRecord> ReadNamespace(db::Session& session, const NamespaceName& name) {
   // Joined, a level that holds the separator would name another namespace.
   if (!CheckName(name)) return NoSuchNamespace(name);
-  const auto row =
-      FIRN_TRY(session.QueryOne("SELECT properties FROM namespaces WHERE bucket = ? AND name = ?",
-                                {name.bucket, name.Joined()}));
-  if (row) return As<Properties>(FIRN_TRY(ParseJson(row->Text(0))));
-  FIRN_TRY(RequireBucket(session, name.bucket));
+  auto records = FIRN_TRY(Select(session, "bucket = ? AND name = ?", {name.bucket, name.Joined()}));
+  if (!records.empty()) return std::move(records.front());
+  FIRN_TRY(ReadBucket(session, name.bucket));
   return NoSuchNamespace(name);
-}
-
-Status Namespaces::EnsureDefaultBucket() {
-  FIRN_TRY(
-      context_.database.Execute("INSERT INTO buckets VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                                {context_.ids.Uuid(), kDefaultBucket, context_.clock.NowMs()}));
-  return {};
-}
-
-Result<std::string> Namespaces::ResolveBucket(std::string_view warehouse) const {
-  std::string bucket(warehouse.empty() ? kDefaultBucket : warehouse);
-  if (const size_t at = bucket.find(":bucket/");
-      bucket.starts_with("arn:") && at != std::string::npos) {
-    bucket = Cut(warehouse.substr(at), '/').second;
-  }
-  FIRN_TRY(context_.database.Read([&](db::Session& s) { return RequireBucket(s, bucket); }));
-  return bucket;
 }
 
 Status Namespaces::Create(const NamespaceName& name, const Properties& properties) {
   FIRN_TRY(CheckName(name));
   FIRN_TRY(CheckProperties(properties));
   return context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(RequireBucket(session, name.bucket));
+    FIRN_TRY(ReadBucket(session, name.bucket));
     const auto insert = [&](const NamespaceName& each, const Properties& own) {
       return session.Execute(
           "INSERT INTO namespaces VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -71,40 +62,38 @@ Status Namespaces::Create(const NamespaceName& name, const Properties& propertie
   });
 }
 
-Result<Properties> Namespaces::Load(const NamespaceName& name) const {
+Result<NamespaceRecord> Namespaces::Load(const NamespaceName& name) const {
   return context_.database.Fetch(
       [&](db::Session& session) { return ReadNamespace(session, name); });
 }
 
-Result<std::vector<NamespaceName>> Namespaces::List(const NamespaceName& parent,
-                                                    const Page& page) const {
-  std::vector<NamespaceName> names;
-  FIRN_TRY(context_.database.Read([&](db::Session& session) -> Status {
-    FIRN_TRY(RequireBucket(session, parent.bucket));
+Result<std::vector<NamespaceRecord>> Namespaces::List(const NamespaceName& parent,
+                                                      const Page& page) const {
+  return context_.database.Fetch([&](db::Session& session) -> Result<std::vector<NamespaceRecord>> {
+    FIRN_TRY(ReadBucket(session, parent.bucket));
     if (!parent.levels.empty()) FIRN_TRY(ReadNamespace(session, parent));
-    for (const db::Row& row : FIRN_TRY(session.Query(
-             "SELECT name FROM namespaces WHERE bucket = ? AND parent = ? AND name > ? "
-             "ORDER BY name LIMIT ?",
-             {parent.bucket, parent.Joined(), page.after, page.limit}))) {
-      names.push_back(NamespaceName::FromJoined(parent.bucket, row.Text(0)));
-    }
-    return {};
-  }));
-  return names;
+    return Select(
+        session,
+        "bucket = ? AND parent = ? AND name > ? AND substr(name, 1, length(?)) = ? "
+        "ORDER BY name LIMIT ?",
+        {parent.bucket, parent.Joined(), page.after, page.prefix, page.prefix, page.limit});
+  });
 }
 
 Result<Properties> Namespaces::Update(const NamespaceName& name, const Properties& updates,
                                       const std::vector<std::string>& removals) {
   FIRN_TRY(CheckProperties(updates));
   Properties before;
-  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
-    before = FIRN_TRY(ReadNamespace(session, name));
+  FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
+    before = FIRN_TRY(ReadNamespace(session, name)).properties;
     Properties after = updates;
     after.insert(before.begin(), before.end());
     for (const std::string& key : removals) after.erase(key);
     FIRN_TRY(session.Execute("UPDATE namespaces SET properties = ? WHERE bucket = ? AND name = ?",
                              {Serialize(ToJson(after)), name.bucket, name.Joined()}));
-    return {};
+    const bool inherited = std::ranges::any_of(std::views::keys(updates), table::IsInherited) ||
+                           std::ranges::any_of(removals, table::IsInherited);
+    return inherited ? feed_.AppendBelow(session, name, "settings") : Status();
   }));
   return before;
 }

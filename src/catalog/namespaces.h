@@ -5,24 +5,27 @@
 
 #include "base/json.h"
 #include "catalog/context.h"
+#include "catalog/feed.h"
 #include "catalog/names.h"
 
 namespace firn::catalog {
 
-// Table buckets and the namespaces in them.
+struct NamespaceRecord {
+  std::string id;
+  NamespaceName name;
+  Properties properties;
+  int64_t created_ms = 0;
+};
+
 class Namespaces {
  public:
-  explicit Namespaces(Context context) : context_(context) {}
-
-  Status EnsureDefaultBucket();
-  // The name of the bucket that a name or ARN means; the default one if `warehouse` is empty.
-  Result<std::string> ResolveBucket(std::string_view warehouse) const;
+  Namespaces(Context context, Feed& feed) : context_(context), feed_(feed) {}
 
   // Also creates the namespaces above it that are missing.
   Status Create(const NamespaceName& name, const Properties& properties);
-  Result<Properties> Load(const NamespaceName& name) const;
+  Result<NamespaceRecord> Load(const NamespaceName& name) const;
   // Those directly below `parent`.
-  Result<std::vector<NamespaceName>> List(const NamespaceName& parent, const Page& page) const;
+  Result<std::vector<NamespaceRecord>> List(const NamespaceName& parent, const Page& page) const;
   // Returns the properties as they were before.
   Result<Properties> Update(const NamespaceName& name, const Properties& updates,
                             const std::vector<std::string>& removals);
@@ -31,9 +34,10 @@ class Namespaces {
 
  private:
   Context context_;
+  Feed& feed_;
 };
 
 // For use inside another transaction. Fails if the namespace does not exist.
-Result<Properties> ReadNamespace(db::Session& session, const NamespaceName& name);
+Result<NamespaceRecord> ReadNamespace(db::Session& session, const NamespaceName& name);
 
 }  // namespace firn::catalog

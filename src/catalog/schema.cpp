@@ -27,18 +27,76 @@ CREATE TABLE tables (
   bucket TEXT NOT NULL,
   namespace TEXT NOT NULL,
   name TEXT NOT NULL,
-  state TEXT NOT NULL,   -- staged, live, dropped or purged.
+  kind TEXT NOT NULL,    -- table or view.
+  state TEXT NOT NULL,   -- staged, live, dropped, released or purged.
   version BIGINT NOT NULL DEFAULT 0,
-  metadata_path TEXT,
+  metadata_path TEXT,    -- Null until its first commit.
   overwrites BIGINT NOT NULL DEFAULT 0,       -- How often a file in its folder was replaced.
   shrunk_version BIGINT NOT NULL DEFAULT 0,   -- The last version that let go of snapshots.
   pruned_version BIGINT NOT NULL DEFAULT 0,   -- Up to which referenced_files reflects that.
   counted_version BIGINT NOT NULL DEFAULT 0,  -- The version that live_files describes,
   counted_list TEXT,                          -- and the manifest list of its head.
+  unswept_ms BIGINT,                          -- The first change since the last sweep.
+  sweep_ms BIGINT,                            -- When what that sweep left is due.
+  wake_ms BIGINT,                             -- When time alone gives maintenance work.
   created_ms BIGINT NOT NULL,
   modified_ms BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX tables_by_name ON tables (bucket, namespace, name) WHERE state = 'live';
+
+CREATE INDEX tables_by_state ON tables (bucket, state);
+CREATE INDEX tables_by_wake ON tables (wake_ms) WHERE wake_ms IS NOT NULL;
+
+CREATE TABLE attributes (
+  owner_id TEXT NOT NULL,  -- A bucket's or a table's.
+  kind TEXT NOT NULL,      -- setting or tag.
+  key TEXT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (owner_id, kind, key)
+) WITHOUT ROWID;
+
+CREATE TABLE replies (
+  key TEXT PRIMARY KEY,    -- A hash of the caller and the idempotency key.
+  request TEXT NOT NULL,   -- A hash of the request.
+  status BIGINT NOT NULL,  -- 0 while the outcome is not known.
+  body TEXT NOT NULL,
+  at_ms BIGINT NOT NULL
+);
+CREATE INDEX replies_by_age ON replies (at_ms);
+
+CREATE TABLE usage (
+  table_id TEXT NOT NULL,
+  name TEXT NOT NULL,
+  total BIGINT NOT NULL,
+  PRIMARY KEY (table_id, name)
+) WITHOUT ROWID;
+
+-- The snapshots that maintenance has committed.
+CREATE TABLE own_snapshots (
+  table_id TEXT NOT NULL,
+  snapshot_id BIGINT NOT NULL,
+  sequence_number BIGINT NOT NULL,
+  parent_id BIGINT NOT NULL,
+  parent_list TEXT NOT NULL,
+  at_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, snapshot_id)
+) WITHOUT ROWID;
+CREATE INDEX own_snapshots_by_age ON own_snapshots (table_id, at_ms);
+
+-- Metadata files that have left the metadata log.
+CREATE TABLE spent_metadata (
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  PRIMARY KEY (table_id, path)
+) WITHOUT ROWID;
+
+CREATE TABLE noncurrent_files (
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  size BIGINT NOT NULL,
+  since_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, path)
+) WITHOUT ROWID;
 
 CREATE TABLE receipts (
   table_id TEXT NOT NULL,
@@ -52,7 +110,7 @@ CREATE TABLE feed (
   position INTEGER PRIMARY KEY AUTOINCREMENT,
   table_id TEXT NOT NULL,
   version BIGINT NOT NULL,
-  event TEXT NOT NULL,   -- commit, rename, drop or purge.
+  event TEXT NOT NULL,   -- As in FeedEntry.
   origin TEXT NOT NULL,  -- client or maintenance.
   snapshot_id BIGINT,    -- The last one that it added.
   at_ms BIGINT NOT NULL
@@ -73,7 +131,7 @@ CREATE TABLE referenced_files (
 
 CREATE TABLE tombstones (
   table_id TEXT NOT NULL,
-  path TEXT NOT NULL,
+  path TEXT NOT NULL,       -- Hashed, since a path may spell out an erased value.
   settled BIGINT NOT NULL,  -- 0 while the delete or overwrite may still be under way.
   at_ms BIGINT NOT NULL,
   PRIMARY KEY (table_id, path)
@@ -88,8 +146,10 @@ CREATE TABLE objects (
   crc64 TEXT NOT NULL,    -- CRC-64/NVME, in hex.
   headers TEXT NOT NULL,
   upload_id TEXT NOT NULL,
+  at_ms BIGINT NOT NULL,
   PRIMARY KEY (table_id, path)
 ) WITHOUT ROWID;
+CREATE INDEX objects_by_age ON objects (table_id, at_ms);
 
 CREATE TABLE uploads (
   id TEXT PRIMARY KEY,
@@ -121,6 +181,7 @@ CREATE TABLE live_files (
   size BIGINT NOT NULL,
   records BIGINT NOT NULL,
   sequence_number BIGINT NOT NULL,
+  arrangement BIGINT NOT NULL,
   problem TEXT,  -- Why it cannot be rewritten.
   PRIMARY KEY (table_id, identity)
 ) WITHOUT ROWID;
@@ -136,6 +197,7 @@ CREATE TABLE partitions (
   records BIGINT NOT NULL DEFAULT 0,
   delete_files BIGINT NOT NULL DEFAULT 0,
   delete_bytes BIGINT NOT NULL DEFAULT 0,
+  deletes BIGINT NOT NULL DEFAULT 0,
   PRIMARY KEY (table_id, partition_key)
 ) WITHOUT ROWID;
 
@@ -154,9 +216,10 @@ CREATE TABLE jobs (
   bytes_in BIGINT NOT NULL,
   files_out BIGINT NOT NULL,
   bytes_out BIGINT NOT NULL,
-  records BIGINT NOT NULL
+  records BIGINT NOT NULL,
+  details TEXT NOT NULL
 );
-CREATE INDEX jobs_by_table ON jobs (table_id, number);
+CREATE INDEX jobs_by_table ON jobs (table_id, kind, number);
 CREATE INDEX jobs_by_state ON jobs (state);
 )";
 

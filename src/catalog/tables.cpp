@@ -2,53 +2,99 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "catalog/namespaces.h"
 
 namespace firn::catalog {
 namespace {
 
 // In the order of TableState.
-constexpr std::string_view kStates[] = {"staged", "live", "dropped", "purged"};
+constexpr std::string_view kStates[] = {"staged", "live", "dropped", "released", "purged"};
+
+const char* WordFor(Kind kind) { return kind == Kind::kView ? "view" : "table"; }
+const char* TitleOf(Kind kind) { return kind == Kind::kView ? "View" : "Table"; }
+
+Failure NoSuch(Kind kind, const TableName& name) {
+  return kind == Kind::kView ? NoSuchView(name.ToString()) : NoSuchTable(name.ToString());
+}
 
 Result<std::vector<TableRecord>> Select(db::Session& session, std::string_view condition,
                                         db::Parameters parameters) {
   constexpr std::string_view kSelect =
-      "SELECT id, bucket, namespace, name, state, version, metadata_path, overwrites "
-      "FROM tables WHERE ";
+      "SELECT id, bucket, namespace, name, state, version, metadata_path, overwrites, kind, "
+      "created_ms, modified_ms FROM tables WHERE ";
   std::vector<TableRecord> records;
   for (const db::Row& row :
        FIRN_TRY(session.Query(std::string(kSelect).append(condition), parameters))) {
     records.push_back({row.Text(0),
                        {NamespaceName::FromJoined(row.Text(1), row.Text(2)), row.Text(3)},
+                       row.Text(8) == "view" ? Kind::kView : Kind::kTable,
                        static_cast<TableState>(std::ranges::find(kStates, row.Text(4)) - kStates),
                        row.Int(5),
                        row.Text(6),
-                       row.Int(7)});
+                       row.Int(7),
+                       row.Int(9),
+                       row.Int(10)});
   }
   return records;
 }
 
-Result<TableRecord> FindLive(db::Session& session, const TableName& name) {
-  if (!CheckName(name)) return NoSuchTable(name.ToString());
+// Of either kind.
+Result<std::optional<TableRecord>> FindLive(db::Session& session, const TableName& name) {
+  if (!CheckName(name)) return std::nullopt;
   auto records =
       FIRN_TRY(Select(session, "bucket = ? AND namespace = ? AND name = ? AND state = 'live'",
                       {name.space.bucket, name.space.Joined(), name.name}));
-  if (records.empty()) return NoSuchTable(name.ToString());
+  if (records.empty()) return std::nullopt;
   return std::move(records.front());
+}
+
+// Returns its version.
+Result<int64_t> Confirm(db::Session& session, const TableRecord& record, IfChanged if_changed) {
+  const TableRecord now = FIRN_TRY(Select(session, "id = ?", {record.id})).at(0);
+  if (now.state != record.state || now.name != record.name) return NoSuch(record.kind, record.name);
+  if (if_changed == IfChanged::kFail && now.version != record.version) return LostSwap();
+  return now.version;
 }
 
 }  // namespace
 
-Status RequireFreeName(db::Session& session, const TableName& name) {
+std::string_view NameOf(TableState state) { return kStates[static_cast<size_t>(state)]; }
+
+Failure LostSwap() { return Coded(kLostSwap, Conflict("the table changed meanwhile")); }
+
+// Clients match Java's messages.
+Status RequireFreeName(db::Session& session, const TableName& name, Kind kind) {
   FIRN_TRY(ReadNamespace(session, name.space));
   FIRN_TRY(CheckName(name));
-  const Result<TableRecord> rival = FindLive(session, name);
-  if (rival) return AlreadyExists("Table already exists: {}", name.ToString());
-  return Is(rival, ErrorKind::kNotFound) ? Status() : Failure(rival.error());
+  const std::optional<TableRecord> rival = FIRN_TRY(FindLive(session, name));
+  if (!rival) return {};
+  return AlreadyExists("{} {}already exists: {}", TitleOf(rival->kind),
+                       rival->kind == kind ? "" : "with same name ", name.ToString());
 }
 
-Result<TableRecord> Tables::Find(const TableName& name) const {
-  return context_.database.Fetch([&](db::Session& session) { return FindLive(session, name); });
+Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next) {
+  const int64_t swapped = FIRN_TRY(
+      session.Execute("UPDATE tables SET version = ?, metadata_path = ?, modified_ms = ?, "
+                      "unswept_ms = COALESCE(unswept_ms, ?) "
+                      "WHERE id = ? AND version = ? AND overwrites = ? AND state = ?",
+                      {next.version, next.metadata_path, next.modified_ms, next.modified_ms,
+                       record.id, record.version, record.overwrites, NameOf(record.state)}));
+  if (swapped == 0) return LostSwap();
+  if (record.state == TableState::kLive) return {};
+  const TableName& name = next.name;
+  FIRN_TRY(RequireFreeName(session, name, record.kind));
+  FIRN_TRY(session.Execute(
+      "UPDATE tables SET state = 'live', bucket = ?, namespace = ?, name = ? WHERE id = ?",
+      {name.space.bucket, name.space.Joined(), name.name, record.id}));
+  return {};
+}
+
+Result<TableRecord> Tables::Find(const TableName& name, Kind kind) const {
+  auto record = FIRN_TRY(
+      context_.database.Fetch([&](db::Session& session) { return FindLive(session, name); }));
+  if (!record || record->kind != kind) return NoSuch(kind, name);
+  return *std::move(record);
 }
 
 Result<TableRecord> Tables::FindById(std::string_view id) const {
@@ -58,34 +104,52 @@ Result<TableRecord> Tables::FindById(std::string_view id) const {
   return std::move(records.front());
 }
 
-Result<std::vector<TableRecord>> Tables::List(const NamespaceName& space, const Page& page) const {
+Result<std::vector<TableRecord>> Tables::List(const NamespaceName& space, const Page& page,
+                                              Kind kind) const {
   return context_.database.Fetch([&](db::Session& session) -> Result<std::vector<TableRecord>> {
     FIRN_TRY(ReadNamespace(session, space));
-    return Select(
-        session,
-        "bucket = ? AND namespace = ? AND name > ? AND state = 'live' ORDER BY name LIMIT ?",
-        {space.bucket, space.Joined(), page.after, page.limit});
+    return Select(session,
+                  "bucket = ? AND namespace = ? AND name > ? AND state = 'live' AND kind = ? "
+                  "AND substr(name, 1, length(?)) = ? ORDER BY name LIMIT ?",
+                  {space.bucket, space.Joined(), page.after, WordFor(kind), page.prefix,
+                   page.prefix, page.limit});
   });
 }
 
-Result<std::vector<TableRecord>> Tables::ListBucket(std::string_view bucket) const {
+std::string Tables::PageKey(const TableName& name) {
+  return name.name + kLevelSeparator + name.space.Joined();
+}
+
+Result<std::vector<TableRecord>> Tables::ListBucket(std::string_view bucket, const Page& page,
+                                                    TableState state) const {
+  const auto [name, space] = Cut(page.after, kLevelSeparator);
   return context_.database.Fetch([&](db::Session& session) {
-    return Select(session, "bucket = ? AND state = 'live' ORDER BY namespace, name", {bucket});
+    return Select(
+        session,
+        "bucket = ? AND state = ? AND kind = 'table' AND (namespace, name) > (?, ?) "
+        "AND substr(name, 1, length(?)) = ? ORDER BY namespace, name, modified_ms DESC LIMIT ?",
+        {bucket, NameOf(state), space, name, page.prefix, page.prefix, page.limit});
   });
 }
 
 Result<TablePtr> Tables::Load(const TableRecord& record) const {
-  const TablePtr cached = cache_.Get(record.id);
+  if (record.metadata_path.empty()) {
+    return Coded("NoSuchTable",
+                 NotFound("Table does not exist: {} has a name but no metadata; give it some "
+                          "with UpdateTableMetadataLocation, or drop it",
+                          record.name.ToString()));
+  }
+  TablePtr cached = cache_.Get(record.id);
+  if (cached && cached->version == record.version) return cached;
   table::TableFiles files(context_.warehouse, record.id);
   std::string location = files.Uri(record.metadata_path);
-  if (cached && cached->metadata_location == location) return cached;
 
   // Whatever is wrong with the file, the request is not at fault and the table does exist.
   const auto broken = [&](const Error& error) {
     return Unavailable("cannot load {} from {}: {}", record.name.ToString(), location,
                        error.message);
   };
-  Result<std::string> json = files.Read(location, kMaxMetadataBytes + kMiB);
+  Result<std::string> json = files.ReadUnzipped(location, kMaxMetadataBytes + kMiB);
   if (!json) return broken(json.error());
   Result<iceberg::TableMetadata> metadata = iceberg::ParseTableMetadata(*json);
   if (!metadata) return broken(metadata.error());
@@ -98,7 +162,8 @@ Result<TablePtr> Tables::Load(const TableRecord& record) const {
 
 Result<TablePtr> Tables::LoadById(std::string_view id) const {
   const TableRecord record = FIRN_TRY(FindById(id));
-  if (record.state != TableState::kLive) return NoSuchTable(record.name.ToString());
+  if (record.state != TableState::kLive || record.kind != Kind::kTable)
+    return NoSuchTable(record.name.ToString());
   return Load(record);
 }
 
@@ -107,41 +172,78 @@ void Tables::Remember(const TablePtr& table) const {
   cache_.Put(table->files.table_id(), table, 5 * std::ssize(table->json));
 }
 
-Result<TableRecord> Tables::Stage(const TableName& name, std::string id) {
-  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(RequireFreeName(session, name));
-    const int64_t now_ms = context_.clock.NowMs();
+Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id, TableState state,
+                                    Kind kind) {
+  const int64_t now_ms = context_.clock.NowMs();
+  FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
+    FIRN_TRY(RequireFreeName(session, name, kind));
     FIRN_TRY(session.Execute(
-        "INSERT INTO tables (id, bucket, namespace, name, state, created_ms, modified_ms) "
-        "VALUES (?, ?, ?, ?, 'staged', ?, ?)",
-        {id, name.space.bucket, name.space.Joined(), name.name, now_ms, now_ms}));
-    return {};
+        "INSERT INTO tables (id, bucket, namespace, name, kind, state, created_ms, modified_ms) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        {id, name.space.bucket, name.space.Joined(), name.name, WordFor(kind), NameOf(state),
+         now_ms, now_ms}));
+    return feed_.Append(session, {0, id, 0, std::string(NameOf(state))});
   }));
-  return TableRecord{std::move(id), name};
+  return TableRecord{.id = id,
+                     .name = name,
+                     .kind = kind,
+                     .state = state,
+                     .created_ms = now_ms,
+                     .modified_ms = now_ms};
 }
 
-Status Tables::Rename(const TableName& from, const TableName& to) {
-  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
-    const TableRecord record = FIRN_TRY(FindLive(session, from));
-    FIRN_TRY(RequireFreeName(session, to));
+Result<TableRecord> Tables::FindForRegistering(const TableName& name, std::string_view metadata_uri,
+                                               Kind kind) {
+  FIRN_TRY(context_.database.Read(
+      [&](db::Session& session) { return RequireFreeName(session, name, kind); }));
+  const auto place = table::TablePath::OfKey(context_.warehouse.KeyOf(metadata_uri).value_or(""));
+  if (!place || !ParseUuid(place->table_id)) {
+    return Invalid(
+        "firn keeps each {} in a folder of its own, and can register only a metadata file "
+        "under {}UUID/; copy the rows into a new one",
+        WordFor(kind), context_.warehouse.Uri("tables/"));
+  }
+  const Result<TableRecord> known = FindById(place->table_id);
+  if (Is(known, ErrorKind::kNotFound)) {
+    const auto file = context_.warehouse.store.Head(place->Key());
+    if (Is(file, ErrorKind::kNotFound)) return Invalid("{} does not exist", metadata_uri);
+    FIRN_TRY(file);
+    // As released, so that its files are safe even if the rest fails.
+    return Reserve(name, place->table_id, TableState::kReleased, kind);
+  }
+  TableRecord record = FIRN_TRY(known);
+  if (record.state == TableState::kPurged) return Invalid("{} has been purged", metadata_uri);
+  if (record.state == TableState::kLive || record.kind != kind) {
+    return Invalid(
+        "{} belongs to the {} {}, and two cannot share a folder; rename or unregister that one",
+        metadata_uri, WordFor(record.kind), record.name.ToString());
+  }
+  return record;
+}
+
+Status Tables::Rename(const TableRecord& record, const TableName& to, IfChanged if_changed) {
+  return feed_.Change([&](db::Session& session) -> Status {
+    const int64_t version = FIRN_TRY(Confirm(session, record, if_changed));
+    if (const auto rival = FIRN_TRY(FindLive(session, to))) {
+      return AlreadyExists("Cannot rename {} to {}. {} already exists", record.name.ToString(),
+                           to.ToString(), TitleOf(rival->kind));
+    }
+    FIRN_TRY(RequireFreeName(session, to, record.kind));
     FIRN_TRY(
         session.Execute("UPDATE tables SET namespace = ?, name = ?, modified_ms = ? WHERE id = ?",
                         {to.space.Joined(), to.name, context_.clock.NowMs(), record.id}));
-    return feed_.Append(session, {0, record.id, record.version, "rename"});
-  }));
-  feed_.Announce();
-  return {};
+    return feed_.Append(session, {0, record.id, version, "rename"});
+  });
 }
 
-Status Tables::Drop(const TableName& name, bool purge) {
-  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
-    const TableRecord record = FIRN_TRY(FindLive(session, name));
+Status Tables::Retire(const TableRecord& record, TableState state, IfChanged if_changed) {
+  Check(state > record.state && state > TableState::kLive);
+  return feed_.Change([&](db::Session& session) -> Status {
+    const int64_t version = FIRN_TRY(Confirm(session, record, if_changed));
     FIRN_TRY(session.Execute("UPDATE tables SET state = ?, modified_ms = ? WHERE id = ?",
-                             {purge ? "purged" : "dropped", context_.clock.NowMs(), record.id}));
-    return feed_.Append(session, {0, record.id, record.version, purge ? "purge" : "drop"});
-  }));
-  feed_.Announce();
-  return {};
+                             {NameOf(state), context_.clock.NowMs(), record.id}));
+    return feed_.Append(session, {0, record.id, version, std::string(NameOf(state))});
+  });
 }
 
 }  // namespace firn::catalog

@@ -14,22 +14,33 @@ namespace firn::catalog {
 
 inline constexpr int64_t kMaxMetadataBytes = 64 * kMiB;
 
+// Tables and views share their names, and each has a folder.
+enum class Kind { kTable, kView };
+
 enum class TableState {
   kStaged,  // Has a folder for its first files, but no name yet.
   kLive,
-  kDropped,  // Its files stay.
-  kPurged,   // Its files are being removed.
+  kDropped,   // Its files stay until they are swept.
+  kReleased,  // Unregistered: its files stay for good.
+  kPurged,    // Its files are being removed.
 };
+std::string_view NameOf(TableState state);
 
-// A table's row in the database.
+// A table's or view's row in the database.
 struct TableRecord {
   std::string id;
   TableName name;
+  Kind kind = Kind::kTable;
   TableState state = TableState::kStaged;
   int64_t version = 0;
-  std::string metadata_path;
+  std::string metadata_path;  // Empty before its first commit.
   int64_t overwrites = 0;
+  int64_t created_ms = 0;
+  int64_t modified_ms = 0;
 };
+
+// Whether a change needs the table to be still at the version of the record that is given.
+enum class IfChanged { kProceed, kFail };
 
 // One published version of a table. It never changes.
 struct TableVersion {
@@ -47,23 +58,35 @@ class Tables {
   Tables(Context context, Feed& feed, int64_t cache_bytes)
       : context_(context), feed_(feed), cache_(cache_bytes) {}
 
-  // The live table of that name.
-  Result<TableRecord> Find(const TableName& name) const;
-  // The table with that id, in any state.
+  // The live one of that name.
+  Result<TableRecord> Find(const TableName& name, Kind kind = Kind::kTable) const;
+  // The one with that id, in any state.
   Result<TableRecord> FindById(std::string_view id) const;
-  Result<std::vector<TableRecord>> List(const NamespaceName& space, const Page& page) const;
-  Result<std::vector<TableRecord>> ListBucket(std::string_view bucket) const;
+  Result<std::vector<TableRecord>> List(const NamespaceName& space, const Page& page,
+                                        Kind kind = Kind::kTable) const;
+  // Tables by namespace and name, and the newest first of dropped ones that share both.
+  // `page.after` comes from PageKey.
+  Result<std::vector<TableRecord>> ListBucket(std::string_view bucket, const Page& page = {},
+                                              TableState state = TableState::kLive) const;
+  static std::string PageKey(const TableName& name);
 
-  // The version that `record` points to, which must be that of a table that was once live.
+  // The version that `record` points to.
   Result<TablePtr> Load(const TableRecord& record) const;
   // The newest version of a table that is live.
   Result<TablePtr> LoadById(std::string_view id) const;
   void Remember(const TablePtr& table) const;
 
-  // Reserves a folder for a table that is to get this name, which must be free.
-  Result<TableRecord> Stage(const TableName& name, std::string id);
-  Status Rename(const TableName& from, const TableName& to);
-  Status Drop(const TableName& name, bool purge);
+  // Makes a row without metadata, which reserves the folder `id`. The name must be free.
+  Result<TableRecord> Reserve(const TableName& name, const std::string& id,
+                              TableState state = TableState::kStaged, Kind kind = Kind::kTable);
+  // The folder of a metadata file that is to be registered under `name`.
+  Result<TableRecord> FindForRegistering(const TableName& name, std::string_view metadata_uri,
+                                         Kind kind);
+  Status Rename(const TableRecord& record, const TableName& to,
+                IfChanged if_changed = IfChanged::kProceed);
+  // Takes it from the record's state to a later one.
+  Status Retire(const TableRecord& record, TableState state,
+                IfChanged if_changed = IfChanged::kProceed);
 
  private:
   Context context_;
@@ -72,6 +95,12 @@ class Tables {
 };
 
 // For use inside another transaction. Fails unless the namespace exists and the name is not taken.
-Status RequireFreeName(db::Session& session, const TableName& name);
+Status RequireFreeName(db::Session& session, const TableName& name, Kind kind);
+
+// For use inside another transaction: makes `next` of `record`, and makes it live. Fails with
+// kLostSwap as its code if the row or a file in its folder has changed since `record` was read.
+Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next);
+inline constexpr std::string_view kLostSwap = "LostSwap";
+Failure LostSwap();
 
 }  // namespace firn::catalog

@@ -1,12 +1,8 @@
 #include "catalog/test_catalog.h"
 
-#include <arrow/array/array_primitive.h>
-#include <arrow/record_batch.h>
-
+#include "catalog/test_rows.h"
 #include "db/sqlite.h"
 #include "storage/folder_store.h"
-#include "table/data_writer.h"
-#include "table/parquet_reader.h"
 #include "table/snapshot_writer.h"
 
 namespace firn::catalog {
@@ -67,13 +63,19 @@ table::TablePath CatalogTest::PlaceOf(const iceberg::DataFile& file) const {
 
 iceberg::DataFile CatalogTest::WriteRow(int64_t id) {
   const TablePtr table = Current();
-  const iceberg::Schema& schema = table->metadata.CurrentSchema();
-  const table::Settings settings;
-  table::DataWriter writer({table->files, schema, settings, ids});
-  const table::Column column = Must(table::Repeat(schema.fields[0].type, id, 1));
-  Must(writer.Write(arrow::RecordBatch::Make(Must(table::ToArrow(schema)), 1, {column})));
-  Must(writer.Finish());
-  return writer.written().at(0);
+  return WriteRows(table->files, ids, table->metadata.CurrentSchema(), {{id}});
+}
+
+iceberg::DataFile CatalogTest::WritePositionDelete(const iceberg::DataFile& target,
+                                                   int64_t position) {
+  return WritePositionDeletes(Current()->files, ids, target, {position});
+}
+
+iceberg::DataFile CatalogTest::WriteEqualityDelete(int64_t id) {
+  iceberg::DataFile file = WriteRow(id);
+  file.content = iceberg::Content::kEqualityDeletes;
+  file.equality_ids = {1};
+  return file;
 }
 
 CommitRequest CatalogTest::Prepare(std::string operation, std::vector<iceberg::DataFile> added,
@@ -96,19 +98,11 @@ iceberg::DataFile CatalogTest::Append(int64_t id) {
 
 std::vector<int64_t> CatalogTest::ReadIds() const {
   const TablePtr table = Current();
-  const table::Manifests reader = catalog->ManifestsOf(*table);
-  const auto schema =
-      Must(table::ReadSchema::Make(table->metadata, table->metadata.CurrentSchema()));
   std::vector<int64_t> found;
-  Must(reader.ForEachLive(*Must(reader.List(table->metadata.Head())), [&](const auto& entry) {
-    if (entry.file.content != iceberg::Content::kData) return Status();
-    return table::ReadParquet(table->files, entry.file, schema, 16 * kMiB,
-                              [&](const table::Batch& batch) {
-                                for (const auto id : arrow::Int64Array(batch->column_data(0)))
-                                  found.push_back(*id);
-                                return Status();
-                              });
-  }));
+  for (const FoundRow& row : ReadSnapshot(catalog->ManifestsOf(*table), table->metadata.Head(),
+                                          table->metadata.CurrentSchema())) {
+    found.push_back(std::get<int64_t>(row.values[0]));
+  }
   std::ranges::sort(found);
   return found;
 }

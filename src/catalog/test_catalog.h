@@ -59,6 +59,8 @@ class CatalogTest : public testing::Test {
   TablePtr Current() const { return Must(catalog->tables.LoadById(table_id)); }
   table::TablePath PlaceOf(const iceberg::DataFile& file) const;
   iceberg::DataFile WriteRow(int64_t id);
+  iceberg::DataFile WritePositionDelete(const iceberg::DataFile& target, int64_t position);
+  iceberg::DataFile WriteEqualityDelete(int64_t id);
   // Writes the snapshot's files now, as a client would, and commits nothing.
   CommitRequest Prepare(std::string operation, std::vector<iceberg::DataFile> added,
                         std::set<std::string> removed = {});
@@ -66,7 +68,7 @@ class CatalogTest : public testing::Test {
     return catalog->committer.Commit(table_id, request);
   }
   iceberg::DataFile Append(int64_t id);
-  // Of the head's data files, sorted. Deletes are not applied.
+  // Of the head's rows, sorted.
   std::vector<int64_t> ReadIds() const;
 
   TempFolder folder;

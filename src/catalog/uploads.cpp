@@ -24,9 +24,12 @@ Result<Upload> Uploads::Begin(const table::TablePath& place, Properties headers)
   std::string store_upload = FIRN_TRY(context_.warehouse.store.BeginUpload(place.Key()));
   Upload upload{context_.ids.Uuid(), place, std::move(store_upload), std::move(headers),
                 context_.clock.NowMs()};
-  FIRN_TRY(context_.database.Execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)",
-                                     {upload.id, place.table_id, place.path, upload.store_upload,
-                                      Serialize(ToJson(upload.headers)), upload.created_ms}));
+  FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
+    FIRN_TRY(session.Execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)",
+                             {upload.id, place.table_id, place.path, upload.store_upload,
+                              Serialize(ToJson(upload.headers)), upload.created_ms}));
+    return feed_.NoteUpload(session, place.table_id);
+  }));
   return upload;
 }
 

@@ -28,7 +28,8 @@ struct UploadedPart {
 // Uploads in parts, which last across restarts. Safe to share between threads.
 class Uploads {
  public:
-  Uploads(Context context, FileGuard& guard) : context_(context), guard_(guard) {}
+  Uploads(Context context, FileGuard& guard, Feed& feed)
+      : context_(context), guard_(guard), feed_(feed) {}
 
   Result<Upload> Begin(const table::TablePath& place, Properties headers);
   // The upload must be one to `place`.
@@ -48,6 +49,7 @@ class Uploads {
  private:
   Context context_;
   FileGuard& guard_;
+  Feed& feed_;
   Keyed<std::mutex> locks_;
 };
 

@@ -17,10 +17,22 @@ std::string PyIcebergSnippet(std::string_view url, std::string_view bucket,
 std::string PythonString(std::string_view text);
 
 Status ShowStatus(Session& session, const std::optional<client::TableRef>& table);
-Status Maintain(Session& session, const client::TableRef& table, const std::string& only);
+Status ShowJobs(Session& session, const client::TableRef& table);
+Status ShowNoncurrent(Session& session, const client::TableRef& table);
+// What a job that has ended did, as in "merged 60 files (98 KB) into 1 (3 KB) in 40ms".
+std::string Outcome(const Json& job);
 
-Status ListTables(Session& session);
+// `options` are those of the API's request.
+Status Maintain(Session& session, const client::TableRef& table, const JsonObject& options);
+Status Delete(Session& session, const client::TableRef& table, const JsonObject& options);
+Status Erase(Session& session, const client::TableRef& table, JsonObject options, bool confirmed);
+
+Status ListTables(Session& session, bool dropped);
 Status DescribeTable(Session& session, const client::TableRef& table);
 Status ShowHistory(Session& session, const client::TableRef& table);
+// Shows the table as the action leaves it.
+Status Repair(Session& session, const client::TableRef& table, std::string_view action,
+              const JsonObject& options);
+Status Defaults(Session& session, const std::vector<std::string>& levels, const JsonObject& change);
 
 }  // namespace firn::cli

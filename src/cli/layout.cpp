@@ -68,6 +68,7 @@ std::string TableName(const Json& table) {
 
 std::string Moment(const Json& object, std::string_view key) {
   const std::string iso = Text(object, key);
+  if (iso.empty()) return "-";
   const auto [date, time] = Cut(Cut(iso, '.').first, 'T');
   return fmt::format("{} {} UTC", date, time);
 }

@@ -1,4 +1,3 @@
-#include <unistd.h>
 
 #include "base/units.h"
 #include "cli/commands.h"
@@ -7,27 +6,18 @@
 namespace firn::cli {
 namespace {
 
-// "merged 60 files (98 KB) into 1 (3 KB) in 40ms"
-std::string Outcome(const Json& job) {
-  const std::string state = Text(job, "state");
-  const std::string merged =
-      fmt::format("merged {} ({}) into {} ({}) in {}", Count(Number(job, "files_in"), "file"),
-                  FormatSize(Number(job, "bytes_in")), WithCommas(Number(job, "files_out")),
-                  FormatSize(Number(job, "bytes_out")), FormatDuration(Number(job, "duration_ms")));
-  if (state == "succeeded") return merged;
-  if (state == "skipped") return "changed nothing: " + Text(job, "reason");
-  return fmt::format("{}{}: {}", Number(job, "files_in") > 0 ? merged + ", but " : "", state,
-                     Text(job, "error"));
+std::string Planned(const Json& next) {
+  if (Find(next, "due_at") == nullptr) return "none: " + Text(next, "reason");
+  return fmt::format("{} at {}: {}", Text(next, "kind"), Moment(next, "due_at"),
+                     Text(next, "reason"));
 }
 
 std::string Next(const Json& table) {
-  if (const Json* running = Find(table, "running_job")) {
-    return fmt::format("compacting now, {} of {}: {}", FormatSize(Number(*running, "bytes_done")),
-                       FormatSize(Number(*running, "bytes_planned")), Text(*running, "reason"));
-  }
-  const Json& next = table.at("next_job");
-  if (Find(next, "due_at") == nullptr) return "none: " + Text(next, "reason");
-  return fmt::format("compact at {}: {}", Moment(next, "due_at"), Text(next, "reason"));
+  const Json* running = Find(table, "running_job");
+  if (running == nullptr) return Planned(table.at("next_job"));
+  return fmt::format("{} is running, {} of {}: {}", Text(*running, "kind"),
+                     FormatSize(Number(*running, "bytes_done")),
+                     FormatSize(Number(*running, "bytes_planned")), Text(*running, "reason"));
 }
 
 std::string RenderOne(const Json& table) {
@@ -56,7 +46,17 @@ std::string RenderOne(const Json& table) {
   for (const Json& note : Items(table, "skipped")) {
     rows.push_back({std::exchange(label, ""), std::string(note.as_string())});
   }
-  return Columns(rows);
+  std::vector<Cells> chores{{"JOB", "LAST", "NEXT"}};
+  for (const Json& chore : Items(table, "maintenance")) {
+    const Json* last = Find(chore, "last_job");
+    chores.push_back(
+        {Text(chore, "kind"),
+         last == nullptr ? "never"
+                         : fmt::format("{} {}", Text(*last, "state"), Moment(*last, "finished_at")),
+         fmt::format("{}: {}", Find(chore, "due_at") == nullptr ? "none" : Moment(chore, "due_at"),
+                     Text(chore, "reason"))});
+  }
+  return Columns(rows) + '\n' + Columns(chores);
 }
 
 std::string RenderAll(const Json& reply) {
@@ -77,43 +77,54 @@ std::string RenderAll(const Json& reply) {
   return Columns(rows);
 }
 
-Result<Json> AwaitJob(client::Client& client, Json job) {
-  const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  Result<Json> latest = std::move(job);
-  while (latest && Find(*latest, "finished_at") == nullptr) {
-    if (on_terminal) {
-      fmt::print(stderr, "\r\x1b[KCompacting {}",
-                 ProgressBar(Number(*latest, "bytes_done"), Number(*latest, "bytes_planned")));
-    }
-    latest = client.WatchJob(Text(*latest, "id"), on_terminal ? 100 : 10'000);
-  }
-  if (on_terminal) fmt::print(stderr, "\r\x1b[K");
-  if (latest) return latest;
-  return OutcomeUnknown("{}; the job may have finished, which `firn status` will show",
-                        latest.error().message);
-}
-
 }  // namespace
 
 Status ShowStatus(Session& session, const std::optional<client::TableRef>& table) {
   if (table) {
-    session.Show(FIRN_TRY(session.client().StatusOf(*table)), RenderOne);
+    session.Show(FIRN_TRY(session.client().Show(*table, "status")), RenderOne);
   } else {
     session.Show(FIRN_TRY(session.client().StatusOfAll()), RenderAll);
   }
   return {};
 }
 
-Status Maintain(Session& session, const client::TableRef& table, const std::string& only) {
-  const Json job =
-      FIRN_TRY(AwaitJob(session.client(), FIRN_TRY(session.client().Maintain(table, only))));
+std::string Outcome(const Json& job) {
   const std::string state = Text(job, "state");
-  const bool done = state == "succeeded" || state == "skipped";
-  const std::string line = fmt::format("{}: {}", table.ToString(), Outcome(job));
-  session.Show(job, [&](const Json&) { return done ? Columns({{line}}) : ""; });
-  if (done) return {};
-  return Failure(
-      Error{state == "interrupted" ? ErrorKind::kOutcomeUnknown : ErrorKind::kInvalid, line});
+  const std::string summary = Text(job.at("details"), "summary");
+  if (state == "succeeded") return summary + " in " + FormatDuration(Number(job, "duration_ms"));
+  if (state == "skipped") return "changed nothing: " + Text(job, "reason");
+  return fmt::format("{}{}: {}", summary.empty() ? "" : summary + ", but ", state,
+                     Text(job, "error"));
+}
+
+Status ShowJobs(Session& session, const client::TableRef& table) {
+  session.Show(
+      FIRN_TRY(session.client().Show(table, "jobs")), [](const Json& reply) -> std::string {
+        if (Items(reply, "jobs").empty()) return "No jobs yet.\n";
+        std::vector<Cells> rows{{"STARTED", "JOB", "TRIGGER", "OUTCOME"}};
+        for (const Json& job : Items(reply, "jobs")) {
+          const bool explain =
+              Text(job, "state") != "skipped" && Text(job, "reason") != "requested";
+          rows.push_back({Moment(job, "started_at"), Text(job, "kind"), Text(job, "trigger"),
+                          Outcome(job) + (explain ? "; reason: " + Text(job, "reason") : "")});
+        }
+        return Columns(rows);
+      });
+  return {};
+}
+
+Status ShowNoncurrent(Session& session, const client::TableRef& table) {
+  session.Show(FIRN_TRY(session.client().Show(table, "noncurrent")),
+               [](const Json& reply) -> std::string {
+                 if (Items(reply, "files").empty()) return "No noncurrent files.\n";
+                 std::vector<Cells> rows{{"KEPT UNTIL", "SIZE", "FILE"}};
+                 for (const Json& file : Items(reply, "files")) {
+                   rows.push_back({Moment(file, "kept_until"), FormatSize(Number(file, "size")),
+                                   Text(file, "location")});
+                 }
+                 return Columns(rows);
+               });
+  return {};
 }
 
 }  // namespace firn::cli

@@ -34,7 +34,8 @@ std::string RenderDescription(const Json& table) {
                             (Text(field, "descending") == "true" ? " desc" : "");
                    })});
   facts.push_back({"Refs", Joined(Items(table, "refs"), [](const Json& ref) {
-                     return fmt::format("{} ({})", Text(ref, "name"), Text(ref, "type"));
+                     return fmt::format("{} ({} at {})", Text(ref, "name"), Text(ref, "type"),
+                                        Text(ref, "snapshot_id"));
                    })});
   std::erase_if(facts, [](const Cells& row) { return row[1].empty(); });
 
@@ -74,22 +75,47 @@ std::string RenderHistory(const Json& table) {
 
 }  // namespace
 
-Status ListTables(Session& session) {
-  session.Show(FIRN_TRY(session.client().ListTables()), [](const Json& reply) {
+Status ListTables(Session& session, bool dropped) {
+  session.Show(FIRN_TRY(session.client().ListTables(dropped)), [&](const Json& reply) {
     std::vector<Cells> rows;
-    for (const Json& table : Items(reply, "tables")) rows.push_back({TableName(table)});
+    if (dropped) rows.push_back({"TABLE", "DROPPED", "KEPT UNTIL", "ID"});
+    for (const Json& table : Items(reply, "tables")) {
+      rows.push_back(dropped ? Cells{TableName(table), Moment(table, "dropped_at"),
+                                     Moment(table, "kept_until"), Text(table, "id")}
+                             : Cells{TableName(table)});
+    }
     return Columns(rows);
   });
   return {};
 }
 
 Status DescribeTable(Session& session, const client::TableRef& table) {
-  session.Show(FIRN_TRY(session.client().Describe(table)), RenderDescription);
+  session.Show(FIRN_TRY(session.client().Show(table, "")), RenderDescription);
   return {};
 }
 
 Status ShowHistory(Session& session, const client::TableRef& table) {
-  session.Show(FIRN_TRY(session.client().History(table)), RenderHistory);
+  session.Show(FIRN_TRY(session.client().Show(table, "history")), RenderHistory);
+  return {};
+}
+
+Status Repair(Session& session, const client::TableRef& table, std::string_view action,
+              const JsonObject& options) {
+  session.Show(FIRN_TRY(session.client().Do(table, action, options)), RenderDescription);
+  return {};
+}
+
+Status Defaults(Session& session, const std::vector<std::string>& levels,
+                const JsonObject& change) {
+  session.Show(
+      FIRN_TRY(session.client().Defaults(levels, change)), [](const Json& reply) -> std::string {
+        std::vector<Cells> rows{{"SETTING", "VALUE", "SET"}};
+        for (const auto& [key, value] : reply.at("effective").as_object()) {
+          rows.push_back({key, std::string(value.as_string()),
+                          Find(reply.at("own"), key) != nullptr ? "here" : "above"});
+        }
+        return rows.size() == 1 ? "Nothing is set, so firn's own defaults hold.\n" : Columns(rows);
+      });
   return {};
 }
 

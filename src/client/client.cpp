@@ -13,7 +13,7 @@ ErrorKind KindOf(int status) {
 
 }  // namespace
 
-Client::Client(Endpoint endpoint, std::string bucket)
+Client::Client(Endpoint endpoint, std::string_view bucket)
     : endpoint_(std::move(endpoint)), bucket_path_("/api/v1/buckets/" + PercentEncode(bucket)) {
   while (endpoint_.url.ends_with('/')) endpoint_.url.pop_back();
 }
@@ -65,32 +65,34 @@ Result<Json> Client::Call(const std::string& method, const std::string& path,
   return send();
 }
 
-std::string Client::PathOf(const TableRef& table) const {
-  return fmt::format("{}/namespaces/{}/tables/{}", bucket_path_,
-                     PercentEncode(fmt::to_string(fmt::join(table.levels, "\x1f"))),
-                     PercentEncode(table.name));
+std::string Client::PathOf(const std::vector<std::string>& levels) const {
+  if (levels.empty()) return bucket_path_;
+  return bucket_path_ + "/namespaces/" + PercentEncode(fmt::to_string(fmt::join(levels, "\x1f")));
+}
+
+std::string Client::PathOf(const TableRef& table, std::string_view action) const {
+  return fmt::format("{}/tables/{}{}{}", PathOf(table.levels), PercentEncode(table.name),
+                     action.empty() ? "" : "/", action);
 }
 
 Result<Json> Client::Info() { return Call("GET", bucket_path_); }
-
-Result<Json> Client::ListTables() { return Call("GET", bucket_path_ + "/tables"); }
-
-Result<Json> Client::Describe(const TableRef& table) { return Call("GET", PathOf(table)); }
-
-Result<Json> Client::History(const TableRef& table) {
-  return Call("GET", PathOf(table) + "/history");
-}
-
 Result<Json> Client::StatusOfAll() { return Call("GET", bucket_path_ + "/status"); }
 
-Result<Json> Client::StatusOf(const TableRef& table) {
-  return Call("GET", PathOf(table) + "/status");
+Result<Json> Client::ListTables(bool dropped) {
+  return Call("GET", bucket_path_ + (dropped ? "/tables?dropped=true" : "/tables"));
 }
 
-Result<Json> Client::Maintain(const TableRef& table, std::string_view only) {
-  JsonObject options;
-  if (!only.empty()) options["only"] = only;
-  return Call("POST", PathOf(table) + "/maintain", Serialize(options));
+Result<Json> Client::Defaults(const std::vector<std::string>& levels, const JsonObject& change) {
+  const std::string path = PathOf(levels) + "/defaults";
+  return change.empty() ? Call("GET", path) : Call("POST", path, Serialize(change));
+}
+
+Result<Json> Client::Show(const TableRef& table, std::string_view view) {
+  return Call("GET", PathOf(table, view));
+}
+
+Result<Json> Client::Do(const TableRef& table, std::string_view action, const JsonObject& options) {
+  return Call("POST", PathOf(table, action), Serialize(options));
 }
 
 Result<Json> Client::WatchJob(std::string_view id, int64_t wait_ms) {

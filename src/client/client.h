@@ -18,23 +18,26 @@ struct Endpoint {
 // A client of firn's own API, for one table bucket. Results are the API's JSON.
 class Client {
  public:
-  Client(Endpoint endpoint, std::string bucket);
+  Client(Endpoint endpoint, std::string_view bucket);
 
   const Endpoint& endpoint() const { return endpoint_; }
 
   Result<Json> Info();
-  Result<Json> ListTables();
-  Result<Json> Describe(const TableRef& table);
-  Result<Json> History(const TableRef& table);
+  Result<Json> ListTables(bool dropped);
   Result<Json> StatusOfAll();
-  Result<Json> StatusOf(const TableRef& table);
-  // Returns the queued job. With an empty `only`, every kind of job runs.
-  Result<Json> Maintain(const TableRef& table, std::string_view only);
+  // Of a namespace, or with no levels of the bucket. With `change`, changes them first.
+  Result<Json> Defaults(const std::vector<std::string>& levels, const JsonObject& change);
+
+  // `view` is empty for the description, or "history", "status", "jobs" or "noncurrent".
+  Result<Json> Show(const TableRef& table, std::string_view view);
+  // `action` is "maintain", "delete", "erase", "rollback", "refs", "alter" or "undrop".
+  Result<Json> Do(const TableRef& table, std::string_view action, const JsonObject& options);
   // The job when it has ended, or as it is after `wait_ms`.
   Result<Json> WatchJob(std::string_view id, int64_t wait_ms);
 
  private:
-  std::string PathOf(const TableRef& table) const;
+  std::string PathOf(const std::vector<std::string>& levels) const;
+  std::string PathOf(const TableRef& table, std::string_view action) const;
   Result<Json> Call(const std::string& method, const std::string& path,
                     const std::string& body = "");
   Result<Json> Send(const std::string& method, const std::string& path, const http::Fields& headers,

@@ -68,6 +68,8 @@ class Database {
   // kOutcomeUnknown: the commit itself failed, and may have happened. Else a failure changes
   // nothing.
   virtual Status Write(const Work& work) = 0;
+  // Leaves no trace of deleted rows in the database's files. Writers wait meanwhile.
+  virtual Status Scrub() = 0;
 
   // Like Read, for work that returns a value.
   template <class Produce>

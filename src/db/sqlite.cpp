@@ -138,6 +138,14 @@ class Sqlite final : public Database {
     return writer_->Transact("BEGIN IMMEDIATE", work);
   }
 
+  Status Scrub() override {
+    const std::scoped_lock lock(writer_mutex_);
+    FIRN_TRY(writer_->Script("VACUUM"));
+    const auto busy = FIRN_TRY(writer_->QueryOne("PRAGMA wal_checkpoint(TRUNCATE)"));
+    if (busy->Int(0) == 0) return {};
+    return Unavailable("another program is reading the database; stop it and try again");
+  }
+
  private:
   Result<std::unique_ptr<Connection>> TakeReader() {
     std::unique_lock lock(readers_mutex_);

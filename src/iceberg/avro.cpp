@@ -217,7 +217,12 @@ Result<Reader> Reader::Open(std::string_view file) {
 }
 
 Status Reader::ForEach(const std::function<Status(Decoder&)>& read) const {
-  for (Decoder blocks(blocks_); !blocks.rest().empty();) {
+  return ForEachIn(blocks_, read);
+}
+
+Status Reader::ForEachIn(std::string_view whole_blocks,
+                         const std::function<Status(Decoder&)>& read) const {
+  for (Decoder blocks(whole_blocks); !blocks.rest().empty();) {
     const int64_t count = blocks.Long();
     const std::string_view packed = blocks.Bytes();
     if (blocks.Fixed(16) != marker_) return Malformed("a block is cut short or damaged");

@@ -46,6 +46,8 @@ struct Node {
   Kind kind = Kind::kNull;
   std::string logical_type;
   int64_t size = 0;  // Of a fixed.
+  int32_t precision = 0;
+  int32_t scale = 0;
   // A record's fields, a union's branches, or the one item type of an array or map.
   std::vector<Child> children;
   // How many nodes lie at or below this one. Named types could make it grow exponentially.
@@ -100,6 +102,11 @@ class Reader {
   const Properties& metadata() const { return metadata_; }
   // Calls `read` once for each record, which it must consume.
   Status ForEach(const std::function<Status(Decoder&)>& read) const;
+
+  // To read a file in pieces: Open needs no more than its header, and these are the bytes after it.
+  std::string_view blocks() const { return blocks_; }
+  Status ForEachIn(std::string_view whole_blocks,
+                   const std::function<Status(Decoder&)>& read) const;
 
  private:
   std::shared_ptr<const Node> schema_;

@@ -29,6 +29,8 @@ class SchemaParser {
     if (name == std::end(kNames)) return Named(type.get_string());
     node.kind = static_cast<Kind>(name - kNames);
     node.logical_type = FIRN_TRY(GetOr<std::string>(json, "logicalType", ""));
+    node.precision = FIRN_TRY(GetOr(json, "precision", 0));
+    node.scale = FIRN_TRY(GetOr(json, "scale", 0));
     if (node.kind == Kind::kFixed) node.size = FIRN_TRY(Get<int32_t>(json, "size"));
     if (node.kind == Kind::kArray || node.kind == Kind::kMap) {
       const Json* item = FIRN_TRY(Member(json, node.kind == Kind::kArray ? "items" : "values"));

@@ -54,6 +54,10 @@ struct DataFile {
 
   // What may be live only once in a snapshot: the path, and for a deletion vector its offset too.
   std::string Identity() const;
+  // Unique to its spec and its partition of that.
+  std::string PartitionId() const;
+  bool IsVector() const { return format == "PUFFIN"; }
+
   bool operator==(const DataFile&) const = default;
 };
 

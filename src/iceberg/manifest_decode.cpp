@@ -155,6 +155,10 @@ std::string DataFile::Identity() const {
   return content_offset ? fmt::format("{}#{}", path, *content_offset) : path;
 }
 
+std::string DataFile::PartitionId() const {
+  return fmt::format("{}:{}", spec_id, PartitionKey(partition));
+}
+
 Result<std::vector<ManifestEntry>> DecodeManifest(std::string_view bytes,
                                                   const ManifestFile& manifest,
                                                   const PartitionSpec& spec) {

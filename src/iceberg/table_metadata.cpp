@@ -39,14 +39,33 @@ const Snapshot* TableMetadata::Head(std::string_view ref) const {
   return found == refs.end() ? nullptr : FindSnapshot(found->second.snapshot_id);
 }
 
-bool TableMetadata::IsAncestor(int64_t ancestor, const Snapshot* snapshot) const {
+const Schema* TableMetadata::SchemaWith(int32_t field_id) const {
+  if (CurrentSchema().Find(field_id) != nullptr) return &CurrentSchema();
+  for (const Shared<Schema>& schema : std::views::reverse(schemas)) {
+    if (schema->Find(field_id) != nullptr) return &*schema;
+  }
+  return nullptr;
+}
+
+const Field* TableMetadata::FindColumn(int32_t field_id) const {
+  const Schema* schema = SchemaWith(field_id);
+  return schema == nullptr ? nullptr : schema->Find(field_id);
+}
+
+std::vector<const Snapshot*> TableMetadata::Ancestry(const Snapshot* snapshot) const {
   std::unordered_map<int64_t, const Snapshot*> unvisited;
   for (const Shared<Snapshot>& each : snapshots) unvisited.emplace(each->id, &*each);
-  while (snapshot != nullptr && snapshot->id != ancestor && snapshot->parent_id) {
-    const auto parent = unvisited.extract(*snapshot->parent_id);
-    snapshot = parent ? parent.mapped() : nullptr;
+  std::vector<const Snapshot*> line;
+  while (snapshot != nullptr) {
+    unvisited.erase(line.emplace_back(snapshot)->id);
+    const auto parent = unvisited.find(snapshot->parent_id.value_or(-1));
+    snapshot = parent == unvisited.end() ? nullptr : parent->second;
   }
-  return snapshot != nullptr && snapshot->id == ancestor;
+  return line;
+}
+
+bool TableMetadata::IsAncestor(int64_t ancestor, const Snapshot* snapshot) const {
+  return std::ranges::contains(Ancestry(snapshot), ancestor, &Snapshot::id);
 }
 
 Result<BoundSpec> TableMetadata::BindSpec(int32_t id) const {
@@ -54,10 +73,7 @@ Result<BoundSpec> TableMetadata::BindSpec(int32_t id) const {
   if (spec == nullptr) return Invalid("the table has no partition spec {}", id);
   BoundSpec bound{*spec};
   for (const PartitionField& field : spec->fields) {
-    const Field* source = CurrentSchema().Find(field.source_id);
-    for (const Shared<Schema>& schema : std::views::reverse(schemas)) {
-      if (source == nullptr) source = schema->Find(field.source_id);
-    }
+    const Field* source = FindColumn(field.source_id);
     bound.types.push_back(field.transform.ResultType(source != nullptr ? source->type : Type{}));
   }
   return bound;

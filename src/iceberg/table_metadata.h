@@ -15,7 +15,7 @@
 
 namespace firn::iceberg {
 
-inline constexpr int kMaxFormatVersion = 2;
+inline constexpr int kMaxFormatVersion = 3;
 
 // An immutable part of the metadata with its JSON text. Versions of a table share their parts, so
 // a commit neither copies nor encodes the ones that it leaves alone.
@@ -82,6 +82,12 @@ struct TableMetadata {
   const Snapshot* Head(std::string_view ref = kMainBranch) const;
 
   const Schema& CurrentSchema() const { return *FindSchema(current_schema_id); }
+  // A column as the current schema has it, or else as the newest one that had it.
+  const Field* FindColumn(int32_t field_id) const;
+  const Schema* SchemaWith(int32_t field_id) const;
+
+  // `snapshot`, its parent and so on, as far as they are retained.
+  std::vector<const Snapshot*> Ancestry(const Snapshot* snapshot) const;
   // Whether `ancestor` is `snapshot` or is reached from it through retained parents.
   bool IsAncestor(int64_t ancestor, const Snapshot* snapshot) const;
   // A field whose column no schema has any more gets the type unknown.

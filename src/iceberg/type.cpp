@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "iceberg/value_text.h"
 
 namespace firn::iceberg {
 namespace {
@@ -68,12 +69,16 @@ Status ValidateFields(std::span<const Field> fields, int format_version, std::se
     if (!ids.insert(field.id).second) return Invalid("two columns have the id {}", field.id);
     if (!names.insert(field.name).second) return Invalid("two columns are named '{}'", field.name);
     if (format_version < 3 && field.type.id >= TypeId::kTimestampNs) {
-      return Invalid("column '{}' has type {}, which needs format-version 3", field.name,
-                     field.type.ToString());
+      return Invalid("Invalid type for {}: {} is not supported until v3; set format-version to 3",
+                     field.name, field.type.ToString());
     }
     if (format_version < 3 && !field.initial_default.is_null()) {
       return Invalid("column '{}' has an initial default, which needs format-version 3",
                      field.name);
+    }
+    for (const Json* given : {&field.initial_default, &field.write_default}) {
+      FIRN_TRY(Within(fmt::format("the default of column '{}'", field.name),
+                      CheckDefault(field.type, *given)));
     }
     if (field.type.id == TypeId::kUnknown && field.required) {
       return Invalid("column '{}' has type unknown, so it must be optional", field.name);

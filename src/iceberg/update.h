@@ -43,6 +43,11 @@ using Update = std::variant<AssignUuid, UpgradeFormatVersion, AddSchema, SetCurr
                             SetLocation, SetProperties, RemoveProperties, SetStatistics,
                             RemoveStatistics, AddEncryptionKey, RemoveEncryptionKey>;
 
+template <class... Kinds>
+bool IsAnyOf(const Update& update) {
+  return (std::holds_alternative<Kinds>(update) || ...);
+}
+
 Result<Update> UpdateFromJson(const Json& json);
 
 // The table after all of `updates`. A `base` without schemas is a table yet to be made.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
+
 namespace firn::maintenance {
 
 void Agenda::Offer(const std::string& table_id) {
@@ -20,7 +22,8 @@ void Agenda::NoteChange(const std::string& table_id, int64_t position, int64_t n
   Entry& entry = waiting_[table_id];
   entry.position = std::min(entry.position, position);
   entry.first_ms = std::min(entry.first_ms, now_ms);
-  entry.due_ms = std::min(now_ms + timing.quiet_period_ms, entry.first_ms + timing.max_delay_ms);
+  entry.due_ms =
+      std::min(After(now_ms, timing.quiet_period_ms), After(entry.first_ms, timing.max_delay_ms));
   Offer(table_id);
 }
 
@@ -36,25 +39,27 @@ std::optional<int64_t> Agenda::NextDueMs() const {
 std::optional<std::string> Agenda::Take(int64_t now_ms) {
   if (NextDueMs().value_or(INT64_MAX) > now_ms) return std::nullopt;
   std::string table_id = by_time_.begin()->second;
-  TakeNow(table_id);
+  Withdraw(table_id);
+  taken_[table_id] = waiting_.extract(table_id).mapped().position;
   return table_id;
 }
 
-bool Agenda::TakeNow(const std::string& table_id) {
-  if (taken_.contains(table_id)) return false;
+bool Agenda::Borrow(const std::string& table_id) {
+  if (!taken_.emplace(table_id, INT64_MAX).second) return false;
   Withdraw(table_id);
-  const auto entry = waiting_.extract(table_id);
-  taken_[table_id] = entry ? entry.mapped().position : INT64_MAX;
   return true;
 }
 
-void Agenda::Release(const std::string& table_id, std::optional<int64_t> retry_ms) {
-  const int64_t position = taken_.extract(table_id).mapped();
-  if (retry_ms) {
-    Entry& entry = waiting_[table_id];
-    entry.position = std::min(entry.position, position);
-    entry.not_before_ms = *retry_ms;
-  }
+void Agenda::Release(const std::string& table_id) {
+  taken_.erase(table_id);
+  Offer(table_id);
+}
+
+void Agenda::WakeAt(const std::string& table_id, int64_t at_ms) {
+  if (at_ms == kNever) return;
+  Withdraw(table_id);
+  Entry& entry = waiting_[table_id];
+  entry.wake_ms = std::min(entry.wake_ms, at_ms);
   Offer(table_id);
 }
 

@@ -24,10 +24,12 @@ class Agenda {
   std::optional<int64_t> NextDueMs() const;
   // The table that has been due longest. It is not offered again before Release.
   std::optional<std::string> Take(int64_t now_ms);
-  // Takes a table whether or not it is due. False if it is taken already.
-  bool TakeNow(const std::string& table_id);
-  // With `retry_ms`, the work is not done, and is not offered before then.
-  void Release(const std::string& table_id, std::optional<int64_t> retry_ms);
+  // Keeps a table from being offered, without dealing with its changes. False if it is taken
+  // already.
+  bool Borrow(const std::string& table_id);
+  void Release(const std::string& table_id);
+  // Makes it due by then, even if nothing changes.
+  void WakeAt(const std::string& table_id, int64_t at_ms);
 
   // The last feed position up to which all work is done, given that `read` has been noted.
   int64_t Finished(int64_t read) const;
@@ -36,10 +38,10 @@ class Agenda {
   struct Entry {
     int64_t position = INT64_MAX;  // Of the oldest change that waits.
     int64_t first_ms = INT64_MAX;
-    int64_t due_ms = 0;
-    int64_t not_before_ms = 0;
+    int64_t due_ms = INT64_MAX;
+    int64_t wake_ms = INT64_MAX;
 
-    int64_t When() const { return std::max(due_ms, not_before_ms); }
+    int64_t When() const { return std::min(due_ms, wake_ms); }
   };
 
   void Offer(const std::string& table_id);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "base/numbers.h"
@@ -10,7 +12,6 @@ namespace firn::maintenance {
 
 // Files up to this size are cheap enough to rewrite whatever joins them.
 inline constexpr int64_t kTinyFileBytes = 1 * kMiB;
-inline constexpr size_t kMaxFilesPerBin = 10'000;
 
 struct PackingPolicy {
   int64_t target_bytes = 0;
@@ -18,6 +19,11 @@ struct PackingPolicy {
   // A file is rewritten only with smaller ones that add up to this share of it. So each rewrite
   // moves its bytes up a size tier, and no byte is rewritten more than a few times.
   double least_company = 0;
+  // The same for a file that has been rewritten before.
+  double least_company_again = 0;
+  // A sort takes several files' worth at a time, so that its outputs cover ranges of their own.
+  int64_t targets_per_bin = 1;
+  size_t most_files = 10'000;  // In a bin.
 
   // From this size on a file is left alone for good.
   int64_t LargeBytes() const { return target_bytes / 4 * 3; }
@@ -26,7 +32,9 @@ struct PackingPolicy {
 using Bin = std::vector<catalog::LiveFile>;
 
 // Chooses which small files of one partition to merge, and with which. Files keep the order in
-// which they were committed, so that rows close in time stay close.
-std::vector<Bin> PackBins(std::vector<catalog::LiveFile> files, const PackingPolicy& policy);
+// which they were committed, so that rows close in time stay close. Those that are `forced`
+// are rewritten whatever their size.
+std::vector<Bin> PackBins(std::vector<catalog::LiveFile> files, const PackingPolicy& policy,
+                          const std::set<std::string>& forced = {});
 
 }  // namespace firn::maintenance

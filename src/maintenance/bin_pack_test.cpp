@@ -9,12 +9,12 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-std::vector<Sizes> Pack(const Sizes& megabytes, Urgency urgency) {
+std::vector<Sizes> Pack(const Sizes& megabytes, bool requested) {
   std::vector<catalog::LiveFile> files;
   for (const int64_t size : megabytes)
     files.push_back({.size = size * kMiB, .sequence_number = std::ssize(files)});
   std::vector<Sizes> bins;
-  for (const Bin& bin : PackBins(files, PolicyFor({}, urgency))) {
+  for (const Bin& bin : PackBins(files, PolicyFor({}, requested))) {
     bins.emplace_back();
     for (const catalog::LiveFile& file : bin) bins.back().push_back(file.size / kMiB);
   }
@@ -22,22 +22,19 @@ std::vector<Sizes> Pack(const Sizes& megabytes, Urgency urgency) {
 }
 
 TEST(PackBins, MergesWithinASizeTier) {
-  const std::tuple<const char*, Sizes, Urgency, std::vector<Sizes>> cases[] = {
-      {"too few", {1, 1, 1}, Urgency::kScheduled, {}},
-      {"too few, but asked for", {1, 1, 1}, Urgency::kRequested, {{1, 1, 1}}},
-      {"commit order is kept", {9, 7, 8, 6}, Urgency::kScheduled, {{9, 7, 8, 6}}},
-      {"a large file sits out", {100, 1, 1, 1, 1}, Urgency::kScheduled, {{1, 1, 1, 1}}},
-      {"also when asked for", {100, 1}, Urgency::kRequested, {}},
-      {"until it has company", {100, 70, 70, 70}, Urgency::kScheduled, {{100, 70, 70, 70}}},
-      {"bins stop at the target",
-       {200, 200, 200, 200, 200},
-       Urgency::kScheduled,
-       {{200, 200}, {200, 200}}},
-      {"no bin pairs large with tiny", {300, 1, 300, 300, 300}, Urgency::kScheduled, {}},
-      {"near the target is done", {400, 100, 100}, Urgency::kRequested, {{100, 100}}},
+  const std::tuple<const char*, Sizes, bool, std::vector<Sizes>> cases[] = {
+      {"too few", {1, 1, 1}, false, {}},
+      {"too few, but asked for", {1, 1, 1}, true, {{1, 1, 1}}},
+      {"commit order is kept", {9, 7, 8, 6}, false, {{9, 7, 8, 6}}},
+      {"a large file sits out", {100, 1, 1, 1, 1}, false, {{1, 1, 1, 1}}},
+      {"also when asked for", {100, 1}, true, {}},
+      {"until it has company", {100, 70, 70, 70}, false, {{100, 70, 70, 70}}},
+      {"bins stop at the target", {200, 200, 200, 200, 200}, false, {{200, 200}, {200, 200}}},
+      {"no bin pairs large with tiny", {300, 1, 300, 300, 300}, false, {}},
+      {"near the target is done", {400, 100, 100}, true, {{100, 100}}},
   };
-  for (const auto& [why, sizes, urgency, bins] : cases)
-    EXPECT_EQ(Pack(sizes, urgency), bins) << why;
+  for (const auto& [why, sizes, requested, bins] : cases)
+    EXPECT_EQ(Pack(sizes, requested), bins) << why;
 }
 
 TEST(PackBins, RewritesEachByteAFewTimesEvenIfItRunsAfterEveryAppend) {
@@ -45,7 +42,7 @@ TEST(PackBins, RewritesEachByteAFewTimesEvenIfItRunsAfterEveryAppend) {
   int64_t rewritten = 0;
   for (int64_t i = 0; i < 2000; ++i) {
     files.push_back({.identity = std::to_string(i), .size = 2 * kMiB, .sequence_number = i});
-    for (const Bin& bin : PackBins(files, PolicyFor({}, Urgency::kScheduled))) {
+    for (const Bin& bin : PackBins(files, PolicyFor({}, false))) {
       catalog::LiveFile merged{.identity = bin[0].identity, .sequence_number = i};
       for (const catalog::LiveFile& input : bin) {
         merged.size += input.size;
@@ -72,13 +69,16 @@ TEST(Agenda, WaitsForALullButNotForever) {
 
   agenda.NoteChange("busy", 30, 21, timing);
   EXPECT_EQ(agenda.NextDueMs(), std::nullopt);  // Not while it is being worked on.
-  agenda.Release("quiet", 100);
-  agenda.Release("busy", std::nullopt);
+  agenda.WakeAt("quiet", 100);
+  agenda.Release("quiet");
+  agenda.Release("busy");
+  ASSERT_TRUE(agenda.Borrow("busy"));
+  EXPECT_EQ(agenda.Take(26), std::nullopt);
+  agenda.Release("busy");
   EXPECT_EQ(agenda.Take(26), "busy");
-  EXPECT_EQ(agenda.Finished(30), 0);  // The failed table's change is still owed.
-  EXPECT_EQ(agenda.Take(100), "quiet");
-  agenda.Release("quiet", std::nullopt);
   EXPECT_EQ(agenda.Finished(30), 29);
+  EXPECT_EQ(agenda.Take(99), std::nullopt);
+  EXPECT_EQ(agenda.Take(100), "quiet");
 }
 
 }  // namespace

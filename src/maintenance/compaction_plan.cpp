@@ -2,116 +2,251 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/units.h"
+#include "maintenance/rewrite.h"
 
 namespace firn::maintenance {
 namespace {
 
+using catalog::FileCounts;
 using catalog::LiveFile;
 using catalog::PartitionFigures;
+using Order = table::Arrangement::Kind;
 
-// What one commit takes on, which bounds its memory and what a conflict can waste.
+// What one commit takes on, which bounds its memory and what a crash can waste.
 constexpr int64_t kMaxFilesPerPlan = 20'000;
 constexpr int64_t kMaxBytesPerPlan = 8 * kGiB;
+constexpr int64_t kTargetsPerSort = 8;
+// So many make a data file slow to read, however few rows they delete.
+constexpr int64_t kManyDeleteFiles = 16;
 constexpr size_t kMaxNotes = 10;
 
-void Add(catalog::FileCounts& total, const catalog::FileCounts& more) {
+void Add(FileCounts& total, const FileCounts& more) {
   total.data_files += more.data_files;
   total.data_bytes += more.data_bytes;
   total.records += more.records;
   total.delete_files += more.delete_files;
   total.delete_bytes += more.delete_bytes;
+  total.deletes += more.deletes;
 }
 
 std::string Subject(const PartitionFigures& partition) {
   return partition.label.empty() ? "the table" : "partition " + partition.label;
 }
 
-std::string WhyIdle(const CompactionPlan& plan, const PackingPolicy& policy, int64_t most_small) {
-  if (plan.totals.data_files == 0) return "the table has no data files";
-  if (!plan.skipped.empty()) return "nothing can be merged: " + plan.skipped.front();
-  if (most_small < 2) return "no partition has two small files";
-  if (most_small < policy.min_files) {
-    return fmt::format("waiting for {} small files in one partition; the most is {}",
-                       policy.min_files, most_small);
-  }
-  return "the small files differ too much in size; a larger one is not rewritten for a few tiny "
-         "ones";
+bool Reaches(int64_t deletes, int64_t records, double share) {
+  return deletes > 0 && static_cast<double>(deletes) >= share * static_cast<double>(records);
 }
+
+int64_t BytesOf(const Bin& bin) {
+  int64_t bytes = 0;
+  for (const LiveFile& file : bin) bytes += file.size;
+  return bytes;
+}
+
+class Planner {
+ public:
+  Planner(const Run& run, size_t most_files)
+      : run_(run), policy_(PolicyFor(run.settings, run.options.requested)) {
+    policy_.most_files = most_files;
+  }
+
+  Result<CompactionPlan> Plan() && {
+    FIRN_TRY(run_.catalog.ledger.CatchUp(run_.table_id()));
+    plan_.partitions = FIRN_TRY(run_.catalog.ledger.Partitions(run_.table_id()));
+    for (const PartitionFigures& partition : plan_.partitions) Add(plan_.totals, partition.counts);
+    ChooseArrangement();
+    FIRN_TRY(FindFilesWithDeletes());
+    FIRN_TRY(GatherCandidates());
+    FIRN_TRY(Pack());
+    Abridge(plan_.skipped, kMaxNotes);
+    plan_.reason = plan_.HasWork() ? WhyBusy() : WhyIdle();
+    return std::move(plan_);
+  }
+
+ private:
+  void ChooseArrangement() {
+    const table::Strategy strategy = run_.settings.strategy;
+    if (strategy == table::Strategy::kBinPack) return;
+    const iceberg::SortOrder& order =
+        *run_.metadata().FindSortOrder(run_.metadata().default_sort_order_id);
+    if (!order.fields.empty()) {
+      plan_.arrangement = {strategy == table::Strategy::kZOrder ? Order::kZOrder : Order::kSorted,
+                           order};
+      policy_.targets_per_bin = kTargetsPerSort;
+    } else if (strategy != table::Strategy::kAuto) {
+      plan_.skipped.emplace_back(
+          "sorting, as the table has no sort order; `firn table alter --sort-by` gives it one");
+    }
+  }
+
+  Status FindFilesWithDeletes() {
+    const double ratio = run_.settings.delete_ratio;
+    std::set<std::string> over_ratio;
+    bool all_over_ratio = false;
+    bool worth_a_look = false;
+    for (const PartitionFigures& partition : plan_.partitions) {
+      const FileCounts& counts = partition.counts;
+      if (counts.delete_files == 0) continue;
+      // Equality deletes under an unpartitioned spec reach every partition.
+      const iceberg::PartitionSpec* spec = run_.metadata().FindSpec(partition.spec_id);
+      const bool global = spec == nullptr || spec->IsUnpartitioned();
+      all_over_ratio |= global && Reaches(counts.deletes, plan_.totals.records, ratio);
+      if (Reaches(counts.deletes, counts.records, ratio)) over_ratio.insert(partition.key);
+      worth_a_look |=
+          run_.options.requested || !over_ratio.empty() || counts.delete_files >= kManyDeleteFiles;
+    }
+    if (!worth_a_look) return {};
+
+    const table::Manifests manifests = run_.manifests();
+    const LiveFiles live = FIRN_TRY(LiveFiles::Of(manifests, run_.metadata().Head()));
+    for (const auto& [identity, task] : live.tasks) {
+      if (task.deletes.empty()) continue;
+      const iceberg::DataFile& file = task.data->file;
+      // At most: a delete file that names no single target may be about other files.
+      int64_t deleted = 0;
+      for (const table::EntryPtr& each : task.deletes) deleted += each->file.record_count;
+      const bool due = (all_over_ratio || over_ratio.contains(file.PartitionId())) &&
+                       Reaches(deleted, file.record_count, ratio / 2);
+      if (due || run_.options.requested || std::ssize(task.deletes) >= kManyDeleteFiles)
+        with_deletes_.insert(identity);
+    }
+    table::SnapshotChange nothing;
+    plan_.spent_deletes = live.DropSpentDeletes(nothing);
+    return {};
+  }
+
+  Status GatherCandidates() {
+    const int64_t large = policy_.LargeBytes();
+    const int64_t mark = plan_.arrangement.Mark();
+    for (LiveFile& file : FIRN_TRY(run_.catalog.ledger.DataFiles(
+             run_.table_id(), with_deletes_.empty() ? large : INT64_MAX, mark))) {
+      const bool small = file.size < large;
+      plan_.small_files += small;
+      // Small files are sorted when they are merged.
+      const bool unsorted =
+          mark != 0 && file.arrangement != mark && (!small || run_.options.requested);
+      const bool forced = unsorted || with_deletes_.contains(file.identity);
+      if (!small && !forced) continue;
+      if (!file.problem.empty()) {
+        plan_.skipped.push_back(
+            fmt::format("{} is left alone, as {}", file.identity, file.problem));
+        continue;
+      }
+      if (forced) forced_.insert(file.identity);
+      candidates_[file.partition_key].push_back(std::move(file));
+    }
+    return {};
+  }
+
+  Status Pack() {
+    std::optional<Writers> writers;
+    const auto find_writers = [&] -> Status {
+      if (!writers) writers = FIRN_TRY(Writers::Of(run_, run_.manifests(), plan_.partitions));
+      return {};
+    };
+    for (const PartitionFigures& partition : plan_.partitions) {
+      std::vector<LiveFile>& candidates = candidates_[partition.key];
+      most_small_ = std::max(most_small_, std::ssize(candidates));
+      std::vector<Bin> bins = PackBins(std::move(candidates), policy_, forced_);
+      if (bins.empty()) continue;
+      FIRN_TRY(find_writers());
+      if (writers->AreIn(partition.key)) {
+        plan_.held = true;
+        plan_.skipped.insert(plan_.skipped.begin(),
+                             Subject(partition) + " waits, as a writer is changing its rows");
+        continue;
+      }
+      touched_ += !plan_.partial;
+      for (Bin& bin : bins) {
+        plan_.partial = files_ >= kMaxFilesPerPlan || bytes_ >= kMaxBytesPerPlan;
+        if (plan_.partial) break;
+        files_ += std::ssize(bin);
+        bytes_ += BytesOf(bin);
+        plan_.bins.push_back(std::move(bin));
+      }
+    }
+    return {};
+  }
+
+  std::string WhyBusy() const {
+    if (plan_.bins.empty())
+      return Count(plan_.spent_deletes, "delete file") + " with no row left to delete";
+    int64_t with_deletes = 0;
+    int64_t unsorted = 0;
+    for (const LiveFile& file : std::views::join(plan_.bins)) {
+      if (forced_.contains(file.identity))
+        ++(with_deletes_.contains(file.identity) ? with_deletes : unsorted);
+    }
+    std::vector<std::string> parts;
+    if (files_ > with_deletes + unsorted)
+      parts.push_back(Count(files_ - with_deletes - unsorted, "small file"));
+    if (with_deletes > 0) parts.push_back(Count(with_deletes, "file") + " with deleted rows");
+    if (unsorted > 0) parts.push_back(Count(unsorted, "unsorted file"));
+    return fmt::format("{} ({}) in {}", fmt::join(parts, " and "), FormatSize(bytes_),
+                       Count(touched_, "partition"));
+  }
+
+  std::string WhyIdle() const {
+    if (plan_.totals.data_files == 0) return "the table has no data files";
+    if (plan_.held) return plan_.skipped.front();
+    if (most_small_ < 2) return "no partition has two small files that can be merged";
+    if (most_small_ < policy_.min_files) {
+      return fmt::format("waiting for {} small files in one partition; the most is {}",
+                         policy_.min_files, most_small_);
+    }
+    return "the small files differ too much in size; a larger one is not rewritten for a few tiny "
+           "ones";
+  }
+
+  const Run& run_;
+  PackingPolicy policy_;
+  CompactionPlan plan_;
+  std::set<std::string> with_deletes_;
+  std::set<std::string> forced_;
+  std::map<std::string, std::vector<LiveFile>> candidates_;  // By partition.
+  int64_t files_ = 0;
+  int64_t bytes_ = 0;
+  int64_t touched_ = 0;
+  int64_t most_small_ = 0;
+};
 
 }  // namespace
 
-PackingPolicy PolicyFor(const table::Settings& settings, Urgency urgency) {
-  if (urgency == Urgency::kRequested) return {settings.target_file_bytes, 2, 0.25};
-  // Two equal files can be merged, if that is the setting; four are the usual.
-  return {settings.target_file_bytes, settings.min_input_files,
-          std::min(2.0, 0.7 * static_cast<double>(settings.min_input_files - 1))};
+PackingPolicy PolicyFor(const table::Settings& settings, bool requested) {
+  if (requested) return {settings.target_file_bytes, 2, 0.25, 0.25};
+  // Two equal files can be merged, if that is the setting; four are the usual. Those that have
+  // been merged before wait for about twice as many.
+  const double company = std::min(2.0, 0.7 * static_cast<double>(settings.min_input_files - 1));
+  return {settings.target_file_bytes, settings.min_input_files, company, 3 * company};
 }
 
-CompactionPlan PlanCompaction(const iceberg::TableMetadata& table, const PackingPolicy& policy,
-                              std::span<const PartitionFigures> partitions,
-                              std::vector<LiveFile> small_files) {
-  CompactionPlan plan{.partitions = std::ssize(partitions), .small_files = std::ssize(small_files)};
-  std::map<std::string, std::vector<LiveFile>> by_partition;
-  for (LiveFile& file : small_files) {
-    if (file.problem.empty()) {
-      by_partition[file.partition_key].push_back(std::move(file));
-    } else {
-      plan.skipped.push_back(fmt::format("{} is left alone, as {}", file.identity, file.problem));
-    }
-  }
-  // Equality deletes under an unpartitioned spec reach every partition.
-  const bool global_deletes = std::ranges::any_of(partitions, [&](const PartitionFigures& each) {
-    const iceberg::PartitionSpec* spec = table.FindSpec(each.spec_id);
-    return each.counts.delete_files > 0 && (spec == nullptr || spec->IsUnpartitioned());
-  });
-
-  int64_t files = 0;
-  int64_t bytes = 0;
-  int64_t touched = 0;
-  int64_t most_small = 0;
-  for (const PartitionFigures& partition : partitions) {
-    Add(plan.totals, partition.counts);
-    std::vector<LiveFile>& candidates = by_partition[partition.key];
-    if (global_deletes || partition.counts.delete_files > 0) {
-      if (candidates.empty()) continue;
-      plan.skipped.push_back(fmt::format("{} has delete files, which compaction cannot apply yet",
-                                         Subject(partition)));
-      continue;
-    }
-    most_small = std::max(most_small, std::ssize(candidates));
-    const size_t before = plan.bins.size();
-    for (Bin& bin : PackBins(std::move(candidates), policy)) {
-      plan.partial = files >= kMaxFilesPerPlan || bytes >= kMaxBytesPerPlan;
-      if (plan.partial) break;
-      files += std::ssize(bin);
-      for (const LiveFile& file : bin) bytes += file.size;
-      plan.bins.push_back(std::move(bin));
-    }
-    if (plan.bins.size() > before) ++touched;
-  }
-  if (const size_t notes = plan.skipped.size(); notes > kMaxNotes) {
-    plan.skipped.resize(kMaxNotes);
-    plan.skipped.push_back(fmt::format("and {} more", notes - kMaxNotes));
-  }
-  plan.reason = plan.bins.empty() ? WhyIdle(plan, policy, most_small)
-                                  : fmt::format("{} ({}) in {}", Count(files, "small file"),
-                                                FormatSize(bytes), Count(touched, "partition"));
-  return plan;
+Result<CompactionPlan> PlanCompaction(const Run& run, size_t most_files_per_bin) {
+  return Planner(run, most_files_per_bin).Plan();
 }
 
-Result<PlannedTable> PlanTable(catalog::Catalog& catalog, const std::string& table_id,
-                               Urgency urgency) {
-  PlannedTable planned;
-  planned.table = FIRN_TRY(catalog.ledger.CatchUp(table_id));
-  planned.settings = FIRN_TRY(table::ParseSettings(planned.table->metadata.properties));
-  const PackingPolicy policy = PolicyFor(planned.settings, urgency);
-  const auto partitions = FIRN_TRY(catalog.ledger.Partitions(table_id));
-  planned.plan =
-      PlanCompaction(planned.table->metadata, policy, partitions,
-                     FIRN_TRY(catalog.ledger.DataFilesBelow(table_id, policy.LargeBytes())));
-  return planned;
+Result<Outlook> CompactionOutlook(const Run& run) {
+  const CompactionPlan plan = FIRN_TRY(PlanCompaction(run));
+  Outlook outlook{plan.reason, kNever, {}, plan.held};
+  if (plan.held) outlook.due_ms = After(run.NowMs(), run.settings.writer_pause_ms / 4);
+  if (plan.HasWork()) {
+    if (const std::string branch = BranchAhead(run); !branch.empty())
+      return WaitForBranch(run, branch);
+    outlook.due_ms = 0;
+  }
+  constexpr std::string_view kVerbs[] = {"merge", "sort", "z-order"};
+  for (const Bin& bin : plan.bins) {
+    const auto partition =
+        std::ranges::find(plan.partitions, bin[0].partition_key, &PartitionFigures::key);
+    outlook.notes.push_back(
+        fmt::format("{} {} ({}) of {}", kVerbs[static_cast<size_t>(plan.arrangement.kind)],
+                    Count(std::ssize(bin), "file"), FormatSize(BytesOf(bin)), Subject(*partition)));
+  }
+  Abridge(outlook.notes, 5 * kMaxNotes);
+  for (const std::string& note : plan.skipped) outlook.notes.push_back("skip: " + note);
+  return outlook;
 }
 
 }  // namespace firn::maintenance

@@ -1,45 +1,44 @@
 #pragma once
 
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "catalog/catalog.h"
 #include "maintenance/bin_pack.h"
-#include "table/settings.h"
+#include "maintenance/run.h"
+#include "maintenance/writers.h"
+#include "table/sort_keys.h"
 
 namespace firn::maintenance {
 
-// A requested run does not wait for more files to gather.
-enum class Urgency { kScheduled, kRequested };
-
 struct CompactionPlan {
   std::vector<Bin> bins;
+  table::Arrangement arrangement;
+  int64_t spent_deletes = 0;
   // Why there is work, or why there is none.
   std::string reason;
-  // What is left alone although it is small, and why.
+  // What is left alone, and why.
   std::vector<std::string> skipped;
   // There is more than one commit should hold, so plan again afterwards.
   bool partial = false;
+  // Some work waits for writers.
+  bool held = false;
+
+  std::vector<catalog::PartitionFigures> partitions;
   catalog::FileCounts totals;
-  int64_t partitions = 0;
   int64_t small_files = 0;
+
+  bool HasWork() const { return !bins.empty() || spent_deletes > 0; }
 };
 
-PackingPolicy PolicyFor(const table::Settings& settings, Urgency urgency);
+PackingPolicy PolicyFor(const table::Settings& settings, bool requested);
 
-// From the ledger's figures alone.
-CompactionPlan PlanCompaction(const iceberg::TableMetadata& table, const PackingPolicy& policy,
-                              std::span<const catalog::PartitionFigures> partitions,
-                              std::vector<catalog::LiveFile> small_files);
+// Brings the ledger up to date, and plans from its figures. Manifests are read only where those
+// show that deletes are worth applying.
+Result<CompactionPlan> PlanCompaction(const Run& run,
+                                      size_t most_files_per_bin = PackingPolicy().most_files);
 
-struct PlannedTable {
-  catalog::TablePtr table;
-  table::Settings settings;
-  CompactionPlan plan;
-};
-
-// Brings the ledger up to date, and plans for the newest version.
-Result<PlannedTable> PlanTable(catalog::Catalog& catalog, const std::string& table_id,
-                               Urgency urgency);
+Result<Outlook> CompactionOutlook(const Run& run);
 
 }  // namespace firn::maintenance

@@ -1,57 +1,35 @@
 #include "maintenance/compactor.h"
 
 #include <algorithm>
-#include <set>
-#include <unordered_map>
-#include <unordered_set>
 
-#include "base/log.h"
-#include "base/parallel.h"
-#include "table/merge.h"
-#include "table/snapshot_writer.h"
+#include "base/units.h"
+#include "maintenance/compaction_plan.h"
+#include "maintenance/rewrite.h"
+#include "table/file_reader.h"
 
 namespace firn::maintenance {
 namespace {
 
-using iceberg::DataFile;
-using iceberg::ManifestEntry;
+using table::EntryPtr;
+using table::ScanTask;
 
-constexpr int64_t kLeastLaneBytes = 128 * kMiB;
 constexpr int kMaxRounds = 1000;
+constexpr int kMaxLostRounds = 4;
 
-// The files of one bin, and what they became.
-struct Rewrite {
-  std::vector<DataFile> inputs;
-  table::MergeOutcome merged{Cancelled("it was not started")};
-  bool committed = false;
-};
-
-// What a rewrite must know of the head that it is to be committed on.
-struct HeadFacts {
-  std::unordered_set<std::string> live;
-  std::set<std::string> partitions_with_deletes;
-  bool global_deletes = false;
-
-  bool Allows(const DataFile& input) const {
-    return live.contains(input.Identity()) && !global_deletes &&
-           !partitions_with_deletes.contains(catalog::LedgerPartitionKey(input));
+// Whether outputs with the data sequence number `read_at` can still stand for the file.
+bool IsUnchanged(const ScanTask& read, const ScanTask& now, int64_t read_at) {
+  if (now.data->sequence_number != read.data->sequence_number ||
+      now.data->file.first_row_id != read.data->file.first_row_id) {
+    return false;
   }
-};
-
-Result<HeadFacts> ReadHead(const table::Manifests& manifests) {
-  const iceberg::TableMetadata& table = manifests.metadata();
-  HeadFacts head;
-  FIRN_TRY(manifests.ForEachLive(
-      *FIRN_TRY(manifests.List(table.Head())), [&](const ManifestEntry& entry) {
-        if (entry.file.content == iceberg::Content::kData) {
-          head.live.insert(entry.file.Identity());
-        } else {
-          head.partitions_with_deletes.insert(catalog::LedgerPartitionKey(entry.file));
-          head.global_deletes |= table.FindSpec(entry.file.spec_id)->IsUnpartitioned();
-        }
-        return Status();
-      }));
-  return head;
+  std::set<std::string> applied;
+  for (const EntryPtr& each : read.deletes) applied.insert(each->file.Identity());
+  for (const EntryPtr& each : now.deletes) {
+    const bool reaches_outputs =
+        each->file.content == iceberg::Content::kEqualityDeletes && each->sequence_number > read_at;
+    if (applied.erase(each->file.Identity()) == 0 && !reaches_outputs) return false;
+  }
+  return applied.empty();
 }
 
 // The outputs lack any column that was dropped when they were written.
@@ -64,195 +42,164 @@ bool RestoresColumns(const iceberg::TableMetadata& read, const iceberg::TableMet
   return restores;
 }
 
+// An equality delete may compare a dropped column, whose values the outputs lack.
+bool ComparesDroppedColumn(const ScanTask& now, const iceberg::TableMetadata& read) {
+  return std::ranges::any_of(now.deletes, [&](const EntryPtr& each) {
+    return each->sequence_number > read.Head()->sequence_number &&
+           std::ranges::any_of(each->file.equality_ids, [&](int64_t id) {
+             return read.CurrentSchema().Find(static_cast<int32_t>(id)) == nullptr;
+           });
+  });
+}
+
 // One plan, from reading to commit.
 class Round {
  public:
-  Round(catalog::Catalog& catalog, const PlannedTable& planned, JobControl& control)
-      : catalog_(catalog), table_(*planned.table), plan_(planned.plan), control_(control) {}
+  Round(const Run& run, const CompactionPlan& plan)
+      : run_(run), plan_(plan), read_(run.manifests()) {}
 
-  Status Run(table::Resources resources) {
+  Status Do(catalog::Job& job, int64_t& spent_deletes) {
     FIRN_TRY(FindInputs());
-    Status outcome = Merge(resources);
+    std::vector<Rewrite*> all;
+    for (Rewrite& rewrite : rewrites_) all.push_back(&rewrite);
+    Status produced = Produce(run_, read_, all, {plan_.arrangement});
     // What was merged before a failure is still worth having.
-    const Status committed = Commit();
-    if (!Is(committed, ErrorKind::kOutcomeUnknown)) RemoveUnusedOutputs();
-    return outcome ? committed : outcome;
+    const auto committed = run_.catalog.committer.Commit(
+        run_.table_id(), {.build = [&](const table::Manifests& now) { return BuildOn(now); },
+                          .origin = catalog::kFromMaintenance});
+    if (!committed) accepted_.clear();
+    if (committed) spent_deletes += spent_;
+    std::erase_if(all, [&](Rewrite* rewrite) { return accepted_.contains(rewrite); });
+    DiscardUnused(run_, all);
+    for (const Rewrite* rewrite : accepted_) AddTo(job, *rewrite);
+    for (const Rewrite* rewrite : all) {
+      if (rewrite->outcome) {
+        largest_lost_ = std::max(largest_lost_, rewrite->inputs.size());
+      } else if (rewrite->outcome.error().code == table::kUnreadableFile) {
+        FIRN_TRY(NoteDamage(*rewrite));
+      }
+    }
+    FIRN_TRY(committed);
+    return produced;
   }
 
-  const std::vector<Rewrite>& rewrites() const { return rewrites_; }
+  // How many files the largest bin had that a writer overtook.
+  size_t largest_lost() const { return largest_lost_; }
+  const Status& damage() const { return damage_; }
 
  private:
+  // The manifests decide, not the ledger, which may be ahead of the version that is read.
   Status FindInputs() {
-    std::unordered_map<std::string, std::optional<DataFile>> wanted;
-    for (const Bin& bin : plan_.bins) {
-      for (const catalog::LiveFile& file : bin) wanted[file.identity];
-    }
-    const table::Manifests manifests = catalog_.ManifestsOf(table_);
-    const auto list = FIRN_TRY(manifests.List(table_.metadata.Head()));
-    FIRN_TRY(manifests.ForEachLive(*list, [&](const ManifestEntry& entry) {
-      const auto found = wanted.find(entry.file.Identity());
-      if (found != wanted.end()) found->second = entry.file;
-      return Status();
-    }));
-    // The manifests decide, not the ledger, which may be ahead of the version that is read.
+    LiveFiles live = FIRN_TRY(LiveFiles::Of(read_, run_.metadata().Head()));
     for (const Bin& bin : plan_.bins) {
       Rewrite rewrite;
       for (const catalog::LiveFile& planned : bin) {
-        std::optional<DataFile>& file = wanted[planned.identity];
-        if (!file || catalog::LedgerPartitionKey(*file) != planned.partition_key) continue;
-        rewrite.inputs.push_back(*std::move(file));
+        auto task = live.tasks.extract(planned.identity);
+        if (task && task.mapped().data->file.PartitionId() == planned.partition_key) {
+          rewrite.inputs.push_back(std::move(task.mapped()));
+        }
       }
-      if (rewrite.inputs.size() < 2) continue;
-      for (const DataFile& file : rewrite.inputs) control_.bytes_planned += file.size;
-      rewrites_.push_back(std::move(rewrite));
+      if (rewrite.inputs.size() >= std::min<size_t>(bin.size(), 2))
+        rewrites_.push_back(std::move(rewrite));
     }
-    // A delete that was live when the files were read is not in the outputs, even if it is gone
-    // by the time of the commit.
-    const HeadFacts read = FIRN_TRY(ReadHead(manifests));
-    std::erase_if(rewrites_, [&](const Rewrite& each) { return !read.Allows(each.inputs[0]); });
     return {};
   }
 
-  Status Merge(table::Resources all) {
-    const int64_t most_lanes = std::min<int64_t>(all.threads, all.memory / kLeastLaneBytes);
-    const int lanes =
-        static_cast<int>(std::max<int64_t>(1, std::min(most_lanes, std::ssize(rewrites_))));
-    const table::Resources each{std::min(all.threads, std::max(2, all.threads / lanes)),
-                                all.memory / lanes};
-    const auto progress = [&](int64_t bytes) -> Status {
-      control_.bytes_done += bytes;
-      if (control_.cancelled) return Cancelled("the server is stopping");
-      return {};
+  Status NoteDamage(const Rewrite& rewrite) {
+    damage_ = rewrite.outcome;
+    const std::string& why = damage_.error().message;
+    const auto is_blamed = [&](const EntryPtr& entry) {
+      return why.starts_with(entry->file.path + ' ');
     };
-    return ParallelFor(rewrites_.size(), lanes, [&](size_t i) -> Status {
-      table::MergeOutcome& merged = rewrites_[i].merged;
-      merged = table::MergeFiles(table_.files, table_.metadata, rewrites_[i].inputs,
-                                 catalog_.context.ids, each, progress);
-      if (merged.unreadable_input.empty()) return merged.status;
-      return catalog_.ledger.NoteDamage(table_.files.table_id(), merged.unreadable_input,
-                                        merged.status.error().message);
-    });
-  }
-
-  Status Commit() {
-    if (std::ranges::none_of(rewrites_,
-                             [](const Rewrite& r) { return r.merged.status.has_value(); })) {
-      return {};
+    for (const ScanTask& input : rewrite.inputs) {
+      if (!is_blamed(input.data) && std::ranges::none_of(input.deletes, is_blamed)) continue;
+      FIRN_TRY(run_.catalog.ledger.NoteDamage(run_.table_id(), input.data->file.Identity(), why));
     }
-    const catalog::CommitRequest request{
-        .build = [&](const table::Manifests& now) { return BuildOn(now); },
-        .origin = catalog::kFromMaintenance};
-    const auto committed = catalog_.committer.Commit(table_.files.table_id(), request);
-    if (committed) return {};
-    for (Rewrite& rewrite : rewrites_) rewrite.committed = false;
-    return Failure(committed.error());
+    return {};
   }
 
   Result<std::vector<iceberg::Update>> BuildOn(const table::Manifests& manifests) {
     const iceberg::TableMetadata& now = manifests.metadata();
-    const iceberg::Snapshot& read = *table_.metadata.Head();
-    if (!now.IsAncestor(read.id, now.Head())) {
+    const iceberg::TableMetadata& then = run_.metadata();
+    accepted_.clear();
+    if (then.Head() == nullptr) return {};
+    if (!now.IsAncestor(then.Head()->id, now.Head())) {
       return Conflict("the snapshot that was read has been rolled back or expired");
     }
-    if (RestoresColumns(table_.metadata, now)) return Conflict("a dropped column was restored");
-    if (now.format_version >= 3 && table_.metadata.format_version < 3) {
+    if (RestoresColumns(then, now)) return Conflict("a dropped column was restored");
+    if (now.format_version >= 3 && then.format_version < 3)
       return Conflict("the table's format was upgraded");
-    }
-    const HeadFacts head = FIRN_TRY(ReadHead(manifests));
-    table::SnapshotChange change{.operation = "replace",
-                                 .data_sequence_number = read.sequence_number,
-                                 .summary = {{"engine-name", "firn"}}};
+
+    const int64_t read_at = then.Head()->sequence_number;
+    const LiveFiles live = FIRN_TRY(LiveFiles::Of(manifests, now.Head()));
+    const Writers writers = FIRN_TRY(Writers::Of(run_, manifests, plan_.partitions));
+    const auto may_go = [&](const ScanTask& input) {
+      const auto found = live.tasks.find(input.data->file.Identity());
+      return found != live.tasks.end() && IsUnchanged(input, found->second, read_at) &&
+             !ComparesDroppedColumn(found->second, then) &&
+             !writers.AreIn(input.data->file.PartitionId());
+    };
+    table::SnapshotChange change{.operation = "replace", .data_sequence_number = read_at};
     for (Rewrite& rewrite : rewrites_) {
-      rewrite.committed =
-          rewrite.merged.status &&
-          std::ranges::all_of(rewrite.inputs, [&](auto& f) { return head.Allows(f); });
-      if (!rewrite.committed) continue;
-      for (const DataFile& input : rewrite.inputs) change.removed.insert(input.Identity());
-      std::ranges::copy(rewrite.merged.written, std::back_inserter(change.added));
+      if (!rewrite.outcome || !std::ranges::all_of(rewrite.inputs, may_go)) continue;
+      accepted_.insert(&rewrite);
+      AddTo(change, rewrite);
     }
-    if (change.removed.empty()) return Conflict("a writer changed the files meanwhile");
-    const catalog::Context& context = catalog_.context;
-    iceberg::Snapshot snapshot = FIRN_TRY(
-        table::WriteSnapshot(manifests, now.Head(), change, context.ids, context.clock.NowMs()));
-    iceberg::SnapshotRef main = now.refs.find(iceberg::kMainBranch)->second;  // With its retention.
-    main.snapshot_id = snapshot.id;
-    return std::vector<iceberg::Update>{iceberg::AddSnapshot{std::move(snapshot)},
-                                        iceberg::SetRef{std::string(iceberg::kMainBranch), main}};
+    spent_ = accepted_.empty() && plan_.spent_deletes == 0 ? 0 : live.DropSpentDeletes(change);
+    if (change.removed.empty()) return {};
+    return Extend(run_, manifests, change);
   }
 
-  void RemoveUnusedOutputs() {
-    for (const Rewrite& rewrite : rewrites_) {
-      if (rewrite.committed) continue;
-      for (const DataFile& output : rewrite.merged.written) {
-        LogIfFailed(
-            "removing an unused file",
-            catalog_.guard.Remove({table_.files.table_id(), *table_.files.PathOf(output.path)}));
-      }
-    }
-  }
-
-  catalog::Catalog& catalog_;
-  const catalog::TableVersion& table_;
+  const Run& run_;
   const CompactionPlan& plan_;
-  JobControl& control_;
+  const table::Manifests read_;
   std::vector<Rewrite> rewrites_;
+  std::set<const Rewrite*> accepted_;
+  int64_t spent_ = 0;
+  size_t largest_lost_ = 0;
+  Status damage_;
 };
 
-// Adds a round's figures to the job. True if it found a damaged file.
-bool Tally(const Round& round, catalog::Job& job) {
-  bool damage = false;
-  for (const Rewrite& rewrite : round.rewrites()) {
-    if (!rewrite.merged.unreadable_input.empty()) {
-      if (job.error.empty()) job.error = rewrite.merged.status.error().message;
-      damage = true;
-    }
-    if (!rewrite.committed) continue;
-    job.files_in += std::ssize(rewrite.inputs);
-    job.files_out += std::ssize(rewrite.merged.written);
-    for (const DataFile& input : rewrite.inputs) job.bytes_in += input.size;
-    for (const DataFile& output : rewrite.merged.written) {
-      job.bytes_out += output.size;
-      job.records += output.record_count;
+Status RunRounds(Run& run, catalog::Job& job, int64_t& spent_deletes) {
+  Status damage;
+  size_t most_files = PackingPolicy().most_files;
+  int lost_rounds = 0;
+  for (int i = 0; i < kMaxRounds && lost_rounds <= kMaxLostRounds; ++i) {
+    if (i > 0) FIRN_TRY(run.Refresh());
+    const CompactionPlan plan = FIRN_TRY(PlanCompaction(run, most_files));
+    if (!plan.HasWork()) break;
+    Round round(run, plan);
+    FIRN_TRY(round.Do(job, spent_deletes));
+    if (damage) damage = round.damage();
+    if (round.largest_lost() > 0) {
+      // Smaller bins are done sooner, and a busy writer touches fewer of them.
+      most_files = std::max<size_t>(8, round.largest_lost() / 2);
+      ++lost_rounds;
+    } else if (round.damage() && !plan.partial) {
+      break;
     }
   }
+  if (damage && lost_rounds > 0 && job.files_in == 0)
+    return Conflict("a writer changed the files meanwhile");
   return damage;
-}
-
-Status RunRounds(catalog::Catalog& catalog, PlannedTable planned, table::Resources resources,
-                 JobControl& control, catalog::Job& job) {
-  for (int i = 0; i < kMaxRounds && !planned.plan.bins.empty(); ++i) {
-    Round round(catalog, planned, control);
-    const Status outcome = Catching(ErrorKind::kInternal, [&] { return round.Run(resources); });
-    const bool damage = Tally(round, job);
-    FIRN_TRY(outcome);
-    if (!damage && !planned.plan.partial) break;
-    planned = FIRN_TRY(PlanTable(catalog, job.table_id,
-                                 job.requested ? Urgency::kRequested : Urgency::kScheduled));
-  }
-  return {};
 }
 
 }  // namespace
 
-void Compact(catalog::Catalog& catalog, PlannedTable planned, table::Resources resources,
-             JobControl& control, catalog::Job& job) {
-  using catalog::JobState;
-  job.reason = planned.plan.reason;
-  const Status outcome = RunRounds(catalog, std::move(planned), resources, control, job);
-  table::ReleaseFreedMemory();
-  const bool dropped = !outcome && outcome.error().code == "NoSuchTable";
-  if (Is(outcome, ErrorKind::kConflict) || dropped) {
-    job.reason = "it gave way, as " + outcome.error().message;
-  } else if (!outcome) {
-    job.error = outcome.error().message;
+Status Compact(Run& run, catalog::Job& job) {
+  int64_t spent = 0;
+  Status outcome = RunRounds(run, job, spent);
+  std::vector<std::string> parts;
+  if (job.files_in > 0) {
+    parts.push_back(fmt::format("merged {} ({}) into {} ({})", Count(job.files_in, "file"),
+                                FormatSize(job.bytes_in), WithCommas(job.files_out),
+                                FormatSize(job.bytes_out)));
   }
-  if (Is(outcome, ErrorKind::kCancelled)) {
-    job.state = JobState::kCancelled;
-  } else if (!job.error.empty()) {
-    job.state = JobState::kFailed;
-  } else {
-    job.state = job.files_in > 0 ? JobState::kSucceeded : JobState::kSkipped;
-  }
+  if (spent > 0) parts.push_back("dropped " + Count(spent, "delete file"));
+  if (!parts.empty())
+    job.details = {{"summary", fmt::to_string(fmt::join(parts, " and "))},
+                   {"delete_files_dropped", spent}};
+  return outcome;
 }
 
 }  // namespace firn::maintenance

@@ -22,12 +22,17 @@ class Compaction : public catalog::CatalogTest {
       rival();
       return Status();
     });
-    return Run();
+    return Perform();
   }
 
-  catalog::Job Run() {
-    catalog::Job job{.table_id = table_id};
-    Compact(*catalog, Must(PlanTable(*catalog, table_id, Urgency::kRequested)), {2}, control, job);
+  maintenance::Run Open() {
+    return Must(maintenance::Run::Open(*catalog, table_id, {.requested = true}, {2}, control));
+  }
+
+  catalog::Job Perform() {
+    catalog::Job job{.table_id = table_id, .kind = "compact"};
+    auto run = Open();
+    Conclude(job, Compact(run, job), clock.NowMs());
     return job;
   }
 
@@ -42,24 +47,27 @@ class Compaction : public catalog::CatalogTest {
 TEST_F(Compaction, KeepsWhatIsAppendedMeanwhile) {
   EXPECT_EQ(RunWith([&] { Append(5); }).state, JobState::kSucceeded);
   EXPECT_THAT(ReadIds(), ElementsAre(1, 2, 3, 4, 5));
-  EXPECT_EQ(Must(PlanTable(*catalog, table_id, Urgency::kScheduled)).plan.totals.data_files, 2);
+  EXPECT_EQ(Must(PlanCompaction(Open())).totals.data_files, 2);
 }
 
 TEST_F(Compaction, DoesNotBringBackAFileThatIsDeletedMeanwhile) {
   const catalog::Job job = RunWith([&] { Must(Commit(Prepare("delete", {}, {files[0].path}))); });
-  EXPECT_EQ(job.state, JobState::kSkipped);
+  EXPECT_EQ(job.files_in, 3);  // At its second try.
   EXPECT_THAT(ReadIds(), ElementsAre(2, 3, 4));
-  EXPECT_EQ(StoredDataFiles(), 4);
+  EXPECT_EQ(StoredDataFiles(), 5);
 }
 
-TEST_F(Compaction, GivesWayToADeleteFile) {
-  const catalog::Job job = RunWith([&] {
-    iceberg::DataFile deletes = WriteRow(0);
-    deletes.content = iceberg::Content::kPositionDeletes;
-    Must(Commit(Prepare("delete", {deletes})));
-  });
-  EXPECT_THAT(job.reason, HasSubstr("a writer changed the files"));
-  EXPECT_EQ(Current()->metadata.Head()->Operation(), "delete");
+TEST_F(Compaction, AppliesAPositionDeleteThatOvertakesIt) {
+  RunWith([&] { Must(Commit(Prepare("delete", {WritePositionDelete(files[1], 0)}))); });
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 3, 4));
+  EXPECT_EQ(Must(PlanCompaction(Open())).totals.delete_files, 0);
+}
+
+TEST_F(Compaction, KeepsAnEqualityDeleteThatOvertakesIt) {
+  const catalog::Job job =
+      RunWith([&] { Must(Commit(Prepare("overwrite", {WriteEqualityDelete(2), WriteRow(5)}))); });
+  EXPECT_EQ(job.files_in, 4);
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 3, 4, 5));
 }
 
 TEST_F(Compaction, GivesWayToARollback) {
@@ -74,28 +82,29 @@ TEST_F(Compaction, AStoreFaultBlamesNoFileAndLeavesNothing) {
   for (const auto& [operation, part] :
        {std::pair("get", "data/"), {"write", "data/"}, {"write", ".avro"}}) {
     store.Before(operation, part, [] { return Status(Unavailable("the disk is gone")); });
-    EXPECT_THAT(Run().error, HasSubstr("the disk is gone"));
+    EXPECT_THAT(Perform().error, HasSubstr("the disk is gone"));
     EXPECT_EQ(StoredDataFiles(), 4);
   }
-  EXPECT_EQ(Run().files_in, 4);
+  EXPECT_EQ(Perform().files_in, 4);
 }
 
 TEST_F(Compaction, StopsWhenCancelled) {
   control.cancelled = true;
-  EXPECT_EQ(Run().state, JobState::kCancelled);
+  EXPECT_EQ(Perform().state, JobState::kCancelled);
   EXPECT_EQ(StoredDataFiles(), 4);
 }
 
 TEST_F(Compaction, IsParkedAfterTwoCrashesUntilItIsAskedFor) {
   for (const char* id : {"a", "b"}) {
-    Must(catalog->jobs.Save({.id = id, .table_id = table_id, .state = JobState::kRunning}));
+    Must(catalog->jobs.Save(
+        {.id = id, .table_id = table_id, .kind = "compact", .state = JobState::kRunning}));
     Must(catalog->jobs.CloseAbandoned());
   }
   Scheduler scheduler(*catalog, {});
-  const TableStatus status = Must(scheduler.StatusOf(table_id));
-  EXPECT_THAT(status.next_reason, HasSubstr("parked"));
-  EXPECT_EQ(status.next_ms, clock.NowMs() + kHourMs);
-  const std::string id = Must(scheduler.Request(table_id)).id;
+  const Outlook outlook = Must(scheduler.StatusOf(table_id)).chores.at(1).outlook;
+  EXPECT_THAT(outlook.reason, HasSubstr("parked"));
+  EXPECT_EQ(outlook.due_ms, clock.NowMs() + kHourMs);
+  const std::string id = Must(scheduler.Request(table_id, {"compact", "", Compact})).id;
   EXPECT_EQ(Must(scheduler.Watch(id, std::chrono::minutes(1))).job.state, JobState::kSucceeded);
 }
 

@@ -1,25 +1,61 @@
 #include "maintenance/purge.h"
 
-#include "base/parallel.h"
+#include <algorithm>
+
+#include "base/units.h"
+#include "maintenance/sweep.h"
 
 namespace firn::maintenance {
 
-Status Purge(catalog::Catalog& catalog, const std::string& table_id,
-             const std::atomic<bool>& cancelled) {
-  Check(FIRN_TRY(catalog.tables.FindById(table_id)).state == catalog::TableState::kPurged);
-  for (const catalog::Upload& upload : FIRN_TRY(catalog.uploads.List(table_id))) {
-    FIRN_TRY(catalog.uploads.Abort(upload));
+using catalog::TableState;
+
+Result<int64_t> PurgeTime(const catalog::Catalog& catalog, const catalog::TableRecord& record) {
+  if (record.state == TableState::kPurged) return 0;
+  if (record.state != TableState::kDropped && record.state != TableState::kStaged) return kNever;
+  Properties properties;
+  if (record.kind == catalog::Kind::kTable && !record.metadata_path.empty()) {
+    const Result<catalog::TablePtr> table = catalog.tables.Load(record);
+    if (table) {
+      properties = (*table)->metadata.properties;
+    } else {
+      // Only if a client has deleted the metadata is it safe to go on without its properties.
+      const auto file = catalog.context.warehouse.store.Head(
+          table::TablePath{record.id, record.metadata_path}.Key());
+      if (!Is(file, ErrorKind::kNotFound)) return Failure(table.error());
+    }
   }
-  const std::string folder = table::TablePath{table_id, ""}.Key();
-  for (std::string after;;) {
-    const auto page = FIRN_TRY(catalog.context.warehouse.store.List(folder, after, 1000));
-    if (page.empty()) return catalog.ledger.Forget(table_id);
-    FIRN_TRY(ParallelFor(page.size(), 4, [&](size_t i) -> Status {
-      if (cancelled) return Cancelled("the server is stopping");
-      return catalog.guard.Remove(*table::TablePath::OfKey(page[i].key));
+  const table::Settings settings =
+      FIRN_TRY(catalog::SettingsOf(catalog.context.database, record, properties));
+  if (!settings.gc_enabled || !settings.sweep_enabled) return kNever;
+  // A client needs a moment between staging a table and committing it, whatever the settings.
+  const int64_t least_ms = record.state == TableState::kStaged ? 10 * kSecondMs : 0;
+  const int64_t wait_ms =
+      std::max(least_ms, After(settings.unreferenced_ms, settings.noncurrent_ms));
+  int64_t active_ms = record.modified_ms;
+  if (record.state == TableState::kStaged &&
+      After(active_ms, wait_ms) <= catalog.context.clock.NowMs()) {
+    FIRN_TRY(ForEachPage(catalog, record.id, [&](std::span<const storage::ObjectInfo> page) {
+      for (const auto& object : page) active_ms = std::max(active_ms, object.modified_ms);
+      return Status();
     }));
-    after = page.back().key;
   }
+  return After(active_ms, wait_ms);
+}
+
+Status Purge(catalog::Catalog& catalog, const catalog::TableRecord& record, JobControl& control,
+             catalog::Job& job) {
+  // Of this and an undrop or a first commit, only one can change the state.
+  if (record.state != TableState::kPurged)
+    FIRN_TRY(catalog.tables.Retire(record, TableState::kPurged, catalog::IfChanged::kFail));
+  for (const catalog::Upload& upload : FIRN_TRY(catalog.uploads.List(record.id)))
+    FIRN_TRY(catalog.uploads.Abort(upload));
+  FIRN_TRY(ForEachPage(catalog, record.id, [&](std::span<const storage::ObjectInfo> page) {
+    return RemoveObjects(catalog, record.id, page, control, job);
+  }));
+  if (job.files_in > 0)
+    job.details["summary"] =
+        fmt::format("removed {} ({})", Count(job.files_in, "file"), FormatSize(job.bytes_in));
+  return catalog.ledger.Forget(record.id);
 }
 
 }  // namespace firn::maintenance

@@ -1,14 +1,16 @@
 #pragma once
 
-#include <atomic>
-#include <string>
+#include "maintenance/run.h"
 
-#include "catalog/catalog.h"
-
+// The end of tables that are not live.
 namespace firn::maintenance {
 
-// Removes every file of a table that was dropped with purge. Safe to run again.
-Status Purge(catalog::Catalog& catalog, const std::string& table_id,
-             const std::atomic<bool>& cancelled);
+// When a dropped table, or a staged one that is never committed, loses its files: after both of
+// the sweep's waiting periods. kNever if sweeping is off for it.
+Result<int64_t> PurgeTime(const catalog::Catalog& catalog, const catalog::TableRecord& record);
+
+// Removes every file in its folder. Safe to run again.
+Status Purge(catalog::Catalog& catalog, const catalog::TableRecord& record, JobControl& control,
+             catalog::Job& job);
 
 }  // namespace firn::maintenance

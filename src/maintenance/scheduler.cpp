@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/units.h"
-#include "maintenance/purge.h"
 
 namespace firn::maintenance {
 namespace {
@@ -18,35 +16,23 @@ constexpr int64_t kFeedPage = 10'000;
 // A busy table's commits are read in bunches, not one by one.
 constexpr milliseconds kFeedPause(100);
 constexpr int64_t kFirstRetryMs = 10 * kSecondMs;
-constexpr int64_t kParkedMs = kHourMs;
 
-struct Hold {
-  int64_t until_ms = 0;
-  std::string why;
-};
-
-// Keeps a table whose jobs fail, or take the server down with them, from running all the time.
-Result<Hold> HoldOf(const catalog::Jobs& jobs, const std::string& table_id) {
-  const std::vector<Job> newest = FIRN_TRY(jobs.Finished(table_id, 10));
-  const auto streak = [&](JobState state) {
-    return std::ranges::find_if(newest, [&](const Job& job) { return job.state != state; }) -
-           newest.begin();
-  };
-  if (streak(JobState::kInterrupted) >= 2) {
-    return Hold{*newest[0].finished_ms + kParkedMs,
-                "parked, as the server died during the last two jobs; `firn maintain` runs it now"};
-  }
-  if (const int64_t failures = streak(JobState::kFailed); failures > 0) {
-    return Hold{*newest[0].finished_ms + std::min(kFirstRetryMs << (failures - 1), kParkedMs),
-                "waiting to try again after a failure"};
-  }
-  return Hold();
+table::Resources ShareOfOneJob(table::Resources all) {
+  all.memory /= kConcurrentJobs;
+  return all;
 }
 
 }  // namespace
 
 Scheduler::Scheduler(catalog::Catalog& catalog, Options options)
-    : catalog_(catalog), options_(options) {
+    : catalog_(catalog),
+      options_(std::move(options)),
+      caretaker_(catalog, ShareOfOneJob(options_.resources)) {
+  if (options_.automatic) {
+    const auto wake_ups = catalog_.jobs.WakeUps();
+    if (!wake_ups) Log(LogLevel::kError, "reading the planned jobs: {}", wake_ups.error().message);
+    for (const auto& [table_id, at_ms] : wake_ups.value_or({})) agenda_.WakeAt(table_id, at_ms);
+  }
   for (int i = 0; i < kConcurrentJobs; ++i) threads_.emplace_back([this] { Work(); });
   if (!options_.follow_feed) return;
   catalog_.feed.Listen([this] {
@@ -98,15 +84,15 @@ Status Scheduler::ReadFeed(int64_t& position) {
     const auto entries = FIRN_TRY(catalog_.feed.ReadAfter(position, kFeedPage));
     std::map<std::string, int64_t> changed;
     for (const catalog::FeedEntry& entry : entries) {
-      if (options_.automatic || entry.event == "purge")
+      if (options_.automatic || entry.event == "purged")
         changed.emplace(entry.table_id, entry.position);
     }
     for (const auto& [table_id, first] : changed) {
       // A table that is gone or cannot be loaded is due at once, and its turn deals with that.
       Agenda::Timing timing;
-      if (const auto table = catalog_.tables.LoadById(table_id)) {
-        const auto settings = table::ParseSettings((*table)->metadata.properties);
-        if (settings) timing = {settings->quiet_period_ms, settings->max_delay_ms};
+      JobControl unused;
+      if (const Result<Run> run = caretaker_.Open(table_id, {}, unused)) {
+        timing = {run->settings.quiet_period_ms, run->settings.max_delay_ms};
       }
       const std::scoped_lock lock(mutex_);
       if (stopping_) return {};
@@ -118,21 +104,13 @@ Status Scheduler::ReadFeed(int64_t& position) {
   }
 }
 
-Job Scheduler::NewJob(const std::string& table_id, bool requested) const {
-  return {.id = catalog_.context.ids.Uuid(),
-          .table_id = table_id,
-          .kind = "compact",
-          .requested = requested,
-          .started_ms = NowMs()};
-}
-
 std::optional<Scheduler::Turn> Scheduler::AwaitTurn(std::unique_lock<std::mutex>& lock) {
   while (!stopping_) {
     for (auto turn = active_.begin(); turn != active_.end(); ++turn) {
-      if (!turn->started && agenda_.TakeNow(turn->job.table_id)) return turn;
+      if (!turn->started && agenda_.Borrow(turn->job.table_id)) return turn;
     }
     if (const auto table_id = agenda_.Take(NowMs())) {
-      return active_.insert(active_.end(), {NewJob(*table_id, false)});
+      return active_.insert(active_.end(), {{.table_id = *table_id}});
     }
     if (const auto due_ms = agenda_.NextDueMs()) {
       work_changed_.wait_for(lock,
@@ -148,19 +126,19 @@ void Scheduler::Work() {
   std::unique_lock lock(mutex_);
   while (const std::optional<Turn> turn = AwaitTurn(lock)) {
     (*turn)->started = true;
-    Job job = (*turn)->job;
+    const std::string table_id = (*turn)->job.table_id;
     lock.unlock();
-    auto retry_ms = Catching(ErrorKind::kInternal, [&] { return Serve(*turn, job); });
-    if (!retry_ms) {
-      job.state = JobState::kFailed;
-      job.error = retry_ms.error().message;
-      job.finished_ms = NowMs();
-      Log(LogLevel::kWarning, "maintenance of table {} failed: {}", job.table_id, job.error);
-      LogIfFailed("recording a job", catalog_.jobs.Save(job));
-      retry_ms = NowMs() + kFirstRetryMs;
+    auto wake_ms = Catching(ErrorKind::kInternal, [&] { return Serve(*turn); });
+    if (!wake_ms) {
+      Log(LogLevel::kWarning, "maintenance of table {} failed: {}", table_id,
+          wake_ms.error().message);
+      wake_ms = NowMs() + kFirstRetryMs;
     }
+    // Stored before the cursor moves on, so that a restart loses no work.
+    LogIfFailed("planning a job", catalog_.jobs.SetWakeUp(table_id, *wake_ms));
     lock.lock();
-    agenda_.Release(job.table_id, options_.automatic ? *retry_ms : std::nullopt);
+    if (options_.automatic) agenda_.WakeAt(table_id, *wake_ms);
+    agenda_.Release(table_id);
     active_.erase(*turn);
     feed_has_news_ = true;  // The cursor can move on.
     feed_changed_.notify_one();
@@ -168,55 +146,36 @@ void Scheduler::Work() {
   }
 }
 
-Result<std::optional<int64_t>> Scheduler::Serve(Turn turn, Job& job) {
-  const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(job.table_id));
-  if (record.state != catalog::TableState::kLive) {
-    if (record.state == catalog::TableState::kPurged) {
-      FIRN_TRY(Purge(catalog_, job.table_id, turn->control->cancelled));
-    }
-    if (job.requested) return catalog::NoSuchTable(record.name.ToString());
-    return std::nullopt;
-  }
-  if (job.requested) {
-    FIRN_TRY(catalog_.ledger.ForgetDamage(job.table_id));
-    return Run(turn, job, FIRN_TRY(PlanTable(catalog_, job.table_id, Urgency::kRequested)));
-  }
-  const Hold hold = FIRN_TRY(HoldOf(catalog_.jobs, job.table_id));
-  if (hold.until_ms > NowMs()) return hold.until_ms;
-  PlannedTable planned = FIRN_TRY(PlanTable(catalog_, job.table_id, Urgency::kScheduled));
-  if (!planned.settings.compaction_enabled || planned.plan.bins.empty()) return std::nullopt;
-  return Run(turn, job, std::move(planned));
-}
-
-Result<std::optional<int64_t>> Scheduler::Run(Turn turn, Job& job, PlannedTable planned) {
-  job.state = JobState::kRunning;
-  job.reason = planned.plan.reason;
-  job.started_ms = NowMs();
-  FIRN_TRY(catalog_.jobs.Save(job));
-  {
+Result<int64_t> Scheduler::Serve(Turn turn) {
+  Job job = turn->job;
+  JobControl& control = *turn->control;
+  const auto show = [&](const Job& started) {
     const std::scoped_lock lock(mutex_);
-    turn->job = job;
-  }
-  const table::Resources share{options_.resources.threads,
-                               options_.resources.memory / kConcurrentJobs};
-  Compact(catalog_, std::move(planned), share, *turn->control, job);
-  job.finished_ms = NowMs();
-  Log(job.error.empty() ? LogLevel::kInfo : LogLevel::kWarning,
-      "compaction of table {} {}: {} into {} in {}; {}", job.table_id, NameOf(job.state),
-      Count(job.files_in, "file"), job.files_out, FormatDuration(*job.finished_ms - job.started_ms),
-      job.error.empty() ? job.reason : job.error);
-  FIRN_TRY(catalog_.jobs.Save(job));
-  const bool unfinished = job.state == JobState::kFailed || job.state == JobState::kCancelled;
-  return unfinished ? std::optional(NowMs() + kFirstRetryMs) : std::nullopt;
+    turn->job = started;
+  };
+  if (!turn->order) return caretaker_.Tend(job.table_id, control, show);
+  const Order& order = *turn->order;
+  FIRN_TRY(caretaker_.Perform(job, control, show, [&](Job& running) -> Status {
+    Run run = FIRN_TRY(
+        caretaker_.Open(job.table_id, {.requested = true, .grace_ms = order.grace_ms}, control));
+    return order.work(run, running);
+  }));
+  return NowMs() + kFirstRetryMs;  // It may have changed what is due when.
 }
 
-Result<Job> Scheduler::Request(const std::string& table_id) {
-  Job job = NewJob(table_id, true);
-  job.reason = "requested";
+Result<Job> Scheduler::Request(const std::string& table_id, Order order) {
+  Job job = caretaker_.NewJob(table_id, order.kind);
+  if (!order.job_id.empty()) job.id = order.job_id;
+  job.requested = true;
+  job.reason = order.reason;
   FIRN_TRY(catalog_.jobs.Save(job));
   const std::scoped_lock lock(mutex_);
   if (stopping_) return Unavailable("the server is stopping");
-  active_.push_back({job});
+  for (const Active& active : active_) {
+    if (order.preempts && !active.order && active.job.table_id == table_id)
+      active.control->cancelled = true;
+  }
+  active_.push_back({job, std::move(order)});
   work_changed_.notify_all();
   return job;
 }
@@ -224,7 +183,8 @@ Result<Job> Scheduler::Request(const std::string& table_id) {
 Result<JobView> Scheduler::Watch(const std::string& job_id, milliseconds wait) {
   std::unique_lock lock(mutex_);
   const auto find = [&] {
-    return std::ranges::find_if(active_, [&](const Active& each) { return each.job.id == job_id; });
+    return std::ranges::find_if(
+        active_, [&](const Active& each) { return each.order && each.job.id == job_id; });
   };
   work_changed_.wait_for(lock, wait, [&] { return stopping_ || find() == active_.end(); });
   if (const auto found = find(); found != active_.end()) return found->View();
@@ -246,23 +206,25 @@ Result<TableStatus> Scheduler::StatusOf(const std::string& table_id) {
       }
     }
   }
-  status.planned = FIRN_TRY(PlanTable(catalog_, table_id, Urgency::kScheduled));
-  if (auto last = FIRN_TRY(catalog_.jobs.Finished(table_id, 1)); !last.empty()) {
-    status.last_job = std::move(last.front());
-  }
-  const table::Settings& settings = status.planned.settings;
-  status.next_reason = status.planned.plan.reason;
-  if (status.planned.plan.bins.empty()) return status;
-  if (!settings.compaction_enabled) {
-    status.next_reason += "; but the table sets firn.compaction.enabled=false";
-  } else if (!options_.follow_feed) {
-    status.next_reason += "; but no server is running, so start one or use `firn maintain`";
-  } else if (!options_.automatic) {
-    status.next_reason += "; but automatic maintenance is off, so use `firn maintain`";
-  } else {
-    const Hold hold = FIRN_TRY(HoldOf(catalog_.jobs, table_id));
-    if (hold.until_ms > NowMs()) status.next_reason += "; " + hold.why;
-    status.next_ms = std::max(hold.until_ms, due_ms.value_or(NowMs() + settings.quiet_period_ms));
+  JobControl unused;
+  const Run run = FIRN_TRY(caretaker_.Open(table_id, {.yields = true}, unused));
+  status.table = run.table;
+  status.plan = FIRN_TRY(PlanCompaction(run));
+  for (const Chore& chore : Chores()) {
+    ChoreStatus& each = status.chores.emplace_back(&chore, run.settings.*chore.enabled);
+    if (auto last = FIRN_TRY(catalog_.jobs.Finished(table_id, chore.kind, 1)); !last.empty())
+      each.last_job = std::move(last[0]);
+    Outlook& outlook = each.outlook = FIRN_TRY(caretaker_.Forecast(chore, run));
+    if (outlook.due_ms == kNever) continue;
+    if (!options_.automatic) {
+      outlook.reason += options_.follow_feed
+                            ? "; but automatic maintenance is off, so use `firn maintain`"
+                            : "; but no server is running, so start one or use `firn maintain`";
+      outlook.due_ms = kNever;
+    } else if (outlook.due_ms <= NowMs()) {
+      outlook.due_ms =
+          std::min(due_ms.value_or(kNever), After(NowMs(), run.settings.quiet_period_ms));
+    }
   }
   return status;
 }

@@ -9,7 +9,8 @@
 #include <thread>
 
 #include "maintenance/agenda.h"
-#include "maintenance/compactor.h"
+#include "maintenance/caretaker.h"
+#include "maintenance/compaction_plan.h"
 
 namespace firn::maintenance {
 
@@ -22,20 +23,37 @@ struct JobView {
   int64_t bytes_planned = 0;
 };
 
-struct TableStatus {
-  PlannedTable planned;
-  std::optional<JobView> current_job;
+// A job that someone has asked for.
+struct Order {
+  std::string_view kind;
+  std::string reason;
+  std::function<Status(Run&, catalog::Job&)> work;
+  std::optional<int64_t> grace_ms;
+  // Stops what is running on the table, so as not to wait for it.
+  bool preempts = false;
+  // A fresh one if empty.
+  std::string job_id;
+};
+
+struct ChoreStatus {
+  const Chore* chore = nullptr;
+  bool enabled = false;
   std::optional<catalog::Job> last_job;
-  // When the plan will run; nothing if it will not.
-  std::optional<int64_t> next_ms;
-  std::string next_reason;
+  Outlook outlook;  // Never due if nothing would start it.
+};
+
+struct TableStatus {
+  catalog::TablePtr table;
+  CompactionPlan plan;
+  std::optional<JobView> current_job;
+  std::vector<ChoreStatus> chores;
 };
 
 // Follows the commit feed, and runs jobs on threads of its own. While no table changes, they sleep.
 class Scheduler {
  public:
   struct Options {
-    // Whether commits start compaction.
+    // Whether commits and the passing of time start jobs.
     bool automatic = true;
     // Off for a process that lives for one command, and does only what it is asked.
     bool follow_feed = true;
@@ -48,8 +66,13 @@ class Scheduler {
   // Cancels running jobs, which leaves their tables whole, and wakes whoever waits for one.
   void Stop();
 
-  // Queues a compaction to start at once.
-  Result<catalog::Job> Request(const std::string& table_id);
+  // Queues a job to start at once. A table's jobs run one at a time, in order.
+  Result<catalog::Job> Request(const std::string& table_id, Order order);
+  // For work that is no job, such as a dry run.
+  Result<Run> Open(const std::string& table_id, const RunOptions& options,
+                   JobControl& control) const {
+    return caretaker_.Open(table_id, options, control);
+  }
   // The job when it has ended, or as it is after `wait`.
   Result<JobView> Watch(const std::string& job_id, std::chrono::milliseconds wait);
   Result<TableStatus> StatusOf(const std::string& table_id);
@@ -57,6 +80,7 @@ class Scheduler {
  private:
   struct Active {
     catalog::Job job;
+    std::optional<Order> order;  // Else it is a look at all chores.
     std::shared_ptr<JobControl> control = std::make_shared<JobControl>();
     bool started = false;
 
@@ -68,14 +92,13 @@ class Scheduler {
   Status ReadFeed(int64_t& position);
   void Work();
   std::optional<Turn> AwaitTurn(std::unique_lock<std::mutex>& lock);
-  // These return when to look at the table again, if its work is not done.
-  Result<std::optional<int64_t>> Serve(Turn turn, catalog::Job& job);
-  Result<std::optional<int64_t>> Run(Turn turn, catalog::Job& job, PlannedTable planned);
-  catalog::Job NewJob(const std::string& table_id, bool requested) const;
+  // Returns when to look at the table again.
+  Result<int64_t> Serve(Turn turn);
   int64_t NowMs() const { return catalog_.context.clock.NowMs(); }
 
   catalog::Catalog& catalog_;
   const Options options_;
+  Caretaker caretaker_;
   std::mutex mutex_;
   std::condition_variable feed_changed_;
   std::condition_variable work_changed_;

@@ -4,6 +4,7 @@
 #include "api/iceberg_rest/iceberg_rest.h"
 #include "api/json_api.h"
 #include "api/s3/s3_api.h"
+#include "api/s3tables/s3tables.h"
 
 namespace firn::server {
 namespace {
@@ -24,6 +25,10 @@ http::Response Route(const api::Services& services, const http::Request& request
   if (IsUnder(path, api::own::kRoot)) return api::own::Handle(services, request);
   if (path == "/health") return http::JsonResponse(JsonObject{{"status", "ok"}});
 
+  if (api::s3tables::Knows(request) ||
+      (signature && *signature && (*signature)->service == "s3tables")) {
+    return api::s3tables::Handle(services, request);
+  }
   if (!signature) return api::s3::ErrorResponse(signature.error(), request);
   if (IsUnder(path, "/" + services.catalog.context.warehouse.bucket)) {
     const Failure refusal = Unauthenticated(

@@ -10,6 +10,7 @@
 #include "http/server.h"
 #include "server/front_door.h"
 #include "server/storage_root.h"
+#include "storage/scratch.h"
 
 namespace firn::server {
 namespace {
@@ -66,6 +67,7 @@ class Running final : public Server {
 
     std::string master_key = FIRN_TRY(folder_.LoadMasterKey());
     database_ = FIRN_TRY(db::OpenSqlite(folder_.Database()));
+    FIRN_TRY(storage::ResetScratchFolder(folder_.Scratch()));
     storage_ = FIRN_TRY(OpenStorage(folder_, *database_, options.storage));
     warehouse_.emplace(*storage_.store, storage_.bucket, storage_.prefix);
     keyring_ = FIRN_TRY(access::Keyring::Open(*database_, SystemClock(), std::move(master_key)));
@@ -78,12 +80,15 @@ class Running final : public Server {
     manifests_.emplace(memory / 8);
     catalog_ = FIRN_TRY(catalog::Catalog::Open(
         {*database_, *warehouse_, *manifests_, SystemClock(), RandomIds()}, memory / 8));
+    erasures_.emplace(*catalog_, keyring_->sealer());
+    FIRN_TRY(erasures_->Migrate());
     scheduler_.emplace(*catalog_, maintenance::Scheduler::Options{
                                       options.auto_maintenance && !options.for_one_command,
                                       !options.for_one_command,
-                                      {UsableCores(), memory / 4 * 3}});
-    services_.emplace(*catalog_, *scheduler_, *keyring_, std::move(public_url),
-                      options.vended_key_lifetime_ms);
+                                      {UsableCores(), memory / 4 * 3, folder_.Scratch()}});
+    if (!options.for_one_command) FIRN_TRY(erasures_->Resume(*scheduler_));
+    services_.emplace(*catalog_, *scheduler_, *erasures_, *keyring_, std::move(public_url),
+                      options.identity);
     http_.emplace(std::move(listener),
                   [this](const http::Request& request) { return Route(*services_, request); });
     return options.for_one_command ? Status() : lock_.Advertise(url_);
@@ -107,6 +112,7 @@ class Running final : public Server {
   std::unique_ptr<access::Keyring> keyring_;
   std::optional<table::ManifestCache> manifests_;
   std::unique_ptr<catalog::Catalog> catalog_;
+  std::optional<workflows::Erasures> erasures_;
   std::optional<maintenance::Scheduler> scheduler_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "api/identity.h"
 #include "server/data_folder.h"
 
 namespace firn::server {
@@ -15,7 +16,7 @@ struct Options {
   std::string public_url;
   std::string storage;
   int64_t memory = 0;  // 0 for a share of the machine's.
-  int64_t vended_key_lifetime_ms = 12 * kHourMs;
+  api::Identity identity;
   bool auto_maintenance = true;
   // Root's, if this is the first start.
   std::optional<access::KeyPair> first_keys;

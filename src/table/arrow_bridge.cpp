@@ -16,12 +16,11 @@ using iceberg::TypeId;
 
 constexpr const char* kFieldIdKey = "PARQUET:field_id";
 
-Result<arrow::FieldVector> ToArrowFields(std::span<const iceberg::Field> fields) {
+arrow::FieldVector ToArrowFields(std::span<const iceberg::Field> fields) {
   arrow::FieldVector converted;
   for (const iceberg::Field& field : fields) {
-    auto type = FIRN_TRY(Within(fmt::format("column '{}'", field.name), ToArrow(field.type)));
     converted.push_back(
-        arrow::field(field.name, std::move(type), !field.required,
+        arrow::field(field.name, ToArrow(field.type), !field.required,
                      arrow::key_value_metadata({kFieldIdKey}, {std::to_string(field.id)})));
   }
   return converted;
@@ -35,8 +34,8 @@ Status FromArrow(const arrow::Status& status) {
   return Invalid("{}", Trim(status.message()));
 }
 
-Result<std::shared_ptr<arrow::DataType>> ToArrow(const iceberg::Type& type) {
-  const arrow::FieldVector children = FIRN_TRY(ToArrowFields(type.fields));
+std::shared_ptr<arrow::DataType> ToArrow(const iceberg::Type& type) {
+  const arrow::FieldVector children = ToArrowFields(type.fields);
   switch (type.id) {
       // clang-format off
     case TypeId::kBoolean: return arrow::boolean();
@@ -52,19 +51,22 @@ Result<std::shared_ptr<arrow::DataType>> ToArrow(const iceberg::Type& type) {
     case TypeId::kTimestampTzNs: return arrow::timestamp(arrow::TimeUnit::NANO, "UTC");
     case TypeId::kString: return arrow::utf8();
     case TypeId::kUuid: return arrow::extension::uuid();
-    case TypeId::kBinary: return arrow::binary();
+    case TypeId::kBinary: case TypeId::kGeometry: case TypeId::kGeography: return arrow::binary();
     case TypeId::kDecimal: return arrow::decimal128(type.size, type.scale);
     case TypeId::kFixed: return arrow::fixed_size_binary(type.size);
     case TypeId::kStruct: return arrow::struct_(children);
     case TypeId::kList: return arrow::list(children[0]);
     case TypeId::kMap: return std::make_shared<arrow::MapType>(children[0], children[1]);
-    default: return Unsupported("firn cannot read or write type {}", type.ToString());
-      // clang-format on
+    case TypeId::kUnknown: return arrow::null();
+    // clang-format on
+    default:
+      return arrow::struct_({arrow::field("metadata", arrow::binary(), false),
+                             arrow::field("value", arrow::binary(), false)});
   }
 }
 
-Result<std::shared_ptr<arrow::Schema>> ToArrow(const iceberg::Schema& schema) {
-  return arrow::schema(FIRN_TRY(ToArrowFields(schema.fields)));
+std::shared_ptr<arrow::Schema> ToArrow(const iceberg::Schema& schema) {
+  return arrow::schema(ToArrowFields(schema.fields));
 }
 
 int32_t FieldIdOf(const arrow::Field& field) {
@@ -79,7 +81,7 @@ Column Retyped(const arrow::Array& array, std::shared_ptr<arrow::DataType> type)
 }
 
 Result<Column> Repeat(const iceberg::Type& type, const iceberg::Value& value, int64_t count) {
-  const std::shared_ptr<arrow::DataType> arrow_type = FIRN_TRY(ToArrow(type));
+  const std::shared_ptr<arrow::DataType> arrow_type = ToArrow(type);
   if (iceberg::IsNull(value)) return FromArrow(arrow::MakeArrayOfNull(arrow_type, count));
   if (!iceberg::Fits(type, value)) return Invalid("a constant is not of type {}", type.ToString());
   // Iceberg's binary form is Arrow's too, but for decimals and for packed booleans.

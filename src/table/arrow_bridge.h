@@ -24,8 +24,8 @@ Result<T> FromArrow(arrow::Result<T> result) {
 }
 
 // The one Arrow type that holds each Iceberg type in firn. Fields carry their ids.
-Result<std::shared_ptr<arrow::DataType>> ToArrow(const iceberg::Type& type);
-Result<std::shared_ptr<arrow::Schema>> ToArrow(const iceberg::Schema& schema);
+std::shared_ptr<arrow::DataType> ToArrow(const iceberg::Type& type);
+std::shared_ptr<arrow::Schema> ToArrow(const iceberg::Schema& schema);
 
 // -1 if the field has none.
 int32_t FieldIdOf(const arrow::Field& field);

@@ -64,8 +64,9 @@ void DescribeLayout(const parquet::FileMetaData& footer, iceberg::DataFile& file
     const std::unique_ptr<parquet::RowGroupMetaData> group = footer.RowGroup(g);
     for (int c = 0; c < group->num_columns(); ++c) {
       const std::unique_ptr<parquet::ColumnChunkMetaData> chunk = group->ColumnChunk(c);
-      sizes[footer.schema()->Column(c)->schema_node()->field_id()] +=
-          chunk->total_compressed_size();
+      const parquet::schema::Node* node = footer.schema()->Column(c)->schema_node().get();
+      if (node->field_id() < 0) node = node->parent();  // A part of a variant.
+      sizes[node->field_id()] += chunk->total_compressed_size();
       if (c > 0) continue;
       file.split_offsets.push_back(chunk->has_dictionary_page() ? chunk->dictionary_page_offset()
                                                                 : chunk->data_page_offset());
@@ -81,7 +82,7 @@ class DataWriter::OpenFile {
  public:
   explicit OpenFile(const Options& options)
       : options_(options),
-        path_(fmt::format("data/firn-{}.parquet", options.ids.Uuid())),
+        path_(fmt::format("data/{}{}.parquet", options.file_prefix, options.ids.Uuid())),
         metrics_(options.schema, options.settings),
         bytes_per_row_(options.bytes_per_row) {}
 

@@ -26,6 +26,7 @@ class DataWriter {
     Resources resources;
     // What a row is expected to take on disk, until the first row group shows it.
     double bytes_per_row = 0;
+    std::string file_prefix = "firn-";
   };
 
   explicit DataWriter(Options options);

@@ -51,6 +51,9 @@ class Manifests {
   const TableFiles& files() const { return files_; }
   const iceberg::TableMetadata& metadata() const { return metadata_; }
 
+  // The same for another version of the table.
+  Manifests Of(const iceberg::TableMetadata& other) const { return {files_, other, cache_}; }
+
   // A null snapshot has no manifests.
   Result<std::shared_ptr<const ManifestList>> List(const iceberg::Snapshot* snapshot,
                                                    Source source = Source::kCacheOrStore) const;

@@ -1,5 +1,3 @@
-#include "table/parquet_reader.h"
-
 #include <algorithm>
 #include <mutex>
 
@@ -14,27 +12,25 @@
 #include <parquet/metadata.h>
 #include <parquet/size_statistics.h>
 
+#include "table/file_reader.h"
+
 namespace firn::table {
 namespace {
 
 constexpr int64_t kMaxBatchRows = 65'536;
 constexpr int64_t kMaxBatchBytes = 16 * kMiB;
 
-// An object as an Arrow file. It keeps a fault of the store, which Arrow would report as text
-// that cannot be told from a damaged file.
 class ObjectInput final : public arrow::io::RandomAccessFile {
  public:
-  explicit ObjectInput(std::shared_ptr<storage::ObjectReader> object)
-      : object_(std::move(object)) {}
-
-  const Status& fault() const { return fault_; }
+  explicit ObjectInput(const storage::ObjectReader& object) : object_(&object) {}
 
   arrow::Result<int64_t> GetSize() override { return object_->info().size; }
   using RandomAccessFile::ReadAt;
   arrow::Result<int64_t> Read(int64_t size, void* out) override {
     size = std::clamp<int64_t>(object_->info().size - position_, 0, std::max<int64_t>(size, 0));
-    fault_ = object_->ReadAt(position_, {static_cast<char*>(out), static_cast<size_t>(size)});
-    if (!fault_) return arrow::Status::IOError(fault_.error().message);
+    const Status read =
+        object_->ReadAt(position_, {static_cast<char*>(out), static_cast<size_t>(size)});
+    if (!read) return arrow::Status::IOError(read.error().message);
     position_ += size;
     return size;
   }
@@ -54,9 +50,8 @@ class ObjectInput final : public arrow::io::RandomAccessFile {
   bool closed() const override { return false; }
 
  private:
-  std::shared_ptr<storage::ObjectReader> object_;
+  const storage::ObjectReader* object_;
   int64_t position_ = 0;
-  Status fault_;
 };
 
 // The most that a row takes in memory, on average over any row group.
@@ -110,56 +105,29 @@ Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
       parquet::arrow::FileReader::Make(arrow::default_memory_pool(), std::move(file), options));
 }
 
-Status ReadRows(const std::shared_ptr<arrow::io::RandomAccessFile>& input,
-                const iceberg::DataFile& file, const ReadSchema& target, int64_t memory,
-                const BatchSink& sink) {
-  const auto reader = FIRN_TRY(OpenReader(input, memory, target.schema.fields.size()));
+}  // namespace
+
+Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
+  std::shared_ptr<arrow::io::RandomAccessFile> input = std::make_shared<ObjectInput>(read.object);
+  if (whole) {
+    input = std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(*std::move(whole)));
+  }
+  const auto reader = FIRN_TRY(OpenReader(input, read.memory, read.target.schema.fields.size()));
   std::shared_ptr<arrow::Schema> written;
   FIRN_TRY(FromArrow(reader->GetSchema(&written)));
-  const Projection projection = FIRN_TRY(Projection::Make(target, file, *written));
+  const Projection projection = FIRN_TRY(Projection::Make(read.target, read.file, *written));
   std::vector<int> leaves;
   for (const parquet::arrow::SchemaField& field : reader->manifest().schema_fields) {
     if (projection.Wants(*field.field)) CollectLeaves(field, leaves);
   }
-  int64_t rows = 0;
   for (int group = 0; group < reader->num_row_groups(); ++group) {
     const auto batches = FIRN_TRY(FromArrow(reader->GetRecordBatchReader({group}, leaves)));
     while (const Batch batch = FIRN_TRY(FromArrow(batches->Next()))) {
       FIRN_TRY(FromArrow(batch->Validate()));
-      rows += batch->num_rows();
-      if (rows > file.record_count) break;
-      FIRN_TRY(sink(FIRN_TRY(projection.Apply(*batch))));
+      FIRN_TRY(read.sink(FIRN_TRY(projection.Apply(*batch))));
     }
   }
-  if (rows == file.record_count) return {};
-  return Invalid("it does not hold the {} rows that its manifest says", file.record_count);
-}
-
-}  // namespace
-
-Status ReadParquet(const TableFiles& files, const iceberg::DataFile& file, const ReadSchema& target,
-                   int64_t memory, const BatchSink& sink) {
-  std::shared_ptr<arrow::io::RandomAccessFile> input;
-  std::shared_ptr<ObjectInput> streamed;
-  if (file.size <= std::min(memory / 4, 16 * kMiB)) {
-    // One request, where reading column by column would make many.
-    Result<std::string> bytes = files.Read(file.path, file.size);
-    if (Is(bytes, ErrorKind::kTooLarge)) {
-      return Invalid("{} is larger than its manifest says", file.path);
-    }
-    input = std::make_shared<arrow::io::BufferReader>(
-        arrow::Buffer::FromString(FIRN_TRY(std::move(bytes))));
-  } else {
-    input = streamed = std::make_shared<ObjectInput>(FIRN_TRY(files.Open(file.path)));
-  }
-  Status sunk;
-  const Status read = Catching(ErrorKind::kInvalid, [&] {
-    return ReadRows(input, file, target, memory,
-                    [&](Batch batch) { return sunk = sink(std::move(batch)); });
-  });
-  FIRN_TRY(sunk);
-  if (streamed) FIRN_TRY(streamed->fault());
-  return Within(fmt::format("cannot read {} as Parquet", file.path), read);
+  return {};
 }
 
 }  // namespace firn::table

@@ -8,7 +8,9 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include "table/row_builder.h"
 #include "table/settings.h"
+#include "table/variant.h"
 
 namespace firn::table {
 namespace {
@@ -62,6 +64,8 @@ Failure Mismatch(const iceberg::Field& wanted, const arrow::Array& column) {
 Result<Column> ConformPrimitive(const iceberg::Field& wanted,
                                 const std::shared_ptr<arrow::DataType>& type,
                                 const Column& column) {
+  if (wanted.type.id == TypeId::kVariant && column->type_id() == arrow::Type::STRUCT)
+    return Unshred(*column, type);
   if (column->type()->Equals(type)) return column;
   if (wanted.type.id == TypeId::kUuid && column->type()->Equals(arrow::fixed_size_binary(16))) {
     return Retyped(*column, type);
@@ -80,6 +84,15 @@ Column WithChildren(const arrow::Array& column, std::shared_ptr<arrow::DataType>
   return arrow::MakeArray(data);
 }
 
+// Parquet has no empty groups, so a struct of nothing else keeps them.
+void DropUnknown(std::vector<iceberg::Field>& fields) {
+  const auto is_unknown = [](const auto& field) { return field.type.id == TypeId::kUnknown; };
+  if (!std::ranges::all_of(fields, is_unknown)) std::erase_if(fields, is_unknown);
+  for (iceberg::Field& field : fields) {
+    if (field.type.id == TypeId::kStruct) DropUnknown(field.type.fields);
+  }
+}
+
 // Whole, so that they line up with their parent whatever its offset.
 arrow::ArrayVector ChildrenOf(const arrow::Array& column) {
   arrow::ArrayVector children;
@@ -91,13 +104,44 @@ arrow::ArrayVector ChildrenOf(const arrow::Array& column) {
 
 Result<ReadSchema> ReadSchema::Make(const iceberg::TableMetadata& table, iceberg::Schema schema) {
   ReadSchema target{.specs = table.specs};
-  target.arrow = FIRN_TRY(ToArrow(schema));
+  target.arrow = ToArrow(schema);
   target.schema = std::move(schema);
   if (const auto text = FIRN_TRY(ParseSettings(table.properties)).name_mapping) {
     target.name_mapping =
         FIRN_TRY(Within("schema.name-mapping.default", iceberg::ParseNameMapping(*text)));
   }
   return target;
+}
+
+Result<ReadSchema> ReadSchema::OfStored(const iceberg::TableMetadata& table) {
+  iceberg::Schema schema = table.CurrentSchema();
+  DropUnknown(schema.fields);
+  if (table.format_version >= 3) {
+    schema.fields.push_back({kRowIdId, "_row_id", {TypeId::kLong}});
+    schema.fields.push_back({kLastUpdatedId, "_last_updated_sequence_number", {TypeId::kLong}});
+  }
+  return Make(table, std::move(schema));
+}
+
+Result<ReadSchema> ReadSchema::OfColumns(const iceberg::TableMetadata& table,
+                                         const std::set<int32_t>& ids) {
+  iceberg::Schema schema;
+  for (const int32_t id : ids) {
+    const iceberg::Schema* known = table.SchemaWith(id);
+    if (known == nullptr) return Invalid("no schema of the table has column {}", id);
+    std::vector<iceberg::Field> inner;
+    for (const iceberg::Field* step : std::views::reverse(known->PathTo(id))) {
+      iceberg::Field field = *step;
+      field.required = false;
+      if (!inner.empty()) field.type.fields = std::move(inner);
+      inner = {std::move(field)};
+    }
+    // A struct that is asked for whole must come before any part of it.
+    const auto at =
+        inner[0].type.IsNested() && inner[0].id == id ? schema.fields.begin() : schema.fields.end();
+    schema.fields.insert(at, std::move(inner[0]));
+  }
+  return Make(table, std::move(schema));
 }
 
 Result<Projection> Projection::Make(const ReadSchema& target, const iceberg::DataFile& file,
@@ -165,6 +209,8 @@ Result<Column> Projection::Absent(const iceberg::Field& wanted,
                                   int64_t length) const {
   const auto constant = constants_.find(wanted.id);
   if (constant != constants_.end()) return Repeat(wanted.type, constant->second, length);
+  if (!wanted.initial_default.is_null())
+    return RepeatDefault(wanted.type, wanted.initial_default, length);
   return FromArrow(arrow::MakeArrayOfNull(type, length));
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "iceberg/manifest.h"
 #include "iceberg/name_mapping.h"
@@ -10,6 +11,10 @@
 #include "table/arrow_bridge.h"
 
 namespace firn::table {
+
+// The columns of row lineage.
+inline constexpr int32_t kRowIdId = 2147483540;
+inline constexpr int32_t kLastUpdatedId = 2147483539;
 
 // The shape in which a table's files are read, whatever schema each was written with.
 struct ReadSchema {
@@ -19,10 +24,16 @@ struct ReadSchema {
   std::vector<iceberg::PartitionSpec> specs;
 
   static Result<ReadSchema> Make(const iceberg::TableMetadata& table, iceberg::Schema schema);
+  // What a data file stores: the current schema without columns of type unknown, and from format 3
+  // on with the lineage.
+  static Result<ReadSchema> OfStored(const iceberg::TableMetadata& table);
+  // Just these columns, dropped ones too, each in the structs that hold it.
+  static Result<ReadSchema> OfColumns(const iceberg::TableMetadata& table,
+                                      const std::set<int32_t>& ids);
 };
 
 // Turns one file's batches into that shape. Columns match by field id; an absent one takes its
-// identity partition value, or else null. `target` must outlive it.
+// identity partition value, its initial default, or else null. `target` must outlive it.
 class Projection {
  public:
   static Result<Projection> Make(const ReadSchema& target, const iceberg::DataFile& file,

@@ -86,7 +86,7 @@ void Produce(Queues& queues, const ProduceBatches& produce) {
 
 }  // namespace
 
-Status ReadAhead(size_t count, Resources resources, const ProduceBatches& produce,
+Status ReadAhead(size_t count, const Resources& resources, const ProduceBatches& produce,
                  const ConsumeBatch& consume) {
   Queues queues(count, resources.memory);
   std::vector<std::jthread> producers;

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "table/parquet_reader.h"
+#include "table/file_reader.h"
 #include "table/resources.h"
 
 namespace firn::table {
@@ -13,7 +13,7 @@ using ConsumeBatch = std::function<Status(size_t source, Batch batch, const Stat
 
 // Produces sources 0 to count-1 on several threads, and consumes their batches in order on the
 // caller's. Producers wait while `resources.memory` bytes of batches do.
-Status ReadAhead(size_t count, Resources resources, const ProduceBatches& produce,
+Status ReadAhead(size_t count, const Resources& resources, const ProduceBatches& produce,
                  const ConsumeBatch& consume);
 
 }  // namespace firn::table

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-
+#include "base/file.h"
 #include "base/numbers.h"
 
 namespace firn::table {
@@ -10,6 +9,7 @@ namespace firn::table {
 struct Resources {
   int threads = 1;
   int64_t memory = 256 * kMiB;
+  Path scratch;  // A folder for what does not fit in that memory.
 };
 
 }  // namespace firn::table

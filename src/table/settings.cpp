@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
+#include <set>
+#include <span>
 
 #include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "iceberg/expression.h"
 #include "storage/object_store.h"
 
 namespace firn::table {
@@ -27,7 +31,50 @@ constexpr Number kNumbers[] = {
     {"write.parquet.dict-size-bytes", &Settings::dictionary_bytes, 1},
     {"write.metadata.previous-versions-max", &Settings::previous_versions, 0},
     {"firn.compaction.min-input-files", &Settings::min_input_files, 2},
+    {"firn.manifests.min-count", &Settings::min_manifests, 2},
+    {"history.expire.max-snapshot-age-ms", &Settings::max_snapshot_age_ms, 0},
+    {"history.expire.min-snapshots-to-keep", &Settings::min_snapshots, 1},
+    {"history.expire.max-ref-age-ms", &Settings::max_ref_age_ms, 1},
 };
+template <class T>
+using Named = std::pair<std::string_view, T Settings::*>;
+
+constexpr Named<int64_t> kDurations[] = {
+    {"firn.compaction.quiet-period", &Settings::quiet_period_ms},
+    {"firn.compaction.max-delay", &Settings::max_delay_ms},
+    {"firn.compaction.writer-pause", &Settings::writer_pause_ms},
+    {"firn.expiry.keep-streams-for", &Settings::keep_streams_ms},
+    {"firn.sweep.unreferenced-for", &Settings::unreferenced_ms},
+    {"firn.sweep.noncurrent-for", &Settings::noncurrent_ms},
+    {"firn.record-expiry.max-age", &Settings::record_age_ms},
+};
+
+constexpr Named<bool> kFlags[] = {
+    {"gc.enabled", &Settings::gc_enabled},
+    {"write.metadata.delete-after-commit.enabled", &Settings::trims_metadata},
+    {"firn.commit.blind-appends", &Settings::blind_appends},
+    {"firn.compaction.enabled", &Settings::compaction_enabled},
+    {"firn.expiry.enabled", &Settings::expiry_enabled},
+    {"firn.sweep.enabled", &Settings::sweep_enabled},
+    {"firn.record-expiry.enabled", &Settings::record_expiry_enabled},
+};
+
+template <class T>
+T Settings::* Lookup(std::span<const Named<T>> known, std::string_view key) {
+  const auto found = std::ranges::find(known, key, &Named<T>::first);
+  return found == known.end() ? nullptr : found->second;
+}
+
+Failure NoSuchProperty() {
+  std::set<std::string_view> keys{"firn.compaction.strategy", "firn.compaction.delete-ratio",
+                                  "firn.record-expiry.column"};
+  for (const Number& number : kNumbers) keys.insert(number.key);
+  keys.insert_range(std::views::keys(kDurations));
+  keys.insert_range(std::views::keys(kFlags));
+  std::erase_if(keys, [](std::string_view key) { return !key.starts_with("firn."); });
+  return Invalid("firn has no such property; it has {}", fmt::join(keys, ", "));
+}
+
 constexpr std::string_view kCodecs[] = {"zstd",    "snappy", "gzip",         "lz4",
                                         "lz4_raw", "brotli", "uncompressed", "none"};
 
@@ -85,16 +132,22 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
     settings.column_metrics[std::string(key)] = FIRN_TRY(ParseMetricsMode(value));
   } else if (key == "schema.name-mapping.default") {
     settings.name_mapping = value;
-  } else if (key == "firn.compaction.enabled") {
-    settings.compaction_enabled = FIRN_TRY(ParseFlag(value));
-  } else if (key == "firn.compaction.quiet-period") {
-    settings.quiet_period_ms = FIRN_TRY(ParseDuration(value));
-  } else if (key == "firn.compaction.max-delay") {
-    settings.max_delay_ms = FIRN_TRY(ParseDuration(value));
+  } else if (const auto flag = Lookup<bool>(kFlags, key)) {
+    settings.*flag = FIRN_TRY(ParseFlag(value));
+  } else if (const auto duration = Lookup<int64_t>(kDurations, key)) {
+    settings.*duration = FIRN_TRY(ParseDuration(value));
+  } else if (key == "firn.compaction.strategy") {
+    const auto* found = std::ranges::find(kStrategies, Lower(Trim(value)));
+    if (found == std::end(kStrategies)) {
+      return Invalid("'{}' is not one of {}", value, fmt::join(kStrategies, ", "));
+    }
+    settings.strategy = static_cast<Strategy>(found - kStrategies);
+  } else if (key == "firn.compaction.delete-ratio") {
+    settings.delete_ratio = FIRN_TRY(ParseShare(value, 1));
+  } else if (key == "firn.record-expiry.column") {
+    settings.record_column = value;
   } else if (Lower(key).starts_with("firn.")) {
-    return Invalid(
-        "firn has no such property; it has firn.compaction.enabled, .min-input-files, "
-        ".quiet-period and .max-delay");
+    return NoSuchProperty();
   }
   return {};
 }
@@ -117,6 +170,25 @@ Result<Settings> ParseSettings(const Properties& properties) {
   settings.target_file_bytes = std::min(settings.target_file_bytes, storage::kMaxWriteBytes - kGiB);
   settings.row_group_bytes = std::min(settings.row_group_bytes, 512 * kMiB);
   return settings;
+}
+
+bool IsInherited(std::string_view key) {
+  return Lower(key).starts_with("firn.") || key.starts_with("history.expire.") ||
+         key == "gc.enabled" || key == "write.target-file-size-bytes";
+}
+
+Result<const iceberg::Field*> RecordColumn(const Settings& settings,
+                                           const iceberg::Schema& schema) {
+  if (settings.record_column.empty()) {
+    return Invalid(
+        "no column says how old a row is; set the table property firn.record-expiry.column");
+  }
+  const iceberg::Field* column = FIRN_TRY(Within(
+      "firn.record-expiry.column", iceberg::FindColumn(schema, settings.record_column, true)));
+  const std::string type = column->type.ToString();
+  if (type == "date" || type.starts_with("timestamp")) return column;
+  return Invalid("firn.record-expiry.column must name a date or timestamp, but '{}' is a {}",
+                 column->name, type);
 }
 
 }  // namespace firn::table

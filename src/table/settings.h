@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "base/result.h"
+#include "iceberg/type.h"
 
 namespace firn::table {
 
@@ -23,6 +24,9 @@ struct BloomFilter {
   double false_positives = 0.01;
   std::optional<int64_t> distinct_values;
 };
+
+enum class Strategy { kAuto, kBinPack, kSort, kZOrder };
+inline constexpr std::string_view kStrategies[] = {"auto", "binpack", "sort", "z-order"};
 
 // Every table property that firn honours, with its default.
 struct Settings {
@@ -39,16 +43,44 @@ struct Settings {
   std::map<std::string, MetricsMode> column_metrics;
   std::optional<std::string> name_mapping;
   int64_t previous_versions = 100;
+  bool trims_metadata = true;
+  bool blind_appends = false;
 
   bool compaction_enabled = true;
+  Strategy strategy = Strategy::kAuto;
   int64_t min_input_files = 4;
+  double delete_ratio = 0.1;
   int64_t quiet_period_ms = 5 * kSecondMs;
   int64_t max_delay_ms = 30 * kSecondMs;
+  int64_t writer_pause_ms = kMinuteMs;
+  int64_t min_manifests = 32;
 
+  bool gc_enabled = true;
+  bool expiry_enabled = true;
+  int64_t max_snapshot_age_ms = 120 * kHourMs;
+  int64_t min_snapshots = 1;
+  int64_t max_ref_age_ms = INT64_MAX;
+  int64_t keep_streams_ms = 30 * kDayMs;
+
+  bool sweep_enabled = true;
+  int64_t unreferenced_ms = 3 * kDayMs;
+  int64_t noncurrent_ms = 10 * kDayMs;
+
+  bool record_expiry_enabled = true;
+  std::string record_column;
+  int64_t record_age_ms = 0;  // 0 for no limit.
+
+  bool ExpiresRecords() const { return record_expiry_enabled && record_age_ms > 0; }
   MetricsMode MetricsFor(const std::string& column) const;
 };
 
 // Refuses a value that cannot be used, and any property under "firn." that does not exist.
 Result<Settings> ParseSettings(const Properties& properties);
+
+// Whether tables take this property from their namespaces and their bucket.
+bool IsInherited(std::string_view key);
+
+// The column by which rows expire, which must hold dates or timestamps.
+Result<const iceberg::Field*> RecordColumn(const Settings& settings, const iceberg::Schema& schema);
 
 }  // namespace firn::table

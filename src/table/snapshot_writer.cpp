@@ -14,9 +14,6 @@ using iceberg::EntryStatus;
 using iceberg::ManifestEntry;
 using iceberg::ManifestFile;
 
-// About 8 MB for a table of ordinary width, which is Iceberg's own target.
-constexpr size_t kEntriesPerManifest = 10'000;
-
 // The counts in a snapshot's summary.
 class Summary {
  public:
@@ -24,7 +21,7 @@ class Summary {
     const auto count = [&](std::string_view name, int64_t amount) {
       changes_[std::string(name)][added ? 1 : 0] += amount;
     };
-    count("files-size", file.size);
+    count("files-size", file.content_size.value_or(file.size));
     count(file.content == Content::kData ? "data-files" : "delete-files", 1);
     constexpr std::string_view kRows[] = {"records", "position-deletes", "equality-deletes"};
     count(kRows[static_cast<size_t>(file.content)], file.record_count);
@@ -64,7 +61,11 @@ class SnapshotWriter {
         table_(manifests.metadata()),
         change_(change),
         name_(ids.Uuid()),
-        snapshot_{.id = ids.PositiveInt64(), .summary = change.summary} {}
+        snapshot_{.id = change.snapshot_id.value_or(ids.PositiveInt64()),
+                  .summary = change.summary} {
+    std::erase_if(snapshot_.summary,
+                  [](const auto& item) { return item.first.starts_with("total-"); });
+  }
 
   Result<iceberg::Snapshot> Write(const iceberg::Snapshot* parent, int64_t now_ms) && {
     if (parent != nullptr) snapshot_.parent_id = parent->id;
@@ -102,7 +103,9 @@ class SnapshotWriter {
     // A format 1 list may lack the counts that later formats demand.
     const auto absent = [](const auto& count) { return !count.has_value(); };
     bool rewrite =
-        std::ranges::any_of(described.files, absent) || std::ranges::any_of(described.rows, absent);
+        std::ranges::any_of(described.files, absent) ||
+        std::ranges::any_of(described.rows, absent) || change_.regrouped.contains(described.path) ||
+        (change_.traceless && described.files[static_cast<size_t>(EntryStatus::kDeleted)] > 0);
     if (!missing.empty()) {
       FIRN_TRY(manifests_.ForEachLive({&described, 1}, [&](const ManifestEntry& entry) {
         rewrite = rewrite || missing.contains(entry.file.Identity());
@@ -119,6 +122,7 @@ class SnapshotWriter {
         entry.status = EntryStatus::kDeleted;
         entry.snapshot_id = snapshot_.id;
         summary_.Count(entry.file, false);
+        if (change_.traceless) return Status();
       }
       return Add(std::move(entry));
     });
@@ -129,11 +133,23 @@ class SnapshotWriter {
     auto& entries =
         pending_[{entry.file.spec_id, entry.file.content == Content::kData, entry.IsLive()}];
     entries.push_back(std::move(entry));
-    return entries.size() < kEntriesPerManifest ? Status() : Flush(entries);
+    const bool can_wait = std::ssize(entries) < kEntriesPerManifest || !change_.regrouped.empty();
+    return can_wait ? Status() : Flush(entries);
   }
 
   Status Flush(std::vector<ManifestEntry>& entries) {
-    if (entries.empty()) return {};
+    std::ranges::stable_sort(entries, [](const ManifestEntry& a, const ManifestEntry& b) {
+      return std::lexicographical_compare_three_way(
+                 a.file.partition.begin(), a.file.partition.end(), b.file.partition.begin(),
+                 b.file.partition.end(), iceberg::Compare) < 0;
+    });
+    for (const auto part : std::views::chunk(entries, kEntriesPerManifest))
+      FIRN_TRY(WriteManifest(part));
+    entries.clear();
+    return {};
+  }
+
+  Status WriteManifest(std::span<const ManifestEntry> entries) {
     const iceberg::BoundSpec spec = FIRN_TRY(table_.BindSpec(entries.front().file.spec_id));
     const std::string bytes = FIRN_TRY(
         iceberg::EncodeManifest(entries, table_.CurrentSchema(), spec, table_.format_version));
@@ -142,7 +158,6 @@ class SnapshotWriter {
     manifest.path = FIRN_TRY(
         manifests_.files().Create(fmt::format("metadata/{}-m{}.avro", name_, list_.size()), bytes));
     list_.push_back(std::move(manifest));
-    entries.clear();
     return {};
   }
 

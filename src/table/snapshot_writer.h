@@ -10,6 +10,9 @@
 
 namespace firn::table {
 
+// About 2 MB for a table of ordinary width.
+inline constexpr int64_t kEntriesPerManifest = 4000;
+
 // What a new snapshot changes.
 struct SnapshotChange {
   std::string operation;
@@ -20,6 +23,11 @@ struct SnapshotChange {
   // By DataFile::Identity. kConflict unless each is live in the parent.
   std::set<std::string> removed;
   Properties summary;
+  std::optional<int64_t> snapshot_id;  // A fresh one if not given.
+  // Manifests of the parent whose files are to be listed anew, in the order of their partitions.
+  std::set<std::string> regrouped;
+  // Leaves no entry for any file that has been removed, now or before.
+  bool traceless = false;
 };
 
 // Writes the manifests and the list of a child of `parent`, which may be null. Commits nothing.

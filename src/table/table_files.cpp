@@ -1,6 +1,12 @@
 #include "table/table_files.h"
 
+#include <arrow/buffer.h>
+#include <arrow/io/compressed.h>
+#include <arrow/io/memory.h>
+#include <arrow/util/compression.h>
+
 #include "base/text.h"
+#include "table/arrow_bridge.h"
 
 namespace firn::table {
 namespace {
@@ -50,6 +56,22 @@ Result<std::string> TableFiles::PathOf(std::string_view uri) const {
 
 Result<std::string> TableFiles::Read(std::string_view uri, int64_t limit) const {
   return store().Get(Key(FIRN_TRY(PathOf(uri))), limit);
+}
+
+Result<std::string> TableFiles::ReadUnzipped(std::string_view uri, int64_t limit) const {
+  std::string bytes = FIRN_TRY(Read(uri, limit));
+  if (!bytes.starts_with("\x1f\x8b")) return bytes;
+  const auto gzip = FIRN_TRY(FromArrow(arrow::util::Codec::Create(arrow::Compression::GZIP)));
+  const auto in = FIRN_TRY(FromArrow(arrow::io::CompressedInputStream::Make(
+      gzip.get(),
+      std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(std::move(bytes))))));
+  std::string text;
+  while (std::ssize(text) <= limit) {
+    const auto piece = FIRN_TRY(FromArrow(in->Read(kMiB)));
+    if (piece->size() == 0) return text;
+    text += std::string_view(*piece);
+  }
+  return storage::ObjectTooLarge(uri, limit);
 }
 
 Result<std::shared_ptr<storage::ObjectReader>> TableFiles::Open(std::string_view uri) const {

@@ -53,6 +53,9 @@ class TableFiles {
 
   Result<std::string> Read(std::string_view uri, int64_t limit) const;
   Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view uri) const;
+  // As Read, but unpacks a file that is in gzip, as a metadata file may be.
+  Result<std::string> ReadUnzipped(std::string_view uri, int64_t limit) const;
+
   // Writes a new file, and returns its URI.
   Result<std::string> Create(std::string_view path, std::string_view bytes) const;
 

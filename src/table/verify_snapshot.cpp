@@ -33,6 +33,16 @@ Status CheckKind(const DataFile& file, int format_version) {
   if (file.format == "PUFFIN" && format_version < 3) {
     return Invalid("{} holds deletion vectors, which need format-version 3", file.path);
   }
+  if (file.IsVector() &&
+      (!file.referenced_data_file || file.content_offset < 0 || file.content_size < 0 ||
+       *file.content_size > file.size - *file.content_offset)) {
+    return Invalid(
+        "the deletion vector in {} needs its data file, and an offset and size within the file",
+        file.path);
+  }
+  if (file.content == iceberg::Content::kEqualityDeletes && file.equality_ids.empty()) {
+    return Invalid("{} holds equality deletes, but names no columns to compare", file.path);
+  }
   return {};
 }
 
@@ -54,6 +64,21 @@ Status CheckNotLive(const Manifests& manifests, const SnapshotDiff& diff, bool s
   };
   FIRN_TRY(manifests.ForEachLive(diff.new_manifests, once));
   return scan_kept ? manifests.ForEachLive(diff.kept_manifests, once) : Status();
+}
+
+// Readers refuse a snapshot in which a data file has two.
+Status CheckOneVectorEach(const Manifests& manifests, const SnapshotDiff& diff) {
+  if (std::ranges::none_of(diff.added, [](const auto& entry) { return entry.file.IsVector(); }))
+    return {};
+  ManifestList all = diff.new_manifests;
+  all.insert(all.end(), diff.kept_manifests.begin(), diff.kept_manifests.end());
+  std::erase_if(all, [](const ManifestFile& manifest) { return !manifest.has_deletes; });
+  std::unordered_set<std::string> targets;
+  return manifests.ForEachLive(all, [&](const ManifestEntry& entry) -> Status {
+    const std::string target = entry.file.referenced_data_file.value_or("");
+    if (!entry.file.IsVector() || targets.insert(target).second) return {};
+    return Invalid("{} would have two deletion vectors; merge them, and remove the older", target);
+  });
 }
 
 }  // namespace
@@ -94,6 +119,7 @@ Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
   // The ledger does not know foreign files, so only a look at every manifest can tell for those.
   const bool scan_kept = own.size() < diff.added.size() || FIRN_TRY(may_be_known(paths));
   FIRN_TRY(CheckNotLive(manifests, diff, scan_kept));
+  FIRN_TRY(CheckOneVectorEach(manifests, diff));
 
   paths.push_back(FIRN_TRY(files.PathOf(snapshot.manifest_list)));
   for (const ManifestFile& manifest : diff.new_manifests) {

@@ -2,28 +2,40 @@
 
 #include <algorithm>
 
+#include "api/firn/handlers.h"
 #include "api/firn/views.h"
 #include "api/json_api.h"
+#include "base/units.h"
 #include "base/version.h"
+#include "maintenance/purge.h"
 
 namespace firn::api::own {
 namespace {
-
-constexpr int64_t kMaxWaitMs = 30 * kSecondMs;
 
 Reply Info(const Call& call) {
   const table::Warehouse& warehouse = call.catalog().context.warehouse;
   return http::JsonResponse(JsonObject{{"version", Version()},
                                        {"url", call.services.UrlFor(call.request)},
-                                       {"region", kRegion},
+                                       {"region", call.services.identity.region},
+                                       {"arn", call.services.BucketArn(call.space().bucket)},
                                        {"bucket", call.space().bucket},
                                        {"storage_bucket", warehouse.bucket},
                                        {"storage_prefix", warehouse.prefix}});
 }
 
 Reply ListTables(const Call& call) {
-  const auto records = FIRN_TRY(call.catalog().tables.ListBucket(call.space().bucket));
-  const auto view = [&](const auto& record) { return TableJson(call.catalog(), record); };
+  const bool dropped = call.request.query.Get("dropped") == "true";
+  const auto records = FIRN_TRY(call.catalog().tables.ListBucket(
+      call.space().bucket, {},
+      dropped ? catalog::TableState::kDropped : catalog::TableState::kLive));
+  const auto view = [&](const catalog::TableRecord& record) {
+    JsonObject json = TableJson(call.catalog(), record);
+    if (dropped) {
+      json["dropped_at"] = FormatIsoTime(record.modified_ms);
+      json["kept_until"] = DueJson(maintenance::PurgeTime(call.catalog(), record).value_or(kNever));
+    }
+    return json;
+  };
   return http::JsonResponse(JsonObject{{"tables", ToJsonArray(records, view)}});
 }
 
@@ -55,25 +67,6 @@ Reply ShowTable(const Call& call) {
   return http::JsonResponse(View(TableJson(call.catalog(), record), *table));
 }
 
-Reply Maintain(const Call& call) {
-  const Json body = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));
-  if (!body.is_object()) return Invalid("the body must be an object, or empty");
-  for (const auto& [key, value] : body.get_object()) {
-    if (key != "only") return Invalid("'{}' is not an option of maintenance; there is 'only'", key);
-  }
-  const std::string only = FIRN_TRY(GetOr<std::string>(body, "only", "compact"));
-  if (only != "compact") return Unsupported("firn has no '{}' job; it has 'compact'", only);
-  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.Find(call.name));
-  return http::JsonResponse(JobJson({FIRN_TRY(call.services.scheduler.Request(record.id))}), 202);
-}
-
-Reply ShowJob(const Call& call) {
-  const int64_t wait_ms = ParseInt(call.request.query.Find("wait_ms").value_or("0")).value_or(-1);
-  if (wait_ms < 0 || wait_ms > kMaxWaitMs) return Invalid("wait_ms must be 0 to {}", kMaxWaitMs);
-  return http::JsonResponse(JobJson(
-      FIRN_TRY(call.services.scheduler.Watch(call.name.name, std::chrono::milliseconds(wait_ms)))));
-}
-
 constexpr Route kRoutes[] = {
     {"GET", "/buckets/{prefix}", Info},
     {"GET", "/buckets/{prefix}/tables", ListTables},
@@ -83,13 +76,43 @@ constexpr Route kRoutes[] = {
      ShowTable<HistoryJson>},
     {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/status", TableStatus},
     {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/maintain", Maintain},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/delete", Delete},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/erase", Erase},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/jobs", ListJobs},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/noncurrent", ListNoncurrent},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rollback", Rollback},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/refs", ChangeRef},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/alter", Alter},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/undrop", Undrop},
+    {"GET", "/buckets/{prefix}/defaults", ShowDefaults},
+    {"POST", "/buckets/{prefix}/defaults", ChangeDefaults},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/defaults", ShowDefaults},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/defaults", ChangeDefaults},
     {"GET", "/jobs/{id}", ShowJob},
+
 };
 
 }  // namespace
 
 http::Response Handle(const Services& services, const http::Request& request) {
   return Dispatch(services, kRoutes, request, std::string_view(request.path).substr(kRoot.size()));
+}
+
+Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known) {
+  Json body = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));
+  if (!body.is_object()) return Invalid("the body must be an object, or empty");
+  for (const auto& field : body.get_object()) {
+    if (std::ranges::contains(known, std::string_view(field.key()))) continue;
+    return Invalid("'{}' is not an option here; there are {}", std::string_view(field.key()),
+                   fmt::to_string(fmt::join(known, ", ")));
+  }
+  return body;
+}
+
+Result<std::optional<int64_t>> DurationOf(const Json& options, std::string_view key) {
+  const auto text = FIRN_TRY(GetOptional<std::string>(options, key));
+  if (!text) return std::nullopt;
+  return FIRN_TRY(Within(key, ParseDuration(*text)));
 }
 
 }  // namespace firn::api::own

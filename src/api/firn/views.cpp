@@ -10,8 +10,6 @@ Json OrNull(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json TimeOrNull(const std::optional<int64_t>& ms) { return ms ? Json(FormatIsoTime(*ms)) : Json(); }
-
 Json HeadId(const iceberg::TableMetadata& table) {
   return table.Head() == nullptr ? Json() : Json(table.Head()->id);
 }
@@ -81,10 +79,10 @@ JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table) {
   return json;
 }
 
-JsonObject StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
-                      const maintenance::TableStatus& status) {
-  const maintenance::CompactionPlan& plan = status.planned.plan;
-  const iceberg::TableMetadata& metadata = status.planned.table->metadata;
+Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+                              const maintenance::TableStatus& status) {
+  const maintenance::CompactionPlan& plan = status.plan;
+  const iceberg::TableMetadata& metadata = status.table->metadata;
   JsonObject json = TableJson(catalog, record);
   json["data_files"] = plan.totals.data_files;
   json["data_bytes"] = plan.totals.data_bytes;
@@ -92,17 +90,33 @@ JsonObject StatusJson(const catalog::Catalog& catalog, const catalog::TableRecor
   json["delete_files"] = plan.totals.delete_files;
   json["delete_bytes"] = plan.totals.delete_bytes;
   json["records"] = plan.totals.records;
-  json["partitions"] = plan.partitions;
+  json["deletes"] = plan.totals.deletes;
+  json["partitions"] = plan.partitions.size();
   json["snapshots"] = metadata.snapshots.size();
   json["current_snapshot_id"] = HeadId(metadata);
   json["running_job"] = status.current_job ? Json(JobJson(*status.current_job)) : Json();
-  json["last_job"] = nullptr;
-  if (const auto& last = status.last_job) {
-    json["last_job"] = JobJson({*last, last->bytes_in, last->bytes_in});
+  const catalog::Job* last = nullptr;
+  const maintenance::ChoreStatus* next = &*std::ranges::find(
+      status.chores, "compact", [](const auto& each) { return each.chore->kind; });
+  JsonArray chores;
+  for (const maintenance::ChoreStatus& each : status.chores) {
+    JsonObject chore = OutlookJson(each.chore->kind, each.outlook);
+    chore["enabled"] = each.enabled;
+    chore["last_job"] = each.last_job ? Json(JobJson(*each.last_job)) : Json();
+    chores.emplace_back(std::move(chore));
+    if (each.outlook.due_ms < next->outlook.due_ms) next = &each;
+    // One that had nothing to do does not hide one that had.
+    const auto rank = [](const catalog::Job& job) {
+      return std::pair(job.state != catalog::JobState::kSkipped, job.finished_ms);
+    };
+    if (each.last_job && (last == nullptr || rank(*each.last_job) >= rank(*last)))
+      last = &*each.last_job;
   }
-  json["next_job"] = JsonObject{{"kind", "compact"},
-                                {"due_at", TimeOrNull(status.next_ms)},
-                                {"reason", RepairUtf8(status.next_reason)}};
+  json["last_job"] = last != nullptr ? Json(JobJson(*last)) : Json();
+  json["next_job"] = OutlookJson(next->chore->kind, next->outlook);
+  json["maintenance"] = std::move(chores);
+  JsonObject& reported = json["reported_by_engines"].emplace_object();
+  for (const auto& [name, count] : FIRN_TRY(catalog.usage.Of(record.id))) reported[name] = count;
   json["skipped"] = ToJsonArray(plan.skipped, RepairUtf8);
   return json;
 }
@@ -116,15 +130,30 @@ JsonObject JobJson(const maintenance::JobView& view) {
           {"reason", job.reason},
           {"error", job.error.empty() ? Json() : Json(job.error)},
           {"started_at", FormatIsoTime(job.started_ms)},
-          {"finished_at", TimeOrNull(job.finished_ms)},
+          {"finished_at", DueJson(job.finished_ms.value_or(kNever))},
           {"duration_ms", job.finished_ms ? Json(*job.finished_ms - job.started_ms) : Json()},
           {"files_in", job.files_in},
           {"bytes_in", job.bytes_in},
           {"files_out", job.files_out},
           {"bytes_out", job.bytes_out},
           {"records", job.records},
+          {"details", job.details},
           {"bytes_done", view.bytes_done},
           {"bytes_planned", view.bytes_planned}};
+}
+
+JsonObject JobJson(const catalog::Job& ended) {
+  return JobJson(maintenance::JobView{ended, ended.bytes_in, ended.bytes_in});
+}
+
+// A wait may be set so long that no calendar has its end.
+Json DueJson(int64_t due_ms) {
+  return due_ms < int64_t{8000} * 365 * kDayMs ? Json(FormatIsoTime(due_ms)) : Json();
+}
+
+JsonObject OutlookJson(std::string_view kind, const maintenance::Outlook& outlook) {
+  return {
+      {"kind", kind}, {"due_at", DueJson(outlook.due_ms)}, {"reason", RepairUtf8(outlook.reason)}};
 }
 
 }  // namespace firn::api::own

@@ -10,8 +10,12 @@ namespace firn::api::own {
 JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record);
 JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table);
 JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table);
-JsonObject StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
-                      const maintenance::TableStatus& status);
+Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+                              const maintenance::TableStatus& status);
 JsonObject JobJson(const maintenance::JobView& view);
+JsonObject JobJson(const catalog::Job& ended);
+// Null for never.
+Json DueJson(int64_t due_ms);
+JsonObject OutlookJson(std::string_view kind, const maintenance::Outlook& outlook);
 
 }  // namespace firn::api::own

@@ -20,7 +20,52 @@ Reply TableExists(const Call& call);
 Reply CommitTable(const Call& call);
 Reply DropTable(const Call& call);
 Reply RenameTable(const Call& call);
+Reply RegisterTable(const Call& call);
+Reply UnregisterTable(const Call& call);
+Reply CommitTransaction(const Call& call);
+Reply ReportMetrics(const Call& call);
+
 Reply LoadCredentials(const Call& call);
+Reply SignRequest(const Call& call);
+
+Reply PlanScan(const Call& call);
+Reply FetchPlan(const Call& call);
+Reply CancelPlan(const Call& call);
+Reply FetchTasks(const Call& call);
+
+Reply ListViews(const Call& call);
+Reply CreateView(const Call& call);
+Reply LoadView(const Call& call);
+Reply ViewExists(const Call& call);
+Reply ReplaceView(const Call& call);
+Reply DropView(const Call& call);
+Reply RenameView(const Call& call);
+Reply RegisterView(const Call& call);
+
+// These answer the resend of a request that has succeeded.
+Reply CreateTableAgain(const Call& call);
+
+Reply CreateViewAgain(const Call& call);
+
+using Handler = Reply (*)(const Call&);
+// Gives a request with an Idempotency-Key its effect once. A resend gets the stored reply, or if
+// that was a success and there is a handler `again`, the reply of that. If `again` is `run`, the
+// request must leave a receipt of its own.
+Reply RunOnce(const Call& call, Handler run, Handler again);
+// A hash of the caller and the key; empty without one.
+std::string IdempotencyKeyOf(const Call& call);
+
+// How a client reaches the files of a table, as the fields of a reply.
+JsonObject StorageAccess(const Call& call, const catalog::TableName& name,
+                         const table::TableFiles& files);
+
+Reply List(const Call& call, catalog::Kind kind);
+Reply Rename(const Call& call, catalog::Kind kind);
+// The path's namespace, with the body's "name".
+Result<catalog::TableName> NameInBody(const Call& call, const Json& body);
+Result<catalog::TableName> NameFromJson(const Call& call, const Json& body, std::string_view key);
+// The metadata is spliced in as text, since it can be large and is encoded already.
+http::Response WithMetadata(JsonObject reply, std::string_view location, std::string_view metadata);
 
 inline http::Response NoContent() { return {204}; }
 

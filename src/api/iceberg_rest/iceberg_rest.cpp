@@ -7,34 +7,60 @@ namespace {
 
 Reply Config(const Call& call);
 
+template <Handler Run, Handler Again = nullptr>
+Reply Once(const Call& call) {
+  return RunOnce(call, Run, Again);
+}
+
 constexpr Route kRoutes[] = {
     {"GET", "/v1/config", Config},
     {"GET", "/v1/{prefix}/namespaces", ListNamespaces},
-    {"POST", "/v1/{prefix}/namespaces", CreateNamespace},
+    {"POST", "/v1/{prefix}/namespaces", Once<CreateNamespace>},
     {"GET", "/v1/{prefix}/namespaces/{namespace}", LoadNamespace},
     {"HEAD", "/v1/{prefix}/namespaces/{namespace}", NamespaceExists},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}", DropNamespace},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/properties", UpdateNamespace},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}", Once<DropNamespace>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/properties", Once<UpdateNamespace>},
     {"GET", "/v1/{prefix}/namespaces/{namespace}/tables", ListTables},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables", CreateTable},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables", Once<CreateTable, CreateTableAgain>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/register", Once<RegisterTable, CreateTableAgain>},
     {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", LoadTable},
     {"HEAD", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", TableExists},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", CommitTable},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", DropTable},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", Once<CommitTable, CommitTable>},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", Once<DropTable>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/unregister",
+     Once<UnregisterTable>},
     {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials", LoadCredentials},
-    {"POST", "/v1/{prefix}/tables/rename", RenameTable},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/sign", SignRequest},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics", ReportMetrics},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan", PlanScan},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", FetchPlan},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", CancelPlan},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks", FetchTasks},
+    {"POST", "/v1/{prefix}/tables/rename", Once<RenameTable>},
+    {"POST", "/v1/{prefix}/transactions/commit", Once<CommitTransaction, CommitTransaction>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/views", ListViews},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/views", Once<CreateView, CreateViewAgain>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/register-view",
+     Once<RegisterView, CreateViewAgain>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/views/{view}", LoadView},
+    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/views/{view}", ViewExists},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/views/{view}", Once<ReplaceView>},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/views/{view}", Once<DropView>},
+    {"POST", "/v1/{prefix}/views/rename", Once<RenameView>},
 };
 
 Reply Config(const Call& call) {
   const std::string bucket =
-      FIRN_TRY(call.catalog().namespaces.ResolveBucket(call.request.query.Get("warehouse")));
+      FIRN_TRY(call.catalog().buckets.Find(call.request.query.Get("warehouse"))).name;
   JsonArray endpoints;
   for (const Route& route : std::span(kRoutes).subspan(1)) {
     endpoints.emplace_back(fmt::format("{} {}", route.method, route.pattern));
   }
-  return http::JsonResponse(JsonObject{{"defaults", JsonObject()},
-                                       {"overrides", JsonObject{{"prefix", bucket}}},
-                                       {"endpoints", std::move(endpoints)}});
+  return http::JsonResponse(
+      JsonObject{{"defaults", JsonObject()},
+                 {"overrides", JsonObject{{"prefix", bucket}}},
+                 {"endpoints", std::move(endpoints)},
+                 {"idempotency-key-lifetime", fmt::format("PT{}M", catalog::kIdempotencyMinutes)}});
 }
 
 }  // namespace

@@ -17,9 +17,10 @@ Reply ListNamespaces(const Call& call) {
       NamespaceName::FromJoined(call.space().bucket, call.request.query.Get("parent"));
   const catalog::Page page = FIRN_TRY(PageOf(call));
   const auto names = FIRN_TRY(call.catalog().namespaces.List(parent, page));
-  return PageResponse("namespaces",
-                      ToJsonArray(names, [](const auto& name) { return ToJsonArray(name.levels); }),
-                      page, names.empty() ? "" : names.back().Joined());
+  return PageResponse(
+      "namespaces",
+      ToJsonArray(names, [](const auto& each) { return ToJsonArray(each.name.levels); }), page,
+      names.empty() ? "" : names.back().name.Joined());
 }
 
 Reply CreateNamespace(const Call& call) {
@@ -32,7 +33,10 @@ Reply CreateNamespace(const Call& call) {
 }
 
 Reply LoadNamespace(const Call& call) {
-  return Described(call.space(), FIRN_TRY(call.catalog().namespaces.Load(call.space())));
+  Properties properties = FIRN_TRY(call.catalog().namespaces.Load(call.space())).properties;
+  // Trino creates no table in a namespace without one.
+  properties.emplace("location", call.catalog().context.warehouse.Uri("tables"));
+  return Described(call.space(), properties);
 }
 
 Reply NamespaceExists(const Call& call) {

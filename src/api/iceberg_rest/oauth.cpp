@@ -50,9 +50,10 @@ http::Response IssueToken(const Services& services, const http::Request& request
   const Result<access::Principal> principal = Identify(services.keyring, request);
   if (!principal) return OAuthError(principal.error());
   http::Response response = http::JsonResponse(
-      JsonObject{{"access_token", services.keyring.IssueToken(*principal)},
+      JsonObject{{"access_token",
+                  services.keyring.IssueToken(*principal, services.identity.token_lifetime_ms)},
                  {"token_type", "bearer"},
-                 {"expires_in", access::kTokenLifetimeMs / kSecondMs},
+                 {"expires_in", services.identity.token_lifetime_ms / kSecondMs},
                  {"issued_token_type", "urn:ietf:params:oauth:token-type:access_token"}});
   response.headers.Add("Cache-Control", "no-store");
   return response;

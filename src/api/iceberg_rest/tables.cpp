@@ -1,55 +1,79 @@
 #include <algorithm>
+#include <set>
 
 #include "api/iceberg_rest/handlers.h"
-#include "api/iceberg_rest/iceberg_rest.h"
 #include "base/digest.h"
+#include "base/text.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
 
 using catalog::TableName;
 using catalog::TablePtr;
+using catalog::TableRecord;
+using catalog::TableState;
 
-// Fresh keys for the table's folder, and how to reach it.
-JsonObject StorageConfig(const Call& call, const TableName& name, const std::string& table_id) {
-  const Services& services = call.services;
-  const access::VendedKeys vended =
-      services.keyring.Vend(call.principal, table_id, services.vended_key_lifetime_ms);
-  const std::string url = services.UrlFor(call.request);
-  return {
-      {"s3.endpoint", url},
-      {"s3.path-style-access", "true"},
-      {"s3.region", kRegion},
-      {"client.region", kRegion},
-      {"s3.access-key-id", vended.keys.access_key},
-      {"s3.secret-access-key", vended.keys.secret_key},
-      {"s3.session-token", vended.session_token},
-      {"s3.session-token-expires-at-ms", std::to_string(vended.expires_ms)},
-      {"client.refresh-credentials-endpoint",
-       fmt::format("{}{}/v1/{}/namespaces/{}/tables/{}/credentials", url, kRoot, name.space.bucket,
-                   PercentEncode(name.space.Joined()), PercentEncode(name.name))}};
+std::string ETagOf(const catalog::TableVersion& table, bool only_refs = false) {
+  return fmt::format("\"{}{}\"", Sha256Hex(table.metadata_location).substr(0, 32),
+                     only_refs ? "-refs" : "");
 }
 
-JsonArray Credentials(const table::TableFiles& files, const JsonObject& config) {
-  JsonArray credentials;
-  credentials.emplace_back(JsonObject{{"prefix", files.Location()}, {"config", config}});
-  return credentials;
+std::string WithOnlyRefs(iceberg::TableMetadata metadata) {
+  std::set<int64_t> heads;
+  for (const auto& [name, ref] : metadata.refs) heads.insert(ref.snapshot_id);
+  std::erase_if(metadata.snapshots,
+                [&](const auto& snapshot) { return !heads.contains(snapshot->id); });
+  return iceberg::ToJsonText(metadata);
 }
 
-// The metadata is spliced in as text, since it can be large and is encoded already.
-http::Response WithMetadata(JsonObject reply, const catalog::TableVersion& table) {
-  if (!table.metadata_location.empty()) reply["metadata-location"] = table.metadata_location;
-  std::string text = Serialize(reply);
-  text.pop_back();
-  text.reserve(text.size() + table.json.size() + 16);
-  text.append(R"(,"metadata":)").append(table.json) += '}';
-  return http::JsonTextResponse(std::move(text));
+http::Response Tagged(JsonObject reply, const catalog::TableVersion& table,
+                      bool only_refs = false) {
+  http::Response response =
+      only_refs
+          ? WithMetadata(std::move(reply), table.metadata_location, WithOnlyRefs(table.metadata))
+          : WithMetadata(std::move(reply), table.metadata_location, table.json);
+  if (!table.metadata_location.empty()) response.headers.Add("ETag", ETagOf(table, only_refs));
+  return response;
 }
 
 http::Response Loaded(const Call& call, const TableName& name, const catalog::TableVersion& table) {
-  const JsonObject config = StorageConfig(call, name, table.files.table_id());
-  return WithMetadata(
-      {{"config", config}, {"storage-credentials", Credentials(table.files, config)}}, table);
+  return Tagged(StorageAccess(call, name, table.files), table);
+}
+
+Result<catalog::CommitRequest> CommitFromJson(const Json& json) {
+  catalog::CommitRequest request;
+  request.requirements =
+      FIRN_TRY(GetOptionalList(json, "requirements", iceberg::RequirementFromJson));
+  request.updates = FIRN_TRY(GetList(json, "updates", iceberg::UpdateFromJson));
+  // A snapshot's id is used once, so the same request again can only be a resend.
+  if (std::ranges::any_of(request.updates, iceberg::IsAnyOf<iceberg::AddSnapshot>)) {
+    request.receipt = Sha256Hex(Serialize(*Find(json, "updates")));
+  }
+  return request;
+}
+
+// For a commit, a name that is taken means that assert-create has failed.
+Failure AsCommitError(const Error& error) {
+  if (error.kind != ErrorKind::kAlreadyExists || error.message.starts_with("View"))
+    return Failure(error);
+  return Conflict("Requirement failed: table already exists");
+}
+
+}  // namespace
+
+http::Response WithMetadata(JsonObject reply, std::string_view location,
+                            std::string_view metadata) {
+  if (!location.empty()) reply["metadata-location"] = location;
+  std::string text = Serialize(reply);
+  text.pop_back();
+  text.reserve(text.size() + metadata.size() + 16);
+  text.append(R"(,"metadata":)").append(metadata) += '}';
+  return http::JsonTextResponse(std::move(text));
+}
+
+Result<TableName> NameInBody(const Call& call, const Json& body) {
+  std::string name = FIRN_TRY(Get<std::string>(body, "name"));
+  return TableName{call.space(), std::move(name)};
 }
 
 Result<TableName> NameFromJson(const Call& call, const Json& body, std::string_view key) {
@@ -60,38 +84,38 @@ Result<TableName> NameFromJson(const Call& call, const Json& body, std::string_v
   return name;
 }
 
-Result<catalog::CommitRequest> CommitFromJson(const Json& json) {
-  catalog::CommitRequest request;
-  request.requirements =
-      FIRN_TRY(GetOptionalList(json, "requirements", iceberg::RequirementFromJson));
-  request.updates = FIRN_TRY(GetList(json, "updates", iceberg::UpdateFromJson));
-  // A snapshot's id is used once, so the same request again can only be a resend.
-  if (std::ranges::any_of(request.updates, [](const iceberg::Update& update) {
-        return std::holds_alternative<iceberg::AddSnapshot>(update);
-      })) {
-    request.receipt = Sha256Hex(Serialize(*Find(json, "updates")));
+Reply List(const Call& call, catalog::Kind kind) {
+  catalog::Page page = FIRN_TRY(PageOf(call));
+  const auto records = FIRN_TRY(call.catalog().tables.List(call.space(), page, kind));
+  JsonArray names;
+  for (const TableRecord& record : records) {
+    // Engines load what they list, and a table that the s3tables API made empty cannot be loaded.
+    if (record.metadata_path.empty()) {
+      --page.limit;
+    } else {
+      names.emplace_back(JsonObject{{"namespace", ToJsonArray(record.name.space.levels)},
+                                    {"name", record.name.name}});
+    }
   }
-  return request;
-}
-
-}  // namespace
-
-Reply ListTables(const Call& call) {
-  const catalog::Page page = FIRN_TRY(PageOf(call));
-  const auto records = FIRN_TRY(call.catalog().tables.List(call.space(), page));
-  JsonArray names = ToJsonArray(records, [](const catalog::TableRecord& record) {
-    return JsonObject{{"namespace", ToJsonArray(record.name.space.levels)},
-                      {"name", record.name.name}};
-  });
   return PageResponse("identifiers", std::move(names), page,
                       records.empty() ? "" : records.back().name.name);
 }
 
+Reply Rename(const Call& call, catalog::Kind kind) {
+  const Json body = FIRN_TRY(ParseJson(call.body));
+  const TableName from = FIRN_TRY(NameFromJson(call, body, "source"));
+  const TableName to = FIRN_TRY(NameFromJson(call, body, "destination"));
+  FIRN_TRY(call.catalog().tables.Rename(FIRN_TRY(call.catalog().tables.Find(from, kind)), to));
+  return NoContent();
+}
+
+Reply ListTables(const Call& call) { return List(call, catalog::Kind::kTable); }
+Reply RenameTable(const Call& call) { return Rename(call, catalog::Kind::kTable); }
+
 // A requested location is not used: each table has a folder of its own, which the reply names.
 Reply CreateTable(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
-  TableName name = call.name;
-  name.name = FIRN_TRY(Get<std::string>(body, "name"));
+  const TableName name = FIRN_TRY(NameInBody(call, body));
   iceberg::TableDefinition definition;
   definition.schema = FIRN_TRY(Get(body, "schema", iceberg::SchemaFromJson));
   definition.properties = FIRN_TRY(GetOr<Properties>(body, "properties", {}));
@@ -108,43 +132,105 @@ Reply CreateTable(const Call& call) {
   return Loaded(call, name, *table);
 }
 
-Reply LoadTable(const Call& call) {
+Reply CreateTableAgain(const Call& call) {
+  const Json body = FIRN_TRY(ParseJson(call.body));
+  // Staging once more changes nothing that anyone can see.
+  if (FIRN_TRY(GetOr(body, "stage-create", false))) return CreateTable(call);
+  const TableName name = FIRN_TRY(NameInBody(call, body));
   const catalog::Tables& tables = call.catalog().tables;
-  return Loaded(call, call.name, *FIRN_TRY(tables.Load(FIRN_TRY(tables.Find(call.name)))));
+  return Loaded(call, name, *FIRN_TRY(tables.Load(FIRN_TRY(tables.Find(name)))));
+}
+
+Reply LoadTable(const Call& call) {
+  const std::string snapshots = Lower(call.request.query.Find("snapshots").value_or("all"));
+  if (snapshots != "all" && snapshots != "refs") return Invalid("snapshots must be all or refs");
+  const TablePtr table = FIRN_TRY(call.LoadTable());
+  const std::string etag = ETagOf(*table, snapshots == "refs");
+  if (call.request.headers.Get("if-none-match").contains(etag))
+    return http::Response{304, {{"ETag", etag}}};
+  return Tagged(StorageAccess(call, call.name, table->files), *table, snapshots == "refs");
 }
 
 Reply TableExists(const Call& call) {
-  FIRN_TRY(call.catalog().tables.Find(call.name));
+  const TableRecord record = FIRN_TRY(call.FindTable());
+  if (record.metadata_path.empty()) FIRN_TRY(call.catalog().tables.Load(record));
   return NoContent();
-}
-
-Reply LoadCredentials(const Call& call) {
-  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.Find(call.name));
-  const table::TableFiles files(call.catalog().context.warehouse, record.id);
-  return http::JsonResponse(JsonObject{
-      {"storage-credentials", Credentials(files, StorageConfig(call, call.name, record.id))}});
 }
 
 Reply CommitTable(const Call& call) {
   catalog::CommitRequest request = FIRN_TRY(CommitFromJson(FIRN_TRY(ParseJson(call.body))));
+  if (request.receipt.empty()) request.receipt = IdempotencyKeyOf(call);
   const Result<TablePtr> table = call.catalog().committer.Commit(call.name, std::move(request));
-  if (Is(table, ErrorKind::kAlreadyExists))
-    return Conflict("Requirement failed: table already exists");
-  return WithMetadata({}, *FIRN_TRY(table));
+  if (!table) return AsCommitError(table.error());
+  return Tagged({}, **table);
+}
+
+Reply CommitTransaction(const Call& call) {
+  using Change = std::pair<TableName, catalog::CommitRequest>;
+  const auto decode = [&](const Json& json) -> Result<Change> {
+    TableName name = FIRN_TRY(NameFromJson(call, json, "identifier"));
+    return Change{std::move(name), FIRN_TRY(CommitFromJson(json))};
+  };
+  std::vector<Change> changes =
+      FIRN_TRY(GetList(FIRN_TRY(ParseJson(call.body)), "table-changes", decode));
+  // A resend must be known as one for every table, also for those that get no snapshot.
+  std::string whole = IdempotencyKeyOf(call);
+  for (const auto& [name, request] : changes) whole += request.receipt;
+  for (size_t i = 0; i < changes.size() && !whole.empty(); ++i) {
+    std::string& receipt = changes[i].second.receipt;
+    if (receipt.empty()) receipt = Sha256Hex(fmt::format("{} {}", i, whole));
+  }
+  const Status committed = call.catalog().committer.CommitAll(std::move(changes));
+  if (!committed) return AsCommitError(committed.error());
+  return NoContent();
 }
 
 Reply DropTable(const Call& call) {
   const std::string purge = Lower(call.request.query.Find("purgeRequested").value_or("false"));
   if (purge != "true" && purge != "false") return Invalid("purgeRequested must be true or false");
-  FIRN_TRY(call.catalog().tables.Drop(call.name, purge == "true"));
+  FIRN_TRY(call.catalog().tables.Retire(
+      FIRN_TRY(call.FindTable()), purge == "true" ? TableState::kPurged : TableState::kDropped));
   return NoContent();
 }
 
-Reply RenameTable(const Call& call) {
+Reply RegisterTable(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
-  const TableName from = FIRN_TRY(NameFromJson(call, body, "source"));
-  const TableName to = FIRN_TRY(NameFromJson(call, body, "destination"));
-  FIRN_TRY(call.catalog().tables.Rename(from, to));
+  const TableName name = FIRN_TRY(NameInBody(call, body));
+  const std::string location = FIRN_TRY(Get<std::string>(body, "metadata-location"));
+  catalog::Tables& tables = call.catalog().tables;
+  Result<TableRecord> record = tables.Find(name);
+  if (!record || !FIRN_TRY(GetOr(body, "overwrite", false))) {
+    record = tables.FindForRegistering(name, location, catalog::Kind::kTable);
+  }
+  FIRN_TRY(record);
+  record->name = name;
+  return Loaded(call, name, *FIRN_TRY(call.catalog().committer.Adopt(*record, location)));
+}
+
+Reply UnregisterTable(const Call& call) {
+  catalog::Tables& tables = call.catalog().tables;
+  const TableRecord record = FIRN_TRY(call.FindTable());
+  FIRN_TRY(tables.Load(record));
+  FIRN_TRY(tables.Retire(record, TableState::kReleased));
+  // Read again, for a commit that came between.
+  const TablePtr table = FIRN_TRY(tables.Load(FIRN_TRY(tables.FindById(record.id))));
+  return WithMetadata({}, table->metadata_location, table->json);
+}
+
+// Only counts are kept: a report's filter may quote values.
+Reply ReportMetrics(const Call& call) {
+  const Json report = FIRN_TRY(ParseJson(call.body));
+  const std::string kind = FIRN_TRY(Get<std::string>(report, "report-type"));
+  if (kind != "scan-report" && kind != "commit-report")
+    return Invalid("report-type must be scan-report or commit-report");
+  const Json& metrics = *FIRN_TRY(Member(report, "metrics"));
+  catalog::Usage::Counts counts{{kind + 's', 1}};
+  for (const char* name : {"result-data-files", "result-delete-files", "skipped-data-files",
+                           "total-file-size-in-bytes", "attempts"}) {
+    if (const Json* counter = Find(metrics, name))
+      counts[name] = FIRN_TRY(Get<int64_t>(*counter, "value"));
+  }
+  FIRN_TRY(call.catalog().usage.Add(FIRN_TRY(call.FindTable()).id, counts));
   return NoContent();
 }
 

@@ -65,7 +65,8 @@ Reply OnBucket(const Call& call) {
   const std::string& method = call.request.method;
   const http::Fields& query = call.request.query;
   FIRN_TRY(access::Authorize(call.caller.principal, access::Action::kSeeBucket));
-  if (method == "HEAD") return http::Response{200, {{"x-amz-bucket-region", std::string(kRegion)}}};
+  if (method == "HEAD")
+    return http::Response{200, {{"x-amz-bucket-region", call.services.identity.region}}};
   if (method == "GET" && query.Has("location")) return XmlReply("LocationConstraint").ToResponse();
   if (method == "GET") return query.Has("uploads") ? ListUploads(call) : ListObjects(call);
   if (method == "POST" && query.Has("delete")) return DeleteObjects(call);

@@ -1,0 +1,118 @@
+#include "api/firn/handlers.h"
+#include "api/firn/views.h"
+#include "base/text.h"
+#include "maintenance/row_removal.h"
+#include "workflows/erase.h"
+
+namespace firn::api::own {
+namespace {
+
+using maintenance::Chore;
+using maintenance::Run;
+
+constexpr int64_t kMaxWaitMs = 30 * kSecondMs;
+
+Reply Accepted(const Result<catalog::Job>& job) {
+  return http::JsonResponse(JobJson(FIRN_TRY(job)), 202);
+}
+
+Reply Explain(const Run& run, std::span<const Chore* const> chores) {
+  JsonArray plan;
+  for (const Chore* chore : chores) {
+    const maintenance::Outlook outlook = FIRN_TRY(maintenance::LookOnRequest(*chore, run));
+    plan.emplace_back(JsonObject{{"kind", chore->kind},
+                                 {"has_work", outlook.due_ms <= run.NowMs()},
+                                 {"reason", RepairUtf8(outlook.reason)},
+                                 {"notes", ToJsonArray(outlook.notes, RepairUtf8)}});
+  }
+  return http::JsonResponse(JsonObject{{"plan", std::move(plan)}});
+}
+
+}  // namespace
+
+Reply Maintain(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"only", "grace", "dry_run"}));
+  const auto chores =
+      FIRN_TRY(maintenance::ChoresOf(FIRN_TRY(GetOr<std::string>(options, "only", ""))));
+  const std::optional<int64_t> grace_ms = FIRN_TRY(DurationOf(options, "grace"));
+  if (grace_ms && chores.back()->kind != "sweep")
+    return Invalid("a grace period is for the sweep, which this run leaves out");
+  const std::string table_id = FIRN_TRY(call.LoadTable())->files.table_id();
+  maintenance::Scheduler& scheduler = call.services.scheduler;
+  if (FIRN_TRY(GetOr(options, "dry_run", false))) {
+    maintenance::JobControl control;
+    return Explain(
+        FIRN_TRY(scheduler.Open(table_id, {.requested = true, .grace_ms = grace_ms}, control)),
+        chores);
+  }
+  JsonArray jobs;
+  for (const Chore* chore : chores) {
+    const auto work = [chore](Run& run, catalog::Job& job) {
+      return maintenance::DoIfDue(*chore, run, job);
+    };
+    jobs.emplace_back(
+        JobJson(FIRN_TRY(scheduler.Request(table_id, {chore->kind, "requested", work, grace_ms}))));
+  }
+  return http::JsonResponse(JsonObject{{"jobs", std::move(jobs)}}, 202);
+}
+
+Reply Delete(const Call& call) {
+  const std::string where =
+      FIRN_TRY(Get<std::string>(FIRN_TRY(OptionsOf(call, {"where"})), "where"));
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  FIRN_TRY(iceberg::ParseExpression(where, table->metadata.CurrentSchema()));
+  const auto work = [where](Run& run, catalog::Job& job) -> Status {
+    const iceberg::Expression condition =
+        FIRN_TRY(iceberg::ParseExpression(where, run.metadata().CurrentSchema()));
+    return maintenance::DeleteRows(run, condition, catalog::kFromClient, job);
+  };
+  return Accepted(
+      call.services.scheduler.Request(table->files.table_id(), {"delete", "requested", work}));
+}
+
+Reply Erase(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"where", "dry_run"}));
+  const std::string where = FIRN_TRY(Get<std::string>(options, "where"));
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  if (!FIRN_TRY(GetOr(options, "dry_run", false))) {
+    return Accepted(call.services.erasures.Start(call.services.scheduler, *table, where));
+  }
+  maintenance::JobControl control;
+  const Run run = FIRN_TRY(call.services.scheduler.Open(table->files.table_id(), {}, control));
+  const iceberg::Expression condition =
+      FIRN_TRY(iceberg::ParseExpression(where, run.metadata().CurrentSchema()));
+  return http::JsonResponse(FIRN_TRY(workflows::PreviewErasure(run, condition)));
+}
+
+Reply ShowJob(const Call& call) {
+  const int64_t wait_ms = ParseInt(call.request.query.Find("wait_ms").value_or("0")).value_or(-1);
+  if (wait_ms < 0 || wait_ms > kMaxWaitMs) return Invalid("wait_ms must be 0 to {}", kMaxWaitMs);
+  return http::JsonResponse(JobJson(
+      FIRN_TRY(call.services.scheduler.Watch(call.id, std::chrono::milliseconds(wait_ms)))));
+}
+
+Reply ListJobs(const Call& call) {
+  const auto jobs =
+      FIRN_TRY(call.catalog().jobs.Finished(FIRN_TRY(call.FindTable()).id, "", INT64_MAX));
+  return http::JsonResponse(JsonObject{
+      {"jobs", ToJsonArray(jobs, [](const catalog::Job& job) { return JobJson(job); })}});
+}
+
+Reply ListNoncurrent(const Call& call) {
+  maintenance::JobControl control;
+  const Run run =
+      FIRN_TRY(call.services.scheduler.Open(FIRN_TRY(call.FindTable()).id, {}, control));
+  JsonArray files;
+  for (const auto& [path, file] : FIRN_TRY(call.catalog().leftovers.Noncurrent(run.table_id()))) {
+    const bool swept = run.settings.gc_enabled && run.settings.sweep_enabled;
+    files.emplace_back(
+        JsonObject{{"location", run.table->files.Uri(path)},
+                   {"size", file.size},
+                   {"noncurrent_since", FormatIsoTime(file.since_ms)},
+                   {"kept_until",
+                    DueJson(swept ? After(file.since_ms, run.settings.noncurrent_ms) : kNever)}});
+  }
+  return http::JsonResponse(JsonObject{{"files", std::move(files)}});
+}
+
+}  // namespace firn::api::own

@@ -1,0 +1,154 @@
+#include <algorithm>
+
+#include "api/firn/handlers.h"
+#include "api/firn/views.h"
+#include "iceberg/alter.h"
+
+namespace firn::api::own {
+namespace {
+
+using iceberg::TableMetadata;
+using Updates = Result<std::vector<iceberg::Update>>;
+
+// Commits what `make` wants of the table as it is when the commit's turn comes.
+Reply Change(const Call& call, const std::function<Updates(const TableMetadata&)>& make) {
+  const catalog::TableRecord record = FIRN_TRY(call.FindTable());
+  const catalog::TablePtr table = FIRN_TRY(call.catalog().committer.Commit(
+      call.name, {.build = [&](const table::Manifests& now) { return make(now.metadata()); }}));
+  return http::JsonResponse(DescriptionJson(TableJson(call.catalog(), record), *table));
+}
+
+Result<catalog::PropertyChange> ChangeOf(const Json& options) {
+  Properties set = FIRN_TRY(GetOr<Properties>(options, "set", {}));
+  return catalog::PropertyChange{std::move(set),
+                                 FIRN_TRY(GetOptionalList(options, "unset", As<std::string>))};
+}
+
+}  // namespace
+
+Reply Rollback(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"to", "branch"}));
+  const std::string to = FIRN_TRY(Get<std::string>(options, "to"));
+  const std::string branch = FIRN_TRY(GetOr<std::string>(options, "branch", "main"));
+  return Change(call, [&](const TableMetadata& table) -> Updates {
+    const auto found = table.refs.find(branch);
+    if (found == table.refs.end() || found->second.is_tag)
+      return Invalid("the table has no branch '{}'", branch);
+    iceberg::SnapshotRef ref = found->second;
+    ref.snapshot_id = FIRN_TRY(iceberg::FindSnapshotAt(table, to))->id;
+    return std::vector<iceberg::Update>{iceberg::SetRef{branch, ref}};
+  });
+}
+
+Reply ChangeRef(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"name", "type", "at", "keep_for", "replace", "drop"}));
+  const std::string name = FIRN_TRY(Get<std::string>(options, "name"));
+  const std::string type = FIRN_TRY(Get<std::string>(options, "type"));
+  if (type != "tag" && type != "branch") return Invalid("'type' must be tag or branch");
+  if (name == iceberg::kMainBranch)
+    return Invalid("main cannot be made or dropped; `firn table rollback` moves it");
+  return Change(call, [&](const TableMetadata& table) -> Updates {
+    const auto found = table.refs.find(name);
+    const bool exists = found != table.refs.end();
+    if (exists && found->second.is_tag != (type == "tag"))
+      return Invalid("'{}' exists, but is not a {}", name, type);
+    if (FIRN_TRY(GetOr(options, "drop", false))) {
+      if (!exists) return NotFound("the table has no {} '{}'", type, name);
+      return std::vector<iceberg::Update>{iceberg::RemoveRef{name}};
+    }
+    if (exists && !FIRN_TRY(GetOr(options, "replace", false)))
+      return Invalid("the {} '{}' exists; --replace moves it", type, name);
+    if (table.snapshots.empty()) return Invalid("the table has no snapshot yet; write to it first");
+    const iceberg::Snapshot* at = FIRN_TRY(
+        iceberg::FindSnapshotAt(table, FIRN_TRY(GetOr<std::string>(options, "at", "main"))));
+    iceberg::SnapshotRef ref =
+        exists ? found->second : iceberg::SnapshotRef{.is_tag = type == "tag"};
+    ref.snapshot_id = at->id;
+    if (const auto keep_ms = FIRN_TRY(DurationOf(options, "keep_for"))) {
+      // Iceberg counts a ref's age from its snapshot's commit.
+      ref.max_ref_age_ms = After(
+          std::max<int64_t>(1, call.catalog().context.clock.NowMs() - at->timestamp_ms), *keep_ms);
+    }
+    return std::vector<iceberg::Update>{iceberg::SetRef{name, ref}};
+  });
+}
+
+Reply Alter(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"add_columns", "drop_columns", "rename_columns", "widen_columns",
+                                "partition_by", "sort_by", "format_version", "set", "unset"}));
+  if (options.get_object().empty())
+    return Invalid("say what to change; `firn table alter --help` lists the options");
+  iceberg::Alteration change;
+  change.add_columns = FIRN_TRY(GetOptionalList(options, "add_columns", As<std::string>));
+  change.drop_columns = FIRN_TRY(GetOptionalList(options, "drop_columns", As<std::string>));
+  change.rename_columns = FIRN_TRY(GetOptionalList(options, "rename_columns", As<std::string>));
+  change.widen_columns = FIRN_TRY(GetOptionalList(options, "widen_columns", As<std::string>));
+  change.partition_by = FIRN_TRY(GetOptional<std::string>(options, "partition_by"));
+  change.sort_by = FIRN_TRY(GetOptional<std::string>(options, "sort_by"));
+  change.format_version = FIRN_TRY(GetOptional<int32_t>(options, "format_version"));
+  const catalog::PropertyChange properties = FIRN_TRY(ChangeOf(options));
+  change.set = properties.set;
+  change.unset = properties.unset;
+  return Change(call,
+                [&](const TableMetadata& table) { return iceberg::UpdatesToAlter(table, change); });
+}
+
+Reply Undrop(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"id", "namespace", "name"}));
+  const std::optional<std::string> id = FIRN_TRY(GetOptional<std::string>(options, "id"));
+  catalog::Catalog& catalog = call.catalog();
+  auto dropped = FIRN_TRY(catalog.tables.ListBucket(call.space().bucket, {.prefix = call.name.name},
+                                                    catalog::TableState::kDropped));
+  const auto record = std::ranges::find_if(dropped, [&](const catalog::TableRecord& each) {
+    return each.name == call.name && !each.metadata_path.empty() && each.id == id.value_or(each.id);
+  });
+  if (record == dropped.end()) {
+    return NotFound(
+        "no dropped table {} still has its files; `firn table list --dropped` shows those that do",
+        call.name.ToString());
+  }
+  if (Find(options, "name") != nullptr) {
+    record->name.space.levels = FIRN_TRY(GetList(options, "namespace", As<std::string>));
+    record->name.name = FIRN_TRY(Get<std::string>(options, "name"));
+  }
+  const auto table = catalog.committer.Adopt(
+      *record,
+      catalog.context.warehouse.Uri(table::TablePath{record->id, record->metadata_path}.Key()));
+  if (Is(table, ErrorKind::kAlreadyExists) || Is(table, ErrorKind::kNotFound)) {
+    return Invalid("{}; bring it back under another name with --as", table.error().message);
+  }
+  if (Is(table, ErrorKind::kInvalid))
+    return Within("the table is no longer whole, as a client has deleted files of it",
+                  table.error());
+  return http::JsonResponse(DescriptionJson(TableJson(catalog, *record), *FIRN_TRY(table)));
+}
+
+Reply ShowDefaults(const Call& call) {
+  catalog::Catalog& catalog = call.catalog();
+  Properties own = call.space().levels.empty()
+                       ? FIRN_TRY(catalog.attributes.Settings(
+                             FIRN_TRY(catalog.buckets.Find(call.space().bucket)).id))
+                       : FIRN_TRY(catalog.namespaces.Load(call.space())).properties;
+  std::erase_if(own, [](const auto& each) { return !table::IsInherited(each.first); });
+  const Properties all =
+      FIRN_TRY(catalog::EffectiveProperties(catalog.context.database, {.name = call.name}, {}));
+  return http::JsonResponse(JsonObject{{"own", ToJson(own)}, {"effective", ToJson(all)}});
+}
+
+Reply ChangeDefaults(const Call& call) {
+  const catalog::PropertyChange change =
+      FIRN_TRY(ChangeOf(FIRN_TRY(OptionsOf(call, {"set", "unset"}))));
+  catalog::Catalog& catalog = call.catalog();
+  FIRN_TRY(catalog::CheckSettings(change.set));
+  if (call.space().levels.empty()) {
+    FIRN_TRY(catalog.attributes.ChangeSettings(FIRN_TRY(catalog.buckets.Find(call.space().bucket)),
+                                               change));
+  } else {
+    FIRN_TRY(catalog.namespaces.Update(call.space(), change.set, change.unset));
+  }
+  return ShowDefaults(call);
+}
+
+}  // namespace firn::api::own

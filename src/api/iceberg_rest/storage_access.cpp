@@ -1,0 +1,133 @@
+#include "access/sigv4.h"
+#include "api/iceberg_rest/handlers.h"
+#include "api/iceberg_rest/iceberg_rest.h"
+#include "base/text.h"
+
+namespace firn::api::iceberg_rest {
+namespace {
+
+using catalog::TableName;
+
+// Relative to the catalog's URI.
+std::string PathOf(const TableName& name, std::string_view action) {
+  return fmt::format("v1/{}/namespaces/{}/tables/{}/{}", name.space.bucket,
+                     PercentEncode(name.space.Joined()), PercentEncode(name.name), action);
+}
+
+JsonObject EndpointConfig(const Call& call) {
+  const std::string& region = call.services.identity.region;
+  return {{"s3.endpoint", call.services.UrlFor(call.request)},
+          {"s3.path-style-access", "true"},
+          {"s3.region", region},
+          {"client.region", region}};
+}
+
+std::string CatalogUri(const Call& call) {
+  return call.services.UrlFor(call.request).append(kRoot);
+}
+
+JsonObject WithKeys(const Call& call, const TableName& name, const table::TableFiles& files) {
+  const Services& services = call.services;
+  const access::VendedKeys vended = services.keyring.Vend(call.principal, files.table_id(),
+                                                          services.identity.vended_key_lifetime_ms);
+  JsonObject config = EndpointConfig(call);
+  config["s3.access-key-id"] = vended.keys.access_key;
+  config["s3.secret-access-key"] = vended.keys.secret_key;
+  config["s3.session-token"] = vended.session_token;
+  config["s3.session-token-expires-at-ms"] = std::to_string(vended.expires_ms);
+  config["client.refresh-credentials-endpoint"] =
+      CatalogUri(call) + '/' + PathOf(name, "credentials");
+  JsonArray credentials;
+  credentials.emplace_back(JsonObject{{"prefix", files.Location()}, {"config", config}});
+  return {{"config", std::move(config)}, {"storage-credentials", std::move(credentials)}};
+}
+
+// Each generation of clients has its own names for these.
+JsonObject WithSigner(const Call& call, const TableName& name) {
+  JsonObject config = EndpointConfig(call);
+  config["s3.remote-signing-enabled"] = "true";
+  config["s3.signer"] = "S3V4RestSigner";
+  config["py-io-impl"] = "pyiceberg.io.fsspec.FsspecFileIO";
+  for (const std::string start : {"s3.signer.", "signer."}) {
+    config[start + "uri"] = CatalogUri(call);
+    config[start + "endpoint"] = PathOf(name, "sign");
+  }
+  return {{"config", std::move(config)}, {"remote-signing-config", JsonObject()}};
+}
+
+// The table of the path's name whose folder `text` mentions. It may be staged, or just dropped.
+Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view text) {
+  const std::string folder = call.catalog().context.warehouse.prefix + "tables/";
+  const size_t at = text.find(folder);
+  if (at == std::string_view::npos) return call.FindTable();
+  auto record = call.catalog().tables.FindById(text.substr(at + folder.size(), 36));
+  if (record ? record->name == call.name : !Is(record, ErrorKind::kNotFound)) return record;
+  return Forbidden("the request is for a file outside {}; ask that file's own table to sign it",
+                   call.name.ToString());
+}
+
+}  // namespace
+
+JsonObject StorageAccess(const Call& call, const TableName& name, const table::TableFiles& files) {
+  const std::string_view wanted = call.request.headers.Get("x-iceberg-access-delegation");
+  const bool signs = wanted.contains("remote-signing") && !wanted.contains("vended-credentials");
+  return signs ? WithSigner(call, name) : WithKeys(call, name, files);
+}
+
+Reply LoadCredentials(const Call& call) {
+  Result<catalog::TableRecord> record = call.FindTable();
+  // A long CREATE TABLE AS needs fresh keys before its table exists.
+  if (Is(record, ErrorKind::kNotFound)) {
+    for (const auto& staged : FIRN_TRY(call.catalog().tables.ListBucket(
+             call.space().bucket, {.prefix = call.name.name}, catalog::TableState::kStaged))) {
+      if (!record && staged.name == call.name) record = staged;
+    }
+  }
+  JsonObject reply =
+      WithKeys(call, call.name, {call.catalog().context.warehouse, FIRN_TRY(record).id});
+  reply.erase("config");
+  return http::JsonResponse(reply);
+}
+
+Reply SignRequest(const Call& call) {
+  const Json body = FIRN_TRY(ParseJson(call.body));
+  if (FIRN_TRY(GetOr<std::string>(body, "provider", "s3")) != "s3")
+    return Invalid("firn signs only for the provider s3");
+  const std::string uri = FIRN_TRY(Get<std::string>(body, "uri"));
+  std::string_view rest = uri;
+  if (!Consume(rest, "http://") && !Consume(rest, "https://"))
+    return Invalid("'uri' must start with http:// or https://");
+  const auto [host, target] = Cut(rest, '/');
+  const auto [path, query] = Cut(target, '?');
+
+  http::Request request{FIRN_TRY(Get<std::string>(body, "method")), fmt::format("/{}", path)};
+  request.query = FIRN_TRY(http::ParseQuery(query));
+  const JsonObject* headers = FIRN_TRY(Member(body, "headers"))->if_object();
+  if (headers == nullptr) return Invalid("'headers' must be an object");
+  for (const auto& header : *headers) {
+    for (const std::string& value :
+         FIRN_TRY(GetList(body.at("headers"), header.key(), As<std::string>))) {
+      request.headers.Add(Lower(header.key()), value);
+    }
+  }
+  if (!request.headers.Has("host")) request.headers.Add("host", host);
+
+  // Keys for this table alone, so the S3 endpoint decides what the signature may do.
+  const std::string mentions = FIRN_TRY(PercentDecode(target, Plus::kLiteral)) +
+                               FIRN_TRY(GetOr<std::string>(body, "body", ""));
+  const catalog::TableRecord record = FIRN_TRY(TableMentioned(call, mentions));
+  const access::Keyring& keyring = call.services.keyring;
+  const std::string region = PercentEncode(FIRN_TRY(Get<std::string>(body, "region")));
+  const http::Fields signed_headers = access::SignForS3(
+      std::move(request), keyring.Vend(call.principal, record.id, access::kMaxClockSkewMs), region,
+      keyring.clock().NowMs());
+  JsonObject added;
+  for (const auto& [name, value] : signed_headers.items())
+    added[name].emplace_array().emplace_back(value);
+  http::Response response =
+      http::JsonResponse(JsonObject{{"uri", uri}, {"headers", std::move(added)}});
+  response.headers.Add("Cache-Control", "no-cache");
+  return response;
+}
+
+}  // namespace firn::api::iceberg_rest

@@ -1,0 +1,181 @@
+#include "api/s3tables/call.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace firn::api::s3tables {
+namespace {
+
+constexpr int64_t kMaxPage = 1000;
+constexpr std::string_view kTokenStart = "after ";
+
+struct Arn {
+  std::string bucket;
+  std::string table_id;  // Empty for a bucket's.
+};
+
+Result<Arn> ParseArn(const Identity& identity, std::string_view text) {
+  const auto parts = Split(text, ':');
+  const auto path = Split(parts.back(), '/');
+  if (parts.size() != 6 || parts[0] != "arn" || parts[2] != "s3tables" || path[0] != "bucket" ||
+      std::ranges::contains(path, "") ||
+      (path.size() != 2 && (path.size() != 4 || path[2] != "table"))) {
+    return Invalid("'{}' is not an ARN such as arn:aws:s3tables:{}:{}:bucket/default", text,
+                   identity.region, identity.account);
+  }
+  if (parts[3] != identity.region) {
+    return Invalid(
+        "the ARN is of the region '{}', but this server's is {}; start it with --region to change "
+        "that",
+        parts[3], identity.region);
+  }
+  if (parts[4] != identity.account) {
+    return Coded("ForbiddenException",
+                 Forbidden("the ARN is of the account '{}', but this server's is {}; start it with "
+                           "--account to change that",
+                           parts[4], identity.account));
+  }
+  return Arn{std::string(path[1]), std::string(path.size() == 4 ? path[3] : "")};
+}
+
+Result<catalog::TableRecord> TableOf(const Call& call, const Arn& arn) {
+  if (arn.table_id.empty()) return Invalid("that is a bucket's ARN; a table's ends in /table/ID");
+  catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(arn.table_id));
+  if (record.state == catalog::TableState::kLive && record.kind == catalog::Kind::kTable &&
+      record.name.space.bucket == arn.bucket)
+    return record;
+  return catalog::NoSuchTable(arn.table_id);
+}
+
+bool IsSpelled(std::string_view name, char joiner, size_t least, size_t most) {
+  const auto allowed = [&](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == joiner;
+  };
+  return name.size() >= least && name.size() <= most && name.front() != joiner &&
+         std::ranges::all_of(name, allowed);
+}
+
+Status CheckPlainName(std::string_view what, std::string_view name) {
+  if (IsSpelled(name, '_', 1, 255)) return {};
+  return Invalid(
+      "the {} name '{}' must be 1 to 255 of a-z, 0-9 and _, and not start with _; the Iceberg REST "
+      "API takes other names",
+      what, name);
+}
+
+Status RefuseUnless(const Call& call, std::string_view configuration, std::string_view key,
+                    std::string_view only) {
+  const Json* given = Find(call.input, configuration);
+  if (given == nullptr || Get<std::string>(*given, key).value_or("") == only) return {};
+  return Unsupported("firn does not support this {}; leave it out", configuration);
+}
+
+}  // namespace
+
+Status CheckBucketName(std::string_view name) {
+  if (!IsSpelled(name, '-', 3, 63) || name.ends_with('-')) {
+    return Invalid(
+        "the bucket name '{}' must be 3 to 63 of a-z, 0-9 and -, with no - at either end", name);
+  }
+  for (const std::string_view start : {"xn--", "sthree-", "amzn-s3-demo-", "aws"}) {
+    if (name.starts_with(start)) return Invalid("a bucket name cannot start with {}", start);
+  }
+  for (const std::string_view end : {"-s3alias", "--ol-s3", "--x-s3", "--table-s3"}) {
+    if (name.ends_with(end)) return Invalid("a bucket name cannot end with {}", end);
+  }
+  return {};
+}
+
+Status CheckNamespaceName(std::string_view name) {
+  if (name.starts_with("aws")) return Invalid("a namespace name cannot start with aws");
+  return CheckPlainName("namespace", name);
+}
+
+Status CheckTableName(std::string_view name) { return CheckPlainName("table", name); }
+
+Result<Properties> TagsOf(const Call& call) {
+  FIRN_TRY(RefuseUnless(call, "encryptionConfiguration", "sseAlgorithm", "none"));
+  FIRN_TRY(RefuseUnless(call, "storageClassConfiguration", "storageClass", "STANDARD"));
+  Properties tags = FIRN_TRY(GetOr<Properties>(call.input, "tags", {}));
+  if (std::ssize(tags) > catalog::kMaxTags)
+    return Invalid("a resource may have at most {} tags", catalog::kMaxTags);
+  for (const auto& [key, value] : tags) {
+    if (key.empty() || Utf8Prefix(key, 128) != key || Utf8Prefix(value, 256) != value ||
+        key.starts_with("aws:")) {
+      return Invalid(
+          "a tag's key needs 1 to 128 characters and cannot start with aws:, and its value may "
+          "have 256");
+    }
+  }
+  return tags;
+}
+
+Result<catalog::BucketRecord> Call::Bucket() const {
+  const Arn arn = FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("tableBucketARN"))));
+  if (!arn.table_id.empty())
+    return Invalid("tableBucketARN is a table's ARN; leave out /table/{}", arn.table_id);
+  return catalog().buckets.Find(arn.bucket);
+}
+
+// What the Iceberg REST API has made is found whatever its name.
+Result<catalog::NamespaceRecord> Call::Namespace() const {
+  const std::string name = FIRN_TRY(Text("namespace"));
+  auto found = catalog().namespaces.Load({FIRN_TRY(Bucket()).name, {name}});
+  if (Is(found, ErrorKind::kNotFound)) FIRN_TRY(CheckPlainName("namespace", name));
+  return found;
+}
+
+Result<catalog::TableRecord> Call::Table() const {
+  if (Has("tableArn")) {
+    if (Has("tableBucketARN") || Has("namespace") || Has("name"))
+      return Invalid("give either tableArn, or tableBucketARN, namespace and name");
+    return TableOf(*this, FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("tableArn")))));
+  }
+  const std::string name = FIRN_TRY(Text("name"));
+  auto found = catalog().tables.Find({FIRN_TRY(Namespace()).name, name});
+  if (Is(found, ErrorKind::kNotFound)) FIRN_TRY(CheckTableName(name));
+  return found;
+}
+
+Result<std::string> Call::ResourceId() const {
+  const Arn arn = FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("resourceArn"))));
+  if (arn.table_id.empty()) return FIRN_TRY(catalog().buckets.Find(arn.bucket)).id;
+  return FIRN_TRY(TableOf(*this, arn)).id;
+}
+
+std::string Call::ArnOf(const catalog::TableRecord& table) const {
+  return services.BucketArn(table.name.space.bucket) + "/table/" + table.id;
+}
+
+// Without a limit a listing is whole: AWS's own Java catalog never sends a token back.
+Result<catalog::Page> Call::PageOf(std::string_view most) const {
+  catalog::Page page{.prefix = std::string(query.Get("prefix"))};
+  if (const auto token = query.Find("continuationToken")) {
+    page.after = FromBase64Url(*token).value_or("");
+    if (!page.after.starts_with(kTokenStart))
+      return Invalid(
+          "the continuationToken is not one that this server gave; start again without it");
+    page.after.erase(0, kTokenStart.size());
+  }
+  if (const auto limit = query.Find(most)) {
+    page.limit = ParseInt(*limit).value_or(0);
+    if (page.limit < 1 || page.limit > kMaxPage)
+      return Invalid("{} must be from 1 to {}", most, kMaxPage);
+    ++page.limit;
+  }
+  return page;
+}
+
+http::Response Listed(std::string_view name, JsonArray items, std::span<const std::string> keys,
+                      const catalog::Page& page) {
+  JsonObject reply;
+  if (std::ssize(items) == page.limit) {
+    items.pop_back();
+    reply["continuationToken"] = Base64Url(std::string(kTokenStart) + keys[items.size() - 1]);
+  }
+  reply[name] = std::move(items);
+  return http::JsonResponse(reply);
+}
+
+}  // namespace firn::api::s3tables

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "api/services.h"
+
+namespace firn::api::s3tables {
+
+using Reply = Result<http::Response>;
+
+// An authenticated request for one operation.
+struct Call {
+  const Services& services;
+  // The body's fields, with the path's placeholders and the query's parameters as text.
+  Json input;
+  const http::Fields& query;
+
+  catalog::Catalog& catalog() const { return services.catalog; }
+  Result<std::string> Text(std::string_view key) const { return Get<std::string>(input, key); }
+  bool Has(std::string_view key) const { return Find(input, key) != nullptr; }
+
+  // These find what the input names: by tableBucketARN, namespace and name, or by tableArn.
+  Result<catalog::BucketRecord> Bucket() const;
+  Result<catalog::NamespaceRecord> Namespace() const;
+  Result<catalog::TableRecord> Table() const;
+  // The id of the bucket or table that resourceArn names.
+  Result<std::string> ResourceId() const;
+
+  std::string ArnOf(const catalog::TableRecord& table) const;
+  // Reads prefix, continuationToken and the limit `most`. It asks for one more than the limit.
+  Result<catalog::Page> PageOf(std::string_view most) const;
+};
+
+// A page of `items`, which came from such a request. `keys` has each one's place in the order.
+http::Response Listed(std::string_view name, JsonArray items, std::span<const std::string> keys,
+                      const catalog::Page& page);
+inline http::Response NoContent() { return {204}; }
+
+// S3 Tables' rules, which are stricter than Iceberg's.
+Status CheckBucketName(std::string_view name);
+Status CheckNamespaceName(std::string_view name);
+Status CheckTableName(std::string_view name);
+// The input's tags. Also refuses the encryption and storage class that firn does not have.
+Result<Properties> TagsOf(const Call& call);
+
+Reply CreateTableBucket(const Call& call);
+Reply GetTableBucket(const Call& call);
+Reply ListTableBuckets(const Call& call);
+Reply DeleteTableBucket(const Call& call);
+Reply CreateNamespace(const Call& call);
+Reply GetNamespace(const Call& call);
+Reply ListNamespaces(const Call& call);
+Reply DeleteNamespace(const Call& call);
+Reply TagResource(const Call& call);
+Reply UntagResource(const Call& call);
+Reply ListTagsForResource(const Call& call);
+
+Reply CreateTable(const Call& call);
+Reply GetTable(const Call& call);
+Reply ListTables(const Call& call);
+Reply RenameTable(const Call& call);
+Reply DeleteTable(const Call& call);
+Reply GetTableMetadataLocation(const Call& call);
+Reply UpdateTableMetadataLocation(const Call& call);
+
+Reply GetTableBucketMaintenanceConfiguration(const Call& call);
+Reply PutTableBucketMaintenanceConfiguration(const Call& call);
+Reply GetTableMaintenanceConfiguration(const Call& call);
+Reply PutTableMaintenanceConfiguration(const Call& call);
+Reply GetTableMaintenanceJobStatus(const Call& call);
+Reply GetTableRecordExpirationConfiguration(const Call& call);
+Reply PutTableRecordExpirationConfiguration(const Call& call);
+Reply GetTableRecordExpirationJobStatus(const Call& call);
+
+}  // namespace firn::api::s3tables

@@ -1,0 +1,112 @@
+#include "catalog/attributes.h"
+
+#include "catalog/namespaces.h"
+
+namespace firn::catalog {
+namespace {
+
+Result<Properties> Read(db::Session& session, std::string_view owner_id, std::string_view kind) {
+  Properties found;
+  for (const db::Row& row :
+       FIRN_TRY(session.Query("SELECT key, value FROM attributes WHERE owner_id = ? AND kind = ?",
+                              {owner_id, kind}))) {
+    found[row.Text(0)] = row.Text(1);
+  }
+  return found;
+}
+
+Status Write(db::Session& session, std::string_view owner_id, std::string_view kind,
+             const PropertyChange& change) {
+  for (const std::string& key : change.unset) {
+    FIRN_TRY(session.Execute("DELETE FROM attributes WHERE owner_id = ? AND kind = ? AND key = ?",
+                             {owner_id, kind, key}));
+  }
+  for (const auto& [key, value] : change.set) {
+    FIRN_TRY(
+        session.Execute("INSERT INTO attributes VALUES (?, ?, ?, ?) "
+                        "ON CONFLICT (owner_id, kind, key) DO UPDATE SET value = excluded.value",
+                        {owner_id, kind, key, value}));
+  }
+  return {};
+}
+
+Status WriteSettings(db::Session& session, std::string_view owner_id,
+                     const PropertyChange& change) {
+  FIRN_TRY(CheckSettings(change.set));
+  return Write(session, owner_id, "setting", change);
+}
+
+}  // namespace
+
+Status CheckSettings(const Properties& settings) {
+  for (const auto& [key, value] : settings) {
+    if (!table::IsInherited(key))
+      return Invalid("tables do not inherit '{}'; set it on each table", key);
+  }
+  FIRN_TRY(table::ParseSettings(settings));
+  return {};
+}
+
+Status WriteTags(db::Session& session, std::string_view owner_id, const PropertyChange& change) {
+  FIRN_TRY(Write(session, owner_id, "tag", change));
+  if (std::ssize(FIRN_TRY(Read(session, owner_id, "tag"))) <= kMaxTags) return {};
+  return Invalid("a resource may have at most {} tags; remove some first", kMaxTags);
+}
+
+Result<Properties> Attributes::Tags(std::string_view owner_id) const {
+  return context_.database.Fetch(
+      [&](db::Session& session) { return Read(session, owner_id, "tag"); });
+}
+
+Status Attributes::ChangeTags(std::string_view owner_id, const PropertyChange& change) {
+  return context_.database.Write(
+      [&](db::Session& session) { return WriteTags(session, owner_id, change); });
+}
+
+Result<Properties> Attributes::Settings(std::string_view owner_id) const {
+  return context_.database.Fetch(
+      [&](db::Session& session) { return Read(session, owner_id, "setting"); });
+}
+
+Status Attributes::ChangeSettings(const BucketRecord& bucket, const PropertyChange& change) {
+  return feed_.Change([&](db::Session& session) -> Status {
+    FIRN_TRY(WriteSettings(session, bucket.id, change));
+    return feed_.AppendBelow(session, {bucket.name}, "settings");
+  });
+}
+
+Status Attributes::ChangeSettings(const TableRecord& table, const PropertyChange& change) {
+  return feed_.Change([&](db::Session& session) -> Status {
+    FIRN_TRY(WriteSettings(session, table.id, change));
+    return feed_.Append(session, {0, table.id, table.version, "settings"});
+  });
+}
+
+Result<Properties> EffectiveProperties(db::Database& database, const TableRecord& table,
+                                       Properties properties) {
+  // A dropped table may have outlived its namespace and its bucket.
+  FIRN_TRY(database.Read([&](db::Session& session) -> Status {
+    properties.merge(FIRN_TRY(Read(session, table.id, "setting")));
+    for (NamespaceName above = table.name.space; !above.levels.empty(); above = above.Parent()) {
+      Result<NamespaceRecord> space = ReadNamespace(session, above);
+      if (Is(space, ErrorKind::kNotFound)) continue;
+      for (const auto& property : FIRN_TRY(std::move(space)).properties) {
+        if (table::IsInherited(property.first)) properties.insert(property);
+      }
+    }
+    const auto bucket = FIRN_TRY(
+        session.QueryOne("SELECT id FROM buckets WHERE name = ?", {table.name.space.bucket}));
+    properties.merge(
+        FIRN_TRY(Read(session, bucket ? bucket->Text(0) : table.name.space.bucket, "setting")));
+    return {};
+  }));
+  return properties;
+}
+
+Result<table::Settings> SettingsOf(db::Database& database, const TableRecord& table,
+                                   Properties properties) {
+  return table::ParseSettings(
+      FIRN_TRY(EffectiveProperties(database, table, std::move(properties))));
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "db/database.h"
+
+// A removal writes its tombstone only while the path is not referenced, and references are added
+// only where there is no tombstone. So of a commit and a removal, one at most wins.
+namespace firn::catalog {
+
+using Paths = std::set<std::string>;
+
+// How the table of tombstones spells a path.
+std::string TombstoneKey(std::string_view path);
+
+// The first of `paths` that has a tombstone, if any.
+Result<std::optional<std::string>> FirstBuried(db::Session& session, std::string_view table_id,
+                                               const Paths& paths);
+
+// Fails with kLostSwap as its code if one has a tombstone.
+Status AddReferences(db::Session& session, std::string_view table_id, const Paths& paths,
+                     int64_t version);
+
+// Whether a table that is live or released may need the path.
+Result<bool> IsReferenced(db::Session& session, std::string_view table_id, std::string_view path);
+
+}  // namespace firn::catalog

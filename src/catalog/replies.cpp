@@ -1,0 +1,33 @@
+#include "catalog/replies.h"
+
+namespace firn::catalog {
+
+Result<std::optional<StoredReply>> Replies::Find(std::string_view key) const {
+  const auto row = FIRN_TRY(
+      context_.database.QueryOne("SELECT request, status, body FROM replies WHERE key = ?", {key}));
+  if (!row) return std::nullopt;
+  return StoredReply{row->Text(0), static_cast<int>(row->Int(1)), row->Text(2)};
+}
+
+Status Replies::Save(std::string_view key, const StoredReply& reply) {
+  const int64_t now_ms = context_.clock.NowMs();
+  return context_.database.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(session.Execute("DELETE FROM replies WHERE at_ms < ? OR key = ?",
+                             {now_ms - 2 * kIdempotencyMinutes * kMinuteMs, key}));
+    FIRN_TRY(session.Execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?)",
+                             {key, reply.request, reply.status, reply.body, now_ms}));
+    return {};
+  });
+}
+
+Status Replies::Forget(std::string_view key) {
+  FIRN_TRY(context_.database.Execute("DELETE FROM replies WHERE key = ?", {key}));
+  return {};
+}
+
+Status Replies::ForgetRefusals() {
+  FIRN_TRY(context_.database.Execute("DELETE FROM replies WHERE status >= 400"));
+  return {};
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,148 @@
+// The commands that start jobs and wait for them.
+
+#include <unistd.h>
+
+#include <iostream>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/layout.h"
+
+namespace firn::cli {
+namespace {
+
+using client::TableRef;
+
+Result<Json> AwaitJob(client::Client& client, Json job) {
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  Result<Json> latest = std::move(job);
+  while (latest && Find(*latest, "finished_at") == nullptr) {
+    if (on_terminal) {
+      fmt::print(stderr, "\r\x1b[K{} {}", Text(*latest, "kind"),
+                 ProgressBar(Number(*latest, "bytes_done"), Number(*latest, "bytes_planned")));
+    }
+    latest = client.WatchJob(Text(*latest, "id"), on_terminal ? 100 : 10'000);
+  }
+  if (on_terminal) fmt::print(stderr, "\r\x1b[K");
+  if (latest) return latest;
+  return OutcomeUnknown("{}; the job may have finished, which `firn table jobs` will show",
+                        latest.error().message);
+}
+
+Status Verdict(const TableRef& table, const Json& job) {
+  const std::string state = Text(job, "state");
+  if (state == "succeeded" || state == "skipped") return {};
+  return Failure(
+      Error{state == "interrupted" ? ErrorKind::kOutcomeUnknown : ErrorKind::kInvalid,
+            fmt::format("{}: {} {}", table.ToString(), Text(job, "kind"), Outcome(job))});
+}
+
+std::string RenderPlan(const Json& reply) {
+  std::vector<Cells> rows;
+  for (const Json& step : Items(reply, "plan")) {
+    rows.push_back({Text(step, "kind"),
+                    (Text(step, "has_work") == "true" ? "would run: " : "nothing to do: ") +
+                        Text(step, "reason")});
+    for (const Json& note : Items(step, "notes"))
+      rows.push_back({"", "  " + std::string(note.as_string())});
+  }
+  return Columns(rows);
+}
+
+// A plan and a receipt have the same fields.
+std::vector<Cells> ErasureRows(const Json& erasure) {
+  std::vector<Cells> rows;
+  const char* label = "Rows";
+  for (const Json& ref : Items(erasure, "refs")) {
+    rows.push_back({std::exchange(label, ""),
+                    fmt::format("{} in {}", WithCommas(Number(ref, "rows")), Text(ref, "name"))});
+  }
+  if (rows.empty()) rows.push_back({label, "none in any branch or tag"});
+  rows.push_back({"Files rewritten", WithCommas(Number(erasure, "files_rewritten"))});
+  rows.push_back({"Snapshots expired", WithCommas(Number(erasure, "snapshots_expired"))});
+  label = "Survives";
+  for (const Json& place : Items(erasure, "survives")) {
+    rows.push_back({std::exchange(label, ""), Text(place, "location") + ": " + Text(place, "why")});
+  }
+  return rows;
+}
+
+std::string RenderReceipt(const TableRef& table, const Json& job) {
+  const Json& receipt = job.at("details");
+  std::vector<Cells> rows{{"Erased from", table.ToString()},
+                          {"At", Moment(job, "finished_at")},
+                          {"Job", Text(job, "id")},
+                          {"Condition hash", Text(receipt, "condition_sha256")}};
+  rows.append_range(ErasureRows(receipt));
+  rows.push_back({"Files removed", WithCommas(Number(receipt, "files_removed"))});
+  return Columns(rows) +
+         "firn does not reach backups, older versions in a versioned S3 bucket, or copies in other "
+         "tables.\n";
+}
+
+Status Confirm(const TableRef& table, const Json& plan) {
+  fmt::print(stderr, "This erases for good from {}:\n\n{}\n", Printable(table.ToString()),
+             Columns(ErasureRows(plan)));
+  fmt::print(stderr,
+             "It also removes every file that the table does not need, even of writes under "
+             "way.\nErase? [y/N] ");
+  std::string answer;
+  std::getline(std::cin, answer);
+  answer = Lower(Trim(answer));
+  if (answer == "y" || answer == "yes") return {};
+  return Cancelled("nothing was erased; answer y, or pass --yes");
+}
+
+}  // namespace
+
+Status Maintain(Session& session, const TableRef& table, const JsonObject& options) {
+  Json reply = FIRN_TRY(session.client().Do(table, "maintain", options));
+  if (Find(reply, "plan") != nullptr) {
+    session.Show(reply, RenderPlan);
+    return {};
+  }
+  Status verdict;
+  std::vector<Cells> rows;
+  for (Json& job : reply.at("jobs").as_array()) {
+    job = FIRN_TRY(AwaitJob(session.client(), job));
+    const Status own = Verdict(table, job);
+    rows.push_back({Text(job, "kind"), own ? Outcome(job) : Text(job, "state")});
+    if (verdict) verdict = own;
+  }
+  session.Show(reply, [&](const Json&) { return Columns(rows); });
+  return verdict;
+}
+
+Status Delete(Session& session, const TableRef& table, const JsonObject& options) {
+  const Json job =
+      FIRN_TRY(AwaitJob(session.client(), FIRN_TRY(session.client().Do(table, "delete", options))));
+  Status verdict = Verdict(table, job);
+  session.Show(job, [&](const Json&) {
+    return verdict ? Columns({{table.ToString() + ": " + Outcome(job)}}) : "";
+  });
+  return verdict;
+}
+
+Status Erase(Session& session, const TableRef& table, JsonObject options, bool confirmed) {
+  const bool dry_run = options.contains("dry_run");
+  if (dry_run || !confirmed) {
+    options["dry_run"] = true;
+    const Json plan = FIRN_TRY(session.client().Do(table, "erase", options));
+    if (dry_run) {
+      session.Show(plan, [](const Json& shown) { return Columns(ErasureRows(shown)); });
+      return {};
+    }
+    FIRN_TRY(Confirm(table, plan));
+    options.erase("dry_run");
+  }
+  const Json job =
+      FIRN_TRY(AwaitJob(session.client(), FIRN_TRY(session.client().Do(table, "erase", options))));
+  Status verdict = Verdict(table, job);
+  session.Show(job, [&](const Json&) { return verdict ? RenderReceipt(table, job) : ""; });
+  if (Text(job, "state") == "cancelled")
+    return OutcomeUnknown("the server is stopping; the erasure goes on when it starts again");
+  return verdict;
+}
+
+}  // namespace firn::cli

@@ -1,0 +1,178 @@
+#include "iceberg/alter.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.h"
+#include "iceberg/expression.h"
+#include "iceberg/value_text.h"
+
+namespace firn::iceberg {
+namespace {
+
+// Takes a name from the front of `text`, with the spaces around it.
+Result<std::string> TakeName(std::string_view& text) {
+  const std::string_view whole = text = Trim(text);
+  std::string name;
+  while (Consume(text, "\"")) {
+    if (!text.contains('"')) return Invalid("a quote in '{}' is not closed", whole);
+    const auto [inside, rest] = Cut(text, '"');
+    name += inside;
+    if ((text = rest).starts_with('"')) name += '"';
+  }
+  if (!whole.starts_with('"')) {
+    name = text.substr(0, text.find_first_of(" =,()"));
+    text.remove_prefix(name.size());
+  }
+  text = Trim(text);
+  if (name.empty()) return Invalid("a column's name was expected at '{}'", whole);
+  return name;
+}
+
+Result<Field*> TakeColumn(Schema& schema, std::string_view& text) {
+  const std::string name = FIRN_TRY(TakeName(text));
+  const auto found = std::ranges::find(schema.fields, name, &Field::name);
+  if (found != schema.fields.end()) return &*found;
+  FIRN_TRY(FindColumn(schema, name, true));
+  return Unsupported("'{}' is inside a struct; change it with an engine such as Spark", name);
+}
+
+Status RequireEnd(std::string_view rest) {
+  return Trim(rest).empty()
+             ? Status()
+             : Invalid("'{}' was not expected; put double quotes around an odd name", rest);
+}
+
+Result<Schema> Altered(const TableMetadata& table, const Alteration& change) {
+  Schema schema = table.CurrentSchema();
+  for (std::string_view text : change.drop_columns) {
+    const int32_t id = FIRN_TRY(TakeColumn(schema, text))->id;
+    FIRN_TRY(RequireEnd(text));
+    std::erase_if(schema.fields, [&](const Field& field) { return field.id == id; });
+  }
+  for (std::string_view text : change.rename_columns) {
+    Field* field = FIRN_TRY(TakeColumn(schema, text));
+    if (!Consume(text, "=")) return Invalid("write a renaming as OLD=NEW");
+    field->name = FIRN_TRY(TakeName(text));
+    FIRN_TRY(RequireEnd(text));
+  }
+  for (std::string_view text : change.widen_columns) {
+    Field* field = FIRN_TRY(TakeColumn(schema, text));
+    field->type = FIRN_TRY(ParsePrimitiveType(text));
+  }
+  int32_t id = table.last_column_id;
+  for (std::string_view text : change.add_columns) {
+    std::string name = FIRN_TRY(TakeName(text));
+    if (text.empty())
+      return Invalid("write a new column as 'NAME TYPE', such as '{} string'", name);
+    Type type = FIRN_TRY(ParsePrimitiveType(text));
+    schema.fields.push_back({++id, std::move(name), std::move(type)});
+  }
+  if (schema.fields.empty()) return Invalid("a table needs at least one column");
+  return schema;
+}
+
+// Reads "city, bucket(16, id) desc". A partition field is a sort field without a direction.
+Result<std::vector<SortField>> ParseTerms(const Schema& schema, std::string_view text,
+                                          bool with_direction) {
+  std::vector<SortField> terms;
+  while (!Trim(text).empty()) {
+    SortField& term = terms.emplace_back();
+    std::string name = FIRN_TRY(TakeName(text));
+    if (Consume(text, "(")) {
+      std::string transform = Lower(std::exchange(name, FIRN_TRY(TakeName(text))));
+      if (Consume(text, ","))
+        transform += '[' + std::exchange(name, FIRN_TRY(TakeName(text))) + ']';
+      if (!Consume(text, ")"))
+        return Invalid("write a transform as in month(ts) or bucket(16, id)");
+      if (transform.ends_with('s')) transform.pop_back();  // As Spark spells them.
+      term.transform = FIRN_TRY(Transform::Parse(transform));
+    }
+    term.source_id = FIRN_TRY(FindColumn(schema, name, true))->id;
+    const auto [words, rest] = Cut(text, ',');
+    const std::string lower = with_direction ? Lower(Trim(words)) : "";
+    std::string_view order = with_direction ? lower : words;
+    if (with_direction) {
+      term.descending = !Consume(order, "asc") && Consume(order, "desc");
+      order = Trim(order);
+      term.nulls_first =
+          Consume(order, "nulls first") || (!Consume(order, "nulls last") && !term.descending);
+    }
+    FIRN_TRY(RequireEnd(order));
+    text = rest;
+  }
+  return terms;
+}
+
+Result<PartitionSpec> SpecOf(const TableMetadata& table, const Schema& schema,
+                             std::string_view text) {
+  if (table.format_version == 1)
+    return Unsupported("firn changes partitions from format 2 on; add --format-version 2");
+  PartitionSpec spec;
+  int32_t id = table.last_partition_id;
+  for (const SortField& term : FIRN_TRY(ParseTerms(schema, text, false))) {
+    PartitionField field{term.source_id, 0, schema.NameOf(term.source_id), term.transform};
+    if (term.transform.kind != Transform::Kind::kIdentity)
+      field.name += '_' + term.transform.ToString();
+    std::ranges::replace(field.name, '[', '_');
+    std::erase(field.name, ']');
+    // A field that the table has had before keeps its id.
+    for (const PartitionSpec& older : table.specs) {
+      for (const PartitionField& known : older.fields) {
+        if (known.source_id == field.source_id && known.transform == field.transform) field = known;
+      }
+    }
+    if (field.field_id == 0) field.field_id = ++id;
+    spec.fields.push_back(std::move(field));
+  }
+  return spec;
+}
+
+}  // namespace
+
+Result<std::vector<Update>> UpdatesToAlter(const TableMetadata& table, const Alteration& change) {
+  std::vector<Update> updates;
+  TableMetadata upgraded = table;
+  if (change.format_version) {
+    upgraded.format_version = *change.format_version;
+    updates.emplace_back(UpgradeFormatVersion{*change.format_version});
+  }
+  const Schema schema = FIRN_TRY(Altered(table, change));
+  if (schema.fields != table.CurrentSchema().fields) {
+    updates.emplace_back(AddSchema{schema});
+    updates.emplace_back(SetCurrentSchema{-1});
+  }
+  if (change.partition_by) {
+    updates.emplace_back(AddSpec{FIRN_TRY(SpecOf(upgraded, schema, *change.partition_by))});
+    updates.emplace_back(SetDefaultSpec{-1});
+  }
+  if (change.sort_by) {
+    updates.emplace_back(AddSortOrder{{0, FIRN_TRY(ParseTerms(schema, *change.sort_by, true))}});
+    updates.emplace_back(SetDefaultSortOrder{-1});
+  }
+  if (change.set.contains("format-version"))
+    return Invalid("format-version is no property; use --format-version");
+  if (!change.unset.empty()) updates.emplace_back(RemoveProperties{change.unset});
+  if (!change.set.empty()) updates.emplace_back(SetProperties{change.set});
+  return updates;
+}
+
+Result<const Snapshot*> FindSnapshotAt(const TableMetadata& table, std::string_view text) {
+  if (const Snapshot* head = table.Head(text)) return head;
+  if (const Snapshot* snapshot = table.FindSnapshot(ParseInt(text))) return snapshot;
+  const Result<Value> time = ParseValue({TypeId::kTimestampTz}, text);
+  if (!time) {
+    return Invalid(
+        "'{}' is no branch, tag or retained snapshot, and no time such as '2024-05-01 12:00:00'; "
+        "`firn table history` lists the snapshots",
+        text);
+  }
+  for (const SnapshotLogEntry& entry : std::views::reverse(table.snapshot_log)) {
+    const Snapshot* snapshot = table.FindSnapshot(entry.snapshot_id);
+    if (snapshot != nullptr && entry.timestamp_ms <= std::get<int64_t>(*time) / 1000)
+      return snapshot;
+  }
+  return Invalid("the table's history does not reach back to {}", text);
+}
+
+}  // namespace firn::iceberg

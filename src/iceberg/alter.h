@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "iceberg/update.h"
+
+// The everyday repairs, as people write them.
+namespace firn::iceberg {
+
+// Columns are top-level ones, with SQL's double quotes around an odd name.
+struct Alteration {
+  std::vector<std::string> drop_columns;
+  std::vector<std::string> rename_columns;  // "old=new"
+  std::vector<std::string> widen_columns;   // "name type"
+  std::vector<std::string> add_columns;     // "name type"
+  // "month(ts), bucket(16, id)" and "city, ts desc nulls last". Empty text means none.
+  std::optional<std::string> partition_by;
+  std::optional<std::string> sort_by;
+  std::optional<int32_t> format_version;
+  Properties set;
+  std::vector<std::string> unset;
+};
+
+Result<std::vector<Update>> UpdatesToAlter(const TableMetadata& table, const Alteration& change);
+
+// By a branch or tag, by its id, or by a time at which it was main's head.
+Result<const Snapshot*> FindSnapshotAt(const TableMetadata& table, std::string_view text);
+
+}  // namespace firn::iceberg

@@ -1,0 +1,74 @@
+#include "iceberg/positions.h"
+
+#include <roaring/roaring64map.hh>
+
+#include "base/digest.h"
+#include "base/numbers.h"
+
+namespace firn::iceberg {
+namespace {
+
+constexpr std::string_view kMagic = "\xd1\xd3\x39\x64";
+
+Failure Malformed(std::string_view why) { return Invalid("malformed deletion vector: {}", why); }
+
+}  // namespace
+
+Positions::Positions() : bits_(std::make_unique<roaring::Roaring64Map>()) {}
+Positions::Positions(Positions&&) noexcept = default;
+Positions& Positions::operator=(Positions&&) noexcept = default;
+Positions::~Positions() = default;
+
+Result<Positions> Positions::FromDeletionVector(std::string_view blob) {
+  if (blob.size() < 20) return Malformed("it is cut short");
+  std::string_view rest = blob.substr(4, blob.size() - 8);
+  if (!blob.starts_with(BigEndian(static_cast<uint32_t>(rest.size()))) ||
+      !rest.starts_with(kMagic)) {
+    return Malformed("it is not where its manifest entry says");
+  }
+  if (!blob.ends_with(DigestOf(DigestKind::kCrc32, rest)))
+    return Malformed("its checksum is wrong");
+
+  // Each bitmap is validated before use, since the library trusts what it has read.
+  rest.remove_prefix(kMagic.size());
+  const std::string_view whole = rest;
+  auto bitmaps = FromLittleEndian<uint64_t>(rest);
+  for (rest.remove_prefix(8); bitmaps > 0; --bitmaps) {
+    if (rest.size() < 4) return Malformed("it is cut short");
+    rest.remove_prefix(4);
+    const std::unique_ptr<const roaring::api::roaring_bitmap_t,
+                          void (*)(const roaring::api::roaring_bitmap_t*)>
+        bitmap(roaring::api::roaring_bitmap_portable_deserialize_safe(rest.data(), rest.size()),
+               roaring::api::roaring_bitmap_free);
+    if (!bitmap || !roaring::api::roaring_bitmap_internal_validate(bitmap.get(), nullptr)) {
+      return Malformed("a bitmap is damaged");
+    }
+    rest.remove_prefix(
+        roaring::api::roaring_bitmap_portable_deserialize_size(rest.data(), rest.size()));
+  }
+  return Catching(ErrorKind::kInvalid, [&]() -> Result<Positions> {
+    Positions positions;
+    *positions.bits_ = roaring::Roaring64Map::readSafe(whole.data(), whole.size());
+    return positions;
+  });
+}
+
+void Positions::Add(int64_t position) { bits_->add(static_cast<uint64_t>(position)); }
+
+void Positions::AddAll(const Positions& more) { *bits_ |= *more.bits_; }
+
+int64_t Positions::CountBelow(int64_t end) const {
+  return end <= 0 ? 0 : static_cast<int64_t>(bits_->rank(end - 1));
+}
+
+std::vector<int64_t> Positions::Within(int64_t start, int64_t end) const {
+  std::vector<int64_t> found;
+  if (CountBelow(end) == CountBelow(start)) return found;
+  auto at = bits_->begin();
+  for (at.move_equalorlarger(start); at != bits_->end() && std::cmp_less(*at, end); ++at) {
+    found.push_back(static_cast<int64_t>(*at));
+  }
+  return found;
+}
+
+}  // namespace firn::iceberg

@@ -1,0 +1,212 @@
+#include "iceberg/pruning.h"
+
+#include <algorithm>
+
+namespace firn::iceberg {
+namespace {
+
+using Op = Expression::Op;
+using Kind = Transform::Kind;
+
+template <class Test>
+bool Evaluate(const Expression& expression, const Test& test) {
+  const auto evaluate = [&](const Expression& child) { return Evaluate(child, test); };
+  if (expression.IsTest()) return test(expression);
+  if (expression.op == Op::kAnd) return std::ranges::all_of(expression.children, evaluate);
+  return expression.op == Op::kTrue || std::ranges::any_of(expression.children, evaluate);
+}
+
+// A NaN is no bound, though the oldest writers made it one.
+Value Bound(const Type& type, const std::string* bytes) {
+  Value value = bytes == nullptr ? Value() : FromBytes(type, *bytes).value_or(Value());
+  return IsNan(value) ? Value() : value;
+}
+
+bool MayStartWith(const ColumnRange& range, const std::string& prefix) {
+  const auto compare = [&](const Value& bound) {
+    return IsNull(bound) ? 0 : std::get<std::string>(bound).compare(0, prefix.size(), prefix);
+  };
+  return IsNull(range.lower) || (compare(range.lower) <= 0 && compare(range.upper) >= 0);
+}
+
+bool MayHoldWithin(const Expression& test, const ColumnRange& range) {
+  const auto is_within = [&](const Value& value) {
+    return (IsNull(range.lower) || Compare(range.lower, value) <= 0) &&
+           (IsNull(range.upper) || Compare(value, range.upper) <= 0);
+  };
+  if (test.op == Op::kIn) return std::ranges::any_of(test.values, is_within);
+  if (test.op == Op::kStartsWith) return MayStartWith(range, std::get<std::string>(test.values[0]));
+  const Value& bound =
+      test.op == Op::kLess || test.op == Op::kLessOrEqual ? range.lower : range.upper;
+  return IsNull(bound) || test.Holds(bound);
+}
+
+// To Iceberg, unlike SQL, a null differs from every value, so those tests must allow for one.
+bool MayHold(const Expression& test, const ColumnRange& range) {
+  const bool bounded = !range.may_have_null && !IsNull(range.lower) && !IsNull(range.upper);
+  switch (test.op) {
+      // clang-format off
+    case Op::kIsNull: return range.may_have_null;
+    case Op::kNotNull: return !range.only_nulls;
+    case Op::kIsNan: return range.may_have_nan && !range.only_nulls;
+    case Op::kNotNan: return !range.only_nans;
+    // clang-format on
+    case Op::kNotIn:
+      return !bounded || range.may_have_nan || Compare(range.lower, range.upper) != 0 ||
+             test.Holds(range.lower);
+    case Op::kNotStartsWith:
+      return !bounded || test.Holds(range.lower) || test.Holds(range.upper);
+    default:
+      return !range.only_nulls && !range.only_nans && MayHoldWithin(test, range);
+  }
+}
+
+// The same for one partition value, where null is the least value and NaN the greatest.
+bool MayHold(const Expression& test, const Value& value) {
+  if (IsNull(value)) {
+    return test.op == Op::kIsNull || test.op == Op::kNotNan || test.op == Op::kNotIn ||
+           test.op == Op::kNotStartsWith || test.op == Op::kLess || test.op == Op::kLessOrEqual;
+  }
+  if (IsNan(value) && (test.op == Op::kGreater || test.op == Op::kGreaterOrEqual)) return true;
+  return !Fits(test.type, value) || test.Holds(value);
+}
+
+// The least step, for the types that have one.
+Value Stepped(const Value& value, int step) {
+  if (const auto* unscaled = std::get_if<Int128>(&value)) return *unscaled + step;
+  const auto* number = std::get_if<int64_t>(&value);
+  int64_t next = 0;
+  return number == nullptr || __builtin_add_overflow(*number, step, &next) ? value : next;
+}
+
+// Old writers put times before 1970 one partition too high.
+void AllowForOldWriters(Expression& test) {
+  if (test.op == Op::kGreaterOrEqual) return;
+  for (const Value& value : std::vector(test.values)) {
+    if (std::get<int64_t>(value) >= 0) continue;
+    if (test.op != Op::kIn) test.values.clear();
+    test.values.push_back(Stepped(value, 1));
+  }
+}
+
+// A test of `transform`'s results that holds wherever `test` holds of its input.
+Expression ProjectValues(Expression test, const Transform& transform) {
+  const Type source = test.type;
+  if (!std::ranges::all_of(test.values, [&](const Value& v) { return Fits(source, v); })) return {};
+  if (test.op == Op::kNotStartsWith && transform.kind == Kind::kTruncate) {
+    return transform.Apply(source, test.values[0]) == test.values[0] ? test : Expression();
+  }
+  if (test.op == Op::kNotIn || test.op == Op::kNotStartsWith ||
+      (transform.kind == Kind::kBucket && test.op != Op::kIn)) {
+    return {};
+  }
+  if (test.op == Op::kLess || test.op == Op::kGreater) {
+    const Value next = Stepped(test.values[0], test.op == Op::kLess ? -1 : 1);
+    if (Fits(source, next)) test.values[0] = next;
+    test.op = test.op == Op::kLess ? Op::kLessOrEqual : Op::kGreaterOrEqual;
+  }
+  // The least integers wrap round when truncated, and so lie in the highest partition.
+  std::optional<Value> wrapped;
+  if (transform.kind == Kind::kTruncate && std::holds_alternative<int64_t>(test.values[0])) {
+    const Value least = source.id == TypeId::kInt ? INT32_MIN : INT64_MIN;
+    if (const Value floor = transform.Apply(source, least); floor != least) wrapped = floor;
+  }
+  for (Value& value : test.values) value = transform.Apply(source, value);
+  if (transform.kind < Kind::kBucket &&
+      (transform.kind != Kind::kDay || source.id != TypeId::kDate)) {
+    AllowForOldWriters(test);
+  }
+  std::ranges::sort(test.values, [](const Value& a, const Value& b) { return Compare(a, b) < 0; });
+  test.type = transform.ResultType(source);
+  if (!wrapped || test.op == Op::kIn) return test;
+  if (test.values[0] == *wrapped) return {};
+  Expression highest = test;
+  highest.op = Op::kIn;
+  highest.values = {*wrapped};
+  return Join(Op::kOr, {std::move(test), std::move(highest)});
+}
+
+Expression ProjectTest(Expression test, const Transform& transform, size_t position) {
+  test.field_id = static_cast<int32_t>(position);
+  if (transform.kind == Kind::kVoid || !transform.Accepts(test.type)) return {};
+  if (test.transform == transform ||
+      (test.transform.kind == Kind::kIdentity && test.values.empty())) {
+    test.type = transform.ResultType(test.type);
+    return test;
+  }
+  return test.transform.kind == Kind::kIdentity ? ProjectValues(std::move(test), transform)
+                                                : Expression();
+}
+
+Expression Project(const Expression& filter, const PartitionSpec& spec) {
+  std::vector<Expression> parts;
+  parts.reserve(filter.children.size());
+  for (const Expression& child : filter.children) parts.push_back(Project(child, spec));
+  if (!filter.IsTest()) return parts.empty() ? filter : Join(filter.op, std::move(parts));
+  for (size_t i = 0; i < spec.fields.size(); ++i) {
+    if (spec.fields[i].source_id != filter.field_id) continue;
+    parts.push_back(ProjectTest(filter, spec.fields[i].transform, i));
+  }
+  return Join(Op::kAnd, std::move(parts));
+}
+
+bool MetricsAllow(const Expression& test, const DataFile& file) {
+  ColumnRange range = ColumnRange::Of(file, test.field_id, test.type);
+  if (test.transform.kind == Kind::kVoid) return true;
+  if (test.transform.kind != Kind::kIdentity) {
+    // Only the transforms of time keep the order of every value.
+    for (Value* bound : {&range.lower, &range.upper}) {
+      *bound =
+          test.transform.kind < Kind::kBucket ? test.transform.Apply(test.type, *bound) : Value();
+    }
+  }
+  return MayHold(test, range);
+}
+
+}  // namespace
+
+ColumnRange ColumnRange::Of(const DataFile& file, int32_t field_id, const Type& type) {
+  const int64_t* values = FindMetric(file.value_counts, field_id);
+  const int64_t* nulls = FindMetric(file.null_counts, field_id);
+  const int64_t* nans = FindMetric(file.nan_counts, field_id);
+  return {.may_have_null = nulls == nullptr || *nulls != 0,
+          .may_have_nan = type.IsFloating() && (nans == nullptr || *nans != 0),
+          .only_nulls = values != nullptr && nulls != nullptr && *values == *nulls,
+          .only_nans = values != nullptr && nans != nullptr && *values == *nans,
+          .lower = Bound(type, FindMetric(file.lower_bounds, field_id)),
+          .upper = Bound(type, FindMetric(file.upper_bounds, field_id))};
+}
+
+Pruner::Pruner(const Expression& filter, BoundSpec spec)
+    : filter_(&filter), spec_(std::move(spec)), on_partition_(Project(filter, spec_.spec)) {}
+
+bool Pruner::MayMatch(const ManifestFile& manifest) const {
+  if (!manifest.partitions || manifest.partitions->size() != spec_.types.size()) return true;
+  return Evaluate(on_partition_, [&](const Expression& test) {
+    const FieldSummary& summary = (*manifest.partitions)[test.field_id];
+    const bool has_nan = test.type.IsFloating() && summary.contains_nan != false;
+    if (summary.contains_null && MayHold(test, Value())) return true;
+    if (has_nan && MayHold(test, Value(std::numeric_limits<double>::quiet_NaN()))) return true;
+    const auto bound = [&](const std::optional<std::string>& bytes) {
+      return Bound(test.type, bytes ? &*bytes : nullptr);
+    };
+    return MayHold(test, {false, has_nan, false, false, bound(summary.lower_bound),
+                          bound(summary.upper_bound)});
+  });
+}
+
+bool Pruner::MayMatch(const DataFile& file) const {
+  const auto in_partition = [&](const Expression& test) {
+    return MayHold(test, file.partition[test.field_id]);
+  };
+  // The other columns of a deleted row say nothing of which rows it deletes.
+  const auto in_metrics = [&](const Expression& test) {
+    const bool tells = file.content == Content::kData ||
+                       std::ranges::contains(file.equality_ids, int64_t{test.field_id});
+    return !tells || MetricsAllow(test, file);
+  };
+  return file.record_count > 0 && Evaluate(on_partition_, in_partition) &&
+         Evaluate(*filter_, in_metrics);
+}
+
+}  // namespace firn::iceberg

@@ -1,0 +1,183 @@
+#include "maintenance/caretaker.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "maintenance/purge.h"
+#include "table/merge.h"
+
+namespace firn::maintenance {
+namespace {
+
+using catalog::Job;
+using catalog::JobState;
+
+constexpr int64_t kFirstRetryMs = 10 * kSecondMs;
+constexpr int64_t kParkedMs = kHourMs;
+constexpr int64_t kClockJumpMs = 10 * kMinuteMs;
+// Writers that never rest hold a partition for no more than this many pauses.
+constexpr int64_t kMostPauses = 10;
+
+}  // namespace
+
+Caretaker::Caretaker(catalog::Catalog& catalog, table::Resources resources)
+    : catalog_(catalog),
+      resources_(std::move(resources)),
+      clock_offset_ms_(NowMs() - catalog.context.clock.ElapsedMs()) {}
+
+Job Caretaker::NewJob(const std::string& table_id, std::string_view kind) const {
+  return {.id = catalog_.context.ids.Uuid(),
+          .table_id = table_id,
+          .kind = std::string(kind),
+          .started_ms = NowMs()};
+}
+
+Result<Run> Caretaker::Open(const std::string& table_id, const RunOptions& options,
+                            JobControl& control) const {
+  return Run::Open(catalog_, table_id, options, resources_, control);
+}
+
+Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start,
+                          const Work& work) {
+  job.state = JobState::kRunning;
+  job.started_ms = NowMs();
+  control.bytes_done = control.bytes_planned = 0;
+  FIRN_TRY(catalog_.jobs.Save(job));
+  if (on_start) on_start(job);
+  const Status outcome = Catching(ErrorKind::kInternal, [&] { return work(job); });
+  Conclude(job, outcome, NowMs());
+  if (control.bytes_planned > kMiB) table::ReleaseFreedMemory();
+  if (job.state != JobState::kSkipped) {
+    Log(job.error.empty() ? LogLevel::kInfo : LogLevel::kWarning, "{} of table {} {} in {}: {}",
+        job.kind, job.table_id, NameOf(job.state),
+        FormatDuration(*job.finished_ms - job.started_ms),
+        job.error.empty() ? job.details["summary"].as_string().c_str() : job.error);
+  }
+  return catalog_.jobs.Save(job);
+}
+
+// Keeps a job that fails, or takes the server down with it, from running all the time; and keeps a
+// wrong clock from destroying what is still wanted.
+Result<Outlook> Caretaker::HoldOf(const std::string& table_id, std::string_view kind,
+                                  bool destroys) {
+  if (destroys) {
+    const std::scoped_lock lock(mutex_);
+    const int64_t elapsed_ms = catalog_.context.clock.ElapsedMs();
+    const int64_t offset_ms = NowMs() - elapsed_ms;
+    if (std::abs(offset_ms - std::exchange(clock_offset_ms_, offset_ms)) > kClockJumpMs) {
+      Log(LogLevel::kWarning,
+          "the wall clock has jumped, so nothing expires or is swept for a day");
+      paused_until_elapsed_ms_ = elapsed_ms + kDayMs;
+    }
+    if (elapsed_ms < paused_until_elapsed_ms_) {
+      return Outlook{
+          "paused, as the wall clock has jumped; check it, and restart the server to go on",
+          paused_until_elapsed_ms_ + offset_ms};
+    }
+  }
+  const std::vector<Job> newest = FIRN_TRY(catalog_.jobs.Finished(table_id, kind, 10));
+  const auto streak = [&](JobState state) {
+    return std::ranges::find_if(newest, [&](const Job& job) { return job.state != state; }) -
+           newest.begin();
+  };
+  if (streak(JobState::kInterrupted) >= 2) {
+    return Outlook{
+        "parked, as the server died during the last two jobs; `firn maintain` runs it now",
+        *newest[0].finished_ms + kParkedMs};
+  }
+  if (const int64_t failures = streak(JobState::kFailed); failures > 0) {
+    return Outlook{"waiting to try again after a failure",
+                   *newest[0].finished_ms + std::min(kFirstRetryMs << (failures - 1), kParkedMs)};
+  }
+  return Outlook{"", 0};
+}
+
+bool Caretaker::MayYield(const Run& run) {
+  const std::scoped_lock lock(mutex_);
+  const auto since = held_since_ms_.find(run.table_id());
+  return since == held_since_ms_.end() ||
+         (NowMs() - since->second) / kMostPauses < run.settings.writer_pause_ms;
+}
+
+void Caretaker::NoteHeld(const std::string& table_id, bool held) {
+  const std::scoped_lock lock(mutex_);
+  if (held) {
+    held_since_ms_.emplace(table_id, NowMs());
+  } else {
+    held_since_ms_.erase(table_id);
+  }
+}
+
+Result<Outlook> Caretaker::Forecast(const Chore& chore, const Run& run) {
+  if (!(run.settings.*chore.enabled)) return Outlook{"it is turned off for this table"};
+  Outlook outlook = FIRN_TRY(chore.look(run));
+  if (outlook.due_ms == kNever) return outlook;
+  const Outlook hold = FIRN_TRY(HoldOf(run.table_id(), chore.kind, chore.destroys));
+  if (hold.due_ms > std::max(outlook.due_ms, NowMs())) {
+    outlook.reason += "; " + hold.reason;
+    outlook.due_ms = hold.due_ms;
+  }
+  return outlook;
+}
+
+Result<int64_t> Caretaker::TendOne(const Chore& chore, const std::string& table_id,
+                                   JobControl& control, const OnStart& on_start) {
+  // Before the table is read, since reading it may be what fails.
+  if (const int64_t until_ms = FIRN_TRY(HoldOf(table_id, chore.kind, chore.destroys)).due_ms;
+      until_ms > NowMs())
+    return until_ms;
+  Result<Run> run = Open(table_id, {}, control);
+  const auto look = [&] -> Result<Outlook> {
+    if (!run) return Failure(run.error());
+    run->options.yields = MayYield(*run);
+    return Catching(ErrorKind::kInternal, [&] { return Forecast(chore, *run); });
+  };
+  const Result<Outlook> outlook = look();
+  if (!outlook && outlook.error().code == "NoSuchTable") return kNever;
+  if (outlook && chore.kind == "compact") NoteHeld(table_id, outlook->held);
+  if (outlook && outlook->due_ms > NowMs()) return outlook->due_ms;
+
+  Job job = NewJob(table_id, chore.kind);
+  job.reason = outlook ? outlook->reason : "the table has changed";
+  FIRN_TRY(Perform(job, control, on_start, [&](Job& running) -> Status {
+    FIRN_TRY(outlook);
+    return chore.work(*run, running);
+  }));
+  const int64_t soonest_ms =
+      NowMs() + (job.state == JobState::kSucceeded ? kSecondMs : kFirstRetryMs);
+  if (!job.error.empty() || !run->Refresh()) return soonest_ms;
+  return std::max(soonest_ms,
+                  look().transform([](const Outlook& next) { return next.due_ms; }).value_or(0));
+}
+
+Result<int64_t> Caretaker::TendRetired(const catalog::TableRecord& record, JobControl& control,
+                                       const OnStart& on_start) {
+  const bool by_clock = record.state != catalog::TableState::kPurged;
+  const int64_t due_ms = std::max(FIRN_TRY(PurgeTime(catalog_, record)),
+                                  FIRN_TRY(HoldOf(record.id, "purge", by_clock)).due_ms);
+  if (due_ms > NowMs()) return due_ms;
+  Job job = NewJob(record.id, "purge");
+  job.reason = fmt::format("the table is {}", NameOf(record.state));
+  FIRN_TRY(Perform(job, control, on_start,
+                   [&](Job& running) { return Purge(catalog_, record, control, running); }));
+  return job.error.empty() ? kNever : NowMs() + kFirstRetryMs;
+}
+
+Result<int64_t> Caretaker::Tend(const std::string& table_id, JobControl& control,
+                                const OnStart& on_start) {
+  const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(table_id));
+  if (record.state != catalog::TableState::kLive) {
+    NoteHeld(table_id, false);
+    return TendRetired(record, control, on_start);
+  }
+  if (record.kind != catalog::Kind::kTable) return kNever;
+  int64_t wake_ms = kNever;
+  for (const Chore& chore : Chores()) {
+    if (control.cancelled) return NowMs();
+    wake_ms = std::min(wake_ms, FIRN_TRY(TendOne(chore, table_id, control, on_start)));
+  }
+  return wake_ms;
+}
+
+}  // namespace firn::maintenance

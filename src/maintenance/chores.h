@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "maintenance/run.h"
+
+namespace firn::maintenance {
+
+// A kind of job that every table gets.
+struct Chore {
+  std::string_view kind;
+  // What `firn maintain --only` calls it.
+  std::string_view group;
+  // Off, it does not run by itself, nor on request if it destroys.
+  bool table::Settings::* enabled;
+  // It goes by the wall clock, and cannot be undone.
+  bool destroys;
+  Result<Outlook> (*look)(const Run&);
+  // A job without a "summary" in its details has changed nothing.
+  Status (*work)(Run&, catalog::Job&);
+};
+
+// In the order in which they run: each may leave work for the later ones.
+std::span<const Chore> Chores();
+// kInvalid unless `group` is empty, for all, or one that exists.
+Result<std::vector<const Chore*>> ChoresOf(std::string_view group);
+
+Result<Outlook> LookOnRequest(const Chore& chore, const Run& run);
+// For a request: does the chore if it has work now, and else says why not.
+Status DoIfDue(const Chore& chore, Run& run, catalog::Job& job);
+
+// Fills in the job's state from the outcome of its work.
+void Conclude(catalog::Job& job, const Status& outcome, int64_t now_ms);
+
+}  // namespace firn::maintenance

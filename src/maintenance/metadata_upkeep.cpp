@@ -1,0 +1,133 @@
+#include "maintenance/metadata_upkeep.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "base/units.h"
+#include "maintenance/writers.h"
+
+namespace firn::maintenance {
+namespace {
+
+using iceberg::ManifestFile;
+using Group = std::vector<const ManifestFile*>;
+
+constexpr int64_t kFewManifests = 8;
+constexpr int64_t kSpentFilesWorthAJob = 20;
+constexpr int64_t kFilesPerRemoval = 1000;
+// Writers wait while these are written, and all are in memory.
+constexpr int64_t kMaxEntries = 25 * table::kEntriesPerManifest;
+
+int64_t EntriesOf(const ManifestFile& manifest) {
+  return manifest.files[0].value_or(0) + manifest.files[1].value_or(0);
+}
+
+// The most manifests that span several values of the first partition field and share one of them.
+Group DeepestOverlap(const Group& group, const iceberg::BoundSpec& spec) {
+  struct Range {
+    iceberg::Value lower;
+    iceberg::Value upper;
+    const ManifestFile* manifest;
+  };
+  std::vector<Range> ranges;
+  for (const ManifestFile* manifest : group) {
+    if (spec.types.empty() || !manifest->partitions || manifest->partitions->empty()) continue;
+    const iceberg::FieldSummary& field = manifest->partitions->front();
+    if (!field.lower_bound || !field.upper_bound || field.lower_bound == field.upper_bound)
+      continue;
+    const auto lower = iceberg::FromBytes(spec.types[0], *field.lower_bound);
+    const auto upper = iceberg::FromBytes(spec.types[0], *field.upper_bound);
+    if (lower && upper) ranges.push_back({*lower, *upper, manifest});
+  }
+  Group deepest;
+  for (const Range& point : ranges) {
+    Group covering;
+    for (const Range& range : ranges) {
+      if (iceberg::Compare(range.lower, point.lower) <= 0 &&
+          iceberg::Compare(point.lower, range.upper) < 0)
+        covering.push_back(range.manifest);
+    }
+    if (covering.size() > deepest.size()) deepest = std::move(covering);
+  }
+  return deepest;
+}
+
+Result<std::set<std::string>> ToRegroup(const Run& run, const table::Manifests& table) {
+  const auto list = FIRN_TRY(table.List(table.metadata().Head()));
+  std::map<std::pair<int32_t, bool>, std::pair<Group, Group>> groups;
+  for (const ManifestFile& manifest : *list) {
+    if (!manifest.MayHaveLiveFiles() || manifest.key_metadata) continue;
+    auto& [small, full] = groups[{manifest.spec_id, manifest.has_deletes}];
+    (EntriesOf(manifest) < table::kEntriesPerManifest / 2 ? small : full).push_back(&manifest);
+  }
+  const int64_t least = run.options.requested ? std::min(run.settings.min_manifests, kFewManifests)
+                                              : run.settings.min_manifests;
+  std::set<std::string> paths;
+  int64_t entries = 0;
+  const auto take = [&](const Group& group, int64_t fewest) {
+    if (std::ssize(group) < fewest) return;
+    for (const auto [i, manifest] : std::views::enumerate(group)) {
+      if (entries > kMaxEntries && i >= 2) break;
+      paths.insert(manifest->path);
+      entries += EntriesOf(*manifest);
+    }
+  };
+  for (const auto& [key, group] : groups) {
+    take(group.first, least);
+    take(DeepestOverlap(group.second, FIRN_TRY(table.metadata().BindSpec(key.first))),
+         kFewManifests);
+  }
+  return paths;
+}
+
+Result<catalog::Paths> ToTrim(const Run& run) {
+  if (!run.settings.gc_enabled || !run.settings.trims_metadata) return catalog::Paths();
+  return run.catalog.leftovers.SpentMetadata(run.table_id(), kFilesPerRemoval);
+}
+
+}  // namespace
+
+Result<Outlook> MetadataOutlook(const Run& run) {
+  const int64_t spent = std::ssize(FIRN_TRY(ToTrim(run)));
+  if (spent >= (run.options.requested ? 1 : kSpentFilesWorthAJob)) {
+    return Outlook{Count(spent, "old metadata file") + " to remove", 0};
+  }
+  const int64_t manifests = std::ssize(FIRN_TRY(ToRegroup(run, run.manifests())));
+  if (manifests == 0) return Outlook{"the manifests are in good order"};
+  if (const std::string branch = BranchAhead(run); !branch.empty())
+    return WaitForBranch(run, branch);
+  return Outlook{Count(manifests, "manifest") + " too small, or spread over the same partitions",
+                 0};
+}
+
+Status TidyMetadata(Run& run, catalog::Job& job) {
+  table::SnapshotChange change{.operation = "replace"};
+  const auto build = [&](const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
+    change.regrouped = FIRN_TRY(ToRegroup(run, now));
+    if (change.regrouped.empty()) return {};
+    return Extend(run, now, change);
+  };
+  if (BranchAhead(run).empty()) {
+    FIRN_TRY(run.catalog.committer.Commit(run.table_id(),
+                                          {.build = build, .origin = catalog::kFromMaintenance}));
+  }
+  int64_t trimmed = 0;
+  for (int64_t removed = kFilesPerRemoval; removed == kFilesPerRemoval; trimmed += removed) {
+    FIRN_TRY(run.control.Advance());
+    removed = std::ssize(
+        FIRN_TRY(run.catalog.guard.RemoveUnneeded(run.table_id(), FIRN_TRY(ToTrim(run)))));
+  }
+  const int64_t manifests = std::ssize(change.regrouped);
+  job.files_in = manifests + trimmed;
+  std::vector<std::string> parts;
+  if (manifests > 0) parts.push_back("regrouped " + Count(manifests, "manifest"));
+  if (trimmed > 0) parts.push_back("removed " + Count(trimmed, "old metadata file"));
+  if (parts.empty()) return {};
+  job.details = {{"summary", fmt::to_string(fmt::join(parts, " and "))},
+                 {"manifests_rewritten", manifests},
+                 {"metadata_files_removed", trimmed}};
+  return {};
+}
+
+}  // namespace firn::maintenance

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "maintenance/run.h"
+
+// Keeps planning quick: merges small manifests, regroups by partition those that every scan would
+// have to read, and removes metadata files that have left the metadata log.
+namespace firn::maintenance {
+
+Result<Outlook> MetadataOutlook(const Run& run);
+Status TidyMetadata(Run& run, catalog::Job& job);
+
+}  // namespace firn::maintenance

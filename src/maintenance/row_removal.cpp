@@ -1,0 +1,143 @@
+#include "maintenance/row_removal.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace firn::maintenance {
+namespace {
+
+using table::ScanTask;
+
+// Equal where a rewrite would give the same rows.
+std::string KeyOf(const iceberg::TableMetadata& table, const ScanTask& task) {
+  std::set<std::string> deletes;
+  for (const table::EntryPtr& each : task.deletes) deletes.insert(each->file.Identity());
+  return fmt::format("{} {} {} {} {} {}", table.format_version, table.current_schema_id,
+                     *task.data->sequence_number, task.data->file.first_row_id.value_or(-1),
+                     task.data->file.path, fmt::join(deletes, " "));
+}
+
+Result<std::vector<ScanTask>> Candidates(const table::Manifests& table,
+                                         const iceberg::Expression& condition) {
+  return FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), condition)).PlanAll();
+}
+
+Result<iceberg::Expression> TooOld(const Run& run) {
+  const iceberg::Schema& schema = run.metadata().CurrentSchema();
+  const iceberg::Field* column = FIRN_TRY(table::RecordColumn(run.settings, schema));
+  // Nanoseconds reach back no further than this.
+  const int64_t cutoff_ms =
+      std::max(run.NowMs() - run.settings.record_age_ms, INT64_MIN / 1'000'000);
+  const int64_t cutoff = column->type.id == iceberg::TypeId::kDate
+                             ? FloorDiv(cutoff_ms, kDayMs)
+                             : cutoff_ms * 1000 * iceberg::UnitsPerMicro(column->type);
+  return iceberg::MakeTest(schema, {.op = iceberg::Expression::Op::kLess,
+                                    .field_id = column->id,
+                                    .type = column->type,
+                                    .values = {cutoff}});
+}
+
+}  // namespace
+
+RowRemover::RowRemover(const Run& run, const iceberg::Expression& condition, bool only_if_matched)
+    : run_(run), condition_(condition), only_if_matched_(only_if_matched) {}
+
+RowRemover::~RowRemover() {
+  std::vector<Rewrite*> all;
+  for (auto& [key, rewrite] : done_) all.push_back(&rewrite);
+  DiscardUnused(run_, all);
+}
+
+Result<table::SnapshotChange> RowRemover::Rewritten(const table::Manifests& table,
+                                                    std::span<const ScanTask> tasks) {
+  std::vector<Rewrite*> needed;
+  std::vector<Rewrite*> fresh;
+  for (const ScanTask& task : tasks) {
+    const auto [at, added] = done_.try_emplace(KeyOf(table.metadata(), task), Rewrite{{task}});
+    needed.push_back(&at->second);
+    if (added) fresh.push_back(&at->second);
+  }
+  FIRN_TRY(Produce(run_, table, fresh, {{}, &condition_, only_if_matched_}));
+  table::SnapshotChange change;
+  for (const Rewrite* rewrite : needed) {
+    FIRN_TRY(rewrite->outcome);
+    if (only_if_matched_ && rewrite->matched == 0) continue;
+    AddTo(change, *rewrite);
+    used_.insert(rewrite);
+  }
+  change.operation = change.added.empty() ? "delete" : "overwrite";
+  return change;
+}
+
+int64_t RowRemover::Tally(catalog::Job& job) const {
+  int64_t rows = 0;
+  for (const Rewrite* rewrite : used_) {
+    AddTo(job, *rewrite);
+    rows += rewrite->matched;
+  }
+  return rows;
+}
+
+Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_view origin,
+                  catalog::Job& job) {
+  RowRemover remover(run, condition, true);
+  const auto prepare = [&](const table::Manifests& table) -> Result<table::SnapshotChange> {
+    remover.StartPass();
+    for (const int32_t id : condition.FieldIds()) {
+      const iceberg::Field* now = table.metadata().CurrentSchema().Find(id);
+      if (now == nullptr || now->type != run.metadata().FindColumn(id)->type)
+        return Conflict("a column of the condition was changed");
+    }
+    // With all their deletes: the filtered scan leaves out those that miss the matching rows.
+    const LiveFiles live = FIRN_TRY(LiveFiles::Of(table, table.metadata().Head()));
+    std::vector<ScanTask> tasks = FIRN_TRY(Candidates(table, condition));
+    for (ScanTask& task : tasks) task = live.tasks.at(task.data->file.Identity());
+    table::SnapshotChange change = FIRN_TRY(remover.Rewritten(table, tasks));
+    if (!change.removed.empty()) live.DropSpentDeletes(change);
+    return change;
+  };
+  FIRN_TRY(prepare(run.manifests()));
+  const auto build = [&](const table::Manifests& table) -> Result<std::vector<iceberg::Update>> {
+    const table::SnapshotChange change = FIRN_TRY(prepare(table));
+    if (change.removed.empty()) return {};
+    return Extend(run, table, change);
+  };
+  FIRN_TRY(run.catalog.committer.Commit(run.table_id(), {.build = build, .origin = origin}));
+  const int64_t rows = remover.Tally(job);
+  job.details["rows_deleted"] = rows;
+  if (rows == 0) {
+    job.reason = "no row matches";
+  } else {
+    job.details["summary"] =
+        fmt::format("deleted {} from {}", Count(rows, "row"), Count(job.files_in, "file"));
+  }
+  return {};
+}
+
+Result<Outlook> RecordExpiryOutlook(const Run& run) {
+  if (run.settings.record_age_ms == 0)
+    return Outlook{"rows do not expire, as firn.record-expiry.max-age is not set"};
+  const Result<iceberg::Expression> condition = TooOld(run);
+  if (!condition) return Outlook{condition.error().message};
+  if (run.metadata().Head() == nullptr) return Outlook{"the table has no rows"};
+
+  const std::string age = FormatDuration(run.settings.record_age_ms);
+  const int64_t interval_ms = std::clamp(run.settings.record_age_ms / 10, kSecondMs, kDayMs);
+  if (!run.options.requested) {
+    const auto last = FIRN_TRY(run.catalog.jobs.Finished(run.table_id(), kExpireRecords, 1));
+    if (!last.empty() && last[0].error.empty() &&
+        *last[0].finished_ms + interval_ms > run.NowMs()) {
+      return Outlook{"to look for rows older than " + age, *last[0].finished_ms + interval_ms};
+    }
+  }
+  const int64_t files = std::ssize(FIRN_TRY(Candidates(run.manifests(), *condition)));
+  if (files == 0) return Outlook{"no row is older than " + age, run.NowMs() + interval_ms};
+  return Outlook{fmt::format("{} may hold rows older than {}", Count(files, "file"), age), 0};
+}
+
+Status ExpireRecords(Run& run, catalog::Job& job) {
+  return DeleteRows(run, FIRN_TRY(TooOld(run)), catalog::kFromMaintenance, job);
+}
+
+}  // namespace firn::maintenance

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+
+#include "maintenance/rewrite.h"
+
+namespace firn::maintenance {
+
+// Rewrites data files without the rows for which a condition holds. It remembers its work, so a
+// first pass can do the bulk, and a second one in the commit queue only what has changed since.
+class RowRemover {
+ public:
+  // With `only_if_matched`, a file stays as it is unless it has a matching row that is not deleted.
+  RowRemover(const Run& run, const iceberg::Expression& condition, bool only_if_matched);
+  RowRemover(const RowRemover&) = delete;
+  // Removes the files that it wrote and no commit has claimed.
+  ~RowRemover();
+
+  // What a child of the snapshot that `tasks` are of must change. Files get the current schema.
+  Result<table::SnapshotChange> Rewritten(const table::Manifests& table,
+                                          std::span<const table::ScanTask> tasks);
+
+  // Forgets which rewrites the changes so far have used, but not the rewrites.
+  void StartPass() { used_.clear(); }
+  // Adds up this pass, and returns how many rows it removed.
+  int64_t Tally(catalog::Job& job) const;
+
+ private:
+  const Run& run_;
+  const iceberg::Expression& condition_;
+  const bool only_if_matched_;
+  std::map<std::string, Rewrite> done_;
+  std::set<const Rewrite*> used_;
+};
+
+// Removes the matching rows from main, in one snapshot.
+Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_view origin,
+                  catalog::Job& job);
+
+Result<Outlook> RecordExpiryOutlook(const Run& run);
+Status ExpireRecords(Run& run, catalog::Job& job);
+inline constexpr std::string_view kExpireRecords = "expire-records";
+
+}  // namespace firn::maintenance

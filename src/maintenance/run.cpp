@@ -1,0 +1,47 @@
+#include "maintenance/run.h"
+
+namespace firn::maintenance {
+
+Status JobControl::Advance(int64_t bytes) {
+  bytes_done += bytes;
+  if (cancelled) return Cancelled("it was stopped for a shutdown or an erasure");
+  return {};
+}
+
+Result<Run> Run::Open(catalog::Catalog& catalog, const std::string& table_id,
+                      const RunOptions& options, const table::Resources& resources,
+                      JobControl& control) {
+  Run run{catalog, options, resources, control, {.id = table_id}};
+  FIRN_TRY(run.Refresh());
+  return run;
+}
+
+Status Run::Refresh() {
+  record = FIRN_TRY(catalog.tables.FindById(record.id));
+  if (record.state != catalog::TableState::kLive)
+    return catalog::NoSuchTable(record.name.ToString());
+  table = FIRN_TRY(catalog.tables.Load(record));
+  settings = FIRN_TRY(catalog::SettingsOf(catalog.context.database, record, metadata().properties));
+  return {};
+}
+
+Result<std::vector<iceberg::Update>> Extend(const Run& run, const table::Manifests& table,
+                                            const table::SnapshotChange& change) {
+  iceberg::Snapshot snapshot = FIRN_TRY(table::WriteSnapshot(table, table.metadata().Head(), change,
+                                                             run.catalog.context.ids, run.NowMs()));
+  snapshot.summary["engine-name"] = "firn";
+  const std::string main(iceberg::kMainBranch);
+  iceberg::SnapshotRef ref = table.metadata().refs.at(main);  // With its retention.
+  ref.snapshot_id = snapshot.id;
+  return std::vector<iceberg::Update>{iceberg::AddSnapshot{std::move(snapshot)},
+                                      iceberg::SetRef{main, ref}};
+}
+
+void Abridge(std::vector<std::string>& notes, size_t most) {
+  if (notes.size() <= most) return;
+  const size_t more = notes.size() - most;
+  notes.resize(most);
+  notes.push_back(fmt::format("and {} more", more));
+}
+
+}  // namespace firn::maintenance

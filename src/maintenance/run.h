@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/catalog.h"
+#include "table/resources.h"
+#include "table/snapshot_writer.h"
+
+namespace firn::maintenance {
+
+// Shared between a job and those who watch or stop it.
+struct JobControl {
+  std::atomic<int64_t> bytes_done = 0;
+  std::atomic<int64_t> bytes_planned = 0;
+  std::atomic<bool> cancelled = false;
+
+  // Hears of progress, and fails once the job is to stop.
+  Status Advance(int64_t bytes = 0);
+};
+
+struct RunOptions {
+  // A requested job does not wait for more work to gather.
+  bool requested = false;
+  // Keeps away from partitions where rows are being changed.
+  bool yields = false;
+  // In place of both of the sweep's waiting periods.
+  std::optional<int64_t> grace_ms;
+};
+
+// What planning or doing a job on one table goes by.
+struct Run {
+  static Result<Run> Open(catalog::Catalog& catalog, const std::string& table_id,
+                          const RunOptions& options, const table::Resources& resources,
+                          JobControl& control);
+
+  // Moves on to the table's newest version and settings.
+  Status Refresh();
+  const std::string& table_id() const { return record.id; }
+  const iceberg::TableMetadata& metadata() const { return table->metadata; }
+  table::Manifests manifests() const { return catalog.ManifestsOf(*table); }
+  int64_t NowMs() const { return catalog.context.clock.NowMs(); }
+
+  catalog::Catalog& catalog;
+  RunOptions options;
+  table::Resources resources;
+  JobControl& control;
+  catalog::TableRecord record;
+  catalog::TablePtr table;
+  table::Settings settings;
+};
+
+// Whether a kind of job has work.
+struct Outlook {
+  // Why there is work, or why there is none.
+  std::string reason;
+  // 0 for at once. kNever if only a change can give it work.
+  int64_t due_ms = kNever;
+  // What it would do, or leaves alone, in more detail.
+  std::vector<std::string> notes;
+  // Some work waits for writers.
+  bool held = false;
+};
+
+// Writes a child of main's head, and returns the updates that make it the head.
+Result<std::vector<iceberg::Update>> Extend(const Run& run, const table::Manifests& table,
+                                            const table::SnapshotChange& change);
+
+// Keeps the first few, and says how many more there were.
+void Abridge(std::vector<std::string>& notes, size_t most);
+
+}  // namespace firn::maintenance

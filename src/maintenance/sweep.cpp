@@ -1,0 +1,186 @@
+#include "maintenance/sweep.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/units.h"
+
+namespace firn::maintenance {
+namespace {
+
+using storage::ObjectInfo;
+
+constexpr size_t kPageSize = 1000;
+
+struct Survey {
+  catalog::Reach reach;
+  std::vector<ObjectInfo> to_remove;
+  std::vector<catalog::Upload> to_abort;
+  catalog::NoncurrentFiles noncurrent;
+  int64_t newly_noncurrent = 0;
+  int64_t too_young = 0;
+  int64_t due_ms = kNever;  // Of the first that must wait.
+
+  // Whether a wait that began at `start_ms` is over. No clock is trusted for a wait of 0.
+  bool IsOver(int64_t start_ms, int64_t wait_ms, int64_t now_ms) {
+    if (wait_ms == 0 || After(start_ms, wait_ms) <= now_ms) return true;
+    due_ms = std::min(due_ms, After(start_ms, wait_ms));
+    return false;
+  }
+};
+
+// A database that was restored from a backup knows nothing of the newest commits' files.
+Status CheckNotBehind(const Run& run, int64_t number, const std::string& path) {
+  if (number <= FIRN_TRY(run.catalog.tables.FindById(run.table_id())).version) return {};
+  return Invalid(
+      "{} is newer than any version of the table that the catalog knows, so nothing was removed; "
+      "register it with overwrite if the catalog was restored from a backup, or else delete it",
+      run.table->files.Uri(path));
+}
+
+Result<Survey> SurveyFolder(const Run& run) {
+  Survey survey{FIRN_TRY(catalog::ReachOf(*run.table, run.catalog.context.manifests))};
+  if (!survey.reach.unmatched.empty()) {
+    return Invalid(
+        "the table refers to {}, which may be one of its own files under another spelling, so "
+        "nothing was removed; rewrite or delete that file's rows, and expire its snapshots",
+        survey.reach.unmatched);
+  }
+  const int64_t now_ms = run.NowMs();
+  const int64_t unreferenced_ms = run.options.grace_ms.value_or(run.settings.unreferenced_ms);
+  const int64_t noncurrent_ms = run.options.grace_ms.value_or(run.settings.noncurrent_ms);
+  const catalog::NoncurrentFiles known = FIRN_TRY(run.catalog.leftovers.Noncurrent(run.table_id()));
+  FIRN_TRY(
+      ForEachPage(run.catalog, run.table_id(), [&](std::span<const ObjectInfo> page) -> Status {
+        for (const ObjectInfo& object : page) {
+          const std::string path = PathOf(object);
+          if (survey.reach.paths.contains(path)) continue;
+          if (const auto number = catalog::MetadataFileNumber(path); number > run.table->version) {
+            FIRN_TRY(CheckNotBehind(run, *number, path));
+          }
+          const auto found = known.find(path);
+          const bool was_noncurrent =
+              found != known.end() && found->second.since_ms >= object.modified_ms;
+          const int64_t since_ms = was_noncurrent ? found->second.since_ms : now_ms;
+          if (!was_noncurrent && !survey.IsOver(object.modified_ms, unreferenced_ms, now_ms)) {
+            ++survey.too_young;
+          } else if (survey.IsOver(since_ms, noncurrent_ms, now_ms)) {
+            survey.to_remove.push_back(object);
+          } else {
+            survey.noncurrent[path] = {object.size, since_ms};
+            survey.newly_noncurrent += !was_noncurrent;
+          }
+        }
+        return run.control.Advance();
+      }));
+  for (catalog::Upload& upload : FIRN_TRY(run.catalog.uploads.List(run.table_id()))) {
+    int64_t active_ms = upload.created_ms;
+    for (const auto& part : FIRN_TRY(run.catalog.uploads.Parts(upload)))
+      active_ms = std::max(active_ms, part.created_ms);
+    if (survey.IsOver(active_ms, unreferenced_ms, now_ms))
+      survey.to_abort.push_back(std::move(upload));
+  }
+  return survey;
+}
+
+std::string NothingDue(const Survey& survey) {
+  if (survey.too_young == 0 && survey.noncurrent.empty()) return "the table needs all its files";
+  return fmt::format("{} too young to be noncurrent, and {} not due yet",
+                     Count(survey.too_young, "unreferenced file"),
+                     Count(std::ssize(survey.noncurrent), "noncurrent file"));
+}
+
+}  // namespace
+
+std::string PathOf(const ObjectInfo& object) { return table::TablePath::OfKey(object.key)->path; }
+
+Status ForEachPage(const catalog::Catalog& catalog, const std::string& table_id,
+                   const std::function<Status(std::span<const ObjectInfo>)>& visit) {
+  const std::string folder = table::TablePath{table_id, ""}.Key();
+  for (std::string after;;) {
+    const auto page = FIRN_TRY(catalog.context.warehouse.store.List(folder, after, kPageSize));
+    if (page.empty()) return {};
+    FIRN_TRY(visit(page));
+    after = page.back().key;
+  }
+}
+
+Status RemoveObjects(catalog::Catalog& catalog, const std::string& table_id,
+                     std::span<const ObjectInfo> objects, JobControl& control, catalog::Job& job) {
+  for (const auto page : std::views::chunk(objects, kPageSize)) {
+    FIRN_TRY(control.Advance());
+    catalog::Paths paths;
+    for (const ObjectInfo& object : page) paths.insert(PathOf(object));
+    paths = FIRN_TRY(catalog.guard.RemoveUnneeded(table_id, paths));
+    for (const ObjectInfo& object : page) {
+      control.bytes_done += object.size;
+      if (!paths.contains(PathOf(object))) continue;
+      ++job.files_in;
+      job.bytes_in += object.size;
+    }
+  }
+  return {};
+}
+
+Result<Outlook> SweepOutlook(const Run& run) {
+  if (!run.settings.gc_enabled) return Outlook{"the table sets gc.enabled=false"};
+  if (!run.options.requested) {
+    const auto times = FIRN_TRY(run.catalog.leftovers.TimesOf(run.table_id()));
+    const int64_t changed_ms =
+        After(times.changed_ms, std::max(run.settings.unreferenced_ms, kSecondMs));
+    if (changed_ms < times.due_ms) return Outlook{"to look for unreferenced files", changed_ms};
+    return Outlook{times.due_ms == kNever ? "nothing has changed since the last sweep"
+                                          : "unreferenced files are due",
+                   times.due_ms};
+  }
+  const Survey survey = FIRN_TRY(SurveyFolder(run));
+  if (survey.to_remove.empty() && survey.to_abort.empty() && survey.newly_noncurrent == 0)
+    return Outlook{NothingDue(survey)};
+  Outlook outlook{
+      fmt::format("{} to remove, {} to make noncurrent and {} to abort",
+                  Count(std::ssize(survey.to_remove), "file"), WithCommas(survey.newly_noncurrent),
+                  Count(std::ssize(survey.to_abort), "upload")),
+      0};
+  for (const ObjectInfo& object : survey.to_remove)
+    outlook.notes.push_back("remove " + PathOf(object));
+  Abridge(outlook.notes, 20);
+  return outlook;
+}
+
+Status Sweep(Run& run, catalog::Job& job) {
+  catalog::Catalog& catalog = run.catalog;
+  FIRN_TRY(catalog.leftovers.BeginSweep(run.table_id()));
+  FIRN_TRY(run.Refresh());
+  if (!run.settings.gc_enabled) return {};
+  const Survey survey = FIRN_TRY(SurveyFolder(run));
+  FIRN_TRY(catalog.ledger.PruneReferences(*run.table, survey.reach));
+  for (const ObjectInfo& object : survey.to_remove) run.control.bytes_planned += object.size;
+  FIRN_TRY(RemoveObjects(catalog, run.table_id(), survey.to_remove, run.control, job));
+  for (const catalog::Upload& upload : survey.to_abort) FIRN_TRY(catalog.uploads.Abort(upload));
+
+  // A sweep lists the whole folder, so it does not come back for each file.
+  const table::Settings& settings = run.settings;
+  const int64_t pause_ms =
+      std::clamp(std::min(settings.unreferenced_ms, settings.noncurrent_ms), kSecondMs, kDayMs);
+  FIRN_TRY(catalog.leftovers.EndSweep(run.table_id(), survey.noncurrent,
+                                      std::max(survey.due_ms, run.NowMs() + pause_ms)));
+
+  const int64_t aborted = std::ssize(survey.to_abort);
+  std::vector<std::string> parts;
+  if (job.files_in > 0)
+    parts.push_back(
+        fmt::format("removed {} ({})", Count(job.files_in, "file"), FormatSize(job.bytes_in)));
+  if (survey.newly_noncurrent > 0)
+    parts.push_back(fmt::format("made {} noncurrent", Count(survey.newly_noncurrent, "file")));
+  if (aborted > 0) parts.push_back("aborted " + Count(aborted, "upload"));
+  if (parts.empty()) {
+    job.reason = NothingDue(survey);
+  } else {
+    job.details = {{"summary", fmt::to_string(fmt::join(parts, ", "))},
+                   {"made_noncurrent", survey.newly_noncurrent},
+                   {"uploads_aborted", aborted}};
+  }
+  return {};
+}
+
+}  // namespace firn::maintenance

@@ -1,0 +1,73 @@
+#include "maintenance/writers.h"
+
+#include "base/text.h"
+
+namespace firn::maintenance {
+namespace {
+
+// Past this many, a look at each would cost more than waiting does.
+constexpr int kMaxCommitsRead = 200;
+
+}  // namespace
+
+Result<Writers> Writers::Of(const Run& run, const table::Manifests& table,
+                            std::span<const catalog::PartitionFigures> partitions) {
+  Writers writers;
+  if (!run.options.yields || run.settings.writer_pause_ms == 0) return writers;
+  const int64_t since_ms = run.NowMs() - run.settings.writer_pause_ms;
+  const iceberg::TableMetadata& metadata = table.metadata();
+  int read = 0;
+  for (const iceberg::Snapshot* snapshot : metadata.Ancestry(metadata.Head())) {
+    if (snapshot->timestamp_ms <= since_ms) break;
+    const auto engine = snapshot->summary.find("engine-name");
+    if (snapshot->Operation() == "append" || snapshot->Operation() == "replace" ||
+        (engine != snapshot->summary.end() && engine->second == "firn")) {
+      continue;
+    }
+    if (++read > kMaxCommitsRead) return Writers{.everywhere = true};
+    const table::SnapshotDiff diff =
+        FIRN_TRY(table.Diff(metadata.FindSnapshot(snapshot->parent_id), snapshot));
+    for (const auto& entry : diff.removed) writers.partitions.insert(entry.file.PartitionId());
+    for (const auto& entry : diff.added) {
+      // Equality deletes, as streams write them, do not conflict with a rewrite.
+      if (entry.file.content == iceberg::Content::kPositionDeletes)
+        writers.partitions.insert(entry.file.PartitionId());
+    }
+  }
+
+  // Engines name delete files so, and put them in a folder that spells the partition.
+  for (const std::string& upload :
+       FIRN_TRY(run.catalog.guard.PendingUploads(run.table_id(), since_ms))) {
+    if (!upload.substr(upload.rfind('/') + 1).contains("delete")) continue;
+    const std::string path = PercentDecode(upload, Plus::kSpace).value_or(upload);
+    bool placed = false;
+    for (const catalog::PartitionFigures& partition : partitions) {
+      if (partition.label.empty() || !path.contains('/' + partition.label + '/')) continue;
+      writers.partitions.insert(partition.key);
+      placed = true;
+    }
+    writers.everywhere = writers.everywhere || !placed;
+  }
+  return writers;
+}
+
+std::string BranchAhead(const Run& run) {
+  const iceberg::TableMetadata& table = run.metadata();
+  if (run.options.requested || table.Head() == nullptr ||
+      run.NowMs() >= table.last_updated_ms + kDayMs)
+    return "";
+  for (const auto& [name, ref] : table.refs) {
+    if (!ref.is_tag && name != iceberg::kMainBranch &&
+        table.IsAncestor(table.Head()->id, table.Head(name)))
+      return name;
+  }
+  return "";
+}
+
+Outlook WaitForBranch(const Run& run, std::string_view branch) {
+  return {
+      fmt::format("waiting, so that main can still be fast-forwarded to the branch '{}'", branch),
+      run.metadata().last_updated_ms + kDayMs};
+}
+
+}  // namespace firn::maintenance

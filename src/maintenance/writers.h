@@ -1,0 +1,31 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+
+#include "maintenance/run.h"
+
+namespace firn::maintenance {
+
+// Where a compaction could fail a writer in its own client, before the server sees a commit that
+// it could rebase.
+struct Writers {
+  // Looks at the recent commits that changed rows, and at delete files that await their commit.
+  static Result<Writers> Of(const Run& run, const table::Manifests& table,
+                            std::span<const catalog::PartitionFigures> partitions);
+
+  bool AreIn(const std::string& partition) const {
+    return everywhere || partitions.contains(partition);
+  }
+
+  std::set<std::string> partitions;
+  bool everywhere = false;
+};
+
+// A branch to which main could be fast-forwarded, which any commit to main would prevent. Only
+// while the table has changed within a day. Empty if there is none.
+std::string BranchAhead(const Run& run);
+Outlook WaitForBranch(const Run& run, std::string_view branch);
+
+}  // namespace firn::maintenance

@@ -1,0 +1,164 @@
+// Arrow's own ORC adapter is not used: it makes every timestamp one of nanoseconds, and those
+// after the year 2262 silently wrap round.
+#include <orc/OrcFile.hh>
+
+#include "base/text.h"
+#include "table/row_builder.h"
+
+namespace firn::table {
+namespace {
+
+using iceberg::Type;
+using iceberg::TypeId;
+using iceberg::Value;
+
+constexpr uint64_t kBatchRows = 4096;
+
+class ObjectStream final : public orc::InputStream {
+ public:
+  explicit ObjectStream(const storage::ObjectReader& object) : object_(object) {}
+
+  uint64_t getLength() const override { return object_.info().size; }
+  uint64_t getNaturalReadSize() const override { return kMiB; }
+  const std::string& getName() const override { return object_.info().key; }
+
+  void read(void* out, uint64_t length, uint64_t offset) override {
+    const Status done =
+        object_.ReadAt(static_cast<int64_t>(offset), {static_cast<char*>(out), length});
+    if (!done) throw std::runtime_error(done.error().message);
+  }
+
+ private:
+  const storage::ObjectReader& object_;
+};
+
+std::string Attribute(const orc::Type& type, const std::string& key) {
+  return type.hasAttributeKey(key) ? type.getAttributeValue(key) : "";
+}
+
+Result<Type> PrimitiveOf(const orc::Type& type) {
+  const std::string binary = Attribute(type, "iceberg.binary-type");
+  if (binary == "UUID") return Type{TypeId::kFixed, 16};
+  if (binary == "FIXED") {
+    return iceberg::ParsePrimitiveType("fixed[" + Attribute(type, "iceberg.length") + "]");
+  }
+  if (Attribute(type, "iceberg.long-type") == "TIME") return Type{TypeId::kTime};
+  const bool nanos = Attribute(type, "iceberg.timestamp-unit") == "NANOS";
+  switch (type.getKind()) {
+      // clang-format off
+    case orc::BOOLEAN: return Type{TypeId::kBoolean};
+    case orc::BYTE: case orc::SHORT: case orc::INT: return Type{TypeId::kInt};
+    case orc::LONG: return Type{TypeId::kLong};
+    case orc::FLOAT: return Type{TypeId::kFloat};
+    case orc::DOUBLE: return Type{TypeId::kDouble};
+    case orc::STRING: case orc::VARCHAR: case orc::CHAR: return Type{TypeId::kString};
+    case orc::BINARY: return Type{TypeId::kBinary};
+    case orc::DATE: return Type{TypeId::kDate};
+    case orc::DECIMAL: return iceberg::ParsePrimitiveType(type.toString());
+    // clang-format on
+    case orc::TIMESTAMP:
+    case orc::TIMESTAMP_INSTANT:
+      return Type{nanos ? TypeId::kTimestampNs : TypeId::kTimestamp};
+    default:
+      return Invalid("it has the type {}", type.toString());
+  }
+}
+
+Result<Type> TypeOf(const orc::Type& written) {
+  const orc::TypeKind kind = written.getKind();
+  if (kind != orc::STRUCT && kind != orc::LIST && kind != orc::MAP) return PrimitiveOf(written);
+  Type type{kind == orc::STRUCT ? TypeId::kStruct : TypeId::kList};
+  if (kind == orc::MAP) type.id = TypeId::kMap;
+  for (uint64_t i = 0; i < written.getSubtypeCount(); ++i) {
+    const orc::Type& part = *written.getSubtype(i);
+    type.fields.push_back(
+        {static_cast<int32_t>(ParseInt(Attribute(part, "iceberg.id")).value_or(-1)),
+         kind == orc::STRUCT ? written.getFieldName(i) : "", FIRN_TRY(TypeOf(part)),
+         kind == orc::MAP && i == 0});
+  }
+  return type;
+}
+
+template <class Vector>
+const Vector& As(const orc::ColumnVectorBatch& column) {
+  return dynamic_cast<const Vector&>(column);
+}
+
+Result<Value> ValueAt(const orc::ColumnVectorBatch& column, uint64_t row, const Type& type) {
+  switch (type.id) {
+    case TypeId::kBoolean:
+      return As<orc::LongVectorBatch>(column).data[row] != 0;
+    case TypeId::kFloat:
+    case TypeId::kDouble:
+      return As<orc::DoubleVectorBatch>(column).data[row];
+    case TypeId::kString:
+    case TypeId::kBinary:
+    case TypeId::kFixed: {
+      const auto& texts = As<orc::StringVectorBatch>(column);
+      return std::string(texts.data[row], texts.length[row]);
+    }
+    case TypeId::kDecimal: {
+      if (type.size <= 18) return Int128{As<orc::Decimal64VectorBatch>(column).values[row]};
+      const orc::Int128& wide = As<orc::Decimal128VectorBatch>(column).values[row];
+      return Int128{wide.getHighBits()} << 64 | wide.getLowBits();
+    }
+    case TypeId::kTimestamp:
+    case TypeId::kTimestampNs: {
+      const auto& times = As<orc::TimestampVectorBatch>(column);
+      const Int128 nanos = Int128{times.data[row]} * 1'000'000'000 + times.nanoseconds[row];
+      const Int128 units = FloorDiv<Int128>(nanos, 1000 / iceberg::UnitsPerMicro(type));
+      if (units < INT64_MIN || units > INT64_MAX) return Invalid("a timestamp is out of range");
+      return static_cast<int64_t>(units);
+    }
+    default:
+      return As<orc::LongVectorBatch>(column).data[row];
+  }
+}
+
+Status Append(const orc::ColumnVectorBatch& column, uint64_t row, const Type& type,
+              arrow::ArrayBuilder& builder) {
+  if (column.hasNulls && column.notNull[row] == 0) return FromArrow(builder.AppendNull());
+  if (!type.IsNested()) return AppendValue(builder, type, FIRN_TRY(ValueAt(column, row, type)));
+  const std::vector<arrow::ArrayBuilder*> parts = FIRN_TRY(StartNested(builder));
+  const auto append_items = [&](const auto& holder, const orc::ColumnVectorBatch& items,
+                                size_t part) -> Status {
+    for (int64_t i = holder.offsets[row]; i < holder.offsets[row + 1]; ++i) {
+      FIRN_TRY(Append(items, i, type.fields[part].type, *parts[part]));
+    }
+    return {};
+  };
+  if (type.id == TypeId::kList) {
+    const auto& list = As<orc::ListVectorBatch>(column);
+    return append_items(list, *list.elements, 0);
+  }
+  if (type.id == TypeId::kMap) {
+    const auto& map = As<orc::MapVectorBatch>(column);
+    FIRN_TRY(append_items(map, *map.keys, 0));
+    return append_items(map, *map.elements, 1);
+  }
+  const auto& fields = As<orc::StructVectorBatch>(column).fields;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    FIRN_TRY(Append(*fields[i], row, type.fields[i].type, *parts[i]));
+  }
+  return {};
+}
+
+}  // namespace
+
+Status ReadOrc(const FileRead& read) {
+  const auto reader = orc::createReader(std::make_unique<ObjectStream>(read.object), {});
+  const Type type = FIRN_TRY(TypeOf(reader->getType()));
+  if (type.id != TypeId::kStruct) return Invalid("its rows are not structs");
+  RowBuilder builder = FIRN_TRY(RowBuilder::Make(read, type));
+  const auto rows = reader->createRowReader();
+  const auto batch = rows->createRowBatch(kBatchRows);
+  while (rows->next(*batch)) {
+    for (uint64_t i = 0; i < batch->numElements; ++i) {
+      FIRN_TRY(Append(*batch, i, type, builder.rows()));
+    }
+    FIRN_TRY(builder.Flush());
+  }
+  return {};
+}
+
+}  // namespace firn::table

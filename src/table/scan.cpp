@@ -1,0 +1,157 @@
+#include "table/scan.h"
+
+namespace firn::table {
+namespace {
+
+using iceberg::ColumnRange;
+using iceberg::Content;
+using iceberg::DataFile;
+using iceberg::ManifestFile;
+
+bool IsBelow(const iceberg::Value& upper, const iceberg::Value& lower) {
+  return !iceberg::IsNull(upper) && !iceberg::IsNull(lower) && iceberg::Compare(upper, lower) < 0;
+}
+
+// False only if the metrics show that the two files have no key in common.
+bool MayShareKeys(const iceberg::TableMetadata& table, const DataFile& data,
+                  const DataFile& deletes) {
+  return std::ranges::all_of(deletes.equality_ids, [&](int64_t id) {
+    const iceberg::Field* field = table.FindColumn(static_cast<int32_t>(id));
+    if (field == nullptr) return true;
+    const ColumnRange rows = ColumnRange::Of(data, field->id, field->type);
+    const ColumnRange keys = ColumnRange::Of(deletes, field->id, field->type);
+    const bool nulls = !field->required && rows.may_have_null && keys.may_have_null;
+    if (nulls || (rows.may_have_nan && keys.may_have_nan)) return true;
+    return !rows.only_nulls && !keys.only_nulls && !IsBelow(rows.upper, keys.lower) &&
+           !IsBelow(keys.upper, rows.lower);
+  });
+}
+
+}  // namespace
+
+const std::string* TargetOf(const DataFile& deletes) {
+  if (deletes.content != Content::kPositionDeletes) return nullptr;
+  if (deletes.referenced_data_file) return &*deletes.referenced_data_file;
+  const std::string* lower = iceberg::FindMetric(deletes.lower_bounds, kDeletedPathId);
+  const std::string* upper = iceberg::FindMetric(deletes.upper_bounds, kDeletedPathId);
+  return lower != nullptr && upper != nullptr && *lower == *upper ? lower : nullptr;
+}
+
+bool IsRewritten(std::string_view uri) {
+  return uri.substr(uri.rfind('/') + 1).starts_with("firn-");
+}
+
+void DeleteIndex::Add(EntryPtr deletes) {
+  const DataFile& file = deletes->file;
+  if (const std::string* target = TargetOf(file)) {
+    by_path_[*target].push_back(deletes);
+  } else if (file.content == Content::kEqualityDeletes &&
+             table_->FindSpec(file.spec_id)->IsUnpartitioned()) {
+    global_.push_back(deletes);
+  } else {
+    by_partition_[file.PartitionId()].push_back(deletes);
+  }
+  all_.push_back(std::move(deletes));
+}
+
+std::vector<EntryPtr> DeleteIndex::For(const iceberg::ManifestEntry& data) const {
+  std::vector<EntryPtr> found;
+  if (all_.empty()) return found;
+  const auto consider = [&](const std::vector<EntryPtr>& candidates) {
+    for (const EntryPtr& deletes : candidates) {
+      const bool reaches = deletes->file.content == Content::kPositionDeletes
+                               ? deletes->sequence_number >= data.sequence_number
+                               : deletes->sequence_number > data.sequence_number &&
+                                     MayShareKeys(*table_, data.file, deletes->file);
+      if (reaches) found.push_back(deletes);
+    }
+  };
+  consider(global_);
+  if (const auto at = by_partition_.find(data.file.PartitionId()); at != by_partition_.end()) {
+    consider(at->second);
+  }
+  if (const auto at = by_path_.find(data.file.path); at != by_path_.end()) consider(at->second);
+
+  // A deletion vector includes the position delete files that it supersedes.
+  if (std::ranges::any_of(found, [](const EntryPtr& each) { return each->file.IsVector(); })) {
+    std::erase_if(found, [](const EntryPtr& each) {
+      return each->file.content == Content::kPositionDeletes && !each->file.IsVector();
+    });
+  }
+  return found;
+}
+
+const iceberg::Expression& Scan::Everything() {
+  static const iceberg::Expression everything;
+  return everything;
+}
+
+Scan::Scan(const Manifests& manifests, const iceberg::Expression& filter)
+    : manifests_(&manifests), filter_(&filter), deletes_(manifests.metadata()) {}
+
+Status Scan::AddManifest(const ManifestFile& manifest) {
+  if (!pruners_.contains(manifest.spec_id)) {
+    pruners_.try_emplace(manifest.spec_id, *filter_,
+                         FIRN_TRY(manifests_->metadata().BindSpec(manifest.spec_id)));
+  }
+  if (!manifest.MayHaveLiveFiles() || !pruners_.at(manifest.spec_id).MayMatch(manifest)) return {};
+  if (manifest.has_deletes) {
+    for (EntryPtr& entry : FIRN_TRY(Matching(manifest))) deletes_.Add(std::move(entry));
+  } else {
+    data_manifests_.push_back(manifest);
+  }
+  return {};
+}
+
+Result<std::vector<EntryPtr>> Scan::Matching(const ManifestFile& manifest) const {
+  const std::shared_ptr<const Manifest> read = FIRN_TRY(manifests_->Read(manifest));
+  const iceberg::Pruner& pruner = pruners_.at(manifest.spec_id);
+  std::vector<EntryPtr> entries;
+  for (const iceberg::ManifestEntry& entry : read->entries) {
+    const bool wanted = only_added_ ? entry.status == iceberg::EntryStatus::kAdded : entry.IsLive();
+    if (wanted && (filter_ == &Everything() || pruner.MayMatch(entry.file))) {
+      entries.emplace_back(read, &entry);
+    }
+  }
+  return entries;
+}
+
+Result<Scan> Scan::Of(const Manifests& manifests, const iceberg::Snapshot* snapshot,
+                      const iceberg::Expression& filter) {
+  Scan scan(manifests, filter);
+  const auto list = FIRN_TRY(manifests.List(snapshot));
+  for (const ManifestFile& manifest : *list) FIRN_TRY(scan.AddManifest(manifest));
+  return scan;
+}
+
+Result<Scan> Scan::OfAppends(const Manifests& manifests, int64_t start,
+                             const iceberg::Snapshot& end, const iceberg::Expression& filter) {
+  Scan scan(manifests, filter);
+  scan.only_added_ = true;
+  for (const iceberg::Snapshot* snapshot : manifests.metadata().Ancestry(&end)) {
+    if (snapshot->id == start) return scan;
+    const auto list =
+        FIRN_TRY(manifests.List(snapshot->Operation() == "append" ? snapshot : nullptr));
+    for (const ManifestFile& manifest : *list) {
+      if (manifest.added_snapshot_id != snapshot->id || manifest.has_deletes) continue;
+      FIRN_TRY(scan.AddManifest(manifest));
+    }
+    if (snapshot->parent_id == start) return scan;
+  }
+  return Invalid("snapshot {} is not an ancestor of snapshot {}", start, end.id);
+}
+
+Status Scan::Plan(const ManifestFile& manifest, std::vector<ScanTask>& tasks) const {
+  for (const EntryPtr& entry : FIRN_TRY(Matching(manifest))) {
+    tasks.push_back({entry, deletes_.For(*entry)});
+  }
+  return {};
+}
+
+Result<std::vector<ScanTask>> Scan::PlanAll() const {
+  std::vector<ScanTask> tasks;
+  for (const ManifestFile& manifest : data_manifests_) FIRN_TRY(Plan(manifest, tasks));
+  return tasks;
+}
+
+}  // namespace firn::table

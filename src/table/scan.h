@@ -1,0 +1,79 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "iceberg/pruning.h"
+#include "table/manifests.h"
+
+namespace firn::table {
+
+// The columns of a position delete file.
+inline constexpr int32_t kDeletedPathId = 2147483546;
+inline constexpr int32_t kDeletedPositionId = 2147483545;
+
+// Keeps the entry's manifest in memory.
+using EntryPtr = std::shared_ptr<const iceberg::ManifestEntry>;
+
+// A data file, and the delete files that may delete rows of it.
+struct ScanTask {
+  EntryPtr data;
+  std::vector<EntryPtr> deletes;
+};
+
+// The one data file that a position delete file or deletion vector is for, if its entry says.
+const std::string* TargetOf(const iceberg::DataFile& deletes);
+
+// Whether firn wrote it, going by its name.
+bool IsRewritten(std::string_view uri);
+
+// Finds the delete files that reach a data file. `table` must outlive it.
+class DeleteIndex {
+ public:
+  explicit DeleteIndex(const iceberg::TableMetadata& table) : table_(&table) {}
+
+  void Add(EntryPtr deletes);
+  std::vector<EntryPtr> For(const iceberg::ManifestEntry& data) const;
+  const std::vector<EntryPtr>& all() const { return all_; }
+
+ private:
+  const iceberg::TableMetadata* table_;
+  std::vector<EntryPtr> all_;
+  std::vector<EntryPtr> global_;
+  std::unordered_map<std::string, std::vector<EntryPtr>> by_path_;
+  std::unordered_map<std::string, std::vector<EntryPtr>> by_partition_;
+};
+
+// The files of a snapshot that may hold rows that match a filter. Its arguments must outlive it.
+class Scan {
+ public:
+  // Reads the delete manifests. A null snapshot has no files.
+  static Result<Scan> Of(const Manifests& manifests, const iceberg::Snapshot* snapshot,
+                         const iceberg::Expression& filter = Everything());
+  // Of what was appended after `start` and up to `end`. Other snapshots between add nothing.
+  static Result<Scan> OfAppends(const Manifests& manifests, int64_t start,
+                                const iceberg::Snapshot& end, const iceberg::Expression& filter);
+
+  static const iceberg::Expression& Everything();
+
+  const ManifestList& data_manifests() const { return data_manifests_; }
+  const DeleteIndex& deletes() const { return deletes_; }
+
+  // Adds the tasks of one of the data manifests.
+  Status Plan(const iceberg::ManifestFile& manifest, std::vector<ScanTask>& tasks) const;
+  Result<std::vector<ScanTask>> PlanAll() const;
+
+ private:
+  Scan(const Manifests& manifests, const iceberg::Expression& filter);
+
+  Status AddManifest(const iceberg::ManifestFile& manifest);
+  Result<std::vector<EntryPtr>> Matching(const iceberg::ManifestFile& manifest) const;
+
+  const Manifests* manifests_;
+  const iceberg::Expression* filter_;
+  std::map<int32_t, iceberg::Pruner> pruners_;  // By spec.
+  ManifestList data_manifests_;
+  DeleteIndex deletes_;
+  bool only_added_ = false;
+};
+
+}  // namespace firn::table

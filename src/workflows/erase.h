@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "iceberg/expression.h"
+#include "maintenance/run.h"
+
+namespace firn::workflows {
+
+// What erasing the matching rows would do, in the fields of a receipt.
+Result<JsonObject> PreviewErasure(const maintenance::Run& run,
+                                  const iceberg::Expression& condition);
+
+// Removes the matching rows from every snapshot and file of the table, and fills in the receipt as
+// the job's details. Safe to run again with the details that `checkpoint` was last given. The
+// database is the caller's to scrub.
+Status Erase(maintenance::Run& run, const iceberg::Expression& condition, catalog::Job& job,
+             const std::function<Status(const JsonObject&)>& checkpoint);
+
+}  // namespace firn::workflows

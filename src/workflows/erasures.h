@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "access/sealer.h"
+#include "maintenance/scheduler.h"
+
+namespace firn::workflows {
+
+// Queues erasures, and takes them up again after a restart. A condition is stored only until its
+// job ends, and only encrypted.
+class Erasures {
+ public:
+  // The arguments must outlive it, and it must outlive the scheduler's jobs.
+  Erasures(catalog::Catalog& catalog, const access::Sealer& sealer)
+      : catalog_(catalog), sealer_(sealer) {}
+
+  Status Migrate();
+  Status Resume(maintenance::Scheduler& scheduler);
+  Result<catalog::Job> Start(maintenance::Scheduler& scheduler, const catalog::TableVersion& table,
+                             const std::string& condition);
+
+ private:
+  Result<catalog::Job> Queue(maintenance::Scheduler& scheduler, const std::string& job_id,
+                             const std::string& table_id, const std::string& hash);
+  Status Work(maintenance::Run& run, catalog::Job& job);
+
+  catalog::Catalog& catalog_;
+  const access::Sealer& sealer_;
+};
+
+}  // namespace firn::workflows

@@ -1,0 +1,8 @@
+# Java and Trino, for the tests alone. `make test` creates it; see tools/setup_env.py.
+name: firn-engines
+channels:
+  - conda-forge
+dependencies:
+  - openjdk=17.0.18
+  - maven=3.9.16
+  - trino-server=434
