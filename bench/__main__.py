@@ -3,9 +3,10 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from bench import compaction, trips
+from bench import compaction, trips, upkeep
 from tools.harness import isolate_environment
 
 
@@ -13,10 +14,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--files", type=int, default=trips.FILES)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--appends", type=int, default=upkeep.APPENDS)
+    parser.add_argument("--only", choices=["compaction", "sort", "appends"])
     args = parser.parse_args()
     isolate_environment()
-    with tempfile.TemporaryDirectory(prefix="firn-bench-") as folder:
-        met = compaction.measure(Path(folder), args.files, args.repeats)
+    parts: dict[str, Callable[[Path], bool]] = {
+        "compaction": lambda folder: compaction.measure(folder, args.files, args.repeats),
+        "sort": upkeep.measure_sort,
+        "appends": lambda folder: upkeep.measure_appends(folder, args.appends),
+    }
+    met = True
+    for name in [args.only] if args.only else parts:
+        with tempfile.TemporaryDirectory(prefix="firn-bench-") as folder:
+            met &= parts[name](Path(folder))
     sys.exit(0 if met else "firn missed a target")
 
 

@@ -37,11 +37,11 @@ def with_field_ids(schema: pa.Schema) -> pa.Schema:
     )
 
 
-def write_trips(folder: Path, files: int = FILES) -> list[Path]:
+def write_trips(folder: Path, files: int = FILES, rows_per_file: int = ROWS_PER_FILE) -> list[Path]:
     folder.mkdir(parents=True)
     paths = [folder / f"{i:05}.parquet" for i in range(files)]
     for i, path in enumerate(paths):
-        bounds = [i * ROWS_PER_FILE, (i + 1) * ROWS_PER_FILE]
+        bounds = [i * rows_per_file, (i + 1) * rows_per_file]
         rows = duckdb.execute(QUERY, bounds).to_arrow_table()
         pq.write_table(rows.cast(with_field_ids(rows.schema)), path, compression="zstd")
     return paths

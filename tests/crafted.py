@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 
 from helpers import read_avro, write_bytes
 
+METRICS = ("column_sizes", "value_counts", "null_value_counts", "lower_bounds", "upper_bounds")
+
 
 def write_avro(table, like, records, codec="deflate"):
     """Stores `records` with the header of the reader `like`. Gives the URI and size."""
@@ -86,7 +88,6 @@ def commit_position_delete(rest, table, target, position):
     pq.write_table(pa.table([[target.file_path], [position]], schema=schema), out)
     uri = f"{table.location()}/data/{uuid.uuid4()}-deletes.parquet"
     write_bytes(table, uri, out.getvalue())
-    metrics = ("column_sizes", "value_counts", "null_value_counts", "lower_bounds", "upper_bounds")
     file = {
         "content": 1,
         "file_path": uri,
@@ -94,5 +95,23 @@ def commit_position_delete(rest, table, target, position):
         "record_count": 1,
     }
     return commit_file(
-        rest, table, file | dict.fromkeys(metrics), "delete", like_path=target.file_path
+        rest, table, file | dict.fromkeys(METRICS), "delete", like_path=target.file_path
     )
+
+
+def commit_equality_delete(rest, table, ids, like_path=None):
+    """Deletes by the column `id`, in the partition of the file `like_path` or of the newest."""
+    column = table.schema().find_field("id")
+    field = pa.field("id", pa.int64(), metadata={"PARQUET:field_id": str(column.field_id)})
+    out = io.BytesIO()
+    pq.write_table(pa.table([ids], schema=pa.schema([field])), out)
+    uri = f"{table.location()}/data/{uuid.uuid4()}-deletes.parquet"
+    write_bytes(table, uri, out.getvalue())
+    file = {
+        "content": 2,
+        "file_path": uri,
+        "file_size_in_bytes": len(out.getvalue()),
+        "record_count": len(ids),
+        "equality_ids": [column.field_id],
+    }
+    return commit_file(rest, table, file | dict.fromkeys(METRICS), "delete", like_path=like_path)

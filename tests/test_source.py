@@ -28,7 +28,7 @@ def test_unit_tests(minio):
         os.environ | minio.env | {"FIRN_TEST_BUCKET": "lake", "RC_PARAMS": "seed=1 max_success=200"}
     )
     result = subprocess.run(
-        [BINARY.with_name("firn_tests"), "--gtest_brief=1"],
+        [BINARY.with_name("firn_tests"), "--gtest_brief=1", "--gtest_filter=-Simulation.*"],
         env=env,
         capture_output=True,
         text=True,
@@ -36,6 +36,13 @@ def test_unit_tests(minio):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "SKIPPED" not in result.stdout
+
+
+def test_the_simulation():
+    command = [BINARY.with_name("firn_tests"), "--gtest_filter=Simulation.*"]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "PASSED  ] 2 tests" in result.stdout
 
 
 def test_folders_include_only_from_layers_above():

@@ -186,6 +186,16 @@ class Firn:
     def s3(self, **config: Any) -> Any:
         return s3_client(self.url, ACCESS_KEY, SECRET_KEY, **config)
 
+    def s3tables(self, access_key: str = ACCESS_KEY, secret_key: str = SECRET_KEY) -> Any:
+        """It leaves every check of its parameters to the server."""
+        return boto3.session.Session().client(
+            "s3tables",
+            endpoint_url=self.url,
+            aws_access_key_id=access_key,
+            aws_secret_access_key=secret_key,
+            config=Config(retries={"total_max_attempts": 1}, parameter_validation=False),
+        )
+
     def local_path(self, uri: str) -> Path:
         """Where a server on a folder keeps an object."""
         return self.data / "objects" / uri.removeprefix("s3://")

@@ -114,8 +114,9 @@ Result<Json> Keyring::OpenClaims(std::string_view purpose, std::string_view seal
 }
 
 std::string Keyring::IssueToken(const Principal& principal, int64_t lifetime_ms) const {
-  return sealer_.Seal(kBearer, Serialize(JsonObject{{"key", principal.access_key},
-                                                    {"expires", clock_.NowMs() + lifetime_ms}}));
+  return sealer_.Seal(
+      kBearer, Serialize(JsonObject{{"key", principal.access_key},
+                                    {"expires", clock_.NowMs() + lifetime_ms + kTokenLeewayMs}}));
 }
 
 Result<Principal> Keyring::CheckToken(std::string_view token) const {

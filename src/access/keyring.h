@@ -12,6 +12,9 @@
 
 namespace firn::access {
 
+// Clients renew a token just before its end, and a request with the old one may be under way.
+inline constexpr int64_t kTokenLeewayMs = 5 * kSecondMs;
+
 struct KeyPair {
   std::string access_key;
   std::string secret_key;

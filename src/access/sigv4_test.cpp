@@ -58,7 +58,7 @@ TEST_F(Keys, TokensAndVendedKeysEndInTimeAndWithTheirKey) {
               FailsWith(ErrorKind::kUnauthenticated, "not this server's"));
   EXPECT_THAT(keyring->FindSigner(vended.keys.access_key, ""),
               FailsWith(ErrorKind::kUnauthenticated, "unknown"));
-  clock.Advance(kHourMs);
+  clock.Advance(kTokenLeewayMs + kHourMs);
   EXPECT_THAT(keyring->CheckToken(token), FailsWith(ErrorKind::kUnauthenticated, "expired"));
   EXPECT_THAT(signer(), Succeeds());
   Must(keyring->SetRootKeys(KeyPair::Generate()));

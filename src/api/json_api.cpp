@@ -8,7 +8,7 @@ namespace {
 
 std::string TypeOf(const Error& error) {
   if (error.code.starts_with("NoSuch") || error.code == "NamespaceNotEmpty" ||
-      error.code == "UnprocessableEntity") {
+      error.code == "IllegalArgument" || error.code == "UnprocessableEntity") {
     return fmt::format("{}Exception", error.code);
   }
   switch (error.kind) {

@@ -80,7 +80,9 @@ class Builder {
     }
     const std::multiset<std::string> dialects = DialectsOf(version);
     if (const auto twice = std::ranges::adjacent_find(dialects); twice != dialects.end()) {
-      return Invalid("Invalid view version: Cannot add multiple queries for dialect {}", *twice);
+      return Coded(
+          "IllegalArgument",
+          Invalid("Invalid view version: Cannot add multiple queries for dialect {}", *twice));
     }
     version.id = 1;
     for (const ViewVersion& other : view_.versions) {

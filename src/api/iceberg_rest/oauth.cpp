@@ -19,15 +19,15 @@ Result<access::Principal> Identify(const access::Keyring& keyring, const http::R
   http::Fields form = FIRN_TRY(http::ParseQuery(FIRN_TRY(request.ReadBody(kMaxFormBytes))));
   for (const auto& [name, value] : request.query.items()) form.Add(name, value);
   const std::string_view grant = form.Get("grant_type");
-  if (grant == "urn:ietf:params:oauth:grant-type:token-exchange") {
-    return keyring.CheckToken(form.Get("subject_token"));
-  }
-  if (grant != "client_credentials") {
+  const bool exchanges = grant == "urn:ietf:params:oauth:grant-type:token-exchange";
+  if (!exchanges && grant != "client_credentials") {
     return Coded("unsupported_grant_type",
                  Invalid("grant_type is '{}'; use client_credentials", grant));
   }
   const auto [scheme, encoded] = Cut(request.headers.Get("authorization"), ' ');
   if (EqualsIgnoringCase(scheme, "basic")) return ByBasicHeader(keyring, encoded);
+  // Only after that: Java sends its keys along with a token that has expired.
+  if (exchanges) return keyring.CheckToken(form.Get("subject_token"));
   if (!form.Has("client_id")) {
     return Unauthenticated("client_id is missing; write the credential as ACCESS_KEY:SECRET_KEY");
   }

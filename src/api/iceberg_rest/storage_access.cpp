@@ -16,7 +16,9 @@ std::string PathOf(const TableName& name, std::string_view action) {
 
 JsonObject EndpointConfig(const Call& call) {
   const std::string& region = call.services.identity.region;
-  return {{"s3.endpoint", call.services.UrlFor(call.request)},
+  // Without the slash ClickHouse looks for the metadata file in the wrong place.
+  const char* slash = call.request.headers.Get("user-agent").contains("ClickHouse") ? "/" : "";
+  return {{"s3.endpoint", call.services.UrlFor(call.request) + slash},
           {"s3.path-style-access", "true"},
           {"s3.region", region},
           {"client.region", region}};

@@ -1,0 +1,47 @@
+"""A proxy in front of firn, which can lose replies."""
+
+import http.client
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Proxy:
+    """Forwards each request, and answers 503 where `loses(method, path, body)` is true."""
+
+    def __init__(self, server, loses):
+        upstream = server.url.removeprefix("http://")
+
+        class Handler(BaseHTTPRequestHandler):
+            def forward(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                connection = http.client.HTTPConnection(upstream)
+                # With firn's own host, so that clients are sent straight to it for files.
+                connection.request(
+                    self.command, self.path, body, dict(self.headers) | {"Host": upstream}
+                )
+                reply = connection.getresponse()
+                status, data = reply.status, reply.read()
+                connection.close()
+                if loses(self.command, self.path, body):
+                    status, data = 503, b""
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(data)))
+                self.end_headers()
+                self.wfile.write(data)
+
+            do_GET = do_HEAD = do_POST = do_DELETE = forward
+
+            def log_message(self, *_):
+                pass
+
+        self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.http.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self.http.serve_forever).start()
+        return self
+
+    def __exit__(self, *_):
+        self.http.shutdown()
+        self.http.server_close()

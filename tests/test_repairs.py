@@ -1,0 +1,288 @@
+"""erase, delete, and the commands that repair a table."""
+
+import datetime
+import hashlib
+import io
+import subprocess
+
+import fastavro
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from crafted import commit_equality_delete, commit_file, commit_position_delete
+from helpers import (
+    IDS,
+    Rest,
+    append_each,
+    data_files,
+    name_of,
+    new_table,
+    read_ids,
+    split,
+)
+from tools.harness import BINARY
+
+PEOPLE = pa.schema([("id", pa.int64()), ("email", pa.string()), ("note", pa.string())])
+SECRET = "zz9@erase.me"  # Short enough for a bound, and the greatest, so that it is one.
+WHERE = ("--where", f"email = '{SECRET}'")
+
+
+def people(*numbers):
+    emails = [SECRET if number == 0 else f"p{number}@example.com" for number in numbers]
+    return pa.table({"id": numbers, "email": emails, "note": ["n"] * len(numbers)}, PEOPLE)
+
+
+def traces(folder, text=SECRET):
+    """The files that hold the text: in their name, their bytes, or what those decode to."""
+
+    def holds(path):
+        data = path.read_bytes() if path.is_file() else b""
+        if data.startswith(b"Obj\x01"):
+            data += repr(list(fastavro.reader(io.BytesIO(data)))).encode()
+        if data.startswith(b"PAR1"):
+            data += repr(pq.read_table(io.BytesIO(data)).to_pylist()).encode()
+        start = text.partition("@")[0] + "%40"
+        return text.encode() in data or start.encode() in data or start in str(path)
+
+    return [path for path in folder.rglob("*") if holds(path)]
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_erase_leaves_no_trace_and_keeps_every_ref(start, partitioned):
+    with start("folder", "--no-auto-maintenance") as server:
+        table = new_table(server, PEOPLE, properties={"write.summary.partition-limit": "10"})
+        name = name_of(table)
+        if partitioned:
+            table.update_spec().add_identity("email").commit()
+        table.append(people(1))
+        clean = table.current_snapshot().snapshot_id
+        table.append(people(0, 2, 3))
+        server.json("table", "tag", name, "v1")
+        server.json("table", "branch", name, "dev")
+        table.refresh().append(people(0, 4), branch="dev")
+        server.json("table", "alter", name, "--drop-column", "note")
+        table.refresh().append(people(0, 5).drop_columns("note"))
+        server.maintain(name)
+        table.refresh().transaction().append(people(0).drop_columns("note"))  # Never committed.
+        assert len(traces(server.data)) > 5
+
+        asked = subprocess.run(
+            [BINARY, "erase", name, *WHERE, "--data", server.data],
+            input="n\n",
+            capture_output=True,
+            text=True,
+        )
+        assert (asked.returncode, "2 in dev" in asked.stderr, read_ids(table).count(0)) == (
+            1,
+            True,
+            2,
+        )
+
+        job = server.json("erase", name, *WHERE, "--yes")
+        assert traces(server.data.parent) == []
+        receipt = job["details"]
+        assert {ref["name"]: ref["rows"] for ref in receipt["refs"]} == {
+            "main": 2,
+            "dev": 2,
+            "v1": 1,
+        }
+        assert (
+            receipt["condition_sha256"]
+            == hashlib.sha256(f"{job['id']}:{WHERE[1]}".encode()).hexdigest()
+        )
+        refs = table.refresh().refs()
+        found = {ref: read_ids(table, snapshot_id=refs[ref].snapshot_id) for ref in refs}
+        assert found == {"main": [1, 2, 3, 5], "dev": [1, 2, 3, 4], "v1": [1, 2, 3]}
+        assert (
+            table.scan(snapshot_id=refs["v1"].snapshot_id).to_arrow()["note"].to_pylist()
+            == ["n"] * 3
+        )
+        assert read_ids(table, snapshot_id=clean) == [1]
+        table.append(people(6).drop_columns("note"))
+
+
+@pytest.mark.parametrize("how", ["position", "equality", "rewrite"])
+def test_erase_finds_a_row_that_was_deleted_before(start, how):
+    with start("folder", "--no-auto-maintenance") as server:
+        table = new_table(server, PEOPLE, properties={"history.expire.max-snapshot-age-ms": "0"})
+        table.append(people(0, 1))
+        (file,) = data_files(table)
+        table.append(people(2, 3))
+        if how == "position":
+            commit_position_delete(Rest(server), table, file, 0).raise_for_status()
+        elif how == "equality":
+            commit_equality_delete(Rest(server), table, [0]).raise_for_status()
+        else:
+            table.delete("id < 2")  # Its manifest keeps the bounds of the file that it removed.
+            server.maintain(name_of(table), "--grace", "0s")
+        assert traces(server.data)
+        server.json("erase", name_of(table), *WHERE, "--yes")
+        assert traces(server.data) == []
+        assert read_ids(table) == [1, 2, 3][how == "rewrite" :]
+
+
+def test_erase_goes_on_after_a_crash(start):
+    with start("folder", "--no-auto-maintenance") as server:
+        table = new_table(server, PEOPLE)
+        for _ in range(6):
+            table.append(people(*range(50_000)))
+        url = f"{server.url}/api/v1/buckets/default/{Rest(server).path_of(table)}/erase"
+        job = Rest(server).session.post(url, json={"where": WHERE[1]}).json()
+        server.kill()
+        assert SECRET.encode() not in b"".join(
+            path.read_bytes() for path in server.data.glob("firn.db*")
+        )
+        assert traces(server.data / "objects")
+        server.start()
+        ended = (
+            Rest(server).session.get(f"{server.url}/api/v1/jobs/{job['id']}?wait_ms=30000").json()
+        )
+        assert (ended["state"], ended["details"]["refs"]) == (
+            "succeeded",
+            [{"name": "main", "rows": 6}],
+        )
+        assert traces(server.data) == []
+
+
+def test_the_receipt_names_what_survives(firn, rest):
+    old = new_table(firn, PEOPLE)
+    old.append(people(0))
+    firn.catalog().drop_table(old.name())
+    table = firn.catalog().create_table(old.name(), PEOPLE)
+    table.append(people(0))
+    commit_file(rest, table, {"file_path": "s3://elsewhere/x.parquet"}).raise_for_status()
+    receipt = firn.run("erase", name_of(table), *WHERE, "--yes").stdout
+    assert "s3://elsewhere/x.parquet: the file is outside" in receipt
+    assert f"{old.location()}: an earlier table of this name was dropped" in receipt
+
+
+@pytest.fixture(scope="module")
+def mixed(firn):
+    days = [datetime.date(2024, 1, day) for day in range(1, 6)]
+    rows = pa.table(
+        {
+            "id": range(5),
+            "Full name": ["Ann", "O'Neil", None, "Anton", "Bo"],
+            "day": days,
+            "x": [0.5, None, float("nan"), 2.0, -1.0],
+        }
+    )
+    table = new_table(firn, rows.schema)
+    table.append(rows)
+    firn.json("table", "tag", name_of(table), "whole")
+    return table
+
+
+@pytest.mark.parametrize(
+    ("where", "left"),
+    [
+        ("id IN (1, 3) OR day >= '2024-01-05'", [0, 2]),
+        ("\"Full name\" LIKE 'An%' AND NOT id = 0", [0, 1, 2, 4]),
+        ("\"Full name\" <> 'O''Neil'", [1, 2]),
+        ("NOT (x < 1)", [0, 1, 2, 4]),
+        ("x IS NULL OR id BETWEEN 3 AND 9", [0, 2]),
+        ("id >= 0", []),
+        ("id > 100", [0, 1, 2, 3, 4]),
+    ],
+)
+def test_delete(firn, mixed, where, left):
+    firn.json("table", "rollback", name_of(mixed), "whole")
+    assert firn.json("delete", name_of(mixed), "--where", where)["details"][
+        "rows_deleted"
+    ] == 5 - len(left)
+    assert read_ids(mixed) == left
+
+
+@pytest.mark.parametrize(
+    ("args", "says"),
+    [
+        (["delete", "--where", "nope = 1"], "the columns are id, Full name"),
+        (["delete", "--where", "id = 'x'"], "'x'"),
+        (["delete", "--where", "id = 1; DROP TABLE t"], ";"),
+        (["delete", "--where", ""], "a column's name should follow"),
+        (["table", "rollback", "123"], "no branch, tag or retained snapshot"),
+        (["table", "rollback", "2001-01-01"], "does not reach back"),
+        (["table", "tag", "whole"], "--replace"),
+        (["table", "branch", "whole", "--drop"], "is not a branch"),
+        (["table", "alter", "--widen-column", "id int"], "cannot change from long to int"),
+        (["table", "alter", "--add-column", "id long"], "id"),
+        (["table", "alter", "--partition-by", "hour(day)"], "hour"),
+        (
+            ["table", "alter", "--set", "firn.record-expiry.column=id"],
+            "must name a date or timestamp",
+        ),
+        (["table", "alter"], "say what to change"),
+    ],
+)
+def test_a_mistake_changes_nothing(firn, mixed, args, says):
+    before = mixed.refresh().metadata_location
+    words = 2 if args[0] == "table" else 1
+    result = firn.run(*args[:words], name_of(mixed), *args[words:])
+    assert (result.returncode, says in result.stderr) == (1, True), result.stderr
+    assert mixed.refresh().metadata_location == before
+
+
+def test_rollback_by_id_and_by_time(firn):
+    table = new_table(firn)
+    append_each(table, range(3))
+    first, second, _ = table.snapshots()
+    when = datetime.datetime.fromtimestamp(second.timestamp_ms / 1000, datetime.UTC)
+    firn.json("table", "rollback", name_of(table), "--to", str(first.snapshot_id))
+    assert read_ids(table) == [0]
+    firn.json("table", "rollback", name_of(table), when.isoformat())
+    assert read_ids(table) == [0, 1]
+
+
+def test_alter(firn):
+    table = new_table(
+        firn, pa.schema([("id", pa.int32()), ("old", pa.string()), ("gone", pa.string())])
+    )
+    table.append(pa.table({"id": pa.array([1], pa.int32()), "old": ["a"], "gone": ["b"]}))
+    firn.json(
+        "table",
+        "alter",
+        name_of(table),
+        "--widen-column",
+        "id long",
+        "--rename-column",
+        'old="new, name"',
+        "--drop-column",
+        "gone",
+        "--add-column",
+        "gone decimal(9, 2)",
+        "--add-column",
+        "ts timestamp",
+        "--partition-by",
+        "months(ts), bucket(4, id)",
+        "--sort-by",
+        '"new, name" DESC NULLS FIRST, day(ts)',
+        "--set",
+        "a=b=c",
+    )
+    assert table.refresh().scan().to_arrow().to_pylist() == [
+        {"id": 1, "new, name": "a", "gone": None, "ts": None}
+    ]
+    assert [field.name for field in table.spec().fields] == ["ts_month", "id_bucket_4"]
+    assert [str(field) for field in table.sort_order().fields] == [
+        "2 DESC NULLS FIRST",
+        "day(5) ASC NULLS FIRST",
+    ]
+    assert table.properties["a"] == "b=c"
+
+
+def test_undrop(firn):
+    table, catalog = new_table(firn), firn.catalog()
+    name = name_of(table)
+    append_each(table, [1])
+    file = split(data_files(table)[0].file_path)
+    catalog.drop_table(name)
+    assert name in firn.run("table", "list", "--dropped").stdout
+    catalog.create_table(name, IDS)
+    assert "--as" in firn.run("table", "undrop", name).stderr
+    firn.json("table", "undrop", name, "--as", f"{name}2")
+    assert read_ids(catalog.load_table(f"{name}2")) == [1]
+
+    catalog.drop_table(f"{name}2")
+    firn.s3().delete_object(**file)
+    assert "no longer whole" in firn.run("table", "undrop", f"{name}2").stderr

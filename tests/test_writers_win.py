@@ -1,0 +1,143 @@
+"""Writers against maintenance."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from pyiceberg.exceptions import CommitFailedException
+
+from crafted import commit_position_delete
+from helpers import (
+    append_each,
+    compaction_of,
+    data_files,
+    ids,
+    name_of,
+    new_table,
+    read_ids,
+    write_bytes,
+)
+from tools.harness import wait_for
+
+NO_RETRIES = {"commit.retry.num-retries": "0"}
+EAGER = {"firn.compaction.quiet-period": "0s", "firn.compaction.min-input-files": "2"}
+CITIES = pa.schema([("id", pa.int64()), ("city", pa.string())])
+
+
+def by_city(server, **properties):
+    table = new_table(server, CITIES, properties=NO_RETRIES | properties)
+    table.update_spec().add_identity("city").commit()
+    return table
+
+
+def test_five_hundred_appends_without_retries_under_constant_maintenance(auto):
+    churn = {
+        "history.expire.max-snapshot-age-ms": "1000",
+        "firn.manifests.min-count": "2",
+        "firn.sweep.unreferenced-for": "20s",
+        "firn.sweep.noncurrent-for": "1s",
+    }
+    table = new_table(auto, properties=NO_RETRIES | EAGER | churn)
+    append_each(table, range(500))
+    assert read_ids(table) == list(range(500))
+    assert table.metadata.last_sequence_number > 550
+    jobs = auto.json("table", "jobs", name_of(table))["jobs"]
+    assert {job["kind"] for job in jobs if job["state"] == "succeeded"} >= {
+        "compact",
+        "expire",
+        "metadata",
+    }
+    assert [job for job in jobs if job["state"] == "failed"] == []
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_stale_handle_appends_after_each_compaction(firn, version):
+    properties = {"format-version": version, "history.expire.max-snapshot-age-ms": "0"}
+    table = new_table(firn, properties=NO_RETRIES | properties)
+    append_each(table, [0, 1])
+    for value in range(2, 52):
+        assert firn.maintain(name_of(table))["compact"]["state"] == "succeeded"
+        table.append(ids(value))
+    assert read_ids(table) == list(range(52))
+
+
+def test_an_overwrite_is_rebased_unless_its_files_were_replaced(firn):
+    table = by_city(firn)
+    table.append(pa.table({"id": [1, 2], "city": ["Oslo", "Rome"]}))
+    table.append(pa.table({"id": [3], "city": ["Rome"]}))
+    stale = firn.catalog().load_table(table.name())
+    firn.maintain(name_of(table))
+    with pytest.raises(CommitFailedException, match="could not rebase"):
+        stale.delete("id = 2")
+    table.overwrite(pa.table({"id": [4], "city": ["Oslo"]}), "city = 'Oslo'")
+    assert read_ids(table) == [2, 3, 4]
+
+
+def test_a_position_delete_of_a_replaced_file_is_refused(firn, rest):
+    table = new_table(firn)
+    append_each(table, range(3))
+    target = data_files(table)[0]
+    firn.maintain(name_of(table))
+    reply = commit_position_delete(rest, table, target, 0)
+    assert (reply.status_code, "has been compacted" in reply.text) == (409, True)
+
+
+def test_a_commit_to_a_branch_is_not_failed_by_maintenance_of_main(firn):
+    table = new_table(firn, properties=NO_RETRIES)
+    append_each(table, range(2))
+    table.manage_snapshots().create_branch(table.current_snapshot().snapshot_id, "dev").commit()
+    firn.maintain(name_of(table))
+    table.append(ids(2), branch="dev")
+    assert read_ids(table, snapshot_id=table.refs()["dev"].snapshot_id) == [0, 1, 2]
+    assert read_ids(table) == [0, 1]
+
+
+@pytest.mark.parametrize("blind", ["false", "true"])
+def test_other_writers_get_a_409_unless_appends_are_blind(firn, blind):
+    table = new_table(firn, properties=NO_RETRIES | {"firn.commit.blind-appends": blind})
+    together = threading.Barrier(4)
+
+    def write(first):
+        handle, landed = firn.catalog().load_table(table.name()), []
+        together.wait()
+        for value in range(first, first + 10):
+            try:
+                handle.append(ids(value))
+                landed.append(value)
+            except CommitFailedException:
+                handle.refresh()
+        return landed
+
+    with ThreadPoolExecutor(4) as pool:
+        landed = sorted(value for each in pool.map(write, range(0, 40, 10)) for value in each)
+    assert read_ids(table) == landed
+    assert (len(landed) == 40) == (blind == "true")
+
+
+def test_compaction_keeps_away_from_a_partition_whose_rows_are_being_changed(auto):
+    table = by_city(
+        auto, **EAGER, **{"firn.compaction.writer-pause": "1h", "firn.compaction.enabled": "false"}
+    )
+    for i in range(0, 9, 3):
+        table.append(pa.table({"id": [i, i + 1, i + 2], "city": ["Oslo", "Rome", "San José"]}))
+    table.delete("id = 0")
+    write_bytes(table, f"{table.location()}/data/city=San+Jos%C3%A9/0-deletes.parquet", b"")
+    auto.json("table", "alter", name_of(table), "--unset", "firn.compaction.enabled")
+    wait_for(lambda: len(data_files(table)) == 2 + 1 + 3, "compaction of Rome alone")
+    assert len(auto.json("status", name_of(table))["skipped"]) == 2
+    auto.json("table", "alter", name_of(table), "--set", "firn.compaction.writer-pause=1ms")
+    wait_for(lambda: len(data_files(table)) == 3, "compaction of the rest")
+
+
+def test_compaction_waits_for_a_branch_that_main_can_be_forwarded_to(auto):
+    table = new_table(auto, properties={"firn.compaction.enabled": "false"} | EAGER)
+    append_each(table, range(3))
+    auto.json("table", "branch", name_of(table), "audit")
+    auto.json("table", "alter", name_of(table), "--unset", "firn.compaction.enabled")
+    assert (
+        "fast-forwarded to the branch 'audit'"
+        in compaction_of(auto.json("status", name_of(table)))["reason"]
+    )
+    auto.json("table", "branch", name_of(table), "audit", "--drop")
+    wait_for(lambda: len(data_files(table)) == 1, "compaction")
