@@ -80,12 +80,12 @@ def measure_sort(folder: Path) -> bool:
     ):
         raise RuntimeError("firn did not write the rows that it read, in order")
 
-    limits = {
+    limits: dict[str, Any] = {
         "threads": 2,
         "memory_limit": f"{SORT_MEMORY}B",
         "temp_directory": str(folder / "spill"),
     }
-    with duckdb.connect(config=dict(limits)) as connection:
+    with duckdb.connect(config=limits) as connection:
         start = time.perf_counter()
         relation = connection.read_parquet([str(path) for path in sources]).order("rider_id")
         relation.write_parquet(str(folder / "sorted.parquet"), compression="zstd")

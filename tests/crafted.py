@@ -1,7 +1,9 @@
 """Commits that PyIceberg would not make, written with fastavro."""
 
 import io
+import json
 import random
+import re
 import time
 import uuid
 
@@ -18,7 +20,13 @@ def write_avro(table, like, records, codec="deflate"):
     """Stores `records` with the header of the reader `like`. Gives the URI and size."""
     out = io.BytesIO()
     metadata = {key: value for key, value in like.metadata.items() if not key.startswith("avro.")}
-    fastavro.writer(out, like.writer_schema, records, codec=codec, metadata=metadata)
+    # PyIceberg declares equality_ids as longs, which Java cannot read.
+    text = re.sub(
+        r'("field-id": 135[^}]*?|"element-id": 136[^}]*?)"long"',
+        r'\1"int"',
+        json.dumps(like.writer_schema),
+    )
+    fastavro.writer(out, json.loads(text), records, codec=codec, metadata=metadata)
     uri = f"{table.location()}/metadata/{uuid.uuid4()}.avro"
     write_bytes(table, uri, out.getvalue())
     return uri, len(out.getvalue())

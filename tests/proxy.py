@@ -1,6 +1,9 @@
-"""A proxy in front of firn, which can lose replies."""
+"""Proxies that lose firn's replies, or hold up its requests to its storage."""
 
+import contextlib
 import http.client
+import socket
+import socketserver
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -45,3 +48,41 @@ class Proxy:
     def __exit__(self, *_):
         self.http.shutdown()
         self.http.server_close()
+
+
+class Gate:
+    """Relays bytes to `url`, but holds a request that contains `marker` until `opened` is set."""
+
+    def __init__(self, url, marker):
+        self.reached, self.opened = threading.Event(), threading.Event()
+        host, port = url.removeprefix("http://").split(":")
+        gate = self
+
+        def relay(source, sink):
+            with contextlib.suppress(OSError):
+                while data := source.recv(1 << 16):
+                    if marker in data:
+                        gate.reached.set()
+                        gate.opened.wait(60)
+                    sink.sendall(data)
+                sink.shutdown(socket.SHUT_WR)
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self):
+                with socket.create_connection((host, port)) as upstream:
+                    threading.Thread(
+                        target=relay, args=(upstream, self.request), daemon=True
+                    ).start()
+                    relay(self.request, upstream)
+
+        self.server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self.server.daemon_threads = True
+        self.url = f"http://127.0.0.1:{self.server.server_address[1]}"
+
+    def __enter__(self):
+        threading.Thread(target=self.server.serve_forever).start()
+        return self
+
+    def __exit__(self, *_):
+        self.server.shutdown()
+        self.server.server_close()

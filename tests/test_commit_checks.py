@@ -1,6 +1,9 @@
 """A commit that would damage the table is refused, with the reason."""
 
+import json
+
 import pytest
+from pyiceberg.exceptions import BadRequestError
 
 from crafted import commit_file, commit_list, write_avro
 from helpers import (
@@ -139,3 +142,73 @@ def test_a_spec_that_a_snapshot_uses_cannot_be_removed(rest, table):
         400,
         "is used by snapshot",
     )
+
+
+@pytest.mark.parametrize("parent", [None, 12345, "grandparent"])
+def test_an_append_cannot_drop_rows_by_naming_another_parent(firn, rest, parent):
+    table = new_table(firn)
+    append_each(table, range(2))
+    first = table.snapshots()[0]
+    other = {"parent-snapshot-id": first.snapshot_id if parent == "grandparent" else parent}
+    status, message = refusal(commit_list(rest, table, first.manifest_list, **other))
+    assert (status, "does not build on" in message, read_ids(table)) == (400, True, [0, 1])
+
+
+def test_an_id_that_files_use_cannot_get_another_meaning(firn, rest):
+    table = new_table(firn)
+    table.update_spec().add_identity("id").commit()
+    append_each(table, [1])
+    table.update_spec().remove_field("id").commit()
+    spec = {"fields": [{"source-id": 1, "field-id": 1001, "name": "b", "transform": "bucket[4]"}]}
+    reply = rest.commit(
+        table,
+        {"action": "remove-partition-specs", "spec-ids": [1]},
+        {"action": "add-spec", "spec": spec},
+    )
+    assert "spec 1 is used" in refusal(reply)[1]
+
+    def with_columns(*types):
+        fields = [
+            {"id": i, "name": f"c{i}", "type": kind, "required": False}
+            for i, kind in enumerate(types, 1)
+        ]
+        schema = {"type": "struct", "fields": fields}
+        return rest.commit(
+            table,
+            {"action": "add-schema", "schema": schema},
+            {"action": "set-current-schema", "schema-id": -1},
+        )
+
+    assert (with_columns("long", "int").ok, with_columns("long").ok) == (True, True)
+    assert "cannot change from int to date" in refusal(with_columns("long", "date"))[1]
+
+
+@pytest.mark.parametrize(
+    ("edit", "says"),
+    [
+        (lambda m: m.update({"last-sequence-number": 0}), "sequence number"),
+        (lambda m: m.update({"format-version": 1}), "sequence number"),
+        (lambda m: m.update({"last-column-id": 0}), "last-column-id"),
+        (lambda m: m.update({"table-uuid": "0" * 8 + m["table-uuid"][8:]}), "uuid"),
+        (lambda m: m["schemas"][0]["fields"][0].update(type="string"), "cannot change from long"),
+        (
+            lambda m: m["partition-specs"][0]["fields"].append(
+                {"source-id": 1, "field-id": 1000, "name": "id", "transform": "identity"}
+            ),
+            "spec 0 is used",
+        ),
+        (
+            lambda m: m["snapshots"][0].update({"parent-snapshot-id": m["current-snapshot-id"]}),
+            "its own ancestor",
+        ),
+    ],
+)
+def test_metadata_that_a_client_wrote_is_checked_too(firn, edit, says):
+    table = new_table(firn)
+    append_each(table, range(2))
+    metadata = json.loads(read_bytes(table, table.metadata_location))
+    edit(metadata)
+    uri = f"{table.location()}/metadata/edited.metadata.json"
+    write_bytes(table, uri, json.dumps(metadata).encode())
+    with pytest.raises(BadRequestError, match=says):
+        firn.catalog().register_table(table.name(), uri, overwrite=True)

@@ -9,6 +9,7 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.table.snapshots import ancestors_of
 
 from crafted import commit_equality_delete, commit_file, commit_position_delete
 from helpers import (
@@ -20,6 +21,8 @@ from helpers import (
     new_table,
     read_ids,
     split,
+    unique,
+    write_bytes,
 )
 from tools.harness import BINARY
 
@@ -122,6 +125,103 @@ def test_erase_finds_a_row_that_was_deleted_before(start, how):
         assert read_ids(table) == [1, 2, 3][how == "rewrite" :]
 
 
+def tag_rows(table, tag):
+    return table.scan(snapshot_id=table.refresh().refs()[tag].snapshot_id).to_arrow()
+
+
+def test_erase_finds_a_tags_rows_after_their_column_was_widened_or_dropped(firn):
+    days = [datetime.date(year, 1, 1) for year in (2001, 2024, 2025)]
+    rows = pa.table({"day": days, "email": ["a", SECRET, "c"]})
+    table = new_table(firn, rows.schema)
+    table.append(rows)
+    name = name_of(table)
+    firn.json("table", "tag", name, "audit", "--keep-for", "1h")
+    lapses = table.refresh().snapshots()[0].timestamp_ms + table.refs()["audit"].max_ref_age_ms
+    firn.json(
+        "table",
+        "alter",
+        name,
+        "--format-version",
+        "3",
+        "--widen-column",
+        "day timestamp",
+        "--drop-column",
+        "email",
+    )
+    firn.json("erase", name, "--where", "day < '2010-01-01'", "--yes")
+    assert tag_rows(table, "audit") == rows[1:].cast(tag_rows(table, "audit").schema)
+    assert (
+        "Cannot find field" in firn.run("erase", name, "--where", "email IS NULL", "--yes").stderr
+    )
+    firn.json("erase", name, *WHERE, "--yes")
+    assert tag_rows(table, "audit")["email"].to_pylist() == ["c"]
+    tag = table.refs()["audit"]
+    assert table.snapshot_by_id(tag.snapshot_id).timestamp_ms + tag.max_ref_age_ms == lapses
+
+    firn.json("table", "alter", name, "--add-column", "email string")
+    assert "also named 'email'" in firn.run("erase", name, *WHERE, "--dry-run").stdout
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_erase_takes_a_spent_delete_file_and_statistics_of_the_values_partition(start, compacted):
+    with start("folder", "--no-auto-maintenance") as server:
+        table, rest = new_table(server, PEOPLE), Rest(server)
+        table.update_spec().add_identity("email").commit()
+        table.append(people(0, 0, 1))
+        (file,) = data_files(table, row_filter=WHERE[1])
+        commit_position_delete(rest, table, file, 0).raise_for_status()
+        table.refresh().delete(WHERE[1])
+        table.append(people(2))
+        if compacted:
+            server.maintain(name_of(table))
+        uri = f"{table.location()}/metadata/partition-stats"
+        write_bytes(table, uri, SECRET.encode())
+        statistics = {
+            "snapshot-id": table.refresh().metadata.current_snapshot_id,
+            "statistics-path": uri,
+            "file-size-in-bytes": len(SECRET),
+        }
+        assert rest.commit(
+            table, {"action": "set-partition-statistics", "partition-statistics": statistics}
+        ).ok
+        server.json("erase", name_of(table), *WHERE, "--yes")
+        assert (traces(server.data), read_ids(table)) == ([], [1, 2])
+
+
+def test_erase_lets_every_stream_resume(firn):
+    table = new_table(firn, PEOPLE)
+    for number, job in ((1, "a"), (0, "b")):
+        table.append(
+            people(number),
+            snapshot_properties={
+                "flink.job-id": job,
+                "flink.max-committed-checkpoint-id": str(number),
+            },
+        )
+    firn.json("delete", name_of(table), *WHERE)
+    table.refresh().append(people(2))
+    firn.json("erase", name_of(table), *WHERE, "--yes")
+    line = ancestors_of(table.refresh().current_snapshot(), table.metadata)
+    marks = {
+        (each.summary["flink.job-id"], each.summary["flink.max-committed-checkpoint-id"])
+        for each in line
+    }
+    assert (marks >= {("a", "1"), ("b", "0")}, read_ids(table)) == (True, [1, 2])
+
+
+def test_erase_warns_first_and_does_not_begin_what_it_cannot_finish(firn):
+    table = new_table(firn, PEOPLE)
+    name = name_of(table)
+    table.append(people(0))
+    firn.json("table", "branch", name, "audit")
+    table.refresh().append(people(1), branch=None, snapshot_properties={"wap.id": "7"})
+    plan = firn.run("erase", name, *WHERE, "--dry-run").stdout
+    assert ("fast-forwarded to 'audit'" in plan, "staged snapshot" in plan) == (True, True)
+    write_bytes(table, f"{table.location()}/metadata/00099-x.metadata.json", b"{}")
+    assert "nothing was removed" in firn.run("erase", name, *WHERE, "--yes").stderr
+    assert read_ids(table) == [0]
+
+
 def test_erase_goes_on_after_a_crash(start):
     with start("folder", "--no-auto-maintenance") as server:
         table = new_table(server, PEOPLE)
@@ -200,6 +300,10 @@ def test_delete(firn, mixed, where, left):
         (["delete", "--where", "nope = 1"], "the columns are id, Full name"),
         (["delete", "--where", "id = 'x'"], "'x'"),
         (["delete", "--where", "id = 1; DROP TABLE t"], ";"),
+        (["delete", "--where", 'id = "1"'], "double quotes are for names"),
+        (["delete", "--where", "id = X'01'"], "stands for bytes"),
+        (["table", "alter", "--set", "firn.record-expiry.max-age=0s"], "no row would be kept"),
+        (["table", "alter", "--set", "schema.name-mapping.default={"], "name-mapping"),
         (["delete", "--where", ""], "a column's name should follow"),
         (["table", "rollback", "123"], "no branch, tag or retained snapshot"),
         (["table", "rollback", "2001-01-01"], "does not reach back"),
@@ -269,6 +373,39 @@ def test_alter(firn):
         "day(5) ASC NULLS FIRST",
     ]
     assert table.properties["a"] == "b=c"
+
+
+def test_alter_keeps_the_name_mapping_and_column_properties_true(firn):
+    table = new_table(
+        firn,
+        pa.schema([("id", pa.int64())]),
+        properties={"write.metadata.metrics.column.id": "none"},
+    )
+
+    def add(**columns):
+        out, uri = io.BytesIO(), f"{table.location()}/data/{unique()}.parquet"
+        pq.write_table(pa.table(columns), out)
+        write_bytes(table, uri, out.getvalue())
+        table.refresh().add_files([uri])
+
+    add(id=[1])
+    firn.json(
+        "table",
+        "alter",
+        name_of(table),
+        "--rename-column",
+        "id=key",
+        "--add-column",
+        "_row_id string",
+    )
+    add(key=[2], _row_id=["kept"])
+    firn.json("table", "alter", name_of(table), "--format-version", "3")
+    firn.maintain(name_of(table))
+    assert table.refresh().scan().to_arrow().to_pydict() == {
+        "key": [1, 2],
+        "_row_id": [None, "kept"],
+    }
+    assert 1 not in data_files(table)[0].lower_bounds
 
 
 def test_undrop(firn):

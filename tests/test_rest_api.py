@@ -28,6 +28,7 @@ from helpers import (
     read_ids,
     refusal,
     s3_error,
+    set_properties,
     split,
     unique,
     vended_s3,
@@ -308,3 +309,55 @@ def test_a_token_is_exchanged_by_itself_or_with_the_keys_once_it_has_expired(res
     assert exchange(rest.session.headers["Authorization"].split()[1]) == 200
     assert exchange("stale") == 401
     assert exchange("stale", auth=(ACCESS_KEY, SECRET_KEY)) == 200
+
+
+def test_a_resend_finds_its_table_after_a_rename(firn, rest):
+    table, catalog, key = new_table(firn), firn.catalog(), keyed()
+    namespace = table.name()[0]
+    create = ("POST", f"namespaces/{namespace}/tables", {"name": "u", "schema": ID_SCHEMA})
+    commit = ("POST", rest.path_of(table), pending_append(table, ids(1)))
+    first = [rest.send(*create, **key).json()["metadata"], rest.send(*commit).json()["metadata"]]
+    for name in "tu":
+        catalog.rename_table((namespace, name), (namespace, name * 2))
+        catalog.create_table((namespace, name), IDS)
+    assert [
+        rest.send(*create, **key).json()["metadata"],
+        rest.send(*commit).json()["metadata"],
+    ] == first
+
+
+def test_pyiceberg_lists_below_odd_namespaces(firn):
+    catalog, top = firn.catalog(), unique()
+    names = ["q r", "q%20r", "é/+"]
+    for number, name in enumerate(names):
+        catalog.create_namespace((top, name, str(number)))
+    assert [catalog.list_namespaces((top, name))[0][2] for name in names] == ["0", "1", "2"]
+    with pytest.raises(BadRequestError, match="clients drop it"):
+        catalog.create_namespace(("..",))
+
+
+def test_the_property_format_version_upgrades(firn, rest):
+    reply = rest.commit(
+        new_table(firn), {"action": "set-properties", "updates": {"format-version": "3"}}
+    )
+    assert (
+        reply.json()["metadata"]["format-version"],
+        "format-version" in reply.json()["metadata"]["properties"],
+    ) == (3, False)
+
+
+def test_the_remedy_for_a_long_partition_value_works(firn):
+    table = new_table(firn, pa.schema([("city", pa.string())]))
+    table.update_spec().add_identity("city").commit()
+    rows = pa.table({"city": ["東" * 40]})
+    with pytest.raises(OSError, match="partitioned-paths=false"):
+        table.append(rows)
+    set_properties(
+        table,
+        **{
+            "write.object-storage.enabled": "true",
+            "write.object-storage.partitioned-paths": "false",
+        },
+    )
+    table.append(rows)
+    assert table.scan().count() == 1

@@ -5,6 +5,7 @@ import io
 import random
 import time
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -324,3 +325,24 @@ def test_one_bad_table_does_not_stall_the_others(auto):
     wait_for(lambda: len(data_files(good)) == 1, "compaction")
     jobs = wait_for(lambda: auto.json("table", "jobs", name_of(bad))["jobs"], "a record")
     assert (jobs[0]["state"], "there is no object" in jobs[0]["error"]) == ("failed", True)
+
+
+def test_bloom_filters_are_written_for_the_columns_that_ask(firn):
+    schema = pa.schema([("id", pa.int64()), ("name", pa.string())])
+    table = new_table(firn, schema)
+    for first in (0, 1000):
+        numbers = range(first, first + 1000, 2)
+        table.append(pa.table({"id": numbers, "name": [f"n{i}" for i in numbers]}))
+    set_properties(table, **{"write.parquet.bloom-filter-enabled.column.name": "true"})
+    firn.maintain(name_of(table))
+    path = str(firn.local_path(data_files(table)[0].file_path))
+
+    def excludes(column, value):
+        query = "SELECT bloom_filter_excludes FROM parquet_bloom_probe(?, ?, ?)"
+        return duckdb.execute(query, [path, column, value]).fetchone()[0]
+
+    assert (excludes("name", "n4"), excludes("name", "n5"), excludes("id", 5)) == (
+        False,
+        True,
+        False,
+    )

@@ -15,6 +15,7 @@ from helpers import (
     ids,
     name_of,
     new_table,
+    pending_append,
     read_ids,
     write_bytes,
 )
@@ -51,15 +52,15 @@ def test_five_hundred_appends_without_retries_under_constant_maintenance(auto):
     assert [job for job in jobs if job["state"] == "failed"] == []
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
-def test_a_stale_handle_appends_after_each_compaction(firn, version):
+@pytest.mark.parametrize(("version", "times"), [("1", 5), ("2", 100)])
+def test_a_stale_handle_appends_after_each_compaction(firn, version, times):
     properties = {"format-version": version, "history.expire.max-snapshot-age-ms": "0"}
     table = new_table(firn, properties=NO_RETRIES | properties)
     append_each(table, [0, 1])
-    for value in range(2, 52):
+    for value in range(2, 2 + times):
         assert firn.maintain(name_of(table))["compact"]["state"] == "succeeded"
         table.append(ids(value))
-    assert read_ids(table) == list(range(52))
+    assert read_ids(table) == list(range(2 + times))
 
 
 def test_an_overwrite_is_rebased_unless_its_files_were_replaced(firn):
@@ -141,3 +142,13 @@ def test_compaction_waits_for_a_branch_that_main_can_be_forwarded_to(auto):
     )
     auto.json("table", "branch", name_of(table), "audit", "--drop")
     wait_for(lambda: len(data_files(table)) == 1, "compaction")
+
+
+def test_a_commit_that_tags_its_own_snapshot_is_rebased(firn, rest):
+    table = new_table(firn)
+    append_each(table, range(2))
+    body = pending_append(table, ids(2))
+    body["updates"].append(body["updates"][-1] | {"ref-name": "v1", "type": "tag"})
+    firn.maintain(name_of(table))
+    assert rest.send("POST", rest.path_of(table), body).ok
+    assert read_ids(table, snapshot_id=table.refresh().refs()["v1"].snapshot_id) == [0, 1, 2]

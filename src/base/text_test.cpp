@@ -51,6 +51,7 @@ TEST(Units, ReadWhatPeopleWrite) {
     EXPECT_THAT(ParseSize(text), FailsWith(ErrorKind::kInvalid, "such as 512MB")) << text;
   }
   EXPECT_EQ(Must(ParseDuration("1.5h")), 90 * kMinuteMs);
+  EXPECT_THAT(ParseDuration("6M"), FailsWith(ErrorKind::kInvalid, "minutes or months"));
   EXPECT_THAT(ParseDuration("30"), FailsWith(ErrorKind::kInvalid, "30s"));
   EXPECT_EQ(FormatSize(1536), "1.5 KB");
   EXPECT_EQ(Count(1200, "file"), "1,200 files");

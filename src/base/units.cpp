@@ -56,6 +56,9 @@ Result<int64_t> ParseSize(std::string_view text) {
 }
 
 Result<int64_t> ParseDuration(std::string_view text) {
+  if (Trim(text).ends_with('M'))
+    return Invalid("'{}' could be minutes or months; write m for minutes, or give days, as in 180d",
+                   text);
   if (const auto ms = ParseWithUnit(Trim(text), kDurations)) return *ms;
   return Invalid("'{}' is not a duration; write one such as 500ms, 30s, 5m, 12h or 7d", text);
 }

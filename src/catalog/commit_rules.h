@@ -14,7 +14,7 @@ Status CheckCommitRules(const iceberg::TableMetadata& before, const table::Manif
                         std::span<const iceberg::Requirement> requirements,
                         std::span<const iceberg::Update> updates);
 
-// The part of those rules that needs no earlier version.
-Status CheckTableRules(const table::Manifests& table);
+// The same for a whole metadata file that someone else wrote. `before` may be empty.
+Status CheckAdoptionRules(const iceberg::TableMetadata& before, const table::Manifests& after);
 
 }  // namespace firn::catalog

@@ -120,6 +120,7 @@ Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> cha
   // Taken in the order of their ids, so that two transactions cannot wait for each other.
   std::vector<std::shared_ptr<Queue>> queues;
   std::vector<std::unique_lock<std::mutex>> turns;
+  turns.reserve(by_table.size());
   for (const auto& [id, requests] : by_table)
     turns.emplace_back(queues.emplace_back(queues_.Hold(id))->turn);
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
@@ -147,11 +148,29 @@ Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view me
 
 Result<std::string> Committer::Resolve(const TableName& name, CommitRequest& request) {
   const Result<TableRecord> found = tables_.Find(name);
+  // A resend goes to the table that has its files, even if that has been renamed since.
+  for (const iceberg::Update& update : request.updates) {
+    const auto* add = std::get_if<iceberg::AddSnapshot>(&update);
+    const auto place = table::TablePath::OfKey(
+        add == nullptr ? "" : context_.warehouse.KeyOf(add->snapshot.manifest_list).value_or(""));
+    if (!place || (found && found->id == place->table_id)) continue;
+    if (FIRN_TRY(
+            context_.database.QueryOne("SELECT 1 FROM receipts WHERE table_id = ? AND request = ?",
+                                       {place->table_id, request.receipt})))
+      return place->table_id;
+  }
   if (Is(found, ErrorKind::kNotFound) && AssertsCreate(request)) return FolderFor(name, request);
   TableRecord record = FIRN_TRY(found);
-  if (record.metadata_path.empty()) FIRN_TRY(tables_.Load(record));
+  if (record.metadata_path.empty()) {
+    if (AssertsCreate(request)) return AlreadyExists("Table already exists: {}", name.ToString());
+    FIRN_TRY(tables_.Load(record));
+  }
   // REPLACE TABLE may ask for a location, as CREATE TABLE may, and is told the table's own.
-  if (std::ranges::any_of(request.updates, iceberg::IsAnyOf<iceberg::RemoveRef>)) {
+  const auto removes_main = [](const iceberg::Update& update) {
+    const auto* removal = std::get_if<iceberg::RemoveRef>(&update);
+    return removal != nullptr && removal->name == iceberg::kMainBranch;
+  };
+  if (std::ranges::any_of(request.updates, removes_main)) {
     std::erase_if(request.updates, iceberg::IsAnyOf<iceberg::SetLocation>);
   }
   return std::move(record.id);

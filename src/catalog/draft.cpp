@@ -113,7 +113,7 @@ Status Draft::Adopt(std::string_view uri) {
   if (Is(json, ErrorKind::kNotFound)) return Invalid("{} does not exist; upload it first", uri);
   adopted_json_ = FIRN_TRY(std::move(json));
   iceberg::TableMetadata next = FIRN_TRY(Within(uri, iceberg::ParseTableMetadata(*adopted_json_)));
-  FIRN_TRY(CheckTableRules({files_, next, context_.manifests}));
+  FIRN_TRY(Within(uri, CheckAdoptionRules(metadata_, {files_, next, context_.manifests})));
   new_paths_ = FIRN_TRY(VerifyFiles(next, Additions(metadata_, next)));
   new_paths_.insert(metadata_path_);
   FIRN_TRY(RefuseBuried(new_paths_));

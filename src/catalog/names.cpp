@@ -16,7 +16,10 @@ Status CheckPart(std::string_view part) {
   return {};
 }
 
-Status CheckLength(std::string_view name) {
+// Of what stands between two slashes in a URL.
+Status CheckSegment(std::string_view name) {
+  if (name == "." || name == "..")
+    return Invalid("'{}' cannot be a name, as clients drop it from URLs", name);
   if (name.size() <= kMaxNameBytes) return {};
   return Invalid("a name may have at most {} bytes, and this has {}", kMaxNameBytes, name.size());
 }
@@ -41,14 +44,14 @@ std::string NamespaceName::ToString() const { return fmt::to_string(fmt::join(le
 
 Status CheckName(const NamespaceName& name) {
   if (name.levels.empty()) return Invalid("a namespace needs at least one level");
-  FIRN_TRY(CheckLength(name.Joined()));
+  FIRN_TRY(CheckSegment(name.Joined()));
   for (const std::string& level : name.levels) FIRN_TRY(CheckPart(level));
   return {};
 }
 
 Status CheckName(const TableName& name) {
   FIRN_TRY(CheckName(name.space));
-  FIRN_TRY(CheckLength(name.name));
+  FIRN_TRY(CheckSegment(name.name));
   return CheckPart(name.name);
 }
 

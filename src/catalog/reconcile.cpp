@@ -103,11 +103,6 @@ class Reconciler {
       if (over_appends || !KeepsOrRollsBack(stale.name, base, *head)) return Failure(refusal);
       return std::move(updates_);
     }
-    const auto sets_another = [&](const Update& update) {
-      const auto* set = std::get_if<iceberg::SetRef>(&update);
-      return set != nullptr && set->name != stale.name;
-    };
-    if (std::ranges::any_of(updates_, sets_another)) return Failure(refusal);
     return Move({stale.id ? &base : nullptr, *head, over_appends}, refusal);
   }
 

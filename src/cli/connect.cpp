@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/layout.h"

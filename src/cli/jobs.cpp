@@ -61,6 +61,9 @@ std::vector<Cells> ErasureRows(const Json& erasure) {
   if (rows.empty()) rows.push_back({label, "none in any branch or tag"});
   rows.push_back({"Files rewritten", WithCommas(Number(erasure, "files_rewritten"))});
   rows.push_back({"Snapshots expired", WithCommas(Number(erasure, "snapshots_expired"))});
+  label = "Warning";
+  for (const Json& warning : Items(erasure, "warnings"))
+    rows.push_back({std::exchange(label, ""), std::string(warning.as_string())});
   label = "Survives";
   for (const Json& place : Items(erasure, "survives")) {
     rows.push_back({std::exchange(label, ""), Text(place, "location") + ": " + Text(place, "why")});

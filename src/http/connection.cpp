@@ -34,7 +34,7 @@ class Parser final : public beast::http::basic_parser<true> {
   std::string query;
   std::string_view piece;
 
- private:
+ protected:
   void on_request_impl(beast::http::verb, beast::string_view method, beast::string_view target, int,
                        Code&) override {
     request.method = method;

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "iceberg/expression.h"
+#include "iceberg/name_mapping.h"
 #include "iceberg/value_text.h"
 
 namespace firn::iceberg {
@@ -18,7 +19,8 @@ Result<std::string> TakeName(std::string_view& text) {
     if (!text.contains('"')) return Invalid("a quote in '{}' is not closed", whole);
     const auto [inside, rest] = Cut(text, '"');
     name += inside;
-    if ((text = rest).starts_with('"')) name += '"';
+    text = rest;
+    if (text.starts_with('"')) name += '"';
   }
   if (!whole.starts_with('"')) {
     name = text.substr(0, text.find_first_of(" =,()"));
@@ -70,6 +72,59 @@ Result<Schema> Altered(const TableMetadata& table, const Alteration& change) {
   }
   if (schema.fields.empty()) return Invalid("a table needs at least one column");
   return schema;
+}
+
+// Files without field ids find a new or renamed column only through this.
+Result<std::string> Remapped(std::string_view text, const Schema& before, const Schema& after) {
+  Json mapping = FIRN_TRY(ParseJson(text));
+  FIRN_TRY(ParseNameMapping(text));
+  for (const Field& field : after.fields) {
+    const Field* old = before.Find(field.id);
+    if (old != nullptr && old->name == field.name) continue;
+    bool is_mapped = false;
+    for (Json& entry : mapping.as_array()) {
+      auto names = FIRN_TRY(GetOptionalList(entry, "names", As<std::string>));
+      std::erase(names, field.name);
+      if (Get<int32_t>(entry, "field-id") == field.id) {
+        names.push_back(field.name);
+        is_mapped = true;
+      }
+      entry.as_object()["names"] = ToJsonArray(names);
+    }
+    if (is_mapped) continue;
+    JsonObject entry{{"field-id", field.id}};
+    entry["names"].emplace_array().emplace_back(field.name);
+    mapping.as_array().emplace_back(std::move(entry));
+  }
+  return Serialize(mapping);
+}
+
+// Keeps the properties that name columns true to the new schema.
+Status FollowColumns(const TableMetadata& table, const Schema& after,
+                     std::vector<Update>& updates) {
+  constexpr std::string_view kPerColumn[] = {
+      "write.metadata.metrics.column.", "write.parquet.bloom-filter-enabled.column.",
+      "write.parquet.bloom-filter-fpp.column.", "write.parquet.bloom-filter-ndv.column."};
+  const Schema& before = table.CurrentSchema();
+  RemoveProperties removed;
+  SetProperties set;
+  for (const auto& [key, value] : table.properties) {
+    if (key == "schema.name-mapping.default")
+      set.updates[key] = FIRN_TRY(Remapped(value, before, after));
+    const auto* start = std::ranges::find_if(
+        kPerColumn, [&](std::string_view each) { return key.starts_with(each); });
+    const bool in_key = start != std::end(kPerColumn);
+    if (!in_key && key != "firn.record-expiry.column") continue;
+    const auto column = FindColumn(before, in_key ? key.substr(start->size()) : value, true);
+    if (!column) continue;
+    if (in_key) removed.keys.push_back(key);
+    if (after.Find((*column)->id) == nullptr) continue;
+    const std::string name = after.NameOf((*column)->id);
+    set.updates[in_key ? std::string(*start) + name : key] = in_key ? value : name;
+  }
+  updates.emplace_back(std::move(removed));
+  updates.emplace_back(std::move(set));
+  return {};
 }
 
 // Reads "city, bucket(16, id) desc". A partition field is a sort field without a direction.
@@ -141,6 +196,7 @@ Result<std::vector<Update>> UpdatesToAlter(const TableMetadata& table, const Alt
   if (schema.fields != table.CurrentSchema().fields) {
     updates.emplace_back(AddSchema{schema});
     updates.emplace_back(SetCurrentSchema{-1});
+    FIRN_TRY(FollowColumns(table, schema, updates));
   }
   if (change.partition_by) {
     updates.emplace_back(AddSpec{FIRN_TRY(SpecOf(upgraded, schema, *change.partition_by))});

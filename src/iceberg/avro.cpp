@@ -128,11 +128,16 @@ std::string_view Decoder::Fixed(int64_t size) {
 
 const Node& Decoder::Resolve(const Node& node) {
   static const Node null;
-  if (node.kind != Kind::kUnion) return node;
-  const auto branch = static_cast<uint64_t>(Long());
-  if (branch < node.children.size()) return Resolve(*node.children[branch].node);
-  Fail("a union has no such branch");
-  return null;
+  const Node* at = &node;
+  while (at->kind == Kind::kUnion) {
+    const auto branch = static_cast<uint64_t>(Long());
+    if (branch >= at->children.size()) {
+      Fail("a union has no such branch");
+      return null;
+    }
+    at = at->children[branch].node.get();
+  }
+  return *at;
 }
 
 int64_t Decoder::BlockCount() {

@@ -34,7 +34,7 @@ std::string KindOf(const Json& json) { return Get<std::string>(json, "type").val
 // A literal may stand bare or in an object.
 const Json& Unwrapped(const Json& literal) {
   const Json* inner = Find(literal, KindOf(literal) == "literals" ? "values" : "value");
-  return inner == nullptr ? literal : *inner;
+  return *(inner == nullptr ? &literal : inner);
 }
 
 struct Binder {

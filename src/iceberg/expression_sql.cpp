@@ -213,10 +213,18 @@ class Parser {
 
   Result<Value> ParseLiteral(const Field& column) {
     if (Take("NULL")) return Value();
-    if (Next(1).kind == Kind::kText) {  // The column's type decides what the text means.
-      std::ignore = Take("DATE") || Take("TIME") || Take("TIMESTAMP") || Take("TIMESTAMPTZ") ||
-                    Take("UUID") || Take("X");
+    const bool is_bytes = column.type.id == TypeId::kBinary || column.type.id == TypeId::kFixed;
+    if ((Next(1).kind == Kind::kText && Take("X")) != is_bytes) {
+      if (is_bytes)
+        return Invalid("column '{}' holds bytes; write them in hex, as in X'CAFE'", column.name);
+      return Invalid("X'...' stands for bytes, which column '{}' does not hold", column.name);
     }
+    if (Next(1).kind == Kind::kText) {  // The column's type decides what the text means.
+      std::ignore =
+          Take("DATE") || Take("TIME") || Take("TIMESTAMP") || Take("TIMESTAMPTZ") || Take("UUID");
+    }
+    if (Next().kind == Kind::kQuotedName)
+      return Invalid("double quotes are for names; write the value as '{}'", Next().text);
     const std::string sign = Next(1).kind == Kind::kNumber && Take("-") ? "-" : "";
     const Token& token = Next();
     const bool flag = token.kind == Kind::kWord && column.type.id == TypeId::kBoolean;

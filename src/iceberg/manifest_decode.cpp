@@ -141,7 +141,7 @@ Status Inherit(const ManifestFile& manifest, std::optional<int64_t>& next_row_id
         entry.status == EntryStatus::kAdded ? manifest.sequence_number : *entry.sequence_number;
   }
   if (next_row_id && !entry.file.first_row_id && entry.IsLive() && !manifest.has_deletes) {
-    entry.file.first_row_id = *next_row_id;
+    entry.file.first_row_id = next_row_id;
     if (__builtin_add_overflow(*next_row_id, entry.file.record_count, &*next_row_id)) {
       return Invalid("the row ids of {} are out of range", entry.file.path);
     }

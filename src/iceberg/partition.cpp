@@ -69,7 +69,8 @@ bool PartitionSpec::IsUnpartitioned() const {
 }
 
 Status CheckPartition(const BoundSpec& spec, const Partition& partition) {
-  Check(partition.size() == spec.types.size());
+  if (partition.size() != spec.types.size())
+    return Invalid("a partition does not have the fields of spec {}", spec.spec.id);
   for (size_t i = 0; i < partition.size(); ++i) {
     if (Fits(spec.types[i], partition[i])) continue;
     return Invalid("the value of partition field '{}' is not of type {}", spec.spec.fields[i].name,
@@ -109,6 +110,12 @@ Status ValidateSpec(const PartitionSpec& spec, const Schema& schema) {
   for (const PartitionField& field : spec.fields) {
     FIRN_TRY(ValidateSource("partition spec", field.source_id, field.transform, schema));
     if (field.name.empty()) return Invalid("a partition field needs a name");
+    const auto namesake = std::ranges::find(schema.fields, field.name, &Field::name);
+    if (namesake != schema.fields.end() && namesake->id != field.source_id &&
+        field.transform.kind != Transform::Kind::kVoid) {
+      return Invalid("partition field '{}' has the name of another column; name it otherwise",
+                     field.name);
+    }
     if (!names.insert(field.name).second) {
       return Invalid("two partition fields are named '{}'", field.name);
     }

@@ -11,9 +11,11 @@ namespace firn::iceberg {
 namespace {
 
 // A data file outlives the schema it was written with, so a column may only widen.
-Status CheckEvolution(const Schema& before, const Schema& after, int format_version) {
+Status CheckEvolution(const TableMetadata& before, const Schema& after, int format_version) {
   std::map<int32_t, const Type*> old_types;
-  ForEachField(before.fields, [&](const Field& field) { old_types[field.id] = &field.type; });
+  const auto note = [&](const Field& field) { old_types[field.id] = &field.type; };
+  for (const Shared<Schema>& schema : before.schemas) ForEachField(schema->fields, note);
+  ForEachField(before.CurrentSchema().fields, note);
   Status outcome;
   ForEachField(after.fields, [&](const Field& field) {
     const auto old = old_types.find(field.id);
@@ -26,6 +28,12 @@ Status CheckEvolution(const Schema& before, const Schema& after, int format_vers
         after.NameOf(field.id), old->second->ToString(), field.type.ToString());
   });
   return outcome;
+}
+
+Result<int32_t> ParseVersion(std::string_view text) {
+  const std::optional<int64_t> number = ParseInt(text);
+  if (number && std::in_range<int32_t>(*number)) return static_cast<int32_t>(*number);
+  return Invalid("format-version must be a number, not '{}'", text);
 }
 
 // Applies one commit's updates in turn.
@@ -189,7 +197,13 @@ class Builder {
   }
 
   Status operator()(const SetProperties& update) {
-    for (const auto& [key, value] : update.updates) table_.properties[key] = value;
+    for (const auto& [key, value] : update.updates) {
+      if (key == "format-version") {
+        FIRN_TRY((*this)(UpgradeFormatVersion{FIRN_TRY(ParseVersion(value))}));
+      } else {
+        table_.properties[key] = value;
+      }
+    }
     return {};
   }
 
@@ -293,7 +307,7 @@ class Builder {
     FIRN_TRY(ValidateSpec(*spec, *schema));
     FIRN_TRY(ValidateSortOrder(*order, *schema));
     if (base_.Head() == nullptr || replaces_table_ || schema == &base_.CurrentSchema()) return {};
-    return CheckEvolution(base_.CurrentSchema(), *schema, table_.format_version);
+    return CheckEvolution(base_, *schema, table_.format_version);
   }
 
   // Only where main ends up is logged: no reader could see the snapshots on the way there.
@@ -336,16 +350,47 @@ Result<TableMetadata> ApplyUpdates(const TableMetadata& base, std::span<const Up
   return std::move(builder).Finish();
 }
 
+Status CheckSuccessor(const TableMetadata& before, const TableMetadata& after) {
+  const Schema& schema = after.CurrentSchema();
+  FIRN_TRY(ValidateSchema(schema, after.format_version));
+  FIRN_TRY(ValidateSpec(*after.FindSpec(after.default_spec_id), schema));
+  FIRN_TRY(ValidateSortOrder(*after.FindSortOrder(after.default_sort_order_id), schema));
+  if (schema.HighestFieldId() > after.last_column_id)
+    return Invalid("last-column-id is below a column's id");
+  for (const Shared<Snapshot>& snapshot : after.snapshots) {
+    const Snapshot* known = before.FindSnapshot(snapshot->id);
+    const int64_t number =
+        std::max(snapshot->sequence_number, known != nullptr ? known->sequence_number : 0);
+    if (number > (after.format_version == 1 ? 0 : after.last_sequence_number)) {
+      return Invalid(
+          "snapshot {} has the sequence number {}, which format-version and last-sequence-number "
+          "do not allow",
+          snapshot->id, number);
+    }
+    if (snapshot->added_rows > 0 &&
+        snapshot->first_row_id > after.next_row_id - *snapshot->added_rows) {
+      return Invalid("next-row-id is below the row ids of snapshot {}", snapshot->id);
+    }
+  }
+  const std::vector<const Snapshot*> line = after.Ancestry(after.Head());
+  if (!line.empty() && after.FindSnapshot(line.back()->parent_id) != nullptr) {
+    return Invalid("snapshot {} is its own ancestor", line.back()->id);
+  }
+  if (before.schemas.empty()) return {};
+  if (!EqualsIgnoringCase(before.uuid, after.uuid))
+    return Invalid("a table's uuid cannot be changed");
+  const Schema* known = before.FindSchema(schema.id);
+  const bool keeps_files =
+      before.Head() != nullptr && std::ranges::contains(line, before.Head()->id, &Snapshot::id);
+  const bool is_older = known != nullptr && known->fields == schema.fields &&
+                        after.Head() != nullptr && after.Head()->schema_id == schema.id;
+  return keeps_files && !is_older ? CheckEvolution(before, schema, after.format_version) : Status();
+}
+
 Result<std::vector<Update>> UpdatesToCreate(TableDefinition definition) {
   auto& [schema, spec, order, properties] = definition;
-  int32_t version = 2;
-  if (const auto chosen = properties.extract("format-version")) {
-    const std::optional<int64_t> number = ParseInt(chosen.mapped());
-    if (!number || !std::in_range<int32_t>(*number)) {
-      return Invalid("format-version must be a number, not '{}'", chosen.mapped());
-    }
-    version = static_cast<int32_t>(*number);
-  }
+  const auto chosen = properties.extract("format-version");
+  const int32_t version = chosen ? FIRN_TRY(ParseVersion(chosen.mapped())) : 2;
   // Java writes gzip unless the table says otherwise, and its own catalogs say this.
   properties.emplace("write.parquet.compression-codec", "zstd");
 

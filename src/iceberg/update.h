@@ -56,6 +56,10 @@ Result<Update> UpdateFromJson(const Json& json);
 Result<TableMetadata> ApplyUpdates(const TableMetadata& base, std::span<const Update> updates,
                                    int64_t now_ms);
 
+// Checks metadata that was not made by ApplyUpdates: that it agrees with itself, and that it can
+// follow `before`, unless that has no schemas. It may be an older version of the table.
+Status CheckSuccessor(const TableMetadata& before, const TableMetadata& after);
+
 // What a request to create a table asks for.
 struct TableDefinition {
   Schema schema;

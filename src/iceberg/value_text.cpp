@@ -68,7 +68,7 @@ std::optional<int64_t> TakeOffset(std::string_view& rest) {
 std::optional<Value> ParseTime(const Type& type, std::string_view rest) {
   const std::optional<int64_t> days = type.id == TypeId::kTime ? 0 : TakeDays(rest);
   if (!days) return std::nullopt;
-  if (type.id == TypeId::kDate) return rest.empty() ? std::optional(*days) : std::nullopt;
+  if (type.id == TypeId::kDate) return rest.empty() ? days : std::nullopt;
   const bool has_time = type.id == TypeId::kTime || Consume(rest, "T") || Consume(rest, " ");
   const std::optional<int64_t> nanos = has_time ? TakeNanosOfDay(rest) : 0;
   const bool zoned = type.id == TypeId::kTimestampTz || type.id == TypeId::kTimestampTzNs;

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include <fmt/ranges.h>
+
 #include "base/ids.h"
 #include "base/text.h"
 

@@ -93,19 +93,19 @@ Result<Outlook> Caretaker::HoldOf(const std::string& table_id, std::string_view 
   return Outlook{"", 0};
 }
 
-bool Caretaker::MayYield(const Run& run) {
+bool Caretaker::MayYield(const Chore& chore, const Run& run) {
   const std::scoped_lock lock(mutex_);
-  const auto since = held_since_ms_.find(run.table_id());
+  const auto since = held_since_ms_.find({&chore, run.table_id()});
   return since == held_since_ms_.end() ||
          (NowMs() - since->second) / kMostPauses < run.settings.writer_pause_ms;
 }
 
-void Caretaker::NoteHeld(const std::string& table_id, bool held) {
+void Caretaker::NoteHeld(const Chore& chore, const std::string& table_id, bool held) {
   const std::scoped_lock lock(mutex_);
   if (held) {
-    held_since_ms_.emplace(table_id, NowMs());
+    held_since_ms_.try_emplace({&chore, table_id}, NowMs());
   } else {
-    held_since_ms_.erase(table_id);
+    held_since_ms_.erase({&chore, table_id});
   }
 }
 
@@ -130,12 +130,12 @@ Result<int64_t> Caretaker::TendOne(const Chore& chore, const std::string& table_
   Result<Run> run = Open(table_id, {}, control);
   const auto look = [&] -> Result<Outlook> {
     if (!run) return Failure(run.error());
-    run->options.yields = MayYield(*run);
+    run->options.yields = MayYield(chore, *run);
     return Catching(ErrorKind::kInternal, [&] { return Forecast(chore, *run); });
   };
   const Result<Outlook> outlook = look();
   if (!outlook && outlook.error().code == "NoSuchTable") return kNever;
-  if (outlook && chore.kind == "compact") NoteHeld(table_id, outlook->held);
+  if (outlook) NoteHeld(chore, table_id, outlook->held);
   if (outlook && outlook->due_ms > NowMs()) return outlook->due_ms;
 
   Job job = NewJob(table_id, chore.kind);
@@ -168,7 +168,7 @@ Result<int64_t> Caretaker::Tend(const std::string& table_id, JobControl& control
                                 const OnStart& on_start) {
   const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(table_id));
   if (record.state != catalog::TableState::kLive) {
-    NoteHeld(table_id, false);
+    for (const Chore& chore : Chores()) NoteHeld(chore, table_id, false);
     return TendRetired(record, control, on_start);
   }
   if (record.kind != catalog::Kind::kTable) return kNever;

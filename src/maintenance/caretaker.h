@@ -36,16 +36,16 @@ class Caretaker {
   Result<Outlook> HoldOf(const std::string& table_id, std::string_view kind, bool destroys);
   Result<int64_t> TendOne(const Chore& chore, const std::string& table_id, JobControl& control,
                           const OnStart& on_start);
-  bool MayYield(const Run& run);
-  void NoteHeld(const std::string& table_id, bool held);
+  bool MayYield(const Chore& chore, const Run& run);
+  void NoteHeld(const Chore& chore, const std::string& table_id, bool held);
   int64_t NowMs() const { return catalog_.context.clock.NowMs(); }
 
   catalog::Catalog& catalog_;
   const table::Resources resources_;
 
   std::mutex mutex_;
-  std::map<std::string, int64_t> held_since_ms_;  // By table.
-  int64_t clock_offset_ms_;                       // Of the wall clock from the elapsed time.
+  std::map<std::pair<const Chore*, std::string>, int64_t> held_since_ms_;
+  int64_t clock_offset_ms_;  // Of the wall clock from the elapsed time.
   int64_t paused_until_elapsed_ms_ = 0;
 };
 

@@ -4,6 +4,8 @@
 #include <map>
 #include <ranges>
 
+#include <fmt/ranges.h>
+
 #include "base/units.h"
 #include "maintenance/rewrite.h"
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "base/units.h"
 #include "maintenance/compaction_plan.h"
 #include "maintenance/rewrite.h"

@@ -114,6 +114,7 @@ Status Expire(Run& run, catalog::Job& job) {
     const bool wanted = settings.gc_enabled && settings.expiry_enabled;
     plan = wanted ? PlanExpiry(now.metadata(), settings, run.NowMs()) : ExpiryPlan();
     std::vector<iceberg::Update> updates;
+    updates.reserve(plan.refs.size() + 1);
     for (const std::string& ref : plan.refs) updates.emplace_back(iceberg::RemoveRef{ref});
     if (!plan.snapshots.empty()) updates.emplace_back(iceberg::RemoveSnapshots{plan.snapshots});
     return updates;

@@ -23,10 +23,12 @@ struct Rewrite {
 
 struct RewriteMode {
   table::Arrangement arrangement;
-  // Leaves out the rows for which it holds.
+  // Leaves out the rows for which it holds. It needs `matched_in`.
   const iceberg::Expression* condition = nullptr;
   // Writes nothing where the condition leaves out no row.
   bool only_if_matched = false;
+  // The table whose types the condition has. Outputs may have an older schema.
+  const table::Manifests* matched_in = nullptr;
 };
 
 // Writes the outputs, with the inputs' deletes applied, several rewrites side by side. An

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "base/units.h"
+#include "maintenance/writers.h"
 
 namespace firn::maintenance {
 namespace {
@@ -50,15 +53,18 @@ RowRemover::~RowRemover() {
 }
 
 Result<table::SnapshotChange> RowRemover::Rewritten(const table::Manifests& table,
+                                                    int32_t schema_id,
                                                     std::span<const ScanTask> tasks) {
+  iceberg::TableMetadata written = table.metadata();
+  written.current_schema_id = schema_id;
   std::vector<Rewrite*> needed;
   std::vector<Rewrite*> fresh;
   for (const ScanTask& task : tasks) {
-    const auto [at, added] = done_.try_emplace(KeyOf(table.metadata(), task), Rewrite{{task}});
+    const auto [at, added] = done_.try_emplace(KeyOf(written, task), Rewrite{{task}});
     needed.push_back(&at->second);
     if (added) fresh.push_back(&at->second);
   }
-  FIRN_TRY(Produce(run_, table, fresh, {{}, &condition_, only_if_matched_}));
+  FIRN_TRY(Produce(run_, table.Of(written), fresh, {{}, &condition_, only_if_matched_, &table}));
   table::SnapshotChange change;
   for (const Rewrite* rewrite : needed) {
     FIRN_TRY(rewrite->outcome);
@@ -79,21 +85,27 @@ int64_t RowRemover::Tally(catalog::Job& job) const {
   return rows;
 }
 
+Status CheckStillBound(const iceberg::Expression& condition, const iceberg::TableMetadata& table) {
+  for (const iceberg::Expression& child : condition.children)
+    FIRN_TRY(CheckStillBound(child, table));
+  if (!condition.IsTest()) return {};
+  const iceberg::Field* column = table.FindColumn(condition.field_id);
+  if (column != nullptr && column->type == condition.type) return {};
+  return Conflict("a column of the condition has changed its type meanwhile; try again");
+}
+
 Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_view origin,
                   catalog::Job& job) {
   RowRemover remover(run, condition, true);
   const auto prepare = [&](const table::Manifests& table) -> Result<table::SnapshotChange> {
     remover.StartPass();
-    for (const int32_t id : condition.FieldIds()) {
-      const iceberg::Field* now = table.metadata().CurrentSchema().Find(id);
-      if (now == nullptr || now->type != run.metadata().FindColumn(id)->type)
-        return Conflict("a column of the condition was changed");
-    }
+    FIRN_TRY(CheckStillBound(condition, table.metadata()));
     // With all their deletes: the filtered scan leaves out those that miss the matching rows.
     const LiveFiles live = FIRN_TRY(LiveFiles::Of(table, table.metadata().Head()));
     std::vector<ScanTask> tasks = FIRN_TRY(Candidates(table, condition));
     for (ScanTask& task : tasks) task = live.tasks.at(task.data->file.Identity());
-    table::SnapshotChange change = FIRN_TRY(remover.Rewritten(table, tasks));
+    table::SnapshotChange change =
+        FIRN_TRY(remover.Rewritten(table, table.metadata().current_schema_id, tasks));
     if (!change.removed.empty()) live.DropSpentDeletes(change);
     return change;
   };
@@ -131,9 +143,22 @@ Result<Outlook> RecordExpiryOutlook(const Run& run) {
       return Outlook{"to look for rows older than " + age, *last[0].finished_ms + interval_ms};
     }
   }
-  const int64_t files = std::ssize(FIRN_TRY(Candidates(run.manifests(), *condition)));
-  if (files == 0) return Outlook{"no row is older than " + age, run.NowMs() + interval_ms};
-  return Outlook{fmt::format("{} may hold rows older than {}", Count(files, "file"), age), 0};
+  const table::Manifests manifests = run.manifests();
+  const std::vector<ScanTask> tasks = FIRN_TRY(Candidates(manifests, *condition));
+  if (tasks.empty()) return Outlook{"no row is older than " + age, run.NowMs() + interval_ms};
+  if (const std::string branch = BranchAhead(run); !branch.empty())
+    return WaitForBranch(run, branch);
+  const Writers writers = FIRN_TRY(Writers::Of(run, manifests, {}));
+  if (std::ranges::any_of(tasks, [&](const ScanTask& task) {
+        return writers.AreIn(task.data->file.PartitionId());
+      })) {
+    return Outlook{"waiting, as a writer is changing rows",
+                   After(run.NowMs(), run.settings.writer_pause_ms / 4),
+                   {},
+                   true};
+  }
+  return Outlook{
+      fmt::format("{} may hold rows older than {}", Count(std::ssize(tasks), "file"), age), 0};
 }
 
 Status ExpireRecords(Run& run, catalog::Job& job) {

@@ -19,8 +19,9 @@ class RowRemover {
   // Removes the files that it wrote and no commit has claimed.
   ~RowRemover();
 
-  // What a child of the snapshot that `tasks` are of must change. Files get the current schema.
-  Result<table::SnapshotChange> Rewritten(const table::Manifests& table,
+  // What a child of the snapshot that `tasks` are of must change. New files get the schema
+  // `schema_id`.
+  Result<table::SnapshotChange> Rewritten(const table::Manifests& table, int32_t schema_id,
                                           std::span<const table::ScanTask> tasks);
 
   // Forgets which rewrites the changes so far have used, but not the rewrites.
@@ -35,6 +36,9 @@ class RowRemover {
   std::map<std::string, Rewrite> done_;
   std::set<const Rewrite*> used_;
 };
+
+// kConflict if a column has since got a type with which the condition would mean something else.
+Status CheckStillBound(const iceberg::Expression& condition, const iceberg::TableMetadata& table);
 
 // Removes the matching rows from main, in one snapshot.
 Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_view origin,

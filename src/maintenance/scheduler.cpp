@@ -210,6 +210,11 @@ Result<TableStatus> Scheduler::StatusOf(const std::string& table_id) {
   const Run run = FIRN_TRY(caretaker_.Open(table_id, {.yields = true}, unused));
   status.table = run.table;
   status.plan = FIRN_TRY(PlanCompaction(run));
+  for (catalog::Job& job : FIRN_TRY(catalog_.jobs.Finished(table_id, "", 20))) {
+    if (!status.last_job ||
+        (status.last_job->state == JobState::kSkipped && job.state != JobState::kSkipped))
+      status.last_job = std::move(job);
+  }
   for (const Chore& chore : Chores()) {
     ChoreStatus& each = status.chores.emplace_back(&chore, run.settings.*chore.enabled);
     if (auto last = FIRN_TRY(catalog_.jobs.Finished(table_id, chore.kind, 1)); !last.empty())

@@ -29,7 +29,7 @@ struct Order {
   std::string reason;
   std::function<Status(Run&, catalog::Job&)> work;
   std::optional<int64_t> grace_ms;
-  // Stops what is running on the table, so as not to wait for it.
+  // Stops the automatic job that is running on the table, so as not to wait for it.
   bool preempts = false;
   // A fresh one if empty.
   std::string job_id;
@@ -47,6 +47,8 @@ struct TableStatus {
   CompactionPlan plan;
   std::optional<JobView> current_job;
   std::vector<ChoreStatus> chores;
+  // The newest of any kind that had something to do, if there is one.
+  std::optional<catalog::Job> last_job;
 };
 
 // Follows the commit feed, and runs jobs on threads of its own. While no table changes, they sleep.

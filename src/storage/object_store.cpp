@@ -28,7 +28,10 @@ Status CheckKey(std::string_view key) {
                      segment);
     }
     if (segment.size() > kMaxKeySegmentBytes) {
-      return Coded("KeyTooLongError", Invalid("key '{}' has more than {} bytes between two slashes",
+      return Coded("KeyTooLongError", Invalid("key '{}' has more than {} bytes between two "
+                                              "slashes; for long partition values, set the table "
+                                              "properties write.object-storage.enabled=true and "
+                                              "write.object-storage.partitioned-paths=false",
                                               key, kMaxKeySegmentBytes));
     }
   }

@@ -160,7 +160,7 @@ std::string ChunkEncoder::PageBytes() const {
     bytes = LittleEndian(static_cast<uint32_t>(levels.size())) + levels;
   }
   if (uses_dictionary_) {
-    const int bits = std::max(1, static_cast<int>(std::bit_width(dictionary_.size() - 1)));
+    const int bits = std::max(1, std::bit_width(dictionary_.size() - 1));
     bytes += static_cast<char>(bits);
     PutRunsAndBits(indices_, bits, bytes);
   } else if (field_.type.id == TypeId::kBoolean) {

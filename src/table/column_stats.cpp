@@ -42,7 +42,7 @@ void Widen(const arrow::Array& column, ColumnStats& stats, Key key, ToValue valu
 
 template <class Stored>
 void WidenIntegers(const arrow::Array& column, ColumnStats& stats) {
-  const Stored* values = column.data()->GetValues<Stored>(1);
+  const auto* values = column.data()->GetValues<Stored>(1);
   Widen(
       column, stats, [&](int64_t i) { return std::optional<int64_t>(values[i]); },
       [](int64_t key) { return key; });
@@ -53,7 +53,7 @@ int64_t Ordered(int64_t bits) { return bits < 0 ? bits ^ INT64_MAX : bits; }
 
 template <class Stored>
 void WidenFloats(const arrow::Array& column, ColumnStats& stats) {
-  const Stored* values = column.data()->GetValues<Stored>(1);
+  const auto* values = column.data()->GetValues<Stored>(1);
   int64_t nans = 0;
   const auto key = [&](int64_t i) -> std::optional<int64_t> {
     if (!std::isnan(values[i])) return Ordered(std::bit_cast<int64_t>(double{values[i]}));

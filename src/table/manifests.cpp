@@ -44,14 +44,15 @@ Result<std::shared_ptr<const ManifestList>> Manifests::List(const iceberg::Snaps
 
 Result<std::shared_ptr<const Manifest>> Manifests::Read(const ManifestFile& manifest,
                                                         Source source) const {
-  const std::string key = files_.table_id() + IdentityOf(manifest);
-  if (source == Source::kCacheOrStore) {
-    if (auto cached = cache_.manifests.Get(key)) return cached;
-  }
   const std::string context = "manifest " + manifest.path;
   const iceberg::PartitionSpec* spec = metadata_.FindSpec(manifest.spec_id);
-  if (spec == nullptr) {
+  if (spec == nullptr)
     return Invalid("{} uses partition spec {}, which the table lacks", context, manifest.spec_id);
+  // A spec's id can be used again, and entries must fit the spec that they are read with.
+  const std::string key =
+      fmt::format("{}|{}|{}", files_.table_id(), spec->fields.size(), IdentityOf(manifest));
+  if (source == Source::kCacheOrStore) {
+    if (auto cached = cache_.manifests.Get(key)) return cached;
   }
   const std::string bytes =
       FIRN_TRY(Within(context, files_.Read(manifest.path, kMaxManifestBytes)));

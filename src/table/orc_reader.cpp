@@ -106,7 +106,7 @@ Result<Value> ValueAt(const orc::ColumnVectorBatch& column, uint64_t row, const 
     case TypeId::kTimestampNs: {
       const auto& times = As<orc::TimestampVectorBatch>(column);
       const Int128 nanos = Int128{times.data[row]} * 1'000'000'000 + times.nanoseconds[row];
-      const Int128 units = FloorDiv<Int128>(nanos, 1000 / iceberg::UnitsPerMicro(type));
+      const auto units = FloorDiv<Int128>(nanos, 1000 / iceberg::UnitsPerMicro(type));
       if (units < INT64_MIN || units > INT64_MAX) return Invalid("a timestamp is out of range");
       return static_cast<int64_t>(units);
     }

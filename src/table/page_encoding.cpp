@@ -1,6 +1,7 @@
 #include "table/page_encoding.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace firn::table {
 namespace {

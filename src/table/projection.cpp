@@ -1,6 +1,7 @@
 #include "table/projection.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <arrow/array/array_nested.h>
 #include <arrow/array/util.h>
@@ -117,8 +118,12 @@ Result<ReadSchema> ReadSchema::OfStored(const iceberg::TableMetadata& table) {
   iceberg::Schema schema = table.CurrentSchema();
   DropUnknown(schema.fields);
   if (table.format_version >= 3) {
-    schema.fields.push_back({kRowIdId, "_row_id", {TypeId::kLong}});
-    schema.fields.push_back({kLastUpdatedId, "_last_updated_sequence_number", {TypeId::kLong}});
+    for (auto [id, name] : {std::pair<int32_t, std::string>(kRowIdId, "_row_id"),
+                            {kLastUpdatedId, "_last_updated_sequence_number"}}) {
+      // Readers go by the id, and a table may have a column of that name.
+      while (std::ranges::contains(schema.fields, name, &iceberg::Field::name)) name += '_';
+      schema.fields.push_back({id, name, {TypeId::kLong}});
+    }
   }
   return Make(table, std::move(schema));
 }

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "iceberg/expression.h"
+#include "iceberg/name_mapping.h"
 #include "storage/object_store.h"
 
 namespace firn::table {
@@ -131,11 +132,15 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
   } else if (Consume(key, "write.metadata.metrics.column.")) {
     settings.column_metrics[std::string(key)] = FIRN_TRY(ParseMetricsMode(value));
   } else if (key == "schema.name-mapping.default") {
+    FIRN_TRY(iceberg::ParseNameMapping(value));
     settings.name_mapping = value;
   } else if (const auto flag = Lookup<bool>(kFlags, key)) {
     settings.*flag = FIRN_TRY(ParseFlag(value));
   } else if (const auto duration = Lookup<int64_t>(kDurations, key)) {
     settings.*duration = FIRN_TRY(ParseDuration(value));
+    if (duration == &Settings::record_age_ms && settings.record_age_ms == 0) {
+      return Invalid("no row would be kept; remove the property to keep all");
+    }
   } else if (key == "firn.compaction.strategy") {
     const auto* found = std::ranges::find(kStrategies, Lower(Trim(value)));
     if (found == std::end(kStrategies)) {

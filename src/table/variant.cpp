@@ -1,6 +1,7 @@
 #include "table/variant.h"
 
 #include <map>
+#include <set>
 
 #include <arrow/array.h>
 #include <arrow/array/builder_binary.h>

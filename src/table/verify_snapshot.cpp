@@ -108,6 +108,11 @@ Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
   std::vector<const DataFile*> own;
   for (const ManifestEntry& entry : diff.added) {
     FIRN_TRY(CheckKind(entry.file, table.format_version));
+    if (snapshot.first_row_id && entry.snapshot_id == snapshot.id &&
+        entry.file.content == iceberg::Content::kPositionDeletes && !entry.file.IsVector()) {
+      return Invalid("{} is a position delete file; in format 3 write deletion vectors",
+                     entry.file.path);
+    }
     if (!files.IsForeign(entry.file.path)) own.push_back(&entry.file);
   }
   std::vector<std::string> paths(own.size());

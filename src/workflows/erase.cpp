@@ -1,6 +1,7 @@
 #include "workflows/erase.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/units.h"
 #include "maintenance/expiry.h"
@@ -16,13 +17,37 @@ using iceberg::Update;
 using maintenance::Run;
 
 Status CheckAllowed(const Run& run) {
-  if (run.settings.gc_enabled) return {};
-  return Invalid(
-      "the table sets gc.enabled=false, so others may rely on its files; set it to true to erase");
+  if (!run.settings.gc_enabled)
+    return Invalid(
+        "the table sets gc.enabled=false, so others may rely on its files; set it to true to "
+        "erase");
+  // What would stop the sweep at the end must stop the erasure before it begins.
+  Run sweep = run;
+  sweep.options.requested = true;
+  FIRN_TRY(maintenance::SweepOutlook(sweep));
+  return {};
 }
 
-Result<JsonArray> Survivors(const Run& run, const ErasurePlan& plan) {
+Result<JsonArray> Survivors(const Run& run, const iceberg::Expression& condition,
+                            const ErasurePlan& plan) {
   JsonArray places;
+  const iceberg::TableMetadata& table = run.metadata();
+  for (const int32_t id : condition.FieldIds()) {
+    const std::string name = table.SchemaWith(id)->NameOf(id);
+    if (std::ranges::none_of(table.schemas, [&](const auto& schema) {
+          const auto older = iceberg::FindColumn(*schema, name, true);
+          return older && (*older)->id != id && table.CurrentSchema().Find((*older)->id) == nullptr;
+        })) {
+      continue;
+    }
+    places.emplace_back(JsonObject{
+        {"location", table.location},
+        {"why",
+         fmt::format(
+             "a dropped column was also named '{}', and old files may hold its values; "
+             "they go once those files are compacted, and their snapshots and tags have expired",
+             name)}});
+  }
   for (const std::string& uri : plan.foreign_files) {
     places.emplace_back(JsonObject{
         {"location", uri},
@@ -42,7 +67,40 @@ Result<JsonArray> Survivors(const Run& run, const ErasurePlan& plan) {
   return places;
 }
 
-Result<JsonObject> Describe(const Run& run, const ErasurePlan& plan) {
+bool TestsForNull(const iceberg::Expression& condition) {
+  return condition.op == iceberg::Expression::Op::kIsNull ||
+         std::ranges::any_of(condition.children, TestsForNull);
+}
+
+// What goes besides the rows.
+JsonArray Warnings(const iceberg::TableMetadata& table, const ErasurePlan& plan) {
+  JsonArray warnings;
+  std::set<int64_t> on_a_ref;
+  for (const auto& [name, ref] : table.refs) {
+    for (const Snapshot* snapshot : table.Ancestry(table.Head(name))) on_a_ref.insert(snapshot->id);
+    if (!ref.is_tag && name != iceberg::kMainBranch && table.Head() != nullptr &&
+        std::ranges::contains(plan.snapshots, table.Head()->id) &&
+        table.IsAncestor(table.Head()->id, table.Head(name))) {
+      warnings.emplace_back(
+          fmt::format("main can no longer be fast-forwarded to '{}'; `firn table rollback` can "
+                      "still move it there",
+                      name));
+    }
+  }
+  for (const int64_t id : plan.snapshots) {
+    const Snapshot* snapshot = table.FindSnapshot(id);
+    if (snapshot == nullptr || on_a_ref.contains(id) || !snapshot->summary.contains("wap.id"))
+      continue;
+    warnings.emplace_back(
+        fmt::format("the staged snapshot {} expires with all its new rows, unless it is published "
+                    "or tagged first",
+                    id));
+  }
+  return warnings;
+}
+
+Result<JsonObject> Describe(const Run& run, const iceberg::Expression& condition,
+                            const ErasurePlan& plan) {
   JsonArray refs;
   std::set<std::string> files;
   for (const TaintedHead& head : plan.heads) {
@@ -50,105 +108,183 @@ Result<JsonObject> Describe(const Run& run, const ErasurePlan& plan) {
       refs.emplace_back(JsonObject{{"name", ref}, {"rows", head.rows}});
     for (const table::ScanTask& task : head.tasks) files.insert(task.data->file.path);
   }
-  JsonArray survivors = FIRN_TRY(Survivors(run, plan));
+  JsonArray survivors = FIRN_TRY(Survivors(run, condition, plan));
   return JsonObject{{"refs", std::move(refs)},
                     {"files_rewritten", files.size()},
                     {"snapshots_expired", plan.snapshots.size()},
-                    {"survives", std::move(survivors)}};
+                    {"survives", std::move(survivors)},
+                    {"warnings", Warnings(run.metadata(), plan)}};
 }
 
-// The snapshots in which streaming writers would look for their place are about to expire.
-Properties StreamMarks(const iceberg::TableMetadata& table, const Snapshot& head) {
-  Properties marks;
-  for (const Snapshot* snapshot : table.Ancestry(&head)) {
-    if (maintenance::StreamOf(*snapshot).empty()) continue;
-    for (const auto& item : snapshot->summary) {
-      const std::string& key = item.first;
-      if (key.starts_with("flink.") || key.starts_with("kafka.connect.") ||
-          key.starts_with("spark.sql.streaming."))
-        marks.insert(item);
-    }
+// The last commit of each stream that the branch's history reaches, newest first.
+std::vector<const Snapshot*> StreamCommits(const iceberg::TableMetadata& table,
+                                           const std::string& branch) {
+  std::set<std::string> streams{""};
+  std::vector<const Snapshot*> commits;
+  for (const Snapshot* snapshot : table.Ancestry(table.Head(branch))) {
+    if (streams.insert(maintenance::StreamOf(*snapshot)).second) commits.push_back(snapshot);
   }
-  return marks;
+  return commits;
 }
+
+Properties MarksOf(Properties summary) {
+  std::erase_if(summary, [](const auto& item) {
+    const std::string& key = item.first;
+    return !key.starts_with("flink.") && !key.starts_with("kafka.connect.") &&
+           !key.starts_with("spark.sql.streaming.");
+  });
+  return summary;
+}
+
+// The updates of one commit, and the table as they leave it so far.
+class Rewriting {
+ public:
+  Rewriting(const Run& run, const table::Manifests& table)
+      : run_(run), table_(table), now_(table.metadata()) {}
+
+  const iceberg::TableMetadata& now() const { return now_; }
+  table::Manifests manifests() const { return table_.Of(now_); }
+  std::vector<Update> updates() && { return std::move(updates_); }
+
+  Status Add(std::vector<Update> more) {
+    now_ = FIRN_TRY(iceberg::ApplyUpdates(now_, more, run_.NowMs()));
+    updates_.append_range(more);
+    return {};
+  }
+
+  // Moves refs that share a snapshot to a new child of it.
+  Status Extend(std::span<const std::string> refs, int32_t schema_id,
+                table::SnapshotChange change) {
+    const Snapshot& parent = *now_.Head(refs[0]);
+    change.summary["engine-name"] = "firn";
+    Snapshot snapshot = FIRN_TRY(
+        table::WriteSnapshot(manifests(), &parent, change, run_.catalog.context.ids, run_.NowMs()));
+    snapshot.schema_id = schema_id;
+    std::vector<Update> more{iceberg::AddSnapshot{snapshot}};
+    for (const std::string& name : refs) {
+      iceberg::SnapshotRef ref = now_.refs.at(name);
+      ref.snapshot_id = snapshot.id;
+      // A ref's age counts from its snapshot's commit, and it is to lapse when it would have.
+      const int64_t age_ms = ref.max_ref_age_ms.value_or(run_.settings.max_ref_age_ms);
+      if (name != iceberg::kMainBranch && age_ms != kNever) {
+        ref.max_ref_age_ms = std::max<int64_t>(
+            1, age_ms - std::max<int64_t>(0, snapshot.timestamp_ms - parent.timestamp_ms));
+      }
+      more.emplace_back(iceberg::SetRef{name, ref});
+    }
+    return Add(std::move(more));
+  }
+
+ private:
+  const Run& run_;
+  const table::Manifests& table_;
+  iceberg::TableMetadata now_;
+  std::vector<Update> updates_;
+};
 
 class Eraser {
  public:
   Eraser(const Run& run, const iceberg::Expression& condition)
-      : run_(run), finder_(run, condition), remover_(run, condition, false) {}
+      : run_(run),
+        condition_(condition),
+        finder_(run, condition),
+        remover_(run, condition, false) {}
 
   // Does the bulk of the work, while writers go on.
   Result<JsonObject> Prepare() {
     const table::Manifests table = run_.manifests();
     plan_ = FIRN_TRY(finder_.Plan(table));
-    for (TaintedHead& head : plan_.heads) {
-      iceberg::TableMetadata seen = table.metadata();
-      FIRN_TRY(ChangeFor(table, seen, head));
-    }
-    return Describe(run_, plan_);
+    for (TaintedHead& head : plan_.heads) FIRN_TRY(ChangeFor(table, head));
+    return Describe(run_, condition_, plan_);
   }
 
-  Result<JsonObject> Commit() {
+  Result<JsonObject> Commit(catalog::Job& job) {
     FIRN_TRY(run_.catalog.committer.Commit(
         run_.table_id(), {.build = [&](const table::Manifests& now) { return Build(now); },
                           .forgets_history = true}));
-    return Describe(run_, plan_);
+    job.files_out = written_.files_out;
+    job.bytes_out = written_.bytes_out;
+    job.records = written_.records;
+    return Describe(run_, condition_, plan_);
   }
 
  private:
-  // Gives `seen` the head's schema.
-  Result<table::SnapshotChange> ChangeFor(const table::Manifests& table,
-                                          iceberg::TableMetadata& seen, TaintedHead& head) {
-    seen.current_schema_id = head.schema_id;
-    const table::Manifests manifests = table.Of(seen);
-    const Snapshot& parent = *seen.FindSnapshot(head.snapshot_id);
+  Result<table::SnapshotChange> ChangeFor(const table::Manifests& table, TaintedHead& head) {
     remover_.StartPass();
-    table::SnapshotChange change = FIRN_TRY(remover_.Rewritten(manifests, head.tasks));
-    catalog::Job unused;
-    head.rows = remover_.Tally(unused);
-    FIRN_TRY(maintenance::LiveFiles::Of(manifests, &parent)).DropSpentDeletes(change);
+    table::SnapshotChange change = FIRN_TRY(remover_.Rewritten(table, head.schema_id, head.tasks));
+    head.rows = remover_.Tally(written_);
+    FIRN_TRY(maintenance::LiveFiles::Of(table, table.metadata().FindSnapshot(head.snapshot_id)))
+        .DropSpentDeletes(change);
     change.traceless = true;
-    change.summary = StreamMarks(seen, parent);
-    change.summary["engine-name"] = "firn";
     return change;
   }
 
-  Result<std::vector<Update>> Build(const table::Manifests& table) {
-    plan_ = FIRN_TRY(finder_.Plan(table));
-    std::vector<Update> updates;
-    for (TaintedHead& head : plan_.heads) {
-      // Each new snapshot takes the next sequence number and row ids.
-      iceberg::TableMetadata seen =
-          FIRN_TRY(iceberg::ApplyUpdates(table.metadata(), updates, run_.NowMs()));
-      const table::SnapshotChange change = FIRN_TRY(ChangeFor(table, seen, head));
-      const Snapshot snapshot =
-          FIRN_TRY(table::WriteSnapshot(table.Of(seen), seen.FindSnapshot(head.snapshot_id), change,
-                                        run_.catalog.context.ids, run_.NowMs()));
-      updates.emplace_back(iceberg::AddSnapshot{snapshot});
-      for (const std::string& name : head.refs) {
-        iceberg::SnapshotRef ref = seen.refs.at(name);
-        ref.snapshot_id = snapshot.id;
-        updates.emplace_back(iceberg::SetRef{name, ref});
-      }
+  // A stream resumes from its last commit, so one that is cut off is repeated as an empty one.
+  Status KeepStreams(const iceberg::TableMetadata& before, const std::string& branch,
+                     Rewriting& commit) const {
+    std::set<std::string> reached;
+    for (const Snapshot* each : StreamCommits(commit.now(), branch))
+      reached.insert(maintenance::StreamOf(*each));
+    for (const Snapshot* last : std::views::reverse(StreamCommits(before, branch))) {
+      if (reached.contains(maintenance::StreamOf(*last)) ||
+          After(last->timestamp_ms, run_.settings.keep_streams_ms) < run_.NowMs())
+        continue;
+      FIRN_TRY(commit.Extend({&branch, 1}, before.current_schema_id,
+                             {.operation = "append", .summary = MarksOf(last->summary)}));
     }
-    if (!plan_.snapshots.empty()) updates.emplace_back(iceberg::RemoveSnapshots{plan_.snapshots});
-    return updates;
+    return {};
+  }
+
+  Result<std::vector<Update>> Build(const table::Manifests& table) {
+    const iceberg::TableMetadata& before = table.metadata();
+    plan_ = FIRN_TRY(finder_.Plan(table));
+    written_ = {};
+    Rewriting commit(run_, table);
+    for (TaintedHead& head : plan_.heads) {
+      FIRN_TRY(commit.Extend(head.refs, head.schema_id, FIRN_TRY(ChangeFor(table, head))));
+    }
+    FIRN_TRY(commit.Add({iceberg::RemoveSnapshots{plan_.snapshots}}));
+    for (const auto& [name, ref] : before.refs) {
+      if (!ref.is_tag) FIRN_TRY(KeepStreams(before, name, commit));
+    }
+    // They list partitions that are empty by now, too.
+    for (const iceberg::StatisticsFile& file : before.partition_statistics) {
+      if (finder_.TestsPartitions(before))
+        FIRN_TRY(commit.Add({iceberg::RemoveStatistics{file.snapshot_id, true}}));
+    }
+    return std::move(commit).updates();
   }
 
   const Run& run_;
+  const iceberg::Expression& condition_;
   TaintFinder finder_;
   maintenance::RowRemover remover_;
   ErasurePlan plan_;
+  catalog::Job written_;
 };
 
 }  // namespace
+
+Result<const iceberg::Schema*> SchemaFor(const iceberg::TableMetadata& table,
+                                         std::string_view condition) {
+  const auto current = iceberg::ParseExpression(condition, table.CurrentSchema());
+  if (current) return &table.CurrentSchema();
+  for (const auto& schema : std::views::reverse(table.schemas)) {
+    const auto bound = iceberg::ParseExpression(condition, *schema);
+    if (!bound) continue;
+    // In rows that were written without it, a dropped column is null. That must not select them.
+    const auto dropped = [&](int32_t id) { return table.CurrentSchema().Find(id) == nullptr; };
+    if (std::ranges::any_of(bound->FieldIds(), dropped) && !TestsForNull(*bound)) return &*schema;
+  }
+  return Failure(current.error());
+}
 
 Result<JsonObject> PreviewErasure(const Run& run, const iceberg::Expression& condition) {
   FIRN_TRY(CheckAllowed(run));
   TaintFinder finder(run, condition);
   ErasurePlan plan = FIRN_TRY(finder.Plan(run.manifests()));
   FIRN_TRY(finder.CountRows(run.manifests(), plan));
-  return Describe(run, plan);
+  return Describe(run, condition, plan);
 }
 
 Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
@@ -163,7 +299,7 @@ Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
   {
     Eraser eraser(run, condition);
     FIRN_TRY(note(FIRN_TRY(eraser.Prepare())));
-    FIRN_TRY(note(FIRN_TRY(eraser.Commit())));
+    FIRN_TRY(note(FIRN_TRY(eraser.Commit(job))));
   }
 
   // Any file that the table does not need may hold the rows, so all go now.
@@ -173,7 +309,8 @@ Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
   const Status swept = maintenance::Sweep(run, job);
   job.reason = reason;
   job.details = receipt;
-  FIRN_TRY(swept);
+  FIRN_TRY(
+      Within("the rows have left the table, but old files still hold them; erase again", swept));
 
   catalog::Catalog& catalog = run.catalog;
   FIRN_TRY(catalog.ledger.CatchUp(run.table_id()));

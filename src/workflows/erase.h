@@ -8,6 +8,10 @@
 
 namespace firn::workflows {
 
+// The newest schema that has the condition's columns: tags and old files keep dropped ones.
+Result<const iceberg::Schema*> SchemaFor(const iceberg::TableMetadata& table,
+                                         std::string_view condition);
+
 // What erasing the matching rows would do, in the fields of a receipt.
 Result<JsonObject> PreviewErasure(const maintenance::Run& run,
                                   const iceberg::Expression& condition);

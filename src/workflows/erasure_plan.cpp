@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "maintenance/row_removal.h"
 #include "table/row_reader.h"
 
 namespace firn::workflows {
@@ -14,14 +15,23 @@ using table::ScanTask;
 Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::ManifestEntry& entry,
                                 const iceberg::Pruner& pruner) {
   const iceberg::DataFile& file = entry.file;
+  // First, since a Puffin file also has entries in other partitions.
+  if (const auto known = files_.find(file.path); known != files_.end()) return known->second;
   if (!pruner.MayMatch(file)) return false;
   if (table.files().IsForeign(file.path)) {
     foreign_files_.insert(file.path);
     return false;
   }
-  // It goes with the data file whose rows it deletes.
-  if (file.content == Content::kPositionDeletes) return false;
-  if (const auto known = files_.find(file.path); known != files_.end()) return known->second;
+  // It goes with the data file whose rows it deletes; but its partition and path may be the value.
+  if (file.content == Content::kPositionDeletes) {
+    const bool shows_value = std::ranges::any_of(
+        table.metadata().FindSpec(file.spec_id)->fields, [&](const auto& field) {
+          return field.transform.kind == iceberg::Transform::Kind::kIdentity &&
+                 condition_.FieldIds().contains(field.source_id);
+        });
+    if (shows_value) found_delete_file_ = files_[file.path] = true;
+    return shows_value;
+  }
   FIRN_TRY(run_.control.Advance());
   const auto matching = table::FindMatching(table, file, condition_, run_.resources.memory / 4);
   if (!matching && matching.error().code == table::kUnreadableFile) {
@@ -81,8 +91,13 @@ Result<std::vector<ScanTask>> TaintFinder::ToRewrite(const table::Manifests& tab
 Result<ErasurePlan> TaintFinder::Plan(const table::Manifests& table) {
   const iceberg::TableMetadata& metadata = table.metadata();
   ErasurePlan plan;
-  for (const auto& snapshot : metadata.snapshots) {
-    if (FIRN_TRY(IsTainted(table, *snapshot))) plan.snapshots.push_back(snapshot->id);
+  FIRN_TRY(maintenance::CheckStillBound(condition_, metadata));
+  for (bool again = true; again; again = std::exchange(found_delete_file_, false)) {
+    plan.snapshots.clear();
+    for (const auto& snapshot : metadata.snapshots) {
+      if (FIRN_TRY(IsTainted(table, *snapshot))) plan.snapshots.push_back(snapshot->id);
+    }
+    if (found_delete_file_) manifests_.clear();
   }
   std::map<std::pair<int64_t, int32_t>, TaintedHead> heads;
   for (const auto& [name, ref] : metadata.refs) {
@@ -98,6 +113,14 @@ Result<ErasurePlan> TaintFinder::Plan(const table::Manifests& table) {
   for (auto& [key, head] : heads) plan.heads.push_back(std::move(head));
   plan.foreign_files = foreign_files_;
   return plan;
+}
+
+bool TaintFinder::TestsPartitions(const iceberg::TableMetadata& table) const {
+  const std::set<int32_t> ids = condition_.FieldIds();
+  return std::ranges::any_of(table.specs, [&](const iceberg::PartitionSpec& spec) {
+    return std::ranges::any_of(spec.fields,
+                               [&](const auto& field) { return ids.contains(field.source_id); });
+  });
 }
 
 Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) const {

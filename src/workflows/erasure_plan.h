@@ -36,6 +36,8 @@ class TaintFinder {
       : run_(run), condition_(condition) {}
 
   Result<ErasurePlan> Plan(const table::Manifests& table);
+  // Whether the table has ever been partitioned by a column of the condition.
+  bool TestsPartitions(const iceberg::TableMetadata& table) const;
   // Fills in each head's `rows`.
   Status CountRows(const table::Manifests& table, ErasurePlan& plan) const;
 
@@ -51,6 +53,7 @@ class TaintFinder {
   std::map<std::string, bool> files_;  // Whether each holds a match.
   std::map<std::string, bool> manifests_;
   std::set<std::string> foreign_files_;
+  bool found_delete_file_ = false;
 };
 
 }  // namespace firn::workflows

@@ -39,14 +39,13 @@ Status Erasures::Resume(maintenance::Scheduler& scheduler) {
 Result<catalog::Job> Erasures::Start(maintenance::Scheduler& scheduler,
                                      const catalog::TableVersion& table,
                                      const std::string& condition) {
-  FIRN_TRY(iceberg::ParseExpression(condition, table.metadata.CurrentSchema()));
+  const int32_t schema_id = FIRN_TRY(SchemaFor(table.metadata, condition))->id;
   const std::string job_id = catalog_.context.ids.Uuid();
   // With the job's id, so that no list of hashes gives the value away.
   const std::string hash = Sha256Hex(job_id + ":" + condition);
   FIRN_TRY(catalog_.context.database.Execute(
       "INSERT INTO erasures VALUES (?, ?, ?, ?, ?, '{}')",
-      {job_id, table.files.table_id(), table.metadata.current_schema_id,
-       sealer_.Seal(kPurpose, condition), hash}));
+      {job_id, table.files.table_id(), schema_id, sealer_.Seal(kPurpose, condition), hash}));
   return Queue(scheduler, job_id, table.files.table_id(), hash);
 }
 

@@ -1,13 +1,16 @@
 """Maintenance of what Spark and others wrote, with Spark as the judge."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pyarrow as pa
 import pytest
 
 from crafted import commit_equality_delete
-from engines.clients import add_catalog, clickhouse_csv, polars_rows, spark_settings
+from engines.clients import add_catalog, clickhouse_csv, polars_rows, spark_settings, start_duckdb
 from engines.test_spark import modes
-from helpers import append_each, name_of, new_table, stored, unique, write_bytes
-from tools.harness import wait_for
+from helpers import Rest, append_each, name_of, new_table, stored, unique, write_bytes
+from proxy import Gate
+from tools.harness import Firn, wait_for
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -51,8 +54,6 @@ def test_each_strategy_keeps_rows_and_row_ids_and_every_engine_reads_them(
 
     def check_other_engines():
         assert duck(f"FROM firn.{t} ORDER BY id") == expected
-        if writer == "spark 3" and files_of(sql, t)[1]:
-            return  # The others do not read deletion vectors.
         assert polars_rows(firn, t) == str(expected)
         csv = clickhouse_csv(firn, f"SELECT id, v FROM firn.`{t}` ORDER BY id")
         assert csv == "".join(f'{i},"{v}"\n' for i, v in expected)
@@ -143,19 +144,30 @@ def test_variants_defaults_and_lineage_of_an_upgraded_table(spark, firn, sql, ns
     assert sql(query) == [before[0], *before[3:]]
 
 
-def test_equality_deletes_reach_only_older_rows(firn, rest, sql, duck):
-    table = new_table(firn)
-    t = name_of(table)
-    append_each(table, [1, 2, 3])
-    commit_equality_delete(rest, table, [2, 4]).raise_for_status()
-    append_each(table.refresh(), [4])
-    firn.maintain(t)
-    assert (
-        sql(f"SELECT id FROM {t} ORDER BY id")
-        == duck(f"FROM firn.{t} ORDER BY id")
-        == [(1,), (3,), (4,)]
-    )
-    assert files_of(sql, t) == (1, 0)
+def test_an_equality_delete_during_a_compaction_stays_deleted(spark, sql, minio, tmp_path):
+    flags = ("--storage", f"s3://lake/{unique()}", "--no-auto-maintenance")
+    with (
+        Gate(minio.url, b"/data/firn-") as gate,
+        Firn(tmp_path, *flags, env=minio.env | {"AWS_ENDPOINT_URL": gate.url}) as server,
+        start_duckdb(server, tmp_path) as duck,
+        ThreadPoolExecutor() as pool,
+    ):
+        table = new_table(server)
+        t, name = name_of(table), unique()
+        add_catalog(spark, name, spark_settings(server))
+        append_each(table, [1, 2, 3])
+        compaction = pool.submit(server.maintain, t)
+        assert gate.reached.wait(60)
+        commit_equality_delete(Rest(server), table, [2, 4]).raise_for_status()
+        append_each(table.refresh(), [4])
+        gate.opened.set()
+        assert compaction.result()["compact"]["files_in"] == 3
+
+        for files in ((2, 1), (1, 0)):
+            assert files_of(sql, f"{name}.{t}") == files
+            assert sql(f"SELECT id FROM {name}.{t} ORDER BY id") == [(1,), (3,), (4,)]
+            assert duck.execute(f"FROM firn.{t} ORDER BY id").fetchall() == [(1,), (3,), (4,)]
+            server.maintain(t)
 
 
 def test_one_puffin_file_serves_a_file_that_is_rewritten_and_one_that_is_not(firn, sql, ns):

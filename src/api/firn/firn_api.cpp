@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "api/firn/handlers.h"
 #include "api/firn/views.h"
 #include "api/json_api.h"

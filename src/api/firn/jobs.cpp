@@ -79,8 +79,8 @@ Reply Erase(const Call& call) {
   }
   maintenance::JobControl control;
   const Run run = FIRN_TRY(call.services.scheduler.Open(table->files.table_id(), {}, control));
-  const iceberg::Expression condition =
-      FIRN_TRY(iceberg::ParseExpression(where, run.metadata().CurrentSchema()));
+  const iceberg::Expression condition = FIRN_TRY(
+      iceberg::ParseExpression(where, *FIRN_TRY(workflows::SchemaFor(run.metadata(), where))));
   return http::JsonResponse(FIRN_TRY(workflows::PreviewErasure(run, condition)));
 }
 

@@ -95,7 +95,7 @@ Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::Ta
   json["snapshots"] = metadata.snapshots.size();
   json["current_snapshot_id"] = HeadId(metadata);
   json["running_job"] = status.current_job ? Json(JobJson(*status.current_job)) : Json();
-  const catalog::Job* last = nullptr;
+
   const maintenance::ChoreStatus* next = &*std::ranges::find(
       status.chores, "compact", [](const auto& each) { return each.chore->kind; });
   JsonArray chores;
@@ -105,14 +105,8 @@ Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::Ta
     chore["last_job"] = each.last_job ? Json(JobJson(*each.last_job)) : Json();
     chores.emplace_back(std::move(chore));
     if (each.outlook.due_ms < next->outlook.due_ms) next = &each;
-    // One that had nothing to do does not hide one that had.
-    const auto rank = [](const catalog::Job& job) {
-      return std::pair(job.state != catalog::JobState::kSkipped, job.finished_ms);
-    };
-    if (each.last_job && (last == nullptr || rank(*each.last_job) >= rank(*last)))
-      last = &*each.last_job;
   }
-  json["last_job"] = last != nullptr ? Json(JobJson(*last)) : Json();
+  json["last_job"] = status.last_job ? Json(JobJson(*status.last_job)) : Json();
   json["next_job"] = OutlookJson(next->chore->kind, next->outlook);
   json["maintenance"] = std::move(chores);
   JsonObject& reported = json["reported_by_engines"].emplace_object();

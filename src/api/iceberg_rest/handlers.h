@@ -42,7 +42,7 @@ Reply DropView(const Call& call);
 Reply RenameView(const Call& call);
 Reply RegisterView(const Call& call);
 
-// These answer the resend of a request that has succeeded.
+// These answer the resend of a request that has succeeded. The call's `id` is that of what it made.
 Reply CreateTableAgain(const Call& call);
 
 Reply CreateViewAgain(const Call& call);
@@ -52,8 +52,8 @@ using Handler = Reply (*)(const Call&);
 // that was a success and there is a handler `again`, the reply of that. If `again` is `run`, the
 // request must leave a receipt of its own.
 Reply RunOnce(const Call& call, Handler run, Handler again);
-// A hash of the caller and the key; empty without one.
-std::string IdempotencyKeyOf(const Call& call);
+// A hash of the caller, the key and the request; empty without a key.
+std::string ReceiptOf(const Call& call);
 
 // How a client reaches the files of a table, as the fields of a reply.
 JsonObject StorageAccess(const Call& call, const catalog::TableName& name,

@@ -12,11 +12,25 @@ std::string HashOf(const Call& call) {
   return Sha256Hex(text + '\n' + call.body);
 }
 
-}  // namespace
-
 std::string IdempotencyKeyOf(const Call& call) {
   const std::string_view key = call.request.headers.Get("idempotency-key");
   return key.empty() ? "" : Sha256Hex(fmt::format("{}\n{}", call.principal.name, key));
+}
+
+// The folder of the table or view that a reply shows. Empty for a staged one.
+std::string IdIn(const Call& call, const http::Response& reply) {
+  const std::string uri =
+      Get<std::string>(ParseJson(reply.body).value_or(Json()), "metadata-location").value_or("");
+  return table::TablePath::OfKey(call.catalog().context.warehouse.KeyOf(uri).value_or(""))
+      .value_or(table::TablePath())
+      .table_id;
+}
+
+}  // namespace
+
+std::string ReceiptOf(const Call& call) {
+  const std::string key = IdempotencyKeyOf(call);
+  return key.empty() ? "" : Sha256Hex(key + HashOf(call));
 }
 
 Reply RunOnce(const Call& call, Handler run, Handler again) {
@@ -36,7 +50,11 @@ Reply RunOnce(const Call& call, Handler run, Handler again) {
           "the first request with this Idempotency-Key was cut off, and may have had its "
           "effect; look, and use a new key to try again");
     }
-    if (stored->status < 300 && again != nullptr) return again(call);
+    if (stored->status < 300 && again != nullptr) {
+      Call resent = call;
+      resent.id = stored->body;
+      return again(resent);
+    }
     return stored->body.empty() ? http::Response{stored->status}
                                 : http::JsonTextResponse(stored->body, stored->status);
   }
@@ -47,8 +65,9 @@ Reply RunOnce(const Call& call, Handler run, Handler again) {
   const http::Response& sent = reply ? *reply : refusal;
   if (sent.status < 500) {
     // A success that can be made again is not stored, as it may hold keys.
-    LogIfFailed("storing a reply", replies.Save(key, {request, sent.status,
-                                                      reply && again != nullptr ? "" : sent.body}));
+    std::string body = reply && again != nullptr ? "" : sent.body;
+    if (reply && again != nullptr && again != run) body = IdIn(call, sent);
+    LogIfFailed("storing a reply", replies.Save(key, {request, sent.status, body}));
   } else if (Is(reply, ErrorKind::kUnavailable)) {
     LogIfFailed("freeing an idempotency key", replies.Forget(key));
   }

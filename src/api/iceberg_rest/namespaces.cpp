@@ -1,4 +1,5 @@
 #include "api/iceberg_rest/handlers.h"
+#include "base/text.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
@@ -13,8 +14,14 @@ http::Response Described(const NamespaceName& name, const Properties& properties
 }  // namespace
 
 Reply ListNamespaces(const Call& call) {
-  const auto parent =
-      NamespaceName::FromJoined(call.space().bucket, call.request.query.Get("parent"));
+  const std::string_view given = call.request.query.Get("parent");
+  auto parent = NamespaceName::FromJoined(call.space().bucket, given);
+  // PyIceberg 0.12 encodes the parent twice.
+  if (given.contains('%') && call.request.headers.Get("user-agent").starts_with("PyIceberg")) {
+    auto meant =
+        NamespaceName::FromJoined(parent.bucket, PercentDecode(given, Plus::kLiteral).value_or(""));
+    if (call.catalog().namespaces.Load(meant)) parent = std::move(meant);
+  }
   const catalog::Page page = FIRN_TRY(PageOf(call));
   const auto names = FIRN_TRY(call.catalog().namespaces.List(parent, page));
   return PageResponse(

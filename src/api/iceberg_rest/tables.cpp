@@ -133,12 +133,10 @@ Reply CreateTable(const Call& call) {
 }
 
 Reply CreateTableAgain(const Call& call) {
-  const Json body = FIRN_TRY(ParseJson(call.body));
   // Staging once more changes nothing that anyone can see.
-  if (FIRN_TRY(GetOr(body, "stage-create", false))) return CreateTable(call);
-  const TableName name = FIRN_TRY(NameInBody(call, body));
+  if (call.id.empty()) return CreateTable(call);
   const catalog::Tables& tables = call.catalog().tables;
-  return Loaded(call, name, *FIRN_TRY(tables.Load(FIRN_TRY(tables.Find(name)))));
+  return Loaded(call, FIRN_TRY(tables.FindById(call.id)).name, *FIRN_TRY(tables.LoadById(call.id)));
 }
 
 Reply LoadTable(const Call& call) {
@@ -158,8 +156,14 @@ Reply TableExists(const Call& call) {
 }
 
 Reply CommitTable(const Call& call) {
-  catalog::CommitRequest request = FIRN_TRY(CommitFromJson(FIRN_TRY(ParseJson(call.body))));
-  if (request.receipt.empty()) request.receipt = IdempotencyKeyOf(call);
+  const Json body = FIRN_TRY(ParseJson(call.body));
+  if (const auto named = NameFromJson(call, body, "identifier");
+      named && named->name != call.name.name) {
+    return Invalid("the body's identifier is {}, but the path's is {}", named->ToString(),
+                   call.name.ToString());
+  }
+  catalog::CommitRequest request = FIRN_TRY(CommitFromJson(body));
+  if (request.receipt.empty()) request.receipt = ReceiptOf(call);
   const Result<TablePtr> table = call.catalog().committer.Commit(call.name, std::move(request));
   if (!table) return AsCommitError(table.error());
   return Tagged({}, **table);
@@ -174,7 +178,7 @@ Reply CommitTransaction(const Call& call) {
   std::vector<Change> changes =
       FIRN_TRY(GetList(FIRN_TRY(ParseJson(call.body)), "table-changes", decode));
   // A resend must be known as one for every table, also for those that get no snapshot.
-  std::string whole = IdempotencyKeyOf(call);
+  std::string whole = ReceiptOf(call);
   for (const auto& [name, request] : changes) whole += request.receipt;
   for (size_t i = 0; i < changes.size() && !whole.empty(); ++i) {
     std::string& receipt = changes[i].second.receipt;

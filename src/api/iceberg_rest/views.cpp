@@ -11,10 +11,6 @@ Reply Shown(const Result<catalog::StoredView>& view) {
                       iceberg::ToJsonText(view->metadata));
 }
 
-Reply Load(const Call& call, const catalog::TableName& name) {
-  return Shown(call.catalog().views.Load(FIRN_TRY(call.catalog().tables.Find(name, Kind::kView))));
-}
-
 Result<std::string> UuidFromRequirement(const Json& json) {
   const std::string type = FIRN_TRY(Get<std::string>(json, "type"));
   if (type != "assert-view-uuid")
@@ -26,7 +22,10 @@ Result<std::string> UuidFromRequirement(const Json& json) {
 
 Reply ListViews(const Call& call) { return List(call, Kind::kView); }
 Reply RenameView(const Call& call) { return Rename(call, Kind::kView); }
-Reply LoadView(const Call& call) { return Load(call, call.name); }
+Reply LoadView(const Call& call) {
+  return Shown(
+      call.catalog().views.Load(FIRN_TRY(call.catalog().tables.Find(call.name, Kind::kView))));
+}
 
 Reply CreateView(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
@@ -42,7 +41,7 @@ Reply CreateView(const Call& call) {
 }
 
 Reply CreateViewAgain(const Call& call) {
-  return Load(call, FIRN_TRY(NameInBody(call, FIRN_TRY(ParseJson(call.body)))));
+  return Shown(call.catalog().views.Load(FIRN_TRY(call.catalog().tables.FindById(call.id))));
 }
 
 Reply ViewExists(const Call& call) {
