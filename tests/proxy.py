@@ -55,13 +55,14 @@ class Gate:
 
     def __init__(self, url, marker):
         self.reached, self.opened = threading.Event(), threading.Event()
+        self.marker = marker
         host, port = url.removeprefix("http://").split(":")
         gate = self
 
         def relay(source, sink):
             with contextlib.suppress(OSError):
                 while data := source.recv(1 << 16):
-                    if marker in data:
+                    if gate.marker and gate.marker in data:
                         gate.reached.set()
                         gate.opened.wait(60)
                     sink.sendall(data)

@@ -21,10 +21,12 @@ from helpers import (
     new_table,
     read_ids,
     split,
+    stored,
     unique,
     write_bytes,
 )
-from tools.harness import BINARY
+from proxy import Gate
+from tools.harness import BINARY, Firn
 
 PEOPLE = pa.schema([("id", pa.int64()), ("email", pa.string()), ("note", pa.string())])
 SECRET = "zz9@erase.me"  # Short enough for a bound, and the greatest, so that it is one.
@@ -222,27 +224,32 @@ def test_erase_warns_first_and_does_not_begin_what_it_cannot_finish(firn):
     assert read_ids(table) == [0]
 
 
-def test_erase_goes_on_after_a_crash(start):
-    with start("folder", "--no-auto-maintenance") as server:
-        table = new_table(server, PEOPLE)
-        for _ in range(6):
-            table.append(people(*range(50_000)))
-        url = f"{server.url}/api/v1/buckets/default/{Rest(server).path_of(table)}/erase"
-        job = Rest(server).session.post(url, json={"where": WHERE[1]}).json()
+@pytest.mark.parametrize("step", [b"/data/firn-", b"DELETE /"], ids=["rewriting", "removing"])
+def test_erase_goes_on_after_a_crash(minio, tmp_path, step):
+    flags = ("--storage", f"s3://lake/{unique()}", "--no-auto-maintenance")
+    with (
+        Gate(minio.url, None) as gate,
+        Firn(tmp_path, *flags, env=minio.env | {"AWS_ENDPOINT_URL": gate.url}) as server,
+    ):
+        table, rest = new_table(server, PEOPLE), Rest(server)
+        table.append(people(0, 0, 1))
+        before = stored(server, table)
+        gate.marker = step
+        url = f"{server.url}/api/v1/buckets/default/{rest.path_of(table)}/erase"
+        job = rest.session.post(url, json={"where": WHERE[1]}).json()
+        assert gate.reached.wait(60)
         server.kill()
-        assert SECRET.encode() not in b"".join(
-            path.read_bytes() for path in server.data.glob("firn.db*")
-        )
-        assert traces(server.data / "objects")
+        assert traces(tmp_path) == []
+        gate.opened.set()
         server.start()
         ended = (
             Rest(server).session.get(f"{server.url}/api/v1/jobs/{job['id']}?wait_ms=30000").json()
         )
         assert (ended["state"], ended["details"]["refs"]) == (
             "succeeded",
-            [{"name": "main", "rows": 6}],
+            [{"name": "main", "rows": 2}],
         )
-        assert traces(server.data) == []
+        assert (stored(server, table) & before, read_ids(table)) == (set(), [1])
 
 
 def test_the_receipt_names_what_survives(firn, rest):

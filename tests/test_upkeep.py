@@ -250,10 +250,6 @@ def test_a_sweep_stops_when_the_database_is_older_than_the_bucket(start):
 
 def test_time_alone_expires_and_sweeps_even_across_a_restart(start):
     with start() as server:
-        server.json(
-            "defaults",
-            *(f"--set={key}={value}" for key, value in (QUICK | BRIEF | {AGE: "2000"}).items()),
-        )
         schema = pa.schema([("id", pa.int64()), ("at", pa.timestamp("us", "UTC"))])
         table = new_table(
             server,
@@ -268,15 +264,22 @@ def test_time_alone_expires_and_sweeps_even_across_a_restart(start):
         catalog.drop_table(dropped.name())
         staged = catalog.create_table_transaction((namespace, "staged"), IDS)
         staged.append(ids(1))
+        settings = QUICK | BRIEF | {AGE: "2000"}
+        server.json("defaults", *(f"--set={key}={value}" for key, value in settings.items()))
         time.sleep(0.5)
         server.stop()
         server.start()
 
-        wait_for(
-            lambda: read_ids(table) == [1, 2, 3] and len(stored(server, table, "data/")) == 1,
-            "the sweep",
-        )
-        assert len(table.refresh().snapshots()) == 1
+        def is_done():
+            status = server.json("status", name_of(table))
+            return (
+                status["records"],
+                status["snapshots"],
+                len(stored(server, table, "data/")),
+            ) == (3, 1, status["data_files"])
+
+        wait_for(is_done, "the sweep")
+        assert read_ids(table) == [1, 2, 3]
         wait_for(
             lambda: not stored(server, dropped) and not stored(server, staged._table), "the purges"
         )
@@ -313,9 +316,7 @@ def test_settings_inherit_from_bucket_to_namespace_to_table(start):
 
 
 def test_one_bad_table_does_not_stall_the_others(auto):
-    bad, good = (
-        new_table(auto, properties={"firn.compaction.quiet-period": "2s"}) for _ in range(2)
-    )
+    bad, good = new_table(auto), new_table(auto)
     append_each(bad, range(4))
     auto.local_path(bad.current_snapshot().manifest_list).unlink()
     auto.local_path(

@@ -41,10 +41,17 @@ MATCHER_P2(FailsWith, kind, says, "fails and says " + testing::PrintToString(say
 class ManualClock final : public Clock {
  public:
   int64_t NowMs() const override { return now_ms_; }
+  int64_t ElapsedMs() const override { return now_ms_ - jumped_ms_; }
   void Advance(int64_t ms) { now_ms_ += ms; }
+  // As when someone sets the clock.
+  void Jump(int64_t ms) {
+    now_ms_ += ms;
+    jumped_ms_ += ms;
+  }
 
  private:
   std::atomic<int64_t> now_ms_ = 1'700'000'000'000;
+  std::atomic<int64_t> jumped_ms_ = 0;
 };
 
 class SeededIds final : public IdSource {

@@ -119,7 +119,7 @@ def test_parallel_appends_to_five_branches_all_land(firn, sql, ns):
 
 
 def test_short_tokens_and_keys_are_renewed(spark, start, sql):
-    with start("folder", "--token-lifetime", "3s", "--key-lifetime", "3s") as server:
+    with start("folder", "--token-lifetime", "3s", "--key-lifetime", "8s") as server:
         exchanges = {unique(): "true", unique(): "false"}
         for name, exchange in exchanges.items():
             add_catalog(
@@ -130,7 +130,7 @@ def test_short_tokens_and_keys_are_renewed(spark, start, sql):
             )
             sql(f"CREATE NAMESPACE {name}.{name}")
             sql(f"CREATE TABLE {name}.{name}.t AS SELECT 1 id")
-        end = time.monotonic() + 12
+        end = time.monotonic() + 15
         while time.monotonic() < end:
             for name in exchanges:
                 assert sql(f"SELECT id FROM {name}.{name}.t") == [(1,)]

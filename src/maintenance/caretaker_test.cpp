@@ -1,0 +1,75 @@
+#include "maintenance/caretaker.h"
+
+#include "catalog/test_catalog.h"
+#include "iceberg/alter.h"
+#include "table/scan.h"
+
+namespace firn::maintenance {
+namespace {
+
+class Caretaking : public catalog::CatalogTest {
+ protected:
+  int64_t Tend() { return Must(caretaker.Tend(table_id, control, {})); }
+  size_t Snapshots() const { return Current()->metadata.snapshots.size(); }
+
+  Caretaker caretaker{*catalog, {}};
+  JobControl control;
+};
+
+TEST_F(Caretaking, AWrongClockDestroysNothingForADay) {
+  Append(1);
+  Append(2);
+  clock.Jump(365 * kDayMs);
+  EXPECT_EQ(Tend(), clock.NowMs() + kDayMs);
+  EXPECT_EQ(Snapshots(), 2);
+  clock.Advance(kDayMs);
+  Tend();
+  EXPECT_EQ(Snapshots(), 1);
+}
+
+TEST_F(Caretaking, ATableThatIsLeftAloneStopsBeingWoken) {
+  // The folder's files bear the real time.
+  clock.Advance(SystemClock().NowMs() - clock.NowMs());
+  for (int64_t id = 1; id <= 4; ++id) Append(id);
+  int wake_ups = 0;
+  for (int64_t at_ms = Tend(); at_ms != kNever; at_ms = Tend()) {
+    ASSERT_LT(++wake_ups, 10);
+    clock.Advance(at_ms - clock.NowMs());
+  }
+  EXPECT_EQ(Snapshots(), 1);
+  EXPECT_EQ(Must(store.List(Current()->files.Key("data/"), "", 99)).size(), 1);
+}
+
+TEST_F(Caretaking, LargeManifestsThatAllSpanEveryPartitionAreRegrouped) {
+  Must(Commit(
+      {.updates = Must(iceberg::UpdatesToAlter(Current()->metadata, {.partition_by = "id"}))}));
+  for (int commit = 0; commit < 8; ++commit) {
+    std::vector<iceberg::DataFile> files;
+    for (int64_t id = 0; id < table::kEntriesPerManifest / 2; ++id) {
+      files.push_back({.path = fmt::format("s3://elsewhere/{}-{}", commit, id),
+                       .spec_id = 1,
+                       .partition = {id},
+                       .record_count = 1,
+                       .size = 1});
+    }
+    Must(Commit(Prepare("append", std::move(files))));
+  }
+  const auto manifests_read = [&] {
+    const catalog::TablePtr table = Current();
+    const table::Manifests reader = catalog->ManifestsOf(*table);
+    const iceberg::Expression filter =
+        Must(iceberg::ParseExpression("id = 77", table->metadata.CurrentSchema()));
+    const table::Scan scan = Must(table::Scan::Of(reader, table->metadata.Head(), filter));
+    EXPECT_EQ(Must(scan.PlanAll()).size(), 8);
+    return scan.data_manifests().size();
+  };
+  EXPECT_EQ(manifests_read(), 8);
+  Tend();
+  EXPECT_EQ(manifests_read(), 1);
+  const size_t settled = Snapshots();
+  Tend();
+  EXPECT_EQ(Snapshots(), settled);
+}
+
+}  // namespace
+}  // namespace firn::maintenance
