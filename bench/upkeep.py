@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow.parquet as pq
 
+from bench.appender import Appender
 from bench.compaction import MB, fingerprint, live_files, load
 from bench.trips import write_trips
 from tools.harness import Firn, wait_for
@@ -19,16 +20,16 @@ SORT_MEMORY = 256 * MB
 
 
 def measure_appends(folder: Path, appends: int) -> bool:
-    """One writer appends as fast as it can, with every setting but retention at its default."""
+    """One writer that never rests, with compaction 15 times as often as by default."""
     (source,) = write_trips(folder / "one", 1, appends * ROWS_PER_APPEND)
     rows = pq.read_table(source)
     with Firn(folder / "appends") as server:
         catalog = server.catalog()
         catalog.create_namespace("bench")
-        # PyIceberg slows down with every snapshot and manifest that it has to read.
-        brief = {"history.expire.max-snapshot-age-ms": "10000"}
-        table = catalog.create_table("bench.appends", rows.schema, properties=brief)
-        appended = 0
+        settings = {"history.expire.max-snapshot-age-ms": "2000", "firn.compaction.max-delay": "2s"}
+        table = catalog.create_table("bench.appends", rows.schema, properties=settings)
+        table.append(rows.slice(0, ROWS_PER_APPEND))
+        writer = Appender(server, table)
         jobs: dict[str, Any] = {}
 
         def is_settled() -> bool:
@@ -36,15 +37,12 @@ def measure_appends(folder: Path, appends: int) -> bool:
                 {job["id"]: job for job in server.json("table", "jobs", "bench.appends")["jobs"]}
             )
             status = server.json("status", "bench.appends")
-            return status["next_job"]["kind"] != "compact" and not status["running_job"]
+            (compaction,) = (each for each in status["maintenance"] if each["kind"] == "compact")
+            return compaction["due_at"] is None and not status["running_job"]
 
         start = time.perf_counter()
-        for i in range(appends):
-            table.append(rows.slice(i * ROWS_PER_APPEND, ROWS_PER_APPEND))
-            snapshot = table.current_snapshot()
-            assert snapshot is not None
-            assert snapshot.summary is not None
-            appended += int(snapshot.summary["added-files-size"] or 0)
+        for i in range(1, appends):
+            writer.append(rows.slice(i * ROWS_PER_APPEND, ROWS_PER_APPEND))
             if i % 200 == 0:
                 is_settled()  # Only the newest records are kept.
         seconds = time.perf_counter() - start
@@ -54,11 +52,12 @@ def measure_appends(folder: Path, appends: int) -> bool:
         if fingerprint(files) != fingerprint([source]):
             raise RuntimeError("the table does not hold the rows that were appended")
 
-    ratio = sum(job["bytes_out"] for job in jobs.values() if job["kind"] == "compact") / appended
-    print(
-        f"{appends:,} appends by PyIceberg, {appended / MB:.0f} MB in {seconds:.0f} s, ended as {len(files)} files"
-    )
-    print(f"  compaction wrote {ratio:.2f} bytes for each byte appended (target at most 4)")
+    # By rows, since merged files are smaller and a ratio of bytes would flatter.
+    written = [job["records"] for job in jobs.values() if job["kind"] == "compact"]
+    ratio = sum(written) / len(rows)
+    print(f"{appends:,} appends of {ROWS_PER_APPEND} rows in {seconds:.0f} s")
+    print(f"  {len(written)} compactions left {len(files)} files")
+    print(f"  each row was rewritten {ratio:.2f} times on average (target at most 4)")
     return bool(ratio <= 4)
 
 

@@ -6,7 +6,17 @@ import time
 import pyarrow as pa
 import requests
 
-from helpers import Rest, append_each, compaction_of, data_files, ids, name_of, new_table, read_ids
+from helpers import (
+    Rest,
+    append_each,
+    compaction_of,
+    data_files,
+    ids,
+    name_of,
+    new_table,
+    read_ids,
+    set_properties,
+)
 from tools.harness import wait_for
 
 EAGER = {"firn.compaction.quiet-period": "200ms", "commit.retry.num-retries": "20"}
@@ -123,3 +133,21 @@ def test_a_table_can_opt_out(auto):
     let_scheduler_pass(auto)
     assert len(data_files(table)) == 5
     assert "turned off" in compaction_of(auto.json("status", name_of(table)))["reason"]
+
+
+def test_another_jobs_turn_does_not_cut_the_lull_short(auto):
+    table = new_table(
+        auto,
+        properties={
+            "firn.compaction.quiet-period": "0s",
+            "history.expire.max-snapshot-age-ms": "5000",
+        },
+    )
+    append_each(table, range(2))
+    let_scheduler_pass(auto)
+    set_properties(
+        table, **{"firn.compaction.quiet-period": "1h", "firn.compaction.max-delay": "1h"}
+    )
+    append_each(table, range(2, 6))
+    wait_for(lambda: len(table.refresh().snapshots()) == 1, "expiry")
+    assert len(data_files(table)) == 6

@@ -32,6 +32,11 @@ std::optional<int64_t> Agenda::DueMs(const std::string& table_id) const {
   return found == waiting_.end() ? std::nullopt : std::optional(found->second.When());
 }
 
+bool Agenda::HasChanges(const std::string& table_id) const {
+  const auto found = waiting_.find(table_id);
+  return found != waiting_.end() && found->second.position != INT64_MAX;
+}
+
 std::optional<int64_t> Agenda::NextDueMs() const {
   return by_time_.empty() ? std::nullopt : std::optional(by_time_.begin()->first);
 }
@@ -40,7 +45,11 @@ std::optional<std::string> Agenda::Take(int64_t now_ms) {
   if (NextDueMs().value_or(INT64_MAX) > now_ms) return std::nullopt;
   std::string table_id = by_time_.begin()->second;
   Withdraw(table_id);
-  taken_[table_id] = waiting_.extract(table_id).mapped().position;
+  Entry& entry = waiting_.at(table_id);
+  const bool goes_on_waiting = entry.position != INT64_MAX && entry.due_ms > now_ms;
+  taken_[table_id] = entry.position;
+  entry.wake_ms = kNever;
+  if (!goes_on_waiting) waiting_.erase(table_id);
   return table_id;
 }
 

@@ -20,9 +20,11 @@ class Agenda {
   void NoteChange(const std::string& table_id, int64_t position, int64_t now_ms, Timing timing);
   std::optional<int64_t> DueMs(const std::string& table_id) const;
 
+  bool HasChanges(const std::string& table_id) const;
   // When Take will next have something, if ever.
   std::optional<int64_t> NextDueMs() const;
-  // The table that has been due longest. It is not offered again before Release.
+  // The table that has been due longest. It is not offered again before Release. If only
+  // its wake-up time has come, its changes go on waiting.
   std::optional<std::string> Take(int64_t now_ms);
   // Keeps a table from being offered, without dealing with its changes. False if it is taken
   // already.

@@ -165,7 +165,7 @@ Result<int64_t> Caretaker::TendRetired(const catalog::TableRecord& record, JobCo
 }
 
 Result<int64_t> Caretaker::Tend(const std::string& table_id, JobControl& control,
-                                const OnStart& on_start) {
+                                const OnStart& on_start, bool busy) {
   const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(table_id));
   if (record.state != catalog::TableState::kLive) {
     for (const Chore& chore : Chores()) NoteHeld(chore, table_id, false);
@@ -175,6 +175,7 @@ Result<int64_t> Caretaker::Tend(const std::string& table_id, JobControl& control
   int64_t wake_ms = kNever;
   for (const Chore& chore : Chores()) {
     if (control.cancelled) return NowMs();
+    if (busy && chore.group == "compact") continue;
     wake_ms = std::min(wake_ms, FIRN_TRY(TendOne(chore, table_id, control, on_start)));
   }
   return wake_ms;

@@ -19,7 +19,9 @@ class Caretaker {
   Caretaker(catalog::Catalog& catalog, table::Resources resources);
 
   // Does what is due, and returns when time alone will give the table more.
-  Result<int64_t> Tend(const std::string& table_id, JobControl& control, const OnStart& on_start);
+  // While a table is `busy`, compaction is left for the turn that its changes will get.
+  Result<int64_t> Tend(const std::string& table_id, JobControl& control, const OnStart& on_start,
+                       bool busy = false);
 
   // Runs one job, whatever it is, and records how it went.
   Status Perform(catalog::Job& job, JobControl& control, const OnStart& on_start, const Work& work);

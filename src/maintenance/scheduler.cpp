@@ -110,7 +110,8 @@ std::optional<Scheduler::Turn> Scheduler::AwaitTurn(std::unique_lock<std::mutex>
       if (!turn->started && agenda_.Borrow(turn->job.table_id)) return turn;
     }
     if (const auto table_id = agenda_.Take(NowMs())) {
-      return active_.insert(active_.end(), {{.table_id = *table_id}});
+      return active_.insert(
+          active_.end(), {.job = {.table_id = *table_id}, .busy = agenda_.HasChanges(*table_id)});
     }
     if (const auto due_ms = agenda_.NextDueMs()) {
       work_changed_.wait_for(lock,
@@ -153,7 +154,7 @@ Result<int64_t> Scheduler::Serve(Turn turn) {
     const std::scoped_lock lock(mutex_);
     turn->job = started;
   };
-  if (!turn->order) return caretaker_.Tend(job.table_id, control, show);
+  if (!turn->order) return caretaker_.Tend(job.table_id, control, show, turn->busy);
   const Order& order = *turn->order;
   FIRN_TRY(caretaker_.Perform(job, control, show, [&](Job& running) -> Status {
     Run run = FIRN_TRY(

@@ -85,6 +85,7 @@ class Scheduler {
     std::optional<Order> order;  // Else it is a look at all chores.
     std::shared_ptr<JobControl> control = std::make_shared<JobControl>();
     bool started = false;
+    bool busy = false;
 
     JobView View() const { return {job, control->bytes_done, control->bytes_planned}; }
   };
