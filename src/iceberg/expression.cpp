@@ -81,6 +81,7 @@ Result<const Field*> FindColumn(const Schema& schema, std::string_view name, boo
   if (exact != nullptr) return exact;
   if (!case_sensitive && alike.size() == 1) return alike.front();
   std::vector<std::string_view> names;
+  names.reserve(schema.fields.size());
   for (const Field& field : schema.fields) names.emplace_back(field.name);
   return Invalid("Cannot find field '{}'; the columns are {}", name,
                  Utf8Prefix(fmt::to_string(fmt::join(names, ", ")), 400));

@@ -45,6 +45,7 @@ TEST_F(Caretaking, LargeManifestsThatAllSpanEveryPartitionAreRegrouped) {
       {.updates = Must(iceberg::UpdatesToAlter(Current()->metadata, {.partition_by = "id"}))}));
   for (int commit = 0; commit < 8; ++commit) {
     std::vector<iceberg::DataFile> files;
+    files.reserve(table::kEntriesPerManifest / 2);
     for (int64_t id = 0; id < table::kEntriesPerManifest / 2; ++id) {
       files.push_back({.path = fmt::format("s3://elsewhere/{}-{}", commit, id),
                        .spec_id = 1,

@@ -63,6 +63,7 @@ class Round {
   Status Do(catalog::Job& job, int64_t& spent_deletes) {
     FIRN_TRY(FindInputs());
     std::vector<Rewrite*> all;
+    all.reserve(rewrites_.size());
     for (Rewrite& rewrite : rewrites_) all.push_back(&rewrite);
     Status produced = Produce(run_, read_, all, {plan_.arrangement});
     // What was merged before a failure is still worth having.

@@ -48,6 +48,7 @@ RowRemover::RowRemover(const Run& run, const iceberg::Expression& condition, boo
 
 RowRemover::~RowRemover() {
   std::vector<Rewrite*> all;
+  all.reserve(done_.size());
   for (auto& [key, rewrite] : done_) all.push_back(&rewrite);
   DiscardUnused(run_, all);
 }
