@@ -11,6 +11,10 @@ dependencies:
   - pkg-config=0.29.2
   - libarrow=25.0.0
   - libparquet=25.0.0
+  - libduckdb=1.5.1
+  - libutf8proc=2.11.3
+  - libedit=3.1.20260512
+  - libiconv=1.18
   - aws-sdk-cpp=1.11.833
   - aws-checksums=0.2.10
   - libboost-devel=1.91.0

@@ -13,6 +13,8 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -93,6 +95,26 @@ def create_conda(folder: Path, environment: Path) -> None:
     )
 
 
+def add_duckdb_headers(folder: Path) -> None:
+    """conda-forge's libduckdb has none, so they come from DuckDB's own source package."""
+    pin = next(spec for spec in conda_specs(ENVIRONMENT) if spec.startswith("libduckdb="))
+    with tempfile.TemporaryDirectory() as work:
+        flags = ("--quiet", "--no-deps", "--no-binary", "duckdb", "--dest", work)
+        run(folder / "bin/pip", "download", *flags, f"duckdb=={pin.split('=')[1]}")
+        with tarfile.open(next(Path(work).iterdir())) as archive:
+            for member in archive:
+                name = member.name.partition("/external/duckdb/src/include/")[2]
+                if name and ".." not in name and (source := archive.extractfile(member)):
+                    header = folder / "include" / name
+                    header.parent.mkdir(parents=True, exist_ok=True)
+                    header.write_bytes(source.read())
+
+
+def create_toolchain(folder: Path) -> None:
+    create_conda(folder, ENVIRONMENT)
+    add_duckdb_headers(folder)
+
+
 def create_clients(folder: Path) -> None:
     run(toolchain_folder() / "bin/python", "-m", "venv", folder)
     run(folder / "bin/pip", "install", "--quiet", "--requirement", REQUIREMENTS)
@@ -130,11 +152,7 @@ def main() -> None:
     if args.path:
         print(toolchain_folder() if args.what == "toolchain" else clients_folder())
         return
-    ensure(
-        toolchain_folder(),
-        "the compiler and libraries (2 GB)",
-        partial(create_conda, environment=ENVIRONMENT),
-    )
+    ensure(toolchain_folder(), "the compiler and libraries (2 GB)", create_toolchain)
     if args.what == "clients":
         ensure(clients_folder(), "the test clients", create_clients)
     if args.what == "engines":

@@ -3,6 +3,7 @@
 #include "access/sigv4.h"
 #include "base/digest.h"
 #include "base/text.h"
+#include "http/form.h"
 
 namespace firn::access {
 
@@ -11,8 +12,12 @@ Result<Authenticated> Authenticate(const Keyring& keyring, const http::Request& 
   Authenticated caller;
   const auto [scheme, token] = Cut(request.headers.Get("authorization"), ' ');
   if (EqualsIgnoringCase(scheme, "bearer")) {
-    caller.principal = FIRN_TRY(keyring.CheckToken(Trim(token)));
-    caller.body = FIRN_TRY(request.ReadBody(body_limit));
+    // A client that is set up once, as MCP's are, cannot renew a token, and gives the keys instead.
+    const auto [key, secret] = Cut(Trim(token), ':');
+    caller.principal =
+        FIRN_TRY(secret.empty() ? keyring.CheckToken(key)
+                                : keyring.CheckSecret({std::string(key), std::string(secret)}));
+    if (!http::IsForm(request)) caller.body = FIRN_TRY(request.ReadBody(body_limit));
     return caller;
   }
   const std::optional<Signature> signature = FIRN_TRY(Signature::Of(request));

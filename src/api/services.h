@@ -6,7 +6,9 @@
 #include "api/identity.h"
 #include "catalog/catalog.h"
 #include "http/message.h"
+#include "ingest/loader.h"
 #include "maintenance/scheduler.h"
+#include "query/queries.h"
 #include "workflows/erasures.h"
 
 namespace firn::api {
@@ -16,6 +18,8 @@ struct Services {
   catalog::Catalog& catalog;
   maintenance::Scheduler& scheduler;
   workflows::Erasures& erasures;
+  ingest::Loader& loader;
+  query::Queries& queries;
   const access::Keyring& keyring;
   // Empty to use the host by which each client reached the server.
   std::string public_url;

@@ -42,6 +42,17 @@ Status File::Write(std::string_view bytes) const {
   return {};
 }
 
+Status File::WriteAt(int64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(fd(), bytes.data(), bytes.size(), offset);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return FileError("write", path_);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return {};
+}
+
 Status File::ReadAt(int64_t offset, std::span<char> out) const {
   while (!out.empty()) {
     const ssize_t read = pread(fd(), out.data(), out.size(), offset);

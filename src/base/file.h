@@ -37,6 +37,7 @@ class File {
   static Result<File> Open(Path path, int flags, int mode = 0644);
 
   Status Write(std::string_view bytes) const;
+  Status WriteAt(int64_t offset, std::string_view bytes) const;
   // Fills all of `out`.
   Status ReadAt(int64_t offset, std::span<char> out) const;
   Result<int64_t> Size() const;

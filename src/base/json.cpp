@@ -52,6 +52,10 @@ Result<Json> ParseJson(std::string_view text) {
 
 std::string Serialize(const Json& value) { return boost::json::serialize(value); }
 
+std::string Quoted(std::string_view text) {
+  return boost::json::serialize(boost::json::string_view(text));
+}
+
 std::string PrettyJson(const Json& value) {
   std::string out;
   Indent(value, 0, out);

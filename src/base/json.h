@@ -23,6 +23,8 @@ inline constexpr size_t kMaxJsonDepth = 200;
 
 Result<Json> ParseJson(std::string_view text);
 std::string Serialize(const Json& value);
+// As a JSON string.
+std::string Quoted(std::string_view text);
 // Indented, for people.
 std::string PrettyJson(const Json& value);
 
@@ -75,7 +77,7 @@ Result<T> Get(const Json& object, std::string_view key) {
 template <class T>
 Result<std::optional<T>> GetOptional(const Json& object, std::string_view key) {
   if (Find(object, key) == nullptr) return std::nullopt;
-  return Get<T>(object, key);
+  return std::optional<T>(FIRN_TRY(Get<T>(object, key)));
 }
 
 template <class T>

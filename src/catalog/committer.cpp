@@ -141,6 +141,9 @@ Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view me
   // The files of a table that is not live may have been deleted, so all are checked.
   const bool has_base = record.state == TableState::kLive && !record.metadata_path.empty();
   const Result<TablePtr> base = has_base ? tables_.Load(record) : nullptr;
+  // Registering repairs a table whose metadata is missing or damaged, but a passing fault of the
+  // store must not waive the checks against that metadata.
+  if (!base && base.error().code != kBrokenMetadata) return Failure(base.error());
   Draft draft(context_, record, base.value_or(nullptr));
   FIRN_TRY(draft.Adopt(metadata_uri));
   return FIRN_TRY(Publish({&draft, 1})).front();
@@ -151,12 +154,10 @@ Result<std::string> Committer::Resolve(const TableName& name, CommitRequest& req
   // A resend goes to the table that has its files, even if that has been renamed since.
   for (const iceberg::Update& update : request.updates) {
     const auto* add = std::get_if<iceberg::AddSnapshot>(&update);
-    const auto place = table::TablePath::OfKey(
-        add == nullptr ? "" : context_.warehouse.KeyOf(add->snapshot.manifest_list).value_or(""));
+    if (add == nullptr) continue;
+    const auto place = context_.warehouse.PlaceOf(add->snapshot.manifest_list);
     if (!place || (found && found->id == place->table_id)) continue;
-    if (FIRN_TRY(
-            context_.database.QueryOne("SELECT 1 FROM receipts WHERE table_id = ? AND request = ?",
-                                       {place->table_id, request.receipt})))
+    if (FIRN_TRY(HasReceipt(context_.database, place->table_id, request.receipt)))
       return place->table_id;
   }
   if (Is(found, ErrorKind::kNotFound) && AssertsCreate(request)) return FolderFor(name, request);
@@ -182,8 +183,7 @@ Result<std::string> Committer::FolderFor(const TableName& name, CommitRequest& r
   for (const iceberg::Update& update : request.updates) {
     const auto* set = std::get_if<iceberg::SetLocation>(&update);
     if (set == nullptr) continue;
-    const auto place =
-        table::TablePath::OfKey(context_.warehouse.KeyOf(set->location + "/").value_or(""));
+    const auto place = context_.warehouse.PlaceOf(set->location + "/");
     if (!place) continue;
     const Result<TableRecord> staged = tables_.FindById(place->table_id);
     if (Is(staged, ErrorKind::kNotFound)) continue;

@@ -55,16 +55,18 @@ Draft::Draft(Context context, TableRecord record, TablePtr base)
   }
 }
 
-Result<bool> Draft::HasReceipt(const std::string& receipt) const {
-  if (receipt.empty() || receipts_.contains(receipt)) return !receipt.empty();
-  return FIRN_TRY(
-             context_.database.QueryOne("SELECT 1 FROM receipts WHERE table_id = ? AND request = ?",
-                                        {record_.id, receipt}))
+Result<bool> HasReceipt(db::Database& database, std::string_view table_id,
+                        std::string_view receipt) {
+  if (receipt.empty()) return false;
+  return FIRN_TRY(database.QueryOne("SELECT 1 FROM receipts WHERE table_id = ? AND request = ?",
+                                    {table_id, receipt}))
       .has_value();
 }
 
 Status Draft::Add(const CommitRequest& request) {
-  if (FIRN_TRY(HasReceipt(request.receipt))) return {};
+  if (receipts_.contains(request.receipt) ||
+      FIRN_TRY(HasReceipt(context_.database, record_.id, request.receipt)))
+    return {};
   const table::Manifests now(files_, metadata_, context_.manifests);
   std::vector<iceberg::Update> updates = request.updates;
   if (request.build) updates = FIRN_TRY(request.build(now));
@@ -95,7 +97,9 @@ Status Draft::Add(const CommitRequest& request) {
   FeedEntry entry{0, record_.id, version_, "commit", std::string(request.origin)};
   if (HasAny<iceberg::AddSnapshot>(updates) && !next.snapshots.empty()) {
     entry.snapshot_id = next.snapshots.back()->id;
+    loaded_.NoteLoad(*next.snapshots.back(), request.loaded);
   }
+  if (HasAny<iceberg::RemoveSnapshots>(updates)) loaded_.NoteExpiry(metadata_, next);
   feed_entries_.push_back(std::move(entry));
   metadata_ = std::move(next);
   new_paths_.merge(paths);
@@ -234,6 +238,7 @@ Status Draft::Publish(db::Session& session, const Feed& feed) const {
                              {record_.id, path}));
   }
   FIRN_TRY(AddReferences(session, record_.id, new_paths_, version_));
+  FIRN_TRY(loaded_.Apply(session, record_.id));
   FIRN_TRY(RecordOwnSnapshots(session, record_.id, own_snapshots_, now_ms));
   FIRN_TRY(session.Execute("DELETE FROM receipts WHERE table_id = ? AND at_ms < ?",
                            {record_.id, now_ms - kHistoryMs}));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "catalog/loaded_files.h"
 #include "catalog/reconcile.h"
 #include "catalog/references.h"
 #include "catalog/tables.h"
@@ -25,10 +26,15 @@ struct CommitRequest {
   std::string_view origin = kFromClient;
   // Empties the metadata log, so that older metadata files can be removed.
   bool forgets_history = false;
+  // The files that the rows of its last snapshot come from.
+  std::vector<LoadedFile> loaded;
 };
 
 // The number with which a metadata file's name starts, if it is named as usual.
 std::optional<int64_t> MetadataFileNumber(std::string_view path);
+
+Result<bool> HasReceipt(db::Database& database, std::string_view table_id,
+                        std::string_view receipt);
 
 // The next version of one table, as commits are added to it.
 class Draft {
@@ -52,7 +58,6 @@ class Draft {
   void Discard() const;
 
  private:
-  Result<bool> HasReceipt(const std::string& receipt) const;
   Result<Paths> VerifyFiles(const iceberg::TableMetadata& next,
                             std::span<const iceberg::Update> updates) const;
   Status RefuseBuried(const Paths& paths) const;
@@ -71,6 +76,7 @@ class Draft {
   std::vector<std::string> forgotten_metadata_;
   std::set<std::string> receipts_;
   std::vector<FeedEntry> feed_entries_;
+  LoadedFilesChange loaded_;
   bool shrinks_ = false;
   bool forgets_history_ = false;
 };

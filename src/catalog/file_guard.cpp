@@ -1,6 +1,7 @@
 #include "catalog/file_guard.h"
 
 #include <deque>
+#include <ranges>
 
 #include "base/digest.h"
 #include "base/log.h"
@@ -207,6 +208,15 @@ Result<std::vector<std::string>> FileGuard::PendingUploads(std::string_view tabl
     paths.push_back(row.Text(0));
   }
   return paths;
+}
+
+void FileGuard::Discard(const table::TableFiles& files, std::span<const std::string> uris) {
+  for (const auto some : std::views::chunk(uris, 1000)) {
+    Paths paths;
+    for (const std::string& uri : some) paths.insert(*files.PathOf(uri));
+    LogIfFailed("removing unused files",
+                RemoveUnneeded(files.table_id(), paths).transform([](const auto&) {}));
+  }
 }
 
 }  // namespace firn::catalog

@@ -56,6 +56,8 @@ class FileGuard {
 
   // Removes those that are not referenced, and returns them. For up to about 1,000 at a time.
   Result<Paths> RemoveUnneeded(const std::string& table_id, const Paths& paths);
+  // The same for any number of files that firn has just written. What fails is left to the sweep.
+  void Discard(const table::TableFiles& files, std::span<const std::string> uris);
 
   Result<StoredObject> Describe(storage::ObjectInfo info) const;
   // What clients have uploaded since then and not yet committed.

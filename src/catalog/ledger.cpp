@@ -241,8 +241,9 @@ Status Ledger::PruneReferences(const TableVersion& table, const Reach& reach) {
 Status Ledger::Forget(const std::string& table_id) {
   const KeyLock lock(locks_, table_id);
   return context_.database.Write([&](db::Session& session) -> Status {
-    for (const char* name : {"referenced_files", "live_files", "partitions", "objects", "receipts",
-                             "usage", "own_snapshots", "spent_metadata", "noncurrent_files"}) {
+    for (const char* name :
+         {"referenced_files", "live_files", "partitions", "objects", "receipts", "usage",
+          "own_snapshots", "spent_metadata", "noncurrent_files", "loaded_files"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
     return {};

@@ -80,6 +80,13 @@ Result<std::vector<NamespaceRecord>> Namespaces::List(const NamespaceName& paren
   });
 }
 
+Result<std::vector<NamespaceRecord>> Namespaces::ListAll(const std::string& bucket) const {
+  std::vector<NamespaceRecord> all = FIRN_TRY(List({bucket}, {}));
+  for (size_t i = 0; i < all.size(); ++i)
+    all.append_range(FIRN_TRY(List(NamespaceName(all[i].name), {})));
+  return all;
+}
+
 Result<Properties> Namespaces::Update(const NamespaceName& name, const Properties& updates,
                                       const std::vector<std::string>& removals) {
   FIRN_TRY(CheckProperties(updates));

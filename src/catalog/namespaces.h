@@ -26,6 +26,8 @@ class Namespaces {
   Result<NamespaceRecord> Load(const NamespaceName& name) const;
   // Those directly below `parent`.
   Result<std::vector<NamespaceRecord>> List(const NamespaceName& parent, const Page& page) const;
+  // At every depth, each before those in it.
+  Result<std::vector<NamespaceRecord>> ListAll(const std::string& bucket) const;
   // Returns the properties as they were before.
   Result<Properties> Update(const NamespaceName& name, const Properties& updates,
                             const std::vector<std::string>& removals);

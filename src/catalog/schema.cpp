@@ -223,7 +223,19 @@ CREATE INDEX jobs_by_table ON jobs (table_id, kind, number);
 CREATE INDEX jobs_by_state ON jobs (state);
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst};
+constexpr std::string_view kLoadedFiles = R"(
+CREATE TABLE loaded_files (
+  table_id TEXT NOT NULL,
+  sha256 TEXT NOT NULL,
+  snapshot_id BIGINT NOT NULL,
+  name TEXT NOT NULL,
+  at_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, sha256, snapshot_id)
+) WITHOUT ROWID;
+CREATE INDEX loaded_files_by_snapshot ON loaded_files (table_id, snapshot_id);
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles};
 
 }  // namespace
 

@@ -146,8 +146,9 @@ Result<TablePtr> Tables::Load(const TableRecord& record) const {
 
   // Whatever is wrong with the file, the request is not at fault and the table does exist.
   const auto broken = [&](const Error& error) {
-    return Unavailable("cannot load {} from {}: {}", record.name.ToString(), location,
-                       error.message);
+    const Failure failure =
+        Unavailable("cannot load {} from {}: {}", record.name.ToString(), location, error.message);
+    return error.kind == ErrorKind::kUnavailable ? failure : Coded(kBrokenMetadata, failure);
   };
   Result<std::string> json = files.ReadUnzipped(location, kMaxMetadataBytes + kMiB);
   if (!json) return broken(json.error());
@@ -196,7 +197,7 @@ Result<TableRecord> Tables::FindForRegistering(const TableName& name, std::strin
                                                Kind kind) {
   FIRN_TRY(context_.database.Read(
       [&](db::Session& session) { return RequireFreeName(session, name, kind); }));
-  const auto place = table::TablePath::OfKey(context_.warehouse.KeyOf(metadata_uri).value_or(""));
+  const auto place = context_.warehouse.PlaceOf(metadata_uri);
   if (!place || !ParseUuid(place->table_id)) {
     return Invalid(
         "firn keeps each {} in a folder of its own, and can register only a metadata file "

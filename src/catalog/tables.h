@@ -14,6 +14,9 @@ namespace firn::catalog {
 
 inline constexpr int64_t kMaxMetadataBytes = 64 * kMiB;
 
+// The code of an error that is the fault of a metadata file, and not of the store.
+inline constexpr std::string_view kBrokenMetadata = "BrokenMetadata";
+
 // Tables and views share their names, and each has a folder.
 enum class Kind { kTable, kView };
 

@@ -35,4 +35,20 @@ Status Repair(Session& session, const client::TableRef& table, std::string_view 
               const JsonObject& options);
 Status Defaults(Session& session, const std::vector<std::string>& levels, const JsonObject& change);
 
+// `options` are those of the API's request.
+Status Load(const GlobalOptions& global, const client::TableRef& table,
+            const std::vector<std::string>& paths, const JsonObject& options);
+
+struct SqlOptions {
+  std::string format = "table";
+  bool verbatim = false;
+  JsonObject request;
+};
+// Without a query, reads statements from stdin, with a prompt if that is a terminal.
+Status Sql(const GlobalOptions& global, const std::optional<std::string>& query,
+           SqlOptions options);
+
+// Serves MCP on stdin and stdout, until the first ends.
+Status Mcp(const GlobalOptions& global, bool allow_write);
+
 }  // namespace firn::cli

@@ -1,5 +1,7 @@
 #include "cli/layout.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -11,11 +13,26 @@ namespace {
 
 constexpr int64_t kBarWidth = 30;
 
+}  // namespace
+
 size_t Width(std::string_view text) {
-  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
+  size_t width = 0;
+  while (!text.empty()) {
+    utf8proc_int32_t point = 0;
+    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text), &point);
+    width += size < 0 ? 1 : utf8proc_charwidth(point);
+    text.remove_prefix(std::max<ptrdiff_t>(size, 1));
+  }
+  return width;
 }
 
-}  // namespace
+void PrintError(const Error& error) {
+  const std::string text = "firn: " + error.message;
+  for (const std::string_view line :
+       error.code == kQuotesSql ? Split(text, '\n') : std::vector<std::string_view>{text})
+    fmt::println(stderr, "{}", Printable(line));
+}
 
 std::string Columns(const std::vector<Cells>& rows) {
   std::vector<size_t> widths;

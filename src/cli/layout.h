@@ -11,10 +11,16 @@ namespace firn::cli {
 
 using Cells = std::vector<std::string>;
 
+// How many columns of a terminal it takes.
+size_t Width(std::string_view text);
 // Lines up the columns of `rows`, two spaces apart.
 std::string Columns(const std::vector<Cells>& rows);
 // One line of a progress bar, without a line break.
 std::string ProgressBar(int64_t done, int64_t total);
+
+// To stderr. Only an error with the code kQuotesSql keeps its line breaks.
+inline constexpr std::string_view kQuotesSql = "QuotesSql";
+void PrintError(const Error& error);
 
 // Fields of the API's replies; what is absent is empty or 0.
 std::string Text(const Json& object, std::string_view key);

@@ -49,14 +49,6 @@ Result<std::string> ParseAccount(std::string_view text) {
   return Invalid("it must be 12 digits");
 }
 
-Result<std::vector<std::string>> ParseNamespace(std::string_view text) {
-  const auto table = client::TableRef::Parse(std::string(text) + ".t");
-  if (!table)
-    return Invalid(
-        "'{}' is no namespace; put double quotes around a level that holds a dot or a quote", text);
-  return table->levels;
-}
-
 // The command line: its grammar, and which function each command calls.
 class Program {
  public:
@@ -70,6 +62,8 @@ class Program {
     });
     AddGlobalOptions(app_);
     AddServe();
+    AddLoad();
+    AddSql();
     AddClientCommands();
     AddJobCommands();
     AddTableCommands();
@@ -86,7 +80,7 @@ class Program {
     if (!data_.empty()) global_.data = data_;
     const Status outcome = Catching(ErrorKind::kInternal, action_);
     if (outcome) return kDone;
-    fmt::println(stderr, "firn: {}", Printable(outcome.error().message));
+    PrintError(outcome.error());
     return Is(outcome, ErrorKind::kOutcomeUnknown) ? kUnknown : kFailed;
   }
 
@@ -138,17 +132,32 @@ class Program {
         ->type_name(type);
   }
 
-  void Flag(CLI::App& command, const std::string& name, const char* key, const std::string& help) {
-    command.add_flag_callback(name, [this, key] { request_[key] = true; }, help);
+  void Flag(CLI::App& command, const std::string& name, const char* key, const std::string& help,
+            bool value = true) {
+    command.add_flag_callback(name, [this, key, value] { request_[key] = value; }, help);
   }
 
-  void List(CLI::App& command, const std::string& name, const char* key, const std::string& type,
-            const std::string& help) {
+  CLI::Option* List(CLI::App& command, const std::string& name, const char* key,
+                    const std::string& type, const std::string& help) {
     const auto store = [this, key](const Cells& items) { request_[key] = ToJsonArray(items); };
-    command.add_option_function<Cells>(name, store, help)->type_name(type)->allow_extra_args(false);
+    return command.add_option_function<Cells>(name, store, help)
+        ->type_name(type)
+        ->allow_extra_args(false);
+  }
+
+  void Whole(CLI::App& command, const std::string& name, const char* key, const std::string& help) {
+    command
+        .add_option_function<int64_t>(
+            name, [this, key](int64_t number) { request_[key] = number; }, help)
+        ->type_name("N");
   }
 
   void SetAndUnset(CLI::App& command) {
+    Set(command, "Set a property");
+    List(command, "--unset", "unset", "KEY", "Remove a property");
+  }
+
+  void Set(CLI::App& command, const std::string& help) {
     const auto store = [this](const Cells& pairs) {
       JsonObject& set = request_["set"].emplace_object();
       for (const std::string& pair : pairs) {
@@ -158,10 +167,28 @@ class Program {
         set[key] = value;
       }
     };
-    command.add_option_function<Cells>("--set", store, "Set a property")
+    command.add_option_function<Cells>("--set", store, help)
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
-    List(command, "--unset", "unset", "KEY", "Remove a property");
+  }
+
+  void AddLimits(CLI::App& command, server::Options& server, const std::string& group) {
+    const auto add = [&](const std::string& name, int64_t& target, auto parse, const char* variable,
+                         const char* type, const std::string& help) {
+      CLI::Option* option =
+          AddParsed(command, name, target, parse, help)->envname(variable)->type_name(type);
+      if (!group.empty()) option->group(group);
+    };
+    add("--memory", server.memory, ParseMemory, "FIRN_MEMORY", "SIZE",
+        "For jobs, loads and caches (default: a quarter of the machine's, up to 4GB)");
+    add("--query-memory", server.query_memory, ParseMemory, "FIRN_QUERY_MEMORY", "SIZE",
+        "For each query (default: half of --memory)");
+    add("--query-timeout", server.query_timeout_ms, ParseLifetime, "FIRN_QUERY_TIMEOUT", "DURATION",
+        group.empty() ? "For each query (default 10m)" : "For each query (default: none)");
+  }
+
+  void AddOwnLimits(CLI::App& command) {
+    AddLimits(command, global_.own_server, "Without a server");
   }
 
   void AddServe() {
@@ -188,10 +215,7 @@ class Program {
         ->envname("FIRN_STORAGE")
         ->type_name("s3://BUCKET/PREFIX");
     serve.add_option("--db", database_)->envname("FIRN_DB")->group("");
-    AddParsed(serve, "--memory", server_.memory, ParseMemory,
-              "For jobs and caches (default: a quarter of the machine's, up to 4GB)")
-        ->envname("FIRN_MEMORY")
-        ->type_name("SIZE");
+    AddLimits(serve, server_, "");
     AddParsed(serve, "--key-lifetime", server_.identity.vended_key_lifetime_ms, ParseLifetime,
               "How long vended S3 keys last (default 12h)")
         ->envname("FIRN_KEY_LIFETIME")
@@ -216,6 +240,81 @@ class Program {
         ->envname("FIRN_NO_AUTO_MAINTENANCE");
   }
 
+  void AddLoad() {
+    CLI::App& load = Add(app_, "load", "Load files or a query's result into a table",
+                         [this] { return Load(global_, *table_, paths_, request_); });
+    TakeTable(load)->required();
+    load.add_option(
+        "FILE", paths_,
+        "CSV, TSV, JSON, Parquet or ORC: a file, folder, glob, s3:// URI, or - for stdin");
+    load.parse_complete_callback([this] {
+      if (paths_.empty() != request_.contains("query"))
+        throw CLI::ValidationError("give either FILE or --query; - reads stdin");
+    });
+    const auto one_of = [](const Cells& choices) { return CLI::IsMember(choices).description(""); };
+    Field(load, "--query", "query", "SQL", "Load its result, in place of files");
+    Field(load, "--namespace", "namespace", "NAME",
+          "For the query's tables that are named without one");
+    Field(load, "--mode", "mode", "MODE", "append (the default), overwrite or upsert")
+        ->check(one_of({"append", "overwrite", "upsert"}));
+    Field(load, "--where", "where", "EXPR", "The rows that an overwrite replaces (default: all)");
+    List(load, "--key", "key", "A,B", "The columns that an upsert matches on")->delimiter(',');
+    Flag(load, "--evolve", "evolve", "Add columns and widen types as the rows need");
+    Flag(load, "--force", "force", "Also load files that were loaded before");
+    Field(load, "--on-error", "on_error", "ACTION",
+          "fail (the default), or quarantine bad rows in TABLE_quarantine")
+        ->check(one_of({"fail", "quarantine"}));
+    List(load, "--type", "types", "NAME=TYPE",
+         "A column's type, as in zip=string or 'price=decimal(9,2)'");
+    Flag(load, "--no-folder-columns", "folder_columns",
+         "Take no columns from folders such as day=2026-03-04", false);
+    AddOwnLimits(load);
+
+    load.option_defaults()->group("For a new table");
+    Field(load, "--partition-by", "partition_by", "FIELDS", "As in 'day(ts), bucket(16, id)'");
+    Field(load, "--sort-by", "sort_by", "FIELDS", "As in 'city, ts desc'");
+    Whole(load, "--format-version", "format_version", "Iceberg's: 1, 2 (the default) or 3");
+    Set(load, "A table property");
+
+    load.option_defaults()->group("Where a file leaves doubt");
+    Field(load, "--format", "format", "FORMAT", "csv, tsv, json, jsonl, parquet or orc");
+    Field(load, "--encoding", "encoding", "NAME", "Such as windows-1250 or shift_jis");
+    Field(load, "--delimiter", "delimiter", "CHAR", "One character, or tab");
+    Field(load, "--quote", "quote", "CHAR", "One character, or none");
+    Flag(load, "--header", "header", "The first line holds the columns' names");
+    Flag(load, "--no-header", "header", "The first line is a row", false);
+    Whole(load, "--skip-lines", "skip_lines", "How many lines come before the header");
+    Flag(load, "--keep-names", "keep_names", "Do not turn the heading 'Order ID' into order_id");
+    Field(load, "--decimal", "decimal", "MARK", ". or ,")->check(one_of({".", ","}));
+    Field(load, "--date-order", "date_order", "ORDER", "dmy, mdy or ymd")
+        ->check(one_of({"dmy", "mdy", "ymd"}));
+    List(load, "--null", "nulls", "TEXT", "Text that stands for null, in place of the usual");
+    Field(load, "--timezone", "timezone", "ZONE",
+          "Of times that name none, in a column with a zone (default UTC)");
+  }
+
+  void AddSql() {
+    CLI::App& sql = Add(app_, "sql", "Run a query, or without one give a prompt", [this] {
+      sql_.request = request_;
+      return Sql(global_, query_, sql_);
+    });
+    sql.add_option("QUERY", query_, "Read-only SQL in DuckDB's dialect");
+    sql.add_option("--format", sql_.format, "table (the default), csv or json")
+        ->check(CLI::IsMember({"table", "csv", "json"}).description(""))
+        ->type_name("FORMAT");
+    sql.add_flag("--verbatim", sql_.verbatim,
+                 "In CSV, put no ' before text that a spreadsheet would run");
+    Field(sql, "--namespace", "namespace", "NAME", "For tables that are named without one");
+    Field(sql, "--timeout", "timeout", "DURATION", "Give up after this long");
+    Flag(sql, "--no-pruning", "prune", "Read every file, whatever its statistics say", false);
+    AddOwnLimits(sql);
+
+    CLI::App& mcp = Add(app_, "mcp", "Serve an AI agent over the Model Context Protocol, on stdio",
+                        [this] { return Mcp(global_, flag_); });
+    mcp.add_flag("--allow-write", flag_, "Also offer the tools that create, append and load");
+    AddOwnLimits(mcp);
+  }
+
   void AddClientCommands() {
     AddClient(app_, "connect", "Print settings that work as pasted",
               [this](Session& s) { return Connect(s, choice_); })
@@ -227,7 +326,8 @@ class Program {
     CLI::App& defaults =
         AddClient(app_, "defaults", "Show or change the settings that tables inherit",
                   [this](Session& s) { return Defaults(s, levels_, request_); });
-    AddParsed(defaults, "NAMESPACE", levels_, ParseNamespace, "Without it, those of the bucket");
+    AddParsed(defaults, "NAMESPACE", levels_, client::ParseNamespace,
+              "Without it, those of the bucket");
     SetAndUnset(defaults);
   }
 
@@ -309,9 +409,7 @@ class Program {
     Field(alter, "--partition-by", "partition_by", "FIELDS",
           "For new files, as in 'month(ts), bucket(16, id)'");
     Field(alter, "--sort-by", "sort_by", "FIELDS", "As in 'city, ts desc'; '' for none");
-    alter.add_option_function<int>(
-        "--format-version", [this](int version) { request_["format_version"] = version; },
-        "Upgrade to Iceberg format 2 or 3");
+    Whole(alter, "--format-version", "format_version", "Upgrade to Iceberg format 2 or 3");
     SetAndUnset(alter);
 
     CLI::App& undrop = AddRepair(table, "undrop", "undrop", "Bring back a dropped table");
@@ -328,6 +426,9 @@ class Program {
   std::optional<client::TableRef> table_;
   std::optional<client::TableRef> new_name_;
   std::vector<std::string> levels_;
+  std::vector<std::string> paths_;
+  std::optional<std::string> query_;
+  SqlOptions sql_;
   std::string choice_;
   bool flag_ = false;
   JsonObject request_;

@@ -15,7 +15,7 @@ server::DataFolder FolderOf(const GlobalOptions& options) {
   return {root.has_filename() ? root : root.parent_path()};
 }
 
-Result<Session> Session::Open(const GlobalOptions& options) {
+Result<Session> Session::Open(const GlobalOptions& options, IfNoData if_no_data) {
   Session session;
   session.json_ = options.json;
   const server::DataFolder folder = FolderOf(options);
@@ -24,14 +24,18 @@ Result<Session> Session::Open(const GlobalOptions& options) {
   if (!url.empty() && !keys)
     return Invalid("FIRN_URL needs FIRN_ACCESS_KEY and FIRN_SECRET_KEY too");
   if (url.empty()) {
-    if (!folder.IsSetUp()) {
-      return NotFound("there is no firn data in {}; run `firn serve`, pass --data, or set FIRN_URL",
-                      folder.root.string());
+    const bool is_new = !folder.IsSetUp();
+    if (is_new && if_no_data == IfNoData::kFail) {
+      return NotFound(
+          "there is no firn data in {}; run `firn load` or `firn serve`, pass --data, or set "
+          "FIRN_URL",
+          folder.root.string());
     }
     auto [lock, holder_url, pid] = FIRN_TRY(server::FolderLock::Acquire(folder));
     if (lock) {
-      session.server_ = FIRN_TRY(server::Server::Start(
-          folder, *std::move(lock), {.listen = "127.0.0.1:0", .for_one_command = true}));
+      server::Options own = options.own_server;
+      if (is_new) own.first_keys = keys;
+      session.server_ = FIRN_TRY(server::Server::Start(folder, *std::move(lock), own));
     }
     url = session.server_ ? session.server_->url() : holder_url;
     if (!keys)

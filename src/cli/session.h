@@ -16,6 +16,9 @@ struct GlobalOptions {
   bool data_is_explicit = false;  // Given as a flag, which then wins over FIRN_URL.
   std::string bucket = "default";
   bool json = false;
+  // For a server that a command runs itself.
+  server::Options own_server{
+      .listen = "127.0.0.1:0", .query_timeout_ms = kNever, .for_one_command = true};
 };
 
 // The keys in FIRN_ACCESS_KEY and FIRN_SECRET_KEY, if they are set.
@@ -25,7 +28,8 @@ server::DataFolder FolderOf(const GlobalOptions& options);
 // A command's way to the server: FIRN_URL, else the server on the data folder, else one of its own.
 class Session {
  public:
-  static Result<Session> Open(const GlobalOptions& options);
+  enum class IfNoData { kFail, kCreate };
+  static Result<Session> Open(const GlobalOptions& options, IfNoData if_no_data = IfNoData::kFail);
 
   client::Client& client() { return *client_; }
   bool has_own_server() const { return server_ != nullptr; }

@@ -14,7 +14,9 @@ ErrorKind KindOf(int status) {
 }  // namespace
 
 Client::Client(Endpoint endpoint, std::string_view bucket)
-    : endpoint_(std::move(endpoint)), bucket_path_("/api/v1/buckets/" + PercentEncode(bucket)) {
+    : endpoint_(std::move(endpoint)),
+      bucket_(bucket),
+      bucket_path_("/api/v1/buckets/" + PercentEncode(bucket)) {
   while (endpoint_.url.ends_with('/')) endpoint_.url.pop_back();
 }
 
@@ -23,6 +25,10 @@ Result<Json> Client::Send(const std::string& method, const std::string& path,
   const http::Response response =
       FIRN_TRY(Within("no answer from firn at " + endpoint_.url,
                       http_.Send(method, endpoint_.url + path, headers, body)));
+  return Decode(response);
+}
+
+Result<Json> Client::Decode(const http::Response& response) const {
   Result<Json> json = ParseJson(response.body);
   if (!json) {
     return Unavailable("{} answered HTTP {}, but not as firn does; check FIRN_URL", endpoint_.url,
@@ -32,8 +38,10 @@ Result<Json> Client::Send(const std::string& method, const std::string& path,
   const Json* error = Find(*json, "error");
   Result<std::string> message = Get<std::string>(*json, "error_description");
   if (!message && error != nullptr) message = Get<std::string>(*error, "message");
-  return Failure(
-      Error{KindOf(response.status), message.value_or(fmt::format("HTTP {}", response.status))});
+  const bool unknown =
+      error != nullptr && Get<std::string>(*error, "type") == "CommitStateUnknownException";
+  return Failure(Error{unknown ? ErrorKind::kOutcomeUnknown : KindOf(response.status),
+                       message.value_or(fmt::format("HTTP {}", response.status))});
 }
 
 Status Client::SignIn() {
@@ -97,6 +105,69 @@ Result<Json> Client::Do(const TableRef& table, std::string_view action, const Js
 
 Result<Json> Client::WatchJob(std::string_view id, int64_t wait_ms) {
   return Call("GET", fmt::format("/api/v1/jobs/{}?wait_ms={}", PercentEncode(id), wait_ms));
+}
+
+Result<Json> Client::Stream(const std::string& path, const JsonObject& options,
+                            std::span<const http::FormFile> files, const Lines& lines) {
+  // Afresh, since a token that has run out would show only after the upload.
+  FIRN_TRY(SignIn());
+  std::string held;
+  std::optional<Result<Json>> end;
+  Status own;
+  const auto take = [&](std::string_view piece) -> Status {
+    for (size_t at = piece.find('\n'); at != std::string_view::npos;
+         piece.remove_prefix(at + 1), at = piece.find('\n')) {
+      held += piece.substr(0, at);
+      if (held.starts_with(R"({"end":)")) {
+        end = ParseJson(held).transform([](const Json& line) { return line.at("end"); });
+      } else if (held.starts_with(R"({"error":)")) {
+        end = Decode({400, {}, held});
+      } else {
+        FIRN_TRY(own = lines.take(held));
+      }
+      held.clear();
+    }
+    held += piece;
+    return {};
+  };
+  const auto check = [&] { return own = lines.check ? lines.check() : Status(); };
+  const http::Fields headers{{"Authorization", "Bearer " + token_},
+                             {"Accept", "application/x-ndjson"}};
+  const Result<http::Response> response =
+      http_.Send("POST", endpoint_.url + path, headers, Serialize(options), {files, take, check});
+  if (end) return *std::move(end);
+  FIRN_TRY(own);
+  if (Is(response, ErrorKind::kOutcomeUnknown) || (response && response->status < 300))
+    return OutcomeUnknown("the answer from firn at {} broke off", endpoint_.url);
+  return Decode(FIRN_TRY(response));
+}
+
+Result<Json> Client::Sql(const JsonObject& options, const Lines& lines) {
+  JsonObject request = options;
+  request["format"] = "jsonl";
+  Result<Json> end = Stream(bucket_path_ + "/sql", request, {}, lines);
+  if (Is(end, ErrorKind::kOutcomeUnknown)) return Unavailable("{}", end.error().message);
+  return end;
+}
+
+Result<Json> Client::Load(const TableRef& table, const JsonObject& options,
+                          std::span<const http::FormFile> files, const Lines& lines) {
+  return Stream(PathOf(table, "load"), options, files, lines);
+}
+
+Result<std::string> Client::Mcp(const std::string& message, bool allow_write,
+                                const std::function<Status()>& check) {
+  FIRN_TRY(SignIn());
+  const std::string url = fmt::format("{}/mcp?bucket={}&allow-write={}", endpoint_.url,
+                                      PercentEncode(bucket_), allow_write);
+  const http::Fields headers{{"Authorization", "Bearer " + token_},
+                             {"Content-Type", "application/json"}};
+  http::Response response =
+      FIRN_TRY(Within("no answer from firn at " + endpoint_.url,
+                      http_.Send("POST", url, headers, message, {.check = check})));
+  if (response.status >= 300 && !response.body.starts_with(R"({"jsonrpc")"))
+    FIRN_TRY(Decode(response));
+  return std::move(response.body);
 }
 
 }  // namespace firn::client

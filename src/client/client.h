@@ -15,6 +15,13 @@ struct Endpoint {
   std::string secret_key;
 };
 
+// For a reply that comes line by line.
+struct Lines {
+  std::function<Status(std::string_view)> take;
+  // As in http::Streaming.
+  std::function<Status()> check;
+};
+
 // A client of firn's own API, for one table bucket. Results are the API's JSON.
 class Client {
  public:
@@ -35,6 +42,14 @@ class Client {
   // The job when it has ended, or as it is after `wait_ms`.
   Result<Json> WatchJob(std::string_view id, int64_t wait_ms);
 
+  // These two return what the reply ends with. Its other lines, each a JSON object, go to `take`.
+  Result<Json> Sql(const JsonObject& options, const Lines& lines);
+  Result<Json> Load(const TableRef& table, const JsonObject& options,
+                    std::span<const http::FormFile> files, const Lines& lines);
+  // Passes on one message of the Model Context Protocol. The answer is empty for a notification.
+  Result<std::string> Mcp(const std::string& message, bool allow_write,
+                          const std::function<Status()>& check);
+
  private:
   std::string PathOf(const std::vector<std::string>& levels) const;
   std::string PathOf(const TableRef& table, std::string_view action) const;
@@ -42,9 +57,14 @@ class Client {
                     const std::string& body = "");
   Result<Json> Send(const std::string& method, const std::string& path, const http::Fields& headers,
                     const std::string& body);
+  Result<Json> Stream(const std::string& path, const JsonObject& options,
+                      std::span<const http::FormFile> files, const Lines& lines);
+  Result<Json> Decode(const http::Response& response) const;
+
   Status SignIn();
 
   Endpoint endpoint_;
+  std::string bucket_;
   std::string bucket_path_;
   http::Client http_;
   std::string token_;

@@ -50,4 +50,12 @@ std::string TableRef::ToString() const {
   return text + Quote(name);
 }
 
+Result<std::vector<std::string>> ParseNamespace(std::string_view text) {
+  const auto table = TableRef::Parse(std::string(text) + ".t");
+  if (!table)
+    return Invalid(
+        "'{}' is no namespace; put double quotes around a level that holds a dot or a quote", text);
+  return table->levels;
+}
+
 }  // namespace firn::client

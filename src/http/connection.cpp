@@ -33,10 +33,12 @@ class Parser final : public beast::http::basic_parser<true> {
   Request request;
   std::string query;
   std::string_view piece;
+  bool knows_chunks = true;
 
  protected:
-  void on_request_impl(beast::http::verb, beast::string_view method, beast::string_view target, int,
-                       Code&) override {
+  void on_request_impl(beast::http::verb, beast::string_view method, beast::string_view target,
+                       int version, Code&) override {
+    knows_chunks = version >= 11;
     request.method = method;
     std::tie(request.path, query) = Cut(target, '?');
   }
@@ -60,7 +62,7 @@ class Parser final : public beast::http::basic_parser<true> {
   void on_finish_impl(Code&) override {}
 };
 
-class Connection final : public BodyReader {
+class Connection final : public BodyReader, public Exchange {
  public:
   Connection(const Socket& socket, int stop) : socket_(socket), stop_(stop) {}
 
@@ -72,10 +74,14 @@ class Connection final : public BodyReader {
     parser_.emplace();
     const Status head = ReadHead();
     Response response = head ? Call(handler) : Refusal(head.error());
+    if (std::exchange(streaming_, false)) {
+      return response.status < 300 && parser_->knows_chunks && socket_.Send("0\r\n\r\n") &&
+             MayKeep();
+    }
     // An unread body would be taken for the next request.
     const bool finished = head && parser_->is_done();
     const bool keep = finished && parser_->keep_alive();
-    if (!Send(response, keep)) return false;
+    if (!SendWhole(response, keep)) return false;
     if (!finished) socket_.Linger();
     return keep;
   }
@@ -88,6 +94,19 @@ class Connection final : public BodyReader {
     return parser_->piece;
   }
 
+  bool IsAbandoned() const override { return socket_.HasPeerLeft() || WaitToRead(stop_, -1, 0); }
+
+  Status Send(const Response& head, std::string_view piece) override {
+    const bool chunked = parser_->knows_chunks;
+    if (!std::exchange(streaming_, true)) {
+      FIRN_TRY(socket_.Send(
+          HeadOf(head, chunked ? "Transfer-Encoding: chunked\r\n" : "", chunked && MayKeep())));
+    }
+    if (!chunked || piece.empty()) return socket_.Send(piece);
+    FIRN_TRY(socket_.Send(fmt::format("{:x}\r\n", piece.size()), piece));
+    return socket_.Send("\r\n");
+  }
+
  private:
   static Response Refusal(const Error& error) {
     const int status = StatusOf(error.kind);
@@ -95,6 +114,19 @@ class Connection final : public BodyReader {
         {"message", RepairUtf8(error.message)}, {"type", "HttpError"}, {"code", status}};
     return JsonResponse(JsonObject{{"error", detail}}, status);
   }
+
+  static std::string HeadOf(const Response& response, std::string_view framing, bool keep) {
+    std::string head =
+        fmt::format("HTTP/1.1 {} {}\r\nServer: firn\r\nDate: {}\r\n{}Connection: {}\r\n",
+                    response.status, ReasonOf(response.status),
+                    FormatHttpTime(SystemClock().NowMs()), framing, keep ? "keep-alive" : "close");
+    for (const auto& [name, value] : response.headers.items()) {
+      head += fmt::format("{}: {}\r\n", name, Printable(value));
+    }
+    return head + "\r\n";
+  }
+
+  bool MayKeep() const { return parser_->is_done() && parser_->keep_alive(); }
 
   Status Fill() {
     const size_t kept = unparsed_.size();
@@ -127,6 +159,7 @@ class Connection final : public BodyReader {
     Request& request = parser_->request;
     request.query = FIRN_TRY(ParseQuery(parser_->query));
     request.body = this;
+    request.exchange = this;
     if (const auto length = parser_->content_length()) {
       request.content_length = std::min<uint64_t>(*length, INT64_MAX);
     }
@@ -146,18 +179,11 @@ class Connection final : public BodyReader {
     return *std::move(response);
   }
 
-  Status Send(const Response& response, bool keep) {
+  Status SendWhole(const Response& response, bool keep) {
     const int64_t length = response.stream ? response.stream_length : std::ssize(response.body);
     const bool bodiless = response.status == 204 || response.status == 304;
     std::string head =
-        fmt::format("HTTP/1.1 {} {}\r\nServer: firn\r\nDate: {}\r\n", response.status,
-                    ReasonOf(response.status), FormatHttpTime(SystemClock().NowMs()));
-    if (!bodiless) head += fmt::format("Content-Length: {}\r\n", length);
-    head += keep ? "Connection: keep-alive\r\n" : "Connection: close\r\n";
-    for (const auto& [name, value] : response.headers.items()) {
-      head += fmt::format("{}: {}\r\n", name, Printable(value));
-    }
-    head += "\r\n";
+        HeadOf(response, bodiless ? "" : fmt::format("Content-Length: {}\r\n", length), keep);
     if (bodiless || parser_->request.method == "HEAD") return socket_.Send(head);
     if (!response.stream || length == 0) return socket_.Send(head, response.body);
 
@@ -179,6 +205,7 @@ class Connection final : public BodyReader {
   std::string_view unparsed_;
   std::optional<Parser> parser_;
   bool owes_continue_ = false;
+  bool streaming_ = false;
 };
 
 }  // namespace

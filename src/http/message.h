@@ -47,6 +47,19 @@ class BodyReader {
   Result<std::string> ReadAll(int64_t limit);
 };
 
+struct Response;
+
+// For a handler that takes long, or whose answer has no known length.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+  // Whether the client has closed the connection, or the server is stopping.
+  virtual bool IsAbandoned() const = 0;
+  // Sends a piece of the body, and before the first the status and headers of `head`. The handler
+  // then returns a success to end the body, or any error response to cut it short.
+  virtual Status Send(const Response& head, std::string_view piece) = 0;
+};
+
 struct Request {
   std::string method;
   std::string path;  // Still percent-encoded.
@@ -54,6 +67,7 @@ struct Request {
   Fields headers;
   std::optional<int64_t> content_length;
   BodyReader* body = nullptr;
+  Exchange* exchange = nullptr;
 
   // Refuses a body past `limit` before reading it, where its length is known.
   Result<std::string> ReadBody(int64_t limit) const;

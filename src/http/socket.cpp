@@ -103,6 +103,8 @@ Status Socket::Send(std::string_view first, std::string_view second) const {
   return {};
 }
 
+bool Socket::HasPeerLeft() const { return Wait(fd(), POLLRDHUP, -1, 0); }
+
 void Socket::Linger() const {
   shutdown(fd(), SHUT_WR);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);

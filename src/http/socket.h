@@ -34,6 +34,7 @@ class Socket {
   // Returns 0 once the peer has closed.
   Result<size_t> Receive(std::span<char> out, int timeout_ms) const;
   Status Send(std::string_view first, std::string_view second = {}) const;
+  bool HasPeerLeft() const;
   // Ends the output, then reads on for a moment: closing with unread input would reset the
   // connection, and the peer would lose the answer.
   void Linger() const;

@@ -159,10 +159,10 @@ Result<std::vector<SortField>> ParseTerms(const Schema& schema, std::string_view
   return terms;
 }
 
-Result<PartitionSpec> SpecOf(const TableMetadata& table, const Schema& schema,
-                             std::string_view text) {
-  if (table.format_version == 1)
-    return Unsupported("firn changes partitions from format 2 on; add --format-version 2");
+}  // namespace
+
+Result<PartitionSpec> ParseSpec(const TableMetadata& table, const Schema& schema,
+                                std::string_view text) {
   PartitionSpec spec;
   int32_t id = table.last_partition_id;
   for (const SortField& term : FIRN_TRY(ParseTerms(schema, text, false))) {
@@ -183,27 +183,30 @@ Result<PartitionSpec> SpecOf(const TableMetadata& table, const Schema& schema,
   return spec;
 }
 
-}  // namespace
+Result<SortOrder> ParseSortOrder(const Schema& schema, std::string_view text) {
+  return SortOrder{0, FIRN_TRY(ParseTerms(schema, text, true))};
+}
+
+Result<std::vector<Update>> UpdatesToSetSchema(const TableMetadata& table, const Schema& schema) {
+  if (schema.fields == table.CurrentSchema().fields) return {};
+  std::vector<Update> updates{AddSchema{schema}, SetCurrentSchema{-1}};
+  FIRN_TRY(FollowColumns(table, schema, updates));
+  return updates;
+}
 
 Result<std::vector<Update>> UpdatesToAlter(const TableMetadata& table, const Alteration& change) {
   std::vector<Update> updates;
-  TableMetadata upgraded = table;
-  if (change.format_version) {
-    upgraded.format_version = *change.format_version;
-    updates.emplace_back(UpgradeFormatVersion{*change.format_version});
-  }
+  if (change.format_version) updates.emplace_back(UpgradeFormatVersion{*change.format_version});
   const Schema schema = FIRN_TRY(Altered(table, change));
-  if (schema.fields != table.CurrentSchema().fields) {
-    updates.emplace_back(AddSchema{schema});
-    updates.emplace_back(SetCurrentSchema{-1});
-    FIRN_TRY(FollowColumns(table, schema, updates));
-  }
+  updates.append_range(FIRN_TRY(UpdatesToSetSchema(table, schema)));
   if (change.partition_by) {
-    updates.emplace_back(AddSpec{FIRN_TRY(SpecOf(upgraded, schema, *change.partition_by))});
+    if (change.format_version.value_or(table.format_version) == 1)
+      return Unsupported("firn changes partitions from format 2 on; add --format-version 2");
+    updates.emplace_back(AddSpec{FIRN_TRY(ParseSpec(table, schema, *change.partition_by))});
     updates.emplace_back(SetDefaultSpec{-1});
   }
   if (change.sort_by) {
-    updates.emplace_back(AddSortOrder{{0, FIRN_TRY(ParseTerms(schema, *change.sort_by, true))}});
+    updates.emplace_back(AddSortOrder{FIRN_TRY(ParseSortOrder(schema, *change.sort_by))});
     updates.emplace_back(SetDefaultSortOrder{-1});
   }
   if (change.set.contains("format-version"))

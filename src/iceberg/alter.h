@@ -25,6 +25,14 @@ struct Alteration {
 
 Result<std::vector<Update>> UpdatesToAlter(const TableMetadata& table, const Alteration& change);
 
+// With the properties that name columns.
+Result<std::vector<Update>> UpdatesToSetSchema(const TableMetadata& table, const Schema& schema);
+
+// Text as in Alteration. `schema` is one that the table has, or is about to get.
+Result<PartitionSpec> ParseSpec(const TableMetadata& table, const Schema& schema,
+                                std::string_view text);
+Result<SortOrder> ParseSortOrder(const Schema& schema, std::string_view text);
+
 // By a branch or tag, by its id, or by a time at which it was main's head.
 Result<const Snapshot*> FindSnapshotAt(const TableMetadata& table, std::string_view text);
 

@@ -53,6 +53,19 @@ Result<Positions> Positions::FromDeletionVector(std::string_view blob) {
   });
 }
 
+std::string Positions::ToDeletionVector() const {
+  roaring::Roaring64Map bits = *bits_;
+  bits.runOptimize();
+  std::string body(kMagic);
+  body.resize(kMagic.size() + bits.getSizeInBytes());
+  bits.write(&body[kMagic.size()]);
+  return BigEndian(static_cast<uint32_t>(body.size())) + body + DigestOf(DigestKind::kCrc32, body);
+}
+
+bool Positions::Contains(int64_t position) const {
+  return bits_->contains(static_cast<uint64_t>(position));
+}
+
 void Positions::Add(int64_t position) { bits_->add(static_cast<uint64_t>(position)); }
 
 void Positions::AddAll(const Positions& more) { *bits_ |= *more.bits_; }

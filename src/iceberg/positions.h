@@ -22,8 +22,11 @@ class Positions {
   // The blob of a deletion vector, as a manifest entry points to it.
   static Result<Positions> FromDeletionVector(std::string_view blob);
 
+  std::string ToDeletionVector() const;
+
   void Add(int64_t position);
   void AddAll(const Positions& more);
+  bool Contains(int64_t position) const;
   // How many lie below `end`.
   int64_t CountBelow(int64_t end) const;
   // In order, those from `start` up to but without `end`.

@@ -53,6 +53,15 @@ struct Type {
 
   bool IsNested() const;
   bool IsFloating() const { return id == TypeId::kFloat || id == TypeId::kDouble; }
+  bool IsNumber() const {
+    return id == TypeId::kInt || id == TypeId::kLong || IsFloating() || id == TypeId::kDecimal;
+  }
+  bool IsZoned() const { return id == TypeId::kTimestampTz || id == TypeId::kTimestampTzNs; }
+  // A date, or a timestamp of any kind.
+  bool IsMoment() const {
+    return id == TypeId::kDate || id == TypeId::kTimestamp || id == TypeId::kTimestampNs ||
+           IsZoned();
+  }
   // Whether the type's values have an order, and so can partition, sort and bound.
   bool IsOrdered() const;
   // As in metadata files for a primitive: "decimal(9, 2)". Else as in "list<string>".

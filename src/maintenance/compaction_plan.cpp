@@ -103,7 +103,7 @@ class Planner {
     if (!worth_a_look) return {};
 
     const table::Manifests manifests = run_.manifests();
-    const LiveFiles live = FIRN_TRY(LiveFiles::Of(manifests, run_.metadata().Head()));
+    const table::LiveFiles live = FIRN_TRY(table::LiveFiles::Of(manifests, run_.metadata().Head()));
     for (const auto& [identity, task] : live.tasks) {
       if (task.deletes.empty()) continue;
       const iceberg::DataFile& file = task.data->file;

@@ -93,7 +93,7 @@ class Round {
  private:
   // The manifests decide, not the ledger, which may be ahead of the version that is read.
   Status FindInputs() {
-    LiveFiles live = FIRN_TRY(LiveFiles::Of(read_, run_.metadata().Head()));
+    table::LiveFiles live = FIRN_TRY(table::LiveFiles::Of(read_, run_.metadata().Head()));
     for (const Bin& bin : plan_.bins) {
       Rewrite rewrite;
       for (const catalog::LiveFile& planned : bin) {
@@ -134,7 +134,7 @@ class Round {
       return Conflict("the table's format was upgraded");
 
     const int64_t read_at = then.Head()->sequence_number;
-    const LiveFiles live = FIRN_TRY(LiveFiles::Of(manifests, now.Head()));
+    const table::LiveFiles live = FIRN_TRY(table::LiveFiles::Of(manifests, now.Head()));
     const Writers writers = FIRN_TRY(Writers::Of(run_, manifests, plan_.partitions));
     const auto may_go = [&](const ScanTask& input) {
       const auto found = live.tasks.find(input.data->file.Identity());

@@ -1,7 +1,6 @@
 #include "maintenance/rewrite.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/log.h"
 #include "base/parallel.h"
@@ -12,7 +11,6 @@ namespace firn::maintenance {
 namespace {
 
 using iceberg::DataFile;
-using table::EntryPtr;
 using table::ScanTask;
 
 constexpr int64_t kLeastLaneBytes = 128 * kMiB;
@@ -59,14 +57,11 @@ Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite*
 }
 
 void DiscardUnused(const Run& run, std::span<Rewrite* const> rewrites) {
+  std::vector<std::string> uris;
   for (const Rewrite* rewrite : rewrites) {
-    catalog::Paths paths;
-    for (const DataFile& output : rewrite->outputs)
-      paths.insert(*run.table->files.PathOf(output.path));
-    LogIfFailed(
-        "removing unused files",
-        run.catalog.guard.RemoveUnneeded(run.table_id(), paths).transform([](const auto&) {}));
+    for (const DataFile& output : rewrite->outputs) uris.push_back(output.path);
   }
+  run.catalog.guard.Discard(run.table->files, uris);
 }
 
 void AddTo(table::SnapshotChange& change, const Rewrite& rewrite) {
@@ -82,44 +77,6 @@ void AddTo(catalog::Job& job, const Rewrite& rewrite) {
     job.bytes_out += output.size;
     job.records += output.record_count;
   }
-}
-
-Result<LiveFiles> LiveFiles::Of(const table::Manifests& table, const iceberg::Snapshot* snapshot) {
-  const table::Scan scan = FIRN_TRY(table::Scan::Of(table, snapshot));
-  LiveFiles live{scan.deletes()};
-  for (ScanTask& task : FIRN_TRY(scan.PlanAll())) {
-    // A rewrite's output has an older data sequence number, but no earlier file can name its path.
-    if (table::IsRewritten(task.data->file.path)) {
-      std::erase_if(task.deletes, [&](const EntryPtr& each) {
-        return each->file.content == iceberg::Content::kPositionDeletes &&
-               table::TargetOf(each->file) == nullptr &&
-               each->file_sequence_number < task.data->file_sequence_number;
-      });
-    }
-    std::string identity = task.data->file.Identity();
-    live.tasks.emplace(std::move(identity), std::move(task));
-  }
-  return live;
-}
-
-int64_t LiveFiles::DropSpentDeletes(table::SnapshotChange& change) const {
-  if (deletes.all().empty()) return 0;
-  std::unordered_set<const iceberg::ManifestEntry*> needed;
-  for (const auto& [identity, task] : tasks) {
-    if (change.removed.contains(identity)) continue;
-    for (const EntryPtr& each : task.deletes) needed.insert(each.get());
-  }
-  for (const DataFile& file : change.added) {
-    const int64_t number = change.data_sequence_number.value_or(INT64_MAX);
-    for (const EntryPtr& each : deletes.For({.sequence_number = number, .file = file})) {
-      if (each->file.content == iceberg::Content::kEqualityDeletes) needed.insert(each.get());
-    }
-  }
-  int64_t spent = 0;
-  for (const EntryPtr& each : deletes.all()) {
-    if (!needed.contains(each.get())) spent += change.removed.insert(each->file.Identity()).second;
-  }
-  return spent;
 }
 
 }  // namespace firn::maintenance

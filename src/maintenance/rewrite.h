@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "maintenance/run.h"
+#include "table/live_files.h"
 #include "table/scan.h"
 #include "table/sort_keys.h"
 
@@ -41,16 +42,5 @@ void DiscardUnused(const Run& run, std::span<Rewrite* const> rewrites);
 
 void AddTo(table::SnapshotChange& change, const Rewrite& rewrite);
 void AddTo(catalog::Job& job, const Rewrite& rewrite);
-
-// A snapshot's files. `table` must outlive it.
-struct LiveFiles {
-  static Result<LiveFiles> Of(const table::Manifests& table, const iceberg::Snapshot* snapshot);
-
-  // Also removes the delete files that would reach no data file after `change`. Returns how many.
-  int64_t DropSpentDeletes(table::SnapshotChange& change) const;
-
-  table::DeleteIndex deletes;
-  std::unordered_map<std::string, table::ScanTask> tasks;  // By identity.
-};
 
 }  // namespace firn::maintenance

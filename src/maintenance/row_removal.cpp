@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <fmt/ranges.h>
-
 #include "base/units.h"
 #include "maintenance/writers.h"
 
@@ -14,11 +12,8 @@ using table::ScanTask;
 
 // Equal where a rewrite would give the same rows.
 std::string KeyOf(const iceberg::TableMetadata& table, const ScanTask& task) {
-  std::set<std::string> deletes;
-  for (const table::EntryPtr& each : task.deletes) deletes.insert(each->file.Identity());
-  return fmt::format("{} {} {} {} {} {}", table.format_version, table.current_schema_id,
-                     *task.data->sequence_number, task.data->file.first_row_id.value_or(-1),
-                     task.data->file.path, fmt::join(deletes, " "));
+  return fmt::format("{} {} {} {}", table.format_version, table.current_schema_id,
+                     task.data->file.first_row_id.value_or(-1), task.Identity());
 }
 
 Result<std::vector<ScanTask>> Candidates(const table::Manifests& table,
@@ -102,7 +97,7 @@ Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_vi
     remover.StartPass();
     FIRN_TRY(CheckStillBound(condition, table.metadata()));
     // With all their deletes: the filtered scan leaves out those that miss the matching rows.
-    const LiveFiles live = FIRN_TRY(LiveFiles::Of(table, table.metadata().Head()));
+    const table::LiveFiles live = FIRN_TRY(table::LiveFiles::Of(table, table.metadata().Head()));
     std::vector<ScanTask> tasks = FIRN_TRY(Candidates(table, condition));
     for (ScanTask& task : tasks) task = live.tasks.at(task.data->file.Identity());
     table::SnapshotChange change =

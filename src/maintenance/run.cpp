@@ -27,14 +27,7 @@ Status Run::Refresh() {
 
 Result<std::vector<iceberg::Update>> Extend(const Run& run, const table::Manifests& table,
                                             const table::SnapshotChange& change) {
-  iceberg::Snapshot snapshot = FIRN_TRY(table::WriteSnapshot(table, table.metadata().Head(), change,
-                                                             run.catalog.context.ids, run.NowMs()));
-  snapshot.summary["engine-name"] = "firn";
-  const std::string main(iceberg::kMainBranch);
-  iceberg::SnapshotRef ref = table.metadata().refs.at(main);  // With its retention.
-  ref.snapshot_id = snapshot.id;
-  return std::vector<iceberg::Update>{iceberg::AddSnapshot{std::move(snapshot)},
-                                      iceberg::SetRef{main, ref}};
+  return table::ExtendMain(table, change, run.catalog.context.ids, run.NowMs());
 }
 
 void Abridge(std::vector<std::string>& notes, size_t most) {

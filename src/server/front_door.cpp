@@ -3,6 +3,7 @@
 #include "api/firn/firn_api.h"
 #include "api/iceberg_rest/iceberg_rest.h"
 #include "api/json_api.h"
+#include "api/mcp/mcp.h"
 #include "api/s3/s3_api.h"
 #include "api/s3tables/s3tables.h"
 
@@ -23,6 +24,7 @@ http::Response Route(const api::Services& services, const http::Request& request
   const std::string& path = request.path;
   if (IsUnder(path, api::iceberg_rest::kRoot)) return api::iceberg_rest::Handle(services, request);
   if (IsUnder(path, api::own::kRoot)) return api::own::Handle(services, request);
+  if (path == api::mcp::kRoot || path == "/mcp/") return api::mcp::Handle(services, request);
   if (path == "/health") return http::JsonResponse(JsonObject{{"status", "ok"}});
 
   if (api::s3tables::Knows(request) ||

@@ -15,6 +15,9 @@
 namespace firn::server {
 namespace {
 
+// More would only make the runs of its sort longer.
+constexpr int64_t kMaxLoadMemory = 512 * kMiB;
+
 Result<std::string> CheckedUrl(std::string url) {
   while (url.ends_with('/')) url.pop_back();
   std::string_view host = url;
@@ -87,8 +90,16 @@ class Running final : public Server {
                                       !options.for_one_command,
                                       {UsableCores(), memory / 4 * 3, folder_.Scratch()}});
     if (!options.for_one_command) FIRN_TRY(erasures_->Resume(*scheduler_));
-    services_.emplace(*catalog_, *scheduler_, *erasures_, *keyring_, std::move(public_url),
-                      options.identity);
+    loader_.emplace(*catalog_, table::Resources{UsableCores(),
+                                                std::clamp(memory / 4, 32 * kMiB, kMaxLoadMemory),
+                                                folder_.Scratch()});
+    const int64_t query_memory =
+        options.query_memory > 0 ? options.query_memory : std::max(memory / 2, kLeastMemory);
+    queries_.emplace(*catalog_,
+                     query::Queries::Limits{{UsableCores(), query_memory, folder_.Scratch()},
+                                            options.query_timeout_ms});
+    services_.emplace(*catalog_, *scheduler_, *erasures_, *loader_, *queries_, *keyring_,
+                      std::move(public_url), options.identity);
     http_.emplace(std::move(listener),
                   [this](const http::Request& request) { return Route(*services_, request); });
     return options.for_one_command ? Status() : lock_.Advertise(url_);
@@ -114,6 +125,8 @@ class Running final : public Server {
   std::unique_ptr<catalog::Catalog> catalog_;
   std::optional<workflows::Erasures> erasures_;
   std::optional<maintenance::Scheduler> scheduler_;
+  std::optional<ingest::Loader> loader_;
+  std::optional<query::Queries> queries_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;
 };

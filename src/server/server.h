@@ -15,7 +15,9 @@ struct Options {
   std::string listen = "127.0.0.1:8181";
   std::string public_url;
   std::string storage;
-  int64_t memory = 0;  // 0 for a share of the machine's.
+  int64_t memory = 0;        // 0 for a share of the machine's.
+  int64_t query_memory = 0;  // 0 for half of `memory`.
+  int64_t query_timeout_ms = 10 * kMinuteMs;
   api::Identity identity;
   bool auto_maintenance = true;
   // Root's, if this is the first start.

@@ -308,7 +308,6 @@ class S3Store final : public ObjectStore {
 
 Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
                                                  const std::string& prefix, const Path& scratch) {
-  FIRN_TRY(ResetScratchFolder(scratch));
   auto store = std::make_unique<S3Store>(bucket, prefix, scratch);
   if (const auto listed = store->List("", "", 1); !listed) {
     return Unavailable(
@@ -317,6 +316,10 @@ Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
         bucket, prefix, listed.error().message);
   }
   return store;
+}
+
+std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket) {
+  return std::make_unique<S3Store>(bucket, "", Path());
 }
 
 }  // namespace firn::storage

@@ -7,9 +7,9 @@
 
 namespace firn::storage {
 
-Result<std::unique_ptr<ScratchFile>> ScratchFile::Create(const Path& folder) {
+Result<std::unique_ptr<ScratchFile>> ScratchFile::Create(const Path& folder, int mode) {
   return std::make_unique<ScratchFile>(
-      FIRN_TRY(File::Open(folder / RandomIds().Uuid(), O_RDWR | O_CREAT | O_EXCL)));
+      FIRN_TRY(File::Open(folder / RandomIds().Uuid(), O_RDWR | O_CREAT | O_EXCL, mode)));
 }
 
 ScratchFile::~ScratchFile() { unlink(file_.path().c_str()); }

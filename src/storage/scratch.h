@@ -10,7 +10,7 @@ namespace firn::storage {
 // A file with a fresh name, which is removed when it is dropped.
 class ScratchFile {
  public:
-  static Result<std::unique_ptr<ScratchFile>> Create(const Path& folder);
+  static Result<std::unique_ptr<ScratchFile>> Create(const Path& folder, int mode = 0644);
   explicit ScratchFile(File file) : file_(std::move(file)) {}
   ~ScratchFile();
 

@@ -27,6 +27,9 @@ Result<T> FromArrow(arrow::Result<T> result) {
 std::shared_ptr<arrow::DataType> ToArrow(const iceberg::Type& type);
 std::shared_ptr<arrow::Schema> ToArrow(const iceberg::Schema& schema);
 
+// The key in a field's metadata which says that its strings are uuids.
+inline constexpr std::string_view kUuidText = "firn:uuid";
+
 // -1 if the field has none.
 int32_t FieldIdOf(const arrow::Field& field);
 

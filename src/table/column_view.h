@@ -15,6 +15,7 @@ class ColumnView {
   // Any value of a type without an order reads as true.
   iceberg::Value At(int64_t row) const;
   const iceberg::Type& type() const { return *type_; }
+  const arrow::Array& array() const { return *column_; }
 
  private:
   ColumnView(Column column, const iceberg::Type& type) : column_(std::move(column)), type_(&type) {}

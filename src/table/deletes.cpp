@@ -97,8 +97,9 @@ class EqualityJoin {
     }
     for (size_t bucket = 0; bucket < buckets_; ++bucket) {
       newest_.clear();
-      FIRN_TRY(spilled_->ForEachIn(bucket, std::bind_front(&EqualityJoin::Remember, this)));
-      FIRN_TRY(rows->ForEachIn(bucket, [&](std::string_view key, int64_t row) {
+      FIRN_TRY(spilled_->ForEachIn(
+          bucket, [&](std::string_view key, int64_t number, int64_t) { Remember(key, number); }));
+      FIRN_TRY(rows->ForEachIn(bucket, [&](std::string_view key, int64_t row, int64_t) {
         const Target& target = *--std::ranges::upper_bound(targets_, row, {}, &Target::first_row);
         Match(key, target, row - target.first_row);
       }));
@@ -184,10 +185,7 @@ class EqualityJoin {
 
 Status ForEachDeletedPosition(const Manifests& table, const DataFile& deletes, int64_t memory,
                               const std::function<void(std::string_view, int64_t)>& visit) {
-  const ReadSchema columns = FIRN_TRY(ReadSchema::Make(
-      table.metadata(), {0,
-                         {{kDeletedPathId, "file_path", {iceberg::TypeId::kString}, true},
-                          {kDeletedPositionId, "pos", {iceberg::TypeId::kLong}, true}}}));
+  const ReadSchema columns = FIRN_TRY(ReadSchema::Make(table.metadata(), PositionDeleteSchema()));
   return ReadDataFile(table.files(), deletes, columns, memory, [&](const Batch& batch) {
     const arrow::StringArray paths(batch->column_data(0));
     const arrow::Int64Array positions(batch->column_data(1));
@@ -214,6 +212,28 @@ Result<std::vector<Positions>> FindDeleted(const Manifests& table, std::span<con
   }
   for (; !joins.empty(); joins.erase(joins.begin())) FIRN_TRY(joins.begin()->second.Run());
   return deleted;
+}
+
+DeletedRows::DeletedRows(const Manifests& table, std::span<const ScanTask> tasks,
+                         Resources resources)
+    : table_(table), resources_(std::move(resources)) {
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (tasks[i].deletes.empty()) continue;
+    Group& group = groups_[tasks[i].data->file.PartitionId()];
+    places_[i] = {&group, group.tasks.size()};
+    group.tasks.push_back(tasks[i]);
+  }
+}
+
+Result<const Positions*> DeletedRows::Of(size_t task) {
+  static const Positions none;
+  const auto found = places_.find(task);
+  if (found == places_.end()) return &none;
+  const auto [group, at] = found->second;
+  std::call_once(group->once,
+                 [&] { group->deleted = FindDeleted(table_, group->tasks, resources_); });
+  if (!group->deleted) return Failure(group->deleted.error());
+  return &(*group->deleted)[at];
 }
 
 }  // namespace firn::table

@@ -51,7 +51,8 @@ Failure BlameFile(std::string_view uri, Error error) {
 }
 
 Status ReadDataFile(const TableFiles& files, const iceberg::DataFile& file,
-                    const ReadSchema& target, int64_t memory, const BatchSink& sink) {
+                    const ReadSchema& target, int64_t memory, const BatchSink& sink,
+                    const ReadScope& scope) {
   const Failure miscounted =
       Invalid("it does not hold the {} rows that its manifest says", file.record_count);
   int64_t rows = 0;
@@ -61,13 +62,18 @@ Status ReadDataFile(const TableFiles& files, const iceberg::DataFile& file,
     if (rows > file.record_count) return miscounted;
     return sunk = sink(std::move(batch));
   };
+  ReadScope counted = scope;
+  counted.on_skip = [&](int64_t skipped, bool pruned) {
+    rows += skipped;
+    if (scope.on_skip) scope.on_skip(skipped, pruned);
+  };
   WatchedObject object;
   Status read = Catching(ErrorKind::kInvalid, [&] {
-    return Read(files, object, {object, file, target, memory, count});
+    return Read(files, object, {object, file, target, memory, count, counted});
   });
   FIRN_TRY(sunk);
   if (!object.fault) read = object.fault;
-  if (read && rows < file.record_count) read = miscounted;
+  if (read && rows != file.record_count) read = miscounted;
   return read ? read : BlameFile(file.path, read.error());
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "iceberg/expression.h"
 #include "table/projection.h"
 #include "table/table_files.h"
 
@@ -13,10 +14,22 @@ using BatchSink = std::function<Status(Batch)>;
 // with its URI.
 inline constexpr std::string_view kUnreadableFile = "UnreadableFile";
 
+// Lets a reader pass over row groups of a Parquet file.
+struct ReadScope {
+  // Groups whose statistics rule it out.
+  const iceberg::Expression* filter = nullptr;
+  // Groups that do not start within these bytes. Ranges that tile a file give each group once.
+  int64_t first_byte = 0;
+  int64_t end_byte = INT64_MAX;
+  // Hears of each group that is passed over, and whether the filter was the cause.
+  std::function<void(int64_t rows, bool pruned)> on_skip;
+};
+
 // Streams all rows of a Parquet, ORC or Avro file, in order and in the shape of `target`, holding
 // about `memory` bytes. An error from `sink` is passed on as it is.
 Status ReadDataFile(const TableFiles& files, const iceberg::DataFile& file,
-                    const ReadSchema& target, int64_t memory, const BatchSink& sink);
+                    const ReadSchema& target, int64_t memory, const BatchSink& sink,
+                    const ReadScope& scope = {});
 
 // Gives `error` the code kUnreadableFile, unless it is the store's or the machine's.
 Failure BlameFile(std::string_view uri, Error error);
@@ -28,11 +41,18 @@ struct FileRead {
   const ReadSchema& target;
   int64_t memory;
   const BatchSink& sink;
+  ReadScope scope;
 };
 
 Status ReadOrc(const FileRead& read);
 Status ReadAvro(const FileRead& read);
 // With `whole`, the object is not touched.
 Status ReadParquet(const FileRead& read, std::optional<std::string> whole);
+
+// A file from outside any table, in its own columns and types. The first batch has no rows.
+// INT96 and ORC timestamps are in microseconds, unless that would round one.
+Status ReadParquetAsWritten(const storage::ObjectReader& object, int64_t memory,
+                            const BatchSink& sink);
+Status ReadOrcAsWritten(const storage::ObjectReader& object, const BatchSink& sink);
 
 }  // namespace firn::table

@@ -16,11 +16,12 @@ Result<KeySpool> KeySpool::Make(const Path& folder, size_t buckets) {
   return spool;
 }
 
-Status KeySpool::Add(std::string_view key, int64_t number) {
+Status KeySpool::Add(std::string_view key, int64_t number, int64_t extra) {
   // The high bits, since a hash table of one bucket's keys goes by all of them.
   Bucket& bucket = buckets_[(std::hash<std::string_view>()(key) >> 32) % buckets_.size()];
   iceberg::avro::PutBytes(bucket.pending, key);
   iceberg::avro::PutLong(bucket.pending, number);
+  iceberg::avro::PutLong(bucket.pending, extra);
   if (bucket.pending.size() < kPieceBytes) return {};
   FIRN_TRY(file_->file().Write(bucket.pending));
   bucket.written.emplace_back(size_, bucket.pending.size());
@@ -29,12 +30,13 @@ Status KeySpool::Add(std::string_view key, int64_t number) {
   return {};
 }
 
-Status KeySpool::ForEachIn(size_t bucket,
-                           const std::function<void(std::string_view, int64_t)>& visit) const {
+Status KeySpool::ForEachIn(
+    size_t bucket, const std::function<void(std::string_view, int64_t, int64_t)>& visit) const {
   const auto visit_all = [&](std::string_view piece) {
     for (iceberg::avro::Decoder in(piece); !in.rest().empty();) {
       const std::string_view key = in.Bytes();
-      visit(key, in.Long());
+      const int64_t number = in.Long();
+      visit(key, number, in.Long());
     }
   };
   std::string piece;

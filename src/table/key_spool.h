@@ -6,15 +6,15 @@
 
 namespace firn::table {
 
-// Keys with a number each, kept on disk in buckets by hash, so that each bucket can be worked on
-// alone in memory.
+// Keys with a number or two each, kept on disk in buckets by hash, so that each bucket can be
+// worked on alone in memory.
 class KeySpool {
  public:
   static Result<KeySpool> Make(const Path& folder, size_t buckets);
 
-  Status Add(std::string_view key, int64_t number);
+  Status Add(std::string_view key, int64_t number, int64_t extra = 0);
   Status ForEachIn(size_t bucket,
-                   const std::function<void(std::string_view, int64_t)>& visit) const;
+                   const std::function<void(std::string_view, int64_t, int64_t)>& visit) const;
 
  private:
   struct Bucket {

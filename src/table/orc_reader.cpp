@@ -1,5 +1,6 @@
 // Arrow's own ORC adapter is not used: it makes every timestamp one of nanoseconds, and those
 // after the year 2262 silently wrap round.
+#include <arrow/record_batch.h>
 #include <orc/OrcFile.hh>
 
 #include "base/text.h"
@@ -57,8 +58,9 @@ Result<Type> PrimitiveOf(const orc::Type& type) {
     case orc::DECIMAL: return iceberg::ParsePrimitiveType(type.toString());
     // clang-format on
     case orc::TIMESTAMP:
-    case orc::TIMESTAMP_INSTANT:
       return Type{nanos ? TypeId::kTimestampNs : TypeId::kTimestamp};
+    case orc::TIMESTAMP_INSTANT:
+      return Type{nanos ? TypeId::kTimestampTzNs : TypeId::kTimestampTz};
     default:
       return Invalid("it has the type {}", type.toString());
   }
@@ -71,10 +73,12 @@ Result<Type> TypeOf(const orc::Type& written) {
   if (kind == orc::MAP) type.id = TypeId::kMap;
   for (uint64_t i = 0; i < written.getSubtypeCount(); ++i) {
     const orc::Type& part = *written.getSubtype(i);
+    const std::string name = kind == orc::STRUCT ? written.getFieldName(i) : "";
+    Result<Type> inner = TypeOf(part);
+    if (!inner && !name.empty()) return Within(fmt::format("column '{}'", name), inner.error());
     type.fields.push_back(
-        {static_cast<int32_t>(ParseInt(Attribute(part, "iceberg.id")).value_or(-1)),
-         kind == orc::STRUCT ? written.getFieldName(i) : "", FIRN_TRY(TypeOf(part)),
-         kind == orc::MAP && i == 0});
+        {static_cast<int32_t>(ParseInt(Attribute(part, "iceberg.id")).value_or(-1)), name,
+         FIRN_TRY(std::move(inner)), kind == orc::MAP && i == 0});
   }
   return type;
 }
@@ -103,7 +107,9 @@ Result<Value> ValueAt(const orc::ColumnVectorBatch& column, uint64_t row, const 
       return Int128{wide.getHighBits()} << 64 | wide.getLowBits();
     }
     case TypeId::kTimestamp:
-    case TypeId::kTimestampNs: {
+    case TypeId::kTimestampTz:
+    case TypeId::kTimestampNs:
+    case TypeId::kTimestampTzNs: {
       const auto& times = As<orc::TimestampVectorBatch>(column);
       const Int128 nanos = Int128{times.data[row]} * 1'000'000'000 + times.nanoseconds[row];
       const auto units = FloorDiv<Int128>(nanos, 1000 / iceberg::UnitsPerMicro(type));
@@ -143,22 +149,71 @@ Status Append(const orc::ColumnVectorBatch& column, uint64_t row, const Type& ty
   return {};
 }
 
+Result<Type> RowType(const orc::Reader& reader) {
+  Type type = FIRN_TRY(TypeOf(reader.getType()));
+  if (type.id != TypeId::kStruct) return Invalid("its rows are not structs");
+  return type;
+}
+
+Status ReadAs(const orc::Reader& reader, const Type& type, const FileRead& read) {
+  RowBuilder builder = FIRN_TRY(RowBuilder::Make(read, type));
+  const auto rows = reader.createRowReader();
+  const auto batch = rows->createRowBatch(kBatchRows);
+  while (rows->next(*batch)) {
+    for (uint64_t i = 0; i < batch->numElements; ++i)
+      FIRN_TRY(Append(*batch, i, type, builder.rows()));
+    FIRN_TRY(builder.Flush());
+  }
+  return {};
+}
+
+// Gives nanoseconds to each timestamp column of `type` that has some in this batch.
+void Refine(const orc::ColumnVectorBatch& column, Type& type) {
+  if (const auto* times = dynamic_cast<const orc::TimestampVectorBatch*>(&column)) {
+    for (uint64_t i = 0; i < times->numElements; ++i) {
+      if ((times->hasNulls && times->notNull[i] == 0) || times->nanoseconds[i] % 1000 == 0)
+        continue;
+      if (type.id == TypeId::kTimestamp) type.id = TypeId::kTimestampNs;
+      if (type.id == TypeId::kTimestampTz) type.id = TypeId::kTimestampTzNs;
+    }
+  } else if (type.id == TypeId::kList) {
+    Refine(*As<orc::ListVectorBatch>(column).elements, type.fields[0].type);
+  } else if (type.id == TypeId::kMap) {
+    Refine(*As<orc::MapVectorBatch>(column).keys, type.fields[0].type);
+    Refine(*As<orc::MapVectorBatch>(column).elements, type.fields[1].type);
+  } else {
+    for (size_t i = 0; i < type.fields.size(); ++i)
+      Refine(*As<orc::StructVectorBatch>(column).fields[i], type.fields[i].type);
+  }
+}
+
+void Number(Type& type, int32_t& last_id) {
+  for (iceberg::Field& field : type.fields) {
+    field.id = ++last_id;
+    Number(field.type, last_id);
+  }
+}
+
 }  // namespace
 
 Status ReadOrc(const FileRead& read) {
   const auto reader = orc::createReader(std::make_unique<ObjectStream>(read.object), {});
-  const Type type = FIRN_TRY(TypeOf(reader->getType()));
-  if (type.id != TypeId::kStruct) return Invalid("its rows are not structs");
-  RowBuilder builder = FIRN_TRY(RowBuilder::Make(read, type));
-  const auto rows = reader->createRowReader();
-  const auto batch = rows->createRowBatch(kBatchRows);
-  while (rows->next(*batch)) {
-    for (uint64_t i = 0; i < batch->numElements; ++i) {
-      FIRN_TRY(Append(*batch, i, type, builder.rows()));
-    }
-    FIRN_TRY(builder.Flush());
+  return ReadAs(*reader, FIRN_TRY(RowType(*reader)), read);
+}
+
+Status ReadOrcAsWritten(const storage::ObjectReader& object, const BatchSink& sink) {
+  const auto reader = orc::createReader(std::make_unique<ObjectStream>(object), {});
+  Type type = FIRN_TRY(RowType(*reader));
+  if (type.ToString().contains("timestamp")) {
+    const auto rows = reader->createRowReader();
+    for (const auto batch = rows->createRowBatch(kBatchRows); rows->next(*batch);)
+      Refine(*batch, type);
   }
-  return {};
+  int32_t last_id = 0;
+  Number(type, last_id);
+  const ReadSchema target{{0, type.fields}, ToArrow(iceberg::Schema{0, type.fields})};
+  FIRN_TRY(sink(FIRN_TRY(FromArrow(arrow::RecordBatch::MakeEmpty(target.arrow)))));
+  return ReadAs(*reader, type, {object, {}, target, 0, sink});
 }
 
 }  // namespace firn::table

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include <arrow/array.h>
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/io/memory.h>
@@ -10,9 +11,11 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
+#include <parquet/schema.h>
 #include <parquet/size_statistics.h>
 
 #include "table/file_reader.h"
+#include "table/row_groups.h"
 
 namespace firn::table {
 namespace {
@@ -79,8 +82,15 @@ void CollectLeaves(const parquet::arrow::SchemaField& field, std::vector<int>& l
   for (const parquet::arrow::SchemaField& child : field.children) CollectLeaves(child, leaves);
 }
 
+struct Typing {
+  // With the Arrow types that the writer recorded, and not just Parquet's own.
+  bool as_written = false;
+  arrow::TimeUnit::type int96 = arrow::TimeUnit::MICRO;
+};
+
 Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
-    const std::shared_ptr<arrow::io::RandomAccessFile>& input, int64_t memory, size_t columns) {
+    const std::shared_ptr<arrow::io::RandomAccessFile>& input, int64_t memory, size_t columns,
+    Typing typing = {}) {
   parquet::ReaderProperties properties;
   properties.set_page_checksum_verification(true);
   if (!input->supports_zero_copy()) {
@@ -90,19 +100,60 @@ Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
   }
   std::unique_ptr<parquet::ParquetFileReader> file =
       parquet::ParquetFileReader::Open(input, properties);
-  // Parquet's own types decide. The writer's Arrow schema would bring dictionaries and wide
-  // offsets.
-  if (const auto& extra = file->metadata()->key_value_metadata()) {
+  // The writer's Arrow schema would bring dictionaries and wide offsets.
+  if (const auto& extra = file->metadata()->key_value_metadata(); extra && !typing.as_written) {
     std::ignore = std::const_pointer_cast<arrow::KeyValueMetadata>(extra)->Delete("ARROW:schema");
   }
   parquet::ArrowReaderProperties options(/*use_threads=*/false);
   options.set_pre_buffer(false);
-  options.set_arrow_extensions_enabled(false);
-  options.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  options.set_arrow_extensions_enabled(typing.as_written);
+  options.set_coerce_int96_timestamp_unit(typing.int96);
   options.set_batch_size(std::clamp<int64_t>(
       std::min(memory / 4, kMaxBatchBytes) / BytesPerRow(*file->metadata()), 1, kMaxBatchRows));
   return FromArrow(
       parquet::arrow::FileReader::Make(arrow::default_memory_pool(), std::move(file), options));
+}
+
+void CollectTimestamps(const arrow::ArrayData& data, std::vector<std::optional<int64_t>>& values) {
+  for (const auto& child : data.child_data) CollectTimestamps(*child, values);
+  for (int64_t i = 0; data.type->id() == arrow::Type::TIMESTAMP && i < data.length; ++i) {
+    values.push_back(data.IsValid(i) ? std::optional(data.GetValues<int64_t>(1)[i]) : std::nullopt);
+  }
+}
+
+// Arrow cuts an INT96 short in microseconds and lets it wrap round in nanoseconds, both silently.
+// So the two readings are compared.
+Result<arrow::TimeUnit::type> UnitOfInt96(const std::shared_ptr<ObjectInput>& input,
+                                          int64_t memory) {
+  const auto micros = FIRN_TRY(OpenReader(input, memory, 1));
+  const auto nanos = FIRN_TRY(OpenReader(input, memory, 1, {false, arrow::TimeUnit::NANO}));
+  const parquet::SchemaDescriptor& columns = *micros->parquet_reader()->metadata()->schema();
+  std::string fine;
+  bool far = false;
+  for (int c = 0; c < columns.num_columns(); ++c) {
+    if (columns.Column(c)->physical_type() != parquet::Type::INT96) continue;
+    for (int group = 0; group < micros->num_row_groups(); ++group) {
+      const auto coarse = FIRN_TRY(FromArrow(micros->GetRecordBatchReader({group}, {c})));
+      const auto exact = FIRN_TRY(FromArrow(nanos->GetRecordBatchReader({group}, {c})));
+      while (const Batch batch = FIRN_TRY(FromArrow(coarse->Next()))) {
+        std::vector<std::optional<int64_t>> us;
+        std::vector<std::optional<int64_t>> ns;
+        CollectTimestamps(*batch->column_data(0), us);
+        CollectTimestamps(*FIRN_TRY(FromArrow(exact->Next()))->column_data(0), ns);
+        for (size_t i = 0; i < us.size(); ++i) {
+          int64_t scaled = 0;
+          far = __builtin_mul_overflow(us[i].value_or(0), 1000, &scaled) || far;
+          if (scaled != ns[i].value_or(0)) fine = columns.Column(c)->name();
+        }
+      }
+    }
+  }
+  if (fine.empty()) return arrow::TimeUnit::MICRO;
+  if (!far) return arrow::TimeUnit::NANO;
+  return Invalid(
+      "column '{}' has nanoseconds, but the file has times outside the years 1678 to 2262, where "
+      "those end",
+      fine);
 }
 
 }  // namespace
@@ -121,11 +172,34 @@ Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
     if (projection.Wants(*field.field)) CollectLeaves(field, leaves);
   }
   for (int group = 0; group < reader->num_row_groups(); ++group) {
+    const auto about = reader->parquet_reader()->metadata()->RowGroup(group);
+    const ReadScope& scope = read.scope;
+    const bool within = StartOf(*about) >= scope.first_byte && StartOf(*about) < scope.end_byte;
+    if (!within ||
+        (scope.filter != nullptr && !MayMatch(*about, reader->manifest(), *scope.filter))) {
+      scope.on_skip(about->num_rows(), within);
+      continue;
+    }
     const auto batches = FIRN_TRY(FromArrow(reader->GetRecordBatchReader({group}, leaves)));
     while (const Batch batch = FIRN_TRY(FromArrow(batches->Next()))) {
       FIRN_TRY(FromArrow(batch->Validate()));
       FIRN_TRY(read.sink(FIRN_TRY(projection.Apply(*batch))));
     }
+  }
+  return {};
+}
+
+Status ReadParquetAsWritten(const storage::ObjectReader& object, int64_t memory,
+                            const BatchSink& sink) {
+  const auto input = std::make_shared<ObjectInput>(object);
+  const auto reader =
+      FIRN_TRY(OpenReader(input, memory, 64, {true, FIRN_TRY(UnitOfInt96(input, memory))}));
+  std::shared_ptr<arrow::Schema> written;
+  FIRN_TRY(FromArrow(reader->GetSchema(&written)));
+  FIRN_TRY(sink(FIRN_TRY(FromArrow(arrow::RecordBatch::MakeEmpty(written)))));
+  for (int group = 0; group < reader->num_row_groups(); ++group) {
+    const auto batches = FIRN_TRY(FromArrow(reader->GetRecordBatchReader({group})));
+    while (const Batch batch = FIRN_TRY(FromArrow(batches->Next()))) FIRN_TRY(sink(batch));
   }
   return {};
 }

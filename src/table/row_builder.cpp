@@ -25,6 +25,8 @@ iceberg::Type WithoutUuids(iceberg::Type type) {
   return type;
 }
 
+}  // namespace
+
 Result<std::unique_ptr<arrow::ArrayBuilder>> BuilderFor(const iceberg::Type& type) {
   return FromArrow(arrow::MakeBuilder(ToArrow(WithoutUuids(type))));
 }
@@ -48,8 +50,6 @@ Status AppendJson(arrow::ArrayBuilder& builder, const iceberg::Type& type, const
   }
   return {};
 }
-
-}  // namespace
 
 Status AppendValue(arrow::ArrayBuilder& builder, const iceberg::Type& type,
                    const iceberg::Value& value) {
@@ -80,19 +80,24 @@ Status AppendValue(arrow::ArrayBuilder& builder, const iceberg::Type& type,
   }
 }
 
-Result<std::vector<arrow::ArrayBuilder*>> StartNested(arrow::ArrayBuilder& builder) {
-  if (auto* map = dynamic_cast<arrow::MapBuilder*>(&builder)) {
-    FIRN_TRY(FromArrow(map->Append()));
-    return std::vector{map->key_builder(), map->item_builder()};
-  }
-  if (auto* list = dynamic_cast<arrow::ListBuilder*>(&builder)) {
-    FIRN_TRY(FromArrow(list->Append()));
-    return std::vector{list->value_builder()};
-  }
-  FIRN_TRY(Append<arrow::StructBuilder>(builder, true));
+std::vector<arrow::ArrayBuilder*> PartsOf(arrow::ArrayBuilder& builder) {
+  if (auto* map = dynamic_cast<arrow::MapBuilder*>(&builder))
+    return {map->key_builder(), map->item_builder()};
+  if (auto* list = dynamic_cast<arrow::ListBuilder*>(&builder)) return {list->value_builder()};
   std::vector<arrow::ArrayBuilder*> parts(builder.num_children());
   for (int i = 0; i < builder.num_children(); ++i) parts[i] = builder.child(i);
   return parts;
+}
+
+Result<std::vector<arrow::ArrayBuilder*>> StartNested(arrow::ArrayBuilder& builder) {
+  if (auto* map = dynamic_cast<arrow::MapBuilder*>(&builder)) {
+    FIRN_TRY(FromArrow(map->Append()));
+  } else if (auto* list = dynamic_cast<arrow::ListBuilder*>(&builder)) {
+    FIRN_TRY(FromArrow(list->Append()));
+  } else {
+    FIRN_TRY(Append<arrow::StructBuilder>(builder, true));
+  }
+  return PartsOf(builder);
 }
 
 Result<Column> RepeatDefault(const iceberg::Type& type, const Json& json, int64_t count) {

@@ -7,10 +7,16 @@
 
 namespace firn::table {
 
+// For the Arrow form of `type`, but with plain bytes in place of uuids.
+Result<std::unique_ptr<arrow::ArrayBuilder>> BuilderFor(const iceberg::Type& type);
+
 // `builder` must be one for the Arrow form of `type`, which is primitive and no uuid.
 Status AppendValue(arrow::ArrayBuilder& builder, const iceberg::Type& type,
                    const iceberg::Value& value);
 
+// A default value, in the spec's JSON form.
+Status AppendJson(arrow::ArrayBuilder& builder, const iceberg::Type& type, const Json& json);
+std::vector<arrow::ArrayBuilder*> PartsOf(arrow::ArrayBuilder& builder);
 // Starts a struct, list or map that is not null. Returns the builders of its parts.
 Result<std::vector<arrow::ArrayBuilder*>> StartNested(arrow::ArrayBuilder& builder);
 

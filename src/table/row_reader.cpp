@@ -37,6 +37,8 @@ Result<Batch> WithLineage(const Batch& batch, const ReadSchema& target,
   return arrow::RecordBatch::Make(batch->schema(), batch->num_rows(), std::move(columns));
 }
 
+}  // namespace
+
 Result<Batch> Without(const Batch& batch, std::span<const int64_t> positions, int64_t first) {
   if (positions.empty()) return batch;
   std::vector<uint8_t> keep((batch->num_rows() + 7) / 8, 0xff);
@@ -45,8 +47,6 @@ Result<Batch> Without(const Batch& batch, std::span<const int64_t> positions, in
       batch->num_rows(), arrow::Buffer::FromVector(std::move(keep)));
   return FIRN_TRY(FromArrow(arrow::compute::Filter(batch, mask))).record_batch();
 }
-
-}  // namespace
 
 Result<iceberg::Positions> FindMatching(const Manifests& table, const iceberg::DataFile& file,
                                         const iceberg::Expression& condition, int64_t memory) {
@@ -66,13 +66,19 @@ Result<iceberg::Positions> FindMatching(const Manifests& table, const iceberg::D
 
 Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
                 const iceberg::Positions& deleted, const ReadSchema& target, int64_t memory,
-                const BatchSink& sink) {
+                const BatchSink& sink, const ReadScope& scope) {
   int64_t end = 0;
-  return ReadDataFile(files, data.file, target, memory, [&](const Batch& batch) -> Status {
+  ReadScope counted = scope;
+  counted.on_skip = [&](int64_t rows, bool pruned) {
+    end += rows;
+    if (scope.on_skip) scope.on_skip(rows, pruned);
+  };
+  const auto pass_on = [&](const Batch& batch) -> Status {
     const int64_t start = std::exchange(end, end + batch->num_rows());
     const Batch whole = FIRN_TRY(WithLineage(batch, target, data, start));
     return sink(FIRN_TRY(Without(whole, deleted.Within(start, end), start)));
-  });
+  };
+  return ReadDataFile(files, data.file, target, memory, pass_on, counted);
 }
 
 }  // namespace firn::table

@@ -1,5 +1,7 @@
 #include "table/scan.h"
 
+#include <fmt/ranges.h>
+
 namespace firn::table {
 namespace {
 
@@ -28,6 +30,18 @@ bool MayShareKeys(const iceberg::TableMetadata& table, const DataFile& data,
 }
 
 }  // namespace
+
+iceberg::Schema PositionDeleteSchema() {
+  return {0,
+          {{kDeletedPathId, "file_path", {iceberg::TypeId::kString}, true},
+           {kDeletedPositionId, "pos", {iceberg::TypeId::kLong}, true}}};
+}
+
+std::string ScanTask::Identity() const {
+  std::set<std::string> sorted;
+  for (const EntryPtr& each : deletes) sorted.insert(each->file.Identity());
+  return fmt::format("{} {} {}", *data->sequence_number, data->file.path, fmt::join(sorted, " "));
+}
 
 const std::string* TargetOf(const DataFile& deletes) {
   if (deletes.content != Content::kPositionDeletes) return nullptr;

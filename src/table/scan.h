@@ -10,6 +10,7 @@ namespace firn::table {
 // The columns of a position delete file.
 inline constexpr int32_t kDeletedPathId = 2147483546;
 inline constexpr int32_t kDeletedPositionId = 2147483545;
+iceberg::Schema PositionDeleteSchema();
 
 // Keeps the entry's manifest in memory.
 using EntryPtr = std::shared_ptr<const iceberg::ManifestEntry>;
@@ -18,6 +19,9 @@ using EntryPtr = std::shared_ptr<const iceberg::ManifestEntry>;
 struct ScanTask {
   EntryPtr data;
   std::vector<EntryPtr> deletes;
+
+  // Equal for tasks that have the same rows.
+  std::string Identity() const;
 };
 
 // The one data file that a position delete file or deletion vector is for, if its entry says.

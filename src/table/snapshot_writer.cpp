@@ -192,4 +192,19 @@ Result<iceberg::Snapshot> WriteSnapshot(const Manifests& manifests, const iceber
   return SnapshotWriter(manifests, change, ids).Write(parent, now_ms);
 }
 
+Result<std::vector<iceberg::Update>> ExtendMain(const Manifests& table,
+                                                const SnapshotChange& change, IdSource& ids,
+                                                int64_t now_ms) {
+  const iceberg::Snapshot* head = table.metadata().Head();
+  iceberg::Snapshot snapshot = FIRN_TRY(WriteSnapshot(table, head, change, ids, now_ms));
+  snapshot.summary["engine-name"] = "firn";
+  const std::string main(iceberg::kMainBranch);
+  // With its retention.
+  iceberg::SnapshotRef ref =
+      head == nullptr ? iceberg::SnapshotRef() : table.metadata().refs.at(main);
+  ref.snapshot_id = snapshot.id;
+  return std::vector<iceberg::Update>{iceberg::AddSnapshot{std::move(snapshot)},
+                                      iceberg::SetRef{main, ref}};
+}
+
 }  // namespace firn::table

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "iceberg/update.h"
 #include "table/manifests.h"
 
 namespace firn::table {
@@ -34,5 +35,10 @@ struct SnapshotChange {
 Result<iceberg::Snapshot> WriteSnapshot(const Manifests& manifests, const iceberg::Snapshot* parent,
                                         const SnapshotChange& change, IdSource& ids,
                                         int64_t now_ms);
+
+// Writes a child of main's head, and returns the updates that make it the head.
+Result<std::vector<iceberg::Update>> ExtendMain(const Manifests& table,
+                                                const SnapshotChange& change, IdSource& ids,
+                                                int64_t now_ms);
 
 }  // namespace firn::table

@@ -5,8 +5,6 @@
 #include <arrow/array/concatenate.h>
 #include <arrow/compute/api_vector.h>
 #include <arrow/datum.h>
-#include <arrow/io/memory.h>
-#include <arrow/ipc/api.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
 #include <boost/sort/block_indirect_sort/block_indirect_sort.hpp>
@@ -113,29 +111,10 @@ Status Sorter::SortHeld(const BatchSink& sink) {
 }
 
 Status Sorter::WriteRun(const std::function<Status(const BatchSink&)>& produce) {
-  Run run{FIRN_TRY(storage::ScratchFile::Create(resources_.scratch))};
-  FIRN_TRY(produce([&](const Batch& piece) -> Status {
-    const auto bytes = FIRN_TRY(FromArrow(
-        arrow::ipc::SerializeRecordBatch(*piece, arrow::ipc::IpcWriteOptions::Defaults())));
-    run.piece_sizes.push_back(bytes->size());
-    return run.file->file().Write(std::string_view(*bytes));
-  }));
+  Run run{FIRN_TRY(BatchSpool::Make(resources_.scratch))};
+  FIRN_TRY(produce([&](const Batch& piece) { return run.pieces.Add(piece); }));
   runs_.push_back(std::move(run));
   return {};
-}
-
-// Null at the end.
-Result<Batch> Sorter::ReadPiece(Run& run) const {
-  if (run.piece_sizes.empty()) return nullptr;
-  const int64_t size = run.piece_sizes.front();
-  run.piece_sizes.pop_front();
-  const std::shared_ptr<arrow::Buffer> bytes = FIRN_TRY(FromArrow(arrow::AllocateBuffer(size)));
-  FIRN_TRY(run.file->file().ReadAt(std::exchange(run.read_offset, run.read_offset + size),
-                                   {bytes->mutable_data_as<char>(), static_cast<size_t>(size)}));
-  arrow::io::BufferReader in(bytes);
-  const arrow::ipc::DictionaryMemo none;
-  return FromArrow(
-      arrow::ipc::ReadRecordBatch(schema_, &none, arrow::ipc::IpcReadOptions::Defaults(), &in));
 }
 
 // No run has a key yet to come below the least of the pieces' last keys. So the rows up to that
@@ -145,7 +124,9 @@ Status Sorter::Merge(std::vector<Run> runs, const BatchSink& sink) {
   while (true) {
     std::optional<std::string> bound;
     for (size_t i = 0; i < runs.size(); ++i) {
-      if (!pieces[i] || pieces[i]->num_rows() == 0) pieces[i] = FIRN_TRY(ReadPiece(runs[i]));
+      if (auto& [spool, read] = runs[i]; !pieces[i] || pieces[i]->num_rows() == 0) {
+        pieces[i] = read < spool.size() ? FIRN_TRY(spool.Read(read++)) : nullptr;
+      }
       if (!pieces[i]) continue;
       std::string last = KeysOf(*pieces[i]).GetString(pieces[i]->num_rows() - 1);
       if (!bound || last < *bound) bound = std::move(last);

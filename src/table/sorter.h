@@ -2,8 +2,7 @@
 
 #include <deque>
 
-#include "storage/scratch.h"
-#include "table/file_reader.h"
+#include "table/batch_spool.h"
 #include "table/resources.h"
 
 namespace firn::table {
@@ -20,14 +19,13 @@ class Sorter {
 
  private:
   struct Run {
-    std::unique_ptr<storage::ScratchFile> file;
-    std::deque<int64_t> piece_sizes;
-    int64_t read_offset = 0;
+    BatchSpool pieces;
+    size_t read = 0;
   };
 
   Status SortHeld(const BatchSink& sink);
   Status WriteRun(const std::function<Status(const BatchSink&)>& produce);
-  Result<Batch> ReadPiece(Run& run) const;
+
   Status Merge(std::vector<Run> runs, const BatchSink& sink);
 
   const Resources resources_;

@@ -11,6 +11,16 @@
 
 namespace firn::table {
 
+// A place in a table's folder, such as "data/a.parquet".
+struct TablePath {
+  std::string table_id;
+  std::string path;
+
+  // Nothing unless `key` is in a table's folder.
+  static std::optional<TablePath> OfKey(std::string_view key);
+  std::string Key() const;
+};
+
 // A store, and the URI by which Iceberg files and S3 clients know it.
 struct Warehouse {
   storage::ObjectStore& store;
@@ -20,16 +30,9 @@ struct Warehouse {
   std::string Uri(std::string_view key) const;
   // Nothing if `uri` is elsewhere.
   std::optional<std::string> KeyOf(std::string_view uri) const;
-};
-
-// A place in a table's folder, such as "data/a.parquet".
-struct TablePath {
-  std::string table_id;
-  std::string path;
-
-  // Nothing unless `key` is in a table's folder.
-  static std::optional<TablePath> OfKey(std::string_view key);
-  std::string Key() const;
+  std::optional<TablePath> PlaceOf(std::string_view uri) const {
+    return KeyOf(uri).and_then(TablePath::OfKey);
+  }
 };
 
 // One table's folder. Every read of a table goes through here, so a manifest that names a file

@@ -7,99 +7,12 @@
 #include <arrow/array/builder_binary.h>
 
 #include "base/numbers.h"
+#include "table/variant_codec.h"
 
 namespace firn::table {
 namespace {
 
-enum class Primitive : uint8_t {
-  // clang-format off
-  kNull, kTrue, kFalse, kInt8, kInt16, kInt32, kInt64, kDouble, kDecimal4, kDecimal8, kDecimal16,
-  kDate, kTimestampTz, kTimestamp, kFloat, kBinary, kString, kTime, kTimestampTzNs, kTimestampNs,
-  kUuid,
-  // clang-format on
-};
-
-constexpr int kObject = 2;
-constexpr int kArray = 3;
-
-// An object's values by name, each with the name's place in the metadata.
-using Members = std::map<std::string_view, std::pair<size_t, std::string>>;
-
-std::string Header(Primitive kind) { return {static_cast<char>(static_cast<int>(kind) << 2)}; }
-
-// Throws if the bytes end early.
-size_t NumberAt(std::string_view bytes, size_t at, size_t width) {
-  size_t number = 0;
-  for (size_t i = 0; i < width; ++i)
-    number |= size_t{static_cast<uint8_t>(bytes.at(at + i))} << 8 * i;
-  return number;
-}
-
-void PutNumber(std::string& out, size_t number, size_t width) {
-  out.append(LittleEndian(number), 0, width);
-}
-
-size_t WidthFor(size_t number) { return std::max<size_t>(1, (std::bit_width(number) + 7) / 8); }
-
-std::vector<std::string_view> NamesIn(std::string_view metadata) {
-  const size_t width = (NumberAt(metadata, 0, 1) >> 6) + 1;
-  const size_t count = NumberAt(metadata, 1, width);
-  const std::string_view text = metadata.substr(1 + (count + 2) * width);
-  std::vector<std::string_view> names;
-  names.reserve(count);
-  for (size_t i = 1; i <= count; ++i) {
-    const size_t start = NumberAt(metadata, 1 + i * width, width);
-    names.push_back(text.substr(start, NumberAt(metadata, 1 + (i + 1) * width, width) - start));
-  }
-  return names;
-}
-
-Members MembersOf(std::string_view object, const std::vector<std::string_view>& names) {
-  const size_t header = NumberAt(object, 0, 1);
-  if ((header & 3) != kObject) throw std::runtime_error("a variant is both an object and not one");
-  const size_t offset_width = (header >> 2 & 3) + 1;
-  const size_t id_width = (header >> 4 & 3) + 1;
-  const size_t ids = (header & 64) != 0 ? 5 : 2;
-  const size_t count = NumberAt(object, 1, ids - 1);
-  const size_t offsets = ids + count * id_width;
-  const std::string_view values = object.substr(offsets + (count + 1) * offset_width);
-  // The values may lie in any order, so each ends where the next one up starts.
-  std::set<size_t> starts{SIZE_MAX};
-  for (size_t i = 0; i <= count; ++i) {
-    starts.insert(NumberAt(object, offsets + i * offset_width, offset_width));
-  }
-  Members members;
-  for (size_t i = 0; i < count; ++i) {
-    const size_t id = NumberAt(object, ids + i * id_width, id_width);
-    const size_t start = NumberAt(object, offsets + i * offset_width, offset_width);
-    members[names.at(id)] = {id,
-                             std::string(values.substr(start, *starts.upper_bound(start) - start))};
-  }
-  return members;
-}
-
-// An array, or with `ids` an object.
-std::string Container(const std::vector<std::string>& values, const std::vector<size_t>* ids) {
-  size_t total = 0;
-  for (const std::string& value : values) total += value.size();
-  const size_t large = values.size() > 255 ? 1 : 0;
-  const size_t width = WidthFor(total);
-  const size_t id_width = ids == nullptr || ids->empty() ? 1 : WidthFor(std::ranges::max(*ids));
-  std::string out;
-  PutNumber(out,
-            (width - 1) << 2 |
-                (ids == nullptr ? kArray | large << 4 : kObject | (id_width - 1) << 4 | large << 6),
-            1);
-  PutNumber(out, values.size(), large == 1 ? 4 : 1);
-  for (size_t i = 0; ids != nullptr && i < ids->size(); ++i) PutNumber(out, (*ids)[i], id_width);
-  size_t offset = 0;
-  for (const std::string& value : values) {
-    PutNumber(out, std::exchange(offset, offset + value.size()), width);
-  }
-  PutNumber(out, total, width);
-  for (const std::string& value : values) out += value;
-  return out;
-}
+using namespace variant;
 
 Primitive KindOfTimestamp(const arrow::TimestampType& type) {
   if (type.unit() < arrow::TimeUnit::MICRO) throw std::runtime_error("a variant has milliseconds");
@@ -183,12 +96,7 @@ std::string Encode(const arrow::Array& group, int64_t row, std::string_view meta
     if (name == names.end()) throw std::runtime_error("a variant's metadata lacks a name");
     members[*name] = {name - names.begin(), std::move(value)};
   }
-  std::vector<size_t> ids;
-  for (auto& [name, member] : members) {
-    ids.push_back(member.first);
-    values.push_back(std::move(member.second));
-  }
-  return Container(values, &ids);
+  return Object(std::move(members));
 }
 
 }  // namespace
@@ -209,6 +117,19 @@ Result<Column> Unshred(const arrow::Array& stored, const std::shared_ptr<arrow::
                                  FIRN_TRY(FromArrow(values.Finish()))};
   return std::make_shared<arrow::StructArray>(type, stored.length(), parts,
                                               FIRN_TRY(FromArrow(valid.Finish())));
+}
+
+Result<Column> VariantsAsJson(const arrow::Array& variants) {
+  arrow::StringBuilder texts;
+  for (int64_t row = 0; row < variants.length(); ++row) {
+    const auto* metadata = Part<arrow::BinaryArray>(variants, "metadata", row);
+    const auto* value = Part<arrow::BinaryArray>(variants, "value", row);
+    FIRN_TRY(FromArrow(
+        metadata == nullptr || value == nullptr
+            ? texts.AppendNull()
+            : texts.Append(ToJsonText(value->GetView(row), NamesIn(metadata->GetView(row))))));
+  }
+  return FromArrow(texts.Finish());
 }
 
 }  // namespace firn::table

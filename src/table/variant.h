@@ -8,4 +8,7 @@ namespace firn::table {
 // `type`: the metadata and the value of each row, in Parquet's Variant encoding.
 Result<Column> Unshred(const arrow::Array& stored, const std::shared_ptr<arrow::DataType>& type);
 
+// A column of strings.
+Result<Column> VariantsAsJson(const arrow::Array& variants);
+
 }  // namespace firn::table

@@ -213,7 +213,7 @@ class Eraser {
     remover_.StartPass();
     table::SnapshotChange change = FIRN_TRY(remover_.Rewritten(table, head.schema_id, head.tasks));
     head.rows = remover_.Tally(written_);
-    FIRN_TRY(maintenance::LiveFiles::Of(table, table.metadata().FindSnapshot(head.snapshot_id)))
+    FIRN_TRY(table::LiveFiles::Of(table, table.metadata().FindSnapshot(head.snapshot_id)))
         .DropSpentDeletes(change);
     change.traceless = true;
     return change;

@@ -71,7 +71,7 @@ Result<std::vector<ScanTask>> TaintFinder::ToRewrite(const table::Manifests& tab
     const auto found = files_.find(entry->file.path);
     return found != files_.end() && found->second;
   };
-  const auto live = FIRN_TRY(maintenance::LiveFiles::Of(table, &head));
+  const auto live = FIRN_TRY(table::LiveFiles::Of(table, &head));
   std::set<const iceberg::ManifestEntry*> deletes;
   for (const auto& [identity, task] : live.tasks) {
     for (const EntryPtr& each : task.deletes) {

@@ -72,6 +72,8 @@ Reply ShowTable(const Call& call) {
 constexpr Route kRoutes[] = {
     {"GET", "/buckets/{prefix}", Info},
     {"GET", "/buckets/{prefix}/tables", ListTables},
+    {"POST", "/buckets/{prefix}/sql", Sql},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/load", Load},
     {"GET", "/buckets/{prefix}/status", BucketStatus},
     {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}", ShowTable<DescriptionJson>},
     {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/history",
@@ -102,13 +104,18 @@ http::Response Handle(const Services& services, const http::Request& request) {
 
 Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known) {
   Json body = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));
-  if (!body.is_object()) return Invalid("the body must be an object, or empty");
-  for (const auto& field : body.get_object()) {
+  FIRN_TRY(CheckFields(body, known));
+  return body;
+}
+
+Status CheckFields(const Json& options, std::span<const std::string_view> known) {
+  if (!options.is_object()) return Invalid("the options must be a JSON object");
+  for (const auto& field : options.get_object()) {
     if (std::ranges::contains(known, std::string_view(field.key()))) continue;
     return Invalid("'{}' is not an option here; there are {}", std::string_view(field.key()),
                    fmt::to_string(fmt::join(known, ", ")));
   }
-  return body;
+  return {};
 }
 
 Result<std::optional<int64_t>> DurationOf(const Json& options, std::string_view key) {

@@ -6,6 +6,9 @@
 
 namespace firn::api::own {
 
+Reply Sql(const Call& call);
+Reply Load(const Call& call);
+
 Reply Maintain(const Call& call);
 Reply Delete(const Call& call);
 Reply Erase(const Call& call);
@@ -23,6 +26,7 @@ Reply ChangeDefaults(const Call& call);
 
 // The body, which may be empty. A field that is not `known` is refused.
 Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known);
+Status CheckFields(const Json& options, std::span<const std::string_view> known);
 Result<std::optional<int64_t>> DurationOf(const Json& options, std::string_view key);
 
 }  // namespace firn::api::own

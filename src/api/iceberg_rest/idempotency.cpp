@@ -21,9 +21,7 @@ std::string IdempotencyKeyOf(const Call& call) {
 std::string IdIn(const Call& call, const http::Response& reply) {
   const std::string uri =
       Get<std::string>(ParseJson(reply.body).value_or(Json()), "metadata-location").value_or("");
-  return table::TablePath::OfKey(call.catalog().context.warehouse.KeyOf(uri).value_or(""))
-      .value_or(table::TablePath())
-      .table_id;
+  return call.catalog().context.warehouse.PlaceOf(uri).value_or(table::TablePath()).table_id;
 }
 
 }  // namespace

@@ -1,0 +1,161 @@
+#include <arrow/record_batch.h>
+
+#include "api/firn/handlers.h"
+#include "api/firn/reply_stream.h"
+#include "api/firn/work.h"
+#include "client/table_ref.h"
+#include "http/form.h"
+#include "table/batch_spool.h"
+
+namespace firn::api::own {
+namespace {
+
+constexpr int64_t kProgressIntervalMs = 200;
+
+class HeldBody final : public http::BodyReader {
+ public:
+  explicit HeldBody(std::string_view bytes) : bytes_(bytes) {}
+  Result<std::string_view> Next() override { return std::exchange(bytes_, {}); }
+
+ private:
+  std::string_view bytes_;
+};
+
+struct Form {
+  Json options = JsonObject();
+  std::vector<ingest::Input> files;
+};
+
+Result<Form> ReadLoadForm(const Call& call) {
+  Form form;
+  ingest::Spool spool(call.services.loader.scratch());
+  std::optional<std::string> options;
+  // Before the files where they come first, so that a wrong option wastes no upload.
+  const auto end_options = [&]() -> Status {
+    if (!options) return {};
+    form.options = FIRN_TRY(ParseJson(*std::exchange(options, std::nullopt)));
+    FIRN_TRY(LoadOptionsOf(form.options));
+    return {};
+  };
+  const auto start = [&](std::string_view field,
+                         const std::optional<std::string>& file_name) -> Status {
+    FIRN_TRY(end_options());
+    if (field == "file") return spool.Start(RepairUtf8(file_name.value_or("the upload")));
+    if (field != "options")
+      return Invalid("the form has a field '{}'; it takes options and file", field);
+    options.emplace();
+    return {};
+  };
+  const auto take = [&](std::string_view bytes) -> Status {
+    if (!options) return spool.Append(bytes);
+    return std::ssize(options->append(bytes)) <= kMaxJsonBodyBytes
+               ? Status()
+               : TooLarge("the options are too long");
+  };
+  HeldBody held(call.body);
+  FIRN_TRY(http::ReadForm(call.request.headers.Get("content-type"),
+                          call.body.empty() ? *call.request.body : held, {start, take}));
+  FIRN_TRY(end_options());
+  form.files = std::move(spool).Finish();
+  return form;
+}
+
+// The result waits on disk, so that the load can be tried again and holds up no other query.
+Status TakeQueryResult(const Call& call, const std::string& sql, const Json& options,
+                       ingest::Request& request) {
+  const auto spool = std::make_shared<table::BatchSpool>(
+      FIRN_TRY(table::BatchSpool::Make(call.services.loader.scratch())));
+  engine::Query query{sql};
+  query.check = [&] { return request.progress({"querying"}); };
+  query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
+    return spool->Add(FIRN_TRY(table::FromArrow(arrow::RecordBatch::MakeEmpty(schema))));
+  };
+  query.take = [&](const table::Batch& batch) { return spool->Add(batch); };
+  std::vector<query::SnapshotRead> read;
+  FIRN_TRY(call.services.queries.Run(std::move(query),
+                                     FIRN_TRY(ScopeOf(request.table.space.bucket, options)), read));
+  request.rows = [spool](const table::BatchSink& sink) { return spool->Replay(sink); };
+  request.summary["firn.load.read"] = Serialize(SnapshotsJson(read));
+  return {};
+}
+
+JsonObject OutcomeJson(const ingest::Request& request, const ingest::Outcome& outcome) {
+  const auto name_of = [](const catalog::TableName& name) {
+    return client::TableRef{name.space.levels, name.name}.ToString();
+  };
+  const auto file_json = [](const ingest::FileOutcome& each) {
+    return JsonObject{{"name", each.file->name},
+                      {"sha256", each.file->sha256},
+                      {"bytes", each.file->bytes->info().size},
+                      {"rows", each.rows},
+                      {"skipped", each.skipped}};
+  };
+  const auto read = request.summary.find("firn.load.read");
+  return {
+      {"bucket", request.table.space.bucket},
+      {"table", name_of(request.table)},
+      {"mode", ingest::kModes[static_cast<size_t>(request.options.mode)]},
+      {"created", outcome.created},
+      {"snapshot_id", outcome.snapshot_id ? Json(*outcome.snapshot_id) : Json()},
+      {"rows_added", outcome.figures.rows_added},
+      {"rows_removed", outcome.figures.rows_removed},
+      {"rows_superseded", outcome.figures.rows_superseded},
+      {"rows_quarantined", outcome.rows_quarantined},
+      {"quarantine_table",
+       outcome.rows_quarantined > 0 ? Json(name_of(outcome.quarantine)) : Json()},
+      {"files_written", outcome.figures.files_written},
+      {"bytes_written", outcome.figures.bytes_written},
+      {"sources", ToJsonArray(outcome.files, file_json)},
+      {"snapshots", read == request.summary.end() ? Json(JsonArray()) : *ParseJson(read->second)},
+      {"notices", ToJsonArray(outcome.notices, RepairUtf8)}};
+}
+
+}  // namespace
+
+Result<ingest::Options> LoadOptionsOf(const Json& options) {
+  std::vector<std::string_view> known{"query", "namespace"};
+  known.append_range(ingest::OptionNames());
+  FIRN_TRY(CheckFields(options, known));
+  return ingest::ParseOptions(options);
+}
+
+Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, const Json& options,
+                           std::vector<ingest::Input> files,
+                           const std::function<Status(const ingest::Progress&)>& progress) {
+  ingest::Request request{table, FIRN_TRY(LoadOptionsOf(options)), std::move(files)};
+  request.progress = progress;
+  const auto sql = FIRN_TRY(GetOptional<std::string>(options, "query"));
+  if (sql.has_value() != request.files.empty())
+    return Invalid("give either files or a query to load");
+  if (sql) FIRN_TRY(TakeQueryResult(call, *sql, options, request));
+  return OutcomeJson(request, FIRN_TRY(call.services.loader.Load(request)));
+}
+
+Reply Load(const Call& call) {
+  Form form;
+  if (http::IsForm(call.request)) {
+    form = FIRN_TRY(ReadLoadForm(call));
+  } else {
+    form.options = FIRN_TRY(Within("send files as multipart/form-data", ParseJson(call.body)));
+  }
+  const bool lines = call.request.headers.Get("accept").contains(kJsonLines);
+  ReplyStream reply(call, kJsonLines);
+  const Clock& clock = call.catalog().context.clock;
+  int64_t told_ms = clock.ElapsedMs();
+  const auto progress = [&](const ingest::Progress& now) -> Status {
+    FIRN_TRY(CheckWanted(call));
+    if (!lines || clock.ElapsedMs() < told_ms + kProgressIntervalMs) return {};
+    told_ms = clock.ElapsedMs();
+    reply.held() += Serialize(JsonObject{{"progress", JsonObject{{"phase", now.phase},
+                                                                 {"done", now.done},
+                                                                 {"total", now.total}}}}) +
+                    '\n';
+    return reply.Flush();
+  };
+  const Result<JsonObject> outcome =
+      RunLoad(call, call.name, form.options, std::move(form.files), progress);
+  if (lines) return std::move(reply).FinishLines(outcome);
+  return http::JsonResponse(FIRN_TRY(outcome));
+}
+
+}  // namespace firn::api::own

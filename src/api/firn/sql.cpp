@@ -1,0 +1,151 @@
+#include <arrow/array.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/ipc/writer.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
+
+#include "api/firn/handlers.h"
+#include "api/firn/reply_stream.h"
+#include "api/firn/work.h"
+#include "client/table_ref.h"
+
+namespace firn::api::own {
+namespace {
+
+using engine::Cells;
+using table::FromArrow;
+
+constexpr std::string_view kArrowStream = "application/vnd.apache.arrow.stream";
+
+class TextOutput final : public arrow::io::OutputStream {
+ public:
+  explicit TextOutput(std::string& text) : text_(text) {}
+
+  using OutputStream::Write;
+  arrow::Status Write(const void* data, int64_t size) override {
+    text_.append(static_cast<const char*>(data), size);
+    position_ += size;
+    return arrow::Status::OK();
+  }
+  arrow::Result<int64_t> Tell() const override { return position_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  std::string& text_;
+  int64_t position_ = 0;
+};
+
+Reply AnswerInArrow(const Call& call, engine::Query query, const query::Scope& scope) {
+  ReplyStream reply(call, kArrowStream);
+  TextOutput output(reply.held());
+  std::shared_ptr<arrow::ipc::RecordBatchWriter> writer;
+  std::vector<query::SnapshotRead> read;
+  query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
+    const auto about =
+        arrow::key_value_metadata({"firn.snapshots"}, {Serialize(SnapshotsJson(read))});
+    writer =
+        FIRN_TRY(FromArrow(arrow::ipc::MakeStreamWriter(&output, schema->WithMetadata(about))));
+    return {};
+  };
+  query.take = [&](const table::Batch& batch) -> Status {
+    FIRN_TRY(FromArrow(writer->WriteRecordBatch(*batch)));
+    return reply.FlushIfLong();
+  };
+  FIRN_TRY(call.services.queries.Run(std::move(query), scope, read));
+  FIRN_TRY(FromArrow(writer->Close()));
+  return std::move(reply).Finish();
+}
+
+Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& scope, bool lines) {
+  ReplyStream reply(call, lines ? kJsonLines : "application/json");
+  std::string& out = reply.held();
+  const Cells cells = query.cells;
+  int64_t rows = 0;
+  query.start = [&](const std::vector<engine::ResultColumn>& columns, const auto&) {
+    out += R"({"columns":)" + Serialize(ColumnsJson(columns)) + (lines ? "}\n" : R"(,"rows":[)");
+    return Status();
+  };
+  query.take = [&](const table::Batch& batch) -> Status {
+    for (int64_t row = 0; row < batch->num_rows(); ++row, ++rows) {
+      if (lines || rows > 0) out += lines ? R"({"row":)" : ",";
+      AppendRow(*batch, row, cells, out);
+      if (lines) out += "}\n";
+      FIRN_TRY(reply.FlushIfLong());
+    }
+    return {};
+  };
+  std::vector<query::SnapshotRead> read;
+  const auto end = call.services.queries.Run(std::move(query), scope, read).transform([&] {
+    return JsonObject{{"row_count", rows}, {"snapshots", SnapshotsJson(read)}};
+  });
+  if (lines) return std::move(reply).FinishLines(end);
+  // A failure cuts the document short, so that no client takes some rows for all.
+  out += "]," + Serialize(FIRN_TRY(end)).substr(1);
+  return std::move(reply).Finish();
+}
+
+}  // namespace
+
+Status CheckWanted(const Call& call) {
+  if (!call.request.exchange->IsAbandoned()) return {};
+  return Cancelled("it was cancelled, as the client has left or the server is stopping");
+}
+
+Result<query::Scope> ScopeOf(const std::string& bucket, const Json& options) {
+  query::Scope scope{{bucket}};
+  scope.prunes = FIRN_TRY(GetOr(options, "prune", true));
+  scope.timeout_ms = FIRN_TRY(DurationOf(options, "timeout"));
+  if (const auto space = FIRN_TRY(GetOptional<std::string>(options, "namespace")))
+    scope.space.levels = FIRN_TRY(client::ParseNamespace(*space));
+  return scope;
+}
+
+JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns) {
+  return ToJsonArray(columns, [](const engine::ResultColumn& each) {
+    return JsonObject{{"name", each.name}, {"type", each.type}};
+  });
+}
+
+JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read) {
+  return ToJsonArray(read, [](const query::SnapshotRead& each) {
+    return JsonObject{
+        {"bucket", each.table.space.bucket},
+        {"table", client::TableRef{each.table.space.levels, each.table.name}.ToString()},
+        {"snapshot_id", each.snapshot_id ? Json(*each.snapshot_id) : Json()}};
+  });
+}
+
+void AppendRow(const arrow::RecordBatch& batch, int64_t row, Cells cells, std::string& out) {
+  const bool as_object = cells == Cells::kJson;
+  out += as_object ? '{' : '[';
+  for (int i = 0; const table::Column& column : batch.columns()) {
+    if (i > 0) out += ',';
+    if (as_object) out += Quoted(batch.column_name(i)) + ':';
+    const std::string_view cell = static_cast<const arrow::StringArray&>(*column).GetView(row);
+    if (column->IsNull(row)) {
+      out += "null";
+    } else {
+      as_object ? out.append(cell) : out.append(Quoted(cell));
+    }
+    ++i;
+  }
+  out += as_object ? '}' : ']';
+}
+
+Reply Sql(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"sql", "namespace", "format", "text", "prune", "timeout"}));
+  const bool accepts_arrow = call.request.headers.Get("accept").contains(kArrowStream);
+  const std::string format =
+      FIRN_TRY(GetOr<std::string>(options, "format", accepts_arrow ? "arrow" : "json"));
+  const query::Scope scope = FIRN_TRY(ScopeOf(call.space().bucket, options));
+  engine::Query query{FIRN_TRY(Get<std::string>(options, "sql"))};
+  query.check = [&] { return CheckWanted(call); };
+  if (format == "arrow") return AnswerInArrow(call, std::move(query), scope);
+  if (format != "json" && format != "jsonl") return Invalid("format must be json, jsonl or arrow");
+  query.cells = FIRN_TRY(GetOr(options, "text", false)) ? Cells::kText : Cells::kJson;
+  return AnswerInJson(call, std::move(query), scope, format == "jsonl");
+}
+
+}  // namespace firn::api::own

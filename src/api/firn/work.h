@@ -1,0 +1,25 @@
+#pragma once
+
+#include "api/json_api.h"
+
+// Queries and loads, as firn's own API and MCP both ask for them.
+namespace firn::api::own {
+
+// Fails once nobody waits for the answer.
+Status CheckWanted(const Call& call);
+
+// From the options "namespace", "prune" and "timeout".
+Result<query::Scope> ScopeOf(const std::string& bucket, const Json& options);
+JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns);
+JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read);
+// A row whose cells are JSON, as an object; or one whose cells are text, as an array.
+void AppendRow(const arrow::RecordBatch& batch, int64_t row, engine::Cells cells, std::string& out);
+
+// The options of a load, which may hold "query" and "namespace" too.
+Result<ingest::Options> LoadOptionsOf(const Json& options);
+// Loads `files`, or else the result of the options' query.
+Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, const Json& options,
+                           std::vector<ingest::Input> files,
+                           const std::function<Status(const ingest::Progress&)>& progress);
+
+}  // namespace firn::api::own

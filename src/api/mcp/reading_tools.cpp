@@ -1,0 +1,214 @@
+#include <ranges>
+
+#include <arrow/record_batch.h>
+
+#include "api/firn/views.h"
+#include "api/firn/work.h"
+#include "api/mcp/tools.h"
+#include "client/table_ref.h"
+
+namespace firn::api::mcp {
+namespace {
+
+constexpr int64_t kMaxRows = 1000;
+constexpr int64_t kMaxRowBytes = 64 * kKiB;
+constexpr size_t kMaxNames = 500;
+
+Result<int64_t> CountIn(const ToolCall& tool, std::string_view key, int64_t usual, int64_t most) {
+  const int64_t count = FIRN_TRY(GetOr(tool.arguments, key, usual));
+  if (count < 0 || count > most) return Invalid("{} must be from 0 to {}", key, most);
+  return count;
+}
+
+// A page of names, in order.
+Result<std::string> Listed(const ToolCall& tool, std::string_view key,
+                           std::vector<std::string> names) {
+  const std::string after = FIRN_TRY(GetOr<std::string>(tool.arguments, "after", ""));
+  std::erase_if(names, [&](const std::string& name) { return name <= after; });
+  std::ranges::sort(names);
+  JsonObject page;
+  if (names.size() > kMaxNames) page["more_after"] = names[kMaxNames - 1];
+  page[key] = ToJsonArray(std::span(names).first(std::min(names.size(), kMaxNames)));
+  return Serialize(page);
+}
+
+Result<std::string> ListBuckets(const ToolCall& tool) {
+  std::vector<std::string> names;
+  for (const catalog::BucketRecord& bucket : FIRN_TRY(tool.catalog().buckets.List({})))
+    names.push_back(bucket.name);
+  return Listed(tool, "buckets", std::move(names));
+}
+
+Result<std::string> ListNamespaces(const ToolCall& tool) {
+  std::vector<std::string> names;
+  for (const catalog::NamespaceRecord& each :
+       FIRN_TRY(tool.catalog().namespaces.ListAll(tool.bucket))) {
+    names.push_back(
+        client::TableRef{each.name.Parent().levels, each.name.levels.back()}.ToString());
+  }
+  return Listed(tool, "namespaces", std::move(names));
+}
+
+Result<std::string> ListTables(const ToolCall& tool) {
+  const catalog::NamespaceName space = FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)).space;
+  const catalog::Tables& tables = tool.catalog().tables;
+  std::vector<std::string> names;
+  for (const catalog::TableRecord& each :
+       FIRN_TRY(space.levels.empty() ? tables.ListBucket(tool.bucket) : tables.List(space, {}))) {
+    names.push_back(client::TableRef{each.name.space.levels, each.name.name}.ToString());
+  }
+  return Listed(tool, "tables", std::move(names));
+}
+
+Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_rows) {
+  std::string columns;
+  std::string rows;
+  int64_t count = 0;
+  bool truncated = false;
+  engine::Query query{std::move(sql), engine::Cells::kJson};
+  query.check = [&] { return own::CheckWanted(tool.call); };
+  query.start = [&](const std::vector<engine::ResultColumn>& found, const auto&) {
+    columns = Serialize(own::ColumnsJson(found));
+    return Status();
+  };
+  query.take = [&](const table::Batch& batch) -> Status {
+    for (int64_t row = 0; row < batch->num_rows(); ++row, ++count) {
+      std::string text = count == 0 ? "" : ",";
+      own::AppendRow(*batch, row, engine::Cells::kJson, text);
+      truncated = count == most_rows || std::ssize(rows) + std::ssize(text) > kMaxRowBytes;
+      if (truncated) return Cancelled("that is enough");
+      rows += text;
+    }
+    return {};
+  };
+  std::vector<query::SnapshotRead> read;
+  const Status ran = tool.call.services.queries.Run(
+      std::move(query), FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), read);
+  if (!truncated) FIRN_TRY(ran);
+  JsonObject end{
+      {"row_count", count}, {"truncated", truncated}, {"snapshots", own::SnapshotsJson(read)}};
+  if (truncated)
+    end["note"] = count == most_rows
+                      ? "there are more rows than max_rows; aggregate or filter"
+                      : "more rows would pass 64 KB; select fewer or shorter columns";
+  return fmt::format(R"({{"columns":{},"rows":[{}],{})", columns, rows, Serialize(end).substr(1));
+}
+
+Result<std::string> Query(const ToolCall& tool) {
+  return Select(tool, FIRN_TRY(Get<std::string>(tool.arguments, "sql")),
+                FIRN_TRY(CountIn(tool, "max_rows", 100, kMaxRows)));
+}
+
+std::string SqlName(std::string_view name) {
+  std::string quoted = "\"";
+  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+Result<std::string> DescribeTable(const ToolCall& tool) {
+  const catalog::TableRecord record =
+      FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const catalog::TablePtr table = FIRN_TRY(tool.catalog().tables.Load(record));
+  JsonObject json = own::DescriptionJson(own::TableJson(tool.catalog(), record), *table);
+  const iceberg::Snapshot* head = table->metadata.Head();
+  // Compaction is no news.
+  const std::vector<const iceberg::Snapshot*> line = table->metadata.Ancestry(head);
+  const auto changed = std::ranges::find_if(
+      line, [](const iceberg::Snapshot* each) { return each->Operation() != "replace"; });
+  json["rows_changed_at"] =
+      changed == line.end() ? Json() : Json(FormatIsoTime((*changed)->timestamp_ms));
+  const auto total =
+      head == nullptr
+          ? std::optional<int64_t>(0)
+          : ParseInt(Get<std::string>(ToJson(head->summary), "total-records").value_or(""));
+  json["rows_before_deletes"] = total ? Json(*total) : Json();
+
+  const int64_t rows = FIRN_TRY(CountIn(tool, "sample_rows", 5, 100));
+  if (rows == 0 || head == nullptr) return Serialize(json);
+  const std::string sql = fmt::format("FROM {}.{} LIMIT {}", SqlName(record.name.space.ToString()),
+                                      SqlName(record.name.name), rows);
+  const Result<std::string> sample = Select(tool, sql, rows);
+  std::string text = Serialize(json);
+  text.pop_back();
+  return text +
+         (sample ? R"(,"sample":)" + *sample
+                 : R"(,"sample_error":)" + Quoted(sample.error().message)) +
+         '}';
+}
+
+Result<std::string> TableHistory(const ToolCall& tool) {
+  const catalog::TableRecord record =
+      FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  JsonObject json = own::HistoryJson(own::TableJson(tool.catalog(), record),
+                                     *FIRN_TRY(tool.catalog().tables.Load(record)));
+  const int64_t limit = FIRN_TRY(CountIn(tool, "limit", 20, 100));
+  const JsonArray all = json["snapshots"].as_array();
+  json["snapshot_count"] = all.size();
+  json["snapshots"] =
+      ToJsonArray(all | std::views::reverse | std::views::take(limit), std::identity());
+  return Serialize(json);
+}
+
+Result<std::string> MaintenanceStatus(const ToolCall& tool) {
+  catalog::Catalog& catalog = tool.catalog();
+  const catalog::TableRecord record =
+      FIRN_TRY(catalog.tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const maintenance::TableStatus status =
+      FIRN_TRY(tool.call.services.scheduler.StatusOf(record.id));
+  JsonObject json = FIRN_TRY(own::StatusJson(catalog, record, status));
+  const table::Settings settings = FIRN_TRY(
+      catalog::SettingsOf(catalog.context.database, record, status.table->metadata.properties));
+  json["settings"] = JsonObject{
+      {"target_file_bytes", settings.target_file_bytes},
+      {"strategy", table::kStrategies[static_cast<size_t>(settings.strategy)]},
+      {"max_snapshot_age_ms", settings.max_snapshot_age_ms},
+      {"min_snapshots", settings.min_snapshots},
+      {"unreferenced_ms", settings.unreferenced_ms},
+      {"noncurrent_ms", settings.noncurrent_ms},
+      {"record_age_ms", settings.ExpiresRecords() ? Json(settings.record_age_ms) : Json()}};
+  return Serialize(json);
+}
+
+constexpr std::string_view kPaged =
+    R"({"after": {"type": "string", "description": "more_after of the page before"}})";
+
+constexpr Tool kTools[] = {
+    {"list_buckets", "Lists the table buckets.", kPaged, "", ListBuckets},
+    {"list_namespaces", "Lists a bucket's namespaces.", kPaged, "", ListNamespaces},
+    {"list_tables",
+     "Lists the tables of a bucket, or of one namespace. The query SHOW TABLES lists views too.",
+     R"({"namespace": {"type": "string"}, "after": {"type": "string", "description": "more_after of the page before"}})",
+     "", ListTables},
+    {"describe_table",
+     "Gives a table's columns with their types and docs, its partitioning, properties and metadata "
+     "location, when its rows last changed, and a few of them.",
+     R"({"table": {"type": "string", "description": "namespace.table"},
+         "sample_rows": {"type": "integer", "minimum": 0, "maximum": 100, "default": 5}})",
+     "table", DescribeTable},
+    {"query",
+     "Runs one read-only SQL statement in DuckDB's dialect, and names the snapshots that it read. "
+     "Tables are namespace.table, or bucket.namespace.table. "
+     "The past is t AT (VERSION => id or 'tag') or t AT (TIMESTAMP => '2026-01-31 12:00'); what "
+     "changed is changes('namespace.table', from, to); "
+     "and t$snapshots, t$files, t$partitions and t$refs describe a table. At most 64 KB of rows "
+     "come back.",
+     R"({"sql": {"type": "string"}, "namespace": {"type": "string", "description": "For tables named without one"},
+         "max_rows": {"type": "integer", "minimum": 0, "maximum": 1000, "default": 100}})",
+     "sql", Query},
+    {"table_history",
+     "Lists a table's snapshots, newest first, with what each changed and the files that it was "
+     "loaded from.",
+     R"({"table": {"type": "string", "description": "namespace.table"},
+         "limit": {"type": "integer", "minimum": 0, "maximum": 100, "default": 20}})",
+     "table", TableHistory},
+    {"maintenance_status",
+     "Gives a table's file counts and sizes, its maintenance settings, and its last and next jobs.",
+     R"({"table": {"type": "string", "description": "namespace.table"}})", "table",
+     MaintenanceStatus},
+};
+
+}  // namespace
+
+std::span<const Tool> ReadingTools() { return kTools; }
+
+}  // namespace firn::api::mcp

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "api/json_api.h"
+
+namespace firn::api::mcp {
+
+struct ToolCall {
+  const Call& call;
+  const Json& arguments;
+  std::string bucket;
+
+  catalog::Catalog& catalog() const { return call.catalog(); }
+  Result<catalog::TableName> TableIn(std::string_view argument) const;
+};
+
+struct Tool {
+  std::string_view name;
+  std::string_view description;
+  // The JSON Schema of each argument but "bucket", which all take.
+  std::string_view properties;
+  // With spaces between.
+  std::string_view required;
+  // Returns JSON text, in which numbers keep all their digits.
+  Result<std::string> (*run)(const ToolCall&);
+  // For a tool that writes: whether it can remove or replace something.
+  bool destroys = false;
+};
+
+std::span<const Tool> ReadingTools();
+std::span<const Tool> WritingTools();
+
+}  // namespace firn::api::mcp

@@ -1,0 +1,177 @@
+#include "api/firn/views.h"
+#include "api/firn/work.h"
+#include "api/mcp/tools.h"
+#include "api/s3tables/call.h"
+#include "client/table_ref.h"
+#include "iceberg/alter.h"
+
+namespace firn::api::mcp {
+namespace {
+
+Result<std::string> Described(const ToolCall& tool, const catalog::TableName& name) {
+  const catalog::TableRecord record = FIRN_TRY(tool.catalog().tables.Find(name));
+  return Serialize(own::DescriptionJson(own::TableJson(tool.catalog(), record),
+                                        *FIRN_TRY(tool.catalog().tables.Load(record))));
+}
+
+Result<std::string> CreateBucket(const ToolCall& tool) {
+  const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "name"));
+  FIRN_TRY(s3tables::CheckBucketName(name));
+  FIRN_TRY(tool.catalog().buckets.Create(name, {}));
+  return Serialize(JsonObject{{"bucket", name}, {"arn", tool.call.services.BucketArn(name)}});
+}
+
+Result<std::string> CreateNamespace(const ToolCall& tool) {
+  const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "namespace"));
+  FIRN_TRY(
+      tool.catalog().namespaces.Create({tool.bucket, FIRN_TRY(client::ParseNamespace(name))}, {}));
+  return Serialize(JsonObject{{"bucket", tool.bucket}, {"namespace", name}});
+}
+
+Result<std::string> CreateTable(const ToolCall& tool) {
+  const catalog::TableName name = FIRN_TRY(tool.TableIn("table"));
+  iceberg::TableDefinition table;
+  int32_t id = 0;
+  table.schema.fields = FIRN_TRY(
+      GetList(tool.arguments, "columns", [&](const Json& column) -> Result<iceberg::Field> {
+        iceberg::Field field{++id, FIRN_TRY(Get<std::string>(column, "name"))};
+        field.type =
+            FIRN_TRY(iceberg::ParsePrimitiveType(FIRN_TRY(Get<std::string>(column, "type"))));
+        field.required = FIRN_TRY(GetOr(column, "required", false));
+        field.doc = FIRN_TRY(GetOptional<std::string>(column, "doc"));
+        return field;
+      }));
+  if (table.schema.fields.empty()) return Invalid("a table needs at least one column");
+  table.spec = FIRN_TRY(iceberg::ParseSpec(
+      {}, table.schema, FIRN_TRY(GetOr<std::string>(tool.arguments, "partition_by", ""))));
+  table.order = FIRN_TRY(iceberg::ParseSortOrder(
+      table.schema, FIRN_TRY(GetOr<std::string>(tool.arguments, "sort_by", ""))));
+  table.properties["format-version"] =
+      std::to_string(FIRN_TRY(GetOr(tool.arguments, "format_version", 2)));
+  if (const auto comment = FIRN_TRY(GetOptional<std::string>(tool.arguments, "comment")))
+    table.properties["comment"] = *comment;
+  FIRN_TRY(iceberg::UpdatesToCreate(table));
+  const Status made = tool.catalog().namespaces.Create(name.space, {});
+  if (!Is(made, ErrorKind::kAlreadyExists)) FIRN_TRY(made);
+  FIRN_TRY(tool.catalog().committer.Create(name, std::move(table)));
+  return Described(tool, name);
+}
+
+Result<std::string> RenameTable(const ToolCall& tool) {
+  catalog::Tables& tables = tool.catalog().tables;
+  const catalog::TableName to = FIRN_TRY(tool.TableIn("to"));
+  FIRN_TRY(tables.Rename(FIRN_TRY(tables.Find(FIRN_TRY(tool.TableIn("table")))), to));
+  return Described(tool, to);
+}
+
+Result<std::string> SetMetadataLocation(const ToolCall& tool) {
+  const catalog::TableRecord record =
+      FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const std::string current = record.metadata_path.empty()
+                                  ? ""
+                                  : table::TableFiles(tool.catalog().context.warehouse, record.id)
+                                        .Uri(record.metadata_path);
+  if (FIRN_TRY(Get<std::string>(tool.arguments, "replaces")) != current)
+    return Conflict("the table's metadata is now at '{}'; look at it again", current);
+  FIRN_TRY(tool.catalog().committer.Adopt(
+      record, FIRN_TRY(Get<std::string>(tool.arguments, "metadata_location"))));
+  return Described(tool, record.name);
+}
+
+Result<std::string> LoadText(const ToolCall& tool, const Json& options, std::string name,
+                             const std::optional<std::string>& text) {
+  ingest::Spool spool(tool.call.services.loader.scratch());
+  if (text) {
+    FIRN_TRY(spool.Start(std::move(name)));
+    FIRN_TRY(spool.Append(*text));
+  }
+  const auto check = [&](const ingest::Progress&) { return own::CheckWanted(tool.call); };
+  return Serialize(FIRN_TRY(own::RunLoad(tool.call, FIRN_TRY(tool.TableIn("table")), options,
+                                         std::move(spool).Finish(), check)));
+}
+
+// Boost would write 1.5 as 1.5E0, which a column of text would keep.
+std::string PlainJson(const Json& value) {
+  if (value.is_double()) return fmt::format("{}", value.get_double());
+  if (!value.is_structured()) return Serialize(value);
+  std::string items;
+  const auto add = [&](const std::string& item) { items += (items.empty() ? "" : ",") + item; };
+  if (value.is_array()) {
+    for (const Json& item : value.get_array()) add(PlainJson(item));
+    return '[' + items + ']';
+  }
+  for (const auto& member : value.get_object())
+    add(Quoted(member.key()) + ':' + PlainJson(member.value()));
+  return '{' + items + '}';
+}
+
+Result<std::string> AppendRows(const ToolCall& tool) {
+  FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  std::string lines;
+  for (const std::string& row : FIRN_TRY(GetList(tool.arguments, "rows", [](const Json& each) {
+         return Result<std::string>(PlainJson(each));
+       })))
+    lines += row + '\n';
+  // The same rows again are more rows.
+  return LoadText(tool, JsonObject{{"format", "jsonl"}, {"force", true}}, "rows", lines);
+}
+
+Result<std::string> Load(const ToolCall& tool) {
+  JsonObject options = tool.arguments.as_object();
+  for (const char* key : {"table", "bucket", "content"}) options.erase(key);
+  return LoadText(tool, options, "content",
+                  FIRN_TRY(GetOptional<std::string>(tool.arguments, "content")));
+}
+
+constexpr Tool kTools[] = {
+    {"create_bucket", "Creates a table bucket.", R"({"name": {"type": "string"}})", "name",
+     CreateBucket},
+    {"create_namespace", "Creates a namespace.", R"({"namespace": {"type": "string"}})",
+     "namespace", CreateNamespace},
+    {"create_table", "Creates an empty table, and its namespace if that is missing.",
+     R"json({"table": {"type": "string", "description": "namespace.table"},
+         "columns": {"type": "array", "items": {"type": "object", "required": ["name", "type"], "properties": {
+           "name": {"type": "string"}, "required": {"type": "boolean"}, "doc": {"type": "string"},
+           "type": {"type": "string", "description": "Such as long, double, decimal(12,2), string, boolean, date, timestamptz"}}}},
+         "partition_by": {"type": "string", "description": "As in day(ts), bucket(16, id)"},
+         "sort_by": {"type": "string"}, "comment": {"type": "string"},
+         "format_version": {"type": "integer", "enum": [1, 2, 3], "default": 2}})json",
+     "table columns", CreateTable},
+    {"rename_table", "Gives a table another name or namespace.",
+     R"({"table": {"type": "string"}, "to": {"type": "string", "description": "namespace.table"}})",
+     "table to", RenameTable, true},
+    {"update_metadata_location",
+     "Makes a metadata file that is already in the table's folder its current one.",
+     R"({"table": {"type": "string"}, "metadata_location": {"type": "string"},
+         "replaces": {"type": "string", "description": "The current metadata_location, from describe_table"}})",
+     "table metadata_location replaces", SetMetadataLocation, true},
+    {"append_rows",
+     "Adds rows to a table, in one commit. Give a number of more than 15 digits as a string.",
+     R"({"table": {"type": "string"}, "rows": {"type": "array", "items": {"type": "object"}}})",
+     "table rows", AppendRows},
+    {"load",
+     "Loads CSV or JSON text, or a query's result, in one commit. Creates the table if it is "
+     "missing. Content that was loaded before is skipped.",
+     R"json({"table": {"type": "string", "description": "namespace.table"},
+         "content": {"type": "string", "description": "The text of a CSV, TSV or JSON file"},
+         "query": {"type": "string", "description": "SQL, in place of content"},
+         "mode": {"type": "string", "enum": ["append", "overwrite", "upsert"], "default": "append"},
+         "where": {"type": "string", "description": "The rows that an overwrite replaces; without it, all"},
+         "key": {"type": "array", "items": {"type": "string"}, "description": "The columns that an upsert matches on"},
+         "evolve": {"type": "boolean", "description": "Allow new columns and wider types"},
+         "force": {"type": "boolean"}, "on_error": {"type": "string", "enum": ["fail", "quarantine"]},
+         "types": {"type": "array", "items": {"type": "string"}, "description": "As in zip=string"},
+         "partition_by": {"type": "string"}, "sort_by": {"type": "string"}, "format_version": {"type": "integer"},
+         "format": {"type": "string"}, "encoding": {"type": "string"}, "delimiter": {"type": "string"},
+         "quote": {"type": "string"}, "header": {"type": "boolean"}, "skip_lines": {"type": "integer"},
+         "decimal": {"type": "string", "enum": [".", ","]},
+         "date_order": {"type": "string", "enum": ["dmy", "mdy", "ymd"]},
+         "nulls": {"type": "array", "items": {"type": "string"}}, "timezone": {"type": "string"}})json",
+     "table", Load, true},
+};
+
+}  // namespace
+
+std::span<const Tool> WritingTools() { return kTools; }
+
+}  // namespace firn::api::mcp

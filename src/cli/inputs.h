@@ -1,0 +1,16 @@
+#pragma once
+
+#include "http/client.h"
+
+namespace firn::cli {
+
+struct Inputs {
+  std::vector<http::FormFile> files;
+  std::vector<std::string> notices;
+};
+
+// Each of `paths` is a file, a folder or a glob, here or on s3://, or "-" for stdin. What can be
+// read only once is read to its end now: whatever writes it may need the data folder too.
+Result<Inputs> FindInputs(std::span<const std::string> paths);
+
+}  // namespace firn::cli

@@ -1,0 +1,199 @@
+#include "engine/engine.h"
+
+#include <sys/resource.h>
+
+#include <future>
+
+#include <arrow/c/bridge.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
+#include <duckdb/common/arrow/arrow_appender.hpp>
+#include <duckdb/common/arrow/arrow_converter.hpp>
+#include <duckdb/common/type_visitor.hpp>
+#include <duckdb/common/vector_operations/vector_operations.hpp>
+#include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
+#include <duckdb/parser/parser.hpp>
+#include <duckdb/parser/statement/explain_statement.hpp>
+#include <duckdb/parser/statement/select_statement.hpp>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "engine/duck.h"
+
+namespace firn::engine {
+namespace {
+
+using duckdb::StatementType;
+using table::FromArrow;
+
+constexpr int kNiceness = 10;
+constexpr std::chrono::milliseconds kCheckInterval(25);
+constexpr duckdb::idx_t kTypedBatchRows = 16'384;
+
+Result<duckdb::QueryNode*> QueryIn(duckdb::SQLStatement& statement) {
+  if (statement.type == StatementType::EXPLAIN_STATEMENT)
+    return QueryIn(*statement.Cast<duckdb::ExplainStatement>().stmt);
+  if (statement.type == StatementType::SELECT_STATEMENT)
+    return statement.Cast<duckdb::SelectStatement>().node.get();
+  return Invalid(
+      "firn's SQL only reads, with SELECT, DESCRIBE, SUMMARIZE, SHOW or EXPLAIN; change rows with "
+      "`firn load` (--query takes SQL) and `firn delete`");
+}
+
+class Execution {
+ public:
+  Execution(const Query& query, Names& names) : query_(query), names_(names) {}
+
+  Status Run() {
+    // Linux keeps this per thread, and DuckDB's workers inherit it.
+    setpriority(PRIO_PROCESS, 0, std::max(kNiceness, getpriority(PRIO_PROCESS, 0)));
+    const Status outcome = Catching(ErrorKind::kInternal, [&]() -> Status {
+      try {
+        return Execute();
+      } catch (const std::exception& thrown) {
+        return Explain(duckdb::ErrorData(thrown));
+      }
+    });
+    const std::scoped_lock lock(mutex_);
+    sandbox_.reset();
+    return outcome;
+  }
+
+  void Interrupt() {
+    const std::scoped_lock lock(mutex_);
+    if (sandbox_) sandbox_->connection().Interrupt();
+  }
+
+ private:
+  Status Execute() {
+    {
+      const std::scoped_lock lock(mutex_);
+      sandbox_.emplace(query_.resources);
+    }
+    duckdb::Connection& connection = sandbox_->connection();
+    // Not the connection's own parsing, which acts on a PRAGMA or an IMPORT as it reads it.
+    duckdb::Parser parser;
+    parser.ParseQuery(query_.sql);
+    auto& statements = parser.statements;
+    if (statements.empty()) return Invalid("the query is empty");
+    if (statements.size() > 1) return Invalid("give one statement at a time");
+    if (statements[0]->type == StatementType::MULTI_STATEMENT &&
+        Lower(query_.sql).contains("pivot")) {
+      return Unsupported("list a PIVOT's values, as in ON year IN (2023, 2024)");
+    }
+    BindNames(*FIRN_TRY(QueryIn(*statements[0])), names_, scans_, connection);
+
+    const auto result = connection.SendQuery(std::move(statements[0]));
+    if (result->HasError()) return Explain(result->GetErrorObject());
+    duckdb::QueryResult::DeduplicateColumns(result->names);
+    std::vector<ResultColumn> columns;
+    columns.reserve(result->names.size());
+    for (size_t i = 0; i < result->names.size(); ++i)
+      columns.push_back({result->names[i], result->types[i].ToString()});
+    FIRN_TRY(query_.cells == Cells::kTyped ? SendTyped(*result, columns)
+                                           : SendText(*result, columns));
+    return result->HasError() ? Explain(result->GetErrorObject()) : Status();
+  }
+
+  Status SendTyped(duckdb::QueryResult& result, const std::vector<ResultColumn>& columns) {
+    duckdb::ClientContext& context = *sandbox_->connection().context;
+    duckdb::ClientProperties properties = context.GetClientProperties();
+    // An enum would be a dictionary, which not every reader of batches takes.
+    duckdb::vector<duckdb::LogicalType> types;
+    for (const duckdb::LogicalType& type : result.types) {
+      types.push_back(duckdb::TypeVisitor::VisitReplace(type, [](const duckdb::LogicalType& part) {
+        return part.id() == duckdb::LogicalTypeId::ENUM ? duckdb::LogicalType::VARCHAR : part;
+      }));
+    }
+    ArrowSchema exported;
+    duckdb::ArrowConverter::ToArrowSchema(&exported, types, result.names, properties);
+    arrow::FieldVector fields = FIRN_TRY(FromArrow(arrow::ImportSchema(&exported)))->fields();
+    for (size_t i = 0; i < fields.size(); ++i) {
+      if (types[i].id() != duckdb::LogicalTypeId::UUID) continue;
+      fields[i] =
+          fields[i]->WithMetadata(arrow::key_value_metadata({std::string(table::kUuidText)}, {""}));
+    }
+    const auto schema = arrow::schema(std::move(fields));
+    FIRN_TRY(query_.start(columns, schema));
+    const auto extensions = duckdb::ArrowTypeExtensionData::GetExtensionTypes(context, types);
+    for (bool more = true; more;) {
+      duckdb::ArrowAppender rows(types, STANDARD_VECTOR_SIZE, properties, extensions);
+      for (int64_t bytes = 0; more && rows.RowCount() < kTypedBatchRows && bytes < 4 * kMiB;) {
+        const auto chunk = result.Fetch();
+        more = chunk != nullptr;
+        if (!more) break;
+        for (size_t i = 0; i < types.size(); ++i) {
+          if (types[i] == result.types[i]) continue;
+          duckdb::Vector cast(types[i]);
+          duckdb::VectorOperations::DefaultCast(chunk->data[i], cast, chunk->size());
+          chunk->data[i].ReferenceAndSetType(cast);
+        }
+        rows.Append(*chunk, 0, chunk->size(), chunk->size());
+        bytes += static_cast<int64_t>(chunk->GetAllocationSize());
+      }
+      if (rows.RowCount() == 0) break;
+      ArrowArray array = rows.Finalize();
+      FIRN_TRY(query_.take(FIRN_TRY(FromArrow(arrow::ImportRecordBatch(&array, schema)))));
+    }
+    return {};
+  }
+
+  Status SendText(duckdb::QueryResult& result, const std::vector<ResultColumn>& columns) {
+    arrow::FieldVector fields;
+    for (const ResultColumn& column : columns)
+      fields.push_back(arrow::field(column.name, arrow::utf8()));
+    const auto schema = arrow::schema(std::move(fields));
+    FIRN_TRY(query_.start(columns, schema));
+    while (const auto chunk = result.Fetch()) {
+      arrow::ArrayVector texts;
+      for (duckdb::Vector& values : chunk->data)
+        texts.push_back(FIRN_TRY(Render(values, chunk->size(), query_.cells)));
+      FIRN_TRY(query_.take(
+          arrow::RecordBatch::Make(schema, static_cast<int64_t>(chunk->size()), std::move(texts))));
+    }
+    return {};
+  }
+
+  Failure Explain(duckdb::ErrorData error) const {
+    if (scans_.fault()) return Failure(*scans_.fault());
+    if (error.Type() == duckdb::ExceptionType::OUT_OF_MEMORY) {
+      return TooLarge(
+          "the query needs more than its {} of memory, or more disk to spill to; narrow it, or "
+          "raise --query-memory",
+          FormatSize(query_.resources.memory));
+    }
+    error.AddErrorLocation(query_.sql);
+    const bool ours = error.Type() == duckdb::ExceptionType::INTERNAL ||
+                      error.Type() == duckdb::ExceptionType::IO;
+    return Failure(Error{ours ? ErrorKind::kInternal : ErrorKind::kInvalid,
+                         std::string(Trim(error.Message()))});
+  }
+
+  const Query& query_;
+  Names& names_;
+  Scans scans_;
+  std::mutex mutex_;
+  std::optional<Sandbox> sandbox_;
+};
+
+}  // namespace
+
+Status Run(const Query& query, Names& names) {
+  if (std::ssize(query.sql) > kMaxSqlBytes)
+    return TooLarge("the query passes the limit of {}", FormatSize(kMaxSqlBytes));
+  if (query.sql.contains('\0') || !IsUtf8(query.sql))
+    return Invalid("the query must be UTF-8 text, without NUL");
+  Execution execution(query, names);
+  std::future<Status> outcome = std::async(std::launch::async, [&] { return execution.Run(); });
+  Status stop;
+  while (outcome.wait_for(kCheckInterval) != std::future_status::ready) {
+    if (stop) stop = query.check();
+    // Again and again, since DuckDB forgets it whenever it starts a statement.
+    if (!stop) execution.Interrupt();
+  }
+  const Status done = outcome.get();
+  return done || stop ? done : stop;
+}
+
+}  // namespace firn::engine

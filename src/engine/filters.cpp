@@ -1,0 +1,206 @@
+#include <cmath>
+
+#include <duckdb/common/types/uuid.hpp>
+#include <duckdb/function/scalar/struct_utils.hpp>
+#include <duckdb/planner/expression/list.hpp>
+
+#include "base/ids.h"
+#include "engine/duck.h"
+
+namespace firn::engine {
+namespace {
+
+using duckdb::ExpressionClass;
+using duckdb::ExpressionType;
+using duckdb::LogicalTypeId;
+using iceberg::Expression;
+using iceberg::TypeId;
+using iceberg::Value;
+using Op = Expression::Op;
+
+// A value of exactly the DuckDB type in which the column is read. Nothing for any other.
+std::optional<Value> ToValue(const duckdb::Value& value, const iceberg::Type& type) {
+  if (value.IsNull()) return std::nullopt;
+  const auto is = [&](LogicalTypeId id) { return value.type().id() == id; };
+  const auto if_is = [&](LogicalTypeId id, auto unit) -> std::optional<Value> {
+    if (!is(id)) return std::nullopt;
+    const auto stored = value.GetValueUnsafe<decltype(unit)>();
+    if constexpr (std::is_same_v<decltype(unit), int32_t>)
+      return int64_t{stored};
+    else if constexpr (std::is_same_v<decltype(unit), float>)
+      return double{stored};
+    else
+      return stored;
+  };
+  switch (type.id) {
+      // clang-format off
+    case TypeId::kBoolean: return if_is(LogicalTypeId::BOOLEAN, bool());
+    case TypeId::kInt: return if_is(LogicalTypeId::INTEGER, int32_t());
+    case TypeId::kLong: return if_is(LogicalTypeId::BIGINT, int64_t());
+    case TypeId::kFloat: return if_is(LogicalTypeId::FLOAT, float());
+    case TypeId::kDouble: return if_is(LogicalTypeId::DOUBLE, double());
+    case TypeId::kDate: return if_is(LogicalTypeId::DATE, int32_t());
+    case TypeId::kTime: return if_is(LogicalTypeId::TIME, int64_t());
+    case TypeId::kTimestamp: return if_is(LogicalTypeId::TIMESTAMP, int64_t());
+    case TypeId::kTimestampTz: return if_is(LogicalTypeId::TIMESTAMP_TZ, int64_t());
+    case TypeId::kTimestampNs:
+    case TypeId::kTimestampTzNs: return if_is(LogicalTypeId::TIMESTAMP_NS, int64_t());
+    case TypeId::kString: return if_is(LogicalTypeId::VARCHAR, std::string());
+    case TypeId::kBinary:
+    case TypeId::kFixed: return if_is(LogicalTypeId::BLOB, std::string());
+    // clang-format on
+    case TypeId::kUuid:
+      return is(LogicalTypeId::UUID) ? std::optional<Value>(*ParseUuid(value.ToString()))
+                                     : std::nullopt;
+    case TypeId::kDecimal: {
+      if (!is(LogicalTypeId::DECIMAL) || duckdb::DecimalType::GetScale(value.type()) != type.scale)
+        return std::nullopt;
+      const auto wide = value.DefaultCastAs(duckdb::LogicalType::DECIMAL(38, type.scale))
+                            .GetValueUnsafe<duckdb::hugeint_t>();
+      return Int128{wide.upper} << 64 | wide.lower;
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Op> OpOf(ExpressionType type) {
+  switch (type) {
+      // clang-format off
+    case ExpressionType::COMPARE_EQUAL:
+    case ExpressionType::COMPARE_NOT_DISTINCT_FROM:
+    case ExpressionType::COMPARE_IN: return Op::kIn;
+    case ExpressionType::COMPARE_NOTEQUAL:
+    case ExpressionType::COMPARE_NOT_IN: return Op::kNotIn;
+    case ExpressionType::COMPARE_LESSTHAN: return Op::kLess;
+    case ExpressionType::COMPARE_LESSTHANOREQUALTO: return Op::kLessOrEqual;
+    case ExpressionType::COMPARE_GREATERTHAN: return Op::kGreater;
+    case ExpressionType::COMPARE_GREATERTHANOREQUALTO: return Op::kGreaterOrEqual;
+    case ExpressionType::OPERATOR_IS_NULL: return Op::kIsNull;
+    case ExpressionType::OPERATOR_IS_NOT_NULL: return Op::kNotNull;
+    default: return std::nullopt;
+      // clang-format on
+  }
+}
+
+// To DuckDB the two zeros are equal, and NaN is above all else. To Iceberg neither holds.
+Expression WithFloatRules(Expression test) {
+  if (std::ranges::contains(test.values, Value(0.0))) {
+    if (test.op == Op::kLessOrEqual) test.values = {0.0};
+    if (test.op == Op::kGreaterOrEqual) test.values = {-0.0};
+    if (test.op == Op::kIn) test.values.append_range(std::vector<Value>{-0.0, 0.0});
+    std::ranges::sort(test.values,
+                      [](const Value& a, const Value& b) { return iceberg::Compare(a, b) < 0; });
+  }
+  if (test.op != Op::kGreater && test.op != Op::kGreaterOrEqual) return test;
+  Expression nan{.op = Op::kIsNan, .field_id = test.field_id, .type = test.type};
+  return iceberg::Join(Op::kOr, {std::move(test), std::move(nan)});
+}
+
+// What it cannot say becomes true, and so it must never negate a result of its own.
+class Translator {
+ public:
+  Translator(const iceberg::Schema& schema, std::span<const iceberg::Field* const> columns)
+      : schema_(schema), columns_(columns) {}
+
+  Expression Translate(const duckdb::Expression& condition) const {
+    const ExpressionType type = condition.GetExpressionType();
+    switch (condition.GetExpressionClass()) {
+      case ExpressionClass::BOUND_CONJUNCTION: {
+        std::vector<Expression> parts;
+        for (const auto& child : condition.Cast<duckdb::BoundConjunctionExpression>().children)
+          parts.push_back(Translate(*child));
+        return iceberg::Join(type == ExpressionType::CONJUNCTION_AND ? Op::kAnd : Op::kOr,
+                             std::move(parts));
+      }
+      case ExpressionClass::BOUND_COMPARISON: {
+        const auto& pair = condition.Cast<duckdb::BoundComparisonExpression>();
+        if (pair.left->GetExpressionClass() != ExpressionClass::BOUND_CONSTANT)
+          return Test(OpOf(type), *pair.left, {&pair.right, 1});
+        return Test(OpOf(duckdb::FlipComparisonExpression(type)), *pair.right, {&pair.left, 1});
+      }
+      case ExpressionClass::BOUND_BETWEEN: {
+        const auto& range = condition.Cast<duckdb::BoundBetweenExpression>();
+        return iceberg::Join(
+            Op::kAnd, {Test(OpOf(range.LowerComparisonType()), *range.input, {&range.lower, 1}),
+                       Test(OpOf(range.UpperComparisonType()), *range.input, {&range.upper, 1})});
+      }
+      case ExpressionClass::BOUND_OPERATOR: {
+        const Arguments arguments = condition.Cast<duckdb::BoundOperatorExpression>().children;
+        if (type == ExpressionType::OPERATOR_NOT) return IsFlag(*arguments[0], false);
+        return arguments.empty() ? Expression()
+                                 : Test(OpOf(type), *arguments[0], arguments.subspan(1));
+      }
+      case ExpressionClass::BOUND_FUNCTION: {
+        const auto& call = condition.Cast<duckdb::BoundFunctionExpression>();
+        if (call.function.name != "prefix" && call.function.name != "starts_with")
+          return IsFlag(condition, true);
+        return Test(Op::kStartsWith, *call.children[0], {&call.children[1], 1});
+      }
+      default:
+        return IsFlag(condition, true);
+    }
+  }
+
+ private:
+  using Arguments = std::span<const Owned<duckdb::Expression>>;
+
+  const iceberg::Field* FieldOf(const duckdb::Expression& column) const {
+    if (column.GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF) {
+      const auto& reference = column.Cast<duckdb::BoundColumnRefExpression>();
+      const size_t at = reference.binding.column_index;
+      return reference.depth == 0 && at < columns_.size() ? columns_[at] : nullptr;
+    }
+    if (column.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) return nullptr;
+    const auto& call = column.Cast<duckdb::BoundFunctionExpression>();
+    const iceberg::Field* parent =
+        call.function.name == "struct_extract" ? FieldOf(*call.children[0]) : nullptr;
+    if (parent == nullptr || parent->type.id != TypeId::kStruct) return nullptr;
+    return &parent->type.fields.at(call.bind_info->Cast<duckdb::StructExtractBindData>().index);
+  }
+
+  Expression IsFlag(const duckdb::Expression& column, bool wanted) const {
+    const iceberg::Field* field = FieldOf(column);
+    if (field == nullptr || field->type.id != TypeId::kBoolean) return {};
+    return iceberg::MakeTest(schema_, {.op = Op::kIn, .field_id = field->id, .values = {wanted}})
+        .value_or(Expression());
+  }
+
+  Expression Test(std::optional<Op> op, const duckdb::Expression& column,
+                  Arguments constants) const {
+    const iceberg::Field* field = FieldOf(column);
+    if (!op || field == nullptr || !field->type.IsOrdered()) return {};
+    Expression test{.op = *op, .field_id = field->id};
+    for (const auto& constant : constants) {
+      if (constant->GetExpressionClass() != ExpressionClass::BOUND_CONSTANT) return {};
+      const auto value =
+          ToValue(constant->Cast<duckdb::BoundConstantExpression>().value, field->type);
+      if (!value || !iceberg::Fits(field->type, *value) || IsInfinite(*value, field->type))
+        return {};
+      test.values.push_back(*value);
+    }
+    test = iceberg::MakeTest(schema_, std::move(test)).value_or(Expression());
+    return field->type.IsFloating() ? WithFloatRules(std::move(test)) : test;
+  }
+
+  // DuckDB's 'infinity' is the last number, which the transforms of time cannot take.
+  static bool IsInfinite(const Value& value, const iceberg::Type& type) {
+    const auto* number = std::get_if<int64_t>(&value);
+    if (number == nullptr || type.id == TypeId::kInt || type.id == TypeId::kLong) return false;
+    if (iceberg::UnitsPerMicro(type) != 1) return false;
+    const int64_t far = type.id == TypeId::kDate ? INT32_MAX / 2 : INT64_MAX / 2;
+    return *number > far || *number < -far;
+  }
+
+  const iceberg::Schema& schema_;
+  std::span<const iceberg::Field* const> columns_;
+};
+
+}  // namespace
+
+Expression ToFilter(const duckdb::Expression& condition, const iceberg::Schema& schema,
+                    std::span<const iceberg::Field* const> columns) {
+  return Translator(schema, columns).Translate(condition);
+}
+
+}  // namespace firn::engine

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <variant>
+
+#include "iceberg/expression.h"
+#include "table/file_reader.h"
+
+// What a query can read. The engine knows nothing of catalogs or files.
+namespace firn::engine {
+
+// Labelled figures, for EXPLAIN.
+using Facts = std::vector<std::pair<std::string, std::string>>;
+
+// The rows of a relation that a filter may match, in parts that can be read side by side.
+class Reading {
+ public:
+  using ReadPart = std::function<Status(size_t part, const table::BatchSink&)>;
+
+  virtual ~Reading() = default;
+  virtual size_t parts() const = 0;
+  virtual int64_t MostRows() const = 0;
+  // `columns` are positions in the relation's schema, and batches have just those.
+  virtual Result<ReadPart> Open(const std::vector<size_t>& columns) = 0;
+  virtual Result<Facts> Describe() const = 0;
+};
+
+class Relation {
+ public:
+  virtual ~Relation() = default;
+  virtual const iceberg::Schema& schema() const = 0;
+  // How many of the last columns `*` leaves out.
+  virtual size_t hidden_columns() const { return 0; }
+  // The engine applies the filter itself too, so this may give more rows than match. The relation
+  // must outlive the result.
+  virtual Result<std::unique_ptr<Reading>> Plan(iceberg::Expression filter) const = 0;
+};
+
+using RelationPtr = std::shared_ptr<const Relation>;
+
+class Names;
+
+struct View {
+  std::string name;
+  std::string sql;
+  // "duckdb", or "spark" or "trino", of which only what means the same in DuckDB is run.
+  std::string dialect;
+  std::vector<std::string> columns;
+  std::shared_ptr<Names> names;
+};
+
+// The rows that one has and the other lacks. Both have the same columns.
+struct Difference {
+  RelationPtr before;
+  RelationPtr after;
+};
+
+// Says what the names in a query mean. A version is a snapshot's id, a ref, or a time.
+class Names {
+ public:
+  virtual ~Names() = default;
+  virtual Result<std::variant<RelationPtr, View>> Find(
+      const std::vector<std::string>& parts, const std::optional<std::string>& version) = 0;
+  virtual Result<Difference> FindChanges(const std::vector<std::string>& parts,
+                                         const std::string& from,
+                                         const std::optional<std::string>& to) = 0;
+};
+
+}  // namespace firn::engine

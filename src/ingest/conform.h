@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ingest/source.h"
+
+// From the types of Parquet, ORC and SQL to Iceberg's.
+namespace firn::ingest {
+
+// Refuses a type that Iceberg has nothing for, naming the column.
+Result<std::vector<Shape>> ShapesOf(const arrow::Schema& schema);
+
+// The batch in the columns of `target`. A value that would change on the way is its row's fault.
+Result<arrow::ArrayVector> Conform(const arrow::RecordBatch& batch, const iceberg::Schema& target,
+                                   const Options& options, Faults& faults);
+
+}  // namespace firn::ingest

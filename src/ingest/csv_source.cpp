@@ -1,0 +1,180 @@
+#include <arrow/record_batch.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "ingest/column_builder.h"
+#include "ingest/csv_layout.h"
+#include "ingest/names.h"
+#include "ingest/profile.h"
+
+namespace firn::ingest {
+namespace {
+
+class Csv final : public Source {
+ public:
+  Csv(Object file, bool named_tsv, SourceContext context)
+      : file_(std::move(file)), named_tsv_(named_tsv), context_(std::move(context)) {}
+
+  std::string_view unit() const override { return "line"; }
+
+  Result<std::vector<Shape>> Survey(std::span<const iceberg::Field> known) override {
+    TextBlocks text = FIRN_TRY(TextBlocks::Open(file_, context_));
+    layout_ = FIRN_TRY(ReadLayout(text, named_tsv_, known, context_));
+    names_ = layout_.names;
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (names_[i].empty()) names_[i] = fmt::format("column_{}", i + 1);
+    }
+    const Profile blank = BlankProfile(known);
+    Profile whole = blank;
+    Skipped skipped;
+    FIRN_TRY(ForEachBlock(text, [&](TextBlock& block) -> Result<std::function<Status()>> {
+      Profile part = blank;
+      const Skipped more = ForEachRow(block, [&](const CsvRecord& record) {
+        if (!ProblemOf(record).empty()) return;
+        const size_t count = std::min(record.cells.size(), names_.size());
+        for (size_t i = 0; i < count; ++i) part.members()[i].AddCell(record.cells[i], record.line);
+      });
+      return [&, more, part = std::move(part)]() mutable {
+        skipped = {skipped.empty + more.empty, skipped.headers + more.headers};
+        return whole.Merge(std::move(part));
+      };
+    }));
+    if (skipped.empty > 0)
+      context_.notice(fmt::format("skipped {} of empty cells", Count(skipped.empty, "row")));
+    if (skipped.headers > 0)
+      context_.notice(fmt::format("skipped {} of the header", Count(skipped.headers, "repeat")));
+
+    // Semicolons are the delimiter where the comma is the decimal mark.
+    spelling_ = FIRN_TRY(
+        whole.ChooseSpelling(layout_.syntax.delimiter == ';' ? std::nullopt : std::optional('.')));
+    std::vector<Shape> shapes;
+    for (size_t i = 0; i < names_.size(); ++i) {
+      const Profile& column = whole.members()[i];
+      if (layout_.names[i].empty() && column.IsEmpty()) {
+        names_[i].clear();
+      } else {
+        shapes.push_back(column.ToShape(spelling_, context_.notice));
+      }
+    }
+    return shapes;
+  }
+
+  Status Read(const iceberg::Schema& target, const Sink& sink) override {
+    TextBlocks text = FIRN_TRY(TextBlocks::Open(file_, context_));
+    FIRN_TRY(text.SkipLines(layout_.first_row_line - 1));
+    const std::vector<int> fields = MatchNames(names_, target.fields);
+    const auto schema = table::ToArrow(target);
+    return ForEachBlock(text, [&](TextBlock& block) -> Result<std::function<Status()>> {
+      Rows rows = FIRN_TRY(Convert(block, target, schema, fields));
+      return [&sink, rows = std::move(rows)]() mutable { return sink(rows); };
+    });
+  }
+
+ private:
+  struct Skipped {
+    int64_t empty = 0;
+    int64_t headers = 0;
+  };
+
+  Profile BlankProfile(std::span<const iceberg::Field> known) const {
+    const Spelling& given = context_.options.spelling;
+    Profile row("", nullptr, given);
+    const std::vector<int> matches = MatchNames(names_, known);
+    for (size_t i = 0; i < names_.size(); ++i) {
+      const bool typed = matches[i] >= 0 && known[matches[i]].type.id != iceberg::TypeId::kUnknown;
+      row.members().emplace_back(names_[i], typed ? &known[matches[i]].type : nullptr, given);
+    }
+    return row;
+  }
+
+  Status ForEachBlock(TextBlocks& text, const TextBlocks::Work& work) const {
+    return text.ForEach(
+        names_.size(), [&](std::string_view some) { return WholeRecords(some, layout_.syntax); },
+        work);
+  }
+
+  template <class Visit>
+  Skipped ForEachRow(const TextBlock& block, Visit visit) const {
+    Skipped skipped;
+    const auto& headings = layout_.headings;
+    const auto is_heading = [](std::string_view cell, const std::string& heading) {
+      return Trim(cell) == heading;
+    };
+    CsvCursor cursor(block.text, layout_.syntax, block.first_line);
+    for (CsvRecord record; cursor.Next(record);) {
+      if (record.IsBlank()) {
+        skipped.empty += record.cells.size() > 1 ? 1 : 0;
+      } else if (layout_.least_cells > 1 &&
+                 std::ranges::equal(record.cells, headings, is_heading)) {
+        ++skipped.headers;
+      } else {
+        visit(record);
+      }
+    }
+    return skipped;
+  }
+
+  // Empty if its cells line up with the columns.
+  std::string ProblemOf(const CsvRecord& record) const {
+    if (!record.problem.empty() || record.cells.size() == names_.size())
+      return std::string(record.problem);
+    size_t cells = record.cells.size();
+    while (cells > names_.size() && Trim(record.cells[cells - 1]).empty()) --cells;
+    if (cells >= layout_.least_cells && cells <= names_.size()) return "";
+    return fmt::format(
+        "it has {}, but the file has {}{}", Count(static_cast<int64_t>(cells), "cell"),
+        Count(std::ssize(names_), "column"),
+        cells > names_.size() ? "; put quotes around a cell that holds the delimiter" : "");
+  }
+
+  Result<Rows> Convert(const TextBlock& block, const iceberg::Schema& target,
+                       const std::shared_ptr<arrow::Schema>& schema,
+                       std::span<const int> fields) const {
+    std::vector<std::pair<size_t, ColumnBuilder>> builders;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      if (fields[i] < 0) continue;
+      const iceberg::Field& field = target.fields[fields[i]];
+      builders.emplace_back(
+          i, FIRN_TRY(ColumnBuilder::Make(field, spelling_, context_.options.types)));
+    }
+    Rows rows;
+    const auto records = std::make_shared<std::vector<std::pair<int64_t, std::string_view>>>();
+    ForEachRow(block, [&](const CsvRecord& record) {
+      const int64_t row = std::ssize(*records);
+      records->emplace_back(record.line, record.raw);
+      if (std::string problem = ProblemOf(record); !problem.empty())
+        rows.faults[row] = {"", std::move(problem)};
+      for (auto& [cell, builder] : builders) {
+        Status added = builder.AddCell(cell < record.cells.size() ? record.cells[cell] : "");
+        if (!added)
+          rows.faults.try_emplace(row, builder.FaultyColumn(), std::move(added).error().message);
+      }
+    });
+
+    arrow::ArrayVector columns(target.fields.size());
+    for (auto& [cell, builder] : builders) columns[fields[cell]] = FIRN_TRY(builder.Finish());
+    for (size_t i = 0; i < columns.size(); ++i) {
+      if (!columns[i]) columns[i] = FIRN_TRY(AbsentColumn(target.fields[i], std::ssize(*records)));
+    }
+    rows.batch = arrow::RecordBatch::Make(schema, std::ssize(*records), std::move(columns));
+    rows.place = [records](int64_t row) { return (*records)[row].first; };
+    rows.text = [records](int64_t row) { return std::string((*records)[row].second); };
+    return rows;
+  }
+
+  const Object file_;
+  const bool named_tsv_;
+  const SourceContext context_;
+  CsvLayout layout_;
+  // For each cell. Empty for one that has neither a heading nor any value.
+  std::vector<std::string> names_;
+  Spelling spelling_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> CsvSource(Object file, bool named_tsv, SourceContext context) {
+  return std::make_unique<Csv>(std::move(file), named_tsv, std::move(context));
+}
+
+}  // namespace firn::ingest

@@ -1,0 +1,105 @@
+#include "ingest/csv_syntax.h"
+
+#include "base/text.h"
+#include "ingest/text_blocks.h"
+
+namespace firn::ingest {
+namespace {
+
+// DOS ends a file with Ctrl-Z.
+bool IsFilled(std::string_view cell) {
+  return cell.find_first_not_of(" \t\x1a") != std::string_view::npos;
+}
+
+}  // namespace
+
+size_t CsvRecord::CountFilled() const { return std::ranges::count_if(cells, IsFilled); }
+bool CsvRecord::IsBlank() const { return problem.empty() && std::ranges::none_of(cells, IsFilled); }
+
+CsvCursor::CsvCursor(std::string_view text, CsvSyntax syntax, int64_t first_line)
+    : text_(text), syntax_(syntax), line_(first_line) {
+  for (const char c : {syntax.delimiter, '\n', '\r'}) ends_cell_[static_cast<uint8_t>(c)] = true;
+}
+
+std::string_view CsvCursor::TakePlain() {
+  const char* const start = text_.data() + at_;
+  const char* const limit = text_.data() + text_.size();
+  const char* end = start;
+  while (end != limit && !ends_cell_[static_cast<uint8_t>(*end)]) ++end;
+  at_ += end - start;
+  return {start, end};
+}
+
+std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
+  const size_t start = ++at_;
+  const auto is_escape = [&](size_t i) {
+    if (i + 1 >= text_.size()) return false;
+    if (text_[i] == syntax_.quote) return text_[i + 1] == syntax_.quote;
+    return syntax_.backslash_escapes && text_[i] == '\\' &&
+           (text_[i + 1] == syntax_.quote || text_[i + 1] == '\\');
+  };
+  bool escaped = false;
+  bool broken = false;
+  for (; at_ < text_.size(); ++at_) {
+    const char c = text_[at_];
+    broken = broken || c == '\n' || c == '\r';
+    if (c != syntax_.quote && c != '\\') continue;
+    if (is_escape(at_)) {
+      escaped = true;
+      ++at_;
+    } else if (c == syntax_.quote) {
+      break;
+    }
+  }
+  std::string_view cell = text_.substr(start, at_ - start);
+  if (broken) line_ += CountLines(cell);
+  if (escaped) {
+    std::string& plain = unescaped_.emplace_back();
+    for (size_t i = start; i < at_; ++i) plain += text_[is_escape(i) ? ++i : i];
+    cell = plain;
+  }
+  if (at_ == text_.size()) {
+    record.problem =
+        "a quote is never closed; close it, or pass --quote none if quotes are plain text here";
+    return cell;
+  }
+  ++at_;
+  if (IsFilled(TakePlain())) {
+    record.problem =
+        "text follows a closing quote; write a quote within quotes twice, or pass --quote none if "
+        "quotes are plain text here";
+  }
+  return cell;
+}
+
+bool CsvCursor::Next(CsvRecord& record) {
+  // Files that were joined each bring their byte-order mark.
+  if (text_.substr(at_).starts_with("\xef\xbb\xbf")) at_ += 3;
+  if (at_ == text_.size()) return false;
+  const size_t start = at_;
+  record.cells.clear();
+  record.line = line_;
+  record.problem = {};
+  for (;; ++at_) {
+    while (syntax_.spaced && at_ < text_.size() && text_[at_] == ' ') ++at_;
+    const bool quoted = at_ < text_.size() && text_[at_] == syntax_.quote;
+    record.cells.push_back(quoted ? TakeQuoted(record) : TakePlain());
+    if (at_ == text_.size() || text_[at_] != syntax_.delimiter) break;
+  }
+  record.raw = text_.substr(start, at_ - start);
+  if (at_ < text_.size()) at_ += text_.substr(at_).starts_with("\r\n") ? 2 : 1;
+  ++line_;
+  return true;
+}
+
+size_t WholeRecords(std::string_view text, const CsvSyntax& syntax) {
+  if (!text.contains(syntax.quote)) return WholeLines(text);
+  // The last record may go on in what follows, so it never counts.
+  CsvCursor cursor(text, syntax, 0);
+  size_t whole = 0;
+  for (CsvRecord record; cursor.Next(record) && cursor.position() < text.size();)
+    whole = cursor.position();
+  return whole;
+}
+
+}  // namespace firn::ingest

@@ -1,0 +1,155 @@
+#include "ingest/numbers.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "base/text.h"
+
+namespace firn::ingest {
+namespace {
+
+constexpr size_t kMaxLength = 400;
+
+size_t CountDigits(std::string_view text) {
+  size_t count = 0;
+  while (count < text.size() && text[count] >= '0' && text[count] <= '9') ++count;
+  return count;
+}
+
+std::string_view TakeDigits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, CountDigits(text));
+  text.remove_prefix(digits.size());
+  return digits;
+}
+
+char TakeGroupMark(std::string_view& text, char mark) {
+  if (text.empty() || text[0] == mark || text[0] == 'e' || text[0] == 'E') return 0;
+  for (const std::string_view usual : {",", ".", " "}) {
+    if (Consume(text, usual)) return usual[0];
+  }
+  // No-break, narrow and thin spaces, and Swiss apostrophes.
+  for (const std::string_view rare : {"\u00a0", "\u202f", "\u2009", "'", "\u2019"}) {
+    if (Consume(text, rare)) return '_';
+  }
+  return 0;
+}
+
+// The groups after the first. They have three digits, or in India two until the last.
+bool TakeGroups(std::string_view& text, char mark, Number& number, std::string& digits) {
+  size_t last = 3;
+  for (char group = number.group; group != 0; group = TakeGroupMark(text, mark)) {
+    const std::string_view more = TakeDigits(text);
+    last = more.size();
+    if (group != number.group || (last != 3 && (last != 2 || group != ','))) return false;
+    digits += more;
+  }
+  return last == 3;
+}
+
+std::string SignificantDigits(std::string_view text) {
+  std::string digits(text.substr(0, text.find_first_of("eE")));
+  std::erase_if(digits, [](char c) { return c == '-' || c == '.'; });
+  digits.erase(0, digits.find_first_not_of('0'));
+  digits.erase(digits.find_last_not_of('0') + 1);
+  return digits;
+}
+
+void Measure(std::string_view whole, std::string_view fraction, int exponent, Number& number) {
+  const auto zeros_in_front = [](std::string_view digits) {
+    return static_cast<int>(std::min(digits.find_first_not_of('0'), digits.size()));
+  };
+  const auto up_to_last = [](std::string_view digits) {
+    return static_cast<int>(digits.find_last_not_of('0') + 1);
+  };
+  const int point = static_cast<int>(whole.size());
+  int first = zeros_in_front(whole);
+  if (first == point) first += zeros_in_front(fraction);
+  const int end = up_to_last(fraction) > 0 ? point + up_to_last(fraction) : up_to_last(whole);
+  if (end == 0) return;
+  number.significant = end - first;
+  number.whole_digits = std::max(0, point - first + exponent);
+  number.scale = std::max(0, end - point - exponent);
+}
+
+}  // namespace
+
+std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& scratch) {
+  if (text.empty() || text.size() > kMaxLength) return std::nullopt;
+  Number number{text};
+  const bool plus = text[0] == '+';
+  const bool negative = text[0] == '-' || text.starts_with("\u2212");
+  const bool respelled = plus || (negative && text[0] != '-');
+  if (plus || negative) text.remove_prefix(text[0] == '+' || text[0] == '-' ? 1 : 3);
+
+  std::string_view whole = TakeDigits(text);
+  if (whole.empty() && !text.starts_with(mark)) {
+    number.is_finite = false;
+    number.plain = negative ? "-inf" : "inf";
+    if (EqualsIgnoringCase(text, "inf") || EqualsIgnoringCase(text, "infinity")) return number;
+    number.plain = "nan";
+    return EqualsIgnoringCase(text, "nan") ? std::optional(number) : std::nullopt;
+  }
+  std::string joined;
+  number.group = TakeGroupMark(text, mark);
+  if (number.group != 0) {
+    joined = whole;
+    if (whole.size() > 3 || whole[0] == '0' || !TakeGroups(text, mark, number, joined))
+      return std::nullopt;
+    whole = joined;
+  }
+  number.has_point = text.starts_with(mark);
+  if (number.has_point) text.remove_prefix(1);
+  const std::string_view fraction = number.has_point ? TakeDigits(text) : "";
+  // "1." is as likely an ordinal.
+  if (number.has_point && fraction.empty()) return std::nullopt;
+
+  int exponent = 0;
+  const std::string_view power = text;
+  if (!text.empty()) {
+    if (!Consume(text, "e") && !Consume(text, "E")) return std::nullopt;
+    const bool small = Consume(text, "-");
+    if (!small) Consume(text, "+");
+    if (text.empty() || text.size() > 4 || CountDigits(text) != text.size()) return std::nullopt;
+    exponent = static_cast<int>(*ParseInt(text)) * (small ? -1 : 1);
+    number.has_exponent = true;
+  }
+  number.is_code =
+      (whole.size() > 1 && whole[0] == '0') || (plus && !number.has_point && whole.size() > 6);
+  Measure(whole, fraction, exponent, number);
+  if (respelled || number.group != 0 || (number.has_point && mark != '.')) {
+    number.plain = scratch.assign(negative ? "-" : "")
+                       .append(whole)
+                       .append(number.has_point ? "." : "")
+                       .append(fraction)
+                       .append(power);
+  }
+  return number;
+}
+
+template <class Float>
+std::optional<Float> Number::As() const {
+  Float value = 0;
+  if (std::from_chars(plain.begin(), plain.end(), value).ec != std::errc()) return std::nullopt;
+  if (!is_finite || significant == 0 ||
+      (significant <= std::numeric_limits<Float>::digits10 && std::isnormal(value)))
+    return value;
+  // Programs print a float with the fewest digits that tell it apart, or with a set number.
+  char printed[kMaxLength + 16];
+  const std::string digits = SignificantDigits(plain);
+  if (SignificantDigits(
+          {printed,
+           std::to_chars(printed, std::end(printed), value, std::chars_format::scientific).ptr}) ==
+      digits)
+    return value;
+  const char* end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific,
+                                  significant - 1)
+                        .ptr;
+  return SignificantDigits({printed, end}) == digits ? std::optional(value) : std::nullopt;
+}
+
+template std::optional<float> Number::As() const;
+template std::optional<double> Number::As() const;
+
+}  // namespace firn::ingest

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace firn::ingest {
+
+// A number as it was written.
+struct Number {
+  // As in "-1234.50e3", "nan" or "inf". It points into the text or into the scratch.
+  std::string_view plain;
+  // Digits that matter, before and after the point once any exponent is applied, and in all.
+  int whole_digits = 0;
+  int scale = 0;
+  int significant = 0;
+  bool has_point = false;
+  bool has_exponent = false;
+  bool is_finite = true;
+  // It starts as 007 or +47 do, in a way that its value does not keep.
+  bool is_code = false;
+  // What stands between its thousands: ',', '.', ' ', or '_' for any rarer mark. Else NUL.
+  char group = 0;
+
+  // Nothing if the type would give back other digits than these.
+  template <class Float>
+  std::optional<Float> As() const;
+};
+
+// `mark` is the decimal one. Thousands may be set apart in any usual way.
+std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& scratch);
+
+}  // namespace firn::ingest

@@ -1,0 +1,109 @@
+#include "ingest/options.h"
+
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+
+namespace firn::ingest {
+namespace {
+
+constexpr std::string_view kNames[] = {
+    "mode",     "where",        "key",     "evolve",         "force",         "on_error",
+    "types",    "partition_by", "sort_by", "format_version", "set",           "format",
+    "encoding", "delimiter",    "quote",   "header",         "skip_lines",    "keep_names",
+    "decimal",  "date_order",   "nulls",   "timezone",       "folder_columns"};
+constexpr std::string_view kFormats[] = {"csv", "tsv", "json", "jsonl", "parquet", "orc"};
+constexpr std::string_view kOnError[] = {"fail", "quarantine"};
+constexpr std::string_view kDateOrders[] = {"dmy", "mdy", "ymd"};
+constexpr std::string_view kDecimalMarks[] = {".", ","};
+
+Result<std::optional<size_t>> Choice(const Json& json, std::string_view key,
+                                     std::span<const std::string_view> choices) {
+  const auto text = FIRN_TRY(GetOptional<std::string>(json, key));
+  if (!text) return std::nullopt;
+  const auto found = std::ranges::find(choices, Lower(*text));
+  if (found != choices.end()) return found - choices.begin();
+  return Invalid("{} is '{}'; it must be one of '{}'", key, *text,
+                 fmt::to_string(fmt::join(choices, "', '")));
+}
+
+Result<std::optional<char>> Character(const Json& json, std::string_view key) {
+  const auto text = FIRN_TRY(GetOptional<std::string>(json, key));
+  if (!text) return std::nullopt;
+  if (*text == "tab" || *text == "\\t") return '\t';
+  if (key == "quote" && (text->empty() || *text == "none")) return '\0';
+  if (text->size() == 1 && text->front() != '\n' && text->front() != '\r') return text->front();
+  return Invalid("{} is '{}'; it must be one ASCII character, or 'tab'", key, *text);
+}
+
+Result<iceberg::Field> ParseTyped(const Json& json) {
+  const std::string text = FIRN_TRY(As<std::string>(json));
+  const size_t sign = text.rfind('=');
+  if (sign == std::string::npos || sign == 0)
+    return Invalid("write a column's type as NAME=TYPE, such as zip=string, not '{}'", text);
+  return iceberg::Field{.name = text.substr(0, sign),
+                        .type = FIRN_TRY(iceberg::ParsePrimitiveType(Trim(text.substr(sign + 1))))};
+}
+
+Result<Spelling> ParseSpelling(const Json& json) {
+  Spelling spelling;
+  if (const auto at = FIRN_TRY(Choice(json, "decimal", kDecimalMarks)))
+    spelling.decimal_mark = kDecimalMarks[*at][0];
+  if (const auto at = FIRN_TRY(Choice(json, "date_order", kDateOrders)))
+    spelling.date_order = static_cast<DateOrder>(*at);
+  if (Find(json, "nulls") != nullptr)
+    spelling.nulls = FIRN_TRY(GetList(json, "nulls", As<std::string>));
+  if (const auto name = FIRN_TRY(GetOptional<std::string>(json, "timezone"))) {
+    const auto zone = Catching(ErrorKind::kInvalid, [&] {
+      return Result<const std::chrono::time_zone*>(std::chrono::locate_zone(*name));
+    });
+    if (!zone) return Invalid("there is no time zone '{}'; write it as UTC or Europe/Oslo", *name);
+    spelling.zone = *zone;
+  }
+  return spelling;
+}
+
+}  // namespace
+
+std::span<const std::string_view> OptionNames() { return kNames; }
+
+Result<Options> ParseOptions(const Json& json) {
+  Options options;
+  options.mode = static_cast<Mode>(FIRN_TRY(Choice(json, "mode", kModes)).value_or(0));
+  const auto where = FIRN_TRY(GetOptional<std::string>(json, "where"));
+  options.where = where.value_or("");
+  options.key = FIRN_TRY(GetOptionalList(json, "key", As<std::string>));
+  options.evolve = FIRN_TRY(GetOr(json, "evolve", false));
+  options.force = FIRN_TRY(GetOr(json, "force", false));
+  options.quarantine = FIRN_TRY(Choice(json, "on_error", kOnError)) == 1U;
+  options.folder_columns = FIRN_TRY(GetOr(json, "folder_columns", true));
+  options.types = FIRN_TRY(GetOptionalList(json, "types", ParseTyped));
+  options.partition_by = FIRN_TRY(GetOptional<std::string>(json, "partition_by"));
+  options.sort_by = FIRN_TRY(GetOptional<std::string>(json, "sort_by"));
+  options.format_version = FIRN_TRY(GetOptional<int32_t>(json, "format_version"));
+  options.properties = FIRN_TRY(GetOr(json, "set", Properties()));
+  if (const auto at = FIRN_TRY(Choice(json, "format", kFormats))) options.format = kFormats[*at];
+  options.encoding = FIRN_TRY(GetOr<std::string>(json, "encoding", ""));
+  options.delimiter = FIRN_TRY(Character(json, "delimiter"));
+  options.quote = FIRN_TRY(Character(json, "quote"));
+  options.header = FIRN_TRY(GetOptional<bool>(json, "header"));
+  options.skip_lines = FIRN_TRY(GetOptional<int64_t>(json, "skip_lines"));
+  options.keep_names = FIRN_TRY(GetOr(json, "keep_names", false));
+  options.spelling = FIRN_TRY(ParseSpelling(json));
+
+  if (where && options.mode != Mode::kOverwrite)
+    return Invalid("--where says which rows to replace, so it needs --mode overwrite");
+  // An unset shell variable must not turn the rerun of one day into the loss of all days.
+  if (where && Trim(*where).empty())
+    return Invalid("--where is empty; give a condition, or leave it out to replace all rows");
+  if (!options.key.empty() && options.mode != Mode::kUpsert)
+    return Invalid("--key needs --mode upsert");
+  if (options.skip_lines.value_or(0) < 0) return Invalid("--skip-lines cannot be negative");
+  if (options.delimiter == options.quote.value_or('"'))
+    return Invalid("the delimiter cannot be the quote");
+  if (options.properties.contains("format-version"))
+    return Invalid("format-version is no property; use --format-version");
+  return options;
+}
+
+}  // namespace firn::ingest

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+
+#include "iceberg/type.h"
+
+namespace firn::ingest {
+
+enum class Mode { kAppend, kOverwrite, kUpsert };
+inline constexpr std::string_view kModes[] = {"append", "overwrite", "upsert"};
+
+enum class DateOrder { kDayFirst, kMonthFirst, kYearFirst };
+
+// How values are written as text. What is not given is worked out for each file.
+struct Spelling {
+  std::optional<char> decimal_mark;
+  std::optional<DateOrder> date_order;
+  // In place of the usual ones.
+  std::optional<std::vector<std::string>> nulls;
+  // Of times that name none. Null for UTC.
+  const std::chrono::time_zone* zone = nullptr;
+};
+
+struct Options {
+  Mode mode = Mode::kAppend;
+  std::string where;
+  std::vector<std::string> key;
+  bool evolve = false;
+  bool force = false;
+  bool quarantine = false;
+  bool folder_columns = true;
+  // Columns whose type is not to be inferred.
+  std::vector<iceberg::Field> types;
+
+  // For a new table.
+  std::optional<std::string> partition_by;
+  std::optional<std::string> sort_by;
+  std::optional<int32_t> format_version;
+  Properties properties;
+
+  // For text.
+  std::string format;
+  std::string encoding;
+  std::optional<char> delimiter;
+  std::optional<char> quote;  // NUL for none.
+  std::optional<bool> header;
+  std::optional<int64_t> skip_lines;
+  bool keep_names = false;
+  Spelling spelling;
+};
+
+// The fields that ParseOptions reads.
+std::span<const std::string_view> OptionNames();
+Result<Options> ParseOptions(const Json& json);
+
+}  // namespace firn::ingest

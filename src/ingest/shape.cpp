@@ -1,0 +1,232 @@
+#include "ingest/shape.h"
+
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "iceberg/value.h"
+#include "ingest/names.h"
+
+namespace firn::ingest {
+namespace {
+
+using iceberg::Field;
+using iceberg::Type;
+using iceberg::TypeId;
+
+constexpr size_t kMaxNotices = 40;
+constexpr int kMaxPrecision = 38;
+
+bool IsWhole(const Type& type) { return type.id == TypeId::kInt || type.id == TypeId::kLong; }
+bool HasNanos(const Type& type) { return iceberg::UnitsPerMicro(type) != 1; }
+
+Type Timestamp(bool zoned, bool nanos) {
+  if (nanos) return {zoned ? TypeId::kTimestampTzNs : TypeId::kTimestampNs};
+  return {zoned ? TypeId::kTimestampTz : TypeId::kTimestamp};
+}
+
+// A value that it cannot hold after all is a bad row, and is not rounded.
+Type Common(const Type& a, const Type& b) {
+  if (a == b || b.id == TypeId::kUnknown) return a;
+  if (a.id == TypeId::kUnknown) return b;
+  if (a.IsMoment() && b.IsMoment())
+    return Timestamp(a.IsZoned() || b.IsZoned(), HasNanos(a) || HasNanos(b));
+  if (!a.IsNumber() || !b.IsNumber()) return {TypeId::kString};
+  if (IsWhole(a) && IsWhole(b)) return {TypeId::kLong};
+  if (a.IsFloating() || b.IsFloating()) return {TypeId::kDouble};
+  return {TypeId::kDecimal, kMaxPrecision, std::max(a.scale, b.scale)};
+}
+
+std::vector<std::string> NamesOf(std::span<const Shape> shapes) {
+  std::vector<std::string> names(shapes.size());
+  std::ranges::transform(shapes, names.begin(), &Shape::name);
+  return names;
+}
+
+std::string Listed(std::span<const std::string> items) {
+  const std::string text =
+      fmt::to_string(fmt::join(items.first(std::min<size_t>(items.size(), 20)), ", "));
+  return items.size() <= 20 ? text : fmt::format("{} and {} more", text, items.size() - 20);
+}
+
+bool IsEmpty(const Shape& shape) { return shape.type.id == TypeId::kUnknown; }
+
+class Fitter {
+ public:
+  Fitter(const Existing& table, const Options& options)
+      : table_(table), options_(options), last_id_(table.last_column_id) {}
+
+  Status Fit(std::vector<Field>& fields, std::span<const Shape> shapes, const std::string& above) {
+    const std::vector<int> matches = MatchNames(NamesOf(shapes), fields);
+    for (int i = 0; i < std::ssize(fields); ++i) {
+      if (std::ranges::contains(matches, i)) continue;
+      const bool needed = fields[i].required && fields[i].write_default.is_null();
+      if (needed && above.empty())
+        return Invalid("the table requires column '{}', which the rows lack; they have {}",
+                       fields[i].name, Listed(NamesOf(shapes)));
+      if (above.empty()) absent.push_back(fields[i].name);
+    }
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const Shape& shape = shapes[i];
+      const Field* stated = above.empty() ? MatchName(shape.name, options_.types) : nullptr;
+      if (matches[i] >= 0) {
+        FIRN_TRY(Widen(fields[matches[i]], shape, stated, above + fields[matches[i]].name));
+      } else if (IsEmpty(shape) && !table_.schema.fields.empty() && !options_.evolve) {
+        ignored.push_back(above + shape.name);
+      } else {
+        fields.push_back({++last_id_, shape.name, stated != nullptr ? stated->type : NewType(shape),
+                          false, shape.doc});
+        added.push_back(fmt::format("{}{} ({})", above, shape.name, fields.back().type.ToString()));
+      }
+    }
+    return {};
+  }
+
+  std::vector<std::string> added;
+  std::vector<std::string> widened;
+  std::vector<std::string> absent;
+  std::vector<std::string> ignored;
+
+ private:
+  Type NewType(const Shape& shape) {
+    Type type = shape.type;
+    // Parquet has no empty groups.
+    if (IsEmpty(shape) || (type.IsNested() && shape.parts.empty())) return {TypeId::kString};
+    if (type.id == TypeId::kVariant && table_.format_version < 3) return {TypeId::kString};
+    if (HasNanos(type) && table_.format_version < 3) return Timestamp(type.IsZoned(), false);
+    for (const Shape& part : shape.parts) {
+      const int32_t id = ++last_id_;
+      type.fields.push_back(
+          {id, part.name, NewType(part), type.id == TypeId::kMap && type.fields.empty(), part.doc});
+    }
+    return type;
+  }
+
+  Status Widen(Field& field, const Shape& shape, const Field* stated, const std::string& name) {
+    Type& type = field.type;
+    if (type.IsNested() && type.id == shape.type.id && stated == nullptr) {
+      if (type.id == TypeId::kStruct) return Fit(type.fields, shape.parts, name + '.');
+      for (size_t i = 0; i < shape.parts.size(); ++i)
+        FIRN_TRY(Widen(type.fields[i], shape.parts[i], nullptr, name + '.' + type.fields[i].name));
+      return {};
+    }
+    Type wider = type;
+    if (type.id == TypeId::kInt && shape.type.IsNumber() && !shape.fits_int)
+      wider = {TypeId::kLong};
+    if (type.id == TypeId::kFloat && !shape.fits_float) wider = {TypeId::kDouble};
+    if (type.id == TypeId::kDecimal)
+      wider.size = std::clamp(shape.whole_digits + type.scale, type.size, kMaxPrecision);
+    if (type.id == TypeId::kUnknown && !IsEmpty(shape)) wider = NewType(shape);
+    if (stated != nullptr) {
+      wider = stated->type;
+      if (wider != type && !iceberg::CanPromote(type, wider)) {
+        return Invalid(
+            "column '{}' is {}, and Iceberg cannot change that to {}; load into a new table", name,
+            type.ToString(), wider.ToString());
+      }
+    } else if (options_.quarantine && !options_.evolve && type.id != TypeId::kUnknown) {
+      return {};
+    }
+    if (wider != type)
+      widened.push_back(fmt::format("{} ({} to {})", name, type.ToString(), wider.ToString()));
+    type = wider;
+    return {};
+  }
+
+  const Existing& table_;
+  const Options& options_;
+  int32_t last_id_;
+};
+
+void MergeShape(Shape& shape, Shape other) {
+  if (shape.type.id == TypeId::kStruct && other.type.id == TypeId::kStruct)
+    return MergeShapes(shape.parts, std::move(other.parts));
+  if (shape.type.IsNested() && shape.type.id == other.type.id) {
+    for (size_t i = 0; i < shape.parts.size(); ++i)
+      MergeShape(shape.parts[i], std::move(other.parts[i]));
+    return;
+  }
+  if (IsEmpty(shape)) shape.parts = std::move(other.parts);
+  shape.type = Common(shape.type, other.type);
+  if (!shape.type.IsNested()) shape.parts.clear();
+  shape.fits_int = shape.fits_int && other.fits_int;
+  shape.fits_float = shape.fits_float && other.fits_float;
+  shape.whole_digits = std::max(shape.whole_digits, other.whole_digits);
+}
+
+}  // namespace
+
+void Notices::Add(std::string text) {
+  if (std::ranges::contains(texts_, text)) return;
+  if (texts_.size() < kMaxNotices) {
+    texts_.push_back(std::move(text));
+  } else {
+    ++more_;
+  }
+}
+
+std::vector<std::string> Notices::Take() && {
+  if (more_ > 0) texts_.push_back(fmt::format("and {} more notices", more_));
+  return std::move(texts_);
+}
+
+void MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more) {
+  std::vector<Field> known(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) known[i].name = columns[i].name;
+  const std::vector<int> matches = MatchNames(NamesOf(more), known);
+  for (size_t i = 0; i < more.size(); ++i) {
+    if (matches[i] < 0) {
+      columns.push_back(std::move(more[i]));
+    } else {
+      MergeShape(columns[matches[i]], std::move(more[i]));
+    }
+  }
+}
+
+std::vector<Field> KnownColumns(const iceberg::Schema& table, const Options& options) {
+  std::vector<Field> fields = table.fields;
+  for (const Field& stated : options.types) {
+    const Field* field = MatchName(stated.name, fields);
+    if (field == nullptr) {
+      fields.push_back(stated);
+    } else {
+      fields[field - fields.data()].type = stated.type;
+    }
+  }
+  return fields;
+}
+
+Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> columns,
+                                  const Options& options, Notices& notices) {
+  if (columns.size() > kMaxColumns)
+    return TooLarge("the rows have more than {} columns, which is the limit", kMaxColumns);
+  for (const Field& stated : options.types) {
+    if (std::ranges::any_of(columns, [&](const Shape& each) {
+          return MatchName(each.name, {&stated, 1}) != nullptr;
+        }))
+      continue;
+    return Invalid("--type names column '{}', which the rows lack; they have {}", stated.name,
+                   Listed(NamesOf(columns)));
+  }
+  iceberg::Schema schema = table.schema;
+  Fitter fitter(table, options);
+  FIRN_TRY(fitter.Fit(schema.fields, columns, ""));
+  if (table.schema.fields.empty()) return schema;
+
+  std::vector<std::string> changes;
+  if (!fitter.added.empty()) changes.push_back("new columns: " + Listed(fitter.added));
+  if (!fitter.widened.empty()) changes.push_back("wider types: " + Listed(fitter.widened));
+  const std::string needs = fmt::to_string(fmt::join(changes, "; and "));
+  if (!changes.empty() && !options.evolve) {
+    return Invalid("the rows need {}. Pass --evolve to change the table{}", needs,
+                   fitter.absent.empty() ? "" : ". They lack its columns " + Listed(fitter.absent));
+  }
+  if (!changes.empty()) notices.Add("the table has got " + needs);
+  if (!fitter.absent.empty())
+    notices.Add(fmt::format("the rows lack {}, and so have null or the default there",
+                            Listed(fitter.absent)));
+  if (!fitter.ignored.empty())
+    notices.Add(fmt::format("left out {}: empty, and not in the table", Listed(fitter.ignored)));
+  return schema;
+}
+
+}  // namespace firn::ingest

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "ingest/options.h"
+
+namespace firn::ingest {
+
+inline constexpr size_t kMaxColumns = 5000;
+
+// Things that a user should know of a load that succeeded.
+class Notices {
+ public:
+  // Keeps the first few dozen, and each once.
+  void Add(std::string text);
+  std::vector<std::string> Take() &&;
+
+ private:
+  std::vector<std::string> texts_;
+  int64_t more_ = 0;
+};
+
+// What a source holds in one column.
+struct Shape {
+  std::string name;
+  // For a new column; unknown if there are no values. A nested type's fields are in `parts`.
+  iceberg::Type type;
+  std::vector<Shape> parts;
+  std::optional<std::string> doc;
+  // What the numbers need of a column that exists.
+  bool fits_int = true;
+  bool fits_float = true;
+  int whole_digits = 0;
+};
+
+// Makes `columns` hold those of another source too.
+void MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more);
+
+// The table's columns, with the types that the options give in place of theirs or after them.
+std::vector<iceberg::Field> KnownColumns(const iceberg::Schema& table, const Options& options);
+
+struct Existing {
+  iceberg::Schema schema;  // No fields for a new table.
+  int32_t last_column_id = 0;
+  int format_version = 2;
+};
+
+// The schema that the table needs for these columns. Any change to one that exists needs `evolve`.
+Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> columns,
+                                  const Options& options, Notices& notices);
+
+}  // namespace firn::ingest

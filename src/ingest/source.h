@@ -1,0 +1,65 @@
+#pragma once
+
+#include "ingest/shape.h"
+#include "storage/object_store.h"
+#include "table/file_reader.h"
+#include "table/resources.h"
+
+namespace firn::ingest {
+
+// Why a row cannot be loaded.
+struct Fault {
+  std::string column;  // Empty if it is the whole row's.
+  std::string reason;
+};
+using Faults = std::map<int64_t, Fault>;  // By row.
+
+// Some rows of a source, in the table's columns. Those with a fault hold stand-ins.
+struct Rows {
+  table::Batch batch;
+  Faults faults;
+  // Where a row is in its source, from 1, and how it stands there.
+  std::function<int64_t(int64_t row)> place;
+  std::function<std::string(int64_t row)> text;
+};
+
+// What a source is read with. All that it refers to must outlive the source.
+struct SourceContext {
+  const Options& options;
+  table::Resources resources;
+  std::function<void(std::string)> notice;
+  // Hears how many of the source's bytes this pass has read. An error from it stops the work.
+  std::function<Status(int64_t bytes)> progress;
+};
+
+// Rows to be loaded. They are read twice, so that types hold for all of them.
+class Source {
+ public:
+  using Sink = std::function<Status(Rows&)>;
+
+  virtual ~Source() = default;
+  // What `Rows::place` counts: "line" or "row".
+  virtual std::string_view unit() const = 0;
+  // Its columns; none if it is empty. `known` are those whose types are settled.
+  virtual Result<std::vector<Shape>> Survey(std::span<const iceberg::Field> known) = 0;
+  // After Survey. Calls `sink` in order, one call at a time, but on any thread.
+  virtual Status Read(const iceberg::Schema& target, const Sink& sink) = 0;
+};
+
+// Gives the same batches each time, of which the first has no rows.
+using TypedRows = std::function<Status(const table::BatchSink&)>;
+using Object = std::shared_ptr<const storage::ObjectReader>;
+
+// Goes by the file's content, and where that leaves doubt by its name.
+Result<std::unique_ptr<Source>> OpenSource(const Object& file, std::string_view name,
+                                           SourceContext context);
+
+std::unique_ptr<Source> CsvSource(Object file, bool named_tsv, SourceContext context);
+std::unique_ptr<Source> JsonSource(Object file, SourceContext context);
+std::unique_ptr<Source> TypedSource(TypedRows rows, SourceContext context);
+
+// Adds the columns that a file has only in its path, as in day=2026-03-04/part-0.parquet.
+std::unique_ptr<Source> WithFolderColumns(std::unique_ptr<Source> file, std::string_view path,
+                                          SourceContext context);
+
+}  // namespace firn::ingest

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "ingest/destination.h"
+#include "ingest/source.h"
+#include "ingest/upsert.h"
+#include "table/table_writer.h"
+
+namespace firn::ingest {
+
+// The rows that one load puts into one table, and those that it takes out.
+class TableLoad {
+ public:
+  struct Figures {
+    int64_t rows_added = 0;
+    int64_t rows_removed = 0;
+    // New rows that a later one with the same key took the place of.
+    int64_t rows_superseded = 0;
+    int64_t files_written = 0;
+    int64_t bytes_written = 0;
+  };
+
+  // `table` must be prepared. It and `options` must outlive the result. `progress` hears how many
+  // more rows are in files, and an error from it stops the work.
+  static Result<std::unique_ptr<TableLoad>> Start(Destination& table, const Options& options,
+                                                  IdSource& ids, table::Resources resources,
+                                                  std::function<Status(int64_t rows)> progress);
+  ~TableLoad();
+
+  // The columns that batches must have.
+  const iceberg::Schema& schema() const { return schema_; }
+  // Finds the rows that this mode cannot take.
+  Status Check(const table::Batch& batch, Faults& faults) const;
+  Status Write(const table::Batch& batch);
+  // Stores all files, and does ahead of the commit what can be done.
+  Status Finish();
+  // What to commit, on top of `now`.
+  Result<table::SnapshotChange> ChangeFor(const table::Manifests& now);
+  const Figures& figures() const { return figures_; }
+
+ private:
+  TableLoad(Destination& table, const Options& options, IdSource& ids, table::Resources resources,
+            std::function<Status(int64_t)> progress);
+
+  Status ChooseKey();
+  void OpenWriter(const iceberg::Schema& schema);
+  Status FindReplaced(const table::Manifests& table);
+
+  Destination& table_;
+  const Options& options_;
+  IdSource& ids_;
+  const table::Resources resources_;
+  const std::function<Status(int64_t)> progress_;
+  table::ReadSchema stored_;
+  iceberg::Schema schema_;
+  std::optional<iceberg::Expression> where_;
+  std::vector<int32_t> key_;
+  std::optional<Upsert> upsert_;
+  std::optional<table::TableWriter> writer_;
+  table::RowsByFile replaced_;
+  table::RowDropper dropper_;
+  int64_t planned_removals_ = 0;
+  Figures figures_;
+};
+
+}  // namespace firn::ingest

@@ -1,0 +1,212 @@
+#include "ingest/upsert.h"
+
+#include <arrow/array.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/array/util.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
+
+#include "table/column_view.h"
+#include "table/row_reader.h"
+
+namespace firn::ingest {
+namespace {
+
+using iceberg::Expression;
+using iceberg::Value;
+using table::Batch;
+using table::ColumnView;
+using table::FromArrow;
+
+constexpr size_t kFewValues = 200;
+constexpr int64_t kBytesPerKey = 96;  // In a hash table, besides its own.
+constexpr int64_t kMaxBuckets = 4096;
+
+struct Hash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+
+bool Precedes(const Value& a, const Value& b) { return iceberg::Compare(a, b) < 0; }
+
+}  // namespace
+
+Result<Upsert> Upsert::Make(const iceberg::Schema& schema, std::vector<int32_t> key,
+                            table::Resources resources, std::function<Status()> check) {
+  Upsert upsert;
+  upsert.schema_ = &schema;
+  upsert.ranges_.resize(key.size());
+  upsert.key_ = std::move(key);
+  upsert.batches_ = FIRN_TRY(table::BatchSpool::Make(resources.scratch));
+  upsert.resources_ = std::move(resources);
+  upsert.check_ = std::move(check);
+  return upsert;
+}
+
+Status Upsert::Add(const Batch& batch) {
+  for (size_t i = 0; i < key_.size(); ++i) {
+    const ColumnView column = FIRN_TRY(ColumnView::Of(*batch, *schema_, key_[i]));
+    Range& range = ranges_[i];
+    range.stats.Add(column.type(), column.array());
+    key_bytes_ += arrow::util::TotalBufferSize(column.array());
+    for (int64_t row = 0; row < batch->num_rows() && !range.is_many; ++row) {
+      Value value = column.At(row);
+      const auto at = std::ranges::lower_bound(range.few, value, Precedes);
+      if (at == range.few.end() || *at != value) range.few.insert(at, std::move(value));
+      range.is_many = range.few.size() > kFewValues;
+    }
+  }
+  rows_ += batch->num_rows();
+  return batches_->Add(batch);
+}
+
+Expression Upsert::Filter() const {
+  std::vector<Expression> tests;
+  for (size_t i = 0; i < key_.size(); ++i) {
+    const auto test = [&](Expression::Op op, std::vector<Value> values) {
+      tests.push_back({.op = op,
+                       .field_id = key_[i],
+                       .type = schema_->Find(key_[i])->type,
+                       .values = std::move(values)});
+    };
+    if (!ranges_[i].is_many) {
+      test(Expression::Op::kIn, ranges_[i].few);
+    } else {
+      test(Expression::Op::kGreaterOrEqual, {ranges_[i].stats.lower});
+      test(Expression::Op::kLessOrEqual, {ranges_[i].stats.upper});
+    }
+  }
+  return iceberg::Join(Expression::Op::kAnd, std::move(tests));
+}
+
+Status Upsert::ForEachKey(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
+                          int64_t first, const Visit& visit) const {
+  std::vector<ColumnView> columns;
+  columns.reserve(key_.size());
+  for (const int32_t id : key_) columns.push_back(FIRN_TRY(ColumnView::Of(batch, schema, id)));
+  std::optional<arrow::Int64Array> ids;
+  if (schema.fields.back().id == table::kRowIdId) ids.emplace(batch.column_data().back());
+  std::string key;
+  for (int64_t row = 0; row < batch.num_rows(); ++row) {
+    key.clear();
+    for (const ColumnView& column : columns) table::AppendKey(column.At(row), false, true, key);
+    FIRN_TRY(visit(key, first + row, ids && ids->IsValid(row) ? ids->Value(row) : -1));
+  }
+  return check_();
+}
+
+Status Upsert::SpoolKeys() {
+  buckets_ =
+      std::min((key_bytes_ + rows_ * kBytesPerKey) / (resources_.memory / 2) + 1, kMaxBuckets);
+  keys_ = FIRN_TRY(table::KeySpool::Make(resources_.scratch, buckets_));
+  int64_t end = 0;
+  return batches_->Replay([&](const Batch& batch) {
+    return ForEachKey(
+        *batch, *schema_, std::exchange(end, end + batch->num_rows()),
+        [&](std::string_view key, int64_t row, int64_t) { return keys_->Add(key, row); });
+  });
+}
+
+Status Upsert::KeepRowId(int64_t row, int64_t row_id) {
+  if (!row_ids_) {
+    row_ids_ = FIRN_TRY(storage::ScratchFile::Create(resources_.scratch));
+    FIRN_TRY(row_ids_->file().WriteAt(rows_ * 8, "."));
+  }
+  return row_ids_->file().WriteAt(row * 8, LittleEndian(row_id + 1));
+}
+
+Status Upsert::FindReplaced(const table::Manifests& table, table::RowsByFile& replaced) {
+  if (rows_ == 0) return {};
+  const bool is_first = !keys_;
+  if (is_first) FIRN_TRY(SpoolKeys());
+  const Expression filter = Filter();
+  std::vector<table::ScanTask> tasks =
+      FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
+  std::erase_if(
+      tasks, [&](const table::ScanTask& task) { return replaced.contains(task.data->file.path); });
+  if (tasks.empty() && !is_first) return {};
+
+  iceberg::Schema wanted =
+      FIRN_TRY(table::ReadSchema::OfColumns(table.metadata(), {key_.begin(), key_.end()})).schema;
+  if (is_first && table.metadata().format_version >= 3)
+    wanted.fields.push_back({table::kRowIdId, "_row_id", {iceberg::TypeId::kLong}});
+  const table::ReadSchema columns =
+      FIRN_TRY(table::ReadSchema::Make(table.metadata(), std::move(wanted)));
+  // The table's rows are numbered through all tasks.
+  std::vector<int64_t> starts{0};
+  for (const table::ScanTask& task : tasks)
+    starts.push_back(starts.back() + task.data->file.record_count);
+  const auto for_each_old = [&](const Visit& visit) -> Status {
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      int64_t end = starts[i];
+      const auto visit_batch = [&](const Batch& batch) {
+        return ForEachKey(*batch, columns.schema, std::exchange(end, end + batch->num_rows()),
+                          visit);
+      };
+      const table::ReadScope scope{.filter = &filter,
+                                   .on_skip = [&](int64_t rows, bool) { end += rows; }};
+      FIRN_TRY(table::ReadRows(table.files(), *tasks[i].data, {}, columns, resources_.memory / 4,
+                               visit_batch, scope));
+    }
+    return {};
+  };
+  std::optional<table::KeySpool> old;
+  if (buckets_ > 1) {
+    old = FIRN_TRY(table::KeySpool::Make(resources_.scratch, buckets_));
+    FIRN_TRY(for_each_old(std::bind_front(&table::KeySpool::Add, &*old)));
+  }
+
+  table::DeletedRows deleted(table, tasks, resources_);
+  std::vector<iceberg::Positions> found(tasks.size());
+  for (size_t bucket = 0; bucket < buckets_; ++bucket) {
+    FIRN_TRY(check_());
+    std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> last;
+    FIRN_TRY(keys_->ForEachIn(bucket, [&](std::string_view key, int64_t row, int64_t) {
+      const auto [at, is_new] = last.try_emplace(std::string(key), row);
+      if (!is_new) superseded_.Add(std::exchange(at->second, row));
+    }));
+    const Visit match = [&](std::string_view key, int64_t row, int64_t row_id) -> Status {
+      const auto winner = last.find(key);
+      if (winner == last.end()) return {};
+      const size_t task = std::ranges::upper_bound(starts, row) - starts.begin() - 1;
+      const int64_t position = row - starts[task];
+      found[task].Add(position);
+      if (row_id < 0 || FIRN_TRY(deleted.Of(task))->Contains(position)) return {};
+      return KeepRowId(winner->second, row_id);
+    };
+    Status matched = old ? Status() : for_each_old(match);
+    if (old) {
+      FIRN_TRY(old->ForEachIn(bucket, [&](std::string_view key, int64_t row, int64_t row_id) {
+        if (matched) matched = match(key, row, row_id);
+      }));
+    }
+    FIRN_TRY(matched);
+  }
+  for (size_t i = 0; i < tasks.size(); ++i)
+    replaced[tasks[i].data->file.path] = std::move(found[i]);
+  return {};
+}
+
+Status Upsert::Replay(const std::shared_ptr<arrow::Schema>& lineage,
+                      const table::BatchSink& sink) const {
+  int64_t end = 0;
+  return batches_->Replay([&](Batch batch) -> Status {
+    const int64_t count = batch->num_rows();
+    const int64_t start = std::exchange(end, end + count);
+    if (lineage) {
+      std::vector<int64_t> kept(count);
+      FIRN_TRY(row_ids_->file().ReadAt(start * 8,
+                                       {reinterpret_cast<char*>(kept.data()), kept.size() * 8}));
+      arrow::Int64Builder ids;
+      for (const int64_t id : kept)
+        FIRN_TRY(FromArrow(id == 0 ? ids.AppendNull() : ids.Append(id - 1)));
+      arrow::ArrayVector columns = batch->columns();
+      columns.push_back(FIRN_TRY(FromArrow(ids.Finish())));
+      // Null, so that each row was last updated by the commit that adds it.
+      columns.push_back(FIRN_TRY(FromArrow(arrow::MakeArrayOfNull(arrow::int64(), count))));
+      batch = arrow::RecordBatch::Make(lineage, count, std::move(columns));
+    }
+    return sink(FIRN_TRY(table::Without(batch, superseded_.Within(start, end), start)));
+  });
+}
+
+}  // namespace firn::ingest

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "query/queries.h"
+
+namespace firn::query {
+
+// What one query has seen of the catalog.
+struct Visit {
+  catalog::Catalog& catalog;
+  table::Resources resources;  // Of each reader.
+  bool prunes;
+  std::vector<SnapshotRead>& read;
+  std::map<std::string, catalog::TablePtr> tables;  // By id.
+};
+
+// `visit` must outlive the result.
+std::shared_ptr<engine::Names> NamesIn(Visit& visit, catalog::NamespaceName space);
+
+}  // namespace firn::query

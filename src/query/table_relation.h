@@ -1,0 +1,20 @@
+#pragma once
+
+#include "query/catalog_names.h"
+
+namespace firn::query {
+
+// A table as of one snapshot.
+struct TableAt {
+  catalog::TableName name;
+  catalog::TablePtr table;
+  const iceberg::Snapshot* snapshot;  // Null before the first.
+  const iceberg::Schema* schema;
+};
+
+// `visit` must outlive the results.
+engine::RelationPtr RowsOf(const Visit& visit, TableAt table);
+// Each side has the rows of the files in which the two differ, in the columns of `after`.
+Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, TableAt after);
+
+}  // namespace firn::query

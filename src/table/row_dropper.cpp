@@ -1,0 +1,126 @@
+#include "table/row_dropper.h"
+
+#include <arrow/array.h>
+#include <arrow/record_batch.h>
+
+#include "iceberg/puffin.h"
+#include "table/data_writer.h"
+#include "table/row_reader.h"
+
+namespace firn::table {
+namespace {
+
+using iceberg::DataFile;
+using iceberg::Positions;
+
+constexpr int64_t kPositionsPerBatch = 65'536;
+
+// Equal where dropping the same rows takes the same change.
+std::string KeyOf(const Manifests& table, const ScanTask& task) {
+  return fmt::format("{} {}", table.metadata().format_version, task.Identity());
+}
+
+}  // namespace
+
+Result<int64_t> RowDropper::Drop(const Manifests& table, const LiveFiles& live,
+                                 const RowsByFile& rows, SnapshotChange& change) {
+  std::vector<std::string> keys;
+  std::vector<ScanTask> fresh;
+  for (const auto& [uri, positions] : rows) {
+    const auto found = live.tasks.find(uri);
+    if (found == live.tasks.end() || positions.CountBelow(INT64_MAX) == 0) continue;
+    keys.push_back(KeyOf(table, found->second));
+    if (!done_.contains(keys.back())) fresh.push_back(found->second);
+  }
+  FIRN_TRY(Work(table, fresh, rows));
+  int64_t dropped = 0;
+  for (const std::string& key : keys) {
+    const Outcome& outcome = done_.at(key);
+    dropped += outcome.rows;
+    change.removed.insert_range(outcome.removed);
+    change.added.append_range(outcome.added);
+  }
+  if (dropped > 0) live.DropSpentDeletes(change);
+  return dropped;
+}
+
+Status RowDropper::Work(const Manifests& table, std::span<const ScanTask> tasks,
+                        const RowsByFile& rows) {
+  const int format = table.metadata().format_version;
+  DeletedRows deleted(table, tasks, resources_);
+  std::map<std::string, Outcome> outcomes;
+  iceberg::PuffinWriter puffin;
+  std::vector<DataFile*> vectors;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    FIRN_TRY(progress_(0));
+    const DataFile& data = tasks[i].data->file;
+    Positions gone;
+    gone.AddAll(*FIRN_TRY(deleted.Of(i)));
+    const int64_t before = gone.CountBelow(data.record_count);
+    gone.AddAll(rows.at(data.path));
+    Outcome& outcome = outcomes[KeyOf(table, tasks[i])];
+    outcome.rows = gone.CountBelow(data.record_count) - before;
+    if (outcome.rows == 0) continue;
+
+    Status stored;
+    if (before + outcome.rows == data.record_count) {
+      outcome.removed = {data.Identity()};
+    } else if (format == 1) {
+      outcome.removed = {data.Identity()};
+      stored = MergeFiles({table, settings_, ids_, resources_, progress_}, {&tasks[i], 1},
+                          {&gone, 1}, outcome.added);
+    } else if (format == 2) {
+      stored = WritePositions(table, data, rows.at(data.path), outcome.added);
+    } else {
+      // A file has one vector, which takes in its earlier position deletes.
+      for (const EntryPtr& each : tasks[i].deletes) {
+        if (TargetOf(each->file) != nullptr) outcome.removed.push_back(each->file.Identity());
+      }
+      vectors.push_back(&outcome.added.emplace_back(puffin.Add(data, gone)));
+      continue;
+    }
+    for (const DataFile& file : outcome.added) written_.push_back(file.path);
+    FIRN_TRY(stored);
+  }
+  if (!vectors.empty()) {
+    const std::string bytes = std::move(puffin).Finish();
+    written_.push_back(
+        FIRN_TRY(table.files().Create(fmt::format("data/deletes-{}.puffin", ids_.Uuid()), bytes)));
+    for (DataFile* vector : vectors) {
+      vector->path = written_.back();
+      vector->size = std::ssize(bytes);
+    }
+  }
+  done_.merge(outcomes);
+  return {};
+}
+
+Status RowDropper::WritePositions(const Manifests& table, const DataFile& data,
+                                  const Positions& rows, std::vector<DataFile>& added) const {
+  const iceberg::Schema schema = PositionDeleteSchema();
+  Settings settings = settings_;
+  settings.bloom_filters.clear();
+  // Readers find the data file by the whole path in the bounds.
+  settings.column_metrics = {{"file_path", {true, SIZE_MAX}}, {"pos", {true, SIZE_MAX}}};
+  DataWriter writer({table.files(), schema, settings, ids_, data.spec_id, data.partition,
+                     resources_, 0, "deletes-"});
+  const Status stored = [&] -> Status {
+    for (int64_t start = 0; start < data.record_count; start += kPositionsPerBatch) {
+      std::vector<int64_t> positions = rows.Within(start, start + kPositionsPerBatch);
+      const int64_t count = std::ssize(positions);
+      const Column paths = FIRN_TRY(Repeat(schema.fields[0].type, data.path, count));
+      const Column numbers = std::make_shared<arrow::Int64Array>(
+          count, arrow::Buffer::FromVector(std::move(positions)));
+      FIRN_TRY(writer.Write(arrow::RecordBatch::Make(ToArrow(schema), count, {paths, numbers})));
+    }
+    return writer.Finish();
+  }();
+  added = writer.written();
+  for (DataFile& file : added) {
+    file.content = iceberg::Content::kPositionDeletes;
+    file.referenced_data_file = data.path;
+  }
+  return stored;
+}
+
+}  // namespace firn::table
