@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 import uuid
 
 import fastavro
@@ -18,6 +20,35 @@ ID_SCHEMA = {
 
 def unique():
     return "n" + uuid.uuid4().hex[:12]
+
+
+def fresh_name():
+    """Of a table whose namespace does not exist either."""
+    return f"{unique()}.t"
+
+
+def stored_rows(server, name):
+    """As PyIceberg reads them, by the first column."""
+    rows = server.catalog().load_table(name).scan().to_arrow().to_pylist()
+    return sorted((tuple(row.values()) for row in rows), key=lambda row: row[0])
+
+
+def stored_types(server, name):
+    fields = server.catalog().load_table(name).schema().fields
+    return {field.name: str(field.field_type) for field in fields}
+
+
+def failure(server, *args, stdin=""):
+    """What a command says as it fails."""
+    result = server.run(*args, stdin=stdin)
+    assert (result.returncode, result.stdout) == (1, ""), result.stderr
+    return result.stderr
+
+
+def python(code):
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 def new_table(server, schema=IDS, **options):

@@ -11,7 +11,7 @@ import sys
 import pyarrow as pa
 import pytest
 
-from helpers import IDS, append_each, name_of, new_table, read_ids, unique
+from helpers import IDS, append_each, name_of, new_table, python, read_ids, unique
 from tools.harness import BINARY, SECRET_KEY
 from tools.setup_env import ROOT
 
@@ -25,12 +25,6 @@ def firn_in(folder, *args, **env):
         text=True,
         timeout=60,
     )
-
-
-def python(code):
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @contextlib.contextmanager
@@ -48,6 +42,15 @@ def plain_serve(folder):
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def test_the_readme_gets_from_a_file_to_an_answer(tmp_path):
+    _, commands = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[
+        1
+    ].split("\n", 1)
+    env = os.environ | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+    printed = subprocess.check_output(commands, shell=True, cwd=tmp_path, env=env, text=True)
+    assert printed.endswith("Bern   20.0\nOslo   10.0\n")
 
 
 def test_the_readme_works_with_what_the_server_prints(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.resources
 import json
 import os
 import socket
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import boto3
+import duckdb
 from botocore.config import Config
 from pyiceberg.catalog.rest import RestCatalog
 
@@ -56,6 +58,12 @@ def wait_for[T](probe: Callable[[], T], what: str, seconds: float = 60) -> T:
     return value
 
 
+def peak_memory(pid: int) -> int:
+    """0 once it has ended."""
+    _, _, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
+    return int(rest.split()[0]) * 1024 if rest else 0
+
+
 def s3_client(
     url: str, access_key: str, secret_key: str, token: str | None = None, **config: Any
 ) -> Any:
@@ -67,6 +75,12 @@ def s3_client(
         aws_session_token=token,
         config=Config(**{"retries": {"total_max_attempts": 1}, **config}),
     )
+
+
+def install_duckdb_extension(connection: duckdb.DuckDBPyConnection, name: str) -> None:
+    """From its package, so that nothing is fetched."""
+    package = Path(str(importlib.resources.files(f"duckdb_extension_{name}")))
+    connection.install_extension(str(next(package.rglob("*.duckdb_extension"))))
 
 
 class Minio:
@@ -161,15 +175,20 @@ class Firn:
         if self.process.returncode is None:
             self.stop()
 
-    def run(self, *args: str) -> subprocess.CompletedProcess[str]:
+    def run(self, *args: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
         env = self.env | {"FIRN_URL": self.url}
-        return subprocess.run([BINARY, *args], env=env, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            [BINARY, *args], env=env, input=stdin, capture_output=True, text=True, check=False
+        )
 
-    def json(self, *args: str) -> Any:
-        result = self.run(*args, "--json")
+    def json(self, *args: str | Path, stdin: str = "") -> Any:
+        result = self.run(*args, "--json", stdin=stdin)
         if result.returncode != 0:
-            raise RuntimeError(f"firn {' '.join(args)} failed: {result.stderr}")
+            raise RuntimeError(f"firn {' '.join(map(str, args))} failed: {result.stderr}")
         return json.loads(result.stdout)
+
+    def rows(self, sql: str, *flags: str) -> list[tuple[Any, ...]]:
+        return [tuple(row.values()) for row in self.json("sql", sql, *flags)]
 
     def maintain(self, table: str, *flags: str) -> dict[str, Any]:
         """Each kind of job, as it ended."""
@@ -201,5 +220,4 @@ class Firn:
         return self.data / "objects" / uri.removeprefix("s3://")
 
     def peak_memory(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return peak_memory(self.process.pid)

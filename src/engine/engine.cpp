@@ -163,7 +163,7 @@ class Execution {
           "raise --query-memory",
           FormatSize(query_.resources.memory));
     }
-    error.AddErrorLocation(query_.sql);
+    if (!error.Message().contains("\nLINE ")) error.AddErrorLocation(query_.sql);
     const bool ours = error.Type() == duckdb::ExceptionType::INTERNAL ||
                       error.Type() == duckdb::ExceptionType::IO;
     return Failure(Error{ours ? ErrorKind::kInternal : ErrorKind::kInvalid,

@@ -1,4 +1,5 @@
 #include <duckdb/catalog/catalog.hpp>
+#include <duckdb/catalog/catalog_entry/scalar_function_catalog_entry.hpp>
 #include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
 #include <duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp>
 #include <duckdb/main/config.hpp>
@@ -20,6 +21,10 @@ constexpr std::string_view kAllowedTableFunctions[] = {
     kScanFunction, "duckdb_functions",  "duckdb_keywords", "generate_series", "json_each",
     "json_tree",   "pg_timezone_names", "range",           "repeat",          "repeat_row",
     "unnest"};
+
+// They show settings, or plan statements that do more than read.
+constexpr std::string_view kRefusedFunctions[] = {"current_setting", "json_serialize_plan",
+                                                  "write_log"};
 
 // DuckDB's own limit counts only what it can spill, and not, say, the values of one expression.
 struct Budget : PrivateAllocatorData {
@@ -69,6 +74,12 @@ Owned<duckdb::FunctionData> Refuse(duckdb::ClientContext&, duckdb::TableFunction
       input.table_function.name);
 }
 
+Owned<duckdb::FunctionData> RefuseScalar(duckdb::ClientContext&, duckdb::ScalarFunction& function,
+                                         duckdb::vector<Owned<duckdb::Expression>>&) {
+  throw duckdb::PermissionException("%s() is turned off, as a query reads only firn's tables",
+                                    function.name);
+}
+
 // In the catalog itself, so that no macro or view can reach one either.
 void KeepOnlyAllowedFunctions(duckdb::ClientContext& context) {
   auto& schema = duckdb::Catalog::GetSystemCatalog(context).GetSchema(context, DEFAULT_SCHEMA);
@@ -81,6 +92,15 @@ void KeepOnlyAllowedFunctions(duckdb::ClientContext& context) {
       function.bind = Refuse;
       function.bind_replace = nullptr;
       function.bind_operator = nullptr;
+    }
+  });
+  schema.Scan(duckdb::CatalogType::SCALAR_FUNCTION_ENTRY, [](duckdb::CatalogEntry& entry) {
+    if (entry.type != duckdb::CatalogType::SCALAR_FUNCTION_ENTRY ||
+        !std::ranges::contains(kRefusedFunctions, entry.name))
+      return;
+    for (auto& function : entry.Cast<duckdb::ScalarFunctionCatalogEntry>().functions.functions) {
+      function.name = entry.name;
+      function.bind = RefuseScalar;
     }
   });
 }
@@ -96,9 +116,8 @@ Sandbox::Sandbox(const table::Resources& resources)
   config.options.maximum_swap_space = memory_ * kSpillPerMemory;
   config.options.temporary_directory = spill_.string();
   config.allocator = Budget::NewAllocator(memory_);
-  for (const char* name :
-       {"autoinstall_known_extensions", "autoload_known_extensions", "allow_community_extensions",
-        "allow_persistent_secrets", "enable_external_access"}) {
+  for (const char* name : {"autoinstall_known_extensions", "autoload_known_extensions",
+                           "allow_community_extensions", "allow_persistent_secrets"}) {
     config.SetOptionByName(name, duckdb::Value::BOOLEAN(false));
   }
   connection_.emplace(database_.emplace(nullptr, &config));
@@ -107,9 +126,10 @@ Sandbox::Sandbox(const table::Resources& resources)
     Scans::Register(context);
     KeepOnlyAllowedFunctions(context);
   });
+  // Set like this, it leaves the folder for spills open.
   for (const char* setting :
-       {"SET TimeZone = 'UTC'", "SET Calendar = 'gregorian'", "SET streaming_buffer_size = '8MB'",
-        "SET lock_configuration = true"}) {
+       {"SET enable_external_access = false", "SET TimeZone = 'UTC'", "SET Calendar = 'gregorian'",
+        "SET streaming_buffer_size = '8MB'", "SET lock_configuration = true"}) {
     if (const auto result = connection_->Query(setting); result->HasError()) result->ThrowError();
   }
   common += memory_ / 2;

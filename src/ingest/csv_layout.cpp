@@ -100,6 +100,7 @@ bool LooksLikeRow(const Sample& sample, size_t at) {
 bool IsSpaced(const Sample& sample) {
   size_t spaced = 0;
   for (const CsvRecord& record : sample.records) {
+    if (record.raw.contains(std::string{sample.syntax.delimiter, sample.syntax.quote})) continue;
     for (const std::string_view cell : record.cells | std::views::drop(1)) {
       if (record.cells.size() >= sample.width && !cell.empty() && !cell.starts_with(' '))
         return false;

@@ -10,6 +10,17 @@
 namespace firn::ingest {
 namespace {
 
+constexpr std::string_view kTotals[] = {"total", "totals", "total:", "grand total",
+                                        "sum",   "summe",  "gesamt"};
+
+bool IsTotal(const CsvRecord& record) {
+  const std::string_view first =
+      record.cells[record.cells[0].empty() && record.cells.size() > 1 ? 1 : 0];
+  return !first.empty() && first[0] > '9' &&
+         std::ranges::any_of(
+             kTotals, [&](std::string_view word) { return EqualsIgnoringCase(first, word); });
+}
+
 class Csv final : public Source {
  public:
   Csv(Object file, bool named_tsv, SourceContext context)
@@ -27,14 +38,18 @@ class Csv final : public Source {
     const Profile blank = BlankProfile(known);
     Profile whole = blank;
     Skipped skipped;
+    int64_t total_line = 0;
     FIRN_TRY(ForEachBlock(text, [&](TextBlock& block) -> Result<std::function<Status()>> {
       Profile part = blank;
+      std::optional<int64_t> last_total;
       const Skipped more = ForEachRow(block, [&](const CsvRecord& record) {
+        last_total = IsTotal(record) ? record.line : 0;
         if (!ProblemOf(record).empty()) return;
         const size_t count = std::min(record.cells.size(), names_.size());
         for (size_t i = 0; i < count; ++i) part.members()[i].AddCell(record.cells[i], record.line);
       });
-      return [&, more, part = std::move(part)]() mutable {
+      return [&, more, last_total, part = std::move(part)]() mutable {
+        total_line = last_total.value_or(total_line);
         skipped = {skipped.empty + more.empty, skipped.headers + more.headers};
         return whole.Merge(std::move(part));
       };
@@ -43,6 +58,11 @@ class Csv final : public Source {
       context_.notice(fmt::format("skipped {} of empty cells", Count(skipped.empty, "row")));
     if (skipped.headers > 0)
       context_.notice(fmt::format("skipped {} of the header", Count(skipped.headers, "repeat")));
+
+    if (total_line > 0)
+      context_.notice(fmt::format(
+          "its last row, on line {}, looks like a total, and is taken as a row like the others",
+          total_line));
 
     // Semicolons are the delimiter where the comma is the decimal mark.
     spelling_ = FIRN_TRY(

@@ -81,19 +81,25 @@ class FolderColumns final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> WithFolderColumns(std::unique_ptr<Source> file, std::string_view path,
-                                          SourceContext context) {
-  std::vector<std::string> names;
-  std::vector<std::string> values;
+FolderValues FolderValuesOf(std::string_view path, const Options& options) {
+  FolderValues found;
   for (const std::string_view folder : Split(path.substr(0, path.rfind('/') + 1), '/')) {
     const auto [name, value] = Cut(folder, '=');
-    if (name.empty() || name == folder || std::ranges::contains(names, name)) continue;
-    names.emplace_back(name);
-    values.push_back(RepairUtf8(PercentDecode(value, Plus::kLiteral).value_or(std::string(value))));
+    if (!options.folder_columns || name.empty() || name == folder ||
+        std::ranges::contains(found.names, name))
+      continue;
+    found.names.emplace_back(name);
+    found.values.push_back(
+        RepairUtf8(PercentDecode(value, Plus::kLiteral).value_or(std::string(value))));
   }
-  if (names.empty() || !context.options.folder_columns) return file;
-  return std::make_unique<FolderColumns>(std::move(file), std::move(names), std::move(values),
-                                         std::move(context));
+  return found;
+}
+
+std::unique_ptr<Source> WithFolderColumns(std::unique_ptr<Source> file, FolderValues folders,
+                                          SourceContext context) {
+  if (folders.names.empty()) return file;
+  return std::make_unique<FolderColumns>(std::move(file), std::move(folders.names),
+                                         std::move(folders.values), std::move(context));
 }
 
 }  // namespace firn::ingest

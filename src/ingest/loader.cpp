@@ -54,19 +54,26 @@ class Attempt {
     std::unique_ptr<Source> source;
   };
 
+  // The same bytes are other rows where their folders give them other values.
+  std::string IdentityOf(const Input& file) const {
+    const FolderValues folders = FolderValuesOf(file.name, options_);
+    return folders.names.empty() ? file.sha256
+                                 : Sha256Hex(file.sha256 + Serialize(ToJsonArray(folders.values)));
+  }
+
   // An overwrite skips none, since it removes the rows that they brought before.
   Result<std::optional<catalog::LoadedFile>> EarlierLoad(const Input& file,
                                                          const catalog::TablePtr& table) const {
     if (!table || options_.force || options_.mode == Mode::kOverwrite) return std::nullopt;
     return catalog::FindLoaded(catalog_.context.database, table->files.table_id(), table->metadata,
-                               file.sha256);
+                               IdentityOf(file));
   }
 
   Status ChooseFiles() {
-    std::map<std::string_view, std::string_view> seen;
+    std::map<std::string, std::string_view> seen;
     for (const Input& file : request_.files) {
       const auto earlier = FIRN_TRY(EarlierLoad(file, table_->table()));
-      const auto [twin, is_first] = seen.try_emplace(file.sha256, file.name);
+      const auto [twin, is_first] = seen.try_emplace(IdentityOf(file), file.name);
       const bool repeated = !is_first && !options_.force;
       if (earlier) {
         notices_.Add(fmt::format("{}: skipped, as it was loaded {}at {}; --force loads it again",
@@ -102,7 +109,8 @@ class Attempt {
       } else {
         read.source = FIRN_TRY(Within(
             read.name, OpenSource(outcome_.files[read.file].file->bytes, read.name, context)));
-        read.source = WithFolderColumns(std::move(read.source), read.name, std::move(context));
+        read.source = WithFolderColumns(std::move(read.source), FolderValuesOf(read.name, options_),
+                                        std::move(context));
       }
       std::vector<Shape> more = FIRN_TRY(Within(read.name, read.source->Survey(known)));
       if (more.empty()) {
@@ -168,7 +176,7 @@ class Attempt {
       if (each.skipped) continue;
       if (FIRN_TRY(EarlierLoad(*each.file, newest)))
         return Conflict("{} was loaded by someone else meanwhile", each.file->name);
-      loaded.push_back({each.file->sha256, each.file->name});
+      loaded.push_back({IdentityOf(*each.file), each.file->name});
       if (listed.size() < kMaxFilesInSummary)
         listed.emplace_back(JsonObject{
             {"name", each.file->name}, {"sha256", each.file->sha256}, {"rows", each.rows}});

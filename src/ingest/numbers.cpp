@@ -73,10 +73,23 @@ void Measure(std::string_view whole, std::string_view fraction, int exponent, Nu
   number.scale = std::max(0, end - point - exponent);
 }
 
+// Accounts write a loss as (1,234.50) or 1,234.50-. A bare (1) or 1- may be anything.
+std::optional<Number> ReadLoss(std::string_view text, char mark, std::string& scratch) {
+  if (text.ends_with(')') && !Consume(text, "(")) return std::nullopt;
+  text.remove_suffix(1);
+  if (CountDigits(text) == 0 || text.ends_with('-')) return std::nullopt;
+  std::optional<Number> number = ReadNumber(text, mark, scratch);
+  if (!number || (!number->has_point && number->group == 0)) return std::nullopt;
+  number->plain = scratch = '-' + std::string(number->plain);
+  return number;
+}
+
 }  // namespace
 
 std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& scratch) {
   if (text.empty() || text.size() > kMaxLength) return std::nullopt;
+  if (text.size() > 1 && (text.back() == ')' || text.back() == '-'))
+    return ReadLoss(text, mark, scratch);
   Number number{text};
   const bool plus = text[0] == '+';
   const bool negative = text[0] == '-' || text.starts_with("\u2212");

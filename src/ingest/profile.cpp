@@ -122,8 +122,8 @@ bool Profile::AddNumber(std::string_view text, int64_t line) {
   }
   if (point) with_point_.Add(*point, for_float);
   // Only with three digits after it can a point be between thousands.
-  const bool may_be_comma =
-      !point || point->group == ',' || (text.size() > 4 && text[text.size() - 4] == '.');
+  const bool may_be_comma = !point || point->group == ',' ||
+                            (text.size() > 4 && text.substr(text.size() - 5, 2).contains('.'));
   const std::optional<Number> comma = may_be_comma ? ReadNumber(text, ',', scratch_) : std::nullopt;
   if (comma) with_comma_.Add(*comma, for_float);
   if (point && comma) either_mark_.Add(text, line);

@@ -73,6 +73,7 @@ class Fitter {
       } else if (IsEmpty(shape) && !table_.schema.fields.empty() && !options_.evolve) {
         ignored.push_back(above + shape.name);
       } else {
+        if (IsEmpty(shape) && stated == nullptr) guessed.push_back(above + shape.name);
         fields.push_back({++last_id_, shape.name, stated != nullptr ? stated->type : NewType(shape),
                           false, shape.doc});
         added.push_back(fmt::format("{}{} ({})", above, shape.name, fields.back().type.ToString()));
@@ -85,6 +86,7 @@ class Fitter {
   std::vector<std::string> widened;
   std::vector<std::string> absent;
   std::vector<std::string> ignored;
+  std::vector<std::string> guessed;
 
  private:
   Type NewType(const Shape& shape) {
@@ -210,6 +212,9 @@ Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> colu
   iceberg::Schema schema = table.schema;
   Fitter fitter(table, options);
   FIRN_TRY(fitter.Fit(schema.fields, columns, ""));
+  if (!fitter.guessed.empty())
+    notices.Add(fmt::format("no values tell the type of {}, so it is string; --type sets another",
+                            Listed(fitter.guessed)));
   if (table.schema.fields.empty()) return schema;
 
   std::vector<std::string> changes;
@@ -222,8 +227,9 @@ Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> colu
   }
   if (!changes.empty()) notices.Add("the table has got " + needs);
   if (!fitter.absent.empty())
-    notices.Add(fmt::format("the rows lack {}, and so have null or the default there",
-                            Listed(fitter.absent)));
+    notices.Add(fmt::format(
+        "the rows lack {}, and so have null or the default there{}", Listed(fitter.absent),
+        options.mode == Mode::kUpsert ? ", also where they replace a row" : ""));
   if (!fitter.ignored.empty())
     notices.Add(fmt::format("left out {}: empty, and not in the table", Listed(fitter.ignored)));
   return schema;

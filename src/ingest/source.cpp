@@ -53,7 +53,8 @@ Result<std::string> FormatOf(const Object& file, std::string_view extension,
   }
   TextBlocks text = FIRN_TRY(TextBlocks::Open(file, context));
   const std::string_view first = Trim(FIRN_TRY(text.Peek(kKiB)));
-  const bool json = first.starts_with('{') || first.starts_with('[') || extension.contains("json");
+  const bool json = first.starts_with('{') || first.starts_with('[') || first.starts_with("/*") ||
+                    first.starts_with("//") || extension.contains("json");
   return json ? "json" : "csv";
 }
 

@@ -58,8 +58,14 @@ std::unique_ptr<Source> CsvSource(Object file, bool named_tsv, SourceContext con
 std::unique_ptr<Source> JsonSource(Object file, SourceContext context);
 std::unique_ptr<Source> TypedSource(TypedRows rows, SourceContext context);
 
-// Adds the columns that a file has only in its path, as in day=2026-03-04/part-0.parquet.
-std::unique_ptr<Source> WithFolderColumns(std::unique_ptr<Source> file, std::string_view path,
+// The columns in a file's path, as in day=2026-03-04/part-0.parquet.
+struct FolderValues {
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+};
+FolderValues FolderValuesOf(std::string_view path, const Options& options);
+// Adds those that the file itself lacks.
+std::unique_ptr<Source> WithFolderColumns(std::unique_ptr<Source> file, FolderValues folders,
                                           SourceContext context);
 
 }  // namespace firn::ingest

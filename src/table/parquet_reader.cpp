@@ -83,8 +83,9 @@ void CollectLeaves(const parquet::arrow::SchemaField& field, std::vector<int>& l
 }
 
 struct Typing {
-  // With the Arrow types that the writer recorded, and not just Parquet's own.
-  bool as_written = false;
+  bool extensions = false;
+  // The Arrow types that the writer recorded, over Parquet's own.
+  bool recorded = false;
   arrow::TimeUnit::type int96 = arrow::TimeUnit::MICRO;
 };
 
@@ -101,12 +102,12 @@ Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
   std::unique_ptr<parquet::ParquetFileReader> file =
       parquet::ParquetFileReader::Open(input, properties);
   // The writer's Arrow schema would bring dictionaries and wide offsets.
-  if (const auto& extra = file->metadata()->key_value_metadata(); extra && !typing.as_written) {
+  if (const auto& extra = file->metadata()->key_value_metadata(); extra && !typing.recorded) {
     std::ignore = std::const_pointer_cast<arrow::KeyValueMetadata>(extra)->Delete("ARROW:schema");
   }
   parquet::ArrowReaderProperties options(/*use_threads=*/false);
   options.set_pre_buffer(false);
-  options.set_arrow_extensions_enabled(typing.as_written);
+  options.set_arrow_extensions_enabled(typing.extensions);
   options.set_coerce_int96_timestamp_unit(typing.int96);
   options.set_batch_size(std::clamp<int64_t>(
       std::min(memory / 4, kMaxBatchBytes) / BytesPerRow(*file->metadata()), 1, kMaxBatchRows));
@@ -126,7 +127,7 @@ void CollectTimestamps(const arrow::ArrayData& data, std::vector<std::optional<i
 Result<arrow::TimeUnit::type> UnitOfInt96(const std::shared_ptr<ObjectInput>& input,
                                           int64_t memory) {
   const auto micros = FIRN_TRY(OpenReader(input, memory, 1));
-  const auto nanos = FIRN_TRY(OpenReader(input, memory, 1, {false, arrow::TimeUnit::NANO}));
+  const auto nanos = FIRN_TRY(OpenReader(input, memory, 1, {.int96 = arrow::TimeUnit::NANO}));
   const parquet::SchemaDescriptor& columns = *micros->parquet_reader()->metadata()->schema();
   std::string fine;
   bool far = false;
@@ -192,10 +193,15 @@ Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
 Status ReadParquetAsWritten(const storage::ObjectReader& object, int64_t memory,
                             const BatchSink& sink) {
   const auto input = std::make_shared<ObjectInput>(object);
-  const auto reader =
-      FIRN_TRY(OpenReader(input, memory, 64, {true, FIRN_TRY(UnitOfInt96(input, memory))}));
+  const arrow::TimeUnit::type int96 = FIRN_TRY(UnitOfInt96(input, memory));
+  std::unique_ptr<parquet::arrow::FileReader> reader;
   std::shared_ptr<arrow::Schema> written;
-  FIRN_TRY(FromArrow(reader->GetSchema(&written)));
+  // Only a duration needs the recorded types, with some of which Arrow fails to read its own files.
+  for (const bool recorded : {true, false}) {
+    reader = FIRN_TRY(OpenReader(input, memory, 64, {true, recorded, int96}));
+    FIRN_TRY(FromArrow(reader->GetSchema(&written)));
+    if (written->ToString().contains("duration[")) break;
+  }
   FIRN_TRY(sink(FIRN_TRY(FromArrow(arrow::RecordBatch::MakeEmpty(written)))));
   for (int group = 0; group < reader->num_row_groups(); ++group) {
     const auto batches = FIRN_TRY(FromArrow(reader->GetRecordBatchReader({group})));

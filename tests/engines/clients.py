@@ -1,16 +1,15 @@
 """Each engine, set up with exactly what `firn connect` prints."""
 
-import importlib.util
 import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import duckdb
 import requests
 
-from tools.harness import free_port, wait_for
+from helpers import python
+from tools.harness import free_port, install_duckdb_extension, wait_for
 from tools.setup_env import ENGINES, jars_folder, java_folder
 
 JAVA_HOME = java_folder() / "lib/jvm"
@@ -71,8 +70,7 @@ def bare_duckdb(folder):
         config={"extension_directory": str(folder), "autoinstall_known_extensions": False}
     )
     for name in ("avro", "httpfs", "iceberg"):
-        package = Path(importlib.util.find_spec(f"duckdb_extension_{name}").origin).parent
-        connection.install_extension(str(next(package.rglob("*.duckdb_extension"))))
+        install_duckdb_extension(connection, name)
     connection.execute("SET TimeZone = 'UTC'")
     return connection
 
@@ -81,12 +79,6 @@ def start_duckdb(server, folder):
     connection = bare_duckdb(folder)
     connection.execute(server.run("connect", "duckdb").stdout)
     return connection
-
-
-def python(code):
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def polars_rows(server, name):
