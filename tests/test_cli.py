@@ -152,7 +152,7 @@ def test_mistakes_get_a_remedy_and_the_right_exit_code(firn, args, code, says):
 
 
 def test_commands_say_when_they_find_no_server(firn, tmp_path):
-    assert "run `firn serve`" in firn_in(tmp_path, "status").stderr
+    assert "or `firn serve`" in firn_in(tmp_path, "status").stderr
     assert list(tmp_path.iterdir()) == []
     wrong = {"FIRN_URL": firn.url, "FIRN_ACCESS_KEY": "who", "FIRN_SECRET_KEY": "what"}
     assert "refused the keys" in firn_in(tmp_path, "status", **wrong).stderr

@@ -46,6 +46,8 @@ def test_files_folders_and_globs_are_one_commit(firn, tmp_path):
         "in/a.csv": csv((1, 1)),
         "in/deep/b.jsonl": '{"v": 2.5, "id": 2, "more": "x"}',
         "in/_SUCCESS": "",
+        "in/README": "About\nthis",
+        "far/_temporary/c2.csv": csv((5, 5)),
         "in/._a.csv": "\0",
         "in/README.md": "# Data",
         "c1.csv": csv((3, 3)),
@@ -60,9 +62,24 @@ def test_files_folders_and_globs_are_one_commit(firn, tmp_path):
     (snapshot,) = firn.catalog().load_table(name).snapshots()
     assert snapshot.summary["firn.load.source-count"] == "4"
     assert "names no file" in failure(firn, "load", name, tmp_path / "*.orc")
-    (tmp_path / "in/_delta_log").mkdir()
-    (tmp_path / "in/_delta_log/0.json").touch()
-    assert "is a table" in failure(firn, "load", name, tmp_path / "in")
+    (tmp_path / "in/deep/_delta_log").mkdir()
+    (tmp_path / "in/deep/_delta_log/0.json").touch()
+    for path in ("in", "in/**/*.jsonl", "in/deep/*"):
+        assert "part of a table" in failure(firn, "load", name, tmp_path / path)
+
+
+def test_the_files_of_one_load_count_each_for_itself(firn, tmp_path):
+    files = {"a": csv((1, 5)), "b": csv((1, "NA")), "c": csv((1, 5)), "d": "id\n2\n"}
+    for each, content in files.items():
+        (tmp_path / f"{each}.csv").write_text(content)
+    name, upsert = fresh_name(), ("--mode", "upsert", "--key", "id")
+    firn.json("load", name, tmp_path, *upsert)
+    assert stored_rows(firn, name) == [(1, 5), (2, None)]
+    assert "d.csv: it lacks v" in firn.run("load", name, tmp_path, *upsert, "--force").stderr
+    unclosed = 'id,v\n3,"3\n4,4\n'
+    assert "never closed" in failure(
+        firn, "load", name, "-", "--on-error", "quarantine", stdin=unclosed
+    )
 
 
 def test_folders_named_as_in_hive_give_columns(firn, tmp_path):
@@ -183,6 +200,9 @@ def test_overwrite_replaces_one_interval_or_all(firn, version):
         firn, "load", name, "-", *rerun[:3], "", stdin=csv((5, "b"))
     )
     assert "nothing to load" in failure(firn, "load", name, "-", *rerun[:2], stdin="")
+    assert "none of the table's" in failure(
+        firn, "load", name, "-", *rerun[:2], stdin="error: busy\n"
+    )
     assert load(firn, name, csv((9, "z")), *rerun[:2])["rows_removed"] == 3
     assert stored_rows(firn, name) == [(9, "z")]
 
@@ -272,6 +292,8 @@ def test_a_query_makes_a_curated_table(firn):
     assert stored_types(firn, curated)["u"] == "uuid"
     firn.json("load", raw, "--mode", "overwrite", "--query", f"FROM {raw} WHERE id > 2")
     assert stored_rows(firn, raw) == [(3, "b")]
+    too_large = f"SELECT {2**128 - 1}::UHUGEINT AS u"
+    assert "DECIMAL(38,0)" in failure(firn, "load", fresh_name(), "--query", too_large)
     assert "column 'i'" in failure(
         firn, "load", fresh_name(), "--query", "SELECT INTERVAL 1 DAY AS i"
     )

@@ -88,6 +88,8 @@ def test_a_duration_keeps_its_unit(firn, tmp_path):
     firn.json("load", name, parquet(tmp_path, {"wait": waits, "coded": coded, "lists": lists}))
     assert stored_rows(firn, name) == [(2000, "a", [1, 2])]
     assert firn.catalog().load_table(name).schema().fields[0].doc == "duration[ms]"
+    seconds = parquet(tmp_path, {"wait": waits.cast(pa.duration("s"))})
+    assert "the table holds a duration[ms]" in failure(firn, "load", name, seconds)
 
 
 def test_old_timestamps_keep_their_years_and_their_nanoseconds(firn, tmp_path):

@@ -13,6 +13,7 @@ import subprocess
 import time
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -95,8 +96,11 @@ def random_filter(pick, depth=2):
         "d > -0.005",
         "t::DATE = '1969-12-31'",
         "t < 'infinity'",
+        f"t::DATE {operator} '{pick.choice(VALUES['t'][1])}'::DATE",
+        f"year(n.t) {operator} {pick.choice([1969, 1970, 2026])}",
+        f"t {operator} TIMESTAMPTZ '{pick.choice(VALUES['t'][1])}+00'",
     ]
-    return pick.choice(odd if pick.random() < 0.15 else tests)
+    return pick.choice(odd if pick.random() < 0.25 else tests)
 
 
 @pytest.mark.parametrize(
@@ -163,6 +167,35 @@ def test_explain_counts_what_is_pruned(firn):
         "Files pruned: 0"
         in firn.run("sql", f"EXPLAIN FROM {name} WHERE part = 0", "--no-pruning").stdout
     )
+
+
+def test_everyday_tests_of_dates_prune(firn):
+    name = fresh_name()
+    days = "SELECT DATE '2025-12-30' + range::INT AS d, d::TIMESTAMPTZ AS ts FROM range(4)"
+    firn.json("load", name, "--query", days, "--partition-by", "day(ts)")
+    for where, rows in [
+        ("ts::DATE = '2025-12-31'", 1),
+        ("year(ts) = 2026", 2),
+        ("d > DATE '2026-01-03' - INTERVAL 30 HOUR", 1),
+    ]:
+        assert len(firn.rows(f"FROM {name} WHERE {where}")) == rows
+        assert scan_facts(firn, f"FROM {name} WHERE {where}")["Files to read"] == str(rows), where
+
+
+def test_tables_of_one_name_stay_apart(firn):
+    p, q = unique(), unique()
+    firn.json("load", f"{p}.t", "--query", "SELECT range AS id FROM range(4)")
+    firn.json("load", f"{q}.t", "--query", "SELECT range AS id FROM range(2)")
+    for sql, expected in [
+        (f"SELECT id FROM {p}.t WHERE NOT EXISTS (FROM {q}.t WHERE {q}.t.id = {p}.t.id)", [2, 3]),
+        (f"SELECT t.* FROM {p}.t WHERE NOT EXISTS (FROM {q}.t AS t WHERE t.id = {p}.t.id)", [2, 3]),
+        (f"SELECT {p}.t.id FROM {p}.t JOIN {q}.t ON {p}.t.id = {q}.t.id + 1", [1, 2]),
+        (f"SELECT id FROM {p}.t JOIN {q}.t USING (id)", [0, 1]),
+    ]:
+        assert sorted(value for (value,) in firn.rows(sql)) == expected, sql
+    assert "more than one table" in failure(firn, "sql", f"SELECT t.id FROM {p}.t, {q}.t")
+    cased = new_table(firn, pa.schema([("a", pa.int64()), ("A", pa.int64())]))
+    assert "but for their case" in failure(firn, "sql", f'SELECT "A" FROM {name_of(cased)}')
 
 
 def test_the_past_and_what_changed(firn):
@@ -245,7 +278,7 @@ def test_views_run_where_their_dialect_means_the_same(firn, rest):
 
     assert firn.rows(view("duckdb", "SELECT list_sum(list(id)) FROM t")) == [(6,)]
     assert firn.rows(
-        "WITH t AS (SELECT 0 AS id) " + view("spark", "SELECT max(`id`) / 2 FROM t")
+        "WITH t AS (SELECT 0 AS id) " + view("spark", "SELECT max(`id`) * 0.5 FROM t")
     ) == [(1.5,)]
     for dialect, sql, says in [
         ("trino", "SELECT id / 2 FROM t", "'/'"),
@@ -277,6 +310,7 @@ def test_a_query_reaches_nothing_but_tables(firn, tmp_path):
         "PRAGMA database_list",
         "SELECT current_setting('temp_directory')",
         "FROM duckdb_settings()",
+        "FROM histogram(nothing, id)",
         "FROM firn_scan(NULL)",
         "FROM firn_scan(1)",
         "CREATE TABLE t (i INT)",
@@ -288,40 +322,38 @@ def test_a_query_reaches_nothing_but_tables(firn, tmp_path):
     assert not out.exists()
 
 
-def cpu_seconds(server):
-    with open(f"/proc/{server.process.pid}/stat") as stat:
-        return sum(map(int, stat.read().split()[13:15])) / os.sysconf("SC_CLK_TCK")
-
-
-def is_busy(server):
-    before = cpu_seconds(server)
-    time.sleep(0.3)
-    return cpu_seconds(server) > before
+def query_processes(server):
+    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+    return sum(len(each.read_text().split()) for each in tasks)
 
 
 def test_limits_end_a_query_and_not_the_server(start):
     with start("folder", "--query-memory", "128MB", "--query-timeout", "30s") as server:
-        assert "limit of 300ms" in failure(server, "sql", ENDLESS, "--timeout", "300ms")
+        for slow in (ENDLESS, "SELECT sleep_ms(600000)"):
+            assert "limit of 300ms" in failure(server, "sql", slow, "--timeout", "300ms")
+        deep = "SELECT json_structure(repeat('[', 200000) || repeat(']', 200000))"
+        assert "crashed DuckDB" in failure(server, "sql", deep)
+        assert len(failure(server, "sql", "SELECT repeat('x', 2000000)::INT")) < 3000
         for greedy in (
             "repeat('x', 1000000000) FROM range(99)",
             "len(range(3000000000))",
             "list(range) FROM range(1000000000)",
         ):
             assert "--query-memory" in failure(server, "sql", f"SELECT {greedy}")
-        assert server.peak_memory() < 600 * 2**20
+        assert server.peak_memory() < 200 * 2**20
         spilled = "SELECT count(*) FROM (SELECT DISTINCT md5(range::TEXT) FROM range(3000000))"
         assert server.rows(spilled) == [(3_000_000,)]
         assert not list((server.data / "scratch").iterdir())
 
         env = server.env | {"FIRN_URL": server.url}
         clients = [subprocess.Popen([BINARY, "sql", ENDLESS], env=env) for _ in range(6)]
-        wait_for(lambda: is_busy(server), "the queries to start")
+        wait_for(lambda: query_processes(server) == 4, "the queries to start")
         new_table(server).append(ids(1))
         assert [client.poll() for client in clients] == [None] * 6
         for client in clients:
             client.send_signal(signal.SIGINT)
             client.wait()
-        wait_for(lambda: not is_busy(server), "the queries to end", 10)
+        wait_for(lambda: query_processes(server) == 0, "the queries to end", 10)
 
 
 def test_each_format_keeps_the_values(firn):

@@ -18,8 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kWildcards = "*?[";
-constexpr std::string_view kDataEndings[] = {"",       ".csv",    ".tsv",     ".tab", ".json",
-                                             ".jsonl", ".ndjson", ".parquet", ".pq",  ".orc"};
+constexpr std::string_view kDataEndings[] = {".csv",    ".tsv",     ".tab", ".json", ".jsonl",
+                                             ".ndjson", ".parquet", ".pq",  ".orc"};
 constexpr int64_t kS3PieceBytes = 16 * kMiB;
 
 bool Matches(std::span<const std::string_view> pattern, std::span<const std::string_view> path) {
@@ -64,19 +64,25 @@ class Finder {
   Result<bool> IsWanted(const std::string& folder, const std::string& below,
                         const std::string& pattern) {
     const std::vector<std::string_view> steps = Split(below, '/');
-    if (!pattern.empty()) return Matches(Split(pattern, '/'), steps);
-    if (steps[0] == "_delta_log" || steps[0] == ".hoodie" || below.ends_with(".metadata.json")) {
+    if (std::ranges::contains(steps, "_delta_log") || std::ranges::contains(steps, ".hoodie") ||
+        below.ends_with(".metadata.json")) {
       return Unsupported(
-          "{} is a table, whose files may hold deleted rows; export its rows, and load those",
-          folder);
+          "{}{} is part of a table, whose files may hold deleted rows; export its rows, and load "
+          "those",
+          folder, below);
     }
-    if (std::ranges::any_of(steps, [](std::string_view step) {
-          return step.empty() || step[0] == '.' || (step[0] == '_' && !step.contains('='));
-        }))
-      return false;
+    // Such as Spark's _temporary, which holds what was never committed.
+    const auto is_hidden = [&](std::string_view step) {
+      return step.empty() || ((step[0] == '.' || (step[0] == '_' && !step.contains('='))) &&
+                              !pattern.contains(step));
+    };
+    if (std::ranges::any_of(steps, is_hidden)) return false;
+    if (!pattern.empty()) return Matches(Split(pattern, '/'), steps);
     Path name = Lower(below);
     if (name.extension() == ".gz" || name.extension() == ".zst") name.replace_extension();
-    if (std::ranges::contains(kDataEndings, name.extension().string())) return true;
+    // Hive and Hadoop number their files, and give them no ending.
+    const bool is_numbered = !name.has_extension() && name.filename().string().contains('0');
+    if (is_numbered || std::ranges::contains(kDataEndings, name.extension().string())) return true;
     if (inputs.notices.size() < 10)
       inputs.notices.push_back(
           fmt::format("{}{}: passed over, going by its name; name it to load it", folder, below));
@@ -93,9 +99,12 @@ class Finder {
     glob_t found{};
     const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
     glob(path.c_str(), 0, nullptr, &found);  // NOLINT(concurrency-mt-unsafe): only with ~.
-    for (const char* each : std::span(found.gl_pathv, found.gl_pathc))
-      FIRN_TRY(fs::is_directory(each, error) ? AddFolder(each + std::string("/"), "")
-                                             : AddFile(each));
+    for (const std::string each : std::span(found.gl_pathv, found.gl_pathc)) {
+      const std::string below = each.substr(FixedPart(path).size());
+      if (!FIRN_TRY(IsWanted(FixedPart(path), below, path.substr(FixedPart(path).size()))))
+        continue;
+      FIRN_TRY(fs::is_directory(each, error) ? AddFolder(each + '/', "") : AddFile(each));
+    }
     return {};
   }
 
@@ -128,7 +137,7 @@ class Finder {
       if (offset + std::ssize(out) < size) return {};
       if (FIRN_TRY((*open)->Size()) != size)
         return Invalid("{} is still being written; load it when it is complete", path);
-      open->reset();
+      *open = std::nullopt;
       return {};
     });
   }

@@ -172,7 +172,7 @@ class Program {
         ->allow_extra_args(false);
   }
 
-  void AddLimits(CLI::App& command, server::Options& server, const std::string& group) {
+  static void AddLimits(CLI::App& command, server::Options& server, const std::string& group) {
     const auto add = [&](const std::string& name, int64_t& target, auto parse, const char* variable,
                          const char* type, const std::string& help) {
       CLI::Option* option =
@@ -279,8 +279,10 @@ class Program {
     load.option_defaults()->group("Where a file leaves doubt");
     Field(load, "--format", "format", "FORMAT", "csv, tsv, json, jsonl, parquet or orc");
     Field(load, "--encoding", "encoding", "NAME", "Such as windows-1250 or shift_jis");
-    Field(load, "--delimiter", "delimiter", "CHAR", "One character, or tab");
+    Field(load, "--delimiter", "delimiter", "CHAR",
+          "One character, tab, or none for a single column");
     Field(load, "--quote", "quote", "CHAR", "One character, or none");
+    Flag(load, "--backslash-escapes", "backslash_escapes", "A quote within quotes is written \\\"");
     Flag(load, "--header", "header", "The first line holds the columns' names");
     Flag(load, "--no-header", "header", "The first line is a row", false);
     Whole(load, "--skip-lines", "skip_lines", "How many lines come before the header");
@@ -308,6 +310,12 @@ class Program {
     Field(sql, "--timeout", "timeout", "DURATION", "Give up after this long");
     Flag(sql, "--no-pruning", "prune", "Read every file, whatever its statistics say", false);
     AddOwnLimits(sql);
+
+    Add(app_, std::string(server::kQueryWorker), "",
+        [this] { return server::RunQueryWorker({choice_}); })
+        .group("")
+        ->add_option("FOLDER", choice_)
+        ->required();
 
     CLI::App& mcp = Add(app_, "mcp", "Serve an AI agent over the Model Context Protocol, on stdio",
                         [this] { return Mcp(global_, flag_); });

@@ -51,7 +51,7 @@ Status ResultPrinter::Take(std::string_view line) {
       row.push_back(cell.is_null() ? std::nullopt : std::optional(std::string(cell.as_string())));
     if (options_.format == "csv") {
       AddCsv(row, false);
-    } else if (names_[0] == "explain_key" && row.size() == 2) {
+    } else if (IsPlan()) {
       const std::string plan = row[1].value_or("");
       for (const std::string_view each : Split(Trim(plan), '\n')) out_ += Printable(each) + '\n';
 
@@ -69,6 +69,8 @@ Status ResultPrinter::Take(std::string_view line) {
 void ResultPrinter::AddCsv(const Row& row, bool is_header) {
   for (size_t i = 0; i < row.size(); ++i) {
     if (i > 0) out_ += ',';
+    // A blank line would be no row to most readers.
+    if (!row[i] && row.size() == 1) out_ += "\"\"";
     if (!row[i]) continue;
     const bool guarded = !options_.verbatim && (is_header || !is_number_[i]) && IsFormula(*row[i]);
     const bool quoted = row[i]->empty() || row[i]->find_first_of(",\"\r\n") != std::string::npos;
@@ -113,7 +115,7 @@ Status ResultPrinter::Flush() {
 
 Status ResultPrinter::Finish() {
   if (options_.format == "json") out_ += rows_ == 0 ? "[]\n" : "\n]\n";
-  const bool is_table = options_.format == "table" && names_[0] != "explain_key";
+  const bool is_table = options_.format == "table" && !IsPlan();
   if (options_.format == "table" && widths_.empty()) AlignHeld();
   if (is_table && isatty(STDOUT_FILENO) != 0) out_ += fmt::format("({})\n", Count(rows_, "row"));
   return Flush();

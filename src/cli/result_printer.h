@@ -17,6 +17,7 @@ class ResultPrinter {
  private:
   using Row = std::vector<std::optional<std::string>>;
 
+  bool IsPlan() const { return names_ == Row{"explain_key", "explain_value"}; }
   void AddCsv(const Row& row, bool is_header);
   void AddAligned(const Row& row);
   void AlignHeld();

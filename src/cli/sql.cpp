@@ -26,7 +26,11 @@ size_t EndOfToken(std::string_view text, size_t at) {
   const bool in_word =
       at > 0 && (std::isalnum(static_cast<uint8_t>(text[at - 1])) != 0 || text[at - 1] == '_');
   if (rest.starts_with("--")) return std::min(past("\n", at), text.size());
-  if (rest.starts_with("/*")) return past("*/", at + 2);
+  if (rest.starts_with("/*")) {
+    for (at += 2; at < text.size() && !text.substr(at).starts_with("*/");)
+      at = text.substr(at).starts_with("/*") ? EndOfToken(text, at) : at + 1;
+    return past("*/", at);
+  }
   if (rest[0] == '\'' || rest[0] == '"') return past(rest.substr(0, 1), at + 1);
   if (!in_word && (rest.starts_with("e'") || rest.starts_with("E'"))) {
     for (at += 2; at < text.size() && text[at] != '\''; ++at) at += text[at] == '\\' ? 1 : 0;

@@ -40,8 +40,6 @@ Result<std::string> FromSpark(std::string sql) {
 
 class Checker {
  public:
-  explicit Checker(bool divides_alike) : divides_alike_(divides_alike) {}
-
   void Check(duckdb::QueryNode& node) {
     if (node.ToString().contains(" LIMIT ")) odd = "LIMIT";
     duckdb::ParsedExpressionIterator::EnumerateQueryNodeChildren(
@@ -59,8 +57,7 @@ class Checker {
     switch (expression.GetExpressionClass()) {
       case ExpressionClass::FUNCTION: {
         const std::string name = Lower(expression.Cast<duckdb::FunctionExpression>().function_name);
-        if (!std::ranges::contains(kSameEverywhere, name) && (name != "/" || !divides_alike_))
-          odd = "'" + name + "'";
+        if (!std::ranges::contains(kSameEverywhere, name)) odd = "'" + name + "'";
         break;
       }
       case ExpressionClass::CAST: {
@@ -87,8 +84,6 @@ class Checker {
     duckdb::ParsedExpressionIterator::EnumerateChildren(
         expression, [&](duckdb::ParsedExpression& child) { Check(child); });
   }
-
-  const bool divides_alike_;
 };
 
 Result<Owned<duckdb::SelectStatement>> Translate(const View& view) {
@@ -103,7 +98,7 @@ Result<Owned<duckdb::SelectStatement>> Translate(const View& view) {
     return Invalid("more than one SELECT");
   auto query = duckdb::unique_ptr_cast<duckdb::SQLStatement, duckdb::SelectStatement>(
       std::move(parser.statements[0]));
-  Checker checker(view.dialect == "spark");
+  Checker checker;
   if (view.dialect != "duckdb") checker.Check(*query->node);
   if (!checker.odd.empty()) return Invalid("{}", checker.odd);
   return query;

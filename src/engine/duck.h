@@ -19,13 +19,10 @@ using Owned = duckdb::unique_ptr<T>;
 class Sandbox {
  public:
   explicit Sandbox(const table::Resources& resources);
-  ~Sandbox();
 
   duckdb::Connection& connection() { return *connection_; }
 
  private:
-  const int64_t memory_;
-  const Path spill_;
   std::optional<duckdb::DuckDB> database_;
   std::optional<duckdb::Connection> connection_;
 };

@@ -1,9 +1,5 @@
 #include "engine/engine.h"
 
-#include <sys/resource.h>
-
-#include <future>
-
 #include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -27,8 +23,7 @@ namespace {
 using duckdb::StatementType;
 using table::FromArrow;
 
-constexpr int kNiceness = 10;
-constexpr std::chrono::milliseconds kCheckInterval(25);
+constexpr size_t kMaxMessageLength = 2000;
 constexpr duckdb::idx_t kTypedBatchRows = 16'384;
 
 Result<duckdb::QueryNode*> QueryIn(duckdb::SQLStatement& statement) {
@@ -41,37 +36,31 @@ Result<duckdb::QueryNode*> QueryIn(duckdb::SQLStatement& statement) {
       "`firn load` (--query takes SQL) and `firn delete`");
 }
 
+// In place of a type that Arrow would get as a dictionary, as DuckDB's own bytes, or with a loss.
+duckdb::LogicalType Portable(const duckdb::LogicalType& type) {
+  using Id = duckdb::LogicalTypeId;
+  if (type.id() == Id::HUGEINT || type.id() == Id::UHUGEINT)
+    return duckdb::LogicalType::DECIMAL(38, 0);
+  constexpr Id kAsText[] = {Id::ENUM, Id::TIME_TZ, Id::BIT, Id::BIGNUM, Id::VARIANT};
+  return std::ranges::contains(kAsText, type.id()) ? duckdb::LogicalType::VARCHAR : type;
+}
+
 class Execution {
  public:
-  Execution(const Query& query, Names& names) : query_(query), names_(names) {}
+  Execution(const Query& query, const table::Resources& resources, Names& names)
+      : query_(query), memory_(resources.memory), names_(names), sandbox_(resources) {}
 
   Status Run() {
-    // Linux keeps this per thread, and DuckDB's workers inherit it.
-    setpriority(PRIO_PROCESS, 0, std::max(kNiceness, getpriority(PRIO_PROCESS, 0)));
-    const Status outcome = Catching(ErrorKind::kInternal, [&]() -> Status {
-      try {
-        return Execute();
-      } catch (const std::exception& thrown) {
-        return Explain(duckdb::ErrorData(thrown));
-      }
-    });
-    const std::scoped_lock lock(mutex_);
-    sandbox_.reset();
-    return outcome;
-  }
-
-  void Interrupt() {
-    const std::scoped_lock lock(mutex_);
-    if (sandbox_) sandbox_->connection().Interrupt();
+    try {
+      return Execute();
+    } catch (const std::exception& thrown) {
+      return Explain(duckdb::ErrorData(thrown));
+    }
   }
 
  private:
   Status Execute() {
-    {
-      const std::scoped_lock lock(mutex_);
-      sandbox_.emplace(query_.resources);
-    }
-    duckdb::Connection& connection = sandbox_->connection();
+    duckdb::Connection& connection = sandbox_.connection();
     // Not the connection's own parsing, which acts on a PRAGMA or an IMPORT as it reads it.
     duckdb::Parser parser;
     parser.ParseQuery(query_.sql);
@@ -97,14 +86,11 @@ class Execution {
   }
 
   Status SendTyped(duckdb::QueryResult& result, const std::vector<ResultColumn>& columns) {
-    duckdb::ClientContext& context = *sandbox_->connection().context;
+    duckdb::ClientContext& context = *sandbox_.connection().context;
     duckdb::ClientProperties properties = context.GetClientProperties();
-    // An enum would be a dictionary, which not every reader of batches takes.
     duckdb::vector<duckdb::LogicalType> types;
     for (const duckdb::LogicalType& type : result.types) {
-      types.push_back(duckdb::TypeVisitor::VisitReplace(type, [](const duckdb::LogicalType& part) {
-        return part.id() == duckdb::LogicalTypeId::ENUM ? duckdb::LogicalType::VARCHAR : part;
-      }));
+      types.push_back(duckdb::TypeVisitor::VisitReplace(type, Portable));
     }
     ArrowSchema exported;
     duckdb::ArrowConverter::ToArrowSchema(&exported, types, result.names, properties);
@@ -157,43 +143,37 @@ class Execution {
 
   Failure Explain(duckdb::ErrorData error) const {
     if (scans_.fault()) return Failure(*scans_.fault());
-    if (error.Type() == duckdb::ExceptionType::OUT_OF_MEMORY) {
-      return TooLarge(
-          "the query needs more than its {} of memory, or more disk to spill to; narrow it, or "
-          "raise --query-memory",
-          FormatSize(query_.resources.memory));
-    }
+    if (error.Type() == duckdb::ExceptionType::OUT_OF_MEMORY) return OutOfMemory(memory_);
     if (!error.Message().contains("\nLINE ")) error.AddErrorLocation(query_.sql);
     const bool ours = error.Type() == duckdb::ExceptionType::INTERNAL ||
                       error.Type() == duckdb::ExceptionType::IO;
-    return Failure(Error{ours ? ErrorKind::kInternal : ErrorKind::kInvalid,
-                         std::string(Trim(error.Message()))});
+    // It may quote a value of any length, or go on with a stack trace.
+    std::string message(Utf8Prefix(Trim(ours ? Cut(error.Message(), '\n').first : error.Message()),
+                                   kMaxMessageLength));
+    if (message.contains(R"(at or near "default")"))
+      message += "\nSQL needs quotes around that name: \"default\".sales.orders";
+    return Failure(Error{ours ? ErrorKind::kInternal : ErrorKind::kInvalid, std::move(message)});
   }
 
   const Query& query_;
+  const int64_t memory_;
   Names& names_;
   Scans scans_;
-  std::mutex mutex_;
-  std::optional<Sandbox> sandbox_;
+  Sandbox sandbox_;
 };
 
 }  // namespace
 
-Status Run(const Query& query, Names& names) {
-  if (std::ssize(query.sql) > kMaxSqlBytes)
-    return TooLarge("the query passes the limit of {}", FormatSize(kMaxSqlBytes));
-  if (query.sql.contains('\0') || !IsUtf8(query.sql))
-    return Invalid("the query must be UTF-8 text, without NUL");
-  Execution execution(query, names);
-  std::future<Status> outcome = std::async(std::launch::async, [&] { return execution.Run(); });
-  Status stop;
-  while (outcome.wait_for(kCheckInterval) != std::future_status::ready) {
-    if (stop) stop = query.check();
-    // Again and again, since DuckDB forgets it whenever it starts a statement.
-    if (!stop) execution.Interrupt();
-  }
-  const Status done = outcome.get();
-  return done || stop ? done : stop;
+Status Run(const Query& query, const table::Resources& resources, Names& names) {
+  if (query.sql.contains('\0')) return Invalid("the query has a NUL byte; write it as chr(0)");
+  return Execution(query, resources, names).Run();
+}
+
+Failure OutOfMemory(int64_t limit) {
+  return TooLarge(
+      "the query needs more than its {} of memory, or more disk to spill to; narrow it, or raise "
+      "--query-memory",
+      FormatSize(limit));
 }
 
 }  // namespace firn::engine

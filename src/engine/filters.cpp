@@ -22,12 +22,13 @@ using Op = Expression::Op;
 std::optional<Value> ToValue(const duckdb::Value& value, const iceberg::Type& type) {
   if (value.IsNull()) return std::nullopt;
   const auto is = [&](LogicalTypeId id) { return value.type().id() == id; };
-  const auto if_is = [&](LogicalTypeId id, auto unit) -> std::optional<Value> {
+  const auto if_is = [&](LogicalTypeId id, const auto& unit) -> std::optional<Value> {
     if (!is(id)) return std::nullopt;
-    const auto stored = value.GetValueUnsafe<decltype(unit)>();
-    if constexpr (std::is_same_v<decltype(unit), int32_t>)
+    using Stored = std::remove_cvref_t<decltype(unit)>;
+    auto stored = value.GetValueUnsafe<Stored>();
+    if constexpr (std::is_same_v<Stored, int32_t>)
       return int64_t{stored};
-    else if constexpr (std::is_same_v<decltype(unit), float>)
+    else if constexpr (std::is_same_v<Stored, float>)
       return double{stored};
     else
       return stored;
@@ -53,7 +54,8 @@ std::optional<Value> ToValue(const duckdb::Value& value, const iceberg::Type& ty
       return is(LogicalTypeId::UUID) ? std::optional<Value>(*ParseUuid(value.ToString()))
                                      : std::nullopt;
     case TypeId::kDecimal: {
-      if (!is(LogicalTypeId::DECIMAL) || duckdb::DecimalType::GetScale(value.type()) != type.scale)
+      if (!is(LogicalTypeId::DECIMAL) ||
+          std::cmp_not_equal(duckdb::DecimalType::GetScale(value.type()), type.scale))
         return std::nullopt;
       const auto wide = value.DefaultCastAs(duckdb::LogicalType::DECIMAL(38, type.scale))
                             .GetValueUnsafe<duckdb::hugeint_t>();
@@ -169,6 +171,8 @@ class Translator {
   Expression Test(std::optional<Op> op, const duckdb::Expression& column,
                   Arguments constants) const {
     const iceberg::Field* field = FieldOf(column);
+    if (op && field == nullptr && constants.size() == 1)
+      return TestOfTime(*op, column, *constants[0]);
     if (!op || field == nullptr || !field->type.IsOrdered()) return {};
     Expression test{.op = *op, .field_id = field->id};
     for (const auto& constant : constants) {
@@ -181,6 +185,64 @@ class Translator {
     }
     test = iceberg::MakeTest(schema_, std::move(test)).value_or(Expression());
     return field->type.IsFloating() ? WithFloatRules(std::move(test)) : test;
+  }
+
+  // A test of ts::DATE, year(ts) or day::TIMESTAMP. All of them are in UTC, as the transforms are.
+  Expression TestOfTime(Op op, const duckdb::Expression& derived,
+                        const duckdb::Expression& constant) const {
+    const iceberg::Field* field = nullptr;
+    if (derived.GetExpressionClass() == ExpressionClass::BOUND_CAST)
+      field = FieldOf(*derived.Cast<duckdb::BoundCastExpression>().child);
+    if (derived.GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
+      const auto& call = derived.Cast<duckdb::BoundFunctionExpression>();
+      if (call.function.name == "year") field = FieldOf(*call.children[0]);
+    }
+    const bool is_year = derived.GetExpressionClass() == ExpressionClass::BOUND_FUNCTION;
+    if (field == nullptr || !field->type.IsMoment() || iceberg::UnitsPerMicro(field->type) != 1 ||
+        op == Op::kNotIn || constant.GetExpressionClass() != ExpressionClass::BOUND_CONSTANT)
+      return {};
+
+    // The microseconds that give the constant: from `first`, and up to but without `end`.
+    const duckdb::Value& value = constant.Cast<duckdb::BoundConstantExpression>().value;
+    const auto as = [&](TypeId id) {
+      return ToValue(value, {id}).transform([](const Value& each) {
+        return std::get<int64_t>(each);
+      });
+    };
+    const auto start_of = [](int64_t year) {
+      return std::chrono::sys_days(std::chrono::year(static_cast<int>(year)) / 1 / 1)
+                 .time_since_epoch()
+                 .count() *
+             iceberg::kMicrosPerDay;
+    };
+    int64_t first = 0;
+    int64_t end = 0;
+    if (const auto year = as(TypeId::kLong); is_year && year && *year > 0 && *year < 10'000) {
+      first = start_of(*year);
+      end = start_of(*year + 1);
+    } else if (const auto day = as(TypeId::kDate); day && std::abs(*day) < 3'000'000) {
+      first = *day * iceberg::kMicrosPerDay;
+      end = first + iceberg::kMicrosPerDay;
+    } else if (const auto time =
+                   as(TypeId::kTimestamp).or_else([&] { return as(TypeId::kTimestampTz); });
+               time && !IsInfinite(*time, {TypeId::kTimestamp})) {
+      first = *time;
+      end = first + 1;
+    } else {
+      return {};
+    }
+    const auto bound = [&](Op side, int64_t micros) {
+      const int64_t unit = field->type.id == TypeId::kDate ? iceberg::kMicrosPerDay : 1;
+      const int64_t units =
+          side == Op::kLessOrEqual ? FloorDiv(micros, unit) : -FloorDiv(-micros, unit);
+      return iceberg::MakeTest(schema_, {.op = side, .field_id = field->id, .values = {units}})
+          .value_or(Expression());
+    };
+    if (op == Op::kLess || op == Op::kLessOrEqual)
+      return bound(Op::kLessOrEqual, (op == Op::kLess ? first : end) - 1);
+    if (op != Op::kIn) return bound(Op::kGreaterOrEqual, op == Op::kGreater ? end : first);
+    return iceberg::Join(Op::kAnd,
+                         {bound(Op::kGreaterOrEqual, first), bound(Op::kLessOrEqual, end - 1)});
   }
 
   // DuckDB's 'infinity' is the last number, which the transforms of time cannot take.

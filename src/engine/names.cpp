@@ -1,4 +1,7 @@
+#include <ranges>
+
 #include <duckdb/parser/expression/list.hpp>
+#include <duckdb/parser/keyword_helper.hpp>
 #include <duckdb/parser/parsed_expression_iterator.hpp>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/qualified_name.hpp>
@@ -49,15 +52,28 @@ struct Setting {
   int tables = 0;
 };
 
+// Something in a FROM.
+struct Source {
+  std::vector<std::string> parts;
+  std::string alias;
+  // Another in the same FROM has the same last part.
+  bool is_shared = false;
+};
+
 // Walks a query, and copies itself where a WITH brings names into sight. A name that it missed
 // would be one that DuckDB does not know, so it cannot give wrong rows.
 class Binder {
  public:
-  Binder(Setting& setting, Names& names, int depth)
-      : setting_(&setting), names_(&names), depth_(depth) {}
+  // `whole` is the query or view that is to be walked.
+  Binder(Setting& setting, Names& names, int depth, const QueryNode& whole)
+      : setting_(&setting),
+        names_(&names),
+        depth_(depth),
+        text_(std::make_shared<std::string>(Lower(whole.ToString()))) {}
 
   void Walk(QueryNode& node) const {
     Binder inner = *this;
+    inner.outer_ = in_sight_.size();
     for (auto& [name, cte] : node.cte_map.map) {
       inner.Walk(*cte->query->node);
       inner.local_.insert(Lower(name));
@@ -96,21 +112,58 @@ class Binder {
     if (expression->GetExpressionClass() == ExpressionClass::SUBQUERY)
       Walk(*expression->Cast<duckdb::SubqueryExpression>().subquery->node);
     if (expression->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
-      // sales.orders.id, where the scan goes by "orders" alone.
-      auto& parts = expression->Cast<duckdb::ColumnRefExpression>().column_names;
-      for (const std::vector<std::string>& table : in_sight_) {
-        if (parts.size() <= table.size() ||
-            !std::ranges::equal(table, std::span(parts).first(table.size()), EqualsIgnoringCase))
-          continue;
-        parts.erase(parts.begin(), parts.begin() + std::ssize(table) - 1);
-        break;
-      }
+      Requalify(expression->Cast<duckdb::ColumnRefExpression>().column_names);
+    }
+    if (expression->GetExpressionClass() == ExpressionClass::STAR) {
+      std::string& table = expression->Cast<duckdb::StarExpression>().relation_name;
+      duckdb::vector<std::string> parts{table, "*"};
+      Requalify(parts);
+      table = parts[0];
     }
     duckdb::ParsedExpressionIterator::EnumerateChildren(
         *expression, [&](Owned<ParsedExpression>& child) { Walk(child); });
   }
 
+  // Puts a scan's alias in place of the name by which a column refers to it. The innermost counts.
+  void Requalify(duckdb::vector<std::string>& column) const {
+    for (const Source& source : std::views::reverse(in_sight_)) {
+      for (size_t length = std::min(source.parts.size(), column.size() - 1); length > 0; --length) {
+        if (!std::ranges::equal(std::span(source.parts).last(length),
+                                std::span(column).first(length), EqualsIgnoringCase))
+          continue;
+        if (length == 1 && source.is_shared)
+          setting_->scans.Raise(Invalid("more than one table here is called {}; name it with its "
+                                        "namespace, or give it an alias",
+                                        column[0])
+                                    .error());
+        column.erase(column.begin(), column.begin() + static_cast<ptrdiff_t>(length) - 1);
+        column[0] = source.alias;
+        return;
+      }
+    }
+  }
+
+  // An alias has one part. Where the last part of a name would not do, the whole name is that.
+  std::string AliasFor(const std::vector<std::string>& parts) {
+    bool is_shared = false;
+    for (Source& other : std::span(in_sight_).subspan(outer_)) {
+      if (EqualsIgnoringCase(other.parts.back(), parts.back())) is_shared = other.is_shared = true;
+    }
+    const bool is_qualified = text_->contains(
+        "." + Lower(duckdb::KeywordHelper::WriteOptionallyQuoted(parts.back())) + ".");
+    in_sight_.push_back(
+        {parts, is_shared || is_qualified ? fmt::to_string(fmt::join(parts, ".")) : parts.back(),
+         is_shared});
+    return in_sight_.back().alias;
+  }
+
   void Walk(Owned<TableRef>& from) {
+    const std::string alias = from->alias;
+    WalkSource(from);
+    if (!alias.empty()) in_sight_.push_back({{alias}, alias});
+  }
+
+  void WalkSource(Owned<TableRef>& from) {
     switch (from->type) {
       case TableReferenceType::BASE_TABLE:
         return BindTable(from);
@@ -149,6 +202,7 @@ class Binder {
       if (table.at_clause)
         setting_->scans.Raise(
             Invalid("AT is for tables, and {} is a query", table.table_name).error());
+      if (table.alias.empty()) in_sight_.push_back({{table.table_name}, table.table_name});
       return;
     }
     if (++setting_->tables > kMaxTables)
@@ -163,11 +217,11 @@ class Binder {
       version = Evaluate(std::move(value));
     }
     const auto found = setting_->scans.Must(names_->Find(parts, version));
-    if (table.alias.empty()) in_sight_.push_back(parts);
+    const std::string alias = table.alias.empty() ? AliasFor(parts) : "";
     const auto* relation = std::get_if<RelationPtr>(&found);
     Replace(from,
             relation != nullptr ? setting_->scans.Refer(*relation) : Expand(std::get<View>(found)),
-            table.table_name);
+            alias);
   }
 
   Owned<TableRef> Expand(const View& view) const {
@@ -184,7 +238,7 @@ class Binder {
     const bool by_name =
         query->node->type == QueryNodeType::SELECT_NODE &&
         std::ranges::any_of(query->node->Cast<duckdb::SelectNode>().select_list, is_star);
-    Binder(*setting_, *view.names, depth_ + 1).Walk(*query->node);
+    Binder(*setting_, *view.names, depth_ + 1, *query->node).Walk(*query->node);
 
     auto outer = duckdb::make_uniq<duckdb::SelectNode>();
     outer->from_table = duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query));
@@ -251,9 +305,9 @@ class Binder {
   }
 
   std::string Evaluate(Owned<ParsedExpression> expression) const {
-    Binder(*setting_, *names_, depth_).Walk(expression);
     Owned<duckdb::SelectStatement> query = Parse("SELECT NULL");
     query->node->Cast<duckdb::SelectNode>().select_list[0] = std::move(expression);
+    Binder(*setting_, *names_, depth_, *query->node).Walk(*query->node);
     const auto result = setting_->connection.Query(std::move(query));
     if (result->HasError()) result->ThrowError();
     return result->GetValue(0, 0).ToString();
@@ -270,14 +324,17 @@ class Binder {
   Names* names_;
   int depth_;
   std::set<std::string> local_;
-  std::vector<std::vector<std::string>> in_sight_;
+  std::shared_ptr<const std::string> text_;
+  std::vector<Source> in_sight_;
+  // How many of those belong to the queries around this one.
+  size_t outer_ = 0;
 };
 
 }  // namespace
 
 void BindNames(QueryNode& query, Names& names, Scans& scans, duckdb::Connection& connection) {
   Setting setting{scans, connection};
-  Binder(setting, names, 0).Walk(query);
+  Binder(setting, names, 0, query).Walk(query);
 }
 
 }  // namespace firn::engine

@@ -19,7 +19,9 @@ class Reading {
   virtual ~Reading() = default;
   virtual size_t parts() const = 0;
   virtual int64_t MostRows() const = 0;
-  // `columns` are positions in the relation's schema, and batches have just those.
+  // `columns` are positions in the relation's schema, and batches have just those. A column of a
+  // plain type may
+  // come as a dictionary array.
   virtual Result<ReadPart> Open(const std::vector<size_t>& columns) = 0;
   virtual Result<Facts> Describe() const = 0;
 };

@@ -3,17 +3,13 @@
 #include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
 #include <duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp>
 #include <duckdb/main/config.hpp>
+#include <duckdb/parser/tableref.hpp>
+#include <duckdb/planner/logical_operator.hpp>
 
-#include "base/ids.h"
 #include "engine/duck.h"
 
 namespace firn::engine {
 namespace {
-
-using duckdb::Allocator;
-using duckdb::data_ptr_t;
-using duckdb::idx_t;
-using duckdb::PrivateAllocatorData;
 
 constexpr int64_t kSpillPerMemory = 32;
 
@@ -26,52 +22,19 @@ constexpr std::string_view kAllowedTableFunctions[] = {
 constexpr std::string_view kRefusedFunctions[] = {"current_setting", "json_serialize_plan",
                                                   "write_log"};
 
-// DuckDB's own limit counts only what it can spill, and not, say, the values of one expression.
-struct Budget : PrivateAllocatorData {
-  std::atomic<int64_t> left = 0;
-
-  static bool Take(PrivateAllocatorData* data, int64_t bytes) {
-    std::atomic<int64_t>& left = static_cast<Budget*>(data)->left;
-    if (left.fetch_sub(bytes, std::memory_order_relaxed) >= bytes || bytes <= 0) return true;
-    left += bytes;
-    return false;
-  }
-  static data_ptr_t Allocate(PrivateAllocatorData* data, idx_t size) {
-    return Take(data, static_cast<int64_t>(size)) ? Allocator::DefaultAllocate(data, size)
-                                                  : nullptr;
-  }
-  static void Free(PrivateAllocatorData* data, data_ptr_t bytes, idx_t size) {
-    Take(data, -static_cast<int64_t>(size));
-    Allocator::DefaultFree(data, bytes, size);
-  }
-  static data_ptr_t Reallocate(PrivateAllocatorData* data, data_ptr_t bytes, idx_t before,
-                               idx_t size) {
-    return Take(data, static_cast<int64_t>(size - before))
-               ? Allocator::DefaultReallocate(data, bytes, before, size)
-               : nullptr;
-  }
-  static Owned<Allocator> NewAllocator(int64_t bytes) {
-    auto budget = duckdb::make_uniq<Budget>();
-    budget->left = bytes;
-    return duckdb::make_uniq<Allocator>(Allocate, Free, Reallocate, std::move(budget));
-  }
-};
-
-// For what DuckDB allocates outside any database. Each running query adds its share.
-std::atomic<int64_t>& CommonBudget() {
-  static Budget* const budget = [] {
-    Allocator::DefaultAllocatorReference() = Budget::NewAllocator(64 * kMiB);
-    return static_cast<Budget*>(Allocator::DefaultAllocator().GetPrivateData());
-  }();
-  return budget->left;
-}
-
-Owned<duckdb::FunctionData> Refuse(duckdb::ClientContext&, duckdb::TableFunctionBindInput& input,
-                                   duckdb::vector<duckdb::LogicalType>&,
-                                   duckdb::vector<std::string>&) {
+Owned<duckdb::TableRef> RefuseRewrite(duckdb::ClientContext&,
+                                      duckdb::TableFunctionBindInput& input) {
   throw duckdb::PermissionException(
       "%s() is turned off, as a query reads only firn's tables; bring a file in with `firn load`",
       input.table_function.name);
+}
+
+Owned<duckdb::FunctionData> Refuse(duckdb::ClientContext& context,
+                                   duckdb::TableFunctionBindInput& input,
+                                   duckdb::vector<duckdb::LogicalType>&,
+                                   duckdb::vector<std::string>&) {
+  RefuseRewrite(context, input);
+  return nullptr;
 }
 
 Owned<duckdb::FunctionData> RefuseScalar(duckdb::ClientContext&, duckdb::ScalarFunction& function,
@@ -90,7 +53,7 @@ void KeepOnlyAllowedFunctions(duckdb::ClientContext& context) {
     for (auto& function : entry.Cast<duckdb::TableFunctionCatalogEntry>().functions.functions) {
       function.name = entry.name;
       function.bind = Refuse;
-      function.bind_replace = nullptr;
+      if (function.bind_replace != nullptr) function.bind_replace = RefuseRewrite;
       function.bind_operator = nullptr;
     }
   });
@@ -107,15 +70,13 @@ void KeepOnlyAllowedFunctions(duckdb::ClientContext& context) {
 
 }  // namespace
 
-Sandbox::Sandbox(const table::Resources& resources)
-    : memory_(resources.memory), spill_(resources.scratch / RandomIds().Uuid()) {
-  std::atomic<int64_t>& common = CommonBudget();
+Sandbox::Sandbox(const table::Resources& resources) {
   duckdb::DBConfig config;
   config.options.maximum_threads = resources.threads;
-  config.options.maximum_memory = memory_ / 4 * 3;
-  config.options.maximum_swap_space = memory_ * kSpillPerMemory;
-  config.options.temporary_directory = spill_.string();
-  config.allocator = Budget::NewAllocator(memory_);
+  config.options.maximum_memory = resources.memory;
+  config.options.maximum_swap_space = resources.memory * kSpillPerMemory;
+  config.options.temporary_directory = resources.scratch.string();
+
   for (const char* name : {"autoinstall_known_extensions", "autoload_known_extensions",
                            "allow_community_extensions", "allow_persistent_secrets"}) {
     config.SetOptionByName(name, duckdb::Value::BOOLEAN(false));
@@ -132,15 +93,6 @@ Sandbox::Sandbox(const table::Resources& resources)
         "SET streaming_buffer_size = '8MB'", "SET lock_configuration = true"}) {
     if (const auto result = connection_->Query(setting); result->HasError()) result->ThrowError();
   }
-  common += memory_ / 2;
-}
-
-Sandbox::~Sandbox() {
-  connection_.reset();
-  database_.reset();
-  CommonBudget() -= memory_ / 2;
-  std::error_code ignored;
-  std::filesystem::remove_all(spill_, ignored);
 }
 
 }  // namespace firn::engine

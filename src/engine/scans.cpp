@@ -1,3 +1,5 @@
+#include <set>
+
 #include <arrow/array.h>
 #include <arrow/array/util.h>
 #include <arrow/c/bridge.h>
@@ -13,6 +15,7 @@
 #include <duckdb/parser/tableref/table_function_ref.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 
+#include "base/text.h"
 #include "engine/duck.h"
 #include "table/batch_stream.h"
 
@@ -33,14 +36,37 @@ void Unzone(iceberg::Type& type) {
   for (iceberg::Field& field : type.fields) Unzone(field.type);
 }
 
+// SQL would take the one for the other.
+Status CheckCases(std::span<const iceberg::Field> fields) {
+  std::set<std::string> seen;
+  for (const iceberg::Field& field : fields) {
+    if (!seen.insert(Lower(field.name)).second)
+      return Unsupported(
+          "two columns are called '{}' but for their case, which SQL cannot tell apart; rename one "
+          "with `firn table alter`",
+          field.name);
+    FIRN_TRY(CheckCases(field.type.fields));
+  }
+  return {};
+}
+
 struct Bound : FunctionData {
   Bound(ClientContext& context, Scans::Entry& of) : scan(&of) {
     iceberg::Schema schema = of.relation->schema();
     for (iceberg::Field& field : schema.fields) Unzone(field.type);
     // Stands in for the column that DuckDB asks for when it wants none.
     schema.fields.push_back({0, "", {iceberg::TypeId::kBoolean}});
+    // And then each again, as a dictionary array.
+    arrow::FieldVector fields = table::ToArrow(schema)->fields();
+    for (const iceberg::Field& field : schema.fields) {
+      const auto plain = table::ToArrow(field.type);
+      fields.push_back(
+          arrow::field("", field.type.IsOrdered() && plain->id() != arrow::Type::EXTENSION
+                               ? arrow::dictionary(arrow::int32(), plain)
+                               : plain));
+    }
     duckdb::ArrowSchemaWrapper exported;
-    of.owner->Must(FromArrow(arrow::ExportSchema(*table::ToArrow(schema), &exported.arrow_schema)));
+    of.owner->Must(FromArrow(arrow::ExportSchema(arrow::Schema(fields), &exported.arrow_schema)));
     duckdb::ArrowTableFunction::PopulateArrowTableSchema(context, *columns, exported.arrow_schema);
   }
   Bound(const Bound&) = default;
@@ -171,9 +197,11 @@ Result<bool> NextBatch(const Bound& bound, Shared& shared, Lane& lane) {
           i, "",
           FIRN_TRY(FromArrow(arrow::MakeArrayOfNull(arrow::boolean(), batch->num_rows()))))));
     }
+    lane.column_ids[i] = position + (batch->column_data(i)->dictionary ? bound.width() + 1 : 0);
     ++i;
   }
   lane.Reset();
+  lane.array_states.clear();
   lane.chunk = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
   FIRN_TRY(FromArrow(arrow::ExportRecordBatch(*batch, &lane.chunk->arrow_array)));
   return true;
@@ -241,6 +269,7 @@ Scans::Entry& Scans::Add(RelationPtr relation, iceberg::Expression filter) {
 }
 
 Owned<duckdb::TableRef> Scans::Refer(RelationPtr relation) {
+  Must(CheckCases(relation->schema().fields));
   duckdb::vector<Owned<duckdb::ParsedExpression>> arguments;
   arguments.push_back(duckdb::make_uniq<duckdb::ConstantExpression>(
       duckdb::Value::POINTER(std::bit_cast<uintptr_t>(&Add(std::move(relation))))));

@@ -143,7 +143,7 @@ Result<std::vector<SortField>> ParseTerms(const Schema& schema, std::string_view
       if (transform.ends_with('s')) transform.pop_back();  // As Spark spells them.
       term.transform = FIRN_TRY(Transform::Parse(transform));
     }
-    term.source_id = FIRN_TRY(FindColumn(schema, name, true))->id;
+    term.source_id = FIRN_TRY(FindColumn(schema, name, false))->id;
     const auto [words, rest] = Cut(text, ',');
     const std::string lower = with_direction ? Lower(Trim(words)) : "";
     std::string_view order = with_direction ? lower : words;

@@ -27,7 +27,7 @@ constexpr std::string_view kYes[] = {"true", "t", "yes", "y", "1"};
 constexpr std::string_view kNo[] = {"false", "f", "no", "n", "0"};
 
 template <class Builder, class T>
-Status Append(arrow::ArrayBuilder* builder, T value) {
+Status Append(arrow::ArrayBuilder* builder, const T& value) {
   const arrow::Status appended = static_cast<Builder*>(builder)->Append(value);
   return appended.ok() ? Status() : FromArrow(appended);
 }
@@ -180,15 +180,15 @@ Status ColumnBuilder::AddNumber(std::string_view text, std::optional<char> decim
   } else if (type.id == TypeId::kFloat) {
     if (const auto value = number->As<float>())
       return Append<arrow::FloatBuilder>(builder_, *value);
-  } else if (const auto whole =
-                 type.id == TypeId::kLong && !number->has_point ? ParseInt(plain) : std::nullopt) {
-    return Append<arrow::Int64Builder>(builder_, *whole);
+  } else if (type.id == TypeId::kLong && number->decimals == 0 && number->digits <= INT64_MAX) {
+    return Append<arrow::Int64Builder>(
+        builder_, static_cast<int64_t>(number->digits) * (plain[0] == '-' ? -1 : 1));
   } else if (const auto value = iceberg::ParseValue(type, plain)) {
     return table::AppendValue(*builder_, type, *value);
   }
-  return Refuse(text,
-                fmt::format("does not fit the column's type, {}, without being rounded or cut",
-                            type.ToString()));
+  return Refuse(text, fmt::format("does not fit the column's type, {}, without being rounded or "
+                                  "cut (a new table takes a wider one with --type)",
+                                  type.ToString()));
 }
 
 Status ColumnBuilder::AddMoment(std::string_view text) {

@@ -189,7 +189,7 @@ class Conformer {
 
  private:
   Result<Column> Conform(const Column& column, const Field& field, Faults& faults) const {
-    const Column conformed =
+    Column conformed =
         FIRN_TRY(Within(fmt::format("column '{}'", field.name), Convert(column, field, faults)));
     if (!field.required || conformed->null_count() == 0) return conformed;
     for (int64_t row = 0; row < conformed->length(); ++row) {
@@ -262,13 +262,14 @@ class Conformer {
     Spelling spelling = options_.spelling;
     if (!IsText(*column->type()))
       spelling = {'.', std::nullopt, std::vector<std::string>(), spelling.zone};
-    if (column->type_id() == Arrow::TIMESTAMP &&
-        !static_cast<const arrow::TimestampType&>(*column->type()).timezone().empty())
-      spelling.zone = nullptr;
+    const bool zoned =
+        column->type_id() == Arrow::TIMESTAMP &&
+        !static_cast<const arrow::TimestampType&>(*column->type()).timezone().empty();
     const Column texts = FIRN_TRY(FromArrow(arrow::compute::Cast(*InUtc(column), arrow::utf8())));
     ColumnBuilder builder = FIRN_TRY(ColumnBuilder::Make(field, spelling, options_.types));
     for (int64_t row = 0; const auto& text : static_cast<const arrow::StringArray&>(*texts)) {
-      const Status added = text ? builder.AddCell(*text) : builder.AddNull();
+      const Status added =
+          text ? builder.AddCell(zoned ? std::string(*text) + 'Z' : *text) : builder.AddNull();
       if (!added) faults.try_emplace(row, builder.FaultyColumn(), added.error().message);
       ++row;
     }

@@ -1,6 +1,7 @@
 #include "ingest/csv_layout.h"
 
 #include <ranges>
+#include <utility>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -38,6 +39,16 @@ class Sample {
       width = cells;
       fitting = count;
     }
+    // Nor do a few commas in a list make it a table.
+    const auto first =
+        std::ranges::find(records, width, [](const CsvRecord& each) { return each.cells.size(); });
+    if (std::cmp_greater_equal(
+            std::count_if(first, records.end(),
+                          [](const CsvRecord& each) { return each.cells.size() == 1; }),
+            fitting)) {
+      width = 1;
+      fitting = widths[1];
+    }
   }
   Sample(const Sample&) = delete;
 
@@ -74,27 +85,29 @@ bool IsYear(std::string_view cell) {
   return year >= 1800 && year <= 2200;
 }
 
-// It has values where headings would be, and no word above a column of values.
+bool HasWordOverValues(const Sample& sample, size_t at) {
+  const std::vector<std::string_view>& cells = sample.records[at].cells;
+  const auto below = std::span(sample.records).subspan(at + 1);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (Trim(cells[i]).empty() || IsNullWord(Trim(cells[i])) || IsValue(cells[i])) continue;
+    const auto values = std::ranges::count_if(
+        below, [&](const CsvRecord& row) { return i < row.cells.size() && IsValue(row.cells[i]); });
+    if (values * 2 > std::ssize(below)) return true;
+  }
+  return false;
+}
+
+// It has values where headings would be. Years can be headings, unless years are below them too.
 bool LooksLikeRow(const Sample& sample, size_t at) {
   const std::vector<std::string_view>& cells = sample.records[at].cells;
   const auto below = std::span(sample.records).subspan(at + 1);
-  bool has_values = false;
-  bool has_words = false;
-  bool only_years = true;
+  const bool has_words = !std::ranges::all_of(cells, IsValue);
   for (size_t i = 0; i < cells.size(); ++i) {
-    if (Trim(cells[i]).empty() || IsNullWord(Trim(cells[i]))) continue;
-    if (IsValue(cells[i])) {
-      has_values = true;
-      only_years = only_years && IsYear(cells[i]) &&
-                   (below.empty() || i >= below[0].cells.size() || !IsYear(below[0].cells[i]));
-      continue;
-    }
-    has_words = true;
-    const auto values = std::ranges::count_if(
-        below, [&](const CsvRecord& row) { return i < row.cells.size() && IsValue(row.cells[i]); });
-    if (values * 2 > std::ssize(below)) return false;
+    const bool over_year = !below.empty() && i < below[0].cells.size() && IsYear(below[0].cells[i]);
+    if (IsValue(cells[i]) && (!has_words || !IsYear(cells[i]) || over_year))
+      return !HasWordOverValues(sample, at);
   }
-  return has_values && !(only_years && has_words);
+  return false;
 }
 
 bool IsSpaced(const Sample& sample) {
@@ -119,9 +132,10 @@ Result<CsvSyntax> ChooseSyntax(std::string_view text, bool whole, std::optional<
   std::optional<char> rival;
   for (const char candidate :
        delimiter ? std::string(1, *delimiter) : std::string(named_tsv ? "\t,;|" : ",;\t|")) {
-    std::unique_ptr<Sample> tried = sample({candidate, options.quote.value_or('"')});
+    std::unique_ptr<Sample> tried =
+        sample({candidate, options.quote.value_or('"'), options.backslash_escapes});
     // A quote after a space counts only once such spaces are skipped.
-    if (auto spaced = sample({candidate, tried->syntax.quote, false, true});
+    if (auto spaced = sample({candidate, tried->syntax.quote, options.backslash_escapes, true});
         IsSpaced(*tried) ||
         (spaced->fitting > tried->fitting && text.contains(std::string{candidate, ' ', '"'}))) {
       tried = std::move(spaced);
@@ -163,14 +177,16 @@ size_t FindHeader(const Sample& sample) {
   for (; at + 1 < std::min(records.size(), kMostTitles); ++at) {
     const size_t filled = records[at].CountFilled();
     const bool narrow = records[at].cells.size() < sample.width;
-    const bool set_apart = sample.gaps[at] && !sample.gaps[at + 1] &&
-                           filled < records[at + 1].CountFilled() && !LooksLikeRow(sample, at + 1);
-    const bool is_comment =
-        records[at].raw.starts_with('#') && records[at].cells.size() != sample.width;
+    const bool set_apart =
+        sample.gaps[at] && !sample.gaps[at + 1] && !LooksLikeRow(sample, at + 1) &&
+        (filled < records[at + 1].CountFilled() || HasWordOverValues(sample, at + 1));
+    const bool is_comment = records[at].raw.starts_with('#') &&
+                            (records[at].cells.size() != sample.width ||
+                             (records[at].raw.starts_with("# ") && !LooksLikeRow(sample, at + 1)));
     // pandas leaves the heading of its index empty.
     const bool is_indexed = !narrow && Trim(records[at].cells[0]).empty() && filled + 1 == columns;
     const bool is_note =
-        filled < columns && (records[at].raw.contains(':') || LooksLikeRow(sample, at));
+        filled < columns && (records[at].cells[0].contains(':') || LooksLikeRow(sample, at));
     if (is_indexed || (filled * 2 > columns && !set_apart && !is_comment && !is_note)) break;
   }
   return at;
@@ -251,8 +267,18 @@ Result<CsvLayout> ReadLayout(TextBlocks& text, bool named_tsv,
   if (!options.header && !named && LooksLikeRow(sample, at)) {
     return Invalid(
         "line {} ('{}') looks like a row, not a header; pass --no-header if the file has none, "
-        "--header if that is it, or --skip-lines or --delimiter if its lines were misjudged",
+        "--header if that is it, or --skip-lines or --delimiter (none for a single column) if its "
+        "lines were misjudged",
         header.line, Utf8Prefix(header.raw, 60));
+  }
+  const bool unmarked = at > 0 && !named && !sample.gaps[at - 1] &&
+                        !sample.records[0].raw.starts_with('#') && !HasWordOverValues(sample, at);
+  if (unmarked && (sample.width == 2 || sample.records[0].cells.size() == sample.width)) {
+    return Invalid(
+        "its header may be line {} ('{}') or line {} ('{}'); pass --skip-lines with the number of "
+        "lines above it, or --delimiter none for a single column",
+        sample.records[0].line, Utf8Prefix(sample.records[0].raw, 40), header.line,
+        Utf8Prefix(header.raw, 40));
   }
   if (at > 0) {
     context.notice(fmt::format(
@@ -262,8 +288,8 @@ Result<CsvLayout> ReadLayout(TextBlocks& text, bool named_tsv,
   }
 
   FIRN_TRY(NameColumns(header, options, known, layout));
+  layout.first_row_line = header.line + CountLines(header.raw) + 1;
   text.Skip(sample.ends[at]);
-  layout.first_row_line = text.line();
   return layout;
 }
 

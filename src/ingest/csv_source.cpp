@@ -42,12 +42,17 @@ class Csv final : public Source {
     FIRN_TRY(ForEachBlock(text, [&](TextBlock& block) -> Result<std::function<Status()>> {
       Profile part = blank;
       std::optional<int64_t> last_total;
+      int64_t unclosed = 0;
       const Skipped more = ForEachRow(block, [&](const CsvRecord& record) {
         last_total = IsTotal(record) ? record.line : 0;
+        if (record.problem == kUnclosedQuote && CountLines(Trim(record.raw)) > 0)
+          unclosed = record.line;
         if (!ProblemOf(record).empty()) return;
         const size_t count = std::min(record.cells.size(), names_.size());
         for (size_t i = 0; i < count; ++i) part.members()[i].AddCell(record.cells[i], record.line);
       });
+      // It has swallowed the rest of the file, which is more than one bad row.
+      if (unclosed > 0) return Invalid("line {}: {}", unclosed, kUnclosedQuote);
       return [&, more, last_total, part = std::move(part)]() mutable {
         total_line = last_total.value_or(total_line);
         skipped = {skipped.empty + more.empty, skipped.headers + more.headers};
@@ -64,9 +69,7 @@ class Csv final : public Source {
           "its last row, on line {}, looks like a total, and is taken as a row like the others",
           total_line));
 
-    // Semicolons are the delimiter where the comma is the decimal mark.
-    spelling_ = FIRN_TRY(
-        whole.ChooseSpelling(layout_.syntax.delimiter == ';' ? std::nullopt : std::optional('.')));
+    spelling_ = FIRN_TRY(whole.ChooseSpelling(layout_.syntax.delimiter));
     std::vector<Shape> shapes;
     for (size_t i = 0; i < names_.size(); ++i) {
       const Profile& column = whole.members()[i];
@@ -122,8 +125,10 @@ class Csv final : public Source {
     };
     CsvCursor cursor(block.text, layout_.syntax, block.first_line);
     for (CsvRecord record; cursor.Next(record);) {
-      if (record.IsBlank()) {
-        skipped.empty += record.cells.size() > 1 ? 1 : 0;
+      // In a file of one column, "" is how a row of null is written.
+      if (record.IsBlank() &&
+          (names_.size() > 1 || !record.raw.starts_with(layout_.syntax.quote))) {
+        skipped.empty += record.cells.size() > 1 || names_.size() == 1 ? 1 : 0;
       } else if (layout_.least_cells > 1 &&
                  std::ranges::equal(record.cells, headings, is_heading)) {
         ++skipped.headers;
@@ -144,7 +149,9 @@ class Csv final : public Source {
     return fmt::format(
         "it has {}, but the file has {}{}", Count(static_cast<int64_t>(cells), "cell"),
         Count(std::ssize(names_), "column"),
-        cells > names_.size() ? "; put quotes around a cell that holds the delimiter" : "");
+        cells > names_.size() ? "; give each column a heading, and put quotes around a cell that "
+                                "holds the delimiter, or pass --delimiter none for a single column"
+                              : "");
   }
 
   Result<Rows> Convert(const TextBlock& block, const iceberg::Schema& target,

@@ -59,14 +59,14 @@ std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
     cell = plain;
   }
   if (at_ == text_.size()) {
-    record.problem =
-        "a quote is never closed; close it, or pass --quote none if quotes are plain text here";
+    record.problem = kUnclosedQuote;
     return cell;
   }
   ++at_;
   if (IsFilled(TakePlain())) {
     record.problem =
-        "text follows a closing quote; write a quote within quotes twice, or pass --quote none if "
+        "text follows a closing quote; write a quote within quotes twice, or pass "
+        "--backslash-escapes, or --quote none if "
         "quotes are plain text here";
   }
   return cell;

@@ -9,13 +9,16 @@
 namespace firn::ingest {
 
 struct CsvSyntax {
-  char delimiter = ',';
-  char quote = '"';  // NUL for none.
+  char delimiter = ',';  // NUL for none.
+  char quote = '"';      // NUL for none.
   // Within quotes, as MySQL and Spark write them.
   bool backslash_escapes = false;
   // As in "a, b, c".
   bool spaced = false;
 };
+
+inline constexpr std::string_view kUnclosedQuote =
+    "a quote is never closed; close it, or pass --quote none if quotes are plain text here";
 
 struct CsvRecord {
   std::vector<std::string_view> cells;

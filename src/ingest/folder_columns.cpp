@@ -38,6 +38,10 @@ class FolderColumns final : public Source {
       const iceberg::Field* field = MatchName(names_[i], known);
       Profile profile(names_[i], field == nullptr ? nullptr : &field->type, spelling_);
       profile.AddCell(values_[i], 1);
+      if (field == nullptr)
+        context_.notice(fmt::format(
+            "column '{}' comes from the names of folders; --no-folder-columns leaves it out",
+            names_[i]));
       shapes.push_back(profile.ToShape(spelling_, [](const std::string&) {}));
     }
     return shapes;

@@ -102,7 +102,7 @@ class JsonRows final : public Source {
     if (framing_ == Framing::kArray && !closed)
       return Invalid("its array is never closed, so the file is cut short; copy it again");
     if (whole.members().empty()) FIRN_TRY(first_fault);
-    spelling_ = FIRN_TRY(whole.ChooseSpelling('.'));
+    spelling_ = FIRN_TRY(whole.ChooseSpelling(','));
     return whole.ToShape(spelling_, context_.notice).parts;
   }
 
@@ -176,9 +176,11 @@ class JsonRows final : public Source {
   std::vector<Record> RecordsOf(const TextBlock& block, bool& closed) const {
     std::vector<Record> records;
     int64_t line = block.first_line;
-    const char* counted = block.text.data();
+    size_t counted = 0;
     const auto add = [&](std::string_view text) {
-      line += CountLines({std::exchange(counted, text.data()), text.data()});
+      const size_t start = text.data() - block.text.data();
+      line += CountLines(std::string_view(block.text).substr(counted, start - counted));
+      counted = start;
       records.push_back({text, line});
     };
     if (framing_ != Framing::kLines) {

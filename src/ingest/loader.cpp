@@ -74,7 +74,8 @@ class Attempt {
     for (const Input& file : request_.files) {
       const auto earlier = FIRN_TRY(EarlierLoad(file, table_->table()));
       const auto [twin, is_first] = seen.try_emplace(IdentityOf(file), file.name);
-      const bool repeated = !is_first && !options_.force;
+      // In an upsert the last of them counts, and it repeats no row.
+      const bool repeated = !is_first && !options_.force && options_.mode != Mode::kUpsert;
       if (earlier) {
         notices_.Add(fmt::format("{}: skipped, as it was loaded {}at {}; --force loads it again",
                                  file.name,
@@ -116,8 +117,15 @@ class Attempt {
       if (more.empty()) {
         notices_.Add(read.name + ": it is empty");
         read.source.reset();
+      } else {
+        const std::string absent =
+            FIRN_TRY(Within(read.name, AbsentColumns(existing.schema, more)));
+        if (!absent.empty())
+          notices_.Add(fmt::format(
+              "{}: it lacks {}, so its rows have null or the default there{}", read.name, absent,
+              options_.mode == Mode::kUpsert ? ", also where they replace a row" : ""));
       }
-      MergeShapes(columns, std::move(more));
+      FIRN_TRY(Within(read.name, MergeShapes(columns, std::move(more))));
       progress_.done += read.bytes;
     }
     return columns;

@@ -1,6 +1,7 @@
 #include "ingest/numbers.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -11,6 +12,12 @@ namespace firn::ingest {
 namespace {
 
 constexpr size_t kMaxLength = 400;
+constexpr auto kPowersOfTen = [] {
+  std::array<uint64_t, 19> powers{1};
+  for (size_t i = 1; i < powers.size(); ++i) powers[i] = powers[i - 1] * 10;
+  return powers;
+}();
+static_assert(std::numeric_limits<long double>::digits >= 64);
 
 size_t CountDigits(std::string_view text) {
   size_t count = 0;
@@ -73,6 +80,31 @@ void Measure(std::string_view whole, std::string_view fraction, int exponent, Nu
   number.scale = std::max(0, end - point - exponent);
 }
 
+// Nearly every number is a sign, digits and a point, and is read here in one pass.
+bool ReadSimple(std::string_view text, char mark, Number& number) {
+  const char* const first = text.data() + (text[0] == '-' ? 1 : 0);
+  const char* const end = text.data() + text.size();
+  const char* at = first;
+  uint64_t digits = 0;
+  const auto take = [&] {
+    for (; at != end && static_cast<uint8_t>(*at - '0') < 10; ++at)
+      digits = digits * 10 + (*at - '0');
+  };
+  take();
+  const char* const point = at;
+  if (at != end && *at == '.' && mark == '.') {
+    ++at;
+    take();
+  }
+  if (at != end || point == first || end - point == 1 || end - first > 19) return false;
+  number.digits = digits;
+  number.has_point = point != end;
+  number.decimals = number.has_point ? static_cast<int>(end - point) - 1 : 0;
+  number.is_code = point - first > 1 && *first == '0';
+  Measure({first, point}, {end - number.decimals, end}, 0, number);
+  return true;
+}
+
 // Accounts write a loss as (1,234.50) or 1,234.50-. A bare (1) or 1- may be anything.
 std::optional<Number> ReadLoss(std::string_view text, char mark, std::string& scratch) {
   if (text.ends_with(')') && !Consume(text, "(")) return std::nullopt;
@@ -88,9 +120,10 @@ std::optional<Number> ReadLoss(std::string_view text, char mark, std::string& sc
 
 std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& scratch) {
   if (text.empty() || text.size() > kMaxLength) return std::nullopt;
+  Number number{text};
+  if (ReadSimple(text, mark, number)) return number;
   if (text.size() > 1 && (text.back() == ')' || text.back() == '-'))
     return ReadLoss(text, mark, scratch);
-  Number number{text};
   const bool plus = text[0] == '+';
   const bool negative = text[0] == '-' || text.starts_with("\u2212");
   const bool respelled = plus || (negative && text[0] != '-');
@@ -143,10 +176,20 @@ std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& 
 
 template <class Float>
 std::optional<Float> Number::As() const {
+  if constexpr (std::is_same_v<Float, double>) {
+    // Both are exact, so the quotient is rounded as from_chars would.
+    if (decimals >= 0 && digits < 1'000'000'000'000'000)
+      return (plain[0] == '-' ? -1 : 1) *
+             (static_cast<double>(digits) / static_cast<double>(kPowersOfTen[decimals]));
+  }
   Float value = 0;
   if (std::from_chars(plain.begin(), plain.end(), value).ec != std::errc()) return std::nullopt;
   if (!is_finite || significant == 0 ||
       (significant <= std::numeric_limits<Float>::digits10 && std::isnormal(value)))
+    return value;
+  // Up to 17 digits, a long double is exact enough to show that they would come back.
+  if (decimals >= 0 && digits < kPowersOfTen[17] &&
+      std::abs(std::abs(static_cast<long double>(value)) * kPowersOfTen[decimals] - digits) < 0.49L)
     return value;
   // Programs print a float with the fewest digits that tell it apart, or with a set number.
   char printed[kMaxLength + 16];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,9 @@ struct Number {
   bool is_code = false;
   // What stands between its thousands: ',', '.', ' ', or '_' for any rarer mark. Else NUL.
   char group = 0;
+  // Its digits as one integer, and how many follow the point, if it is short and plain. Else -1.
+  uint64_t digits = 0;
+  int decimals = -1;
 
   // Nothing if the type would give back other digits than these.
   template <class Float>

@@ -7,11 +7,30 @@
 namespace firn::ingest {
 namespace {
 
-constexpr std::string_view kNames[] = {
-    "mode",     "where",        "key",     "evolve",         "force",         "on_error",
-    "types",    "partition_by", "sort_by", "format_version", "set",           "format",
-    "encoding", "delimiter",    "quote",   "header",         "skip_lines",    "keep_names",
-    "decimal",  "date_order",   "nulls",   "timezone",       "folder_columns"};
+constexpr std::string_view kNames[] = {"mode",
+                                       "where",
+                                       "key",
+                                       "evolve",
+                                       "force",
+                                       "on_error",
+                                       "types",
+                                       "partition_by",
+                                       "sort_by",
+                                       "format_version",
+                                       "set",
+                                       "format",
+                                       "encoding",
+                                       "delimiter",
+                                       "quote",
+                                       "header",
+                                       "skip_lines",
+                                       "keep_names",
+                                       "decimal",
+                                       "date_order",
+                                       "nulls",
+                                       "timezone",
+                                       "folder_columns",
+                                       "backslash_escapes"};
 constexpr std::string_view kFormats[] = {"csv", "tsv", "json", "jsonl", "parquet", "orc"};
 constexpr std::string_view kOnError[] = {"fail", "quarantine"};
 constexpr std::string_view kDateOrders[] = {"dmy", "mdy", "ymd"};
@@ -31,9 +50,9 @@ Result<std::optional<char>> Character(const Json& json, std::string_view key) {
   const auto text = FIRN_TRY(GetOptional<std::string>(json, key));
   if (!text) return std::nullopt;
   if (*text == "tab" || *text == "\\t") return '\t';
-  if (key == "quote" && (text->empty() || *text == "none")) return '\0';
+  if (text->empty() || *text == "none") return '\0';
   if (text->size() == 1 && text->front() != '\n' && text->front() != '\r') return text->front();
-  return Invalid("{} is '{}'; it must be one ASCII character, or 'tab'", key, *text);
+  return Invalid("{} is '{}'; it must be one ASCII character, 'tab' or 'none'", key, *text);
 }
 
 Result<iceberg::Field> ParseTyped(const Json& json) {
@@ -86,6 +105,7 @@ Result<Options> ParseOptions(const Json& json) {
   options.encoding = FIRN_TRY(GetOr<std::string>(json, "encoding", ""));
   options.delimiter = FIRN_TRY(Character(json, "delimiter"));
   options.quote = FIRN_TRY(Character(json, "quote"));
+  options.backslash_escapes = FIRN_TRY(GetOr(json, "backslash_escapes", false));
   options.header = FIRN_TRY(GetOptional<bool>(json, "header"));
   options.skip_lines = FIRN_TRY(GetOptional<int64_t>(json, "skip_lines"));
   options.keep_names = FIRN_TRY(GetOr(json, "keep_names", false));
@@ -99,7 +119,7 @@ Result<Options> ParseOptions(const Json& json) {
   if (!options.key.empty() && options.mode != Mode::kUpsert)
     return Invalid("--key needs --mode upsert");
   if (options.skip_lines.value_or(0) < 0) return Invalid("--skip-lines cannot be negative");
-  if (options.delimiter == options.quote.value_or('"'))
+  if (options.delimiter != '\0' && options.delimiter == options.quote.value_or('"'))
     return Invalid("the delimiter cannot be the quote");
   if (options.properties.contains("format-version"))
     return Invalid("format-version is no property; use --format-version");

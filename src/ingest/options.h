@@ -43,6 +43,7 @@ struct Options {
   std::string encoding;
   std::optional<char> delimiter;
   std::optional<char> quote;  // NUL for none.
+  bool backslash_escapes = false;
   std::optional<bool> header;
   std::optional<int64_t> skip_lines;
   bool keep_names = false;

@@ -116,7 +116,9 @@ void Profile::AddText(std::string_view text, int64_t line) {
 bool Profile::AddNumber(std::string_view text, int64_t line) {
   const bool for_float = known_ != nullptr && known_->id == TypeId::kFloat;
   const std::optional<Number> point = ReadNumber(text, '.', scratch_);
+  if (point && point->group != 0) grouped_[0].Add(text, line);
   if (point && !point->has_point && point->group != ',') {
+    if (point->group != 0) grouped_[1].Add(text, line);
     plain_.Add(*point, for_float);
     return true;
   }
@@ -126,6 +128,7 @@ bool Profile::AddNumber(std::string_view text, int64_t line) {
                             (text.size() > 4 && text.substr(text.size() - 5, 2).contains('.'));
   const std::optional<Number> comma = may_be_comma ? ReadNumber(text, ',', scratch_) : std::nullopt;
   if (comma) with_comma_.Add(*comma, for_float);
+  if (comma && comma->group != 0) grouped_[1].Add(text, line);
   if (point && comma) either_mark_.Add(text, line);
   if (point.has_value() != comma.has_value()) (point ? point_only_ : comma_only_).Add(text, line);
   return point || comma;
@@ -222,6 +225,7 @@ Status Profile::Merge(Profile later) {
   for (Numbers Profile::* numbers :
        {&Profile::plain_, &Profile::with_point_, &Profile::with_comma_})
     (this->*numbers).Merge(later.*numbers);
+  for (size_t mark = 0; mark < 2; ++mark) grouped_[mark].Merge(std::move(later.grouped_[mark]));
   has_times_ = has_times_ || later.has_times_;
   has_nanos_ = has_nanos_ || later.has_nanos_;
   for (size_t i = 0; i < later.members_.size(); ++i)
@@ -270,7 +274,7 @@ void Profile::Gather(Evidence& evidence) const {
   }
 }
 
-Result<Spelling> Profile::ChooseSpelling(std::optional<char> usual_mark) const {
+Result<Spelling> Profile::ChooseSpelling(char delimiter) const {
   Evidence evidence;
   Gather(evidence);
   const auto doubt = [](const Profile& column, const Tally& value, std::string_view what,
@@ -283,13 +287,17 @@ Result<Spelling> Profile::ChooseSpelling(std::optional<char> usual_mark) const {
   if (!spelling.decimal_mark) {
     const bool split = evidence.points > 0 && evidence.commas > 0;
     const bool silent = evidence.points + evidence.commas == 0;
-    const Profile* unsure = usual_mark ? evidence.grouping_comma : evidence.either_mark;
-    if (unsure != nullptr && (split || silent))
+    // 1.234 is a fraction, but between semicolons, which go with decimal commas.
+    const Profile* unsure =
+        delimiter == ';' || evidence.commas > 0 ? evidence.either_mark : evidence.grouping_comma;
+    // Between commas, a quoted "12,15" may as well be a list, and says little of other columns.
+    const bool weak = delimiter == ',' && evidence.commas > 0 && unsure != nullptr &&
+                      unsure->comma_only_.count == 0 && unsure->either_mark_.text.contains('.');
+    if (unsure != nullptr && (split || silent || weak))
       return doubt(*unsure, unsure->either_mark_, "may have thousands or decimals",
                    "--decimal . or --decimal ,");
-    spelling.decimal_mark = evidence.commas > evidence.points ? ',' : '.';
-    // Where commas are the usual delimiter, one odd column does not turn 1.234 into 1234.
-    if (split && usual_mark) spelling.decimal_mark = usual_mark;
+    spelling.decimal_mark =
+        evidence.commas > evidence.points && (!split || delimiter == ';') ? ',' : '.';
   }
   if (spelling.date_order) return spelling;
   if (const Profile* column = evidence.short_year) {
@@ -314,10 +322,12 @@ Type Profile::TypeOfScalars(const Spelling& spelling, const Numbers& numbers,
   const Tally& other_order =
       spelling.date_order == DateOrder::kMonthFirst ? day_first_only_ : month_first_only_;
   if (typed && flags_ == values_) return {TypeId::kBoolean};
-  if (typed && numbers.count == values_ && (numbers.grouped < values_ || comma))
+  if (typed && numbers.count == values_ &&
+      (numbers.grouped < values_ || (comma && numbers.whole_digits < 10)))
     return numbers.Type().value_or(Type{TypeId::kString});
   if (moments_.count - other_order.count == values_) {
-    if (zoned_ > 0) return {has_nanos_ ? TypeId::kTimestampTzNs : TypeId::kTimestampTz};
+    if (zoned_ > 0 || (has_times_ && spelling.zone != nullptr))
+      return {has_nanos_ ? TypeId::kTimestampTzNs : TypeId::kTimestampTz};
     if (has_times_) return {has_nanos_ ? TypeId::kTimestampNs : TypeId::kTimestamp};
     return {TypeId::kDate};
   }
@@ -353,6 +363,7 @@ Shape Profile::ToShape(const Spelling& spelling,
   Numbers numbers = plain_;
   numbers.Merge(spelling.decimal_mark == ',' ? with_comma_ : with_point_);
   shape.type = values_ == 0 ? Type{TypeId::kString} : TypeOfScalars(spelling, numbers, notice);
+  shape.only_null_words = values_ == 0;
   shape.fits_int = numbers.fits_int;
   shape.fits_float = numbers.fits_float;
   shape.whole_digits = numbers.whole_digits;
@@ -368,6 +379,19 @@ Shape Profile::ToShape(const Spelling& spelling,
   if (type.IsZoned() && zoned_ < moments_.count && spelling.zone == nullptr) {
     notice(fmt::format(
         "column '{}': times without a zone are taken as UTC; --timezone names another", name_));
+  }
+  if (const Tally& grouped = grouped_[spelling.decimal_mark == ',' ? 1 : 0];
+      type.IsNumber() && grouped.count > 0) {
+    notice(
+        fmt::format("column '{}': the marks in '{}' were taken to set thousands apart; --decimal "
+                    "or --type says otherwise",
+                    name_, grouped.text));
+  }
+  if (type.IsMoment() &&
+      either_order_.count + day_first_only_.count + month_first_only_.count > 0 &&
+      !given_->date_order) {
+    notice(fmt::format("its dates have the {} first; --date-order says otherwise",
+                       spelling.date_order == DateOrder::kMonthFirst ? "month" : "day"));
   }
   if (type.IsNumber() && spelling.decimal_mark == ',' && !given_->decimal_mark &&
       with_comma_.count > 0)

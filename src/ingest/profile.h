@@ -28,9 +28,8 @@ class Profile {
   // For the profile of whole rows: those of their columns.
   std::vector<Profile>& members() { return members_; }
 
-  // These two are for the profile of whole rows. `usual_mark` is the file's decimal mark where no
-  // value tells; none if its kind of file has both.
-  Result<Spelling> ChooseSpelling(std::optional<char> usual_mark) const;
+  // For the profile of whole rows. `delimiter` is what stands between the file's values.
+  Result<Spelling> ChooseSpelling(char delimiter) const;
   Shape ToShape(const Spelling& spelling, const std::function<void(std::string)>& notice) const;
 
  private:
@@ -93,6 +92,9 @@ class Profile {
   Tally point_only_;
   Tally comma_only_;
   Tally either_mark_;
+
+  // Those with a mark that sets thousands apart if the decimal one is a point, and if a comma.
+  Tally grouped_[2];
 
   Tally moments_;
   Tally day_first_only_;

@@ -1,5 +1,7 @@
 #include "ingest/shape.h"
 
+#include <set>
+
 #include <fmt/ranges.h>
 
 #include "base/text.h"
@@ -57,14 +59,6 @@ class Fitter {
 
   Status Fit(std::vector<Field>& fields, std::span<const Shape> shapes, const std::string& above) {
     const std::vector<int> matches = MatchNames(NamesOf(shapes), fields);
-    for (int i = 0; i < std::ssize(fields); ++i) {
-      if (std::ranges::contains(matches, i)) continue;
-      const bool needed = fields[i].required && fields[i].write_default.is_null();
-      if (needed && above.empty())
-        return Invalid("the table requires column '{}', which the rows lack; they have {}",
-                       fields[i].name, Listed(NamesOf(shapes)));
-      if (above.empty()) absent.push_back(fields[i].name);
-    }
     for (size_t i = 0; i < shapes.size(); ++i) {
       const Shape& shape = shapes[i];
       const Field* stated = above.empty() ? MatchName(shape.name, options_.types) : nullptr;
@@ -84,7 +78,7 @@ class Fitter {
 
   std::vector<std::string> added;
   std::vector<std::string> widened;
-  std::vector<std::string> absent;
+
   std::vector<std::string> ignored;
   std::vector<std::string> guessed;
 
@@ -110,6 +104,10 @@ class Fitter {
       for (size_t i = 0; i < shape.parts.size(); ++i)
         FIRN_TRY(Widen(type.fields[i], shape.parts[i], nullptr, name + '.' + type.fields[i].name));
       return {};
+    }
+    if (shape.doc && field.doc && field.doc->starts_with("duration[") && shape.doc != field.doc) {
+      return Invalid("column '{}' is a {}, but the table holds a {}; cast it to that first", name,
+                     *shape.doc, *field.doc);
     }
     Type wider = type;
     if (type.id == TypeId::kInt && shape.type.IsNumber() && !shape.fits_int)
@@ -139,20 +137,42 @@ class Fitter {
   int32_t last_id_;
 };
 
-void MergeShape(Shape& shape, Shape other) {
+// Engines know a column by its dotted path.
+Status CheckPaths(std::span<const Field> fields, const std::string& above,
+                  std::set<std::string>& seen) {
+  for (const Field& field : fields) {
+    const std::string path = above + field.name;
+    if (field.name.empty())
+      return Invalid("a key is empty{}, and a column needs a name; rename it",
+                     above.empty() ? "" : " in " + above);
+    if (!seen.insert(path).second)
+      return Invalid("two columns would both be {}, one of them nested; rename one", path);
+    FIRN_TRY(CheckPaths(field.type.fields, path + '.', seen));
+  }
+  return {};
+}
+
+Status MergeShape(Shape& shape, Shape other) {
+  if (shape.doc && other.doc && shape.doc != other.doc)
+    return Invalid("column '{}' is a {}, but in an earlier file a {}; cast one to the other first",
+                   shape.name, *other.doc, *shape.doc);
   if (shape.type.id == TypeId::kStruct && other.type.id == TypeId::kStruct)
     return MergeShapes(shape.parts, std::move(other.parts));
   if (shape.type.IsNested() && shape.type.id == other.type.id) {
     for (size_t i = 0; i < shape.parts.size(); ++i)
-      MergeShape(shape.parts[i], std::move(other.parts[i]));
-    return;
+      FIRN_TRY(MergeShape(shape.parts[i], std::move(other.parts[i])));
+    return {};
   }
+  if (other.only_null_words && !IsEmpty(shape)) return {};
+  if (shape.only_null_words && !IsEmpty(other)) shape.type = {};
+  shape.only_null_words = IsEmpty(shape) ? other.only_null_words : shape.only_null_words;
   if (IsEmpty(shape)) shape.parts = std::move(other.parts);
   shape.type = Common(shape.type, other.type);
   if (!shape.type.IsNested()) shape.parts.clear();
   shape.fits_int = shape.fits_int && other.fits_int;
   shape.fits_float = shape.fits_float && other.fits_float;
   shape.whole_digits = std::max(shape.whole_digits, other.whole_digits);
+  return {};
 }
 
 }  // namespace
@@ -171,7 +191,7 @@ std::vector<std::string> Notices::Take() && {
   return std::move(texts_);
 }
 
-void MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more) {
+Status MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more) {
   std::vector<Field> known(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) known[i].name = columns[i].name;
   const std::vector<int> matches = MatchNames(NamesOf(more), known);
@@ -179,9 +199,10 @@ void MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more) {
     if (matches[i] < 0) {
       columns.push_back(std::move(more[i]));
     } else {
-      MergeShape(columns[matches[i]], std::move(more[i]));
+      FIRN_TRY(MergeShape(columns[matches[i]], std::move(more[i])));
     }
   }
+  return {};
 }
 
 std::vector<Field> KnownColumns(const iceberg::Schema& table, const Options& options) {
@@ -195,6 +216,23 @@ std::vector<Field> KnownColumns(const iceberg::Schema& table, const Options& opt
     }
   }
   return fields;
+}
+
+Result<std::string> AbsentColumns(const iceberg::Schema& table, std::span<const Shape> columns) {
+  const std::vector<int> matches = MatchNames(NamesOf(columns), table.fields);
+  std::vector<std::string> absent;
+  for (int i = 0; const Field& field : table.fields) {
+    if (std::ranges::contains(matches, i++)) continue;
+    if (field.required && field.write_default.is_null())
+      return Invalid("the table requires column '{}', which the rows lack; they have {}",
+                     field.name, Listed(NamesOf(columns)));
+    absent.push_back(field.name);
+  }
+  if (absent.empty() || absent.size() < table.fields.size()) return Listed(absent);
+  return Invalid(
+      "it has none of the table's columns ({}), but {}; see that it is the right file, and pass "
+      "--no-header if it has no header",
+      Listed(absent), Listed(NamesOf(columns)));
 }
 
 Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> columns,
@@ -212,6 +250,8 @@ Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> colu
   iceberg::Schema schema = table.schema;
   Fitter fitter(table, options);
   FIRN_TRY(fitter.Fit(schema.fields, columns, ""));
+  std::set<std::string> paths;
+  if (!fitter.added.empty()) FIRN_TRY(CheckPaths(schema.fields, "", paths));
   if (!fitter.guessed.empty())
     notices.Add(fmt::format("no values tell the type of {}, so it is string; --type sets another",
                             Listed(fitter.guessed)));
@@ -222,14 +262,11 @@ Result<iceberg::Schema> FitSchema(const Existing& table, std::vector<Shape> colu
   if (!fitter.widened.empty()) changes.push_back("wider types: " + Listed(fitter.widened));
   const std::string needs = fmt::to_string(fmt::join(changes, "; and "));
   if (!changes.empty() && !options.evolve) {
+    const std::string absent = FIRN_TRY(AbsentColumns(table.schema, columns));
     return Invalid("the rows need {}. Pass --evolve to change the table{}", needs,
-                   fitter.absent.empty() ? "" : ". They lack its columns " + Listed(fitter.absent));
+                   absent.empty() ? "" : ". They lack its columns " + absent);
   }
   if (!changes.empty()) notices.Add("the table has got " + needs);
-  if (!fitter.absent.empty())
-    notices.Add(fmt::format(
-        "the rows lack {}, and so have null or the default there{}", Listed(fitter.absent),
-        options.mode == Mode::kUpsert ? ", also where they replace a row" : ""));
   if (!fitter.ignored.empty())
     notices.Add(fmt::format("left out {}: empty, and not in the table", Listed(fitter.ignored)));
   return schema;

@@ -29,13 +29,19 @@ struct Shape {
   bool fits_int = true;
   bool fits_float = true;
   int whole_digits = 0;
+  // Its only values are words such as NA, which are text unless another source has numbers.
+  bool only_null_words = false;
 };
 
 // Makes `columns` hold those of another source too.
-void MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more);
+Status MergeShapes(std::vector<Shape>& columns, std::vector<Shape> more);
 
 // The table's columns, with the types that the options give in place of theirs or after them.
 std::vector<iceberg::Field> KnownColumns(const iceberg::Schema& table, const Options& options);
+
+// Those of the table that one source lacks, as words; empty for none. It must have at least one of
+// them, and all that are required.
+Result<std::string> AbsentColumns(const iceberg::Schema& table, std::span<const Shape> columns);
 
 struct Existing {
   iceberg::Schema schema;  // No fields for a new table.

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <random>
+
 #include <gmock/gmock.h>
 
 #include "ingest/dates.h"
@@ -73,6 +76,19 @@ TEST(Number, IsADoubleOnlyIfItsDigitsComeBack) {
   for (const auto& [text, fits] : cases) {
     std::string scratch;
     EXPECT_EQ(ReadNumber(text, '.', scratch)->As<double>().has_value(), fits) << text;
+  }
+}
+
+TEST(Number, TakesEveryDoubleAsItIsPrinted) {
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): so that a failure repeats.
+  for (int i = 0; i < 20'000; ++i) {
+    const double value = std::ldexp(static_cast<double>(static_cast<int64_t>(random())),
+                                    -static_cast<int>(random() % 80));
+    for (const std::string& text :
+         {fmt::format("{}", value), fmt::format("{:.17g}", value), fmt::format("{:.12g}", value)}) {
+      std::string scratch;
+      ASSERT_EQ(ReadNumber(text, '.', scratch)->As<double>(), std::stod(text)) << text;
+    }
   }
 }
 

@@ -79,24 +79,30 @@ class CatalogNames final : public engine::Names {
   }
 
  private:
-  // A nested namespace of this bucket comes before another bucket.
+  // The first of three parts is a namespace of this bucket, or another bucket.
   Result<std::optional<TableRecord>> Look(const Parts& parts) const {
     const Parts above(parts.begin(), parts.end() - 1);
     std::vector<NamespaceName> places{above.empty() ? space_ : NamespaceName{space_.bucket, above}};
     if (above.size() == 2) places.push_back({Lower(above[0]), {above[1]}});
     if (above.size() == 2 && !view_bucket_.empty() && above[0] == kOwnCatalog)
       places.push_back({view_bucket_, {above[1]}});
+    std::optional<TableRecord> found;
     for (const NamespaceName& place : places) {
-      if (auto record = FIRN_TRY(LookIn(place, parts.back()))) return record;
       // SQL has room for three parts, so deeper levels share one: "a.b.c".orders.
       NamespaceName split{place.bucket};
       for (const std::string& level : place.levels) {
         for (const std::string_view piece : Split(level, '.')) split.levels.emplace_back(piece);
       }
-      if (split == place) continue;
-      if (auto record = FIRN_TRY(LookIn(split, parts.back()))) return record;
+      std::optional<TableRecord> record = FIRN_TRY(LookIn(place, parts.back()));
+      if (!record && split != place) record = FIRN_TRY(LookIn(split, parts.back()));
+      if (record && found && record->id != found->id) {
+        return Invalid(
+            R"({0}.{1}.{2} is both a table of this bucket and one of bucket {0}; write "{0}.{1}".{2} for the first, or pass --bucket {0})",
+            parts[0], parts[1], parts[2]);
+      }
+      if (record) found = std::move(record);
     }
-    return std::nullopt;
+    return found;
   }
 
   Result<std::optional<TableRecord>> LookIn(const NamespaceName& wanted,

@@ -1,30 +1,183 @@
 #include "query/queries.h"
 
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include <arrow/buffer.h>
+#include <arrow/io/memory.h>
+#include <arrow/ipc/dictionary.h>
+#include <arrow/ipc/reader.h>
+
+#include "base/text.h"
 #include "base/units.h"
-#include "query/catalog_names.h"
-#include "table/merge.h"
+#include "query/channel.h"
 
 namespace firn::query {
+namespace {
 
-Status Queries::Run(engine::Query query, const Scope& scope, std::vector<SnapshotRead>& read) {
-  const Clock& clock = catalog_.context.clock;
-  const int64_t timeout_ms = std::min(limits_.timeout_ms, scope.timeout_ms.value_or(kNever));
-  query.check = [&, wanted = query.check,
-                 deadline_ms = After(clock.ElapsedMs(), timeout_ms)]() -> Status {
-    if (clock.ElapsedMs() < deadline_ms) return wanted();
+using table::FromArrow;
+
+Result<engine::ResultColumn> ColumnFromJson(const Json& json) {
+  std::string name = FIRN_TRY(Get<std::string>(json, "name"));
+  return engine::ResultColumn{std::move(name), FIRN_TRY(Get<std::string>(json, "type"))};
+}
+
+}  // namespace
+
+class Queries::Worker {
+ public:
+  static Result<std::unique_ptr<Worker>> Start(std::vector<std::string> arguments) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+      return Unavailable("cannot start a query: {}", ErrnoText());
+    auto worker = std::make_unique<Worker>();
+    worker->socket_ = Descriptor(ends[0]);
+    const Descriptor theirs(ends[1]);
+    std::vector<char*> words(arguments.size() + 1);
+    std::ranges::transform(arguments, words.begin(), [](std::string& each) { return each.data(); });
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    errno = posix_spawn(&worker->pid_, "/proc/self/exe", &actions, nullptr, words.data(), environ);
+    const std::string why = errno == 0 ? "" : ErrnoText();
+    posix_spawn_file_actions_destroy(&actions);
+    if (!why.empty()) return Unavailable("cannot start a query: {}", why);
+    return worker;
+  }
+
+  ~Worker() { End(); }
+
+  // Whether it is sure to be there for another query.
+  bool IsFresh() const {
+    char next = 0;
+    return SystemClock().ElapsedMs() < used_ms_ + kWorkerIdleMs / 2 &&
+           recv(socket_.get(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0;
+  }
+  bool IsWorthKeeping(int64_t memory) const {
+    return finished_ && ResidentBytes(pid_) < memory / 4 + 128 * kMiB;
+  }
+
+  Status Run(const JsonObject& request, const engine::Query& query,
+             const std::function<Status()>& check, std::vector<SnapshotRead>& read) {
+    finished_ = false;
+    std::ignore = Send(socket_.get(), Frame::kQuery, Serialize(request));  // A failure shows below.
+    std::vector<engine::ResultColumn> columns;
+    std::shared_ptr<arrow::Schema> schema;
+    arrow::ipc::DictionaryMemo none;
+    while (true) {
+      FIRN_TRY(check());
+      Result<Message> message = Receive(socket_.get(), check);
+      if (Is(message, ErrorKind::kUnavailable)) return Died(request.at("memory").as_int64());
+      if (!message) return Failure(message.error());
+      const auto bytes = arrow::Buffer::FromString(std::move(message->bytes));
+      arrow::io::BufferReader in(bytes);
+      if (message->frame == Frame::kRows) {
+        FIRN_TRY(query.take(FIRN_TRY(FromArrow(arrow::ipc::ReadRecordBatch(
+            schema, &none, arrow::ipc::IpcReadOptions::Defaults(), &in)))));
+      } else if (message->frame == Frame::kSchema) {
+        schema = FIRN_TRY(FromArrow(arrow::ipc::ReadSchema(&in, &none)));
+        FIRN_TRY(query.start(columns, schema));
+      } else if (const Json json = FIRN_TRY(ParseJson(std::string_view(*bytes)));
+                 message->frame == Frame::kColumns) {
+        columns = FIRN_TRY(GetList(json, "columns", ColumnFromJson));
+        read = FIRN_TRY(GetList(json, "read", SnapshotReadFromJson));
+      } else {
+        finished_ = true;
+        used_ms_ = SystemClock().ElapsedMs();
+        if (Find(json, "kind") == nullptr) return {};
+        const auto kind = static_cast<ErrorKind>(FIRN_TRY(Get<int32_t>(json, "kind")));
+        return Failure(Error{kind, FIRN_TRY(Get<std::string>(json, "message"))});
+      }
+    }
+  }
+
+ private:
+  // Returns how it ended, as waitpid says it.
+  int End() {
+    int status = 0;
+    if (pid_ <= 0) return status;
+    kill(pid_, SIGKILL);
+    while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) continue;
+    pid_ = 0;
+    return status;
+  }
+
+  Failure Died(int64_t memory) {
+    const int status = End();
+    if (WIFEXITED(status) && WEXITSTATUS(status) == kOutOfMemory)
+      return engine::OutOfMemory(memory);
+    if (WIFEXITED(status))
+      return Unavailable("the query's process could not start; the server's log says why");
+    if (WTERMSIG(status) == SIGKILL)
+      return Unavailable("the query's process was killed, as when the machine runs out of memory");
+    return Invalid(
+        "the query crashed DuckDB (signal {}), and nothing else was harmed; write it another way, "
+        "as with less nesting",
+        WTERMSIG(status));
+  }
+
+  pid_t pid_ = 0;
+  Descriptor socket_;
+  bool finished_ = false;
+  int64_t used_ms_ = 0;
+};
+
+Queries::Queries(Options options) : options_(std::move(options)) {}
+Queries::~Queries() = default;
+
+Result<std::unique_ptr<Queries::Worker>> Queries::TakeWorker() {
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(idle_, [](const std::unique_ptr<Worker>& each) { return !each->IsFresh(); });
+    if (!idle_.empty()) {
+      std::unique_ptr<Worker> worker = std::move(idle_.back());
+      idle_.pop_back();
+      return worker;
+    }
+  }
+  return Worker::Start(options_.worker);
+}
+
+Status Queries::Run(const engine::Query& query, const Scope& scope,
+                    const std::function<Status()>& wanted, std::vector<SnapshotRead>& read) {
+  if (std::ssize(query.sql) > kMaxSqlBytes)
+    return TooLarge("the query passes the limit of {}", FormatSize(kMaxSqlBytes));
+  const int64_t timeout_ms = std::min(options_.timeout_ms, scope.timeout_ms.value_or(kNever));
+  const int64_t deadline_ms = After(SystemClock().ElapsedMs(), timeout_ms);
+  const auto check = [&]() -> Status {
+    if (SystemClock().ElapsedMs() < deadline_ms) return wanted();
     return TooLarge(
         "the query passed its limit of {}; narrow it, or raise {}", FormatDuration(timeout_ms),
-        timeout_ms < limits_.timeout_ms ? "its timeout" : "the server's --query-timeout");
+        timeout_ms < options_.timeout_ms ? "its timeout" : "the server's --query-timeout");
   };
-  const auto slot = FIRN_TRY(slots_.Take(query.check));
-  query.resources = limits_.resources;
-  // For each thread's reader of files, beside DuckDB's own.
-  table::Resources reading = limits_.resources;
-  reading.memory = std::max(reading.memory / 4 / reading.threads, 16 * kMiB);
-  Visit visit{catalog_, std::move(reading), scope.prunes, read};
-  const Status done = engine::Run(query, *NamesIn(visit, scope.space));
-  table::ReleaseFreedMemory();
-  return done;
+  const auto slot = FIRN_TRY(slots_.Take(check));
+  std::unique_ptr<Worker> worker = FIRN_TRY(TakeWorker());
+
+  const table::Resources& resources = options_.resources;
+  const Path scratch = resources.scratch / RandomIds().Uuid();
+  const JsonObject request{{"sql", query.sql},
+                           {"cells", static_cast<int>(query.cells)},
+                           {"bucket", scope.space.bucket},
+                           {"namespace", scope.space.Joined()},
+                           {"prunes", scope.prunes},
+                           {"threads", resources.threads},
+                           {"memory", resources.memory},
+                           {"scratch", Hex(scratch.string())}};
+  const Status outcome = worker->Run(request, query, check, read);
+  if (worker->IsWorthKeeping(resources.memory)) {
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(worker));
+  } else {
+    worker.reset();
+  }
+  std::error_code ignored;
+  std::filesystem::remove_all(scratch, ignored);
+  return outcome;
 }
 
 }  // namespace firn::query

@@ -7,6 +7,10 @@
 namespace firn::query {
 
 inline constexpr int kConcurrentQueries = 4;
+inline constexpr int64_t kMaxSqlBytes = kMiB;
+
+// A process that has had no query for this long ends, and gives back its memory.
+inline constexpr int64_t kWorkerIdleMs = 20 * kSecondMs;
 
 // Where a query's short names are looked up, and how it reads.
 struct Scope {
@@ -24,26 +28,38 @@ struct SnapshotRead {
   bool operator==(const SnapshotRead&) const = default;
 };
 
-// SQL over the catalog's tables. Safe to share between threads.
+// SQL over the catalog's tables. Each query runs in another process, since DuckDB cannot always be
+// stopped, held to a limit of memory, or kept from crashing. Safe to share between threads.
 class Queries {
  public:
-  struct Limits {
+  struct Options {
     table::Resources resources;  // Of each query.
     int64_t timeout_ms = 0;
+    // The arguments with which this program calls ServeQueries.
+    std::vector<std::string> worker;
   };
 
-  // `catalog` must outlive it.
-  Queries(catalog::Catalog& catalog, Limits limits)
-      : catalog_(catalog), limits_(std::move(limits)) {}
+  explicit Queries(Options options);
+  ~Queries();
 
-  // Sets the query's resources, and waits for its turn. It sees each table at one version,
-  // however often it names it. `read` lists those, also after a failure.
-  Status Run(engine::Query query, const Scope& scope, std::vector<SnapshotRead>& read);
+  // Waits for its turn, and asks `wanted` every few milliseconds; an error from that ends it. It
+  // sees each table at one version, however often it names it. `read` lists those by its start.
+  Status Run(const engine::Query& query, const Scope& scope, const std::function<Status()>& wanted,
+             std::vector<SnapshotRead>& read);
 
  private:
-  catalog::Catalog& catalog_;
-  const Limits limits_;
+  class Worker;
+
+  Result<std::unique_ptr<Worker>> TakeWorker();
+
+  const Options options_;
   Slots slots_{kConcurrentQueries};
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Worker>> idle_;
 };
+
+// Answers the queries that come over `socket`, until that closes or stays idle. It ends the
+// process as soon as a query passes its memory, or the server goes.
+void ServeQueries(catalog::Catalog& catalog, int socket);
 
 }  // namespace firn::query

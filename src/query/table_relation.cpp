@@ -2,10 +2,12 @@
 
 #include <unordered_set>
 
+#include <arrow/array.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
 #include "base/units.h"
+#include "table/coded_column.h"
 #include "table/row_reader.h"
 #include "table/variant.h"
 
@@ -147,16 +149,23 @@ class TableReading final : public engine::Reading {
     }
     const auto show = [&](table::Batch batch) -> Status {
       for (int i = 0; i < batch->num_columns(); ++i) {
-        if (target.schema.fields[i].type.id != TypeId::kVariant) continue;
+        table::Column column = batch->column(i);
+        const auto& entries = column->data()->dictionary;
+        if (target.schema.fields[i].type.id == TypeId::kVariant) {
+          column = FIRN_TRY(table::VariantsAsJson(*column));
+        } else if (entries && entries->length * 4 > column->length()) {
+          column = FIRN_TRY(table::Decoded(column));
+        } else {
+          continue;
+        }
         batch = FIRN_TRY(
-            table::FromArrow(batch->SetColumn(i, arrow::field("", arrow::utf8()),
-                                              FIRN_TRY(table::VariantsAsJson(*batch->column(i))))));
+            table::FromArrow(batch->SetColumn(i, arrow::field("", column->type()), column)));
       }
       return sink(std::move(batch));
     };
-    const table::ReadScope scope{filter_.op == Expression::Op::kTrue ? nullptr : &filter_,
-                                 part.first_byte, part.end_byte,
-                                 [&](int64_t, bool pruned) { pruned_groups_ += pruned ? 1 : 0; }};
+    const table::ReadScope scope{
+        filter_.op == Expression::Op::kTrue ? nullptr : &filter_, part.first_byte, part.end_byte,
+        [&](int64_t, bool pruned) { pruned_groups_ += pruned ? 1 : 0; }, true};
     return table::ReadRows(table_.manifests_.files(), data, deleted, target,
                            table_.visit_.resources.memory, show, scope);
   }

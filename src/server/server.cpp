@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/log.h"
 #include "base/parallel.h"
@@ -17,6 +18,7 @@ namespace {
 
 // More would only make the runs of its sort longer.
 constexpr int64_t kMaxLoadMemory = 512 * kMiB;
+constexpr int64_t kWorkerCacheBytes = 64 * kMiB;
 
 Result<std::string> CheckedUrl(std::string url) {
   while (url.ends_with('/')) url.pop_back();
@@ -95,9 +97,10 @@ class Running final : public Server {
                                                 folder_.Scratch()});
     const int64_t query_memory =
         options.query_memory > 0 ? options.query_memory : std::max(memory / 2, kLeastMemory);
-    queries_.emplace(*catalog_,
-                     query::Queries::Limits{{UsableCores(), query_memory, folder_.Scratch()},
-                                            options.query_timeout_ms});
+    queries_.emplace(
+        query::Queries::Options{{UsableCores(), query_memory, folder_.Scratch()},
+                                options.query_timeout_ms,
+                                {"firn", std::string(kQueryWorker), folder_.root.string()}});
     services_.emplace(*catalog_, *scheduler_, *erasures_, *loader_, *queries_, *keyring_,
                       std::move(public_url), options.identity);
     http_.emplace(std::move(listener),
@@ -138,6 +141,20 @@ Result<std::unique_ptr<Server>> Server::Start(const DataFolder& folder, FolderLo
   auto server = std::make_unique<Running>(folder, std::move(lock));
   FIRN_TRY(server->Start(options));
   return server;
+}
+
+Status RunQueryWorker(const DataFolder& folder) {
+  // Ctrl-C reaches a terminal's whole group, and is for the server to act on.
+  std::ignore = std::signal(SIGINT, SIG_IGN);
+  if (!folder.IsSetUp()) return NotFound("there is no firn data in {}", folder.root.string());
+  const auto database = FIRN_TRY(db::OpenSqlite(folder.Database()));
+  const StorageRoot storage = FIRN_TRY(ReadStorage(folder, *database));
+  const table::Warehouse warehouse{*storage.store, storage.bucket, storage.prefix};
+  table::ManifestCache manifests(kWorkerCacheBytes);
+  catalog::Catalog catalog({*database, warehouse, manifests, SystemClock(), RandomIds()},
+                           kWorkerCacheBytes / 4);
+  query::ServeQueries(catalog, STDIN_FILENO);
+  return {};
 }
 
 }  // namespace firn::server

@@ -40,4 +40,8 @@ class Server {
   virtual std::string StorageDescription() const = 0;
 };
 
+// A server runs this program as `firn query-worker FOLDER` for its queries.
+inline constexpr std::string_view kQueryWorker = "query-worker";
+Status RunQueryWorker(const DataFolder& folder);
+
 }  // namespace firn::server

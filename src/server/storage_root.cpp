@@ -17,6 +17,8 @@ CREATE TABLE storage_root (
 );
 )"};
 
+constexpr std::string_view kRecorded = "SELECT in_folder, bucket, prefix FROM storage_root";
+
 Result<storage::S3Uri> ParseRoot(const std::string& text) {
   std::optional<storage::S3Uri> uri = storage::S3Uri::Parse(text);
   if (!uri)
@@ -36,8 +38,7 @@ Result<storage::S3Uri> ParseRoot(const std::string& text) {
 Result<StorageRoot> OpenStorage(const DataFolder& folder, db::Database& database,
                                 const std::string& requested) {
   FIRN_TRY(db::Migrate(database, "server", kMigrations));
-  const auto recorded =
-      FIRN_TRY(database.QueryOne("SELECT in_folder, bucket, prefix FROM storage_root"));
+  const auto recorded = FIRN_TRY(database.QueryOne(kRecorded));
   bool in_folder = requested.empty();
   // No ordinary AWS bucket may end like this, so a client that strays to AWS reaches nobody's.
   storage::S3Uri root{fmt::format("firn-{}--table-s3", Hex(SecretBytes(4))), ""};
@@ -64,6 +65,15 @@ Result<StorageRoot> OpenStorage(const DataFolder& folder, db::Database& database
                               {int64_t{in_folder}, root.bucket, root.key}));
   }
   return StorageRoot{std::move(store), std::move(root.bucket), std::move(root.key)};
+}
+
+Result<StorageRoot> ReadStorage(const DataFolder& folder, db::Database& database) {
+  const auto recorded = FIRN_TRY(database.QueryOne(kRecorded));
+  if (!recorded) return Invalid("no server has started on {}", folder.root.string());
+  StorageRoot root{nullptr, recorded->Text(1), recorded->Text(2)};
+  root.store = recorded->Int(0) != 0 ? storage::ReadFolderStore(folder.Objects() / root.bucket)
+                                     : storage::S3Bucket(root.bucket, root.prefix);
+  return root;
 }
 
 }  // namespace firn::server

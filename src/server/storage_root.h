@@ -20,4 +20,7 @@ struct StorageRoot {
 Result<StorageRoot> OpenStorage(const DataFolder& folder, db::Database& database,
                                 const std::string& requested);
 
+// For reading only, while a server has it open.
+Result<StorageRoot> ReadStorage(const DataFolder& folder, db::Database& database);
+
 }  // namespace firn::server

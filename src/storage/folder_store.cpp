@@ -307,4 +307,8 @@ Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Pat
   return store;
 }
 
+std::unique_ptr<ObjectStore> ReadFolderStore(const Path& root) {
+  return std::make_unique<FolderStore>(root, "/dev/null");
+}
+
 }  // namespace firn::storage

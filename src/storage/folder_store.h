@@ -11,4 +11,7 @@ namespace firn::storage {
 // which must be on the same file system and belong to this store alone.
 Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Path& work);
 
+// For reading only, beside a store that another process has open.
+std::unique_ptr<ObjectStore> ReadFolderStore(const Path& root);
+
 }  // namespace firn::storage

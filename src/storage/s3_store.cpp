@@ -318,8 +318,8 @@ Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
   return store;
 }
 
-std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket) {
-  return std::make_unique<S3Store>(bucket, "", Path());
+std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix) {
+  return std::make_unique<S3Store>(bucket, prefix, Path());
 }
 
 }  // namespace firn::storage

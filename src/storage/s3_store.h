@@ -15,6 +15,6 @@ Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
                                                  const std::string& prefix, const Path& scratch);
 
 // For reading only. It asks nothing of the bucket until it is used.
-std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket);
+std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix = "");
 
 }  // namespace firn::storage

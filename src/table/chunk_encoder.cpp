@@ -1,9 +1,13 @@
 #include "table/chunk_encoder.h"
 
 #include <arrow/array.h>
+#include <arrow/array/util.h>
 #include <arrow/util/bit_run_reader.h>
+#include <arrow/util/byte_size.h>
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
+
+#include "table/coded_column.h"
 
 namespace firn::table {
 namespace {
@@ -48,19 +52,33 @@ ChunkEncoder::ChunkEncoder(const iceberg::Field& field, const Settings& settings
       dictionary_(width_),
       uses_dictionary_(field.type.id != TypeId::kBoolean) {}
 
-void ChunkEncoder::Add(const arrow::Array& column) {
-  for (int64_t start = 0; start < column.length();) {
-    const int64_t count = RoomInPage(column, start);
-    AddPart(*column.Slice(start, count));
+void ChunkEncoder::Add(const Column& column) {
+  int64_t start = 0;
+  while (start < column->length() && uses_dictionary_ && Follow(*column)) {
+    const int64_t count = std::min(
+        {column->length() - start, settings_.page_rows - page_stats_.values, kStepRows * 4});
+    AddCoded(*column->Slice(start, count));
     start += count;
-    const bool overgrown =
-        uses_dictionary_ && std::ssize(dictionary_.plain()) >= settings_.dictionary_bytes;
-    const auto bytes = static_cast<int64_t>(plain_.size() + indices_.size() * 2);
-    if (overgrown || page_stats_.values >= settings_.page_rows || bytes >= settings_.page_bytes) {
-      EndPage();
-      if (overgrown) uses_dictionary_ = false;
-    }
+    EndPageIfFull();
   }
+  const Result<Column> rest = Decoded(column->Slice(start));
+  if (!rest) throw parquet::ParquetException(rest.error().message);
+  for (start = 0; start < (*rest)->length();) {
+    const int64_t count = RoomInPage(**rest, start);
+    AddPart(*(*rest)->Slice(start, count));
+    start += count;
+    EndPageIfFull();
+  }
+}
+
+void ChunkEncoder::EndPageIfFull() {
+  const bool overgrown =
+      uses_dictionary_ && std::ssize(dictionary_.plain()) >= settings_.dictionary_bytes;
+  const auto bytes = static_cast<int64_t>(plain_.size() + indices_.size() * 2);
+  if (!overgrown && page_stats_.values < settings_.page_rows && bytes < settings_.page_bytes)
+    return;
+  EndPage();
+  if (overgrown) uses_dictionary_ = false;
 }
 
 // At least one row.
@@ -102,18 +120,9 @@ void ChunkEncoder::AddValues(const arrow::Array& column, ValueAt value_at) {
                                        add_run);
 }
 
-void ChunkEncoder::AddPart(const arrow::Array& column) {
-  if (column.null_count() > 0 && field_.required) {
-    throw parquet::ParquetException("column '", field_.name, "' is required, but has nulls");
-  }
-  if (column.null_count() > 0 || !levels_.empty()) {
-    levels_.resize(page_stats_.values + column.length(), 1);
-    for (int64_t i = 0; i < column.length(); ++i) {
-      levels_[page_stats_.values + i] = column.IsValid(i);
-    }
-  }
-  page_stats_.Add(field_.type, column);
-
+// Calls `visit` with a function that gives each row's value as it is stored.
+template <class Visit>
+void ChunkEncoder::WithValues(const arrow::Array& column, Visit visit) const {
   const arrow::ArrayData& data = *column.data();
   const auto fixed = [&](auto width) {
     const char* values = data.GetValues<char>(1, data.offset * static_cast<int64_t>(width));
@@ -121,22 +130,101 @@ void ChunkEncoder::AddPart(const arrow::Array& column) {
   };
   if (field_.type.id == TypeId::kBoolean) {
     const auto& flags = static_cast<const arrow::BooleanArray&>(column);
-    AddValues(column, [&](int64_t i) { return std::string_view(flags.Value(i) ? "\1" : "\0", 1); });
+    visit([&](int64_t i) { return std::string_view(flags.Value(i) ? "\1" : "\0", 1); });
+  } else if (field_.type.id == TypeId::kDecimal && field_.type.size <= 18) {
+    visit([&, whole = fixed(sizeof(Int128))](int64_t i) { return whole(i).substr(0, width_); });
   } else if (field_.type.id == TypeId::kDecimal) {
-    AddValues(column, [&, whole = fixed(sizeof(Int128))](int64_t i) {
+    visit([&, whole = fixed(sizeof(Int128))](int64_t i) {
       return StoredDecimal(FromLittleEndian<Int128>(whole(i)), field_.type);
     });
   } else if (width_ == 0) {
-    const auto& texts = static_cast<const arrow::BinaryArray&>(column);
-    AddValues(column, [&](int64_t i) { return texts.GetView(i); });
-    text_bytes_ += texts.total_values_length();
-  } else if (!uses_dictionary_ && column.null_count() == 0) {
-    plain_.append(fixed(width_)(0).begin(), column.length() * width_);
-  } else if (width_ == 8) {  // A width known to the compiler makes the commonest case quicker.
-    AddValues(column, fixed(std::integral_constant<size_t, 8>()));
+    visit([&](int64_t i) { return static_cast<const arrow::BinaryArray&>(column).GetView(i); });
+  } else if (width_ == 8) {  // A width known to the compiler makes the commonest cases quicker.
+    visit(fixed(std::integral_constant<size_t, 8>()));
+  } else if (width_ == 4) {
+    visit(fixed(std::integral_constant<size_t, 4>()));
   } else {
-    AddValues(column, fixed(width_));
+    visit(fixed(width_));
   }
+}
+
+void ChunkEncoder::AddLevels(const arrow::Array& column) {
+  if (column.null_count() > 0 && field_.required) {
+    throw parquet::ParquetException("column '", field_.name, "' is required, but has nulls");
+  }
+  if (column.null_count() == 0 && levels_.empty()) return;
+  levels_.resize(page_stats_.values + column.length(), 1);
+  const uint8_t* valid = column.null_bitmap_data();
+  for (int64_t i = 0; valid != nullptr && i < column.length(); ++i) {
+    levels_[page_stats_.values + i] = arrow::bit_util::GetBit(valid, column.offset() + i);
+  }
+}
+
+void ChunkEncoder::AddPart(const arrow::Array& column) {
+  AddLevels(column);
+  page_stats_.Add(field_.type, column);
+  if (width_ == 0)
+    text_bytes_ += static_cast<const arrow::BinaryArray&>(column).total_values_length();
+  if (!uses_dictionary_ && column.null_count() == 0 &&
+      std::cmp_equal(column.type()->bit_width(), width_ * 8) &&
+      field_.type.id != TypeId::kDecimal) {
+    plain_.append(column.data()->GetValues<char>(1, column.offset() * static_cast<int64_t>(width_)),
+                  column.length() * width_);
+  } else {
+    WithValues(column, [&](auto value_at) { AddValues(column, value_at); });
+  }
+}
+
+// Whether the column is a dictionary array that can be taken as such.
+bool ChunkEncoder::Follow(const arrow::Array& column) {
+  const std::shared_ptr<arrow::ArrayData>& entries = column.data()->dictionary;
+  if (!entries || entries == followed_) return entries && may_follow_;
+  followed_ = entries;
+  mappings_.assign(entries->length, {});
+  // NaNs are counted by row.
+  ColumnStats all;
+  if (field_.type.IsFloating()) all.Add(field_.type, *arrow::MakeArray(entries));
+  may_follow_ =
+      all.nans == 0 && arrow::util::TotalBufferSize(*entries) <= settings_.dictionary_bytes * 2;
+  return may_follow_;
+}
+
+void ChunkEncoder::AddCoded(const arrow::Array& column) {
+  AddLevels(column);
+  const size_t before = indices_.size();
+  const auto* given = column.data()->GetValues<uint32_t>(1);
+  arrow::internal::VisitSetBitRunsVoid(column.null_bitmap_data(), column.offset(), column.length(),
+                                       [&](int64_t start, int64_t length) {
+                                         indices_.insert(indices_.end(), given + start,
+                                                         given + start + length);
+                                       });
+  const std::span<uint32_t> indices = std::span(indices_).subspan(before);
+
+  // Without a branch, which would be a toss-up.
+  const auto page = static_cast<uint32_t>(pages_.size());
+  fresh_.resize(indices.size() + 1);
+  int64_t count = 0;
+  for (const uint32_t index : indices) {
+    fresh_[count] = static_cast<int32_t>(index);
+    count += std::exchange(mappings_[index].page, page) != page ? 1 : 0;
+  }
+  const Column entries = arrow::MakeArray(followed_);
+  ColumnStats bounds;
+  bounds.AddSome(field_.type, *entries, std::span(fresh_).first(count));
+  page_stats_.Add(
+      {column.length(), column.null_count(), 0, std::move(bounds.lower), std::move(bounds.upper)});
+
+  WithValues(*entries, [&](auto value_at) {
+    for (const int32_t entry : std::span(fresh_).first(count)) {
+      uint32_t& index = mappings_[entry].index;
+      if (index == UINT32_MAX) index = dictionary_.IndexOf(value_at(entry));
+    }
+  });
+  if (width_ == 0) {
+    const auto* offsets = followed_->GetValues<int32_t>(1);
+    for (const uint32_t index : indices) text_bytes_ += offsets[index + 1] - offsets[index];
+  }
+  for (uint32_t& index : indices) index = mappings_[index].index;
 }
 
 // The first page shows whether nearly every value is new.
@@ -250,8 +338,10 @@ int64_t ChunkEncoder::WriteTo(parquet::PageWriter& pages,
 }
 
 int64_t ChunkEncoder::MemoryBytes() const {
-  return page_bytes_ + static_cast<int64_t>(dictionary_.MemoryBytes() + plain_.capacity() +
-                                            (indices_.capacity() + levels_.capacity()) * 4);
+  return page_bytes_ +
+         static_cast<int64_t>(
+             dictionary_.MemoryBytes() + plain_.capacity() +
+             (indices_.capacity() + levels_.capacity() + mappings_.capacity() * 2) * 4);
 }
 
 }  // namespace firn::table

@@ -4,6 +4,7 @@
 #include <parquet/column_page.h>
 #include <parquet/column_writer.h>
 
+#include "table/arrow_bridge.h"
 #include "table/column_stats.h"
 #include "table/page_encoding.h"
 #include "table/settings.h"
@@ -17,7 +18,8 @@ class ChunkEncoder {
   // The arguments must outlive it. `codec` is null for none.
   ChunkEncoder(const iceberg::Field& field, const Settings& settings, arrow::util::Codec* codec);
 
-  void Add(const arrow::Array& column);
+  // Of a dictionary array only the entries are looked up, and not each row.
+  void Add(const Column& column);
   // Ends the last page. Call it before the two below.
   void Finish();
   // Returns the size before compression.
@@ -27,8 +29,14 @@ class ChunkEncoder {
   int64_t MemoryBytes() const;
 
  private:
+  template <class Visit>
+  void WithValues(const arrow::Array& column, Visit visit) const;
   template <class ValueAt>
   void AddValues(const arrow::Array& column, ValueAt value_at);
+  void EndPageIfFull();
+  void AddLevels(const arrow::Array& column);
+  void AddCoded(const arrow::Array& column);
+  bool Follow(const arrow::Array& column);
   void AddPart(const arrow::Array& column);
   void AddPlain(std::string_view value);
   int64_t RoomInPage(const arrow::Array& column, int64_t start) const;
@@ -49,6 +57,17 @@ class ChunkEncoder {
   std::string plain_;
   std::vector<uint32_t> levels_;  // Empty while the page has no null.
   ColumnStats page_stats_;
+
+  // The dictionary of the input, and for each of its entries the index here and the last page that
+  // used it. An entry comes in only once a row uses it, so no deleted value is carried over.
+  struct Mapping {
+    uint32_t index = UINT32_MAX;
+    uint32_t page = UINT32_MAX;
+  };
+  std::shared_ptr<arrow::ArrayData> followed_;
+  bool may_follow_ = false;
+  std::vector<Mapping> mappings_;
+  std::vector<int32_t> fresh_;
 
   std::vector<parquet::DataPageV1> pages_;
   ColumnStats chunk_stats_;

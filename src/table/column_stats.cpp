@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <arrow/array.h>
+#include <arrow/compute/api_vector.h>
 #include <arrow/util/bit_run_reader.h>
 
 #include "base/numbers.h"
@@ -140,6 +141,24 @@ void ColumnStats::Add(const iceberg::Type& type, const arrow::Array& column) {
     default: WidenIntegers<int64_t>(column, stats);
       // clang-format on
   }
+}
+
+void ColumnStats::AddSome(const iceberg::Type& type, const arrow::Array& column,
+                          std::span<const int32_t> rows) {
+  const arrow::Int32Array picks(std::ssize(rows), arrow::Buffer::Wrap(rows.data(), rows.size()));
+  if (type.id == TypeId::kString || type.id == TypeId::kBinary) {
+    const auto& texts = static_cast<const arrow::BinaryArray&>(column);
+    Widen(
+        picks, *this, [&](int64_t i) { return std::optional(BytesKey(texts.GetView(rows[i]))); },
+        [](const BytesKey& key) { return std::string(key.bytes); });
+    return;
+  }
+  const auto picked =
+      arrow::compute::Take(column, picks, arrow::compute::TakeOptions::NoBoundsCheck());
+  if (!picked.ok()) throw std::runtime_error(picked.status().message());
+  ColumnStats all;
+  all.Add(type, **picked);
+  Add({.lower = std::move(all.lower), .upper = std::move(all.upper)});
 }
 
 }  // namespace firn::table

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include <arrow/type_fwd.h>
 
 #include "iceberg/value.h"
@@ -16,6 +18,9 @@ struct ColumnStats {
 
   // `column` must have the Arrow form of `type`.
   void Add(const iceberg::Type& type, const arrow::Array& column);
+  // Only the bounds, of these rows. None of them may be null.
+  void AddSome(const iceberg::Type& type, const arrow::Array& column,
+               std::span<const int32_t> rows);
   void Add(const ColumnStats& more);
 };
 

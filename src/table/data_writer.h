@@ -32,7 +32,7 @@ class DataWriter {
   explicit DataWriter(Options options);
   ~DataWriter();
 
-  // `batch` must have the schema's Arrow form.
+  // `batch` must have the schema's Arrow form, but see TakesDictionaries.
   Status Write(Batch batch);
   Status Finish();
   // The files stored so far. After a failure they are the caller's to remove.

@@ -14,15 +14,17 @@ using BatchSink = std::function<Status(Batch)>;
 // with its URI.
 inline constexpr std::string_view kUnreadableFile = "UnreadableFile";
 
-// Lets a reader pass over row groups of a Parquet file.
+// Lets a reader do less of the work on a Parquet file.
 struct ReadScope {
-  // Groups whose statistics rule it out.
+  // It passes over row groups whose statistics rule this out,
   const iceberg::Expression* filter = nullptr;
-  // Groups that do not start within these bytes. Ranges that tile a file give each group once.
+  // and those that do not start within these bytes. Ranges that tile a file give each group once.
   int64_t first_byte = 0;
   int64_t end_byte = INT64_MAX;
   // Hears of each group that is passed over, and whether the filter was the cause.
   std::function<void(int64_t rows, bool pruned)> on_skip;
+  // Lets a top-level column come as the dictionary array that the file stores.
+  bool keeps_dictionaries = false;
 };
 
 // Streams all rows of a Parquet, ORC or Avro file, in order and in the shape of `target`, holding

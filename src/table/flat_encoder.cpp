@@ -64,7 +64,7 @@ class FlatEncoder final : public ParquetEncoder {
   Status Encode(bool last) {
     const int threads = waiting_bytes_ < kMiB ? 1 : options_.resources.threads;
     FIRN_TRY(ParallelFor(chunks_.size(), threads, [&](size_t i) {
-      for (const Batch& batch : waiting_) chunks_[i].Add(*batch->column(static_cast<int>(i)));
+      for (const Batch& batch : waiting_) chunks_[i].Add(batch->column(static_cast<int>(i)));
       if (last) chunks_[i].Finish();
       return Status();
     }));

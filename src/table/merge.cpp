@@ -8,6 +8,7 @@
 #include <arrow/record_batch.h>
 
 #include "table/data_writer.h"
+#include "table/parquet_encoder.h"
 #include "table/read_ahead.h"
 #include "table/sorter.h"
 
@@ -27,13 +28,17 @@ Status ReadAll(const MergeOptions& options, std::span<const ScanTask> inputs,
   const int64_t memory = options.resources.memory;
   const int readers = static_cast<int>(
       std::clamp<int64_t>(memory / 4 / kLeastReaderBytes, 1, options.resources.threads));
+  const ReadScope scope{.keeps_dictionaries =
+                            keys == nullptr && TakesDictionaries(schema.schema, options.settings)};
   const auto read = [&](size_t i, const BatchSink& out) -> Status {
     const DataFile& file = inputs[i].data->file;
     if (dropped[i].CountBelow(file.record_count) == file.record_count) return {};
-    return ReadRows(options.table.files(), *inputs[i].data, dropped[i], schema,
-                    memory / 4 / readers, [&](const Batch& batch) -> Status {
-                      return out(keys == nullptr ? batch : FIRN_TRY(keys->AddTo(batch)));
-                    });
+    return ReadRows(
+        options.table.files(), *inputs[i].data, dropped[i], schema, memory / 4 / readers,
+        [&](const Batch& batch) -> Status {
+          return out(keys == nullptr ? batch : FIRN_TRY(keys->AddTo(batch)));
+        },
+        scope);
   };
   int64_t reported = 0;  // Of the current input.
   const auto pass_on = [&](size_t i, Batch batch, const Status& outcome) -> Status {

@@ -113,13 +113,16 @@ class ArrowEncoder final : public ParquetEncoder {
 
 }  // namespace
 
+bool TakesDictionaries(const iceberg::Schema& schema, const Settings& settings) {
+  const auto is_plain = [](const iceberg::Field& field) { return field.type.IsOrdered(); };
+  return settings.bloom_filters.empty() && std::ranges::all_of(schema.fields, is_plain);
+}
+
 Result<std::unique_ptr<ParquetEncoder>> OpenEncoder(const ParquetEncoder::Options& options,
                                                     std::span<const Batch> sample) {
   Builder builder;
   FIRN_TRY(Configure(options.settings, builder));
-  const auto is_plain = [](const iceberg::Field& field) { return field.type.IsOrdered(); };
-  if (options.settings.bloom_filters.empty() &&
-      std::ranges::all_of(options.schema.fields, is_plain)) {
+  if (TakesDictionaries(options.schema, options.settings)) {
     return OpenFlatEncoder(options, builder.build());
   }
   auto encoder = std::make_unique<ArrowEncoder>(options.metrics);

@@ -44,6 +44,9 @@ class ParquetEncoder {
   virtual Result<std::shared_ptr<parquet::FileMetaData>> Close() = 0;
 };
 
+// Whether its batches may have dictionary arrays.
+bool TakesDictionaries(const iceberg::Schema& schema, const Settings& settings);
+
 // Plain columns take firn's own encoder, which is several times as quick as Arrow's. Anything
 // else takes Arrow's.
 Result<std::unique_ptr<ParquetEncoder>> OpenEncoder(const ParquetEncoder::Options& options,

@@ -14,6 +14,7 @@
 #include <parquet/schema.h>
 #include <parquet/size_statistics.h>
 
+#include "table/coded_column.h"
 #include "table/file_reader.h"
 #include "table/row_groups.h"
 
@@ -115,6 +116,39 @@ Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
       parquet::arrow::FileReader::Make(arrow::default_memory_pool(), std::move(file), options));
 }
 
+Status ReadGroup(parquet::arrow::FileReader& reader, int group, const Projection& projection,
+                 const FileRead& read) {
+  const std::shared_ptr<parquet::RowGroupReader> chunks = reader.parquet_reader()->RowGroup(group);
+  std::vector<CodedColumn> coded;
+  std::vector<int> leaves;
+  for (const parquet::arrow::SchemaField& field : reader.manifest().schema_fields) {
+    if (!projection.Wants(*field.field)) continue;
+    auto column = read.scope.keeps_dictionaries && field.is_leaf()
+                      ? CodedColumn::Open(*chunks, field.column_index, field.field)
+                      : std::nullopt;
+    if (column) {
+      coded.push_back(*std::move(column));
+    } else {
+      CollectLeaves(field, leaves);
+    }
+  }
+  const auto batches = FIRN_TRY(FromArrow(reader.GetRecordBatchReader({group}, leaves)));
+  while (Batch batch = FIRN_TRY(FromArrow(batches->Next()))) {
+    FIRN_TRY(FromArrow(batch->Validate()));
+    arrow::FieldVector fields = batch->schema()->fields();
+    arrow::ArrayVector columns = batch->columns();
+    for (CodedColumn& column : coded) {
+      columns.push_back(FIRN_TRY(column.Next(batch->num_rows())));
+      fields.push_back(column.field()->WithType(columns.back()->type()));
+    }
+    if (!coded.empty())
+      batch = arrow::RecordBatch::Make(arrow::schema(std::move(fields)), batch->num_rows(),
+                                       std::move(columns));
+    FIRN_TRY(read.sink(FIRN_TRY(projection.Apply(*batch))));
+  }
+  return {};
+}
+
 void CollectTimestamps(const arrow::ArrayData& data, std::vector<std::optional<int64_t>>& values) {
   for (const auto& child : data.child_data) CollectTimestamps(*child, values);
   for (int64_t i = 0; data.type->id() == arrow::Type::TIMESTAMP && i < data.length; ++i) {
@@ -168,10 +202,6 @@ Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
   std::shared_ptr<arrow::Schema> written;
   FIRN_TRY(FromArrow(reader->GetSchema(&written)));
   const Projection projection = FIRN_TRY(Projection::Make(read.target, read.file, *written));
-  std::vector<int> leaves;
-  for (const parquet::arrow::SchemaField& field : reader->manifest().schema_fields) {
-    if (projection.Wants(*field.field)) CollectLeaves(field, leaves);
-  }
   for (int group = 0; group < reader->num_row_groups(); ++group) {
     const auto about = reader->parquet_reader()->metadata()->RowGroup(group);
     const ReadScope& scope = read.scope;
@@ -181,11 +211,7 @@ Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
       scope.on_skip(about->num_rows(), within);
       continue;
     }
-    const auto batches = FIRN_TRY(FromArrow(reader->GetRecordBatchReader({group}, leaves)));
-    while (const Batch batch = FIRN_TRY(FromArrow(batches->Next()))) {
-      FIRN_TRY(FromArrow(batch->Validate()));
-      FIRN_TRY(read.sink(FIRN_TRY(projection.Apply(*batch))));
-    }
+    FIRN_TRY(ReadGroup(*reader, group, projection, read));
   }
   return {};
 }

@@ -9,6 +9,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include "table/coded_column.h"
 #include "table/row_builder.h"
 #include "table/settings.h"
 #include "table/variant.h"
@@ -67,6 +68,11 @@ Result<Column> ConformPrimitive(const iceberg::Field& wanted,
                                 const Column& column) {
   if (wanted.type.id == TypeId::kVariant && column->type_id() == arrow::Type::STRUCT)
     return Unshred(*column, type);
+  if (column->type_id() == arrow::Type::DICTIONARY) {
+    // The lineage is filled in row by row.
+    const bool fits = column->data()->dictionary->type->Equals(type) && wanted.id < kLastUpdatedId;
+    return fits ? column : ConformPrimitive(wanted, type, FIRN_TRY(Decoded(column)));
+  }
   if (column->type()->Equals(type)) return column;
   if (wanted.type.id == TypeId::kUuid && column->type()->Equals(arrow::fixed_size_binary(16))) {
     return Retyped(*column, type);
@@ -179,7 +185,13 @@ Result<Batch> Projection::Apply(const arrow::RecordBatch& batch) const {
   const Level top{batch.schema()->fields(), batch.columns(), mapping_, batch.num_rows(), 0};
   arrow::ArrayVector columns =
       FIRN_TRY(Pick(target_->schema.fields, target_->arrow->fields(), top));
-  return arrow::RecordBatch::Make(target_->arrow, batch.num_rows(), std::move(columns));
+  std::shared_ptr<arrow::Schema> schema = target_->arrow;
+  if (std::ranges::contains(columns, arrow::Type::DICTIONARY, &arrow::Array::type_id)) {
+    arrow::FieldVector fields = schema->fields();
+    for (size_t i = 0; i < fields.size(); ++i) fields[i] = fields[i]->WithType(columns[i]->type());
+    schema = arrow::schema(std::move(fields));
+  }
+  return arrow::RecordBatch::Make(std::move(schema), batch.num_rows(), std::move(columns));
 }
 
 Result<arrow::ArrayVector> Projection::Pick(std::span<const iceberg::Field> wanted,

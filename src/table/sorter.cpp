@@ -1,5 +1,7 @@
 #include "table/sorter.h"
 
+#include <ranges>
+
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/array/concatenate.h>

@@ -65,10 +65,11 @@ Status TableWriter::WriteSorted(const Batch& batch) {
                                           bytes_per_row, "load-"});
     }
     const auto rows = std::views::iota(start, batch->num_rows());
-    const int64_t count =
-        std::ranges::partition_point(
-            rows, [&](int64_t row) { return iceberg::PartitionKey(partition_at(row)) == key; }) -
-        rows.begin();
+    const auto is_same = [&](int64_t row) {
+      return iceberg::PartitionKey(partition_at(row)) == key;
+    };
+    const auto count =
+        static_cast<int64_t>(std::ranges::partition_point(rows, is_same) - rows.begin());
     FIRN_TRY(writer_->Write(batch->Slice(start, count)));
     FIRN_TRY(options_.progress(count));
     start += count;

@@ -66,14 +66,14 @@ Status TakeQueryResult(const Call& call, const std::string& sql, const Json& opt
   const auto spool = std::make_shared<table::BatchSpool>(
       FIRN_TRY(table::BatchSpool::Make(call.services.loader.scratch())));
   engine::Query query{sql};
-  query.check = [&] { return request.progress({"querying"}); };
+  const auto wanted = [&] { return request.progress({"querying"}); };
   query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
     return spool->Add(FIRN_TRY(table::FromArrow(arrow::RecordBatch::MakeEmpty(schema))));
   };
   query.take = [&](const table::Batch& batch) { return spool->Add(batch); };
   std::vector<query::SnapshotRead> read;
-  FIRN_TRY(call.services.queries.Run(std::move(query),
-                                     FIRN_TRY(ScopeOf(request.table.space.bucket, options)), read));
+  FIRN_TRY(call.services.queries.Run(query, FIRN_TRY(ScopeOf(request.table.space.bucket, options)),
+                                     wanted, read));
   request.rows = [spool](const table::BatchSink& sink) { return spool->Replay(sink); };
   request.summary["firn.load.read"] = Serialize(SnapshotsJson(read));
   return {};
@@ -126,7 +126,7 @@ Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, co
   request.progress = progress;
   const auto sql = FIRN_TRY(GetOptional<std::string>(options, "query"));
   if (sql.has_value() != request.files.empty())
-    return Invalid("give either files or a query to load");
+    return Invalid("give the rows either as files (in MCP, content) or as a query");
   if (sql) FIRN_TRY(TakeQueryResult(call, *sql, options, request));
   return OutcomeJson(request, FIRN_TRY(call.services.loader.Load(request)));
 }

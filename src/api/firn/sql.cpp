@@ -52,7 +52,7 @@ Reply AnswerInArrow(const Call& call, engine::Query query, const query::Scope& s
     FIRN_TRY(FromArrow(writer->WriteRecordBatch(*batch)));
     return reply.FlushIfLong();
   };
-  FIRN_TRY(call.services.queries.Run(std::move(query), scope, read));
+  FIRN_TRY(call.services.queries.Run(query, scope, [&] { return CheckWanted(call); }, read));
   FIRN_TRY(FromArrow(writer->Close()));
   return std::move(reply).Finish();
 }
@@ -76,9 +76,11 @@ Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& sc
     return {};
   };
   std::vector<query::SnapshotRead> read;
-  const auto end = call.services.queries.Run(std::move(query), scope, read).transform([&] {
-    return JsonObject{{"row_count", rows}, {"snapshots", SnapshotsJson(read)}};
-  });
+  const auto end = call.services.queries.Run(
+                                            query, scope, [&] { return CheckWanted(call); }, read)
+                       .transform([&] {
+                         return JsonObject{{"row_count", rows}, {"snapshots", SnapshotsJson(read)}};
+                       });
   if (lines) return std::move(reply).FinishLines(end);
   // A failure cuts the document short, so that no client takes some rows for all.
   out += "]," + Serialize(FIRN_TRY(end)).substr(1);
@@ -141,7 +143,7 @@ Reply Sql(const Call& call) {
       FIRN_TRY(GetOr<std::string>(options, "format", accepts_arrow ? "arrow" : "json"));
   const query::Scope scope = FIRN_TRY(ScopeOf(call.space().bucket, options));
   engine::Query query{FIRN_TRY(Get<std::string>(options, "sql"))};
-  query.check = [&] { return CheckWanted(call); };
+
   if (format == "arrow") return AnswerInArrow(call, std::move(query), scope);
   if (format != "json" && format != "jsonl") return Invalid("format must be json, jsonl or arrow");
   query.cells = FIRN_TRY(GetOr(options, "text", false)) ? Cells::kText : Cells::kJson;

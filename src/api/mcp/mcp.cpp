@@ -185,7 +185,12 @@ constexpr Route kRoutes[] = {{"POST", kRoot, Post}};
 Result<catalog::TableName> ToolCall::TableIn(std::string_view argument) const {
   client::TableRef table =
       FIRN_TRY(client::TableRef::Parse(FIRN_TRY(Get<std::string>(arguments, argument))));
-  return catalog::TableName{{bucket, std::move(table.levels)}, std::move(table.name)};
+  catalog::TableName name{{bucket, std::move(table.levels)}, std::move(table.name)};
+  // As in SQL, the first of three parts may be a bucket.
+  const std::vector<std::string>& levels = name.space.levels;
+  if (levels.size() == 2 && !catalog().tables.Find(name) && catalog().buckets.Find(levels[0]))
+    name.space = {levels[0], {levels[1]}};
+  return name;
 }
 
 http::Response Handle(const Services& services, const http::Request& request) {

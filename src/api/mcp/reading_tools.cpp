@@ -66,7 +66,7 @@ Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_r
   int64_t count = 0;
   bool truncated = false;
   engine::Query query{std::move(sql), engine::Cells::kJson};
-  query.check = [&] { return own::CheckWanted(tool.call); };
+  const auto wanted = [&] { return own::CheckWanted(tool.call); };
   query.start = [&](const std::vector<engine::ResultColumn>& found, const auto&) {
     columns = Serialize(own::ColumnsJson(found));
     return Status();
@@ -83,7 +83,7 @@ Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_r
   };
   std::vector<query::SnapshotRead> read;
   const Status ran = tool.call.services.queries.Run(
-      std::move(query), FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), read);
+      query, FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), wanted, read);
   if (!truncated) FIRN_TRY(ran);
   JsonObject end{
       {"row_count", count}, {"truncated", truncated}, {"snapshots", own::SnapshotsJson(read)}};
@@ -106,8 +106,10 @@ std::string SqlName(std::string_view name) {
 }
 
 Result<std::string> DescribeTable(const ToolCall& tool) {
-  const catalog::TableRecord record =
-      FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const catalog::TableName name = FIRN_TRY(tool.TableIn("table"));
+  if (tool.catalog().tables.Find(name, catalog::Kind::kView))
+    return Invalid("{0} is a view; the query DESCRIBE {0} gives its columns", name.ToString());
+  const catalog::TableRecord record = FIRN_TRY(tool.catalog().tables.Find(name));
   const catalog::TablePtr table = FIRN_TRY(tool.catalog().tables.Load(record));
   JsonObject json = own::DescriptionJson(own::TableJson(tool.catalog(), record), *table);
   const iceberg::Snapshot* head = table->metadata.Head();
@@ -125,8 +127,9 @@ Result<std::string> DescribeTable(const ToolCall& tool) {
 
   const int64_t rows = FIRN_TRY(CountIn(tool, "sample_rows", 5, 100));
   if (rows == 0 || head == nullptr) return Serialize(json);
-  const std::string sql = fmt::format("FROM {}.{} LIMIT {}", SqlName(record.name.space.ToString()),
-                                      SqlName(record.name.name), rows);
+  const std::string sql =
+      fmt::format("FROM {}.{}.{} LIMIT {}", SqlName(record.name.space.bucket),
+                  SqlName(record.name.space.ToString()), SqlName(record.name.name), rows);
   const Result<std::string> sample = Select(tool, sql, rows);
   std::string text = Serialize(json);
   text.pop_back();

@@ -91,29 +91,34 @@ Result<std::string> LoadText(const ToolCall& tool, const Json& options, std::str
 }
 
 // Boost would write 1.5 as 1.5E0, which a column of text would keep.
-std::string PlainJson(const Json& value) {
+Result<std::string> PlainJson(const Json& value) {
+  if (value.is_double() && std::abs(value.get_double()) >= 1e15)
+    return Invalid("{} may have lost digits as a JSON number; give it as a string",
+                   value.get_double());
   if (value.is_double()) return fmt::format("{}", value.get_double());
   if (!value.is_structured()) return Serialize(value);
   std::string items;
   const auto add = [&](const std::string& item) { items += (items.empty() ? "" : ",") + item; };
   if (value.is_array()) {
-    for (const Json& item : value.get_array()) add(PlainJson(item));
+    for (const Json& item : value.get_array()) add(FIRN_TRY(PlainJson(item)));
     return '[' + items + ']';
   }
   for (const auto& member : value.get_object())
-    add(Quoted(member.key()) + ':' + PlainJson(member.value()));
+    add(Quoted(member.key()) + ':' + FIRN_TRY(PlainJson(member.value())));
   return '{' + items + '}';
 }
 
 Result<std::string> AppendRows(const ToolCall& tool) {
   FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
   std::string lines;
-  for (const std::string& row : FIRN_TRY(GetList(tool.arguments, "rows", [](const Json& each) {
-         return Result<std::string>(PlainJson(each));
-       })))
+  for (const std::string& row : FIRN_TRY(GetList(tool.arguments, "rows", PlainJson)))
     lines += row + '\n';
   // The same rows again are more rows.
-  return LoadText(tool, JsonObject{{"format", "jsonl"}, {"force", true}}, "rows", lines);
+  return LoadText(tool,
+                  JsonObject{{"format", "jsonl"},
+                             {"force", true},
+                             {"evolve", FIRN_TRY(GetOr(tool.arguments, "evolve", false))}},
+                  "rows", lines);
 }
 
 Result<std::string> Load(const ToolCall& tool) {
@@ -147,7 +152,8 @@ constexpr Tool kTools[] = {
      "table metadata_location replaces", SetMetadataLocation, true},
     {"append_rows",
      "Adds rows to a table, in one commit. Give a number of more than 15 digits as a string.",
-     R"({"table": {"type": "string"}, "rows": {"type": "array", "items": {"type": "object"}}})",
+     R"({"table": {"type": "string"}, "rows": {"type": "array", "items": {"type": "object"}},
+         "evolve": {"type": "boolean", "description": "Allow new columns and wider types"}})",
      "table rows", AppendRows},
     {"load",
      "Loads CSV or JSON text, or a query's result, in one commit. Creates the table if it is "
