@@ -9,7 +9,17 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from helpers import Rest, failure, fresh_name, name_of, new_table, stored_rows, stored_types
+from helpers import (
+    Rest,
+    failure,
+    fresh_name,
+    ids,
+    name_of,
+    new_table,
+    python,
+    stored_rows,
+    stored_types,
+)
 from tools.harness import BINARY, wait_for
 
 
@@ -280,6 +290,21 @@ def test_a_killed_load_leaves_the_table_as_it_was(start, tmp_path):
                 server.maintain("a.t", "--grace", "0s")
             wait_for(lambda: stored_files(server, "a.t") == before, "the files to go")
             assert stored_rows(server, "a.t") == [(-1, -1)]
+
+
+def test_a_catalog_from_before_loads_is_migrated(start):
+    with start() as server:
+        table = new_table(server)
+        table.append(ids(1))
+        server.stop()
+        undo = "DROP TABLE loaded_files; DELETE FROM migrations WHERE component = 'catalog' AND number > 1"
+        python(
+            f"import sqlite3; sqlite3.connect({str(server.data / 'firn.db')!r}).executescript({undo!r})"
+        )
+        server.start()
+        for _ in range(2):
+            load(server, name_of(table), "id\n2\n")
+        assert stored_rows(server, name_of(table)) == [(1,), (2,)]
 
 
 def test_a_query_makes_a_curated_table(firn):

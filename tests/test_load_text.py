@@ -229,6 +229,13 @@ def test_what_was_guessed_is_said(firn, tmp_path):
         assert part in said
 
 
+def test_a_type_that_may_not_be_meant_is_pointed_out(firn):
+    row = '{"id": 1.0, "order_date": 46085, "price": "$1,200.50", "count": "12"}'
+    said = firn.run("load", fresh_name(), "-", stdin=row).stderr
+    for part in ("'id' is double", "spreadsheet's dates", "has a unit", "are in quotes"):
+        assert part in said
+
+
 def test_a_file_of_one_column_keeps_its_rows(firn):
     def loaded(content, *flags):
         name = fresh_name()

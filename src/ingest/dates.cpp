@@ -38,7 +38,9 @@ class Cursor {
 
   // Newer locale data puts a narrow no-break space before AM and PM.
   void SkipSpaces() {
-    while (Take(" ") != 0 || Consume(rest_, "\u202f") || Consume(rest_, "\u00a0")) continue;
+    while (!AtEnd() && (Take(" ") != 0 || ((rest_[0] & 0x80) != 0 &&
+                                           (Consume(rest_, "\u202f") || Consume(rest_, "\u00a0")))))
+      continue;
   }
 
   // Negative without a digit.

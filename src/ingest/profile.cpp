@@ -18,6 +18,18 @@ constexpr std::string_view kNullWords[] = {"-",    "#n/a", "\\n",  "n/a", "na",
 // Past this, nothing more is to be learnt of a column that is mostly text.
 constexpr int64_t kEnoughTexts = 32;
 constexpr size_t kMaxKeys = 1000;
+constexpr std::string_view kUnits[] = {"$",   "€",   "£",   "¥",  "₹",  "%", "USD",
+                                       "EUR", "GBP", "CHF", "kr", "kg", "km"};
+
+bool HasUnit(std::string_view text) {
+  std::string scratch;
+  return std::ranges::any_of(kUnits, [&](std::string_view unit) {
+    const size_t at = text.find(unit);
+    if (at == std::string_view::npos) return false;
+    const std::string rest(Trim(std::string(text).erase(at, unit.size())));
+    return ReadNumber(rest, '.', scratch) || ReadNumber(rest, ',', scratch);
+  });
+}
 
 }  // namespace
 
@@ -343,6 +355,23 @@ Type Profile::TypeOfScalars(const Spelling& spelling, const Numbers& numbers,
   return {TypeId::kString};
 }
 
+std::string Profile::DoubtOf(const Type& type, const Numbers& numbers) const {
+  if (type.id == TypeId::kDouble && numbers.scale == 0 && numbers.finite == numbers.count)
+    return "is double, as its whole numbers have a point; --type makes it long";
+  if (type.id == TypeId::kLong && numbers.whole_digits == 5 &&
+      (Lower(name_).contains("date") || Lower(name_) == "day")) {
+    return "is long; if those are a spreadsheet's dates, format them as dates and save the file "
+           "again";
+  }
+  if (type.id != TypeId::kString) return "";
+  if (strings_ > 0 && values_ > 0 && numbers.count == values_ && numbers.Type())
+    return "is text, as its numbers are in quotes; --type makes them numbers";
+  return texts_.count == values_ && HasUnit(texts_.text)
+             ? fmt::format("is text, as '{}' has a unit; cast it with --query after the load",
+                           texts_.text)
+             : "";
+}
+
 Shape Profile::ToShape(const Spelling& spelling,
                        const std::function<void(std::string)>& notice) const {
   Shape shape{name_};
@@ -368,6 +397,9 @@ Shape Profile::ToShape(const Spelling& spelling,
   shape.fits_float = numbers.fits_float;
   shape.whole_digits = numbers.whole_digits;
 
+  if (const std::string doubt = known_ == nullptr ? DoubtOf(shape.type, numbers) : "";
+      !doubt.empty())
+    notice(fmt::format("column '{}' {}", name_, doubt));
   const Type& type = known_ != nullptr ? *known_ : shape.type;
   if (null_words_.count > 0 && type.id != TypeId::kString) {
     notice(fmt::format("column '{}': read {} such as '{}' as null", name_,

@@ -73,6 +73,9 @@ class Profile {
   iceberg::Type TypeOfScalars(const Spelling& spelling, const Numbers& numbers,
                               const std::function<void(std::string)>& notice) const;
 
+  // What a new column of this type may have been meant to be. Empty if nothing suggests another.
+  std::string DoubtOf(const iceberg::Type& type, const Numbers& numbers) const;
+
   std::string name_;
   const iceberg::Type* known_;
   const Spelling* given_;
