@@ -292,6 +292,19 @@ def test_a_killed_load_leaves_the_table_as_it_was(start, tmp_path):
             assert stored_rows(server, "a.t") == [(-1, -1)]
 
 
+def test_erasure_leaves_no_name_of_a_loaded_file(start, tmp_path):
+    for user in ("zebulon", "other"):
+        (tmp_path / f"user={user}").mkdir()
+        (tmp_path / f"user={user}/rows.csv").write_text(csv((1, 1)))
+    with start() as server:
+        server.json("load", "a.t", tmp_path)
+        server.json("erase", "a.t", "--where", "user = 'zebulon'", "--yes")
+        assert stored_rows(server, "a.t") == [(1, 1, "other")]
+        files = (path for path in server.data.rglob("*") if path.is_file())
+        assert [path for path in files if b"zebulon" in path.read_bytes()] == []
+        assert server.json("load", "a.t", tmp_path)["snapshot_id"] is None
+
+
 def test_a_catalog_from_before_loads_is_migrated(start):
     with start() as server:
         table = new_table(server)

@@ -61,6 +61,11 @@ Result<std::optional<LoadedFile>> FindLoaded(db::Database& database, const std::
   return std::nullopt;
 }
 
+Status ForgetLoadedNames(db::Database& database, const std::string& table_id) {
+  FIRN_TRY(database.Execute("UPDATE loaded_files SET name = '' WHERE table_id = ?", {table_id}));
+  return {};
+}
+
 void LoadedFilesChange::NoteLoad(const Snapshot& snapshot, std::span<const LoadedFile> files) {
   for (const LoadedFile& file : files)
     added_.push_back({file.sha256, file.name, snapshot.id, snapshot.timestamp_ms});

@@ -22,6 +22,9 @@ Result<std::optional<LoadedFile>> FindLoaded(db::Database& database, const std::
                                              const iceberg::TableMetadata& table,
                                              std::string_view sha256);
 
+// A file's path may spell out an erased value.
+Status ForgetLoadedNames(db::Database& database, const std::string& table_id);
+
 // What a commit means for the record.
 class LoadedFilesChange {
  public:

@@ -166,18 +166,23 @@ class Binder {
   void WalkSource(Owned<TableRef>& from) {
     switch (from->type) {
       case TableReferenceType::BASE_TABLE:
-        return BindTable(from);
+        BindTable(from);
+        return;
       case TableReferenceType::TABLE_FUNCTION:
-        return BindFunction(from);
+        BindFunction(from);
+        return;
       case TableReferenceType::SHOW_REF:
-        return BindShow(from);
+        BindShow(from);
+        return;
       case TableReferenceType::SUBQUERY:
-        return Walk(*from->Cast<duckdb::SubqueryRef>().subquery->node);
+        Walk(*from->Cast<duckdb::SubqueryRef>().subquery->node);
+        return;
       case TableReferenceType::JOIN: {
         auto& join = from->Cast<duckdb::JoinRef>();
         Walk(join.left);
         Walk(join.right);
-        return Walk(join.condition);
+        Walk(join.condition);
+        return;
       }
       case TableReferenceType::PIVOT:
         Walk(from->Cast<duckdb::PivotRef>().source);
@@ -254,7 +259,10 @@ class Binder {
   void BindFunction(Owned<TableRef>& from) const {
     auto& function = from->Cast<duckdb::TableFunctionRef>().function;
     auto& call = function->Cast<duckdb::FunctionExpression>();
-    if (!EqualsIgnoringCase(call.function_name, "changes")) return Walk(function);
+    if (!EqualsIgnoringCase(call.function_name, "changes")) {
+      Walk(function);
+      return;
+    }
     if (call.children.size() < 2 || call.children.size() > 3) {
       setting_->scans.Raise(
           Invalid("write changes('NAMESPACE.TABLE', FROM) or changes('NAMESPACE.TABLE', FROM, TO), "
@@ -287,7 +295,10 @@ class Binder {
 
   void BindShow(Owned<TableRef>& from) const {
     const auto& show = from->Cast<duckdb::ShowRef>();
-    if (show.query) return Walk(*show.query);
+    if (show.query) {
+      Walk(*show.query);
+      return;
+    }
     std::string sql =
         "SELECT table_schema AS namespace, table_name AS name FROM information_schema.tables";
     if (show.show_type == duckdb::ShowType::SHOW_FROM) {

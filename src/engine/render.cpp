@@ -47,26 +47,32 @@ void AppendJson(const duckdb::Value& value, std::string& out) {
   }
   switch (value.type().id()) {
     case LogicalTypeId::LIST:
-      return each('[', ']', duckdb::ListValue::GetChildren(value), item);
+      each('[', ']', duckdb::ListValue::GetChildren(value), item);
+      return;
     case LogicalTypeId::ARRAY:
-      return each('[', ']', duckdb::ArrayValue::GetChildren(value), item);
+      each('[', ']', duckdb::ArrayValue::GetChildren(value), item);
+      return;
     case LogicalTypeId::UNION:
-      return AppendJson(duckdb::UnionValue::GetValue(value), out);
+      AppendJson(duckdb::UnionValue::GetValue(value), out);
+      return;
     case LogicalTypeId::STRUCT:
-      if (duckdb::StructType::IsUnnamed(value.type()))
-        return each('[', ']', duckdb::StructValue::GetChildren(value), item);
-      return each('{', '}', duckdb::StructValue::GetChildren(value),
-                  [&](size_t i, const duckdb::Value& part) {
-                    out += Quoted(duckdb::StructType::GetChildName(value.type(), i)) + ':';
-                    AppendJson(part, out);
-                  });
+      if (duckdb::StructType::IsUnnamed(value.type())) {
+        each('[', ']', duckdb::StructValue::GetChildren(value), item);
+        return;
+      }
+      each('{', '}', duckdb::StructValue::GetChildren(value),
+           [&](size_t i, const duckdb::Value& part) {
+             out += Quoted(duckdb::StructType::GetChildName(value.type(), i)) + ':';
+             AppendJson(part, out);
+           });
+      return;
     case LogicalTypeId::MAP:
-      return each('{', '}', duckdb::MapValue::GetChildren(value),
-                  [&](size_t, const duckdb::Value& entry) {
-                    const auto& pair = duckdb::StructValue::GetChildren(entry);
-                    out += Quoted(Scalar(pair[0].type(), TextOf(pair[0]), Cells::kText)) + ':';
-                    AppendJson(pair[1], out);
-                  });
+      each('{', '}', duckdb::MapValue::GetChildren(value), [&](size_t, const duckdb::Value& entry) {
+        const auto& pair = duckdb::StructValue::GetChildren(entry);
+        out += Quoted(Scalar(pair[0].type(), TextOf(pair[0]), Cells::kText)) + ':';
+        AppendJson(pair[1], out);
+      });
+      return;
     default:
       out += Scalar(value.type(), TextOf(value), Cells::kJson);
   }

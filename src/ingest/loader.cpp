@@ -77,10 +77,10 @@ class Attempt {
       // In an upsert the last of them counts, and it repeats no row.
       const bool repeated = !is_first && !options_.force && options_.mode != Mode::kUpsert;
       if (earlier) {
-        notices_.Add(fmt::format("{}: skipped, as it was loaded {}at {}; --force loads it again",
-                                 file.name,
-                                 earlier->name == file.name ? "" : "as " + earlier->name + " ",
-                                 FormatIsoTime(earlier->at_ms)));
+        notices_.Add(fmt::format(
+            "{}: skipped, as it was loaded {}at {}; --force loads it again", file.name,
+            earlier->name == file.name || earlier->name.empty() ? "" : "as " + earlier->name + " ",
+            FormatIsoTime(earlier->at_ms)));
       } else if (repeated) {
         notices_.Add(fmt::format("{}: skipped, as it is the same as {}; --force loads both",
                                  file.name, twin->second));

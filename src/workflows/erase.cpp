@@ -315,6 +315,7 @@ Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
   catalog::Catalog& catalog = run.catalog;
   FIRN_TRY(catalog.ledger.CatchUp(run.table_id()));
   FIRN_TRY(catalog.jobs.Redact(run.table_id()));
+  FIRN_TRY(catalog::ForgetLoadedNames(catalog.context.database, run.table_id()));
   FIRN_TRY(catalog.replies.ForgetRefusals());
 
   int64_t rows = 0;
