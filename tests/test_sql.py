@@ -1,5 +1,6 @@
 """firn sql, and the API behind it."""
 
+import contextlib
 import csv
 import io
 import json
@@ -323,8 +324,12 @@ def test_a_query_reaches_nothing_but_tables(firn, tmp_path):
 
 
 def query_processes(server):
-    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-    return sum(len(each.read_text().split()) for each in tasks)
+    count = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # It may have ended meanwhile.
+            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            count += state != "Z" and int(parent) == server.process.pid
+    return count
 
 
 def test_limits_end_a_query_and_not_the_server(start):

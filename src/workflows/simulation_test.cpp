@@ -38,7 +38,7 @@ class Simulation {
     observer_ = Must(catalog::Catalog::Open(plain, kMiB));
     const catalog::NamespaceName space{"default", {"n"}};
     Must(observer_->namespaces.Create(space, {}));
-    const Properties properties{
+    Properties properties{
         {"format-version", Chance(50) ? "2" : "3"},
         {"write.parquet.compression-codec", "uncompressed"},
         {"write.metadata.previous-versions-max", "3"},
@@ -46,6 +46,7 @@ class Simulation {
         {"firn.sweep.unreferenced-for", "1d"},
         {"firn.sweep.noncurrent-for", "1d"},
         {"firn.manifests.min-count", "3"}};
+    if (seed % 3 == 0) properties.emplace(kBlindAppends, "true");
     table_id_ = Must(observer_->committer.Create(
                          {space, "t"}, {.schema = ModelSchema(), .properties = properties}))
                     ->files.table_id();
@@ -71,6 +72,7 @@ class Simulation {
   }
 
   const std::string& steps() const { return steps_; }
+  const Model& model() const { return model_; }
 
  private:
   int64_t Below(int64_t end) { return static_cast<int64_t>(random_() % end); }
@@ -330,6 +332,17 @@ TEST(Simulation, KeepsEveryRule) {
     EXPECT_NO_THROW(simulation.Play());
     ASSERT_FALSE(HasFailure()) << "FIRN_SEEDS=" << seed << " replays this: " << simulation.steps();
   }
+}
+
+TEST(Simulation, ReachesBlindAppends) {
+  SetLogLevel(LogLevel::kOff);
+  int64_t landings = 0;
+  for (uint64_t seed = 3; seed <= 60 && landings == 0; seed += 3) {
+    Simulation simulation(seed);
+    simulation.Play();
+    landings += simulation.model().blind_landings();
+  }
+  EXPECT_GT(landings, 0);
 }
 
 TEST(Simulation, ReplaysItsSeed) {

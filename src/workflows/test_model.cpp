@@ -60,9 +60,17 @@ void Model::Learn(const table::Manifests& table, const Snapshot& snapshot, const
             "rows keep their ids");
   }
   if (const auto expected = expected_.find(snapshot.id); expected != expected_.end()) {
-    Require(parent.rows == expected->second.first,
-            "a commit lands only on the rows that its writer saw");
-    Require(known.rows == expected->second.second, "a commit holds what its writer meant");
+    auto [seen, meant] = expected->second;
+    if (parent.rows != seen && snapshot.Operation() == "append" &&
+        table.metadata().properties.contains(kBlindAppends)) {
+      Require(std::ranges::includes(parent.rows, seen),
+              "a blind append lands only on other appends");
+      seen = parent.rows;
+      meant.insert_range(parent.rows);
+      ++blind_landings_;
+    }
+    Require(parent.rows == seen, "a commit lands only on the rows that its writer saw");
+    Require(known.rows == meant, "a commit holds what its writer meant");
   } else {
     Require(known.rows ==
                 (snapshot.Operation() == "replace" ? parent.rows : Without(parent.rows, actor)),

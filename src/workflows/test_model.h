@@ -44,6 +44,8 @@ class Model {
 
   const catalog::TablePtr& table() const { return table_; }
   bool HasSeen(int64_t snapshot_id) const { return known_.contains(snapshot_id); }
+  // How many appends have landed on rows that their writers had not seen.
+  int64_t blind_landings() const { return blind_landings_; }
   // An empty one for null.
   const Known& Of(const iceberg::Snapshot* snapshot) const;
 
@@ -57,9 +59,11 @@ class Model {
   catalog::TablePtr table_;
   std::map<int64_t, std::pair<Rows, Rows>> expected_;
   std::map<int64_t, Known> known_;
+  int64_t blind_landings_ = 0;
 };
 
 inline constexpr int64_t kModelSnapshotAgeMs = kDayMs;
+inline constexpr std::string_view kBlindAppends = "firn.commit.blind-appends";
 
 void Require(bool holds, std::string_view rule);
 
