@@ -66,7 +66,10 @@ def main() -> None:
     files = sorted(SOURCE.rglob("*.cpp"))
 
     def check_one(path: Path) -> bool:
-        return check(path, clang_flags(commands[path], args.env), args.env, args.cache)
+        flags = clang_flags(commands[path], args.env)
+        if path.parent.name == "engine":
+            flags += ["-include", str(ROOT / "tools/tidy_duckdb.h")]
+        return check(path, flags, args.env, args.cache)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failed = list(pool.map(check_one, files)).count(False)

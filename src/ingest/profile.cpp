@@ -109,7 +109,8 @@ void Profile::AddText(std::string_view text, int64_t line) {
       (known_ == nullptr && texts_.count > kEnoughTexts && texts_.count * 2 > values_)) {
     ++values_;
     if (!given_->nulls && (text == "NULL" || text == "\\N")) null_words_.Add(text, line);
-    return texts_.Add(text, line);
+    texts_.Add(text, line);
+    return;
   }
   text = Trim(text);
   if (text.empty()) return;

@@ -110,8 +110,8 @@ Result<Column> CodedColumn::Next(int64_t rows) {
   // Parquet's decoder does not look at them.
   const auto size = static_cast<uint32_t>(dictionary_->length());
   uint32_t outside = 0;
-  for (int64_t i = 0; i < present; ++i)
-    outside |= static_cast<uint32_t>(indices[i]) >= size ? 1 : 0;
+  for (const uint32_t index : std::span(buffer->data_as<uint32_t>(), present))
+    outside |= index >= size ? 1 : 0;
   if (outside != 0) return Invalid("column '{}' points outside its dictionary", field_->name());
 
   std::shared_ptr<arrow::Buffer> valid;
@@ -140,7 +140,7 @@ Result<Column> Decoded(const Column& column) {
   if (coded.null_count() == coded.length())
     return FromArrow(arrow::MakeArrayOfNull(entries->type(), coded.length()));
   // Writers number values as they meet them, so those of a column of unique values just count up.
-  const int32_t* indices = coded.data()->GetValues<int32_t>(1);
+  const auto* indices = coded.data()->GetValues<int32_t>(1);
   int32_t gaps = coded.null_count() == 0 ? 0 : 1;
   for (int32_t i = 0; i < coded.length(); ++i) gaps |= indices[i] - indices[0] - i;
   if (gaps == 0) return entries->Slice(indices[0], coded.length());
