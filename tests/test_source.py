@@ -42,7 +42,7 @@ def test_the_simulation():
     command = [BINARY.with_name("firn_tests"), "--gtest_filter=Simulation.*"]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "PASSED  ] 2 tests" in result.stdout
+    assert "PASSED  ] 3 tests" in result.stdout
 
 
 def test_folders_include_only_from_layers_above():
