@@ -1,4 +1,4 @@
-# Every target does its own set-up. Pass flags to the server as `make run ARGS="--listen :9000"`.
+# Every target does its own set-up. Pass flags to the server as `make run ARGS="--listen 127.0.0.1:9000"`.
 ENV := $(shell python3 tools/setup_env.py toolchain --path)
 PY := $(shell python3 tools/setup_env.py clients --path)
 CACHE := $(dir $(ENV))

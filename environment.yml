@@ -26,6 +26,7 @@ dependencies:
   - libsqlite=3.54.1
   - libcurl=8.23.0
   - openssl=3.6.5
+  - jwt-cpp=0.7.2
   - zlib=1.3.2
   - snappy=1.2.2
   - zstd=1.5.7

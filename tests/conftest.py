@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from helpers import Rest
+from pki import Authority, Issuer
 from tools.harness import Firn, Minio, isolate_environment
 
 isolate_environment()
@@ -46,6 +47,26 @@ def each_store(request, start):
 def auto(start):
     """A shared server with the default settings."""
     with start() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("pki"))
+
+
+@pytest.fixture(scope="session")
+def issuer(authority):
+    with Issuer(authority) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def secure(tmp_path_factory, authority, issuer):
+    """A shared server that speaks TLS, and takes the issuer's tokens."""
+    flags = (*authority.flags, *issuer.flags, "--no-auto-maintenance")
+    folder = tmp_path_factory.mktemp("firn")
+    with Firn(folder, *flags, env={"FIRN_CA_FILE": str(authority.file)}) as server:
         yield server
 
 

@@ -9,7 +9,7 @@ import pytest
 import requests
 from botocore.exceptions import ClientError
 
-from tools.harness import ACCESS_KEY, SECRET_KEY, s3_client
+from tools.harness import s3_client
 
 IDS = pa.schema([("id", pa.int64())])
 ID_SCHEMA = {
@@ -122,8 +122,8 @@ class Rest:
         self.session = requests.Session()
         form = {
             "grant_type": "client_credentials",
-            "client_id": ACCESS_KEY,
-            "client_secret": SECRET_KEY,
+            "client_id": server.keys["FIRN_ACCESS_KEY"],
+            "client_secret": server.keys["FIRN_SECRET_KEY"],
         }
         token = self.session.post(f"{self.root}/oauth/tokens", data=form).json()["access_token"]
         self.session.headers["Authorization"] = f"Bearer {token}"

@@ -305,12 +305,21 @@ def test_erasure_leaves_no_name_of_a_loaded_file(start, tmp_path):
         assert server.json("load", "a.t", tmp_path)["snapshot_id"] is None
 
 
-def test_a_catalog_from_before_loads_is_migrated(start):
+def test_a_catalog_of_the_first_schema_is_migrated(start):
     with start() as server:
         table = new_table(server)
         table.append(ids(1))
         server.stop()
-        undo = "DROP TABLE loaded_files; DELETE FROM migrations WHERE component = 'catalog' AND number > 1"
+        later = "loaded_files snapshot_locks facts grants members accounts audit_pending audit_head"
+        undo = "".join(f"DROP TABLE {name};" for name in later.split())
+        undo += """
+            DROP INDEX access_keys_by_principal;
+            ALTER TABLE access_keys DROP COLUMN expires_ms;
+            ALTER TABLE referenced_files DROP COLUMN crc64;
+            ALTER TABLE storage_root DROP COLUMN key_file;
+            ALTER TABLE erasures DROP COLUMN actor;
+            ALTER TABLE erasures DROP COLUMN overrides_locks;
+            DELETE FROM migrations WHERE number > 1"""
         python(
             f"import sqlite3; sqlite3.connect({str(server.data / 'firn.db')!r}).executescript({undo!r})"
         )
@@ -318,6 +327,8 @@ def test_a_catalog_from_before_loads_is_migrated(start):
         for _ in range(2):
             load(server, name_of(table), "id\n2\n")
         assert stored_rows(server, name_of(table)) == [(1,), (2,)]
+        assert server.json("search", "id")["tables"][0]["columns"][0]["name"] == "id"
+        assert server.json("verify", name_of(table))["details"]["files_without_checksum"] == 2
 
 
 def test_a_query_makes_a_curated_table(firn):

@@ -23,11 +23,11 @@ SERVED = """
     GetTableBucketMaintenanceConfiguration PutTableBucketMaintenanceConfiguration
     GetTableMaintenanceConfiguration PutTableMaintenanceConfiguration GetTableMaintenanceJobStatus
     GetTableRecordExpirationConfiguration PutTableRecordExpirationConfiguration
-    GetTableRecordExpirationJobStatus"""
-REFUSED = """
+    GetTableRecordExpirationJobStatus
     GetTableBucketPolicy PutTableBucketPolicy DeleteTableBucketPolicy
     GetTablePolicy PutTablePolicy DeleteTablePolicy
-    GetTableBucketEncryption PutTableBucketEncryption DeleteTableBucketEncryption GetTableEncryption
+    GetTableBucketEncryption PutTableBucketEncryption DeleteTableBucketEncryption GetTableEncryption"""
+REFUSED = """
     GetTableBucketStorageClass PutTableBucketStorageClass GetTableStorageClass
     GetTableBucketMetricsConfiguration PutTableBucketMetricsConfiguration
     DeleteTableBucketMetricsConfiguration GetTableBucketLogging PutTableBucketLogging

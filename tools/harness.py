@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import copy
 import importlib.resources
 import json
 import os
@@ -84,6 +86,8 @@ def install_duckdb_extension(connection: duckdb.DuckDBPyConnection, name: str) -
 
 
 class Minio:
+    KMS_KEY = "lake-key"
+
     def __init__(self, folder: Path) -> None:
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
@@ -95,6 +99,7 @@ class Minio:
         settings = {
             "MINIO_ROOT_USER": "minio-user",
             "MINIO_ROOT_PASSWORD": "minio-password",
+            "MINIO_KMS_SECRET_KEY": f"{self.KMS_KEY}:{base64.b64encode(os.urandom(32)).decode()}",
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
         }
@@ -146,7 +151,7 @@ class Firn:
         self.start()
 
     def start(self) -> None:
-        listen = self.url.removeprefix("http://")
+        listen = self.url.partition("://")[2]
         flags: list[str | Path] = ["--json", "--data", self.data, "--listen", listen, *self.flags]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
@@ -179,6 +184,17 @@ class Firn:
         if self.process.returncode is None:
             self.stop()
 
+    def with_keys(self, access_key: str, secret_key: str) -> Self:
+        """The same server, as the holder of other keys reaches it."""
+        other = copy.copy(self)
+        other.keys = {"FIRN_ACCESS_KEY": access_key, "FIRN_SECRET_KEY": secret_key}
+        other.env = self.env | other.keys
+        return other
+
+    @property
+    def credential(self) -> str:
+        return ":".join(self.keys.values())
+
     def run(self, *args: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
         env = self.env | {"FIRN_URL": self.url}
         return subprocess.run(
@@ -201,21 +217,21 @@ class Firn:
     def catalog(self, **properties: str) -> RestCatalog:
         settings = {
             "uri": f"{self.url}/iceberg",
-            "credential": f"{ACCESS_KEY}:{SECRET_KEY}",
+            "credential": self.credential,
             "oauth2-server-uri": f"{self.url}/iceberg/v1/oauth/tokens",
         }
         return RestCatalog("firn", **(settings | properties))
 
     def s3(self, **config: Any) -> Any:
-        return s3_client(self.url, ACCESS_KEY, SECRET_KEY, **config)
+        return s3_client(self.url, *self.keys.values(), **config)
 
-    def s3tables(self, access_key: str = ACCESS_KEY, secret_key: str = SECRET_KEY) -> Any:
+    def s3tables(self, access_key: str = "", secret_key: str = "") -> Any:
         """It leaves every check of its parameters to the server."""
         return boto3.session.Session().client(
             "s3tables",
             endpoint_url=self.url,
-            aws_access_key_id=access_key,
-            aws_secret_access_key=secret_key,
+            aws_access_key_id=access_key or self.keys["FIRN_ACCESS_KEY"],
+            aws_secret_access_key=secret_key or self.keys["FIRN_SECRET_KEY"],
             config=Config(retries={"total_max_attempts": 1}, parameter_validation=False),
         )
 

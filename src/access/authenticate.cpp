@@ -14,9 +14,12 @@ Result<Authenticated> Authenticate(const Keyring& keyring, const http::Request& 
   if (EqualsIgnoringCase(scheme, "bearer")) {
     // A client that is set up once, as MCP's are, cannot renew a token, and gives the keys instead.
     const auto [key, secret] = Cut(Trim(token), ':');
-    caller.principal =
-        FIRN_TRY(secret.empty() ? keyring.CheckToken(key)
-                                : keyring.CheckSecret({std::string(key), std::string(secret)}));
+    if (!secret.empty()) {
+      caller.principal = FIRN_TRY(keyring.CheckSecret({std::string(key), std::string(secret)}));
+    } else {
+      caller.principal = FIRN_TRY(key.contains('.') ? keyring.CheckIssuerToken(std::string(key))
+                                                    : keyring.CheckToken(key));
+    }
     if (!http::IsForm(request)) caller.body = FIRN_TRY(request.ReadBody(body_limit));
     return caller;
   }

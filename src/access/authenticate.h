@@ -10,6 +10,8 @@ namespace firn::access {
 struct Authenticated {
   Principal principal;
   std::string body;
+
+  Principal Who() const { return principal; }
 };
 
 // For the JSON APIs: takes a bearer token or a signature for any service, and reads the body,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "access/schema.h"
 #include "base/digest.h"
 #include "base/ids.h"
 #include "base/text.h"
@@ -9,18 +10,8 @@
 namespace firn::access {
 namespace {
 
-constexpr std::string_view kRoot = "root";
 constexpr std::string_view kBearer = "bearer token";
 constexpr std::string_view kSession = "session token";
-
-constexpr std::string_view kMigrations[] = {R"(
-CREATE TABLE access_keys (
-  access_key TEXT PRIMARY KEY,
-  principal TEXT NOT NULL,
-  sealed_secret TEXT NOT NULL,
-  created_ms BIGINT NOT NULL
-);
-)"};
 
 std::string SecretPurpose(std::string_view access_key) {
   return fmt::format("secret of {}", access_key);
@@ -48,29 +39,59 @@ KeyPair KeyPair::Generate() {
 }
 
 Result<std::unique_ptr<Keyring>> Keyring::Open(db::Database& database, const Clock& clock,
-                                               std::string master_key) {
-  FIRN_TRY(db::Migrate(database, "access", kMigrations));
-  return std::make_unique<Keyring>(database, clock, std::move(master_key));
+                                               std::string master_key,
+                                               const IssuerOptions& issuer) {
+  FIRN_TRY(MigrateAccess(database));
+  auto keyring = std::make_unique<Keyring>(database, clock, std::move(master_key));
+  if (!issuer.url.empty()) keyring->issuer_.emplace(issuer, clock);
+  return keyring;
 }
 
 Result<std::optional<KeyPair>> Keyring::RootKeys() const {
-  const auto row = FIRN_TRY(database_.QueryOne(
-      "SELECT access_key, sealed_secret FROM access_keys WHERE principal = ? ORDER BY created_ms",
-      {kRoot}));
+  const auto row =
+      FIRN_TRY(database_.QueryOne("SELECT access_key, sealed_secret FROM access_keys WHERE "
+                                  "principal = ? AND expires_ms IS NULL",
+                                  {kRoot}));
   if (!row) return std::nullopt;
   std::string secret = FIRN_TRY(OpenSecret(row->Text(0), row->Text(1)));
   return KeyPair{row->Text(0), std::move(secret)};
 }
 
-Status Keyring::SetRootKeys(const KeyPair& keys) {
+Status Keyring::Rotate(std::string_view user_id, const KeyPair& keys, int64_t grace_ms) {
   FIRN_TRY(CheckSpelling(keys));
   const std::string sealed = sealer_.Seal(SecretPurpose(keys.access_key), keys.secret_key);
+  const int64_t now_ms = clock_.NowMs();
+  const int64_t end_ms = After(now_ms, grace_ms);
   return database_.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(session.Execute("DELETE FROM access_keys WHERE principal = ?", {kRoot}));
-    FIRN_TRY(session.Execute("INSERT INTO access_keys VALUES (?, ?, ?, ?)",
-                             {keys.access_key, kRoot, sealed, clock_.NowMs()}));
+    FIRN_TRY(
+        session.Execute("UPDATE access_keys SET expires_ms = ? WHERE principal = ? AND "
+                        "COALESCE(expires_ms, ?) >= ?",
+                        {end_ms, user_id, end_ms, end_ms}));
+    FIRN_TRY(session.Execute("DELETE FROM access_keys WHERE expires_ms <= ?", {now_ms}));
+    FIRN_TRY(session.Execute("INSERT INTO access_keys VALUES (?, ?, ?, ?, NULL)",
+                             {keys.access_key, user_id, sealed, now_ms}));
     return {};
   });
+}
+
+Status Keyring::Revoke(std::span<const KeyInfo> keys) {
+  return database_.Write([&](db::Session& session) -> Status {
+    for (const KeyInfo& key : keys)
+      FIRN_TRY(session.Execute("DELETE FROM access_keys WHERE access_key = ?", {key.access_key}));
+    return {};
+  });
+}
+
+Result<std::vector<KeyInfo>> Keyring::KeysOf(std::string_view user_id) const {
+  std::vector<KeyInfo> keys;
+  for (const db::Row& row : FIRN_TRY(database_.Query(
+           "SELECT access_key, created_ms, expires_ms FROM access_keys WHERE principal = ? "
+           "ORDER BY created_ms",
+           {user_id}))) {
+    const int64_t expires_ms = row.OptionalInt(2).value_or(kNever);
+    if (expires_ms > clock_.NowMs()) keys.push_back({row.Text(0), row.Int(1), expires_ms});
+  }
+  return keys;
 }
 
 Result<std::string> Keyring::OpenSecret(std::string_view access_key,
@@ -81,15 +102,17 @@ Result<std::string> Keyring::OpenSecret(std::string_view access_key,
 }
 
 Result<Signer> Keyring::FindKey(std::string_view access_key) const {
-  const auto row = FIRN_TRY(database_.QueryOne(
-      "SELECT principal, sealed_secret FROM access_keys WHERE access_key = ?", {access_key}));
-  if (!row) {
-    return Coded(
-        "InvalidAccessKeyId",
-        Unauthenticated("the access key is unknown; `firn connect` prints working settings"));
+  const auto row = FIRN_TRY(
+      database_.QueryOne("SELECT principal, sealed_secret, name, expires_ms FROM access_keys "
+                         "JOIN accounts ON id = principal WHERE access_key = ?",
+                         {access_key}));
+  if (!row || row->OptionalInt(3).value_or(kNever) <= clock_.NowMs()) {
+    return Coded("InvalidAccessKeyId",
+                 Unauthenticated("the access key is unknown, or has been revoked; `firn connect` "
+                                 "prints working settings"));
   }
   std::string secret = FIRN_TRY(OpenSecret(access_key, row->Text(1)));
-  return Signer{{row->Text(0), std::string(access_key)}, std::move(secret)};
+  return Signer{{row->Text(2), row->Text(0), std::string(access_key)}, std::move(secret)};
 }
 
 Result<Principal> Keyring::CheckSecret(const KeyPair& keys) const {
@@ -127,15 +150,44 @@ Result<Principal> Keyring::CheckToken(std::string_view token) const {
   return FIRN_TRY(FindKey(FIRN_TRY(Get<std::string>(claims, "key")))).principal;
 }
 
+Result<Principal> Keyring::CheckIssuerToken(const std::string& token) const {
+  if (issuer_) return Resolve(FIRN_TRY(issuer_->Identify(token)));
+  return Coded("InvalidToken", Unauthenticated("the bearer token is not this server's, and it has "
+                                               "no --oidc-issuer; ask for a new one"));
+}
+
+Result<Principal> Keyring::Resolve(Principal claimed) const {
+  const Result<Account> account = directory_.Find(claimed.name);
+  claimed.id.clear();
+  if (!Is(account, ErrorKind::kNotFound)) {
+    // Else whoever can pick a name at the issuer could become root.
+    if (FIRN_TRY(account).kind != Account::Kind::kOidcUser) {
+      return Unauthenticated(
+          "the token is for '{}', which here is a group or a user with keys; a user of the issuer "
+          "is added with `firn user add --oidc`",
+          claimed.name);
+    }
+    claimed.id = account->id;
+  }
+  // A token may claim hundreds, and vended keys carry them in a header.
+  const std::vector<Account> groups = FIRN_TRY(directory_.GroupsOf(claimed));
+  std::erase_if(claimed.claimed_groups, [&](const std::string& name) {
+    return !std::ranges::contains(groups, name, &Account::name);
+  });
+  return claimed;
+}
+
 VendedKeys Keyring::Vend(const Principal& principal, std::string_view table_id,
                          int64_t lifetime_ms) const {
-  VendedKeys vended{KeyPair::Generate(), "", clock_.NowMs() + lifetime_ms};
-  vended.session_token =
-      sealer_.Seal(kSession, Serialize(JsonObject{{"key", principal.access_key},
-                                                  {"expires", vended.expires_ms},
-                                                  {"table", table_id},
-                                                  {"id", vended.keys.access_key},
-                                                  {"secret", vended.keys.secret_key}}));
+  VendedKeys vended{KeyPair::Generate(), "",
+                    std::min(clock_.NowMs() + lifetime_ms, principal.expires_ms)};
+  JsonObject claims{{"key", principal.access_key},
+                    {"expires", vended.expires_ms},
+                    {"table", table_id},
+                    {"id", vended.keys.access_key},
+                    {"secret", vended.keys.secret_key}};
+  if (principal.access_key.empty()) claims["user"] = ToJson(principal);
+  vended.session_token = sealer_.Seal(kSession, Serialize(claims));
   return vended;
 }
 
@@ -148,7 +200,12 @@ Result<Signer> Keyring::FindSigner(std::string_view access_key,
     return Coded("InvalidToken",
                  Unauthenticated("the session token belongs to another access key"));
   }
-  Signer signer = FIRN_TRY(FindKey(FIRN_TRY(Get<std::string>(claims, "key"))));
+  Signer signer;
+  if (const Json* user = Find(claims, "user")) {
+    signer.principal = FIRN_TRY(Resolve(FIRN_TRY(PrincipalFromJson(*user))));
+  } else {
+    signer = FIRN_TRY(FindKey(FIRN_TRY(Get<std::string>(claims, "key"))));
+  }
   signer.principal.only_table_id = FIRN_TRY(Get<std::string>(claims, "table"));
   signer.secret_key = FIRN_TRY(Get<std::string>(claims, "secret"));
   return signer;

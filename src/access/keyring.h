@@ -4,11 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "access/principal.h"
-#include "access/sealer.h"
-#include "base/clock.h"
-#include "base/json.h"
-#include "db/database.h"
+#include "access/directory.h"
+#include "access/issuer.h"
+#include "base/sealer.h"
 
 namespace firn::access {
 
@@ -20,6 +18,13 @@ struct KeyPair {
   std::string secret_key;
 
   static KeyPair Generate();
+};
+
+// All of a long-lived key but its secret.
+struct KeyInfo {
+  std::string access_key;
+  int64_t created_ms = 0;
+  int64_t expires_ms = kNever;
 };
 
 struct VendedKeys {
@@ -35,12 +40,14 @@ struct Signer {
 };
 
 // Long-lived keys, kept sealed in the database; and the tokens and vended keys made from them,
-// which are kept nowhere and end with their key. Safe to share between threads.
+// which are kept nowhere and end with their key, or with the issuer's token. Safe to share between
+// threads.
 class Keyring {
  public:
   // The database and the clock must outlive it.
   static Result<std::unique_ptr<Keyring>> Open(db::Database& database, const Clock& clock,
-                                               std::string master_key);
+                                               std::string master_key,
+                                               const IssuerOptions& issuer = {});
   Keyring(db::Database& database, const Clock& clock, std::string master_key)
       : database_(database), clock_(clock), sealer_(std::move(master_key)) {}
 
@@ -49,11 +56,19 @@ class Keyring {
 
   // Nothing before the first start has set them.
   Result<std::optional<KeyPair>> RootKeys() const;
-  Status SetRootKeys(const KeyPair& keys);
+  Status SetRootKeys(const KeyPair& keys) { return Rotate(kRoot, keys, 0); }
+
+  // Gives a user these keys, and ends the older ones after `grace_ms`.
+  Status Rotate(std::string_view user_id, const KeyPair& keys, int64_t grace_ms);
+  Status Revoke(std::span<const KeyInfo> keys);
+  // Those that still work, oldest first.
+  Result<std::vector<KeyInfo>> KeysOf(std::string_view user_id) const;
 
   // These fail with kUnauthenticated.
   Result<Principal> CheckSecret(const KeyPair& keys) const;
+  // One of firn's own.
   Result<Principal> CheckToken(std::string_view token) const;
+  Result<Principal> CheckIssuerToken(const std::string& token) const;
   Result<Signer> FindSigner(std::string_view access_key, std::string_view session_token) const;
 
   std::string IssueToken(const Principal& principal, int64_t lifetime_ms) const;
@@ -61,6 +76,8 @@ class Keyring {
 
  private:
   Result<Signer> FindKey(std::string_view access_key) const;
+  // Ties a name from the issuer to the directory as it is now.
+  Result<Principal> Resolve(Principal claimed) const;
   Result<std::string> OpenSecret(std::string_view access_key, std::string_view sealed) const;
   Result<Json> OpenClaims(std::string_view purpose, std::string_view sealed,
                           std::string_view remedy) const;
@@ -68,6 +85,8 @@ class Keyring {
   db::Database& database_;
   const Clock& clock_;
   const Sealer sealer_;
+  const Directory directory_{database_, clock_};
+  std::optional<Issuer> issuer_;
 };
 
 }  // namespace firn::access

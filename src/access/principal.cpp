@@ -2,13 +2,23 @@
 
 namespace firn::access {
 
-Status Authorize(const Principal& principal, Action action, std::string_view table_id) {
-  if (!principal.only_table_id || action == Action::kSeeBucket) return {};
-  if (action != Action::kUseCatalog && table_id == *principal.only_table_id) return {};
-  return Forbidden(
-      "these keys were vended for the files under tables/{}/ and reach nothing else; load the "
-      "other table to get its keys",
-      *principal.only_table_id);
+JsonObject ToJson(const Principal& principal) {
+  JsonObject json{{"name", principal.name},
+                  {"id", principal.id},
+                  {"groups", ToJsonArray(principal.claimed_groups)},
+                  {"secure", principal.is_secure}};
+  SetIfPresent(json, "table", principal.only_table_id);
+  return json;
+}
+
+Result<Principal> PrincipalFromJson(const Json& json) {
+  Principal principal;
+  principal.name = FIRN_TRY(Get<std::string>(json, "name"));
+  principal.id = FIRN_TRY(Get<std::string>(json, "id"));
+  principal.claimed_groups = FIRN_TRY(GetList(json, "groups", As<std::string>));
+  principal.is_secure = FIRN_TRY(Get<bool>(json, "secure"));
+  principal.only_table_id = FIRN_TRY(GetOptional<std::string>(json, "table"));
+  return principal;
 }
 
 }  // namespace firn::access

@@ -7,6 +7,7 @@ namespace firn::api {
 namespace {
 
 std::string TypeOf(const Error& error) {
+  if (error.code == access::kSlowDown) return "TooManyRequestsException";
   if (error.code.starts_with("NoSuch") || error.code == "NamespaceNotEmpty" ||
       error.code == "IllegalArgument" || error.code == "UnprocessableEntity") {
     return fmt::format("{}Exception", error.code);
@@ -53,12 +54,20 @@ Status ReadPlaceholders(std::string_view pattern, std::span<const std::string_vi
   return {};
 }
 
-Reply Serve(const Services& services, std::span<const Route> routes, const http::Request& request,
-            std::string_view path) {
-  auto [principal, body] =
-      FIRN_TRY(access::Authenticate(services.keyring, request, kMaxJsonBodyBytes));
-  FIRN_TRY(access::Authorize(principal, access::Action::kUseCatalog));
-  Call call{services, request, std::move(principal), std::move(body)};
+Status Meet(const Need& need, Call& call) {
+  if (need.on == Need::On::kServer) return call.gate.Permit(need.actions);
+  if (need.on == Need::On::kSpace) return call.gate.Permit(need.actions, call.space());
+  call.record =
+      call.gate.Find(need.actions, call.name,
+                     need.on == Need::On::kView ? catalog::Kind::kView : catalog::Kind::kTable);
+  // A commit may create it, and a resend of a drop has its reply.
+  if (!Is(call.record, ErrorKind::kNotFound)) FIRN_TRY(call.record);
+  return {};
+}
+
+Reply Serve(std::span<const Route> routes, std::string_view path, Call call) {
+  const http::Request& request = call.request;
+  FIRN_TRY(call.gate.Permit(kAnyone.actions));
   for (const bool prefixed : {true, false}) {
     for (const Route& route : routes) {
       if (route.method != request.method) continue;
@@ -69,7 +78,9 @@ Reply Serve(const Services& services, std::span<const Route> routes, const http:
         pattern = shorter.assign(pattern).erase(pattern.find(kPrefix), kPrefix.size());
       const auto values = http::MatchPath(pattern, path);
       if (!values) continue;
+      call.gate.actor().request = fmt::format("{} {}", route.method, route.pattern);
       FIRN_TRY(ReadPlaceholders(pattern, *values, call));
+      FIRN_TRY(Meet(route.need, call));
       return route.handle(call);
     }
   }
@@ -85,17 +96,33 @@ Result<catalog::TablePtr> Call::LoadTable() const {
 http::Response ErrorResponse(const Error& error) {
   int status = error.kind == ErrorKind::kUnsupported ? 406 : http::StatusOf(error.kind);
   if (error.code == "UnprocessableEntity") status = 422;
+  if (error.code == access::kSlowDown) status = 429;
   const JsonObject detail{
       {"message", RepairUtf8(error.message)}, {"type", TypeOf(error)}, {"code", status}};
   http::Response response = http::JsonResponse(JsonObject{{"error", detail}}, status);
   if (status == 401) response.headers.Add("WWW-Authenticate", "Bearer realm=\"firn\"");
+  if (status == 429) response.headers.Add("Retry-After", "1");
   return response;
 }
 
-http::Response Dispatch(const Services& services, std::span<const Route> routes,
-                        const http::Request& request, std::string_view path) {
-  Reply reply =
-      Catching(ErrorKind::kInternal, [&] { return Serve(services, routes, request, path); });
+void Api::AddTo(JsonArray& listing) const {
+  for (const Route& route : routes) {
+    listing.emplace_back(JsonObject{{"door", door},
+                                    {"method", route.method},
+                                    {"path", fmt::format("{}{}", root, route.pattern)}});
+  }
+}
+
+http::Response Dispatch(const Services& services, const Api& api, const http::Request& request,
+                        std::string_view path) {
+  Reply reply = Catching(ErrorKind::kInternal, [&] {
+    auto caller = access::Authenticate(services.keyring, request, kMaxJsonBodyBytes);
+    return Admit(services, request, api.door, caller.transform(&access::Authenticated::Who),
+                 [&](catalog::Gate& gate) {
+                   return Serve(api.routes, path,
+                                {services, request, gate, std::move(caller->body)});
+                 });
+  });
   if (reply) return *std::move(reply);
   http::Response response = ErrorResponse(reply.error());
   Log(response.status >= 500 ? LogLevel::kError : LogLevel::kDebug, "{} {}: {}", request.method,

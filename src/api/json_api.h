@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "api/services.h"
+#include "api/door.h"
 
 // What the Iceberg REST API and firn's own have in common.
 namespace firn::api {
@@ -14,31 +14,58 @@ inline constexpr int64_t kMaxJsonBodyBytes = 16 * kMiB;
 struct Call {
   const Services& services;
   const http::Request& request;
-  access::Principal principal;
+  catalog::Gate& gate;
   std::string body;
   // The path's placeholders, decoded: {prefix} is a bucket, {namespace} a namespace in it, {table}
   // or {view} a name in that, and any other is `id`.
   catalog::TableName name;
   std::string id;
+  // The table or view of that name, on a route that needs one. It is the one that was authorized.
+  Result<catalog::TableRecord> record = Internal("the route names no table");
 
   catalog::Catalog& catalog() const { return services.catalog; }
+  const access::Principal& principal() const { return gate.principal(); }
   const catalog::NamespaceName& space() const { return name.space; }
-  Result<catalog::TableRecord> FindTable() const { return catalog().tables.Find(name); }
+  Result<catalog::TableRecord> FindTable() const { return record; }
   Result<catalog::TablePtr> LoadTable() const;
 };
 
-using Reply = Result<http::Response>;
+// What the caller must be allowed before a route's handler runs.
+struct Need {
+  // The path's namespace, or without one its bucket, is a space.
+  enum class On { kServer, kSpace, kTable, kView };
+
+  On on;
+  access::Actions actions;
+};
+
+constexpr Need OnServer(access::Actions actions) { return {Need::On::kServer, actions}; }
+constexpr Need OnSpace(access::Actions actions) { return {Need::On::kSpace, actions}; }
+constexpr Need OnTable(access::Actions actions) { return {Need::On::kTable, actions}; }
+constexpr Need OnView(access::Actions actions) { return {Need::On::kView, actions}; }
+inline constexpr Need kAnyone = OnServer("firn:Connect");
+// It depends on the body, so the handler asks the gate.
+inline constexpr Need kAsks = kAnyone;
 
 struct Route {
   std::string_view method;
   std::string_view pattern;
+  Need need;
   Reply (*handle)(const Call&);
+};
+
+struct Api {
+  std::string_view door;
+  std::string_view root;
+  std::span<const Route> routes;
+
+  void AddTo(JsonArray& listing) const;
 };
 
 // `path` is the request's, without the API's own root. A pattern's "/{prefix}" may be left out,
 // which means the default bucket.
-http::Response Dispatch(const Services& services, std::span<const Route> routes,
-                        const http::Request& request, std::string_view path);
+http::Response Dispatch(const Services& services, const Api& api, const http::Request& request,
+                        std::string_view path);
 
 // In the form of the Iceberg REST API.
 http::Response ErrorResponse(const Error& error);

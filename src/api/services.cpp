@@ -4,7 +4,8 @@ namespace firn::api {
 
 std::string Services::UrlFor(const http::Request& request) const {
   if (!public_url.empty()) return public_url;
-  return "http://" + PercentEncode(request.headers.Get("host"), ":[]");
+  return (request.is_secure ? "https://" : "http://") +
+         PercentEncode(request.headers.Get("host"), ":[]");
 }
 
 std::string Services::BucketArn(std::string_view bucket) const {

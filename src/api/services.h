@@ -3,6 +3,7 @@
 #include <string>
 
 #include "access/keyring.h"
+#include "access/throttle.h"
 #include "api/identity.h"
 #include "catalog/catalog.h"
 #include "http/message.h"
@@ -20,7 +21,9 @@ struct Services {
   workflows::Erasures& erasures;
   ingest::Loader& loader;
   query::Queries& queries;
-  const access::Keyring& keyring;
+  access::Keyring& keyring;
+  access::Throttle& throttle;
+  std::function<void(const access::KeyPair&)> on_root_keys;
   // Empty to use the host by which each client reached the server.
   std::string public_url;
   Identity identity;

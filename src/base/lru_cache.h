@@ -34,6 +34,11 @@ class LruCache {
     while (used_ > capacity_ && entries_.size() > 1) Remove(std::prev(entries_.end()));
   }
 
+  void Erase(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = index_.find(key); found != index_.end()) Remove(found->second);
+  }
+
  private:
   struct Entry {
     std::string key;

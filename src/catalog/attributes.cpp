@@ -1,11 +1,22 @@
 #include "catalog/attributes.h"
 
+#include "access/grants.h"
+#include "base/text.h"
 #include "catalog/namespaces.h"
 
 namespace firn::catalog {
 namespace {
 
-Result<Properties> Read(db::Session& session, std::string_view owner_id, std::string_view kind) {
+Status WriteSettings(db::Session& session, std::string_view owner_id,
+                     const PropertyChange& change) {
+  FIRN_TRY(CheckSettings(change.set));
+  return WriteAttributes(session, owner_id, "setting", change);
+}
+
+}  // namespace
+
+Result<Properties> ReadAttributes(db::Session& session, std::string_view owner_id,
+                                  std::string_view kind) {
   Properties found;
   for (const db::Row& row :
        FIRN_TRY(session.Query("SELECT key, value FROM attributes WHERE owner_id = ? AND kind = ?",
@@ -15,8 +26,8 @@ Result<Properties> Read(db::Session& session, std::string_view owner_id, std::st
   return found;
 }
 
-Status Write(db::Session& session, std::string_view owner_id, std::string_view kind,
-             const PropertyChange& change) {
+Status WriteAttributes(db::Session& session, std::string_view owner_id, std::string_view kind,
+                       const PropertyChange& change) {
   for (const std::string& key : change.unset) {
     FIRN_TRY(session.Execute("DELETE FROM attributes WHERE owner_id = ? AND kind = ? AND key = ?",
                              {owner_id, kind, key}));
@@ -30,13 +41,23 @@ Status Write(db::Session& session, std::string_view owner_id, std::string_view k
   return {};
 }
 
-Status WriteSettings(db::Session& session, std::string_view owner_id,
-                     const PropertyChange& change) {
-  FIRN_TRY(CheckSettings(change.set));
-  return Write(session, owner_id, "setting", change);
+Status ForgetAttributes(db::Session& session, std::string_view owner_id) {
+  FIRN_TRY(session.Execute("DELETE FROM attributes WHERE owner_id = ?", {owner_id}));
+  return access::ForgetGrantsOn(session, owner_id);
 }
 
-}  // namespace
+Status CheckTags(const Properties& tags) {
+  if (std::ssize(tags) > kMaxTags) return Invalid("a resource may have at most {} tags", kMaxTags);
+  for (const auto& [key, value] : tags) {
+    if (key.empty() || Utf8Prefix(key, 128) != key || Utf8Prefix(value, 256) != value ||
+        key.starts_with("aws:")) {
+      return Invalid(
+          "a tag's key needs 1 to 128 characters and cannot start with aws:, and its value may "
+          "have 256");
+    }
+  }
+  return {};
+}
 
 Status CheckSettings(const Properties& settings) {
   for (const auto& [key, value] : settings) {
@@ -48,24 +69,27 @@ Status CheckSettings(const Properties& settings) {
 }
 
 Status WriteTags(db::Session& session, std::string_view owner_id, const PropertyChange& change) {
-  FIRN_TRY(Write(session, owner_id, "tag", change));
-  if (std::ssize(FIRN_TRY(Read(session, owner_id, "tag"))) <= kMaxTags) return {};
+  FIRN_TRY(WriteAttributes(session, owner_id, kTagKind, change));
+  if (std::ssize(FIRN_TRY(ReadAttributes(session, owner_id, kTagKind))) <= kMaxTags) return {};
   return Invalid("a resource may have at most {} tags; remove some first", kMaxTags);
 }
 
 Result<Properties> Attributes::Tags(std::string_view owner_id) const {
   return context_.database.Fetch(
-      [&](db::Session& session) { return Read(session, owner_id, "tag"); });
+      [&](db::Session& session) { return ReadAttributes(session, owner_id, kTagKind); });
 }
 
-Status Attributes::ChangeTags(std::string_view owner_id, const PropertyChange& change) {
-  return context_.database.Write(
-      [&](db::Session& session) { return WriteTags(session, owner_id, change); });
+Status Attributes::ChangeTags(std::string_view owner_id, const PropertyChange& change,
+                              const PropertyChange& of_columns) {
+  return context_.database.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(WriteAttributes(session, owner_id, kColumnTagKind, of_columns));
+    return WriteTags(session, owner_id, change);
+  });
 }
 
 Result<Properties> Attributes::Settings(std::string_view owner_id) const {
   return context_.database.Fetch(
-      [&](db::Session& session) { return Read(session, owner_id, "setting"); });
+      [&](db::Session& session) { return ReadAttributes(session, owner_id, "setting"); });
 }
 
 Status Attributes::ChangeSettings(const BucketRecord& bucket, const PropertyChange& change) {
@@ -86,7 +110,7 @@ Result<Properties> EffectiveProperties(db::Database& database, const TableRecord
                                        Properties properties) {
   // A dropped table may have outlived its namespace and its bucket.
   FIRN_TRY(database.Read([&](db::Session& session) -> Status {
-    properties.merge(FIRN_TRY(Read(session, table.id, "setting")));
+    properties.merge(FIRN_TRY(ReadAttributes(session, table.id, "setting")));
     for (NamespaceName above = table.name.space; !above.levels.empty(); above = above.Parent()) {
       Result<NamespaceRecord> space = ReadNamespace(session, above);
       if (Is(space, ErrorKind::kNotFound)) continue;
@@ -96,8 +120,8 @@ Result<Properties> EffectiveProperties(db::Database& database, const TableRecord
     }
     const auto bucket = FIRN_TRY(
         session.QueryOne("SELECT id FROM buckets WHERE name = ?", {table.name.space.bucket}));
-    properties.merge(
-        FIRN_TRY(Read(session, bucket ? bucket->Text(0) : table.name.space.bucket, "setting")));
+    properties.merge(FIRN_TRY(
+        ReadAttributes(session, bucket ? bucket->Text(0) : table.name.space.bucket, "setting")));
     return {};
   }));
   return properties;

@@ -12,6 +12,11 @@ namespace firn::catalog {
 
 inline constexpr int64_t kMaxTags = 50;
 
+inline constexpr std::string_view kTagKind = "tag";
+inline constexpr std::string_view kColumnTagKind = "column-tag";
+inline constexpr std::string_view kPolicyKind = "policy";
+inline constexpr std::string_view kEncryptionKind = "encryption";
+
 struct PropertyChange {
   Properties set;
   std::vector<std::string> unset;
@@ -25,7 +30,8 @@ class Attributes {
 
   // `owner_id` is a bucket's or a table's.
   Result<Properties> Tags(std::string_view owner_id) const;
-  Status ChangeTags(std::string_view owner_id, const PropertyChange& change);
+  Status ChangeTags(std::string_view owner_id, const PropertyChange& change,
+                    const PropertyChange& of_columns = {});
 
   Result<Properties> Settings(std::string_view owner_id) const;
   Status ChangeSettings(const BucketRecord& bucket, const PropertyChange& change);
@@ -46,7 +52,16 @@ Result<Properties> EffectiveProperties(db::Database& database, const TableRecord
 Result<table::Settings> SettingsOf(db::Database& database, const TableRecord& table,
                                    Properties properties);
 
+// S3 Tables' rules for their number, keys and values.
+Status CheckTags(const Properties& tags);
+
 // For use inside another transaction.
+Result<Properties> ReadAttributes(db::Session& session, std::string_view owner_id,
+                                  std::string_view kind);
+Status WriteAttributes(db::Session& session, std::string_view owner_id, std::string_view kind,
+                       const PropertyChange& change);
+// Of something that is gone for good, and the grants on it.
+Status ForgetAttributes(db::Session& session, std::string_view owner_id);
 Status WriteTags(db::Session& session, std::string_view owner_id, const PropertyChange& change);
 
 }  // namespace firn::catalog

@@ -1,7 +1,9 @@
 #include "catalog/buckets.h"
 
+#include "access/grants.h"
 #include "base/text.h"
 #include "catalog/attributes.h"
+#include "catalog/encryption.h"
 
 namespace firn::catalog {
 
@@ -18,13 +20,15 @@ Status Buckets::EnsureDefault() {
   return Is(created, ErrorKind::kAlreadyExists) ? Status() : created;
 }
 
-Status Buckets::Create(std::string_view name, const Properties& tags) {
+Status Buckets::Create(std::string_view name, const Properties& tags,
+                       const std::optional<storage::Encryption>& encryption) {
   const std::string id = context_.ids.Uuid();
   return context_.database.Write([&](db::Session& session) -> Status {
     if (FIRN_TRY(session.Execute("INSERT INTO buckets VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
                                  {id, name, context_.clock.NowMs()})) == 0) {
       return AlreadyExists("the table bucket '{}' exists already", name);
     }
+    FIRN_TRY(SetDefaultEncryption(session, id, encryption));
     return WriteTags(session, id, {tags});
   });
 }
@@ -56,7 +60,7 @@ Status Buckets::Drop(const BucketRecord& bucket) {
     FIRN_TRY(
         session.Execute("UPDATE tables SET bucket = ? WHERE bucket = ?", {bucket.id, bucket.name}));
     FIRN_TRY(session.Execute("DELETE FROM buckets WHERE id = ?", {bucket.id}));
-    return {};
+    return access::ForgetGrantsOn(session, bucket.id);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "catalog/context.h"
 #include "catalog/names.h"
+#include "storage/encryption.h"
 
 namespace firn::catalog {
 
@@ -22,7 +23,8 @@ class Buckets {
   explicit Buckets(Context context) : context_(context) {}
 
   Status EnsureDefault();
-  Status Create(std::string_view name, const Properties& tags);
+  Status Create(std::string_view name, const Properties& tags,
+                const std::optional<storage::Encryption>& encryption = {});
   // By name or ARN; the default one if `warehouse` is empty.
   Result<BucketRecord> Find(std::string_view warehouse) const;
   Result<std::vector<BucketRecord>> List(const Page& page) const;

@@ -2,12 +2,14 @@
 
 #include <memory>
 
+#include "access/grants.h"
 #include "catalog/attributes.h"
 #include "catalog/committer.h"
 #include "catalog/file_guard.h"
 #include "catalog/jobs.h"
 #include "catalog/ledger.h"
 #include "catalog/leftovers.h"
+#include "catalog/locks.h"
 #include "catalog/namespaces.h"
 #include "catalog/replies.h"
 #include "catalog/uploads.h"
@@ -28,13 +30,16 @@ struct Catalog {
   }
 
   const Context context;
+  access::Directory directory{context.database, context.clock};
+  access::Grants grants{context.database};
+  access::AuditLog audit{context.database, context.warehouse.store, context.clock};
   Feed feed{context};
   Buckets buckets{context};
   Namespaces namespaces{context, feed};
   Attributes attributes{context, feed};
   Tables tables;
   Views views{context, tables};
-  Committer committer{context, tables, feed};
+  Committer committer{context, tables, feed, audit};
   Ledger ledger{context, tables};
   FileGuard guard{context, tables, ledger, feed};
   Uploads uploads{context, guard, feed};

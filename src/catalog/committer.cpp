@@ -10,11 +10,6 @@ namespace {
 
 constexpr int kMaxAttempts = 10;
 
-bool AssertsCreate(const CommitRequest& request) {
-  return std::ranges::contains(request.requirements, iceberg::Requirement::Kind::kCreate,
-                               &iceberg::Requirement::kind);
-}
-
 template <class T>
 bool IsLostSwap(const Result<T>& result) {
   return !result && result.error().code == kLostSwap;
@@ -25,6 +20,11 @@ Failure KeptChanging() {
 }
 
 }  // namespace
+
+bool AssertsCreate(const CommitRequest& request) {
+  return std::ranges::contains(request.requirements, iceberg::Requirement::Kind::kCreate,
+                               &iceberg::Requirement::kind);
+}
 
 Result<TablePtr> Committer::Commit(const std::string& table_id, const CommitRequest& request) {
   const std::shared_ptr<CommitQueue> queue = queues_.Hold(table_id);
@@ -80,13 +80,14 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<Draft> drafts) {
     for (Draft& draft : drafts) tables.push_back(FIRN_TRY(draft.Write()));
     if (std::ranges::all_of(drafts, &Draft::empty)) return {};
     return feed_.Change([&](db::Session& session) -> Status {
-      for (const Draft& draft : drafts) FIRN_TRY(draft.Publish(session, feed_));
+      for (const Draft& draft : drafts) FIRN_TRY(draft.Publish(session, feed_, audit_));
       return {};
     });
   }();
   if (!published && !Is(published, ErrorKind::kOutcomeUnknown))
     std::ranges::for_each(drafts, &Draft::Discard);
   FIRN_TRY(published);
+  std::ranges::for_each(drafts, &Draft::Settle);
   for (const TablePtr& table : tables) {
     if (table) tables_.Remember(table);
   }
@@ -94,14 +95,14 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<Draft> drafts) {
 }
 
 Result<TablePtr> Committer::Commit(const TableName& name, CommitRequest request) {
-  const std::string id = FIRN_TRY(Resolve(name, request));
+  const std::string id = FIRN_TRY(Permitted(name, request));
   return Commit(id, request);
 }
 
 Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> changes) {
   std::map<std::string, std::vector<const CommitRequest*>> by_table;
   for (auto& [name, request] : changes)
-    by_table[FIRN_TRY(Resolve(name, request))].push_back(&request);
+    by_table[FIRN_TRY(Permitted(name, request))].push_back(&request);
   if (changes.size() == 1) {
     FIRN_TRY(Commit(by_table.begin()->first, changes[0].second));
     return {};
@@ -124,7 +125,8 @@ Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> cha
   return KeptChanging();
 }
 
-Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view metadata_uri) {
+Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view metadata_uri,
+                                  const access::Actor& actor) {
   const std::shared_ptr<CommitQueue> queue = queues_.Hold(record.id);
   const std::scoped_lock turn(queue->turn());
   // The files of a table that is not live may have been deleted, so all are checked.
@@ -134,8 +136,14 @@ Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view me
   // store must not waive the checks against that metadata.
   if (!base && base.error().code != kBrokenMetadata) return Failure(base.error());
   Draft draft(context_, record, base.value_or(nullptr));
-  FIRN_TRY(draft.Adopt(metadata_uri));
+  FIRN_TRY(draft.Adopt(metadata_uri, actor));
   return FIRN_TRY(Publish({&draft, 1})).front();
+}
+
+Result<std::string> Committer::Permitted(const TableName& name, CommitRequest& request) {
+  std::string id = FIRN_TRY(Resolve(name, request));
+  if (request.author.permit) FIRN_TRY(request.author.permit(id));
+  return id;
 }
 
 Result<std::string> Committer::Resolve(const TableName& name, CommitRequest& request) {
@@ -204,10 +212,13 @@ Result<TablePtr> Committer::StageCreate(const TableName& name,
   return staged;
 }
 
-Result<TablePtr> Committer::Create(const TableName& name, iceberg::TableDefinition definition) {
-  const CommitRequest request{.updates = FIRN_TRY(iceberg::UpdatesToCreate(std::move(definition)))};
+Result<TablePtr> Committer::Create(const TableName& name, iceberg::TableDefinition definition,
+                                   const access::Actor& actor,
+                                   const std::optional<storage::Encryption>& encryption) {
+  CommitRequest request{.author = {actor}};
+  request.updates = FIRN_TRY(iceberg::UpdatesToCreate(std::move(definition)));
   const std::string id = FIRN_TRY(Preview(request.updates))->files.table_id();
-  FIRN_TRY(tables_.Reserve(name, id));
+  FIRN_TRY(tables_.Reserve(name, id, TableState::kStaged, Kind::kTable, encryption));
   return Commit(id, request);
 }
 

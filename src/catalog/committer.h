@@ -8,14 +8,16 @@
 
 namespace firn::catalog {
 
+bool AssertsCreate(const CommitRequest& request);
+
 // The one way in which a table changes. Safe to share between threads.
 //
 // A commit that succeeded is durable. kOutcomeUnknown: it may have been applied, and sending it
 // again with its receipt is safe. After any other error nothing has changed.
 class Committer {
  public:
-  Committer(Context context, Tables& tables, Feed& feed)
-      : context_(context), tables_(tables), feed_(feed) {}
+  Committer(Context context, Tables& tables, Feed& feed, access::AuditLog& audit)
+      : context_(context), tables_(tables), feed_(feed), audit_(audit) {}
 
   // Commits that queue up for a table share one metadata file and one transaction. Returns the
   // version that holds this one.
@@ -28,9 +30,12 @@ class Committer {
 
   // Makes a metadata file in the table's folder its current one, if the table is still as `record`
   // has it. A table that is not live becomes so, under the record's name.
-  Result<TablePtr> Adopt(const TableRecord& record, std::string_view metadata_uri);
+  Result<TablePtr> Adopt(const TableRecord& record, std::string_view metadata_uri,
+                         const access::Actor& actor = {});
 
-  Result<TablePtr> Create(const TableName& name, iceberg::TableDefinition definition);
+  Result<TablePtr> Create(const TableName& name, iceberg::TableDefinition definition,
+                          const access::Actor& actor = {},
+                          const std::optional<storage::Encryption>& encryption = {});
   // Reserves a folder, and returns the metadata that a later commit may publish. It has no file.
   Result<TablePtr> StageCreate(const TableName& name, iceberg::TableDefinition definition);
 
@@ -40,6 +45,7 @@ class Committer {
   Status CommitBatch(const std::string& table_id, std::span<Waiter* const> batch);
   Result<Draft> OpenDraft(const std::string& table_id) const;
   Result<std::vector<TablePtr>> Publish(std::span<Draft> drafts);
+  Result<std::string> Permitted(const TableName& name, CommitRequest& request);
   Result<std::string> Resolve(const TableName& name, CommitRequest& request);
   Result<TablePtr> Preview(std::span<const iceberg::Update> updates) const;
   Result<std::string> FolderFor(const TableName& name, CommitRequest& request);
@@ -47,6 +53,7 @@ class Committer {
   Context context_;
   Tables& tables_;
   Feed& feed_;
+  access::AuditLog& audit_;
   Keyed<CommitQueue> queues_;
   // Keeps queues between batches, so that they know how many writers to expect.
   LruCache<CommitQueue> recent_queues_{256};

@@ -5,7 +5,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog/commit_audit.h"
 #include "catalog/commit_rules.h"
+#include "catalog/locks.h"
 #include "table/settings.h"
 #include "table/verify_snapshot.h"
 
@@ -95,7 +97,13 @@ Status Draft::Apply(const CommitRequest& request) {
   Paths paths = FIRN_TRY(VerifyFiles(now.Of(next), updates));
   FIRN_TRY(CheckCommitRules(metadata_, now.Of(next), request.requirements, updates));
   FIRN_TRY(RefuseBuried(paths));
+  std::vector<int64_t> unlocked;
+  if (HasAny<iceberg::RemoveSnapshots, iceberg::RemoveSchemas>(updates))
+    unlocked = FIRN_TRY(CheckLocks(next, request.overrides_locks));
 
+  audit_entries_.push_back(AuditEntryOfCommit(record_, request.author.actor, metadata_, next));
+  if (!unlocked.empty()) audit_entries_.back().detail["locks_overridden"] = ToJsonArray(unlocked);
+  ended_locks_.append_range(unlocked);
   for (const iceberg::Update& update : updates) {
     const auto* add = std::get_if<iceberg::AddSnapshot>(&update);
     if (add == nullptr || request.origin != kFromMaintenance) continue;
@@ -115,13 +123,13 @@ Status Draft::Apply(const CommitRequest& request) {
   new_paths_.merge(paths);
   forgets_history_ = forgets_history_ || request.forgets_history;
   if (!request.receipt.empty()) receipts_.insert(request.receipt);
-  shrinks_ =
-      shrinks_ || forgets_history_ ||
-      HasAny<iceberg::RemoveSnapshots, iceberg::SetStatistics, iceberg::RemoveStatistics>(updates);
+  shrinks_ = shrinks_ || forgets_history_ ||
+             HasAny<iceberg::RemoveSnapshots, iceberg::RemoveSchemas, iceberg::SetStatistics,
+                    iceberg::RemoveStatistics>(updates);
   return {};
 }
 
-Status Draft::Adopt(std::string_view uri) {
+Status Draft::Adopt(std::string_view uri, const access::Actor& actor) {
   metadata_path_ = FIRN_TRY(files_.PathOf(uri));
   Result<std::string> json = files_.ReadUnzipped(uri, kMaxMetadataBytes);
   if (Is(json, ErrorKind::kNotFound)) return Invalid("{} does not exist; upload it first", uri);
@@ -129,6 +137,7 @@ Status Draft::Adopt(std::string_view uri) {
   iceberg::TableMetadata next = FIRN_TRY(Within(uri, iceberg::ParseTableMetadata(*adopted_json_)));
   const table::Manifests manifests(files_, next, context_.manifests);
   FIRN_TRY(Within(uri, CheckAdoptionRules(metadata_, manifests)));
+  FIRN_TRY(CheckLocks(next, false));
   new_paths_ = FIRN_TRY(VerifyFiles(manifests, Additions(metadata_, next)));
   new_paths_.insert(metadata_path_);
   FIRN_TRY(RefuseBuried(new_paths_));
@@ -136,11 +145,24 @@ Status Draft::Adopt(std::string_view uri) {
     const Result<std::string> path = files_.PathOf(entry.file);
     if (path && RefuseBuried({*path})) new_paths_.insert(*path);
   }
+  audit_entries_.push_back(AuditEntryOfCommit(record_, actor, metadata_, next));
   metadata_ = std::move(next);
   version_ = std::max(version_, MetadataFileNumber(metadata_path_).value_or(0) + 1);
   shrinks_ = true;
   feed_entries_.push_back({0, record_.id, version_, "commit"});
   return {};
+}
+
+// Returns the snapshots whose locks it overrides.
+Result<std::vector<int64_t>> Draft::CheckLocks(const iceberg::TableMetadata& next,
+                                               bool overrides) const {
+  std::vector<int64_t> ids;
+  for (const SnapshotLock& lock : FIRN_TRY(LocksBrokenBy(context_, record_.id, next))) {
+    if (std::ranges::contains(ended_locks_, lock.snapshot_id)) continue;
+    if (!overrides) return Locked(lock, "no commit can remove it or its schema");
+    ids.push_back(lock.snapshot_id);
+  }
+  return ids;
 }
 
 Status Draft::RefuseBuried(const Paths& paths) const {
@@ -204,6 +226,8 @@ Status Draft::TrimLog() {
 
 Result<TablePtr> Draft::Write() {
   if (empty()) return base_;
+  if (Facts facts = Facts::Of(metadata_); !base_ || facts != Facts::Of(base_->metadata))
+    new_facts_ = std::move(facts);
   if (adopted_json_) {
     return std::make_shared<const TableVersion>(files_, version_, files_.Uri(metadata_path_),
                                                 std::move(metadata_), *adopted_json_);
@@ -224,7 +248,7 @@ Result<TablePtr> Draft::Write() {
                                               std::move(metadata_), std::move(json));
 }
 
-Status Draft::Publish(db::Session& session, const Feed& feed) const {
+Status Draft::Publish(db::Session& session, const Feed& feed, access::AuditLog& audit) const {
   if (empty()) {
     const bool holds =
         FIRN_TRY(
@@ -249,7 +273,7 @@ Status Draft::Publish(db::Session& session, const Feed& feed) const {
     FIRN_TRY(session.Execute("INSERT INTO spent_metadata VALUES (?, ?) ON CONFLICT DO NOTHING",
                              {record_.id, path}));
   }
-  FIRN_TRY(AddReferences(session, record_.id, new_paths_, version_));
+  FIRN_TRY(AddReferences(session, files_, new_paths_, version_));
   FIRN_TRY(loaded_.Apply(session, record_.id));
   FIRN_TRY(RecordOwnSnapshots(session, record_.id, own_snapshots_, now_ms));
   FIRN_TRY(session.Execute("DELETE FROM receipts WHERE table_id = ? AND at_ms < ?",
@@ -259,7 +283,14 @@ Status Draft::Publish(db::Session& session, const Feed& feed) const {
         session.Execute("INSERT INTO receipts VALUES (?, ?, ?)", {record_.id, receipt, now_ms}));
   }
   for (const FeedEntry& entry : feed_entries_) FIRN_TRY(feed.Append(session, entry));
+  for (const int64_t id : ended_locks_) FIRN_TRY(RemoveLock(session, record_.id, id));
+  if (new_facts_) FIRN_TRY(WriteFacts(session, record_.id, *new_facts_));
+  for (const access::AuditEntry& entry : audit_entries_) FIRN_TRY(audit.Append(session, entry));
   return {};
+}
+
+void Draft::Settle() const {
+  for (const std::string& path : new_paths_) files_.checksums().Forget(files_.Key(path));
 }
 
 void Draft::Discard() const {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "catalog/author.h"
+#include "catalog/facts.h"
 #include "catalog/loaded_files.h"
 #include "catalog/reconcile.h"
 #include "catalog/references.h"
@@ -28,6 +30,9 @@ struct CommitRequest {
   bool forgets_history = false;
   // The files that the rows of its last snapshot come from.
   std::vector<LoadedFile> loaded;
+  Author author;
+  // Lets it remove locked snapshots, whose locks then end.
+  bool overrides_locks = false;
 };
 
 // The number with which a metadata file's name starts, if it is named as usual.
@@ -46,14 +51,16 @@ class Draft {
   // Checks a commit against the draft and its files, and applies it. A failure changes nothing.
   Status Add(const CommitRequest& request);
   // In place of any commit: checks a metadata file that someone else wrote, and takes it as it is.
-  Status Adopt(std::string_view uri);
+  Status Adopt(std::string_view uri, const access::Actor& actor);
   bool empty() const { return feed_entries_.empty(); }
 
   // Stores the metadata file, to which nothing refers until Publish.
   Result<TablePtr> Write();
   // Makes it the table's version, as part of the caller's transaction. Fails with kLostSwap as
   // its code if something that the checks relied on has changed.
-  Status Publish(db::Session& session, const Feed& feed) const;
+  Status Publish(db::Session& session, const Feed& feed, access::AuditLog& audit) const;
+  // After a Publish that has succeeded.
+  void Settle() const;
   // Removes the metadata file, after a Publish that is known to have failed.
   void Discard() const;
 
@@ -62,6 +69,7 @@ class Draft {
   Result<Paths> VerifyFiles(const table::Manifests& manifests,
                             std::span<const iceberg::Update> updates) const;
   Status RefuseBuried(const Paths& paths) const;
+  Result<std::vector<int64_t>> CheckLocks(const iceberg::TableMetadata& next, bool overrides) const;
   Status TrimLog();
 
   Context context_;
@@ -79,6 +87,9 @@ class Draft {
   std::vector<std::string> forgotten_metadata_;
   std::set<std::string> receipts_;
   std::vector<FeedEntry> feed_entries_;
+  std::vector<access::AuditEntry> audit_entries_;
+  std::vector<int64_t> ended_locks_;
+  std::optional<Facts> new_facts_;
   LoadedFilesChange loaded_;
   bool shrinks_ = false;
   bool forgets_history_ = false;

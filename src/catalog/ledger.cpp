@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "catalog/attributes.h"
 #include "table/sort_keys.h"
 
 namespace firn::catalog {
@@ -121,8 +122,9 @@ Result<Reach> ReachOf(const TableVersion& table, table::ManifestCache& cache) {
   const auto add = [&](std::string_view uri) {
     if (Result<std::string> path = table.files.PathOf(uri)) {
       reach.paths.insert(*std::move(path));
-    } else if (uri.contains(table.files.table_id())) {
-      reach.unmatched = uri;
+    } else {
+      reach.outside.emplace(uri);
+      if (uri.contains(table.files.table_id())) reach.unmatched = uri;
     }
   };
   add(table.metadata_location);
@@ -241,12 +243,12 @@ Status Ledger::PruneReferences(const TableVersion& table, const Reach& reach) {
 Status Ledger::Forget(const std::string& table_id) {
   const KeyLock lock(locks_, table_id);
   return context_.database.Write([&](db::Session& session) -> Status {
-    for (const char* name :
-         {"referenced_files", "live_files", "partitions", "objects", "receipts", "usage",
-          "own_snapshots", "spent_metadata", "noncurrent_files", "loaded_files"}) {
+    for (const char* name : {"referenced_files", "live_files", "partitions", "objects", "receipts",
+                             "usage", "own_snapshots", "spent_metadata", "noncurrent_files",
+                             "loaded_files", "snapshot_locks", "facts"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
-    return {};
+    return ForgetAttributes(session, table_id);
   });
 }
 

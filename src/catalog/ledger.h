@@ -40,7 +40,8 @@ struct LiveFile {
 
 // What a version of a table needs, from the metadata itself.
 struct Reach {
-  std::unordered_set<std::string> paths;  // In the table's folder.
+  std::unordered_set<std::string> paths;    // In the table's folder.
+  std::unordered_set<std::string> outside;  // URIs.
   // A URI that is not in the folder as it is spelled, but that names it. Empty if there is none.
   std::string unmatched;
 };

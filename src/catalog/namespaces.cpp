@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "access/grants.h"
 #include "base/text.h"
 #include "catalog/buckets.h"
 #include "table/settings.h"
@@ -108,7 +109,7 @@ Result<Properties> Namespaces::Update(const NamespaceName& name, const Propertie
 Status Namespaces::Drop(const NamespaceName& name) {
   const std::string joined = name.Joined();
   return context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(ReadNamespace(session, name));
+    const std::string id = FIRN_TRY(ReadNamespace(session, name)).id;
     if (FIRN_TRY(session.QueryOne(
             "SELECT 1 FROM tables WHERE bucket = ? AND namespace = ? AND state = 'live' "
             "UNION ALL SELECT 1 FROM namespaces WHERE bucket = ? AND parent = ? LIMIT 1",
@@ -119,7 +120,7 @@ Status Namespaces::Drop(const NamespaceName& name) {
     }
     FIRN_TRY(session.Execute("DELETE FROM namespaces WHERE bucket = ? AND name = ?",
                              {name.bucket, joined}));
-    return {};
+    return access::ForgetGrantsOn(session, id);
   });
 }
 

@@ -18,16 +18,41 @@ Result<std::optional<std::string>> FirstBuried(db::Session& session, std::string
   return std::nullopt;
 }
 
-Status AddReferences(db::Session& session, std::string_view table_id, const Paths& paths,
+Status AddReferences(db::Session& session, const table::TableFiles& files, const Paths& paths,
                      int64_t version) {
-  if (FIRN_TRY(FirstBuried(session, table_id, paths))) return LostSwap();
+  if (FIRN_TRY(FirstBuried(session, files.table_id(), paths))) return LostSwap();
   for (const std::string& path : paths) {
-    FIRN_TRY(
-        session.Execute("INSERT INTO referenced_files VALUES (?, ?, ?) "
-                        "ON CONFLICT (table_id, path) DO UPDATE SET version = excluded.version",
-                        {table_id, path, version}));
+    const std::optional<std::string> crc64 = files.checksums().Find(files.Key(path));
+    FIRN_TRY(session.Execute(
+        "INSERT INTO referenced_files VALUES (?, ?, ?, ?) ON CONFLICT (table_id, path) DO UPDATE "
+        "SET version = excluded.version, crc64 = COALESCE(excluded.crc64, referenced_files.crc64)",
+        {files.table_id(), path, version, crc64}));
   }
   return {};
+}
+
+// An upload's record is the newer, if a client has replaced a file of firn's before its commit.
+Result<Checksums> ChecksumsOf(db::Database& database, std::string_view table_id) {
+  Checksums checksums;
+  for (const db::Row& row : FIRN_TRY(database.Query(
+           "SELECT path, COALESCE(objects.crc64, referenced_files.crc64) FROM referenced_files "
+           "LEFT JOIN objects USING (table_id, path) WHERE table_id = ?",
+           {table_id}))) {
+    checksums.emplace(row.Text(0), row.Text(1));
+  }
+  return checksums;
+}
+
+Status RecordChecksums(db::Database& database, std::string_view table_id,
+                       const Checksums& checksums) {
+  return database.Write([&](db::Session& session) -> Status {
+    for (const auto& [path, crc64] : checksums) {
+      FIRN_TRY(
+          session.Execute("UPDATE referenced_files SET crc64 = ? WHERE table_id = ? AND path = ?",
+                          {crc64, table_id, path}));
+    }
+    return {};
+  });
 }
 
 Result<bool> IsReferenced(db::Session& session, std::string_view table_id, std::string_view path) {

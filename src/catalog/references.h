@@ -5,6 +5,7 @@
 #include <string>
 
 #include "db/database.h"
+#include "table/table_files.h"
 
 // A removal writes its tombstone only while the path is not referenced, and references are added
 // only where there is no tombstone. So of a commit and a removal, one at most wins.
@@ -19,9 +20,17 @@ std::string TombstoneKey(std::string_view path);
 Result<std::optional<std::string>> FirstBuried(db::Session& session, std::string_view table_id,
                                                const Paths& paths);
 
-// Fails with kLostSwap as its code if one has a tombstone.
-Status AddReferences(db::Session& session, std::string_view table_id, const Paths& paths,
+// With the checksums of those that firn wrote. Fails with kLostSwap as its code if one has a
+// tombstone.
+Status AddReferences(db::Session& session, const table::TableFiles& files, const Paths& paths,
                      int64_t version);
+
+// CRC-64/NVME in hex, by path.
+using Checksums = std::unordered_map<std::string, std::string>;
+// Of every referenced file; empty where none is known.
+Result<Checksums> ChecksumsOf(db::Database& database, std::string_view table_id);
+Status RecordChecksums(db::Database& database, std::string_view table_id,
+                       const Checksums& checksums);
 
 // Whether a table that is live or released may need the path.
 Result<bool> IsReferenced(db::Session& session, std::string_view table_id, std::string_view path);

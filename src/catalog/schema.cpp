@@ -235,7 +235,29 @@ CREATE TABLE loaded_files (
 CREATE INDEX loaded_files_by_snapshot ON loaded_files (table_id, snapshot_id);
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles};
+// The table `attributes` also gains the kinds policy, column-tag and encryption.
+constexpr std::string_view kGovernance = R"(
+ALTER TABLE referenced_files ADD COLUMN crc64 TEXT;  -- Of a file that firn wrote.
+
+CREATE TABLE snapshot_locks (
+  table_id TEXT NOT NULL,
+  snapshot_id BIGINT NOT NULL,
+  until_ms BIGINT NOT NULL,
+  locked_by TEXT NOT NULL,
+  reason TEXT NOT NULL,
+  fingerprint TEXT NOT NULL,
+  PRIMARY KEY (table_id, snapshot_id)
+) WITHOUT ROWID;
+
+CREATE TABLE facts (
+  table_id TEXT PRIMARY KEY,
+  owner TEXT NOT NULL,
+  description TEXT NOT NULL,
+  columns TEXT NOT NULL
+);
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance};
 
 }  // namespace
 

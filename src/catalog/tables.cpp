@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "catalog/encryption.h"
+#include "catalog/locks.h"
 #include "catalog/namespaces.h"
+#include "storage/vault.h"
 
 namespace firn::catalog {
 namespace {
@@ -174,9 +178,14 @@ void Tables::Remember(const TablePtr& table) const {
 }
 
 Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id, TableState state,
-                                    Kind kind) {
+                                    Kind kind, std::optional<storage::Encryption> encryption) {
   const int64_t now_ms = context_.clock.NowMs();
-  FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
+  if (!encryption) encryption = FIRN_TRY(DefaultEncryption(context_, name.space.bucket));
+  // One that is released has files already.
+  const bool encrypts = state != TableState::kReleased && !encryption->algorithm.empty();
+  const std::string folder = table::TableFiles(context_.warehouse, id).Folder();
+  if (encrypts) FIRN_TRY(context_.warehouse.vault->Protect(folder, *encryption));
+  const Status reserved = feed_.Change([&](db::Session& session) -> Status {
     FIRN_TRY(RequireFreeName(session, name, kind));
     FIRN_TRY(session.Execute(
         "INSERT INTO tables (id, bucket, namespace, name, kind, state, created_ms, modified_ms) "
@@ -184,7 +193,10 @@ Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id
         {id, name.space.bucket, name.space.Joined(), name.name, WordFor(kind), NameOf(state),
          now_ms, now_ms}));
     return feed_.Append(session, {0, id, 0, std::string(NameOf(state))});
-  }));
+  });
+  if (encrypts && !reserved && !Is(reserved, ErrorKind::kOutcomeUnknown))
+    LogIfFailed("removing an unused key", context_.warehouse.vault->Forget(folder));
+  FIRN_TRY(reserved);
   return TableRecord{.id = id,
                      .name = name,
                      .kind = kind,
@@ -223,6 +235,8 @@ Result<TableRecord> Tables::FindForRegistering(const TableName& name, std::strin
 }
 
 Status Tables::Rename(const TableRecord& record, const TableName& to, IfChanged if_changed) {
+  if (to.space.bucket != record.name.space.bucket)
+    return Invalid("a table cannot move to another bucket; load its rows into a new one there");
   return feed_.Change([&](db::Session& session) -> Status {
     const int64_t version = FIRN_TRY(Confirm(session, record, if_changed));
     if (const auto rival = FIRN_TRY(FindLive(session, to))) {
@@ -241,6 +255,8 @@ Status Tables::Retire(const TableRecord& record, TableState state, IfChanged if_
   Check(state > record.state && state > TableState::kLive);
   return feed_.Change([&](db::Session& session) -> Status {
     const int64_t version = FIRN_TRY(Confirm(session, record, if_changed));
+    const auto locks = FIRN_TRY(LocksOf(session, record.id, context_.clock.NowMs()));
+    if (!locks.empty()) return Locked(locks[0], "the table cannot be dropped");
     FIRN_TRY(session.Execute("UPDATE tables SET state = ?, modified_ms = ? WHERE id = ?",
                              {NameOf(state), context_.clock.NowMs(), record.id}));
     return feed_.Append(session, {0, record.id, version, std::string(NameOf(state))});

@@ -9,6 +9,7 @@
 #include "catalog/feed.h"
 #include "catalog/names.h"
 #include "iceberg/table_metadata.h"
+#include "storage/encryption.h"
 
 namespace firn::catalog {
 
@@ -79,15 +80,17 @@ class Tables {
   Result<TablePtr> LoadById(std::string_view id) const;
   void Remember(const TablePtr& table) const;
 
-  // Makes a row without metadata, which reserves the folder `id`. The name must be free.
+  // Makes a row without metadata, which reserves the folder `id`. The name must be free. Without
+  // `encryption`, a new folder gets the bucket's.
   Result<TableRecord> Reserve(const TableName& name, const std::string& id,
-                              TableState state = TableState::kStaged, Kind kind = Kind::kTable);
+                              TableState state = TableState::kStaged, Kind kind = Kind::kTable,
+                              std::optional<storage::Encryption> encryption = {});
   // The folder of a metadata file that is to be registered under `name`.
   Result<TableRecord> FindForRegistering(const TableName& name, std::string_view metadata_uri,
                                          Kind kind);
   Status Rename(const TableRecord& record, const TableName& to,
                 IfChanged if_changed = IfChanged::kProceed);
-  // Takes it from the record's state to a later one.
+  // Takes it from the record's state to a later one, unless it has a locked snapshot.
   Status Retire(const TableRecord& record, TableState state,
                 IfChanged if_changed = IfChanged::kProceed);
 

@@ -56,7 +56,9 @@ Status Uploads::AddPart(const Upload& upload, UploadedPart part, storage::Object
   // Parts go in side by side, but two tries at one part must be recorded in the order they land.
   const KeyLock lock(locks_, fmt::format("{}/{}", upload.id, part.part.number));
   const Result<storage::ObjectInfo> stored = writer.Commit(storage::IfExists::kReplace);
-  FIRN_TRY(Find(upload.id, upload.place));
+  const Result<Upload> still = Find(upload.id, upload.place);
+  if (Is(still, ErrorKind::kNotFound)) LogIfFailed("dropping a late part", Abort(upload));
+  FIRN_TRY(still);
   part.part.version = FIRN_TRY(stored).version;
   FIRN_TRY(context_.database.Execute(
       "INSERT INTO upload_parts VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (upload_id, number) DO "

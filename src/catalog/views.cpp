@@ -30,10 +30,11 @@ Result<StoredView> Views::Load(const TableRecord& record) const {
                      metadata.error().message);
 }
 
-Result<StoredView> Views::Commit(const TableName& name, const std::optional<std::string>& uuid,
+Result<StoredView> Views::Commit(std::string_view view_id, const std::optional<std::string>& uuid,
                                  std::span<const iceberg::ViewUpdate> updates) {
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    const TableRecord record = FIRN_TRY(tables_.Find(name, Kind::kView));
+    const TableRecord record = FIRN_TRY(tables_.FindById(view_id));
+    if (record.state != TableState::kLive) return NoSuchView(record.name.ToString());
     StoredView base = FIRN_TRY(Load(record));
     if (uuid && !EqualsIgnoringCase(*uuid, base.metadata.uuid)) {
       return Conflict("Requirement failed: view UUID does not match: expected {} != {}",
@@ -84,7 +85,7 @@ Status Views::Publish(const TableRecord& record, const std::string& path) {
                          .modified_ms = context_.clock.NowMs()};
   return context_.database.Write([&](db::Session& session) -> Status {
     FIRN_TRY(SwapVersion(session, record, next));
-    return AddReferences(session, record.id, {path}, next.version);
+    return AddReferences(session, {context_.warehouse, record.id}, {path}, next.version);
   });
 }
 

@@ -22,7 +22,7 @@ class Views {
   Result<StoredView> Create(const TableName& name, std::span<const iceberg::ViewUpdate> updates);
   Result<StoredView> Load(const TableRecord& record) const;
   // With `uuid`, kConflict unless it is the view's.
-  Result<StoredView> Commit(const TableName& name, const std::optional<std::string>& uuid,
+  Result<StoredView> Commit(std::string_view view_id, const std::optional<std::string>& uuid,
                             std::span<const iceberg::ViewUpdate> updates);
   Result<StoredView> Register(const TableName& name, std::string_view metadata_uri);
 

@@ -26,6 +26,7 @@ std::string Outcome(const Json& job);
 Status Maintain(Session& session, const client::TableRef& table, const JsonObject& options);
 Status Delete(Session& session, const client::TableRef& table, const JsonObject& options);
 Status Erase(Session& session, const client::TableRef& table, JsonObject options, bool confirmed);
+Status Verify(Session& session, const client::TableRef& table);
 
 Status ListTables(Session& session, bool dropped);
 Status DescribeTable(Session& session, const client::TableRef& table);
@@ -33,6 +34,7 @@ Status ShowHistory(Session& session, const client::TableRef& table);
 // Shows the table as the action leaves it.
 Status Repair(Session& session, const client::TableRef& table, std::string_view action,
               const JsonObject& options);
+Status Search(Session& session, const std::vector<std::string>& words, const JsonObject& options);
 Status Defaults(Session& session, const std::vector<std::string>& levels, const JsonObject& change);
 
 // `options` are those of the API's request.

@@ -281,6 +281,10 @@ std::vector<std::string> ConnectableClients() {
 }
 
 Status Connect(Session& session, const std::string& client) {
+  if (!session.client().endpoint().token.empty())
+    return Invalid(
+        "the settings hold keys, and FIRN_TOKEN gives none; pass a client the token as its "
+        "`token`");
   const Json info = FIRN_TRY(session.client().Info());
   Target target{Text(info, "url"), session.client().endpoint(), info};
   if (session.has_own_server()) {

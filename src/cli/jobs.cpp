@@ -127,6 +127,29 @@ Status Delete(Session& session, const TableRef& table, const JsonObject& options
   return verdict;
 }
 
+Status Verify(Session& session, const TableRef& table) {
+  const Json job =
+      FIRN_TRY(AwaitJob(session.client(), FIRN_TRY(session.client().Do(table, "verify", {}))));
+  const Json& report = job.at("details");
+  Status verdict = Verdict(table, job);
+  session.Show(job, [&](const Json&) {
+    std::vector<Cells> rows;
+    for (const Json& each : Items(report, "problems"))
+      rows.push_back({Text(each, "location") + ": " + Text(each, "problem")});
+    if (!verdict) return Columns(rows);
+    rows.push_back({fmt::format("{}: {}, and all are as recorded", table.ToString(),
+                                Text(report, "summary"))});
+    if (const int64_t files = Number(report, "files_without_checksum"); files > 0)
+      rows.push_back({"But for " + Count(files, "file") +
+                      " without a checksum, which is recorded from now on"});
+    if (const int64_t files = Number(report, "files_outside"); files > 0)
+      rows.push_back({"Not checked: " + Count(files, "file") + " outside the table's location"});
+    rows.push_back({"The audit log ends in " + Text(report, "audit_hash")});
+    return Columns(rows);
+  });
+  return verdict;
+}
+
 Status Erase(Session& session, const TableRef& table, JsonObject options, bool confirmed) {
   const bool dry_run = options.contains("dry_run");
   if (dry_run || !confirmed) {

@@ -77,6 +77,14 @@ const JsonArray& Items(const Json& object, std::string_view key) {
   return value != nullptr && value->is_array() ? value->get_array() : none;
 }
 
+std::string Joined(const JsonArray& items, const std::function<std::string(const Json&)>& write) {
+  std::string text;
+  for (const Json& item : items)
+    text +=
+        (&item == items.data() ? "" : ", ") + (write ? write(item) : std::string(item.as_string()));
+  return text;
+}
+
 std::string TableName(const Json& table) {
   return client::TableRef{GetList(table, "namespace", As<std::string>).value_or(Cells()),
                           Text(table, "name")}

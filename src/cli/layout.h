@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,9 @@ void PrintError(const Error& error);
 std::string Text(const Json& object, std::string_view key);
 int64_t Number(const Json& object, std::string_view key);
 const JsonArray& Items(const Json& object, std::string_view key);
+// With commas between. Without `write`, the items are strings.
+std::string Joined(const JsonArray& items,
+                   const std::function<std::string(const Json&)>& write = {});
 // Of any view of a table, as the commands take it.
 std::string TableName(const Json& table);
 // To the second: "2024-05-01 12:00:00 UTC".

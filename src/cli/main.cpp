@@ -1,30 +1,15 @@
 #include <functional>
 #include <map>
 
-#include <CLI/CLI.hpp>
-
 #include "base/log.h"
 #include "base/units.h"
 #include "base/version.h"
-#include "cli/commands.h"
-#include "cli/layout.h"
+#include "cli/grammar.h"
 
 namespace firn::cli {
 namespace {
 
 enum ExitCode { kDone = 0, kFailed = 1, kUsage = 2, kUnknown = 3 };
-
-// An option whose text `parse` turns into a value; a failure is a usage error.
-template <class Target, class Parse>
-CLI::Option* AddParsed(CLI::App& command, const std::string& name, Target& target, Parse parse,
-                       const std::string& help) {
-  const auto store = [&target, parse, name](const std::string& text) {
-    auto value = parse(text);
-    if (!value) throw CLI::ValidationError(name, value.error().message);
-    target = *std::move(value);
-  };
-  return command.add_option_function<std::string>(name, store, help);
-}
 
 Result<int64_t> ParseMemory(std::string_view text) {
   const int64_t bytes = FIRN_TRY(ParseSize(text));
@@ -50,108 +35,42 @@ Result<std::string> ParseAccount(std::string_view text) {
 }
 
 // The command line: its grammar, and which function each command calls.
-class Program {
+class Program : Grammar {
  public:
   Program() {
-    app_.name("firn");
-    app_.set_version_flag("--version", fmt::format("firn {}", Version()));
-    app_.require_subcommand(1);
-    app_.failure_message([](const CLI::App*, const CLI::Error& error) {
+    app.name("firn");
+    app.set_version_flag("--version", fmt::format("firn {}", Version()));
+    app.require_subcommand(1);
+    app.failure_message([](const CLI::App*, const CLI::Error& error) {
       return fmt::format("firn: {}\nRun it with --help to see what it takes.\n",
                          Printable(error.what()));
     });
-    AddGlobalOptions(app_);
+    AddGlobalOptions(app);
     AddServe();
     AddLoad();
     AddSql();
     AddClientCommands();
     AddJobCommands();
     AddTableCommands();
+    AddAccessCommands(*this);
   }
 
   int Run(int argc, char** argv) {
     try {
-      app_.parse(argc, argv);
+      app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? kDone : kUsage;
+      return app.exit(error) == 0 ? kDone : kUsage;
     }
-    global_.data_is_explicit = !data_.empty();
-    if (data_.empty()) data_ = Environment("FIRN_DATA");
-    if (!data_.empty()) global_.data = data_;
-    const Status outcome = Catching(ErrorKind::kInternal, action_);
+    global.data_is_explicit = !data.empty();
+    if (data.empty()) data = Environment("FIRN_DATA");
+    if (!data.empty()) global.data = data;
+    const Status outcome = Catching(ErrorKind::kInternal, chosen);
     if (outcome) return kDone;
     PrintError(outcome.error());
     return Is(outcome, ErrorKind::kOutcomeUnknown) ? kUnknown : kFailed;
   }
 
  private:
-  // They may stand before or after the command.
-  void AddGlobalOptions(CLI::App& command) {
-    command.add_option("--data", data_, "The data folder (FIRN_DATA; default ./firn-data)")
-        ->type_name("DIR");
-    command.add_option("--bucket", global_.bucket, "The table bucket (default: default)")
-        ->type_name("NAME");
-    command.add_flag("--json", global_.json, "Print the result as JSON");
-  }
-
-  CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& help,
-                std::function<Status()> action) {
-    CLI::App& command = *parent.add_subcommand(name, help);
-    command.callback([this, action = std::move(action)] { action_ = action; });
-    AddGlobalOptions(command);
-    return command;
-  }
-
-  CLI::App& AddClient(CLI::App& parent, const std::string& name, const std::string& help,
-                      std::function<Status(Session&)> action) {
-    return Add(parent, name, help, [this, action = std::move(action)]() -> Status {
-      Session session = FIRN_TRY(Session::Open(global_));
-      return action(session);
-    });
-  }
-
-  CLI::Option* TakeTable(CLI::App& command) {
-    return AddParsed(command, "TABLE", table_, client::TableRef::Parse, "namespace.table");
-  }
-
-  CLI::App& AddOnTable(CLI::App& parent, const std::string& name, const std::string& help,
-                       std::function<Status(Session&, const client::TableRef&)> action) {
-    CLI::App& command =
-        AddClient(parent, name, help,
-                  [this, action = std::move(action)](Session& s) { return action(s, *table_); });
-    TakeTable(command)->required();
-    return command;
-  }
-
-  // These options go into the API's request, as the field `key`.
-  CLI::Option* Field(CLI::App& command, const std::string& name, const char* key,
-                     const std::string& type, const std::string& help) {
-    return command
-        .add_option_function<std::string>(
-            name, [this, key](const std::string& text) { request_[key] = text; }, help)
-        ->type_name(type);
-  }
-
-  void Flag(CLI::App& command, const std::string& name, const char* key, const std::string& help,
-            bool value = true) {
-    command.add_flag_callback(name, [this, key, value] { request_[key] = value; }, help);
-  }
-
-  CLI::Option* List(CLI::App& command, const std::string& name, const char* key,
-                    const std::string& type, const std::string& help) {
-    const auto store = [this, key](const Cells& items) { request_[key] = ToJsonArray(items); };
-    return command.add_option_function<Cells>(name, store, help)
-        ->type_name(type)
-        ->allow_extra_args(false);
-  }
-
-  void Whole(CLI::App& command, const std::string& name, const char* key, const std::string& help) {
-    command
-        .add_option_function<int64_t>(
-            name, [this, key](int64_t number) { request_[key] = number; }, help)
-        ->type_name("N");
-  }
-
   void SetAndUnset(CLI::App& command) {
     Set(command, "Set a property");
     List(command, "--unset", "unset", "KEY", "Remove a property");
@@ -159,7 +78,7 @@ class Program {
 
   void Set(CLI::App& command, const std::string& help) {
     const auto store = [this](const Cells& pairs) {
-      JsonObject& set = request_["set"].emplace_object();
+      JsonObject& set = request["set"].emplace_object();
       for (const std::string& pair : pairs) {
         const auto [key, value] = Cut(pair, '=');
         if (key.empty() || key == pair)
@@ -188,17 +107,17 @@ class Program {
   }
 
   void AddOwnLimits(CLI::App& command) {
-    AddLimits(command, global_.own_server, "Without a server");
+    AddLimits(command, global.own_server, "Without a server");
   }
 
   void AddServe() {
     CLI::App& serve =
-        Add(app_, "serve", "Run the catalog, the S3 endpoint and maintenance", [this]() -> Status {
+        Add(app, "serve", "Run the catalog, the S3 endpoint and maintenance", [this]() -> Status {
           if (!database_.empty())
             return Unsupported("firn keeps its state in SQLite only; leave out --db and FIRN_DB");
           SetLogLevel(log_level_);
           server_.auto_maintenance = !no_auto_maintenance_;
-          return Serve(global_, server_);
+          return Serve(global, server_);
         });
     serve.add_option("--listen", server_.listen, "The address to serve on")
         ->envname("FIRN_LISTEN")
@@ -238,17 +157,18 @@ class Program {
         ->type_name("LEVEL");
     serve.add_flag("--no-auto-maintenance", no_auto_maintenance_, "Run jobs only when asked to")
         ->envname("FIRN_NO_AUTO_MAINTENANCE");
+    AddSecurityOptions(serve, server_);
   }
 
   void AddLoad() {
-    CLI::App& load = Add(app_, "load", "Load files or a query's result into a table",
-                         [this] { return Load(global_, *table_, paths_, request_); });
+    CLI::App& load = Add(app, "load", "Load files or a query's result into a table",
+                         [this] { return Load(global, *table_ref, paths_, request); });
     TakeTable(load)->required();
     load.add_option(
         "FILE", paths_,
         "CSV, TSV, JSON, Parquet or ORC: a file, folder, glob, s3:// URI, or - for stdin");
     load.parse_complete_callback([this] {
-      if (paths_.empty() != request_.contains("query"))
+      if (paths_.empty() != request.contains("query"))
         throw CLI::ValidationError("give either FILE or --query; - reads stdin");
     });
     const auto one_of = [](const Cells& choices) { return CLI::IsMember(choices).description(""); };
@@ -296,9 +216,9 @@ class Program {
   }
 
   void AddSql() {
-    CLI::App& sql = Add(app_, "sql", "Run a query, or without one give a prompt", [this] {
-      sql_.request = request_;
-      return Sql(global_, query_, sql_);
+    CLI::App& sql = Add(app, "sql", "Run a query, or without one give a prompt", [this] {
+      sql_.request = request;
+      return Sql(global, query_, sql_);
     });
     sql.add_option("QUERY", query_, "Read-only SQL in DuckDB's dialect");
     sql.add_option("--format", sql_.format, "table (the default), csv or json")
@@ -311,29 +231,35 @@ class Program {
     Flag(sql, "--no-pruning", "prune", "Read every file, whatever its statistics say", false);
     AddOwnLimits(sql);
 
-    Add(app_, std::string(server::kQueryWorker), "",
-        [this] { return server::RunQueryWorker({choice_}); })
+    Add(app, std::string(server::kQueryWorker), "",
+        [this] { return server::RunQueryWorker({choice}); })
         .group("")
-        ->add_option("FOLDER", choice_)
+        ->add_option("FOLDER", choice)
         ->required();
 
-    CLI::App& mcp = Add(app_, "mcp", "Serve an AI agent over the Model Context Protocol, on stdio",
-                        [this] { return Mcp(global_, flag_); });
+    CLI::App& mcp = Add(app, "mcp", "Serve an AI agent over the Model Context Protocol, on stdio",
+                        [this] { return Mcp(global, flag_); });
     mcp.add_flag("--allow-write", flag_, "Also offer the tools that create, append and load");
     AddOwnLimits(mcp);
   }
 
   void AddClientCommands() {
-    AddClient(app_, "connect", "Print settings that work as pasted",
-              [this](Session& s) { return Connect(s, choice_); })
-        .add_option("CLIENT", choice_)
+    AddClient(app, "connect", "Print settings that work as pasted",
+              [this](Session& s) { return Connect(s, choice); })
+        .add_option("CLIENT", choice)
         ->required()
         ->check(CLI::IsMember(ConnectableClients()));
-    TakeTable(AddClient(app_, "status", "Show files, sizes and jobs",
-                        [this](Session& s) { return ShowStatus(s, table_); }));
+    TakeTable(AddClient(app, "status", "Show files, sizes and jobs",
+                        [this](Session& s) { return ShowStatus(s, table_ref); }));
+    CLI::App& search =
+        AddClient(app, "search", "Find tables by name, description, owner, tags and columns",
+                  [this](Session& s) { return Search(s, words, request); });
+    search.add_option("WORD", words, "Each must be found, in any case");
+    Field(search, "--tag", "tag", "KEY[=VALUE]", "Of the table, or of one of its columns");
+    Field(search, "--owner", "owner", "NAME", "The table's owner");
     CLI::App& defaults =
-        AddClient(app_, "defaults", "Show or change the settings that tables inherit",
-                  [this](Session& s) { return Defaults(s, levels_, request_); });
+        AddClient(app, "defaults", "Show or change the settings that tables inherit",
+                  [this](Session& s) { return Defaults(s, levels_, request); });
     AddParsed(defaults, "NAMESPACE", levels_, client::ParseNamespace,
               "Without it, those of the bucket");
     SetAndUnset(defaults);
@@ -341,8 +267,8 @@ class Program {
 
   void AddJobCommands() {
     CLI::App& maintain =
-        AddOnTable(app_, "maintain", "Run a table's maintenance now, and wait for it",
-                   [this](Session& s, const auto& t) { return Maintain(s, t, request_); });
+        AddOnTable(app, "maintain", "Run a table's maintenance now, and wait for it",
+                   [this](Session& s, const auto& t) { return Maintain(s, t, request); });
     Field(maintain, "--only", "only", "JOB", "compact, expire or sweep")
         ->check(CLI::IsMember({"compact", "expire", "sweep"}).description(""));
     Field(maintain, "--grace", "grace", "DURATION",
@@ -355,34 +281,36 @@ class Program {
 
     const std::string where = "A condition, as in \"id = 7 OR city LIKE 'Os%'\"";
     CLI::App& remove =
-        AddOnTable(app_, "delete", "Delete rows; older snapshots keep them",
-                   [this](Session& s, const auto& t) { return Delete(s, t, request_); });
+        AddOnTable(app, "delete", "Delete rows; older snapshots keep them",
+                   [this](Session& s, const auto& t) { return Delete(s, t, request); });
     Field(remove, "--where", "where", "EXPR", where)->required();
     CLI::App& erase =
-        AddOnTable(app_, "erase", "Remove rows from every snapshot and file, for good",
-                   [this](Session& s, const auto& t) { return Erase(s, t, request_, flag_); });
+        AddOnTable(app, "erase", "Remove rows from every snapshot and file, for good",
+                   [this](Session& s, const auto& t) { return Erase(s, t, request, flag_); });
     Field(erase, "--where", "where", "EXPR", where)->required();
     erase.add_flag("--yes", flag_, "Do not ask");
     Flag(erase, "--dry-run", "dry_run", "Show what it would do, and change nothing");
+    Flag(erase, "--override-locks", "override_locks",
+         "Also expire locked snapshots that hold the rows; the audit log says so");
+    AddOnTable(app, "verify", "Check a table's files against their checksums, and the audit log",
+               Verify);
   }
 
   CLI::App& AddRepair(CLI::App& parent, const std::string& name, const char* action,
                       const std::string& help) {
     return AddOnTable(parent, name, help,
                       [this, name, action](Session& s, const client::TableRef& table) {
-                        if (name == "tag" || name == "branch") request_["type"] = name;
+                        if (name == "tag" || name == "branch") request["type"] = name;
                         if (new_name_) {
-                          request_["namespace"] = ToJsonArray(new_name_->levels);
-                          request_["name"] = new_name_->name;
+                          request["namespace"] = ToJsonArray(new_name_->levels);
+                          request["name"] = new_name_->name;
                         }
-                        return Repair(s, table, action, request_);
+                        return Repair(s, table, action, request);
                       });
   }
 
   void AddTableCommands() {
-    CLI::App& table =
-        *app_.add_subcommand("table", "Look at tables, and repair them")->require_subcommand(1);
-    AddGlobalOptions(table);
+    CLI::App& table = AddGroup("table", "Look at tables, and repair them");
     AddClient(table, "list", "List the tables", [this](Session& s) {
       return ListTables(s, flag_);
     }).add_flag("--dropped", flag_, "Those that can be brought back");
@@ -420,26 +348,35 @@ class Program {
     Whole(alter, "--format-version", "format_version", "Upgrade to Iceberg format 2 or 3");
     SetAndUnset(alter);
 
+    CLI::App& annotate = AddRepair(table, "annotate", "annotate",
+                                   "Set a table's owner, description, column docs and tags");
+    Field(annotate, "--owner", "owner", "NAME", "Whom to ask; it gives no rights");
+    Field(annotate, "--description", "description", "TEXT", "What it holds; '' for none");
+    List(annotate, "--column-doc", "column_docs", "COLUMN=TEXT", "What a column holds");
+    List(annotate, "--tag", "tags", "KEY[=VALUE]", "Tag the table");
+    List(annotate, "--untag", "untag", "KEY", "Remove a tag");
+    List(annotate, "--column-tag", "column_tags", "COLUMN:KEY[=VALUE]", "Tag a column");
+    List(annotate, "--column-untag", "column_untag", "COLUMN:KEY", "Remove a column's tag");
+
+    CLI::App& lock =
+        AddRepair(table, "lock", "lock", "Keep a snapshot until a date; this cannot be undone");
+    Field(lock, "--until", "until", "TIME", "A date or time in UTC, or a duration such as 90d")
+        ->required();
+    Field(lock, "--at", "at", "SNAPSHOT", snapshot + " (default main)");
+    Field(lock, "--reason", "reason", "TEXT", "Shown with the lock");
+
     CLI::App& undrop = AddRepair(table, "undrop", "undrop", "Bring back a dropped table");
     Field(undrop, "--id", "id", "ID", "Which of several (default the last dropped)");
     AddParsed(undrop, "--as", new_name_, client::TableRef::Parse, "Under another name")
         ->type_name("TABLE");
   }
 
-  CLI::App app_{
-      "firn: Apache Iceberg tables that keep themselves fast, on a folder or any S3 bucket"};
-  std::function<Status()> action_;
-  GlobalOptions global_;
-  std::string data_;
-  std::optional<client::TableRef> table_;
   std::optional<client::TableRef> new_name_;
   std::vector<std::string> levels_;
   std::vector<std::string> paths_;
   std::optional<std::string> query_;
   SqlOptions sql_;
-  std::string choice_;
   bool flag_ = false;
-  JsonObject request_;
   server::Options server_;
   std::string database_;
   LogLevel log_level_ = LogLevel::kInfo;

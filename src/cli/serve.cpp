@@ -61,8 +61,9 @@ Status Serve(const GlobalOptions& global, server::Options options) {
   RaiseFileLimit();
 
   options.first_keys = FIRN_TRY(KeysFromEnvironment());
+  options.issuer.ca_file = Environment("FIRN_CA_FILE");
   const server::DataFolder folder = FolderOf(global);
-  auto [lock, holder_url, pid] = FIRN_TRY(server::FolderLock::Acquire(folder));
+  auto [lock, holder_url, pid, pin] = FIRN_TRY(server::FolderLock::Acquire(folder));
   if (!lock) {
     return AlreadyExists(
         "another firn server (process {}, at {}) is already using {}; use that one, stop it, or "

@@ -21,8 +21,12 @@ Result<Session> Session::Open(const GlobalOptions& options, IfNoData if_no_data)
   const server::DataFolder folder = FolderOf(options);
   std::optional<access::KeyPair> keys = FIRN_TRY(KeysFromEnvironment());
   std::string url = options.data_is_explicit ? "" : Environment("FIRN_URL");
+  const std::string token = Environment("FIRN_TOKEN");
+  if (keys && !token.empty()) return Invalid("set either FIRN_TOKEN or the two keys, not both");
+  if (!token.empty()) keys.emplace();
   if (!url.empty() && !keys)
-    return Invalid("FIRN_URL needs FIRN_ACCESS_KEY and FIRN_SECRET_KEY too");
+    return Invalid("FIRN_URL needs FIRN_ACCESS_KEY and FIRN_SECRET_KEY too, or FIRN_TOKEN");
+  http::Trust trust{Environment("FIRN_CA_FILE")};
   if (url.empty()) {
     const bool is_new = !folder.IsSetUp();
     if (is_new && if_no_data == IfNoData::kFail) {
@@ -31,18 +35,19 @@ Result<Session> Session::Open(const GlobalOptions& options, IfNoData if_no_data)
           "FIRN_URL",
           folder.root.string());
     }
-    auto [lock, holder_url, pid] = FIRN_TRY(server::FolderLock::Acquire(folder));
+    auto [lock, holder_url, pid, pin] = FIRN_TRY(server::FolderLock::Acquire(folder));
     if (lock) {
       server::Options own = options.own_server;
-      if (is_new) own.first_keys = keys;
+      if (is_new && token.empty()) own.first_keys = keys;
       session.server_ = FIRN_TRY(server::Server::Start(folder, *std::move(lock), own));
     }
     url = session.server_ ? session.server_->url() : holder_url;
+    trust.pin = pin;
     if (!keys)
       keys = session.server_ ? session.server_->root_keys() : FIRN_TRY(folder.ReadRootKeys());
   }
   session.client_ = std::make_unique<client::Client>(
-      client::Endpoint{url, keys->access_key, keys->secret_key}, options.bucket);
+      client::Endpoint{url, keys->access_key, keys->secret_key, token, trust}, options.bucket);
   return session;
 }
 

@@ -15,6 +15,7 @@ struct GlobalOptions {
   std::string data = "./firn-data";
   bool data_is_explicit = false;  // Given as a flag, which then wins over FIRN_URL.
   std::string bucket = "default";
+  bool bucket_is_explicit = false;
   bool json = false;
   // For a server that a command runs itself.
   server::Options own_server{

@@ -1,18 +1,9 @@
-#include <fmt/ranges.h>
-
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/layout.h"
 
 namespace firn::cli {
 namespace {
-
-template <class Write>
-std::string Joined(const JsonArray& items, Write write) {
-  Cells parts;
-  for (const Json& item : items) parts.push_back(write(item));
-  return fmt::to_string(fmt::join(parts, ", "));
-}
 
 // "month(ts)", "bucket(16, id)" or "city"
 std::string Transformed(const Json& field) {
@@ -23,12 +14,37 @@ std::string Transformed(const Json& field) {
   return fmt::format("{}({}{})", name, width, Text(field, "column"));
 }
 
+// "pii, tier=gold"
+std::string Tags(const Json& object, std::string_view key) {
+  const Json* tags = Find(object, key);
+  if (tags == nullptr) return "";
+  return Joined(ToJsonArray(tags->as_object(), [](const auto& tag) {
+    const std::string_view value = tag.value().as_string();
+    return fmt::format("{}{}{}", std::string_view(tag.key()), value.empty() ? "" : "=", value);
+  }));
+}
+
+void DropEmptyColumns(std::vector<Cells>& rows, size_t first) {
+  for (size_t column = rows[0].size(); column-- > first;) {
+    if (std::ranges::any_of(std::span(rows).subspan(1),
+                            [&](const Cells& row) { return !row[column].empty(); }))
+      continue;
+    for (Cells& row : rows) row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+  }
+}
+
 std::string RenderDescription(const Json& table) {
-  std::vector<Cells> facts{{"Table", TableName(table)},
-                           {"Location", Text(table, "location")},
-                           {"Format", Text(table, "format_version")},
-                           {"Updated", Moment(table, "updated_at")},
-                           {"Partitioned by", Joined(Items(table, "partition_by"), Transformed)}};
+  const bool is_limited = Text(table, "limited") == "true";
+  std::vector<Cells> facts{
+      {"Table", TableName(table)},
+      {"Description", Text(table, "description")},
+      {"Owner", Text(table, "owner")},
+      {"Tags", Tags(table, "tags")},
+      {"Access", is_limited ? "limited by a grant; read it with `firn sql`" : ""},
+      {"Location", Text(table, "location")},
+      {"Format", Text(table, "format_version")},
+      {"Updated", is_limited ? "" : Moment(table, "updated_at")},
+      {"Partitioned by", Joined(Items(table, "partition_by"), Transformed)}};
   facts.push_back({"Sorted by", Joined(Items(table, "sort_by"), [](const Json& field) {
                      return Transformed(field) +
                             (Text(field, "descending") == "true" ? " desc" : "");
@@ -37,13 +53,23 @@ std::string RenderDescription(const Json& table) {
                      return fmt::format("{} ({} at {})", Text(ref, "name"), Text(ref, "type"),
                                         Text(ref, "snapshot_id"));
                    })});
+  for (const Json& lock : Items(table, "locks")) {
+    const std::string reason = Text(lock, "reason");
+    facts.push_back({"Locked", fmt::format("{} until {}, by {}{}{}", Text(lock, "snapshot_id"),
+                                           Moment(lock, "until"), Text(lock, "locked_by"),
+                                           reason.empty() ? "" : ": ", reason)});
+  }
   std::erase_if(facts, [](const Cells& row) { return row[1].empty(); });
 
-  std::vector<Cells> columns{{"COLUMN", "TYPE", "REQUIRED", "DOC"}};
+  std::vector<Cells> columns{{"COLUMN", "TYPE", "REQUIRED", "DOC", "TAGS", "MASK"}};
   for (const Json& column : Items(table, "columns")) {
     columns.push_back({Text(column, "name"), Text(column, "type"),
-                       Text(column, "required") == "true" ? "yes" : "no", Text(column, "doc")});
+                       Text(column, "required") == "true" ? "yes" : "no", Text(column, "doc"),
+                       Tags(table.at("column_tags"), Text(column, "name")),
+                       Text(table.at("masks"), Text(column, "name"))});
   }
+  DropEmptyColumns(columns, 4);
+  if (is_limited) return fmt::format("{}\n{}", Columns(facts), Columns(columns));
   std::vector<Cells> properties{{"PROPERTY", "VALUE"}};
   for (const auto& [key, value] : table.at("properties").as_object()) {
     properties.push_back({key, std::string(value.as_string())});
@@ -66,9 +92,7 @@ std::string RenderHistory(const Json& table) {
     const Json& summary = snapshot.at("summary");
     rows.push_back({Moment(snapshot, "committed_at"), Text(snapshot, "id"),
                     Text(snapshot, "operation"), Change(summary, "data-files"),
-                    Change(summary, "records"),
-                    Joined(Items(snapshot, "refs"),
-                           [](const Json& ref) { return std::string(ref.as_string()); })});
+                    Change(summary, "records"), Joined(Items(snapshot, "refs"))});
   }
   return Columns(rows);
 }
@@ -102,6 +126,28 @@ Status ShowHistory(Session& session, const client::TableRef& table) {
 Status Repair(Session& session, const client::TableRef& table, std::string_view action,
               const JsonObject& options) {
   session.Show(FIRN_TRY(session.client().Do(table, action, options)), RenderDescription);
+  return {};
+}
+
+Status Search(Session& session, const std::vector<std::string>& words, const JsonObject& options) {
+  std::string path = "/search?q=";
+  for (const std::string& word : words) path += PercentEncode(word + ' ');
+  for (const auto& [name, value] : options)
+    path += fmt::format("&{}={}", std::string_view(name), PercentEncode(value.as_string()));
+  session.Show(FIRN_TRY(session.client().OfBucket("GET", path)),
+               [](const Json& reply) -> std::string {
+                 if (Items(reply, "tables").empty()) return "No table matches.\n";
+                 std::vector<Cells> rows{{"TABLE", "OWNER", "TAGS", "COLUMNS", "DESCRIPTION"}};
+                 for (const Json& table : Items(reply, "tables")) {
+                   rows.push_back({TableName(table), Text(table, "owner"), Tags(table, "tags"),
+                                   Joined(Items(table, "columns"),
+                                          [](const Json& column) { return Text(column, "name"); }),
+                                   Text(table, "description")});
+                 }
+                 DropEmptyColumns(rows, 1);
+                 return Columns(rows) +
+                        (Text(reply, "truncated") == "true" ? "There are more; add a word.\n" : "");
+               });
   return {};
 }
 

@@ -16,7 +16,8 @@ ErrorKind KindOf(int status) {
 Client::Client(Endpoint endpoint, std::string_view bucket)
     : endpoint_(std::move(endpoint)),
       bucket_(bucket),
-      bucket_path_("/api/v1/buckets/" + PercentEncode(bucket)) {
+      bucket_path_("/api/v1/buckets/" + PercentEncode(bucket)),
+      http_(endpoint_.trust) {
   while (endpoint_.url.ends_with('/')) endpoint_.url.pop_back();
 }
 
@@ -45,6 +46,8 @@ Result<Json> Client::Decode(const http::Response& response) const {
 }
 
 Status Client::SignIn() {
+  token_ = endpoint_.token;
+  if (!token_.empty()) return {};
   const std::string form =
       fmt::format("grant_type=client_credentials&client_id={}&client_secret={}",
                   PercentEncode(endpoint_.access_key), PercentEncode(endpoint_.secret_key));
@@ -105,6 +108,16 @@ Result<Json> Client::Do(const TableRef& table, std::string_view action, const Js
 
 Result<Json> Client::WatchJob(std::string_view id, int64_t wait_ms) {
   return Call("GET", fmt::format("/api/v1/jobs/{}?wait_ms={}", PercentEncode(id), wait_ms));
+}
+
+Result<Json> Client::OfServer(const std::string& method, const std::string& path,
+                              const JsonObject& options) {
+  return Call(method, "/api/v1" + path, Serialize(options));
+}
+
+Result<Json> Client::OfBucket(const std::string& method, const std::string& path,
+                              const JsonObject& options) {
+  return Call(method, bucket_path_ + path, Serialize(options));
 }
 
 Result<Json> Client::Stream(const std::string& path, const JsonObject& options,

@@ -13,6 +13,8 @@ struct Endpoint {
   std::string url;
   std::string access_key;
   std::string secret_key;
+  std::string token;  // In place of the keys.
+  http::Trust trust;
 };
 
 // For a reply that comes line by line.
@@ -37,10 +39,17 @@ class Client {
 
   // `view` is empty for the description, or "history", "status", "jobs" or "noncurrent".
   Result<Json> Show(const TableRef& table, std::string_view view);
-  // `action` is "maintain", "delete", "erase", "rollback", "refs", "alter" or "undrop".
+  // `action` is "maintain", "delete", "erase", "rollback", "refs", "alter", "undrop", "verify",
+  // "lock" or "annotate".
   Result<Json> Do(const TableRef& table, std::string_view action, const JsonObject& options);
   // The job when it has ended, or as it is after `wait_ms`.
   Result<Json> WatchJob(std::string_view id, int64_t wait_ms);
+
+  // For users, groups and grants. `path` is below /api/v1, or below the bucket's path.
+  Result<Json> OfServer(const std::string& method, const std::string& path,
+                        const JsonObject& options = {});
+  Result<Json> OfBucket(const std::string& method, const std::string& path,
+                        const JsonObject& options = {});
 
   // These two return what the reply ends with. Its other lines, each a JSON object, go to `take`.
   Result<Json> Sql(const JsonObject& options, const Lines& lines);

@@ -60,7 +60,17 @@ void FillForm(curl_mime* form, const std::string& options, std::span<Upload> upl
 
 }  // namespace
 
-Client::Client() : curl_(curl_easy_init(), curl_easy_cleanup) {}
+bool IsLocalUrl(std::string_view url) {
+  if (!Consume(url, "http://") && !Consume(url, "https://")) return false;
+  const std::string_view authority = Cut(url, '/').first;
+  const size_t colon = authority.rfind(':');
+  const std::string_view host =
+      ParseInt(authority.substr(colon + 1)) ? authority.substr(0, colon) : authority;
+  return host == "127.0.0.1" || host == "localhost" || host == "[::1]";
+}
+
+Client::Client(Trust trust)
+    : trust_(std::move(trust)), curl_(curl_easy_init(), curl_easy_cleanup) {}
 
 Result<Response> Client::Send(const std::string& method, const std::string& url,
                               const Fields& headers, const std::string& body,
@@ -86,8 +96,13 @@ Result<Response> Client::Send(const std::string& method, const std::string& url,
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   // A proxy cannot reach this machine's loopback, and must not see the keys.
-  if (url.starts_with("http://127.0.0.1:") || url.starts_with("http://localhost:")) {
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  if (IsLocalUrl(url)) curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  if (!trust_.pin.empty()) {
+    curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, trust_.pin.c_str());
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+  } else if (!trust_.ca_file.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, trust_.ca_file.c_str());
   }
   std::vector<Upload> uploads;
   uploads.reserve(streaming.files.size());
@@ -103,6 +118,11 @@ Result<Response> Client::Send(const std::string& method, const std::string& url,
   }
   if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) {
     FIRN_TRY(transfer.stop);
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+      return Unavailable(
+          "its certificate is not trusted, or is for another name; FIRN_CA_FILE names the PEM file "
+          "of the authority to trust");
+    }
     long sent = 0;
     curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent);
     if (sent == 0 || method == "GET") return Unavailable("{}", curl_easy_strerror(code));

@@ -24,10 +24,19 @@ struct Streaming {
   std::function<Status()> check;
 };
 
+// How a server is known over TLS. With neither, by the system's authorities.
+struct Trust {
+  std::string ca_file;
+  std::string pin;  // As Tls::Pin. Then its name and its issuer do not matter.
+};
+
+// Whether the URL is of this machine's loopback.
+bool IsLocalUrl(std::string_view url);
+
 // Sends requests one at a time, and keeps the connection between them.
 class Client {
  public:
-  Client();
+  explicit Client(Trust trust = {});
 
   // Any status is a result. kUnavailable: the request never left. kOutcomeUnknown: it may have
   // arrived, but no whole answer came. An error from `streaming` is passed on as it is.
@@ -35,6 +44,7 @@ class Client {
                         const std::string& body, const Streaming& streaming = {});
 
  private:
+  Trust trust_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 

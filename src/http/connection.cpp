@@ -69,7 +69,7 @@ class Connection final : public BodyReader, public Exchange {
   // False when the connection is over.
   bool ServeOne(const Handler& handler) {
     if (unparsed_.empty()) {
-      if (!WaitToRead(socket_.fd(), stop_, kIdleTimeoutMs) || !Fill()) return false;
+      if (!socket_.AwaitInput(stop_, kIdleTimeoutMs) || !Fill()) return false;
     }
     parser_.emplace();
     const Status head = ReadHead();
@@ -150,7 +150,9 @@ class Connection final : public BodyReader, public Exchange {
     if (code == beast::http::error::header_limit) {
       return TooLarge("the request's URL and headers pass the limit of {} bytes", kMaxHeadBytes);
     }
-    if (code) return Invalid("malformed HTTP: {}; firn speaks plain HTTP/1.1", code.message());
+    if (code)
+      return Invalid("malformed HTTP: {}; this port speaks HTTP/1.1 {} TLS", code.message(),
+                     socket_.is_secure() ? "over" : "without");
     return {};
   }
 
@@ -160,6 +162,8 @@ class Connection final : public BodyReader, public Exchange {
     request.query = FIRN_TRY(ParseQuery(parser_->query));
     request.body = this;
     request.exchange = this;
+    request.peer = peer_;
+    request.is_secure = socket_.is_secure();
     if (const auto length = parser_->content_length()) {
       request.content_length = std::min<uint64_t>(*length, INT64_MAX);
     }
@@ -201,6 +205,7 @@ class Connection final : public BodyReader, public Exchange {
 
   const Socket& socket_;
   const int stop_;
+  const std::string peer_ = socket_.Peer();
   const std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kBufferBytes);
   std::string_view unparsed_;
   std::optional<Parser> parser_;

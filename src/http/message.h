@@ -68,6 +68,8 @@ struct Request {
   std::optional<int64_t> content_length;
   BodyReader* body = nullptr;
   Exchange* exchange = nullptr;
+  std::string_view peer;  // An IP address.
+  bool is_secure = false;
 
   // Refuses a body past `limit` before reading it, where its length is known.
   Result<std::string> ReadBody(int64_t limit) const;

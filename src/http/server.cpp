@@ -15,8 +15,9 @@ constexpr std::chrono::seconds kDrainTime(20);
 
 }  // namespace
 
-Server::Server(Descriptor listener, Handler handler)
+Server::Server(Descriptor listener, std::optional<Tls> tls, Handler handler)
     : listener_(std::move(listener)),
+      tls_(std::move(tls)),
       handler_(std::move(handler)),
       stop_(eventfd(0, EFD_CLOEXEC)),
       acceptor_([this] { Accept(); }) {}
@@ -44,9 +45,19 @@ void Server::Accept() {
   }
 }
 
+Status Server::Serve(Socket& socket) const {
+  if (const Status secured = tls_ ? socket.StartTls(*tls_) : Status()) {
+    ServeConnection(socket, stop_.get(), handler_);
+  } else {
+    Log(LogLevel::kDebug, "no TLS with {}: {}", socket.Peer(), secured.error().message);
+  }
+  return {};
+}
+
 void Server::Admit(Socket socket) {
   const std::scoped_lock lock(mutex_);
   if (open_.size() >= kMaxConnections) {
+    if (tls_) return;  // An answer would need a handshake, and so a thread.
     std::ignore = socket.Send(
         "HTTP/1.1 503 Too Many Connections\r\nRetry-After: 1\r\nContent-Length: 0\r\n"
         "Connection: close\r\n\r\n");
@@ -54,11 +65,9 @@ void Server::Admit(Socket socket) {
   }
   const int fd = socket.fd();
   const Status started = Catching(ErrorKind::kUnavailable, [&] {
-    std::thread([this, socket = std::move(socket)] {
-      LogIfFailed("serving a connection", Catching(ErrorKind::kInternal, [&] {
-                    ServeConnection(socket, stop_.get(), handler_);
-                    return Status();
-                  }));
+    std::thread([this, socket = std::move(socket)] mutable {
+      LogIfFailed("serving a connection",
+                  Catching(ErrorKind::kInternal, [&] { return Serve(socket); }));
       const std::scoped_lock leaving(mutex_);
       open_.erase(socket.fd());
       closed_.notify_all();

@@ -16,15 +16,17 @@ inline constexpr size_t kMaxConnections = 2048;
 // Serves each connection on a thread of its own, so handlers are plain blocking code.
 class Server {
  public:
-  Server(Descriptor listener, Handler handler);
+  Server(Descriptor listener, std::optional<Tls> tls, Handler handler);
   // Takes no more requests, lets those under way finish, and cuts off any that take too long.
   ~Server();
 
  private:
   void Accept();
   void Admit(Socket socket);
+  Status Serve(Socket& socket) const;
 
   Descriptor listener_;
+  const std::optional<Tls> tls_;
   const Handler handler_;
   const Descriptor stop_;
   std::mutex mutex_;

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "base/file.h"
 #include "base/result.h"
+#include "http/tls.h"
+
+struct ssl_st;
 
 namespace firn::http {
 
@@ -17,7 +21,9 @@ struct Address {
   // "127.0.0.1:8181", "[::1]:8181", or ":8181" for every interface. Port 0 picks a free one.
   static Result<Address> Parse(std::string_view text);
   // A URL at which this machine reaches it.
-  std::string LocalUrl() const;
+  std::string LocalUrl(std::string_view scheme) const;
+  // Whether only this machine can reach it.
+  Result<bool> IsLoopback() const;
 };
 
 // Binds and listens, and sets the port that was picked.
@@ -31,6 +37,14 @@ class Socket {
  public:
   explicit Socket(Descriptor descriptor);
 
+  // Shakes hands. A peer that speaks plain HTTP is told not to.
+  Status StartTls(const Tls& tls);
+  bool is_secure() const { return tls_ != nullptr; }
+  // The peer's IP address.
+  std::string Peer() const;
+
+  // As WaitToRead.
+  bool AwaitInput(int stop, int timeout_ms) const;
   // Returns 0 once the peer has closed.
   Result<size_t> Receive(std::span<char> out, int timeout_ms) const;
   Status Send(std::string_view first, std::string_view second = {}) const;
@@ -42,7 +56,12 @@ class Socket {
   int fd() const { return descriptor_.get(); }
 
  private:
+  // Calls `step` until OpenSSL needs the peer no more. False if the peer has closed.
+  Result<bool> Drive(const std::function<int()>& step, int timeout_ms) const;
+  Status SendTls(std::string_view bytes) const;
+
   Descriptor descriptor_;
+  std::shared_ptr<ssl_st> tls_;
 };
 
 }  // namespace firn::http

@@ -61,6 +61,8 @@ Result<Expression> MakeTest(const Schema& schema, Expression test);
 Result<Expression> ExpressionFromJson(const Json& json, const Schema& schema, bool case_sensitive);
 
 // From SQL's spelling: comparisons, BETWEEN, IN, IS NULL, IS NAN, LIKE 'prefix%', AND, OR and NOT.
-Result<Expression> ParseExpression(std::string_view text, const Schema& schema);
+// With `user`, current_user() stands for that text.
+Result<Expression> ParseExpression(std::string_view text, const Schema& schema,
+                                   std::optional<std::string_view> user = std::nullopt);
 
 }  // namespace firn::iceberg

@@ -80,8 +80,8 @@ void TakeInBothZeros(Expression& test) {
 
 class Parser {
  public:
-  Parser(std::vector<Token> tokens, const Schema& schema)
-      : tokens_(std::move(tokens)), schema_(schema) {}
+  Parser(std::vector<Token> tokens, const Schema& schema, std::optional<std::string_view> user)
+      : tokens_(std::move(tokens)), schema_(schema), user_(user) {}
 
   Result<Expression> ParseAll() {
     Expression whole = FIRN_TRY(ParseJoined(Op::kOr, 0));
@@ -103,6 +103,17 @@ class Parser {
 
   Status Need(std::string_view word) { return Take(word) ? Status() : Expected(word); }
 
+  bool TakeUser() {
+    if (!user_ || Next(1).text != "(" || Next(2).text != ")" || !Take("current_user")) return false;
+    at_ += 2;
+    return true;
+  }
+
+  Result<Value> UserFor(const Field& column) const {
+    if (column.type.id == TypeId::kString) return std::string(*user_);
+    return Invalid("current_user() is text, which column '{}' does not hold", column.name);
+  }
+
   Failure Expected(std::string_view what) const {
     if (Next().kind == Kind::kEnd) return Invalid("it ends where {} should follow", what);
     return Invalid("'{}' stands where {} should", Next().text, what);
@@ -121,6 +132,11 @@ class Parser {
     if (Take("NOT")) return Not(FIRN_TRY(ParseOne(depth + 1)));
     if (Take("TRUE")) return Expression{Op::kTrue};
     if (Take("FALSE")) return Expression{Op::kFalse};
+    if (TakeUser()) {
+      FIRN_TRY(Need("="));
+      const Field& column = *FIRN_TRY(ParseColumn());
+      return Test(column, Op::kIn, {FIRN_TRY(UserFor(column))});
+    }
     if (!Take("(")) return ParseTest(*FIRN_TRY(ParseColumn()));
     Expression inner = FIRN_TRY(ParseJoined(Op::kOr, depth + 1));
     FIRN_TRY(Need(")"));
@@ -213,6 +229,7 @@ class Parser {
 
   Result<Value> ParseLiteral(const Field& column) {
     if (Take("NULL")) return Value();
+    if (TakeUser()) return UserFor(column);
     const bool is_bytes = column.type.id == TypeId::kBinary || column.type.id == TypeId::kFixed;
     if ((Next(1).kind == Kind::kText && Take("X")) != is_bytes) {
       if (is_bytes)
@@ -241,14 +258,16 @@ class Parser {
 
   std::vector<Token> tokens_;
   const Schema& schema_;
+  const std::optional<std::string_view> user_;
   size_t at_ = 0;
 };
 
 }  // namespace
 
-Result<Expression> ParseExpression(std::string_view text, const Schema& schema) {
+Result<Expression> ParseExpression(std::string_view text, const Schema& schema,
+                                   std::optional<std::string_view> user) {
   constexpr std::string_view kContext = "the condition cannot be used";
-  Parser parser(FIRN_TRY(Within(kContext, Tokenize(text))), schema);
+  Parser parser(FIRN_TRY(Within(kContext, Tokenize(text))), schema, user);
   return Within(kContext, parser.ParseAll());
 }
 

@@ -209,6 +209,7 @@ class Attempt {
         })));
     changes[0].second.loaded = std::move(loaded);
     if (quarantine_.rows() > 0) changes.push_back(FIRN_TRY(quarantine_.Finish()));
+    for (auto& [name, change] : changes) change.author = request_.author;
     const Status committed = Catching(ErrorKind::kOutcomeUnknown, [&] {
       return catalog_.committer.CommitAll(std::move(changes));
     });

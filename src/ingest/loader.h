@@ -23,6 +23,7 @@ struct Request {
   TypedRows rows;
   // For the snapshot's summary.
   Properties summary;
+  catalog::Author author;
   // Called often, one call at a time. An error from it stops the load.
   std::function<Status(const Progress&)> progress;
 };

@@ -11,13 +11,16 @@ namespace firn::ingest {
 using iceberg::TypeId;
 using table::FromArrow;
 
+catalog::TableName QuarantineOf(catalog::TableName table) {
+  table.name += "_quarantine";
+  return table;
+}
+
 Quarantine::Quarantine(catalog::Catalog& catalog, catalog::TableName of, table::Resources resources)
     : catalog_(catalog),
-      name_(std::move(of)),
+      name_(QuarantineOf(std::move(of))),
       resources_(std::move(resources)),
-      started_ms_(catalog.context.clock.NowMs()) {
-  name_.name += "_quarantine";
-}
+      started_ms_(catalog.context.clock.NowMs()) {}
 
 Status Quarantine::Open() {
   iceberg::Schema schema{0,

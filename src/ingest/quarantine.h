@@ -4,6 +4,8 @@
 
 namespace firn::ingest {
 
+catalog::TableName QuarantineOf(catalog::TableName table);
+
 // The side table for a load's bad rows. It is left alone until there is one.
 class Quarantine {
  public:

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "catalog/commit_audit.h"
 #include "maintenance/purge.h"
 #include "table/merge.h"
 
@@ -18,6 +19,16 @@ constexpr int64_t kParkedMs = kHourMs;
 constexpr int64_t kClockJumpMs = 10 * kMinuteMs;
 // Writers that never rest hold a partition for no more than this many pauses.
 constexpr int64_t kMostPauses = 10;
+
+// Without its reason and its error, which may quote values.
+void Audit(catalog::Catalog& catalog, const Job& job) {
+  access::AuditEntry entry = catalog::AuditEntryOn(
+      catalog.tables.FindById(job.table_id).value_or(catalog::TableRecord{job.table_id}));
+  entry.action = "firn:Job";
+  if (!job.error.empty()) entry.outcome = access::kFailed;
+  entry.detail = {{"job", job.id}, {"kind", job.kind}, {"summary", job.details.at("summary")}};
+  catalog.audit.Record({&entry, 1});
+}
 
 }  // namespace
 
@@ -54,6 +65,7 @@ Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start
         FormatDuration(*job.finished_ms - job.started_ms),
         job.error.empty() ? job.details["summary"].as_string().c_str() : job.error);
   }
+  if (job.details.contains("summary")) Audit(catalog_, job);
   return catalog_.jobs.Save(job);
 }
 

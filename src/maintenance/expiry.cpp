@@ -55,7 +55,7 @@ std::string StreamOf(const Snapshot& snapshot) {
 }
 
 ExpiryPlan PlanExpiry(const iceberg::TableMetadata& table, const table::Settings& settings,
-                      int64_t now_ms) {
+                      std::span<const catalog::SnapshotLock> locks, int64_t now_ms) {
   ExpiryPlan plan;
   const auto has_lapsed = [&](int64_t until_ms) {
     plan.first_ms = std::min(plan.first_ms, until_ms);
@@ -77,18 +77,20 @@ ExpiryPlan PlanExpiry(const iceberg::TableMetadata& table, const table::Settings
   }
   for (const auto& snapshot : table.snapshots) {
     const auto kept = keep.find(snapshot->id);
-    if (has_lapsed(kept != keep.end()
-                       ? kept->second
-                       : After(snapshot->timestamp_ms, settings.max_snapshot_age_ms))) {
-      plan.snapshots.push_back(snapshot->id);
-    }
+    int64_t until_ms = kept != keep.end()
+                           ? kept->second
+                           : After(snapshot->timestamp_ms, settings.max_snapshot_age_ms);
+    const auto lock = std::ranges::find(locks, snapshot->id, &catalog::SnapshotLock::snapshot_id);
+    if (lock != locks.end()) until_ms = std::max(until_ms, lock->until_ms);
+    if (has_lapsed(until_ms)) plan.snapshots.push_back(snapshot->id);
   }
   return plan;
 }
 
 Result<Outlook> ExpiryOutlook(const Run& run) {
   if (!run.settings.gc_enabled) return Outlook{"the table sets gc.enabled=false"};
-  const ExpiryPlan plan = PlanExpiry(run.metadata(), run.settings, run.NowMs());
+  const auto locks = FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()));
+  const ExpiryPlan plan = PlanExpiry(run.metadata(), run.settings, locks, run.NowMs());
   // By itself it lets some gather, so that a busy table does not get a commit for each.
   const int64_t gather_ms =
       run.options.requested ? 1
@@ -112,7 +114,8 @@ Status Expire(Run& run, catalog::Job& job) {
     const table::Settings settings = FIRN_TRY(
         catalog::SettingsOf(run.catalog.context.database, run.record, now.metadata().properties));
     const bool wanted = settings.gc_enabled && settings.expiry_enabled;
-    plan = wanted ? PlanExpiry(now.metadata(), settings, run.NowMs()) : ExpiryPlan();
+    const auto locks = FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()));
+    plan = wanted ? PlanExpiry(now.metadata(), settings, locks, run.NowMs()) : ExpiryPlan();
     std::vector<iceberg::Update> updates;
     updates.reserve(plan.refs.size() + 1);
     for (const std::string& ref : plan.refs) updates.emplace_back(iceberg::RemoveRef{ref});

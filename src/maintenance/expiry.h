@@ -16,7 +16,7 @@ struct ExpiryPlan {
 
 // From the metadata alone.
 ExpiryPlan PlanExpiry(const iceberg::TableMetadata& table, const table::Settings& settings,
-                      int64_t now_ms);
+                      std::span<const catalog::SnapshotLock> locks, int64_t now_ms);
 
 // Which streaming writer committed the snapshot; empty for any other. Such a writer resumes by
 // walking from the head back to its last commit.

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "maintenance/sweep.h"
+#include "storage/vault.h"
 
 namespace firn::maintenance {
 
@@ -55,6 +56,8 @@ Status Purge(catalog::Catalog& catalog, const catalog::TableRecord& record, JobC
   if (job.files_in > 0)
     job.details["summary"] =
         fmt::format("removed {} ({})", Count(job.files_in, "file"), FormatSize(job.bytes_in));
+  if (storage::Vault* vault = catalog.context.warehouse.vault)
+    FIRN_TRY(vault->Forget(table::TableFiles(catalog.context.warehouse, record.id).Folder()));
   return catalog.ledger.Forget(record.id);
 }
 

@@ -111,7 +111,8 @@ Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_vi
     if (change.removed.empty()) return {};
     return Extend(run, table, change);
   };
-  FIRN_TRY(run.catalog.committer.Commit(run.table_id(), {.build = build, .origin = origin}));
+  FIRN_TRY(run.catalog.committer.Commit(run.table_id(),
+                                        {.build = build, .origin = origin, .author = run.author}));
   const int64_t rows = remover.Tally(job);
   job.details["rows_deleted"] = rows;
   if (rows == 0) {

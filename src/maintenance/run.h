@@ -50,6 +50,8 @@ struct Run {
   catalog::TableRecord record;
   catalog::TablePtr table;
   table::Settings settings;
+  // Whose its commits are.
+  catalog::Author author;
 };
 
 // Whether a kind of job has work.

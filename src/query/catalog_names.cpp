@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "iceberg/alter.h"
+#include "query/audit_relation.h"
 #include "query/listings.h"
 #include "query/table_relation.h"
 
@@ -46,15 +47,23 @@ class CatalogNames final : public engine::Names {
         view_bucket_(std::move(view_bucket)) {}
 
   Result<Found> Find(const Parts& parts, const std::optional<std::string>& version) override {
+    // Before any table, so that none can stand in for it.
+    if (parts.size() == 2 && Lower(parts[0]) == "system" && Lower(parts[1]) == "audit") {
+      FIRN_TRY(visit_.gate.PermitAuditLog());
+      if (version) return Invalid("AT is for tables; filter system.audit by its column time");
+      visit_.read.push_back({{{space_.bucket, {"system"}}, "audit"}});
+      return FIRN_TRY(AuditRecords(catalog_));
+    }
     if (const auto record = FIRN_TRY(Look(parts))) {
       if (record->kind == Kind::kView) {
+        FIRN_TRY(visit_.gate.Permit("firn:ReadRows", *record));
         if (version) return Invalid("AT is for tables, and {} is a view", record->name.ToString());
         return FIRN_TRY(ViewOf(*record));
       }
       return RowsOf(visit_, FIRN_TRY(Open(*record, version)));
     }
     if (parts.size() == 2 && EqualsIgnoringCase(parts[0], "information_schema")) {
-      return FIRN_TRY(ListCatalog(catalog_, space_.bucket, Lower(parts[1])));
+      return FIRN_TRY(ListCatalog(visit_, space_.bucket, Lower(parts[1])));
     }
     // Trino's orders$files, or Spark's orders.files.
     Parts table = parts;
@@ -67,6 +76,7 @@ class CatalogNames final : public engine::Names {
     }
     const auto record = table.empty() ? std::nullopt : FIRN_TRY(Look(table));
     if (!record || record->kind != Kind::kTable) return Missing(parts);
+    FIRN_TRY(visit_.gate.Permit("firn:Inspect", *record));
     return FIRN_TRY(ListTable(catalog_, FIRN_TRY(Open(*record, version)), listing));
   }
 
@@ -79,6 +89,8 @@ class CatalogNames final : public engine::Names {
   }
 
  private:
+  catalog::Viewpoint& view() const { return visit_.gate.view(); }
+
   // The first of three parts is a namespace of this bucket, or another bucket.
   Result<std::optional<TableRecord>> Look(const Parts& parts) const {
     const Parts above(parts.begin(), parts.end() - 1);
@@ -115,25 +127,32 @@ class CatalogNames final : public engine::Names {
     // SQL does not mind case, where that leaves no doubt.
     NamespaceName space{wanted.bucket};
     for (const std::string& level : wanted.levels) {
-      const auto below = catalog_.namespaces.List(space, {});
+      const auto below = view().Visible(catalog_.namespaces.List(space, {}));
       if (Is(below, ErrorKind::kNotFound)) return std::nullopt;
       const auto found = OnlyAlike(FIRN_TRY(below), level,
                                    [](const auto& each) { return each.name.levels.back(); });
       if (!found) return std::nullopt;
       space = found->name;
     }
-    std::vector<TableRecord> records = FIRN_TRY(catalog_.tables.List(space, {}));
-    records.append_range(FIRN_TRY(catalog_.tables.List(space, {}, Kind::kView)));
+    std::vector<TableRecord> records = FIRN_TRY(view().Visible(catalog_.tables.List(space, {})));
+    records.append_range(FIRN_TRY(view().Visible(catalog_.tables.List(space, {}, Kind::kView))));
     return OnlyAlike(std::move(records), name,
                      [](const TableRecord& each) { return each.name.name; });
   }
 
   Failure Missing(const Parts& parts) const {
+    if (parts.size() > 1) {
+      const bool in_bucket = parts.size() == 3 && catalog_.buckets.Find(parts[0]);
+      const NamespaceName space =
+          in_bucket ? NamespaceName{parts[0], {parts[1]}}
+                    : NamespaceName{space_.bucket, Parts(parts.begin(), parts.end() - 1)};
+      FIRN_TRY(visit_.gate.PermitMissing("firn:ReadRows", {space, parts.back()}));
+    }
     std::string remedy = parts.size() == 1 && space_.levels.empty()
                              ? "write NAMESPACE.TABLE; SHOW TABLES lists them"
                              : "SHOW TABLES lists those that do";
     for (const TableRecord& each : catalog_.tables.ListBucket(space_.bucket).value_or({})) {
-      if (EqualsIgnoringCase(each.name.name, parts.back()))
+      if (EqualsIgnoringCase(each.name.name, parts.back()) && view().Sees(each).value_or(false))
         remedy = "there is " + each.name.ToString();
     }
     return Coded("NoSuchTable",
@@ -142,19 +161,24 @@ class CatalogNames final : public engine::Names {
   }
 
   Result<TableAt> Open(const TableRecord& record, const std::optional<std::string>& version) {
+    FIRN_TRY(visit_.gate.Permit("firn:ReadRows", record));
     catalog::TablePtr& table = visit_.tables[record.id];
     if (!table) table = FIRN_TRY(catalog_.tables.Load(record));
     const iceberg::TableMetadata& metadata = table->metadata;
     TableAt at{record.name, table, metadata.Head(), &metadata.CurrentSchema()};
+    at.access = FIRN_TRY(view().RowsOf(record, *at.schema));
     if (version) {
       at.snapshot =
           FIRN_TRY(Within(record.name.ToString(), iceberg::FindSnapshotAt(metadata, *version)));
-      // A branch has the table's columns; anything else has those of its time.
+      // A branch has the table's columns; anything else has those of its time, unless there
+      // are limits, which are in terms of today's.
       const auto ref = metadata.refs.find(*version);
       const iceberg::Schema* then = metadata.FindSchema(at.snapshot->schema_id.value_or(-1));
-      if (then != nullptr && (ref == metadata.refs.end() || ref->second.is_tag)) at.schema = then;
+      if (then != nullptr && !at.access.is_limited &&
+          (ref == metadata.refs.end() || ref->second.is_tag))
+        at.schema = then;
     }
-    SnapshotRead read{record.name};
+    SnapshotRead read{record.name, {}, record.id};
     if (at.snapshot != nullptr) read.snapshot_id = at.snapshot->id;
     if (!std::ranges::contains(visit_.read, read)) visit_.read.push_back(std::move(read));
     return at;

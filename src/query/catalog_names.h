@@ -1,5 +1,6 @@
 #pragma once
 
+#include "catalog/gate.h"
 #include "query/queries.h"
 
 namespace firn::query {
@@ -7,6 +8,8 @@ namespace firn::query {
 // What one query has seen of the catalog.
 struct Visit {
   catalog::Catalog& catalog;
+  catalog::Gate& gate;
+  std::string hash_key;
   table::Resources resources;  // Of each reader.
   bool prunes;
   std::vector<SnapshotRead>& read;

@@ -53,7 +53,8 @@ JsonArray ToJson(std::span<const SnapshotRead> read) {
   return ToJsonArray(read, [](const SnapshotRead& each) {
     JsonObject json{{"bucket", each.table.space.bucket},
                     {"namespace", each.table.space.Joined()},
-                    {"name", each.table.name}};
+                    {"name", each.table.name},
+                    {"id", each.table_id}};
     SetIfPresent(json, "snapshot", each.snapshot_id);
     return json;
   });
@@ -64,6 +65,7 @@ Result<SnapshotRead> SnapshotReadFromJson(const Json& json) {
   read.table.space = catalog::NamespaceName::FromJoined(
       FIRN_TRY(Get<std::string>(json, "bucket")), FIRN_TRY(Get<std::string>(json, "namespace")));
   read.table.name = FIRN_TRY(Get<std::string>(json, "name"));
+  read.table_id = FIRN_TRY(Get<std::string>(json, "id"));
   read.snapshot_id = FIRN_TRY(GetOptional<int64_t>(json, "snapshot"));
   return read;
 }

@@ -190,13 +190,14 @@ Result<engine::RelationPtr> Partitions(const table::Manifests& manifests,
   return Done(std::move(listing));
 }
 
-Status AddColumns(const catalog::Catalog& catalog, const catalog::TableRecord& record,
-                  Listing& listing) {
+Status AddColumns(const Visit& visit, const catalog::TableRecord& record, Listing& listing) {
   // One table that cannot be read does not hide the others.
-  const Result<catalog::TablePtr> table = catalog.tables.Load(record);
+  const Result<catalog::TablePtr> table = visit.catalog.tables.Load(record);
   if (!table) return {};
-  for (int64_t position = 0;
-       const iceberg::Field& field : (*table)->metadata.CurrentSchema().fields) {
+  const iceberg::Schema& schema = (*table)->metadata.CurrentSchema();
+  const Result<catalog::RowAccess> access = visit.gate.view().RowsOf(record, schema);
+  if (!access) return {};
+  for (int64_t position = 0; const iceberg::Field& field : access->Shown(schema).fields) {
     FIRN_TRY(listing.Add({record.name.space.bucket, record.name.space.ToString(), record.name.name,
                           field.name, ++position, field.type.ToString(),
                           field.required ? "NO" : "YES", field.doc ? Value(*field.doc) : Value()}));
@@ -216,7 +217,7 @@ Result<engine::RelationPtr> ListTable(const catalog::Catalog& catalog, const Tab
                   table.name.ToString(), listing);
 }
 
-Result<engine::RelationPtr> ListCatalog(const catalog::Catalog& catalog, const std::string& bucket,
+Result<engine::RelationPtr> ListCatalog(const Visit& visit, const std::string& bucket,
                                         std::string_view listing) {
   Listing schemata{{"catalog_name", kText}, {"schema_name", kText}};
   Listing tables{{"table_catalog", kText},
@@ -233,15 +234,19 @@ Result<engine::RelationPtr> ListCatalog(const catalog::Catalog& catalog, const s
   if (wanted == nullptr)
     return NotFound("information_schema has no '{}'; it has schemata, tables and columns", listing);
 
-  for (const catalog::NamespaceRecord& each : FIRN_TRY(catalog.namespaces.ListAll(bucket))) {
+  const catalog::Catalog& catalog = visit.catalog;
+  catalog::Viewpoint& view = visit.gate.view();
+  for (const catalog::NamespaceRecord& each :
+       FIRN_TRY(view.Visible(catalog.namespaces.ListAll(bucket)))) {
     const std::string space = each.name.ToString();
     FIRN_TRY(schemata.Add({bucket, space}));
-    for (const catalog::TableRecord& record : FIRN_TRY(catalog.tables.List(each.name, {}))) {
+    for (const catalog::TableRecord& record :
+         FIRN_TRY(view.Visible(catalog.tables.List(each.name, {})))) {
       FIRN_TRY(tables.Add({bucket, space, record.name.name, "BASE TABLE"}));
-      if (wanted == &columns) FIRN_TRY(AddColumns(catalog, record, columns));
+      if (wanted == &columns) FIRN_TRY(AddColumns(visit, record, columns));
     }
     for (const catalog::TableRecord& record :
-         FIRN_TRY(catalog.tables.List(each.name, {}, catalog::Kind::kView))) {
+         FIRN_TRY(view.Visible(catalog.tables.List(each.name, {}, catalog::Kind::kView)))) {
       FIRN_TRY(tables.Add({bucket, space, record.name.name, "VIEW"}));
     }
   }

@@ -10,7 +10,7 @@ Result<engine::RelationPtr> ListTable(const catalog::Catalog& catalog, const Tab
                                       std::string_view listing);
 
 // Of information_schema: "schemata", "tables" or "columns".
-Result<engine::RelationPtr> ListCatalog(const catalog::Catalog& catalog, const std::string& bucket,
+Result<engine::RelationPtr> ListCatalog(const Visit& visit, const std::string& bucket,
                                         std::string_view listing);
 
 }  // namespace firn::query

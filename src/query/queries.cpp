@@ -90,6 +90,7 @@ class Queries::Worker {
         finished_ = true;
         used_ms_ = SystemClock().ElapsedMs();
         if (Find(json, "kind") == nullptr) return {};
+        read = FIRN_TRY(GetList(json, "read", SnapshotReadFromJson));
         const auto kind = static_cast<ErrorKind>(FIRN_TRY(Get<int32_t>(json, "kind")));
         return Failure(Error{kind, FIRN_TRY(Get<std::string>(json, "message"))});
       }
@@ -165,6 +166,8 @@ Status Queries::Run(const engine::Query& query, const Scope& scope,
                            {"bucket", scope.space.bucket},
                            {"namespace", scope.space.Joined()},
                            {"prunes", scope.prunes},
+                           {"principal", ToJson(scope.principal)},
+                           {"hash_key", Hex(options_.hash_key)},
                            {"threads", resources.threads},
                            {"memory", resources.memory},
                            {"scratch", Hex(scratch.string())}};

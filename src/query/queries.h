@@ -18,12 +18,14 @@ struct Scope {
   bool prunes = true;
   // Never longer than the server's own limit.
   std::optional<int64_t> timeout_ms;
+  access::Principal principal;
 };
 
 // A version of a table that a query has read.
 struct SnapshotRead {
   catalog::TableName table;
   std::optional<int64_t> snapshot_id;
+  std::string table_id;
 
   bool operator==(const SnapshotRead&) const = default;
 };
@@ -37,6 +39,7 @@ class Queries {
     int64_t timeout_ms = 0;
     // The arguments with which this program calls ServeQueries.
     std::vector<std::string> worker;
+    std::string hash_key;  // For the mask `hash`.
   };
 
   explicit Queries(Options options);
@@ -44,6 +47,7 @@ class Queries {
 
   // Waits for its turn, and asks `wanted` every few milliseconds; an error from that ends it. It
   // sees each table at one version, however often it names it. `read` lists those by its start.
+  // After kForbidden it has the table that was refused.
   Status Run(const engine::Query& query, const Scope& scope, const std::function<Status()>& wanted,
              std::vector<SnapshotRead>& read);
 

@@ -7,6 +7,7 @@
 #include <arrow/type.h>
 
 #include "base/units.h"
+#include "query/limited_relation.h"
 #include "table/row_reader.h"
 #include "table/stored_column.h"
 #include "table/variant.h"
@@ -21,14 +22,6 @@ using table::ScanTask;
 // Row groups are read together up to this size, since each part reads the footer again.
 constexpr int64_t kLeastPartBytes = 4 * kMiB;
 constexpr int64_t kCountedRows = 1 << 20;
-
-// A variant is shown as JSON text, of which its metrics say nothing.
-Expression WithoutVariants(Expression filter, const iceberg::Schema& stored) {
-  if (filter.IsTest())
-    return stored.Find(filter.field_id)->type.id == TypeId::kVariant ? Expression() : filter;
-  for (Expression& child : filter.children) child = WithoutVariants(std::move(child), stored);
-  return filter.children.empty() ? filter : iceberg::Join(filter.op, std::move(filter.children));
-}
 
 class TableRelation final : public engine::Relation {
  public:
@@ -180,7 +173,9 @@ class TableReading final : public engine::Reading {
 };
 
 Result<std::unique_ptr<engine::Reading>> TableRelation::Plan(Expression filter) const {
-  filter = visit_.prunes ? WithoutVariants(std::move(filter), stored_) : Expression();
+  // A variant is shown as JSON text, of which its metrics say nothing.
+  const auto is_variant = [&](int32_t id) { return stored_.Find(id)->type.id == TypeId::kVariant; };
+  filter = visit_.prunes ? WithoutTests(std::move(filter), is_variant) : Expression();
   std::vector<ScanTask> tasks = FIRN_TRY(Tasks(filter));
   // So that rows come in about the order in which they were added.
   std::ranges::stable_sort(tasks, {},
@@ -188,13 +183,19 @@ Result<std::unique_ptr<engine::Reading>> TableRelation::Plan(Expression filter) 
   return std::make_unique<TableReading>(*this, std::move(filter), std::move(tasks));
 }
 
-}  // namespace
-
-engine::RelationPtr RowsOf(const Visit& visit, TableAt table) {
-  return std::make_shared<TableRelation>(visit, std::move(table));
+engine::RelationPtr Open(const Visit& visit, const TableAt& at,
+                         std::unordered_set<std::string> unchanged) {
+  return Limited(std::make_shared<TableRelation>(visit, at, std::move(unchanged)),
+                 at.name.ToString(), at.access, visit.hash_key);
 }
 
-Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, TableAt after) {
+}  // namespace
+
+engine::RelationPtr RowsOf(const Visit& visit, const TableAt& table) {
+  return Open(visit, table, {});
+}
+
+Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, const TableAt& after) {
   before.schema = after.schema;
   std::unordered_set<std::string> old;
   for (const ScanTask& task :
@@ -205,8 +206,7 @@ Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, TableAt
        FIRN_TRY(TableRelation(visit, after).Tasks(table::Scan::Everything()))) {
     if (old.contains(task.Identity())) unchanged.insert(task.data->file.path);
   }
-  return engine::Difference{std::make_shared<TableRelation>(visit, std::move(before), unchanged),
-                            std::make_shared<TableRelation>(visit, std::move(after), unchanged)};
+  return engine::Difference{Open(visit, before, unchanged), Open(visit, after, unchanged)};
 }
 
 }  // namespace firn::query

@@ -10,11 +10,12 @@ struct TableAt {
   catalog::TablePtr table;
   const iceberg::Snapshot* snapshot;  // Null before the first.
   const iceberg::Schema* schema;
+  catalog::RowAccess access;
 };
 
 // `visit` must outlive the results.
-engine::RelationPtr RowsOf(const Visit& visit, TableAt table);
+engine::RelationPtr RowsOf(const Visit& visit, const TableAt& table);
 // Each side has the rows of the files in which the two differ, in the columns of `after`.
-Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, TableAt after);
+Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, const TableAt& after);
 
 }  // namespace firn::query

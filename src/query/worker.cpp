@@ -32,8 +32,7 @@ void Watch(const std::stop_token& stop, int socket, int64_t memory) {
 }
 
 Status Answer(catalog::Catalog& catalog, int socket, const Json& request,
-              table::Resources resources) {
-  std::vector<SnapshotRead> read;
+              table::Resources resources, std::vector<SnapshotRead>& read) {
   engine::Query query{FIRN_TRY(Get<std::string>(request, "sql"))};
   query.cells = static_cast<engine::Cells>(FIRN_TRY(Get<int32_t>(request, "cells")));
   query.start = [&](const std::vector<engine::ResultColumn>& columns,
@@ -57,12 +56,22 @@ Status Answer(catalog::Catalog& catalog, int socket, const Json& request,
   const table::Resources reading{resources.threads,
                                  std::max(resources.memory / 4 / resources.threads, 16 * kMiB),
                                  resources.scratch};
-  Visit visit{catalog, reading, FIRN_TRY(Get<bool>(request, "prunes")), read};
+  // The server writes the audit log, from what it is told here.
+  catalog::Gate gate(catalog,
+                     FIRN_TRY(catalog::Viewpoint::RightsOf(
+                         catalog, FIRN_TRY(Get(request, "principal", access::PrincipalFromJson)))),
+                     {});
+  const bool prunes = FIRN_TRY(Get<bool>(request, "prunes"));
+  Visit visit{catalog, gate,   *FromHex(*Get<std::string>(request, "hash_key")),
+              reading, prunes, read};
   const auto space =
       catalog::NamespaceName::FromJoined(FIRN_TRY(Get<std::string>(request, "bucket")),
                                          FIRN_TRY(Get<std::string>(request, "namespace")));
   resources.scratch /= "spill";
-  return engine::Run(query, resources, *NamesIn(visit, space));
+  Status outcome = engine::Run(query, resources, *NamesIn(visit, space));
+  if (const access::AuditEntry* denied = gate.denial())
+    read = {{{{denied->bucket, {denied->space}}, denied->table}, {}, denied->table_id}};
+  return outcome;
 }
 
 }  // namespace
@@ -84,13 +93,15 @@ void ServeQueries(catalog::Catalog& catalog, int socket) {
                                      *Get<int64_t>(request, "memory"),
                                      *FromHex(*Get<std::string>(request, "scratch"))};
     const std::jthread watcher(Watch, socket, resources.memory);
-    const Status outcome =
-        Catching(ErrorKind::kInternal, [&] { return Answer(catalog, socket, request, resources); });
+    std::vector<SnapshotRead> read;
+    const Status outcome = Catching(
+        ErrorKind::kInternal, [&] { return Answer(catalog, socket, request, resources, read); });
     if (ResidentBytes(getpid()) > resources.memory / 4) table::ReleaseFreedMemory();
     JsonObject end;
     if (!outcome)
       end = {{"kind", static_cast<int>(outcome.error().kind)},
-             {"message", RepairUtf8(outcome.error().message)}};
+             {"message", RepairUtf8(outcome.error().message)},
+             {"read", ToJson(read)}};
     if (!Send(socket, Frame::kEnd, Serialize(end))) return;
   }
 }

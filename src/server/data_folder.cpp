@@ -53,8 +53,9 @@ Result<FolderLock::Attempt> FolderLock::Acquire(const DataFolder& folder) {
     // Read twice, since a new holder takes a moment to wipe what a dead one left.
     const std::string holder = ReadFile(folder.Lock()).value_or("");
     if (holder.ends_with('\n') && holder == seen) {
-      const auto [pid, url] = Cut(Trim(holder), ' ');
-      return Attempt{std::nullopt, std::string(url), std::string(pid)};
+      const auto [pid, rest] = Cut(Trim(holder), ' ');
+      const auto [url, pin] = Cut(rest, ' ');
+      return Attempt{std::nullopt, std::string(url), std::string(pid), std::string(pin)};
     }
     seen = holder;
     if (std::chrono::steady_clock::now() > deadline) {
@@ -67,8 +68,8 @@ Result<FolderLock::Attempt> FolderLock::Acquire(const DataFolder& folder) {
   return Attempt{FolderLock(std::move(file))};
 }
 
-Status FolderLock::Advertise(std::string_view url) const {
-  return file_.Write(fmt::format("{} {}\n", getpid(), url));
+Status FolderLock::Advertise(std::string_view url, std::string_view pin) const {
+  return file_.Write(fmt::format("{} {}{}{}\n", getpid(), url, pin.empty() ? "" : " ", pin));
 }
 
 }  // namespace firn::server

@@ -34,8 +34,9 @@ class FolderLock {
 
   // Waits while a short command has the folder, but not while a server has.
   static Result<Attempt> Acquire(const DataFolder& folder);
-  // Tells others where the holder serves. A short command does not.
-  Status Advertise(std::string_view url) const;
+  // Tells others where the holder serves, and with TLS the pin of its key. A short command does
+  // not.
+  Status Advertise(std::string_view url, std::string_view pin) const;
 
  private:
   explicit FolderLock(File file) : file_(std::move(file)) {}
@@ -48,6 +49,7 @@ struct FolderLock::Attempt {
   // Without the lock: the server that has it.
   std::string url;
   std::string pid;
+  std::string pin;
 };
 
 }  // namespace firn::server

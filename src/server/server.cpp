@@ -31,6 +31,22 @@ Result<std::string> CheckedUrl(std::string url) {
                  url);
 }
 
+Result<std::optional<http::Tls>> TlsFor(const Options& options, const http::Address& address) {
+  if (options.tls_certificate.empty() != options.tls_key.empty())
+    return Invalid("give both --tls-cert and --tls-key");
+  if (!options.tls_key.empty())
+    return FIRN_TRY(http::Tls::Load(options.tls_certificate, options.tls_key));
+  if (options.allow_plain_http || FIRN_TRY(address.IsLoopback())) return std::nullopt;
+  return Invalid(
+      "other machines can reach {}, and would send keys and data in the clear; give --tls-cert and "
+      "--tls-key, or --allow-plain-http if a proxy or the network protects them",
+      options.listen);
+}
+
+Status SaveCredential(const DataFolder& folder, const access::KeyPair& keys) {
+  return WriteFile(folder.Credential(), keys.access_key + ":" + keys.secret_key, 0600);
+}
+
 Result<access::KeyPair> EnsureRootKeys(const DataFolder& folder, access::Keyring& keyring,
                                        const std::optional<access::KeyPair>& given) {
   const Result<std::optional<access::KeyPair>> stored = keyring.RootKeys();
@@ -40,8 +56,7 @@ Result<access::KeyPair> EnsureRootKeys(const DataFolder& folder, access::Keyring
     if (given && (given->access_key != keys->access_key || given->secret_key != keys->secret_key)) {
       Log(LogLevel::kWarning,
           "FIRN_ACCESS_KEY and FIRN_SECRET_KEY are not root's, as they count only on the first "
-          "start; to set new keys, remove {} and start again",
-          folder.MasterKey().string());
+          "start; `firn user rotate root` makes new ones");
     }
     return *keys;
   }
@@ -49,7 +64,7 @@ Result<access::KeyPair> EnsureRootKeys(const DataFolder& folder, access::Keyring
   if (given) {
     unlink(folder.Credential().c_str());
   } else {
-    FIRN_TRY(WriteFile(folder.Credential(), keys.access_key + ":" + keys.secret_key, 0600));
+    FIRN_TRY(SaveCredential(folder, keys));
   }
   FIRN_TRY(keyring.SetRootKeys(keys));
   return keys;
@@ -67,15 +82,18 @@ class Running final : public Server {
   Status Start(const Options& options) {
     std::string public_url = FIRN_TRY(CheckedUrl(options.public_url));
     http::Address address = FIRN_TRY(http::Address::Parse(options.listen));
+    FIRN_TRY(access::Issuer::CheckOptions(options.issuer));
+    const std::optional<http::Tls> tls = FIRN_TRY(TlsFor(options, address));
     Descriptor listener = FIRN_TRY(http::Listen(address));
-    url_ = address.LocalUrl();
+    url_ = address.LocalUrl(tls ? "https" : "http");
 
     std::string master_key = FIRN_TRY(folder_.LoadMasterKey());
     database_ = FIRN_TRY(db::OpenSqlite(folder_.Database()));
     FIRN_TRY(storage::ResetScratchFolder(folder_.Scratch()));
-    storage_ = FIRN_TRY(OpenStorage(folder_, *database_, options.storage));
-    warehouse_.emplace(*storage_.store, storage_.bucket, storage_.prefix);
-    keyring_ = FIRN_TRY(access::Keyring::Open(*database_, SystemClock(), std::move(master_key)));
+    storage_ = FIRN_TRY(OpenStorage(folder_, *database_, options.storage, options.encryption_key));
+    warehouse_.emplace(*storage_.store, storage_.bucket, storage_.prefix, storage_.vault.get());
+    keyring_ = FIRN_TRY(
+        access::Keyring::Open(*database_, SystemClock(), std::move(master_key), options.issuer));
     root_keys_ = FIRN_TRY(EnsureRootKeys(folder_, *keyring_, options.first_keys));
 
     // An eighth for each cache, and the rest for jobs.
@@ -85,6 +103,7 @@ class Running final : public Server {
     manifests_.emplace(memory / 8);
     catalog_ = FIRN_TRY(catalog::Catalog::Open(
         {*database_, *warehouse_, *manifests_, SystemClock(), RandomIds()}, memory / 8));
+    auditor_ = std::jthread([this](const std::stop_token& stop) { catalog_->audit.Run(stop); });
     erasures_.emplace(*catalog_, keyring_->sealer());
     FIRN_TRY(erasures_->Migrate());
     scheduler_.emplace(*catalog_, maintenance::Scheduler::Options{
@@ -100,12 +119,18 @@ class Running final : public Server {
     queries_.emplace(
         query::Queries::Options{{UsableCores(), query_memory, folder_.Scratch()},
                                 options.query_timeout_ms,
-                                {"firn", std::string(kQueryWorker), folder_.root.string()}});
+                                {"firn", std::string(kQueryWorker), folder_.root.string()},
+                                keyring_->sealer().Derive("hash mask")});
+    throttle_.emplace(SystemClock(), options.quota);
+    const auto on_root_keys = [this](const access::KeyPair& keys) {
+      if (std::filesystem::exists(folder_.Credential()))
+        LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
+    };
     services_.emplace(*catalog_, *scheduler_, *erasures_, *loader_, *queries_, *keyring_,
-                      std::move(public_url), options.identity);
-    http_.emplace(std::move(listener),
+                      *throttle_, on_root_keys, std::move(public_url), options.identity);
+    http_.emplace(std::move(listener), tls,
                   [this](const http::Request& request) { return Route(*services_, request); });
-    return options.for_one_command ? Status() : lock_.Advertise(url_);
+    return options.for_one_command ? Status() : lock_.Advertise(url_, tls ? tls->Pin() : "");
   }
 
   const std::string& url() const override { return url_; }
@@ -126,10 +151,12 @@ class Running final : public Server {
   std::unique_ptr<access::Keyring> keyring_;
   std::optional<table::ManifestCache> manifests_;
   std::unique_ptr<catalog::Catalog> catalog_;
+  std::jthread auditor_;
   std::optional<workflows::Erasures> erasures_;
   std::optional<maintenance::Scheduler> scheduler_;
   std::optional<ingest::Loader> loader_;
   std::optional<query::Queries> queries_;
+  std::optional<access::Throttle> throttle_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;
 };

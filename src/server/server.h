@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "access/throttle.h"
 #include "api/identity.h"
 #include "server/data_folder.h"
 
@@ -14,7 +15,13 @@ inline constexpr int64_t kLeastMemory = int64_t{64} << 20;
 struct Options {
   std::string listen = "127.0.0.1:8181";
   std::string public_url;
+  std::string tls_certificate;
+  std::string tls_key;
+  bool allow_plain_http = false;  // Beyond loopback.
   std::string storage;
+  std::string encryption_key;
+  access::IssuerOptions issuer;
+  access::Quota quota;
   int64_t memory = 0;        // 0 for a share of the machine's.
   int64_t query_memory = 0;  // 0 for half of `memory`.
   int64_t query_timeout_ms = 10 * kMinuteMs;

@@ -126,11 +126,7 @@ class FolderStore final : public ObjectStore {
   }
 
   Result<std::string> Get(std::string_view key, int64_t limit) override {
-    const std::shared_ptr<ObjectReader> reader = FIRN_TRY(Open(key));
-    if (reader->info().size > limit) return ObjectTooLarge(key, limit);
-    std::string bytes(reader->info().size, '\0');
-    FIRN_TRY(reader->ReadAt(0, bytes));
-    return bytes;
+    return ReadWhole(*FIRN_TRY(Open(key)), limit);
   }
 
   Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {

@@ -7,6 +7,25 @@
 
 namespace firn::storage {
 
+Result<std::string> ReadWhole(const ObjectReader& object, int64_t limit) {
+  if (object.info().size > limit) return ObjectTooLarge(object.info().key, limit);
+  std::string bytes(object.info().size, '\0');
+  FIRN_TRY(object.ReadAt(0, bytes));
+  return bytes;
+}
+
+Status ForEachPiece(const ObjectReader& object,
+                    const std::function<Status(std::string_view)>& take) {
+  constexpr int64_t kPieceBytes = 4 * kMiB;
+  std::string piece;
+  for (int64_t offset = 0; offset < object.info().size; offset += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, object.info().size - offset));
+    FIRN_TRY(object.ReadAt(offset, piece));
+    FIRN_TRY(take(piece));
+  }
+  return {};
+}
+
 Result<ObjectInfo> ObjectStore::Put(std::string_view key, std::string_view bytes,
                                     IfExists if_exists) {
   const std::unique_ptr<ObjectWriter> writer = FIRN_TRY(NewWriter(key));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -35,6 +36,11 @@ class ObjectReader {
   // Fills all of `out`. If the object was replaced, it fails or gives the old bytes.
   virtual Status ReadAt(int64_t offset, std::span<char> out) const = 0;
 };
+
+// kTooLarge if it has more than `limit` bytes.
+Result<std::string> ReadWhole(const ObjectReader& object, int64_t limit);
+Status ForEachPiece(const ObjectReader& object,
+                    const std::function<Status(std::string_view)>& take);
 
 enum class IfExists { kFail, kReplace };
 

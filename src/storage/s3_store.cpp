@@ -22,6 +22,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "storage/scratch.h"
+#include "storage/vault.h"
 
 namespace firn::storage {
 namespace {
@@ -162,11 +163,12 @@ class RangeReader final : public ObjectReader {
 
 class S3Store final : public ObjectStore {
  public:
-  S3Store(std::string bucket, std::string prefix, Path scratch)
+  S3Store(std::string bucket, std::string prefix, Path scratch, const Vault* vault)
       : client_(NewClient()),
         bucket_(std::move(bucket)),
         prefix_(std::move(prefix)),
-        scratch_(std::move(scratch)) {}
+        scratch_(std::move(scratch)),
+        vault_(vault) {}
 
   Result<ObjectInfo> Head(std::string_view key) override {
     const auto request = FIRN_TRY(For<model::HeadObjectRequest>(key));
@@ -202,6 +204,7 @@ class S3Store final : public ObjectStore {
     const auto send = [this, key = std::string(key)](const SpoolingWriter::Body& body,
                                                      IfExists if_exists) -> Result<std::string> {
       auto request = FIRN_TRY(WithBody<model::PutObjectRequest>(key, body));
+      FIRN_TRY(AskForEncryption(key, request));
       if (if_exists == IfExists::kFail) request.SetIfNoneMatch("*");
       return FIRN_TRY(Unwrap(client_->PutObject(request), key, Effect::kWrites)).GetETag();
     };
@@ -244,7 +247,8 @@ class S3Store final : public ObjectStore {
   }
 
   Result<std::string> BeginUpload(std::string_view key) override {
-    const auto request = FIRN_TRY(For<model::CreateMultipartUploadRequest>(key));
+    auto request = FIRN_TRY(For<model::CreateMultipartUploadRequest>(key));
+    FIRN_TRY(AskForEncryption(key, request));
     return FIRN_TRY(Unwrap(client_->CreateMultipartUpload(request), key, Effect::kReads))
         .GetUploadId();
   }
@@ -298,6 +302,17 @@ class S3Store final : public ObjectStore {
     return request;
   }
 
+  template <class Request>
+  Status AskForEncryption(std::string_view key, Request& request) const {
+    if (vault_ == nullptr) return {};
+    const Encryption wanted = FIRN_TRY(vault_->Of(key))->encryption;
+    if (wanted.algorithm.empty()) return {};
+    request.SetServerSideEncryption(
+        model::ServerSideEncryptionMapper::GetServerSideEncryptionForName(wanted.algorithm));
+    if (!wanted.kms_key.empty()) request.SetSSEKMSKeyId(wanted.kms_key);
+    return {};
+  }
+
   template <class Outcome>
   static Status IgnoringAbsence(Outcome outcome, std::string_view key) {
     const auto reply = Unwrap(std::move(outcome), key, Effect::kWrites);
@@ -309,13 +324,15 @@ class S3Store final : public ObjectStore {
   const std::string bucket_;
   const std::string prefix_;
   const Path scratch_;
+  const Vault* const vault_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
-                                                 const std::string& prefix, const Path& scratch) {
-  auto store = std::make_unique<S3Store>(bucket, prefix, scratch);
+                                                 const std::string& prefix, const Path& scratch,
+                                                 const Vault* vault) {
+  auto store = std::make_unique<S3Store>(bucket, prefix, scratch, vault);
   if (const auto listed = store->List("", "", 1); !listed) {
     return Unavailable(
         "cannot use s3://{}/{} ({}); check that the bucket exists, and AWS_ENDPOINT_URL, "
@@ -326,7 +343,7 @@ Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
 }
 
 std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix) {
-  return std::make_unique<S3Store>(bucket, prefix, Path());
+  return std::make_unique<S3Store>(bucket, prefix, Path(), nullptr);
 }
 
 }  // namespace firn::storage

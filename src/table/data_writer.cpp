@@ -11,6 +11,8 @@
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
 
+#include "base/digest.h"
+#include "base/text.h"
 #include "table/metrics.h"
 #include "table/parquet_encoder.h"
 
@@ -29,13 +31,14 @@ class ObjectOutput final : public arrow::io::OutputStream {
   const Status& fault() const { return fault_; }
   int64_t size() const { return size_; }
 
-  Status Commit() {
+  // Returns the checksum.
+  Result<std::string> Commit() {
     AwaitAppend();
     FIRN_TRY(fault_);
-    FIRN_TRY(object_->Append(pending_));
+    FIRN_TRY(Append(pending_));
     const auto stored = object_->Commit(storage::IfExists::kFail);
     if (!stored) return Unavailable("{}", stored.error().message);
-    return {};
+    return Hex(crc_.Finish());
   }
 
   using OutputStream::Write;
@@ -54,6 +57,11 @@ class ObjectOutput final : public arrow::io::OutputStream {
   bool closed() const override { return false; }
 
  private:
+  Status Append(std::string_view piece) {
+    crc_.Update(piece);
+    return object_->Append(piece);
+  }
+
   void AwaitAppend() {
     if (appended_.valid()) fault_ = appended_.get();
   }
@@ -64,7 +72,7 @@ class ObjectOutput final : public arrow::io::OutputStream {
     appending_.swap(pending_);
     pending_.clear();
     pending_.reserve(piece_bytes_);
-    appended_ = std::async(std::launch::async, [this] { return object_->Append(appending_); });
+    appended_ = std::async(std::launch::async, [this] { return Append(appending_); });
   }
 
   const std::unique_ptr<storage::ObjectWriter> object_;
@@ -72,6 +80,7 @@ class ObjectOutput final : public arrow::io::OutputStream {
   std::string pending_;
   std::string appending_;
   int64_t size_ = 0;
+  Digest crc_{DigestKind::kCrc64Nvme};
   Status fault_;
   std::future<Status> appended_;  // Last, since its end waits for the thread that uses the others.
 };
@@ -140,7 +149,7 @@ class DataWriter::OpenFile {
                            .size = output_->size()};
     DescribeLayout(*footer, file);
     metrics_.WriteTo(file);
-    FIRN_TRY(output_->Commit());
+    options_.files.checksums().Note(options_.files.Key(path_), FIRN_TRY(output_->Commit()));
     return file;
   }
 

@@ -5,6 +5,7 @@
 #include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
 
+#include "base/digest.h"
 #include "base/text.h"
 #include "table/arrow_bridge.h"
 
@@ -33,9 +34,9 @@ std::optional<TablePath> TablePath::OfKey(std::string_view key) {
 
 std::string TablePath::Key() const { return fmt::format("{}{}/{}", kTablesFolder, table_id, path); }
 
-std::string TableFiles::Location() const {
-  return warehouse_->Uri(std::string(kTablesFolder) + table_id_);
-}
+std::string TableFiles::Folder() const { return std::string(kTablesFolder) + table_id_; }
+
+std::string TableFiles::Location() const { return warehouse_->Uri(Folder()); }
 
 std::string TableFiles::Uri(std::string_view path) const { return warehouse_->Uri(Key(path)); }
 
@@ -100,6 +101,8 @@ Status TableFiles::Store(HeldFiles& held) const {
   const Status stored = store().CreateAll(held);
   // Nothing refers to the files yet, so whether they landed makes no difference to the table.
   if (!stored) return Unavailable("{}", stored.error().message);
+  for (const auto& [key, bytes] : held)
+    checksums().Note(key, Hex(DigestOf(DigestKind::kCrc64Nvme, bytes)));
   held.clear();
   return {};
 }

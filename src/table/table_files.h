@@ -8,6 +8,11 @@
 #include "base/result.h"
 #include "storage/object_store.h"
 #include "storage/s3_uri.h"
+#include "table/fresh_checksums.h"
+
+namespace firn::storage {
+class Vault;
+}
 
 namespace firn::table {
 
@@ -25,7 +30,9 @@ struct TablePath {
 struct Warehouse {
   storage::ObjectStore& store;
   std::string bucket;
-  std::string prefix;  // Empty, or ends in '/'.
+  std::string prefix;               // Empty, or ends in '/'.
+  storage::Vault* vault = nullptr;  // Null where nothing is encrypted.
+  mutable FreshChecksums checksums;
 
   std::string Uri(std::string_view key) const;
   // Nothing if `uri` is elsewhere.
@@ -48,6 +55,9 @@ class TableFiles {
 
   const std::string& table_id() const { return table_id_; }
   storage::ObjectStore& store() const { return warehouse_->store; }
+  FreshChecksums& checksums() const { return warehouse_->checksums; }
+  // Its key, without a slash at the end.
+  std::string Folder() const;
   std::string Location() const;
   std::string Uri(std::string_view path) const;
   std::string Key(std::string_view path) const;

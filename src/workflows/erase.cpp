@@ -100,7 +100,7 @@ JsonArray Warnings(const iceberg::TableMetadata& table, const ErasurePlan& plan)
 }
 
 Result<JsonObject> Describe(const Run& run, const iceberg::Expression& condition,
-                            const ErasurePlan& plan) {
+                            const ErasurePlan& plan, Locks locks) {
   JsonArray refs;
   std::set<std::string> files;
   for (const TaintedHead& head : plan.heads) {
@@ -109,11 +109,19 @@ Result<JsonObject> Describe(const Run& run, const iceberg::Expression& condition
     for (const table::ScanTask& task : head.tasks) files.insert(task.data->file.path);
   }
   JsonArray survivors = FIRN_TRY(Survivors(run, condition, plan));
+  JsonArray warnings = Warnings(run.metadata(), plan);
+  for (const auto& lock : FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()))) {
+    if (!std::ranges::contains(plan.snapshots, lock.snapshot_id)) continue;
+    if (locks == Locks::kHold)
+      return catalog::Locked(lock, "its rows can be erased only with --override-locks");
+    warnings.emplace_back(fmt::format("snapshot {} expires, though it is locked until {}",
+                                      lock.snapshot_id, FormatIsoTime(lock.until_ms)));
+  }
   return JsonObject{{"refs", std::move(refs)},
                     {"files_rewritten", files.size()},
                     {"snapshots_expired", plan.snapshots.size()},
                     {"survives", std::move(survivors)},
-                    {"warnings", Warnings(run.metadata(), plan)}};
+                    {"warnings", std::move(warnings)}};
 }
 
 // The last commit of each stream that the branch's history reaches, newest first.
@@ -184,9 +192,10 @@ class Rewriting {
 
 class Eraser {
  public:
-  Eraser(const Run& run, const iceberg::Expression& condition)
+  Eraser(const Run& run, const iceberg::Expression& condition, Locks locks)
       : run_(run),
         condition_(condition),
+        locks_(locks),
         finder_(run, condition),
         remover_(run, condition, false) {}
 
@@ -194,18 +203,21 @@ class Eraser {
   Result<JsonObject> Prepare() {
     const table::Manifests table = run_.manifests();
     plan_ = FIRN_TRY(finder_.Plan(table));
+    FIRN_TRY(Describe(run_, condition_, plan_, locks_));
     for (TaintedHead& head : plan_.heads) FIRN_TRY(ChangeFor(table, head));
-    return Describe(run_, condition_, plan_);
+    return Describe(run_, condition_, plan_, locks_);
   }
 
   Result<JsonObject> Commit(catalog::Job& job) {
     FIRN_TRY(run_.catalog.committer.Commit(
         run_.table_id(), {.build = [&](const table::Manifests& now) { return Build(now); },
-                          .forgets_history = true}));
+                          .forgets_history = true,
+                          .author = run_.author,
+                          .overrides_locks = locks_ == Locks::kOverride}));
     job.files_out = written_.files_out;
     job.bytes_out = written_.bytes_out;
     job.records = written_.records;
-    return Describe(run_, condition_, plan_);
+    return outcome_;
   }
 
  private:
@@ -252,15 +264,18 @@ class Eraser {
       if (finder_.TestsPartitions(before))
         FIRN_TRY(commit.Add({iceberg::RemoveStatistics{file.snapshot_id, true}}));
     }
+    outcome_ = FIRN_TRY(Describe(run_, condition_, plan_, locks_));
     return std::move(commit).updates();
   }
 
   const Run& run_;
   const iceberg::Expression& condition_;
+  const Locks locks_;
   TaintFinder finder_;
   maintenance::RowRemover remover_;
   ErasurePlan plan_;
   catalog::Job written_;
+  JsonObject outcome_;
 };
 
 }  // namespace
@@ -279,16 +294,17 @@ Result<const iceberg::Schema*> SchemaFor(const iceberg::TableMetadata& table,
   return Failure(current.error());
 }
 
-Result<JsonObject> PreviewErasure(const Run& run, const iceberg::Expression& condition) {
+Result<JsonObject> PreviewErasure(const Run& run, const iceberg::Expression& condition,
+                                  Locks locks) {
   FIRN_TRY(CheckAllowed(run));
   TaintFinder finder(run, condition);
   ErasurePlan plan = FIRN_TRY(finder.Plan(run.manifests()));
   FIRN_TRY(finder.CountRows(run.manifests(), plan));
-  return Describe(run, condition, plan);
+  return Describe(run, condition, plan, locks);
 }
 
 Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
-             const std::function<Status(const JsonObject&)>& checkpoint) {
+             const std::function<Status(const JsonObject&)>& checkpoint, Locks locks) {
   FIRN_TRY(CheckAllowed(run));
   // After a crash the rows may be gone already, and only the checkpoint knows how many there were.
   const auto note = [&](JsonObject found) {
@@ -297,7 +313,7 @@ Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
     return checkpoint(job.details);
   };
   {
-    Eraser eraser(run, condition);
+    Eraser eraser(run, condition, locks);
     FIRN_TRY(note(FIRN_TRY(eraser.Prepare())));
     FIRN_TRY(note(FIRN_TRY(eraser.Commit(job))));
   }

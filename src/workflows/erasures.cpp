@@ -1,7 +1,6 @@
 #include "workflows/erasures.h"
 
 #include "base/digest.h"
-#include "workflows/erase.h"
 
 namespace firn::workflows {
 namespace {
@@ -17,6 +16,10 @@ CREATE TABLE erasures (
   condition_hash TEXT NOT NULL,
   receipt TEXT NOT NULL       -- So far.
 );
+)",
+                                            R"(
+ALTER TABLE erasures ADD COLUMN actor TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE erasures ADD COLUMN overrides_locks BIGINT NOT NULL DEFAULT 0;
 )"};
 
 }  // namespace
@@ -38,14 +41,16 @@ Status Erasures::Resume(maintenance::Scheduler& scheduler) {
 
 Result<catalog::Job> Erasures::Start(maintenance::Scheduler& scheduler,
                                      const catalog::TableVersion& table,
-                                     const std::string& condition) {
+                                     const std::string& condition, const access::Actor& actor,
+                                     Locks locks) {
   const int32_t schema_id = FIRN_TRY(SchemaFor(table.metadata, condition))->id;
   const std::string job_id = catalog_.context.ids.Uuid();
   // With the job's id, so that no list of hashes gives the value away.
   const std::string hash = Sha256Hex(job_id + ":" + condition);
   FIRN_TRY(catalog_.context.database.Execute(
-      "INSERT INTO erasures VALUES (?, ?, ?, ?, ?, '{}')",
-      {job_id, table.files.table_id(), schema_id, sealer_.Seal(kPurpose, condition), hash}));
+      "INSERT INTO erasures VALUES (?, ?, ?, ?, ?, '{}', ?, ?)",
+      {job_id, table.files.table_id(), schema_id, sealer_.Seal(kPurpose, condition), hash,
+       Serialize(ToJson(actor)), int64_t{locks == Locks::kOverride}}));
   return Queue(scheduler, job_id, table.files.table_id(), hash);
 }
 
@@ -66,10 +71,11 @@ Result<catalog::Job> Erasures::Queue(maintenance::Scheduler& scheduler, const st
 
 Status Erasures::Work(maintenance::Run& run, catalog::Job& job) {
   db::Database& database = catalog_.context.database;
-  const db::Row row = FIRN_TRY(database.Query("SELECT schema_id, sealed_condition, condition_hash, "
-                                              "receipt FROM erasures WHERE job_id = ?",
-                                              {job.id}))
-                          .at(0);
+  const db::Row row =
+      FIRN_TRY(database.Query("SELECT schema_id, sealed_condition, condition_hash, "
+                              "receipt, actor, overrides_locks FROM erasures WHERE job_id = ?",
+                              {job.id}))
+          .at(0);
   job.details = FIRN_TRY(ParseJson(row.Text(3))).as_object();
   if (row.Text(1).empty()) return database.Scrub();
   const std::optional<std::string> text = sealer_.Open(kPurpose, row.Text(1));
@@ -77,11 +83,14 @@ Status Erasures::Work(maintenance::Run& run, catalog::Job& job) {
   if (!text || schema == nullptr)
     return Invalid("the master key or the schema has changed since the request; erase again");
   const iceberg::Expression condition = FIRN_TRY(iceberg::ParseExpression(*text, *schema));
-  FIRN_TRY(Erase(run, condition, job, [&](const JsonObject& receipt) {
+  run.author.actor = access::ActorFromJson(FIRN_TRY(ParseJson(row.Text(4))));
+  const auto checkpoint = [&](const JsonObject& receipt) {
     return database
         .Execute("UPDATE erasures SET receipt = ? WHERE job_id = ?", {Serialize(receipt), job.id})
         .transform([](int64_t) {});
-  }));
+  };
+  FIRN_TRY(
+      Erase(run, condition, job, checkpoint, row.Int(5) != 0 ? Locks::kOverride : Locks::kHold));
   job.details["condition_sha256"] = row.Text(2);
   // The sealed condition goes before the scrub, so that not even that stays in a free page.
   FIRN_TRY(

@@ -2,8 +2,9 @@
 
 #include <string>
 
-#include "access/sealer.h"
+#include "base/sealer.h"
 #include "maintenance/scheduler.h"
+#include "workflows/erase.h"
 
 namespace firn::workflows {
 
@@ -12,13 +13,13 @@ namespace firn::workflows {
 class Erasures {
  public:
   // The arguments must outlive it, and it must outlive the scheduler's jobs.
-  Erasures(catalog::Catalog& catalog, const access::Sealer& sealer)
-      : catalog_(catalog), sealer_(sealer) {}
+  Erasures(catalog::Catalog& catalog, const Sealer& sealer) : catalog_(catalog), sealer_(sealer) {}
 
   Status Migrate();
   Status Resume(maintenance::Scheduler& scheduler);
   Result<catalog::Job> Start(maintenance::Scheduler& scheduler, const catalog::TableVersion& table,
-                             const std::string& condition);
+                             const std::string& condition, const access::Actor& actor = {},
+                             Locks locks = Locks::kHold);
 
  private:
   Result<catalog::Job> Queue(maintenance::Scheduler& scheduler, const std::string& job_id,
@@ -26,7 +27,7 @@ class Erasures {
   Status Work(maintenance::Run& run, catalog::Job& job);
 
   catalog::Catalog& catalog_;
-  const access::Sealer& sealer_;
+  const Sealer& sealer_;
 };
 
 }  // namespace firn::workflows

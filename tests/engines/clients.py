@@ -23,7 +23,16 @@ def java(jars, *args, classes=""):
     return subprocess.run(command, capture_output=True, text=True, timeout=900)
 
 
-def start_spark(server, folder):
+def trusting(authority, folder):
+    """The flags with which a JVM trusts the authority."""
+    store = folder / "trusted.p12"
+    where = ("-file", authority.file, "-keystore", store, "-storepass", "changeit")
+    keytool = [JAVA_HOME / "bin/keytool", "-importcert", "-noprompt", *where]
+    subprocess.run(keytool, check=True, capture_output=True)
+    return [f"-Djavax.net.ssl.trustStore={store}", "-Djavax.net.ssl.trustStorePassword=changeit"]
+
+
+def start_spark(server, folder, jvm_flags=()):
     from pyspark.sql import SparkSession
 
     words = shlex.split(server.run("connect", "spark").stdout.replace("\\\n", ""))
@@ -37,7 +46,9 @@ def start_spark(server, folder):
     )
     local = {
         "spark.driver.extraClassPath": ":".join(map(str, jars)),
-        "spark.driver.extraJavaOptions": " ".join([*JVM_FLAGS, "-XX:ReservedCodeCacheSize=256m"]),
+        "spark.driver.extraJavaOptions": " ".join(
+            [*JVM_FLAGS, *jvm_flags, "-XX:ReservedCodeCacheSize=256m"]
+        ),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "2g",
         "spark.ui.enabled": "false",

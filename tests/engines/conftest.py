@@ -1,18 +1,19 @@
 import pytest
 
-from engines.clients import start_duckdb, start_spark
+from engines.clients import start_duckdb, start_spark, trusting
 from helpers import unique
 from tools.harness import ACCESS_KEY, SECRET_KEY
 
 
 @pytest.fixture(scope="session")
-def spark(firn, tmp_path_factory):
+def spark(firn, authority, tmp_path_factory):
     """Tests that use it are in the xdist group "spark", so that only one starts."""
     with pytest.MonkeyPatch.context() as patch:
         # For the catalog that signs as AWS's examples do. The others use vended keys.
         patch.setenv("AWS_ACCESS_KEY_ID", ACCESS_KEY)
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
-        session = start_spark(firn, tmp_path_factory.mktemp("spark"))
+        folder = tmp_path_factory.mktemp("spark")
+        session = start_spark(firn, folder, trusting(authority, folder))
     yield session
     session.stop()
 

@@ -27,9 +27,9 @@ Reply Info(const Call& call) {
 
 Reply ListTables(const Call& call) {
   const bool dropped = call.request.query.Get("dropped") == "true";
-  const auto records = FIRN_TRY(call.catalog().tables.ListBucket(
+  const auto records = FIRN_TRY(call.gate.view().Visible(call.catalog().tables.ListBucket(
       call.space().bucket, {},
-      dropped ? catalog::TableState::kDropped : catalog::TableState::kLive));
+      dropped ? catalog::TableState::kDropped : catalog::TableState::kLive)));
   const auto view = [&](const catalog::TableRecord& record) {
     JsonObject json = TableJson(call.catalog(), record);
     if (dropped) {
@@ -49,6 +49,8 @@ Result<JsonObject> StatusOf(const Call& call, const catalog::TableRecord& record
 Reply BucketStatus(const Call& call) {
   JsonArray tables;
   for (const auto& record : FIRN_TRY(call.catalog().tables.ListBucket(call.space().bucket))) {
+    catalog::Viewpoint& view = call.gate.view();
+    if (!view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(record)))) continue;
     const Result<JsonObject> status = StatusOf(call, record);
     JsonObject json = status.value_or(TableJson(call.catalog(), record));
     if (!status) json["error"] = RepairUtf8(status.error().message);
@@ -58,49 +60,94 @@ Reply BucketStatus(const Call& call) {
 }
 
 Reply TableStatus(const Call& call) {
-  return http::JsonResponse(
-      FIRN_TRY(StatusOf(call, FIRN_TRY(call.catalog().tables.Find(call.name)))));
+  return http::JsonResponse(FIRN_TRY(StatusOf(call, FIRN_TRY(call.record))));
 }
 
-template <JsonObject (*View)(JsonObject, const catalog::TableVersion&)>
-Reply ShowTable(const Call& call) {
-  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.Find(call.name));
-  const catalog::TablePtr table = FIRN_TRY(call.catalog().tables.Load(record));
-  return http::JsonResponse(View(TableJson(call.catalog(), record), *table));
+Reply Describe(const Call& call) {
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  return http::JsonResponse(FIRN_TRY(DescriptionJson(call, *call.record, *table)));
 }
+
+Reply History(const Call& call) {
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  return http::JsonResponse(HistoryJson(TableJson(call.catalog(), *call.record), *table));
+}
+
+Reply ListRoutes(const Call&) { return http::JsonResponse(JsonObject{{"routes", AllRoutes()}}); }
 
 constexpr Route kRoutes[] = {
-    {"GET", "/buckets/{prefix}", Info},
-    {"GET", "/buckets/{prefix}/tables", ListTables},
-    {"POST", "/buckets/{prefix}/sql", Sql},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/load", Load},
-    {"GET", "/buckets/{prefix}/status", BucketStatus},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}", ShowTable<DescriptionJson>},
+    {"GET", "/buckets/{prefix}", kAnyone, Info},
+    {"GET", "/buckets/{prefix}/tables", OnSpace("ListTables"), ListTables},
+    {"POST", "/buckets/{prefix}/sql", kAsks, Sql},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/load", kAsks, Load},
+    {"GET", "/buckets/{prefix}/status", OnSpace("ListTables"), BucketStatus},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}", OnTable("firn:ReadRows"),
+     Describe},
     {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/history",
-     ShowTable<HistoryJson>},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/status", TableStatus},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/maintain", Maintain},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/delete", Delete},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/erase", Erase},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/jobs", ListJobs},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/noncurrent", ListNoncurrent},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rollback", Rollback},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/refs", ChangeRef},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/alter", Alter},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/undrop", Undrop},
-    {"GET", "/buckets/{prefix}/defaults", ShowDefaults},
-    {"POST", "/buckets/{prefix}/defaults", ChangeDefaults},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/defaults", ShowDefaults},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/defaults", ChangeDefaults},
-    {"GET", "/jobs/{id}", ShowJob},
+     OnTable("firn:Inspect"), History},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/status",
+     OnTable("firn:Inspect"), TableStatus},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/maintain",
+     OnTable("firn:Maintain PutTableData GetTableData"), Maintain},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/delete",
+     OnTable("firn:DeleteRows PutTableData GetTableData"), Delete},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/erase",
+     OnTable("firn:Erase UpdateTableMetadataLocation PutTableData GetTableData"), Erase},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/jobs", OnTable("firn:Inspect"),
+     ListJobs},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/noncurrent",
+     OnTable("firn:Inspect"), ListNoncurrent},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rollback",
+     OnTable(access::kToWrite), Rollback},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/refs",
+     OnTable(access::kToWrite), ChangeRef},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/alter",
+     OnTable(access::kToWrite), Alter},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/undrop", kAsks, Undrop},
+    {"GET", "/buckets/{prefix}/defaults", OnSpace("GetTableBucketMaintenanceConfiguration"),
+     ShowDefaults},
+    {"POST", "/buckets/{prefix}/defaults", OnSpace("PutTableBucketMaintenanceConfiguration"),
+     ChangeDefaults},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/defaults",
+     OnSpace("GetTableBucketMaintenanceConfiguration"), ShowDefaults},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/defaults",
+     OnSpace("PutTableBucketMaintenanceConfiguration"), ChangeDefaults},
+    {"GET", "/jobs/{id}", kAsks, ShowJob},
 
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/verify",
+     OnTable("firn:Verify"), Verify},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/lock",
+     OnTable("firn:Lock UpdateTableMetadataLocation"), Lock},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/annotate",
+     OnTable("firn:Inspect"), Annotate},
+    {"GET", "/buckets/{prefix}/search", OnSpace("ListTables"), Search},
+    {"GET", "/buckets/{prefix}/grants", kAsks, ListGrants},
+    {"POST", "/buckets/{prefix}/grants", kAsks, PutGrant},
+    {"POST", "/buckets/{prefix}/grants/revoke", kAsks, RevokeGrants},
+    {"POST", "/buckets/{prefix}/grants/explain", kAsks, ExplainAccess},
+    {"GET", "/whoami", kAnyone, WhoAmI},
+    {"GET", "/users", OnServer("firn:ListUsers"), ListUsers},
+    {"POST", "/users", OnServer("firn:ManageUsers"), AddUser},
+    {"DELETE", "/users/{id}", OnServer("firn:ManageUsers"), RemoveUser},
+    {"POST", "/users/{id}/rotate", OnServer("firn:ManageUsers"), RotateKeys},
+    {"POST", "/users/{id}/revoke", OnServer("firn:ManageUsers"), RevokeKeys},
+    {"GET", "/groups", OnServer("firn:ListUsers"), ListGroups},
+    {"POST", "/groups", OnServer("firn:ManageUsers"), AddGroup},
+    {"DELETE", "/groups/{id}", OnServer("firn:ManageUsers"), RemoveGroup},
+    {"POST", "/groups/{id}/members", OnServer("firn:ManageUsers"), ChangeMembers},
+    {"POST", "/encryption/rotate", OnServer("firn:RotateEncryptionKey"), RotateEncryptionKey},
+    {"GET", "/routes", kAnyone, ListRoutes},
 };
+
+constexpr Api kApi{"api", kRoot, kRoutes};
 
 }  // namespace
 
 http::Response Handle(const Services& services, const http::Request& request) {
-  return Dispatch(services, kRoutes, request, std::string_view(request.path).substr(kRoot.size()));
+  return Dispatch(services, kApi, request, std::string_view(request.path).substr(kRoot.size()));
 }
+
+void AddRoutes(JsonArray& routes) { kApi.AddTo(routes); }
 
 Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known) {
   Json body = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));

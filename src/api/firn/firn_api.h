@@ -8,5 +8,6 @@ inline constexpr std::string_view kRoot = "/api/v1";
 
 // firn's own API, for a request whose path starts with kRoot.
 http::Response Handle(const Services& services, const http::Request& request);
+void AddRoutes(JsonArray& routes);
 
 }  // namespace firn::api::own

@@ -24,6 +24,31 @@ Reply Undrop(const Call& call);
 Reply ShowDefaults(const Call& call);
 Reply ChangeDefaults(const Call& call);
 
+Reply Verify(const Call& call);
+Reply Lock(const Call& call);
+Reply RotateEncryptionKey(const Call& call);
+Reply Annotate(const Call& call);
+Reply Search(const Call& call);
+
+Reply PutGrant(const Call& call);
+Reply RevokeGrants(const Call& call);
+Reply ListGrants(const Call& call);
+Reply ExplainAccess(const Call& call);
+
+Reply WhoAmI(const Call& call);
+Reply ListUsers(const Call& call);
+Reply AddUser(const Call& call);
+Reply RemoveUser(const Call& call);
+Reply RotateKeys(const Call& call);
+Reply RevokeKeys(const Call& call);
+Reply ListGroups(const Call& call);
+Reply AddGroup(const Call& call);
+Reply RemoveGroup(const Call& call);
+Reply ChangeMembers(const Call& call);
+
+// Asks for a job on the path's table, and answers 202 with it.
+Reply Queue(const Call& call, maintenance::Order order);
+
 // The body, which may be empty. A field that is not `known` is refused.
 Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known);
 Status CheckFields(const Json& options, std::span<const std::string_view> known);

@@ -2,6 +2,7 @@
 #include "api/firn/views.h"
 #include "base/text.h"
 #include "maintenance/row_removal.h"
+#include "query/redact.h"
 #include "workflows/erase.h"
 
 namespace firn::api::own {
@@ -12,8 +13,9 @@ using maintenance::Run;
 
 constexpr int64_t kMaxWaitMs = 30 * kSecondMs;
 
-Reply Accepted(const Result<catalog::Job>& job) {
-  return http::JsonResponse(JobJson(FIRN_TRY(job)), 202);
+Reply Accepted(const Call& call, const Result<catalog::Job>& job) {
+  call.gate.Note("job", FIRN_TRY(job).id);
+  return http::JsonResponse(JobJson(*job), 202);
 }
 
 Reply Explain(const Run& run, std::span<const Chore* const> chores) {
@@ -30,6 +32,12 @@ Reply Explain(const Run& run, std::span<const Chore* const> chores) {
 
 }  // namespace
 
+Reply Queue(const Call& call, maintenance::Order order) {
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  call.gate.NoteSnapshot(table->metadata.Head());
+  return Accepted(call, call.services.scheduler.Request(call.record->id, std::move(order)));
+}
+
 Reply Maintain(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"only", "grace", "dry_run"}));
   const auto chores =
@@ -39,6 +47,7 @@ Reply Maintain(const Call& call) {
     return Invalid("a grace period is for the sweep, which this run leaves out");
   const std::string table_id = FIRN_TRY(call.LoadTable())->files.table_id();
   maintenance::Scheduler& scheduler = call.services.scheduler;
+  call.gate.Note("options", options);
   if (FIRN_TRY(GetOr(options, "dry_run", false))) {
     maintenance::JobControl control;
     return Explain(
@@ -61,32 +70,44 @@ Reply Delete(const Call& call) {
       FIRN_TRY(Get<std::string>(FIRN_TRY(OptionsOf(call, {"where"})), "where"));
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   FIRN_TRY(iceberg::ParseExpression(where, table->metadata.CurrentSchema()));
-  const auto work = [where](Run& run, catalog::Job& job) -> Status {
+  const auto work = [where, actor = call.gate.actor()](Run& run, catalog::Job& job) -> Status {
+    run.author.actor = actor;
     const iceberg::Expression condition =
         FIRN_TRY(iceberg::ParseExpression(where, run.metadata().CurrentSchema()));
     return maintenance::DeleteRows(run, condition, catalog::kFromClient, job);
   };
-  return Accepted(
-      call.services.scheduler.Request(table->files.table_id(), {"delete", "requested", work}));
+  call.gate.Note("where", query::WithoutLiterals(where));
+  return Queue(call, {"delete", "requested", work});
 }
 
 Reply Erase(const Call& call) {
-  const Json options = FIRN_TRY(OptionsOf(call, {"where", "dry_run"}));
+  const Json options = FIRN_TRY(OptionsOf(call, {"where", "dry_run", "override_locks"}));
   const std::string where = FIRN_TRY(Get<std::string>(options, "where"));
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  if (!FIRN_TRY(GetOr(options, "dry_run", false))) {
-    return Accepted(call.services.erasures.Start(call.services.scheduler, *table, where));
+  const bool overrides = FIRN_TRY(GetOr(options, "override_locks", false));
+  const bool dry_run = FIRN_TRY(GetOr(options, "dry_run", false));
+  const auto locks = overrides ? workflows::Locks::kOverride : workflows::Locks::kHold;
+  call.gate.NoteSnapshot(table->metadata.Head());
+  call.gate.Note("where", query::WithoutLiterals(where));
+  call.gate.Note("override_locks", overrides);
+  call.gate.Note("dry_run", dry_run);
+  if (!dry_run) {
+    return Accepted(call, call.services.erasures.Start(call.services.scheduler, *table, where,
+                                                       call.gate.actor(), locks));
   }
   maintenance::JobControl control;
   const Run run = FIRN_TRY(call.services.scheduler.Open(table->files.table_id(), {}, control));
   const iceberg::Expression condition = FIRN_TRY(
       iceberg::ParseExpression(where, *FIRN_TRY(workflows::SchemaFor(run.metadata(), where))));
-  return http::JsonResponse(FIRN_TRY(workflows::PreviewErasure(run, condition)));
+  return http::JsonResponse(FIRN_TRY(workflows::PreviewErasure(run, condition, locks)));
 }
 
 Reply ShowJob(const Call& call) {
   const int64_t wait_ms = ParseInt(call.request.query.Find("wait_ms").value_or("0")).value_or(-1);
   if (wait_ms < 0 || wait_ms > kMaxWaitMs) return Invalid("wait_ms must be 0 to {}", kMaxWaitMs);
+  const std::string table_id = FIRN_TRY(call.catalog().jobs.Find(call.id)).table_id;
+  FIRN_TRY(
+      call.gate.PermitById("firn:Inspect", FIRN_TRY(call.catalog().tables.FindById(table_id))));
   return http::JsonResponse(JobJson(
       FIRN_TRY(call.services.scheduler.Watch(call.id, std::chrono::milliseconds(wait_ms)))));
 }

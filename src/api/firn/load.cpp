@@ -5,6 +5,7 @@
 #include "api/firn/work.h"
 #include "client/table_ref.h"
 #include "http/form.h"
+#include "ingest/quarantine.h"
 #include "table/batch_spool.h"
 
 namespace firn::api::own {
@@ -72,8 +73,8 @@ Status TakeQueryResult(const Call& call, const std::string& sql, const Json& opt
   };
   query.take = [&](const table::Batch& batch) { return spool->Add(batch); };
   std::vector<query::SnapshotRead> read;
-  FIRN_TRY(call.services.queries.Run(query, FIRN_TRY(ScopeOf(request.table.space.bucket, options)),
-                                     wanted, read));
+  FIRN_TRY(
+      RunQuery(call, query, FIRN_TRY(ScopeOf(request.table.space.bucket, options)), wanted, read));
   request.rows = [spool](const table::BatchSink& sink) { return spool->Replay(sink); };
   request.summary["firn.load.read"] = Serialize(SnapshotsJson(read));
   return {};
@@ -124,6 +125,9 @@ Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, co
                            const std::function<Status(const ingest::Progress&)>& progress) {
   ingest::Request request{table, FIRN_TRY(LoadOptionsOf(options)), std::move(files)};
   request.progress = progress;
+  FIRN_TRY(call.gate.PermitLoad(table));
+  if (request.options.quarantine) FIRN_TRY(call.gate.PermitLoad(ingest::QuarantineOf(table)));
+  request.author = call.gate.AsAuthor();
   const auto sql = FIRN_TRY(GetOptional<std::string>(options, "query"));
   if (sql.has_value() != request.files.empty())
     return Invalid("give the rows either as files (in MCP, content) or as a query");
@@ -132,6 +136,8 @@ Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, co
 }
 
 Reply Load(const Call& call) {
+  // Before the upload, too.
+  FIRN_TRY(call.gate.PermitLoad(call.name));
   Form form;
   if (http::IsForm(call.request)) {
     form = FIRN_TRY(ReadLoadForm(call));
@@ -154,6 +160,7 @@ Reply Load(const Call& call) {
   };
   const Result<JsonObject> outcome =
       RunLoad(call, call.name, form.options, std::move(form.files), progress);
+  if (!outcome) call.gate.Finish(&outcome.error());
   if (lines) return std::move(reply).FinishLines(outcome);
   return http::JsonResponse(FIRN_TRY(outcome));
 }

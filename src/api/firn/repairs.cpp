@@ -14,8 +14,9 @@ using Updates = Result<std::vector<iceberg::Update>>;
 Reply Change(const Call& call, const std::function<Updates(const TableMetadata&)>& make) {
   const catalog::TableRecord record = FIRN_TRY(call.FindTable());
   const catalog::TablePtr table = FIRN_TRY(call.catalog().committer.Commit(
-      call.name, {.build = [&](const table::Manifests& now) { return make(now.metadata()); }}));
-  return http::JsonResponse(DescriptionJson(TableJson(call.catalog(), record), *table));
+      record.id, {.build = [&](const table::Manifests& now) { return make(now.metadata()); },
+                  .author = call.gate.AsAuthor()}));
+  return http::JsonResponse(FIRN_TRY(DescriptionJson(call, record, *table)));
 }
 
 Result<catalog::PropertyChange> ChangeOf(const Json& options) {
@@ -105,24 +106,31 @@ Reply Undrop(const Call& call) {
     return each.name == call.name && !each.metadata_path.empty() && each.id == id.value_or(each.id);
   });
   if (record == dropped.end()) {
+    FIRN_TRY(call.gate.PermitMissing("RenameTable", call.name));
     return NotFound(
         "no dropped table {} still has its files; `firn table list --dropped` shows those that do",
         call.name.ToString());
   }
+  catalog::TableName name = record->name;
   if (Find(options, "name") != nullptr) {
-    record->name.space.levels = FIRN_TRY(GetList(options, "namespace", As<std::string>));
-    record->name.name = FIRN_TRY(Get<std::string>(options, "name"));
+    name.space.levels = FIRN_TRY(GetList(options, "namespace", As<std::string>));
+    name.name = FIRN_TRY(Get<std::string>(options, "name"));
   }
+  FIRN_TRY(call.gate.Permit("RenameTable", *record));
+  FIRN_TRY(call.gate.PermitMove(*record, name));
+  record->name = name;
   const auto table = catalog.committer.Adopt(
       *record,
-      catalog.context.warehouse.Uri(table::TablePath{record->id, record->metadata_path}.Key()));
+      catalog.context.warehouse.Uri(table::TablePath{record->id, record->metadata_path}.Key()),
+      call.gate.AsAuthor().actor);
   if (Is(table, ErrorKind::kAlreadyExists) || Is(table, ErrorKind::kNotFound)) {
     return Invalid("{}; bring it back under another name with --as", table.error().message);
   }
   if (Is(table, ErrorKind::kInvalid))
     return Within("the table is no longer whole, as a client has deleted files of it",
                   table.error());
-  return http::JsonResponse(DescriptionJson(TableJson(catalog, *record), *FIRN_TRY(table)));
+  record->state = catalog::TableState::kLive;
+  return http::JsonResponse(FIRN_TRY(DescriptionJson(call, *record, *FIRN_TRY(table))));
 }
 
 Reply ShowDefaults(const Call& call) {
@@ -142,6 +150,8 @@ Reply ChangeDefaults(const Call& call) {
       FIRN_TRY(ChangeOf(FIRN_TRY(OptionsOf(call, {"set", "unset"}))));
   catalog::Catalog& catalog = call.catalog();
   FIRN_TRY(catalog::CheckSettings(change.set));
+  call.gate.Note("set", ToJson(change.set));
+  call.gate.Note("unset", ToJsonArray(change.unset));
   if (call.space().levels.empty()) {
     FIRN_TRY(catalog.attributes.ChangeSettings(FIRN_TRY(catalog.buckets.Find(call.space().bucket)),
                                                change));

@@ -7,7 +7,9 @@
 #include "api/firn/handlers.h"
 #include "api/firn/reply_stream.h"
 #include "api/firn/work.h"
+#include "base/log.h"
 #include "client/table_ref.h"
+#include "query/redact.h"
 
 namespace firn::api::own {
 namespace {
@@ -52,7 +54,7 @@ Reply AnswerInArrow(const Call& call, engine::Query query, const query::Scope& s
     FIRN_TRY(FromArrow(writer->WriteRecordBatch(*batch)));
     return reply.FlushIfLong();
   };
-  FIRN_TRY(call.services.queries.Run(query, scope, [&] { return CheckWanted(call); }, read));
+  FIRN_TRY(RunQuery(call, query, scope, [&] { return CheckWanted(call); }, read));
   FIRN_TRY(FromArrow(writer->Close()));
   return std::move(reply).Finish();
 }
@@ -76,8 +78,8 @@ Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& sc
     return {};
   };
   std::vector<query::SnapshotRead> read;
-  const auto end = call.services.queries.Run(
-                                            query, scope, [&] { return CheckWanted(call); }, read)
+  const auto end = RunQuery(
+                       call, query, scope, [&] { return CheckWanted(call); }, read)
                        .transform([&] {
                          return JsonObject{{"row_count", rows}, {"snapshots", SnapshotsJson(read)}};
                        });
@@ -87,7 +89,48 @@ Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& sc
   return std::move(reply).Finish();
 }
 
+// A record for each table. An error's message is left out, as it may quote values.
+void AuditQuery(const Call& call, std::string_view sql, std::span<const query::SnapshotRead> read,
+                const Status& outcome) {
+  constexpr size_t kMostCharacters = 8000;
+  access::AuditEntry entry{call.gate.actor(), "firn:Query"};
+  entry.detail["sql"] = Utf8Prefix(query::WithoutLiterals(sql), kMostCharacters);
+  if (!outcome) entry.outcome = access::kFailed;
+  if (Is(outcome, ErrorKind::kForbidden)) {
+    entry.outcome = access::kDenied;
+    if (!read.empty()) entry.detail["reason"] = outcome.error().message;
+  }
+  std::vector<access::AuditEntry> entries(std::max<size_t>(1, read.size()), entry);
+  for (const auto& [each, table] : std::views::zip(entries, read)) {
+    each.bucket = table.table.space.bucket;
+    each.space = table.table.space.ToString();
+    each.table = table.table.name;
+    each.table_id = table.table_id;
+    each.snapshot_id = table.snapshot_id;
+  }
+  call.catalog().audit.Record(entries);
+}
+
 }  // namespace
+
+Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
+                const std::function<Status()>& wanted, std::vector<query::SnapshotRead>& read) {
+  // Its process sees only what has reached the database.
+  if (Lower(query.sql).contains("audit"))
+    LogIfFailed("writing the audit log", call.catalog().audit.Flush());
+  scope.principal = call.principal();
+  bool is_recorded = false;
+  query.start = [&, start = query.start](const auto& columns, const auto& schema) {
+    AuditQuery(call, query.sql, read, {});
+    is_recorded = true;
+    return start(columns, schema);
+  };
+  Status outcome = call.services.queries.Run(query, scope, wanted, read);
+  if (!is_recorded) AuditQuery(call, query.sql, read, outcome);
+  // So that the refusal is not recorded again.
+  if (!outcome) call.gate.Forget();
+  return outcome;
+}
 
 Status CheckWanted(const Call& call) {
   if (!call.request.exchange->IsAbandoned()) return {};

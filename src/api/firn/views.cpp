@@ -14,17 +14,7 @@ Json HeadId(const iceberg::TableMetadata& table) {
   return table.Head() == nullptr ? Json() : Json(table.Head()->id);
 }
 
-}  // namespace
-
-JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record) {
-  return {{"bucket", record.name.space.bucket},
-          {"namespace", ToJsonArray(record.name.space.levels)},
-          {"name", record.name.name},
-          {"id", record.id},
-          {"location", table::TableFiles(catalog.context.warehouse, record.id).Location()}};
-}
-
-JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table) {
+void AddLayout(const catalog::TableVersion& table, JsonObject& json) {
   const iceberg::TableMetadata& metadata = table.metadata;
   const iceberg::Schema& schema = metadata.CurrentSchema();
   json["uuid"] = metadata.uuid;
@@ -32,13 +22,6 @@ JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table) 
   json["metadata_location"] = table.metadata_location;
   json["updated_at"] = FormatIsoTime(metadata.last_updated_ms);
   json["current_snapshot_id"] = HeadId(metadata);
-  json["columns"] = ToJsonArray(schema.fields, [](const iceberg::Field& field) {
-    return JsonObject{{"id", field.id},
-                      {"name", field.name},
-                      {"type", field.type.ToString()},
-                      {"required", field.required},
-                      {"doc", OrNull(field.doc)}};
-  });
   json["partition_by"] =
       ToJsonArray(metadata.FindSpec(metadata.default_spec_id)->fields, [&](const auto& field) {
         return JsonObject{{"name", field.name},
@@ -58,6 +41,61 @@ JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table) 
                       {"snapshot_id", pair.second.snapshot_id}};
   });
   json["properties"] = ToJson(metadata.properties);
+}
+
+}  // namespace
+
+JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record) {
+  return {{"bucket", record.name.space.bucket},
+          {"namespace", ToJsonArray(record.name.space.levels)},
+          {"name", record.name.name},
+          {"id", record.id},
+          {"location", table::TableFiles(catalog.context.warehouse, record.id).Location()}};
+}
+
+void AddFacts(const catalog::Facts& facts, const Properties& tags, JsonObject& json) {
+  json["owner"] = facts.owner.empty() ? Json() : Json(facts.owner);
+  json["description"] = facts.description.empty() ? Json() : Json(facts.description);
+  json["tags"] = ToJson(tags);
+}
+
+Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord& record,
+                                   const catalog::TableVersion& table) {
+  catalog::Viewpoint& view = call.gate.view();
+  const access::Rules rules = FIRN_TRY(view.Resolve(record)).rules;
+  const iceberg::Schema& schema = table.metadata.CurrentSchema();
+  // The caller may have changed it without being allowed to read it.
+  const catalog::RowAccess access = view.RowsOf(record, schema).value_or(catalog::RowAccess{true});
+  JsonObject json = TableJson(call.catalog(), record);
+  AddFacts(catalog::Facts::Of(table.metadata), rules.tags, json);
+  json["limited"] = access.is_limited;
+  JsonArray columns;
+  JsonObject column_tags;
+  JsonObject masks;
+  for (const iceberg::Field& field : access.Shown(schema).fields) {
+    columns.emplace_back(JsonObject{{"id", field.id},
+                                    {"name", field.name},
+                                    {"type", field.type.ToString()},
+                                    {"required", field.required},
+                                    {"doc", OrNull(field.doc)}});
+    if (rules.column_tags.contains(field.id))
+      column_tags[field.name] = ToJson(rules.column_tags.at(field.id));
+    if (const access::Mask mask = access.MaskOf(field.id); mask != access::Mask::kNone)
+      masks[field.name] = NameOf(mask);
+  }
+  json.insert({{"columns", std::move(columns)},
+               {"column_tags", std::move(column_tags)},
+               {"masks", std::move(masks)}});
+  // The rest names hidden columns, and may quote hidden values.
+  if (access.is_limited) return json;
+  AddLayout(table, json);
+  json["locks"] = ToJsonArray(FIRN_TRY(catalog::LocksOf(call.catalog().context, record.id)),
+                              [](const catalog::SnapshotLock& lock) {
+                                return JsonObject{{"snapshot_id", lock.snapshot_id},
+                                                  {"until", FormatIsoTime(lock.until_ms)},
+                                                  {"locked_by", lock.locked_by},
+                                                  {"reason", lock.reason}};
+                              });
   return json;
 }
 

@@ -1,14 +1,16 @@
 #pragma once
 
-#include "api/services.h"
-#include "base/json.h"
+#include "api/json_api.h"
 
 // The JSON of firn's own API, which the CLI's --json prints as it is.
 namespace firn::api::own {
 
 // What every view of a table starts with.
 JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record);
-JsonObject DescriptionJson(JsonObject json, const catalog::TableVersion& table);
+// As much of it as the caller may see.
+Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord& record,
+                                   const catalog::TableVersion& table);
+void AddFacts(const catalog::Facts& facts, const Properties& tags, JsonObject& json);
 JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table);
 Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
                               const maintenance::TableStatus& status);

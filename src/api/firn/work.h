@@ -2,7 +2,7 @@
 
 #include "api/json_api.h"
 
-// Queries and loads, as firn's own API and MCP both ask for them.
+// Queries, loads and searches, as firn's own API and MCP both ask for them.
 namespace firn::api::own {
 
 // Fails once nobody waits for the answer.
@@ -10,6 +10,9 @@ Status CheckWanted(const Call& call);
 
 // From the options "namespace", "prune" and "timeout".
 Result<query::Scope> ScopeOf(const std::string& bucket, const Json& options);
+// Runs it as the caller, and writes it to the audit log before any row is passed on.
+Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
+                const std::function<Status()>& wanted, std::vector<query::SnapshotRead>& read);
 JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns);
 JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read);
 // A row whose cells are JSON, as an object; or one whose cells are text, as an array.
@@ -21,5 +24,13 @@ Result<ingest::Options> LoadOptionsOf(const Json& options);
 Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, const Json& options,
                            std::vector<ingest::Input> files,
                            const std::function<Status(const ingest::Progress&)>& progress);
+
+struct SearchTerms {
+  std::string words;  // With spaces between. Each must be found, in any case.
+  std::string tag;
+  std::string owner;
+};
+Result<JsonObject> SearchTables(const Call& call, const std::string& bucket,
+                                const SearchTerms& terms);
 
 }  // namespace firn::api::own

@@ -13,41 +13,60 @@ Reply Once(const Call& call) {
 }
 
 constexpr Route kRoutes[] = {
-    {"GET", "/v1/config", Config},
-    {"GET", "/v1/{prefix}/namespaces", ListNamespaces},
-    {"POST", "/v1/{prefix}/namespaces", Once<CreateNamespace>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}", LoadNamespace},
-    {"HEAD", "/v1/{prefix}/namespaces/{namespace}", NamespaceExists},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}", Once<DropNamespace>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/properties", Once<UpdateNamespace>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables", ListTables},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables", Once<CreateTable, CreateTableAgain>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/register", Once<RegisterTable, CreateTableAgain>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", LoadTable},
-    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", TableExists},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", Once<CommitTable, CommitTable>},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", Once<DropTable>},
+    {"GET", "/v1/config", kAnyone, Config},
+    {"GET", "/v1/{prefix}/namespaces", kAsks, ListNamespaces},
+    {"POST", "/v1/{prefix}/namespaces", kAsks, Once<CreateNamespace>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}", OnSpace("GetNamespace"), LoadNamespace},
+    {"HEAD", "/v1/{prefix}/namespaces/{namespace}", OnSpace("GetNamespace"), NamespaceExists},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}", OnSpace("DeleteNamespace"),
+     Once<DropNamespace>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/properties",
+     OnSpace("PutTableBucketMaintenanceConfiguration"), Once<UpdateNamespace>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables", OnSpace("ListTables"), ListTables},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables", kAsks,
+     Once<CreateTable, CreateTableAgain>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/register", kAsks,
+     Once<RegisterTable, CreateTableAgain>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable(access::kToRead),
+     LoadTable},
+    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable("GetTable"),
+     TableExists},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable(access::kToWrite),
+     Once<CommitTable, CommitTable>},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable("DeleteTable"),
+     Once<DropTable>},
     {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/unregister",
-     Once<UnregisterTable>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials", LoadCredentials},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/sign", SignRequest},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics", ReportMetrics},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan", PlanScan},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", FetchPlan},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", CancelPlan},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks", FetchTasks},
-    {"POST", "/v1/{prefix}/tables/rename", Once<RenameTable>},
-    {"POST", "/v1/{prefix}/transactions/commit", Once<CommitTransaction, CommitTransaction>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/views", ListViews},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/views", Once<CreateView, CreateViewAgain>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/register-view",
+     OnTable("DeleteTable GetTableData"), Once<UnregisterTable>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials", kAsks,
+     LoadCredentials},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/sign", kAsks, SignRequest},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics", OnTable("firn:Inspect"),
+     ReportMetrics},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan", OnTable(access::kToRead),
+     PlanScan},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}",
+     OnTable(access::kToRead), FetchPlan},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}",
+     OnTable("firn:Inspect"), CancelPlan},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks", OnTable(access::kToRead),
+     FetchTasks},
+    {"POST", "/v1/{prefix}/tables/rename", kAsks, Once<RenameTable>},
+    {"POST", "/v1/{prefix}/transactions/commit", kAsks, Once<CommitTransaction, CommitTransaction>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/views", OnSpace("ListTables"), ListViews},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/views", kAsks, Once<CreateView, CreateViewAgain>},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/register-view", kAsks,
      Once<RegisterView, CreateViewAgain>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/views/{view}", LoadView},
-    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/views/{view}", ViewExists},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/views/{view}", Once<ReplaceView>},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/views/{view}", Once<DropView>},
-    {"POST", "/v1/{prefix}/views/rename", Once<RenameView>},
+    {"GET", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView("firn:ReadRows"), LoadView},
+    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView("GetTable"), ViewExists},
+    {"POST", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView(access::kToWrite),
+     Once<ReplaceView>},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView("DeleteTable"),
+     Once<DropView>},
+    {"POST", "/v1/{prefix}/views/rename", kAsks, Once<RenameView>},
 };
+
+constexpr Api kApi{"iceberg", kRoot, kRoutes};
+constexpr std::string_view kTokens = "/v1/oauth/tokens";
 
 Reply Config(const Call& call) {
   const std::string bucket =
@@ -88,8 +107,14 @@ http::Response PageResponse(std::string_view key, JsonArray items, const catalog
 
 http::Response Handle(const Services& services, const http::Request& request) {
   const std::string_view path = std::string_view(request.path).substr(kRoot.size());
-  if (request.method == "POST" && path == "/v1/oauth/tokens") return IssueToken(services, request);
-  return Dispatch(services, kRoutes, request, path);
+  if (request.method == "POST" && path == kTokens) return IssueToken(services, request);
+  return Dispatch(services, kApi, request, path);
+}
+
+void AddRoutes(JsonArray& routes) {
+  routes.emplace_back(JsonObject{
+      {"door", kApi.door}, {"method", "POST"}, {"path", fmt::format("{}{}", kRoot, kTokens)}});
+  kApi.AddTo(routes);
 }
 
 }  // namespace firn::api::iceberg_rest

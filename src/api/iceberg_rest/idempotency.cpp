@@ -14,7 +14,9 @@ std::string HashOf(const Call& call) {
 
 std::string IdempotencyKeyOf(const Call& call) {
   const std::string_view key = call.request.headers.Get("idempotency-key");
-  return key.empty() ? "" : Sha256Hex(fmt::format("{}\n{}", call.principal.name, key));
+  const access::Principal& principal = call.principal();
+  const std::string caller = principal.id.empty() ? "oidc " + principal.name : principal.id;
+  return key.empty() ? "" : Sha256Hex(fmt::format("{}\n{}", caller, key));
 }
 
 // The folder of the table or view that a reply shows. Empty for a staged one.

@@ -48,7 +48,10 @@ http::Response OAuthError(const Error& error) {
 
 http::Response IssueToken(const Services& services, const http::Request& request) {
   const Result<access::Principal> principal = Identify(services.keyring, request);
-  if (!principal) return OAuthError(principal.error());
+  if (!principal) {
+    AuditFailedSignIn(services, request, "iceberg", principal.error());
+    return OAuthError(principal.error());
+  }
   http::Response response = http::JsonResponse(
       JsonObject{{"access_token",
                   services.keyring.IssueToken(*principal, services.identity.token_lifetime_ms)},

@@ -176,6 +176,8 @@ class Planner {
 Result<JsonObject> Completed(const Call& call, const catalog::TableVersion& table,
                              const Json& pinned) {
   JsonObject reply = FIRN_TRY(Planner(call, table, pinned).Page(0));
+  call.gate.NoteSnapshot(
+      table.metadata.FindSnapshot(FIRN_TRY(GetOptional<int64_t>(pinned, "snapshot-id"))));
   reply["status"] = "completed";
   return reply;
 }

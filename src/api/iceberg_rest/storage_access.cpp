@@ -30,7 +30,7 @@ std::string CatalogUri(const Call& call) {
 
 JsonObject WithKeys(const Call& call, const TableName& name, const table::TableFiles& files) {
   const Services& services = call.services;
-  const access::VendedKeys vended = services.keyring.Vend(call.principal, files.table_id(),
+  const access::VendedKeys vended = services.keyring.Vend(call.principal(), files.table_id(),
                                                           services.identity.vended_key_lifetime_ms);
   JsonObject config = EndpointConfig(call);
   config["s3.access-key-id"] = vended.keys.access_key;
@@ -58,14 +58,20 @@ JsonObject WithSigner(const Call& call, const TableName& name) {
 }
 
 // The table of the path's name whose folder `text` mentions. It may be staged, or just dropped.
-Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view text) {
+Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view text,
+                                            access::Actions actions) {
   const std::string folder = call.catalog().context.warehouse.prefix + "tables/";
   const size_t at = text.find(folder);
-  if (at == std::string_view::npos) return call.FindTable();
+  if (at == std::string_view::npos) return call.gate.Find(actions, call.name);
   auto record = call.catalog().tables.FindById(text.substr(at + folder.size(), 36));
-  if (record ? record->name == call.name : !Is(record, ErrorKind::kNotFound)) return record;
-  return Forbidden("the request is for a file outside {}; ask that file's own table to sign it",
-                   call.name.ToString());
+  if (!Is(record, ErrorKind::kNotFound) && FIRN_TRY(record).name == call.name) {
+    FIRN_TRY(call.gate.Permit(actions, *record));
+    return record;
+  }
+  return call.gate.Refuse(
+      actions, record.value_or(catalog::TableRecord()),
+      fmt::format("the request is for a file outside {}; ask that file's own table to sign it",
+                  call.name.ToString()));
 }
 
 }  // namespace
@@ -77,7 +83,7 @@ JsonObject StorageAccess(const Call& call, const TableName& name, const table::T
 }
 
 Reply LoadCredentials(const Call& call) {
-  Result<catalog::TableRecord> record = call.FindTable();
+  Result<catalog::TableRecord> record = call.catalog().tables.Find(call.name);
   // A long CREATE TABLE AS needs fresh keys before its table exists.
   if (Is(record, ErrorKind::kNotFound)) {
     for (const auto& staged : FIRN_TRY(call.catalog().tables.ListBucket(
@@ -85,6 +91,8 @@ Reply LoadCredentials(const Call& call) {
       if (!record && staged.name == call.name) record = staged;
     }
   }
+  FIRN_TRY(record ? call.gate.Permit("GetTableData", *record)
+                  : call.gate.PermitMissing("GetTableData", call.name));
   JsonObject reply =
       WithKeys(call, call.name, {call.catalog().context.warehouse, FIRN_TRY(record).id});
   reply.erase("config");
@@ -117,12 +125,14 @@ Reply SignRequest(const Call& call) {
   // Keys for this table alone, so the S3 endpoint decides what the signature may do.
   const std::string mentions = FIRN_TRY(PercentDecode(target, Plus::kLiteral)) +
                                FIRN_TRY(GetOr<std::string>(body, "body", ""));
-  const catalog::TableRecord record = FIRN_TRY(TableMentioned(call, mentions));
+  const bool reads = request.method == "GET" || request.method == "HEAD";
+  const catalog::TableRecord record = FIRN_TRY(
+      TableMentioned(call, mentions, reads ? access::Actions("GetTableData") : "PutTableData"));
   const access::Keyring& keyring = call.services.keyring;
   const std::string region = PercentEncode(FIRN_TRY(Get<std::string>(body, "region")));
   const http::Fields signed_headers = access::SignForS3(
-      std::move(request), keyring.Vend(call.principal, record.id, access::kMaxClockSkewMs), region,
-      keyring.clock().NowMs());
+      std::move(request), keyring.Vend(call.principal(), record.id, access::kMaxClockSkewMs),
+      region, keyring.clock().NowMs());
   JsonObject added;
   for (const auto& [name, value] : signed_headers.items())
     added[name].emplace_array().emplace_back(value);

@@ -52,6 +52,12 @@ Result<catalog::CommitRequest> CommitFromJson(const Json& json) {
   return request;
 }
 
+// Before a commit that asserts that its table does not exist has reserved a folder.
+Status PermitCreation(const Call& call, const TableName& name,
+                      const catalog::CommitRequest& request) {
+  return catalog::AssertsCreate(request) ? call.gate.PermitCreate(name) : Status();
+}
+
 // For a commit, a name that is taken means that assert-create has failed.
 Failure AsCommitError(const Error& error) {
   if (error.kind != ErrorKind::kAlreadyExists || error.message.starts_with("View"))
@@ -86,7 +92,7 @@ Result<TableName> NameFromJson(const Call& call, const Json& body, std::string_v
 
 Reply List(const Call& call, catalog::Kind kind) {
   catalog::Page page = FIRN_TRY(PageOf(call));
-  const auto records = FIRN_TRY(call.catalog().tables.List(call.space(), page, kind));
+  const auto records = FIRN_TRY(call.gate.view().TablesIn(call.space(), page, kind));
   JsonArray names;
   for (const TableRecord& record : records) {
     // Engines load what they list, and a table that the s3tables API made empty cannot be loaded.
@@ -105,7 +111,9 @@ Reply Rename(const Call& call, catalog::Kind kind) {
   const Json body = FIRN_TRY(ParseJson(call.body));
   const TableName from = FIRN_TRY(NameFromJson(call, body, "source"));
   const TableName to = FIRN_TRY(NameFromJson(call, body, "destination"));
-  FIRN_TRY(call.catalog().tables.Rename(FIRN_TRY(call.catalog().tables.Find(from, kind)), to));
+  const TableRecord record = FIRN_TRY(call.gate.Find("RenameTable", from, kind));
+  FIRN_TRY(call.gate.PermitMove(record, to));
+  FIRN_TRY(call.catalog().tables.Rename(record, to));
   return NoContent();
 }
 
@@ -116,6 +124,7 @@ Reply RenameTable(const Call& call) { return Rename(call, catalog::Kind::kTable)
 Reply CreateTable(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
   const TableName name = FIRN_TRY(NameInBody(call, body));
+  FIRN_TRY(call.gate.PermitCreate(name));
   iceberg::TableDefinition definition;
   definition.schema = FIRN_TRY(Get(body, "schema", iceberg::SchemaFromJson));
   definition.properties = FIRN_TRY(GetOr<Properties>(body, "properties", {}));
@@ -127,8 +136,10 @@ Reply CreateTable(const Call& call) {
   }
   catalog::Committer& committer = call.catalog().committer;
   const bool staged = FIRN_TRY(GetOr(body, "stage-create", false));
-  const TablePtr table = FIRN_TRY(staged ? committer.StageCreate(name, std::move(definition))
-                                         : committer.Create(name, std::move(definition)));
+  const TablePtr table =
+      FIRN_TRY(staged ? committer.StageCreate(name, std::move(definition))
+                      : committer.Create(name, std::move(definition), call.gate.AsAuthor().actor));
+  if (staged) call.gate.Note("staged", true);
   return Loaded(call, name, *table);
 }
 
@@ -136,13 +147,16 @@ Reply CreateTableAgain(const Call& call) {
   // Staging once more changes nothing that anyone can see.
   if (call.id.empty()) return CreateTable(call);
   const catalog::Tables& tables = call.catalog().tables;
-  return Loaded(call, FIRN_TRY(tables.FindById(call.id)).name, *FIRN_TRY(tables.LoadById(call.id)));
+  const TableRecord record = FIRN_TRY(tables.FindById(call.id));
+  FIRN_TRY(call.gate.PermitById(access::kToRead, record));
+  return Loaded(call, record.name, *FIRN_TRY(tables.LoadById(call.id)));
 }
 
 Reply LoadTable(const Call& call) {
   const std::string snapshots = Lower(call.request.query.Find("snapshots").value_or("all"));
   if (snapshots != "all" && snapshots != "refs") return Invalid("snapshots must be all or refs");
   const TablePtr table = FIRN_TRY(call.LoadTable());
+  call.gate.NoteSnapshot(table->metadata.Head());
   const std::string etag = ETagOf(*table, snapshots == "refs");
   if (call.request.headers.Get("if-none-match").contains(etag))
     return http::Response{304, {{"ETag", etag}}};
@@ -164,6 +178,9 @@ Reply CommitTable(const Call& call) {
   }
   catalog::CommitRequest request = FIRN_TRY(CommitFromJson(body));
   if (request.receipt.empty()) request.receipt = ReceiptOf(call);
+  const Status permitted = call.record ? Status() : PermitCreation(call, call.name, request);
+  if (!permitted) return AsCommitError(permitted.error());
+  request.author = call.gate.AsAuthor();
   const Result<TablePtr> table = call.catalog().committer.Commit(call.name, std::move(request));
   if (!table) return AsCommitError(table.error());
   return Tagged({}, **table);
@@ -177,6 +194,14 @@ Reply CommitTransaction(const Call& call) {
   };
   std::vector<Change> changes =
       FIRN_TRY(GetList(FIRN_TRY(ParseJson(call.body)), "table-changes", decode));
+  for (auto& [name, request] : changes) {
+    const Result<TableRecord> record = call.gate.Find(access::kToWrite, name);
+    const Status permitted = Is(record, ErrorKind::kNotFound)
+                                 ? PermitCreation(call, name, request)
+                                 : record.transform([](const auto&) {});
+    if (!permitted) return AsCommitError(permitted.error());
+    request.author = call.gate.AsAuthor();
+  }
   // A resend must be known as one for every table, also for those that get no snapshot.
   std::string whole = ReceiptOf(call);
   for (const auto& [name, request] : changes) whole += request.receipt;
@@ -192,6 +217,7 @@ Reply CommitTransaction(const Call& call) {
 Reply DropTable(const Call& call) {
   const std::string purge = Lower(call.request.query.Find("purgeRequested").value_or("false"));
   if (purge != "true" && purge != "false") return Invalid("purgeRequested must be true or false");
+  call.gate.Note("purge", purge == "true");
   FIRN_TRY(call.catalog().tables.Retire(
       FIRN_TRY(call.FindTable()), purge == "true" ? TableState::kPurged : TableState::kDropped));
   return NoContent();
@@ -203,12 +229,17 @@ Reply RegisterTable(const Call& call) {
   const std::string location = FIRN_TRY(Get<std::string>(body, "metadata-location"));
   catalog::Tables& tables = call.catalog().tables;
   Result<TableRecord> record = tables.Find(name);
-  if (!record || !FIRN_TRY(GetOr(body, "overwrite", false))) {
+  if (record && FIRN_TRY(GetOr(body, "overwrite", false))) {
+    FIRN_TRY(call.gate.Permit(access::kToWrite, *record));
+  } else {
+    FIRN_TRY(call.gate.PermitRegister(name, location));
     record = tables.FindForRegistering(name, location, catalog::Kind::kTable);
   }
   FIRN_TRY(record);
   record->name = name;
-  return Loaded(call, name, *FIRN_TRY(call.catalog().committer.Adopt(*record, location)));
+  return Loaded(
+      call, name,
+      *FIRN_TRY(call.catalog().committer.Adopt(*record, location, call.gate.AsAuthor().actor)));
 }
 
 Reply UnregisterTable(const Call& call) {

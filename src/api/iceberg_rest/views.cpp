@@ -22,13 +22,12 @@ Result<std::string> UuidFromRequirement(const Json& json) {
 
 Reply ListViews(const Call& call) { return List(call, Kind::kView); }
 Reply RenameView(const Call& call) { return Rename(call, Kind::kView); }
-Reply LoadView(const Call& call) {
-  return Shown(
-      call.catalog().views.Load(FIRN_TRY(call.catalog().tables.Find(call.name, Kind::kView))));
-}
+Reply LoadView(const Call& call) { return Shown(call.catalog().views.Load(FIRN_TRY(call.record))); }
 
 Reply CreateView(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
+  const catalog::TableName name = FIRN_TRY(NameInBody(call, body));
+  FIRN_TRY(call.gate.PermitCreate(name, {}, false));
   iceberg::ViewVersion version = FIRN_TRY(Get(body, "view-version", iceberg::ViewVersionFromJson));
   version.schema_id = -1;
   std::vector<iceberg::ViewUpdate> updates;
@@ -37,15 +36,17 @@ Reply CreateView(const Call& call) {
   updates.emplace_back(iceberg::SetCurrentViewVersion{-1});
   updates.emplace_back(iceberg::SetProperties{FIRN_TRY(GetOr<Properties>(body, "properties", {}))});
   updates.emplace_back(iceberg::SetLocation{FIRN_TRY(GetOr<std::string>(body, "location", ""))});
-  return Shown(call.catalog().views.Create(FIRN_TRY(NameInBody(call, body)), updates));
+  return Shown(call.catalog().views.Create(name, updates));
 }
 
 Reply CreateViewAgain(const Call& call) {
-  return Shown(call.catalog().views.Load(FIRN_TRY(call.catalog().tables.FindById(call.id))));
+  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(call.id));
+  FIRN_TRY(call.gate.PermitById("firn:ReadRows", record));
+  return Shown(call.catalog().views.Load(record));
 }
 
 Reply ViewExists(const Call& call) {
-  FIRN_TRY(call.catalog().tables.Find(call.name, Kind::kView));
+  FIRN_TRY(call.record);
   return NoContent();
 }
 
@@ -54,21 +55,20 @@ Reply ReplaceView(const Call& call) {
   const auto uuids = FIRN_TRY(GetOptionalList(body, "requirements", UuidFromRequirement));
   const auto updates = FIRN_TRY(GetList(body, "updates", iceberg::ViewUpdateFromJson));
   return Shown(call.catalog().views.Commit(
-      call.name, uuids.empty() ? std::nullopt : std::optional(uuids[0]), updates));
+      FIRN_TRY(call.record).id, uuids.empty() ? std::nullopt : std::optional(uuids[0]), updates));
 }
 
 Reply DropView(const Call& call) {
-  catalog::Tables& tables = call.catalog().tables;
-  FIRN_TRY(
-      tables.Retire(FIRN_TRY(tables.Find(call.name, Kind::kView)), catalog::TableState::kDropped));
+  FIRN_TRY(call.catalog().tables.Retire(FIRN_TRY(call.record), catalog::TableState::kDropped));
   return NoContent();
 }
 
 Reply RegisterView(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
   const catalog::TableName name = FIRN_TRY(NameInBody(call, body));
-  return Shown(
-      call.catalog().views.Register(name, FIRN_TRY(Get<std::string>(body, "metadata-location"))));
+  const std::string location = FIRN_TRY(Get<std::string>(body, "metadata-location"));
+  FIRN_TRY(call.gate.PermitRegister(name, location));
+  return Shown(call.catalog().views.Register(name, location));
 }
 
 }  // namespace firn::api::iceberg_rest

@@ -34,15 +34,16 @@ Result<std::string> Listed(const ToolCall& tool, std::string_view key,
 
 Result<std::string> ListBuckets(const ToolCall& tool) {
   std::vector<std::string> names;
-  for (const catalog::BucketRecord& bucket : FIRN_TRY(tool.catalog().buckets.List({})))
+  for (const catalog::BucketRecord& bucket : FIRN_TRY(tool.gate().view().Buckets({})))
     names.push_back(bucket.name);
   return Listed(tool, "buckets", std::move(names));
 }
 
 Result<std::string> ListNamespaces(const ToolCall& tool) {
+  FIRN_TRY(tool.gate().Permit("ListNamespaces", catalog::NamespaceName{tool.bucket}));
   std::vector<std::string> names;
   for (const catalog::NamespaceRecord& each :
-       FIRN_TRY(tool.catalog().namespaces.ListAll(tool.bucket))) {
+       FIRN_TRY(tool.gate().view().Visible(tool.catalog().namespaces.ListAll(tool.bucket)))) {
     names.push_back(
         client::TableRef{each.name.Parent().levels, each.name.levels.back()}.ToString());
   }
@@ -51,13 +52,23 @@ Result<std::string> ListNamespaces(const ToolCall& tool) {
 
 Result<std::string> ListTables(const ToolCall& tool) {
   const catalog::NamespaceName space = FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)).space;
-  const catalog::Tables& tables = tool.catalog().tables;
+  FIRN_TRY(tool.gate().Permit("ListTables", space));
+  catalog::Viewpoint& view = tool.gate().view();
   std::vector<std::string> names;
-  for (const catalog::TableRecord& each :
-       FIRN_TRY(space.levels.empty() ? tables.ListBucket(tool.bucket) : tables.List(space, {}))) {
+  for (const catalog::TableRecord& each : FIRN_TRY(
+           space.levels.empty() ? view.TablesOfBucket(tool.bucket) : view.TablesIn(space, {}))) {
     names.push_back(client::TableRef{each.name.space.levels, each.name.name}.ToString());
   }
   return Listed(tool, "tables", std::move(names));
+}
+
+Result<std::string> SearchTables(const ToolCall& tool) {
+  FIRN_TRY(tool.gate().Permit("ListTables", catalog::NamespaceName{tool.bucket}));
+  own::SearchTerms terms;
+  terms.words = FIRN_TRY(GetOr<std::string>(tool.arguments, "words", ""));
+  terms.tag = FIRN_TRY(GetOr<std::string>(tool.arguments, "tag", ""));
+  terms.owner = FIRN_TRY(GetOr<std::string>(tool.arguments, "owner", ""));
+  return Serialize(FIRN_TRY(own::SearchTables(tool.call, tool.bucket, terms)));
 }
 
 Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_rows) {
@@ -82,8 +93,8 @@ Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_r
     return {};
   };
   std::vector<query::SnapshotRead> read;
-  const Status ran = tool.call.services.queries.Run(
-      query, FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), wanted, read);
+  const Status ran = own::RunQuery(
+      tool.call, query, FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), wanted, read);
   if (!truncated) FIRN_TRY(ran);
   JsonObject end{
       {"row_count", count}, {"truncated", truncated}, {"snapshots", own::SnapshotsJson(read)}};
@@ -105,16 +116,10 @@ std::string SqlName(std::string_view name) {
   return quoted + '"';
 }
 
-Result<std::string> DescribeTable(const ToolCall& tool) {
-  const catalog::TableName name = FIRN_TRY(tool.TableIn("table"));
-  if (tool.catalog().tables.Find(name, catalog::Kind::kView))
-    return Invalid("{0} is a view; the query DESCRIBE {0} gives its columns", name.ToString());
-  const catalog::TableRecord record = FIRN_TRY(tool.catalog().tables.Find(name));
-  const catalog::TablePtr table = FIRN_TRY(tool.catalog().tables.Load(record));
-  JsonObject json = own::DescriptionJson(own::TableJson(tool.catalog(), record), *table);
-  const iceberg::Snapshot* head = table->metadata.Head();
+void AddFreshness(const iceberg::TableMetadata& table, JsonObject& json) {
+  const iceberg::Snapshot* head = table.Head();
   // Compaction is no news.
-  const std::vector<const iceberg::Snapshot*> line = table->metadata.Ancestry(head);
+  const std::vector<const iceberg::Snapshot*> line = table.Ancestry(head);
   const auto changed = std::ranges::find_if(
       line, [](const iceberg::Snapshot* each) { return each->Operation() != "replace"; });
   json["rows_changed_at"] =
@@ -124,9 +129,21 @@ Result<std::string> DescribeTable(const ToolCall& tool) {
           ? std::optional<int64_t>(0)
           : ParseInt(Get<std::string>(ToJson(head->summary), "total-records").value_or(""));
   json["rows_before_deletes"] = total ? Json(*total) : Json();
+}
+
+Result<std::string> DescribeTable(const ToolCall& tool) {
+  const catalog::TableName name = FIRN_TRY(tool.TableIn("table"));
+  if (const auto view = tool.catalog().tables.Find(name, catalog::Kind::kView)) {
+    FIRN_TRY(tool.gate().Permit("firn:ReadRows", *view));
+    return Invalid("{0} is a view; the query DESCRIBE {0} gives its columns", name.ToString());
+  }
+  const catalog::TableRecord record = FIRN_TRY(tool.Table("firn:ReadRows"));
+  const catalog::TablePtr table = FIRN_TRY(tool.catalog().tables.Load(record));
+  JsonObject json = FIRN_TRY(own::DescriptionJson(tool.call, record, *table));
+  if (json["limited"] == false) AddFreshness(table->metadata, json);
 
   const int64_t rows = FIRN_TRY(CountIn(tool, "sample_rows", 5, 100));
-  if (rows == 0 || head == nullptr) return Serialize(json);
+  if (rows == 0 || table->metadata.Head() == nullptr) return Serialize(json);
   const std::string sql =
       fmt::format("FROM {}.{}.{} LIMIT {}", SqlName(record.name.space.bucket),
                   SqlName(record.name.space.ToString()), SqlName(record.name.name), rows);
@@ -140,8 +157,7 @@ Result<std::string> DescribeTable(const ToolCall& tool) {
 }
 
 Result<std::string> TableHistory(const ToolCall& tool) {
-  const catalog::TableRecord record =
-      FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const catalog::TableRecord record = FIRN_TRY(tool.Table("firn:Inspect"));
   JsonObject json = own::HistoryJson(own::TableJson(tool.catalog(), record),
                                      *FIRN_TRY(tool.catalog().tables.Load(record)));
   const int64_t limit = FIRN_TRY(CountIn(tool, "limit", 20, 100));
@@ -154,8 +170,7 @@ Result<std::string> TableHistory(const ToolCall& tool) {
 
 Result<std::string> MaintenanceStatus(const ToolCall& tool) {
   catalog::Catalog& catalog = tool.catalog();
-  const catalog::TableRecord record =
-      FIRN_TRY(catalog.tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const catalog::TableRecord record = FIRN_TRY(tool.Table("firn:Inspect"));
   const maintenance::TableStatus status =
       FIRN_TRY(tool.call.services.scheduler.StatusOf(record.id));
   JsonObject json = FIRN_TRY(own::StatusJson(catalog, record, status));
@@ -182,6 +197,10 @@ constexpr Tool kTools[] = {
      "Lists the tables of a bucket, or of one namespace. The query SHOW TABLES lists views too.",
      R"({"namespace": {"type": "string"}, "after": {"type": "string", "description": "more_after of the page before"}})",
      "", ListTables},
+    {"search_tables",
+     "Finds tables by words in their names, descriptions, tags, and their columns' names and docs.",
+     R"({"words": {"type": "string"}, "tag": {"type": "string", "description": "KEY or KEY=VALUE"}, "owner": {"type": "string"}})",
+     "", SearchTables},
     {"describe_table",
      "Gives a table's columns with their types and docs, its partitioning, properties and metadata "
      "location, when its rows last changed, and a few of them.",

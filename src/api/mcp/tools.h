@@ -10,7 +10,12 @@ struct ToolCall {
   std::string bucket;
 
   catalog::Catalog& catalog() const { return call.catalog(); }
+  catalog::Gate& gate() const { return call.gate; }
   Result<catalog::TableName> TableIn(std::string_view argument) const;
+  // The one that the argument "table" names.
+  Result<catalog::TableRecord> Table(access::Actions actions) const {
+    return gate().Find(actions, FIRN_TRY(TableIn("table")));
+  }
 };
 
 struct Tool {

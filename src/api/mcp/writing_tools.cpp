@@ -10,12 +10,14 @@ namespace {
 
 Result<std::string> Described(const ToolCall& tool, const catalog::TableName& name) {
   const catalog::TableRecord record = FIRN_TRY(tool.catalog().tables.Find(name));
-  return Serialize(own::DescriptionJson(own::TableJson(tool.catalog(), record),
-                                        *FIRN_TRY(tool.catalog().tables.Load(record))));
+  return Serialize(FIRN_TRY(
+      own::DescriptionJson(tool.call, record, *FIRN_TRY(tool.catalog().tables.Load(record)))));
 }
 
 Result<std::string> CreateBucket(const ToolCall& tool) {
   const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "name"));
+  FIRN_TRY(tool.gate().Permit("CreateTableBucket"));
+  tool.gate().Note("bucket", name);
   FIRN_TRY(s3tables::CheckBucketName(name));
   FIRN_TRY(tool.catalog().buckets.Create(name, {}));
   return Serialize(JsonObject{{"bucket", name}, {"arn", tool.call.services.BucketArn(name)}});
@@ -23,13 +25,16 @@ Result<std::string> CreateBucket(const ToolCall& tool) {
 
 Result<std::string> CreateNamespace(const ToolCall& tool) {
   const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "namespace"));
-  FIRN_TRY(
-      tool.catalog().namespaces.Create({tool.bucket, FIRN_TRY(client::ParseNamespace(name))}, {}));
+  catalog::NamespaceName space{tool.bucket};
+  space.levels = FIRN_TRY(client::ParseNamespace(name));
+  FIRN_TRY(tool.gate().PermitCreate(space));
+  FIRN_TRY(tool.catalog().namespaces.Create(space, {}));
   return Serialize(JsonObject{{"bucket", tool.bucket}, {"namespace", name}});
 }
 
 Result<std::string> CreateTable(const ToolCall& tool) {
   const catalog::TableName name = FIRN_TRY(tool.TableIn("table"));
+  FIRN_TRY(tool.gate().PermitCreateWithNamespace(name));
   iceberg::TableDefinition table;
   int32_t id = 0;
   table.schema.fields = FIRN_TRY(
@@ -53,20 +58,20 @@ Result<std::string> CreateTable(const ToolCall& tool) {
   FIRN_TRY(iceberg::UpdatesToCreate(table));
   const Status made = tool.catalog().namespaces.Create(name.space, {});
   if (!Is(made, ErrorKind::kAlreadyExists)) FIRN_TRY(made);
-  FIRN_TRY(tool.catalog().committer.Create(name, std::move(table)));
+  FIRN_TRY(tool.catalog().committer.Create(name, std::move(table), tool.gate().AsAuthor().actor));
   return Described(tool, name);
 }
 
 Result<std::string> RenameTable(const ToolCall& tool) {
-  catalog::Tables& tables = tool.catalog().tables;
   const catalog::TableName to = FIRN_TRY(tool.TableIn("to"));
-  FIRN_TRY(tables.Rename(FIRN_TRY(tables.Find(FIRN_TRY(tool.TableIn("table")))), to));
+  const catalog::TableRecord record = FIRN_TRY(tool.Table("RenameTable"));
+  FIRN_TRY(tool.gate().PermitMove(record, to));
+  FIRN_TRY(tool.catalog().tables.Rename(record, to));
   return Described(tool, to);
 }
 
 Result<std::string> SetMetadataLocation(const ToolCall& tool) {
-  const catalog::TableRecord record =
-      FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  const catalog::TableRecord record = FIRN_TRY(tool.Table(access::kToWrite));
   const std::string current = record.metadata_path.empty()
                                   ? ""
                                   : table::TableFiles(tool.catalog().context.warehouse, record.id)
@@ -74,7 +79,8 @@ Result<std::string> SetMetadataLocation(const ToolCall& tool) {
   if (FIRN_TRY(Get<std::string>(tool.arguments, "replaces")) != current)
     return Conflict("the table's metadata is now at '{}'; look at it again", current);
   FIRN_TRY(tool.catalog().committer.Adopt(
-      record, FIRN_TRY(Get<std::string>(tool.arguments, "metadata_location"))));
+      record, FIRN_TRY(Get<std::string>(tool.arguments, "metadata_location")),
+      tool.gate().AsAuthor().actor));
   return Described(tool, record.name);
 }
 
@@ -109,7 +115,7 @@ Result<std::string> PlainJson(const Json& value) {
 }
 
 Result<std::string> AppendRows(const ToolCall& tool) {
-  FIRN_TRY(tool.catalog().tables.Find(FIRN_TRY(tool.TableIn("table"))));
+  FIRN_TRY(tool.Table(access::kToWrite));
   std::string lines;
   for (const std::string& row : FIRN_TRY(GetList(tool.arguments, "rows", PlainJson)))
     lines += row + '\n';

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "access/sigv4.h"
+#include "api/door.h"
 #include "api/s3/checksum.h"
-#include "api/services.h"
 
 namespace firn::api::s3 {
 
@@ -14,6 +14,7 @@ inline constexpr int64_t kMaxXmlBodyBytes = 4 * kMiB;
 struct Call {
   const Services& services;
   const http::Request& request;
+  catalog::Gate& gate;
   access::Verified caller;
   std::string_view payload_hash;
   // As the client wrote it, with the warehouse's prefix.
@@ -24,12 +25,10 @@ struct Call {
   std::string_view Header(std::string_view name) const { return request.headers.Get(name); }
 
   // The store's key for a client's, if the caller may do `action` there.
-  Result<std::string> Permit(std::string_view key, access::Action action) const;
+  Result<std::string> Permit(std::string_view key, access::Actions action) const;
   // The place of `full_key`, if the caller may write there.
   Result<table::TablePath> Destination() const;
 };
-
-using Reply = Result<http::Response>;
 
 Reply ListBuckets(const Call& call);
 Reply ListObjects(const Call& call);

@@ -24,7 +24,7 @@ struct Listing {
 Result<std::string> PermitPrefix(const Call& call) {
   const std::string& root = call.warehouse().prefix;
   const std::string_view prefix = call.request.query.Get("prefix");
-  return call.Permit(root.starts_with(prefix) ? root : prefix, access::Action::kReadFiles);
+  return call.Permit(root.starts_with(prefix) ? root : prefix, "GetTableData");
 }
 
 Result<Listing> List(const Call& call, std::string after, size_t limit) {

@@ -20,7 +20,7 @@ std::string ValueOf(const Properties& headers, std::string_view name) {
 
 Result<Upload> UploadOf(const Call& call) {
   // Not Destination: the uploads of a table that was dropped can still be listed and aborted.
-  const std::string key = FIRN_TRY(call.Permit(call.full_key, access::Action::kWriteFiles));
+  const std::string key = FIRN_TRY(call.Permit(call.full_key, "PutTableData"));
   return call.catalog().uploads.Find(call.request.query.Get("uploadId"),
                                      table::TablePath::OfKey(key).value_or(table::TablePath()));
 }

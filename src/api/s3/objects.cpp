@@ -6,8 +6,6 @@
 namespace firn::api::s3 {
 namespace {
 
-using access::Action;
-
 constexpr size_t kMaxKeysPerDelete = 1000;
 constexpr int kParallelDeletes = 8;
 
@@ -43,18 +41,23 @@ bool IsFolderAboveTables(const Call& call) {
                  .value_or(call.request.content_length.value_or(-1)) == 0;
 }
 
-Status Delete(const Call& call, std::string_view full_key, std::string_view if_match) {
-  const std::string key = FIRN_TRY(call.Permit(full_key, Action::kWriteFiles));
+Result<table::TablePath> PlaceToDelete(const Call& call, std::string_view full_key) {
+  const std::string key = FIRN_TRY(call.Permit(full_key, "PutTableData"));
   FIRN_TRY(storage::CheckKey(key));
-  const std::optional<table::TablePath> place = table::TablePath::OfKey(key);
+  std::optional<table::TablePath> place = table::TablePath::OfKey(key);
   if (!place) return Forbidden("'{}' is in no table's location, so firn leaves it alone", full_key);
+  return *std::move(place);
+}
+
+Status Delete(const Call& call, const Result<table::TablePath>& place, std::string_view if_match) {
+  FIRN_TRY(place);
   return call.catalog().guard.Remove(*place, FIRN_TRY(WriteCondition(if_match, "")));
 }
 
 }  // namespace
 
 Reply GetObject(const Call& call) {
-  const std::string key = FIRN_TRY(call.Permit(call.full_key, Action::kReadFiles));
+  const std::string key = FIRN_TRY(call.Permit(call.full_key, "GetTableData"));
   const std::shared_ptr<storage::ObjectReader> reader = FIRN_TRY(call.warehouse().store.Open(key));
   const catalog::StoredObject object = FIRN_TRY(call.catalog().guard.Describe(reader->info()));
   http::Response response;
@@ -132,7 +135,7 @@ Reply PutObject(const Call& call) {
 }
 
 Reply DeleteObject(const Call& call) {
-  FIRN_TRY(Delete(call, call.full_key, call.Header("if-match")));
+  FIRN_TRY(Delete(call, PlaceToDelete(call, call.full_key), call.Header("if-match")));
   return http::Response{204};
 }
 
@@ -145,11 +148,15 @@ Reply DeleteObjects(const Call& call) {
   if (objects.empty() || objects.size() > kMaxKeysPerDelete) {
     return Coded("MalformedXML", Invalid("a bulk delete takes 1 to {} keys", kMaxKeysPerDelete));
   }
+  std::vector<Result<table::TablePath>> places;
+  places.reserve(objects.size());
+  for (const pugi::xml_node object : objects)
+    places.push_back(PlaceToDelete(call, object.child_value("Key")));
   std::vector<Status> outcomes(objects.size());
   FIRN_TRY(ParallelFor(objects.size(), kParallelDeletes, [&](size_t i) {
     const std::string_view version = objects[i].child_value("VersionId");
     outcomes[i] = version.empty() || version == "null"
-                      ? Delete(call, objects[i].child_value("Key"), objects[i].child_value("ETag"))
+                      ? Delete(call, places[i], objects[i].child_value("ETag"))
                       : Unsupported("firn keeps no object versions");
     return Status();
   }));

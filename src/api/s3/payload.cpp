@@ -143,7 +143,7 @@ Result<std::string> SourceKey(const Call& call) {
     return Coded("NoSuchBucket",
                  NotFound("the copy's source must be in bucket '{}'", call.warehouse().bucket));
   }
-  return call.Permit(key, access::Action::kReadFiles);
+  return call.Permit(key, "GetTableData");
 }
 
 }  // namespace

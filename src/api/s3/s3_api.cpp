@@ -61,57 +61,90 @@ Status CheckSupported(const http::Request& request) {
   return {};
 }
 
-Reply OnBucket(const Call& call) {
-  const std::string& method = call.request.method;
-  const http::Fields& query = call.request.query;
-  FIRN_TRY(access::Authorize(call.caller.principal, access::Action::kSeeBucket));
-  if (method == "HEAD")
-    return http::Response{200, {{"x-amz-bucket-region", call.services.identity.region}}};
-  if (method == "GET" && query.Has("location")) return XmlReply("LocationConstraint").ToResponse();
-  if (method == "GET") return query.Has("uploads") ? ListUploads(call) : ListObjects(call);
-  if (method == "POST" && query.Has("delete")) return DeleteObjects(call);
-  if (method == "PUT") return Coded("BucketAlreadyOwnedByYou", AlreadyExists("the bucket exists"));
-  return Unsupported("firn's S3 endpoint does not serve {} on a bucket", method);
+// These three tell only that the one bucket exists, so they are for anyone with keys.
+Reply HeadBucket(const Call& call) {
+  return http::Response{200, {{"x-amz-bucket-region", call.services.identity.region}}};
+}
+Reply GetBucketLocation(const Call&) { return XmlReply("LocationConstraint").ToResponse(); }
+Reply CreateBucket(const Call&) {
+  return Coded("BucketAlreadyOwnedByYou", AlreadyExists("the bucket exists"));
 }
 
-Reply OnObject(const Call& call) {
-  const std::string& method = call.request.method;
-  const http::Fields& query = call.request.query;
-  if (query.Has("uploadId")) {
-    if (method == "PUT") return UploadPart(call);
-    if (method == "GET") return ListParts(call);
-    if (method == "POST") return FinishUpload(call);
-    if (method == "DELETE") return AbortUpload(call);
-  } else if (query.Has("partNumber")) {
-    return Unsupported("partNumber needs an uploadId; read a part of an object with Range");
-  } else if (query.Has("uploads")) {
-    if (method == "POST") return BeginUpload(call);
-  } else {
-    if (method == "GET" || method == "HEAD") return GetObject(call);
-    if (method == "PUT") return PutObject(call);
-    if (method == "DELETE") return DeleteObject(call);
+enum class On { kService, kBucket, kObject };
+
+struct Operation {
+  std::string_view name;
+  On on;
+  std::string_view method;
+  std::string_view parameter;  // That picks it.
+  Reply (*handle)(const Call&);
+};
+
+constexpr Operation kOperations[] = {
+    {"ListBuckets", On::kService, "GET", "", ListBuckets},
+    {"HeadBucket", On::kBucket, "HEAD", "", HeadBucket},
+    {"GetBucketLocation", On::kBucket, "GET", "location", GetBucketLocation},
+    {"CreateBucket", On::kBucket, "PUT", "", CreateBucket},
+    {"ListMultipartUploads", On::kBucket, "GET", "uploads", ListUploads},
+    {"ListObjects", On::kBucket, "GET", "", ListObjects},
+    {"DeleteObjects", On::kBucket, "POST", "delete", DeleteObjects},
+    {"GetObject", On::kObject, "GET", "", GetObject},
+    {"HeadObject", On::kObject, "HEAD", "", GetObject},
+    {"PutObject", On::kObject, "PUT", "", PutObject},
+    {"DeleteObject", On::kObject, "DELETE", "", DeleteObject},
+    {"CreateMultipartUpload", On::kObject, "POST", "uploads", BeginUpload},
+    {"UploadPart", On::kObject, "PUT", "uploadId", UploadPart},
+    {"ListParts", On::kObject, "GET", "uploadId", ListParts},
+    {"CompleteMultipartUpload", On::kObject, "POST", "uploadId", FinishUpload},
+    {"AbortMultipartUpload", On::kObject, "DELETE", "uploadId", AbortUpload},
+};
+
+Result<const Operation*> FindOperation(const http::Request& request, On on) {
+  std::string_view parameter;
+  for (const Operation& each : kOperations) {
+    if (each.on == on && !each.parameter.empty() && request.query.Has(each.parameter))
+      parameter = each.parameter;
   }
-  return Unsupported("firn's S3 endpoint does not serve this {} on an object", method);
+  if (on == On::kObject && request.query.Has("partNumber") && parameter != "uploadId")
+    return Unsupported("partNumber needs an uploadId; read a part of an object with Range");
+  for (const Operation& each : kOperations) {
+    if (each.on == on && each.method == request.method && each.parameter == parameter) return &each;
+  }
+  return Unsupported("firn's S3 endpoint does not serve this {} on {}", request.method,
+                     on == On::kObject ? "an object" : "a bucket");
 }
 
-Reply Serve(const Services& services, const http::Request& request,
-            const access::Signature& signature) {
+Reply Serve(Call call) {
+  const std::string path = FIRN_TRY(PercentDecode(call.request.path, Plus::kLiteral));
+  const auto [bucket, key] = Cut(Cut(path, '/').second, '/');
+  call.full_key = key;
+  On on = On::kService;
+  if (!bucket.empty() || !key.empty() || call.request.method != "GET") {
+    if (bucket != call.warehouse().bucket) {
+      return Coded("NoSuchBucket",
+                   NotFound("firn serves only the bucket '{}', with path-style addresses",
+                            call.warehouse().bucket));
+    }
+    FIRN_TRY(CheckSupported(call.request));
+    on = key.empty() ? On::kBucket : On::kObject;
+  }
+  const Operation* operation = FIRN_TRY(FindOperation(call.request, on));
+  call.gate.actor().request = operation->name;
+  return operation->handle(call);
+}
+
+Reply Authenticate(const Services& services, const http::Request& request,
+                   const access::Signature& signature) {
   const std::string_view hash =
       signature.presigned_for_ms ? "UNSIGNED-PAYLOAD" : request.headers.Get("x-amz-content-sha256");
   if (hash.empty())
     return Coded("InvalidRequest", Invalid("the header x-amz-content-sha256 is missing"));
-  access::Verified caller = FIRN_TRY(access::Verify(services.keyring, request, signature, hash));
-  const std::string path = FIRN_TRY(PercentDecode(request.path, Plus::kLiteral));
-  const auto [bucket, key] = Cut(Cut(path, '/').second, '/');
-  const Call call{services, request, std::move(caller), hash, std::string(key)};
-  if (bucket.empty() && request.method == "GET" && key.empty()) return ListBuckets(call);
-  if (bucket != call.warehouse().bucket) {
-    return Coded("NoSuchBucket",
-                 NotFound("firn serves only the bucket '{}', with path-style addresses",
-                          call.warehouse().bucket));
-  }
-  FIRN_TRY(CheckSupported(request));
-  return key.empty() ? OnBucket(call) : OnObject(call);
+  Result<access::Verified> caller = access::Verify(services.keyring, request, signature, hash);
+  return Admit(services, request, "s3",
+               caller.transform([](const auto& each) { return each.principal; }),
+               [&](catalog::Gate& gate) {
+                 return Serve({services, request, gate, *std::move(caller), hash});
+               });
 }
 
 int StatusOf(const Error& error) {
@@ -126,18 +159,20 @@ int StatusOf(const Error& error) {
 
 }  // namespace
 
-Result<std::string> Call::Permit(std::string_view key, access::Action action) const {
+Result<std::string> Call::Permit(std::string_view key, access::Actions action) const {
   if (!Consume(key, warehouse().prefix)) {
     return Forbidden("firn serves only the keys under {}", warehouse().Uri(""));
   }
   // A table's location itself, without the slash, counts as the table's.
   const auto place = table::TablePath::OfKey(std::string(key) + "/");
-  FIRN_TRY(access::Authorize(caller.principal, action, place ? place->table_id : ""));
+  const auto table = catalog().tables.FindById(place ? place->table_id : "");
+  FIRN_TRY(Is(table, ErrorKind::kNotFound) ? gate.Permit("firn:ReadStorage")
+                                           : gate.PermitById(action, FIRN_TRY(table)));
   return std::string(key);
 }
 
 Result<table::TablePath> Call::Destination() const {
-  return catalog().guard.PlaceForWriting(FIRN_TRY(Permit(full_key, access::Action::kWriteFiles)));
+  return catalog().guard.PlaceForWriting(FIRN_TRY(Permit(full_key, "PutTableData")));
 }
 
 std::string_view CodeOf(const Error& error) {
@@ -163,15 +198,22 @@ http::Response ErrorResponse(const Error& error, const http::Request& request) {
   XmlReply reply("Error");
   reply.Add("Code", CodeOf(error)).Add("Message", error.message).Add("Resource", request.path);
   const int status = StatusOf(error);
-  Log(status == 500 || status == 503 ? LogLevel::kError : LogLevel::kDebug, "{} {}: {}",
-      request.method, request.path, error.message);
+  const bool is_fault = (status == 500 || status == 503) && error.code != access::kSlowDown;
+  Log(is_fault ? LogLevel::kError : LogLevel::kDebug, "{} {}: {}", request.method, request.path,
+      error.message);
   return reply.ToResponse(status);
 }
 
 http::Response Handle(const Services& services, const http::Request& request,
                       const access::Signature& signature) {
-  Reply reply = Catching(ErrorKind::kInternal, [&] { return Serve(services, request, signature); });
+  Reply reply =
+      Catching(ErrorKind::kInternal, [&] { return Authenticate(services, request, signature); });
   return reply ? *std::move(reply) : ErrorResponse(reply.error(), request);
+}
+
+void AddRoutes(JsonArray& routes) {
+  for (const Operation& each : kOperations)
+    routes.emplace_back(JsonObject{{"door", "s3"}, {"name", each.name}});
 }
 
 }  // namespace firn::api::s3

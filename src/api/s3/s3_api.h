@@ -11,5 +11,6 @@ http::Response Handle(const Services& services, const http::Request& request,
 
 // In S3's XML form.
 http::Response ErrorResponse(const Error& error, const http::Request& request);
+void AddRoutes(JsonArray& routes);
 
 }  // namespace firn::api::s3

@@ -64,11 +64,10 @@ Status CheckPlainName(std::string_view what, std::string_view name) {
       what, name);
 }
 
-Status RefuseUnless(const Call& call, std::string_view configuration, std::string_view key,
-                    std::string_view only) {
+// Empty if it is not there.
+std::string SettingOf(const Call& call, std::string_view configuration, std::string_view key) {
   const Json* given = Find(call.input, configuration);
-  if (given == nullptr || Get<std::string>(*given, key).value_or("") == only) return {};
-  return Unsupported("firn does not support this {}; leave it out", configuration);
+  return given == nullptr ? "" : Get<std::string>(*given, key).value_or("");
 }
 
 }  // namespace
@@ -95,19 +94,12 @@ Status CheckNamespaceName(std::string_view name) {
 Status CheckTableName(std::string_view name) { return CheckPlainName("table", name); }
 
 Result<Properties> TagsOf(const Call& call) {
-  FIRN_TRY(RefuseUnless(call, "encryptionConfiguration", "sseAlgorithm", "none"));
-  FIRN_TRY(RefuseUnless(call, "storageClassConfiguration", "storageClass", "STANDARD"));
+  if (call.Has("storageClassConfiguration") &&
+      SettingOf(call, "storageClassConfiguration", "storageClass") != "STANDARD")
+    return Unsupported("firn does not support this storageClassConfiguration; leave it out");
   Properties tags = FIRN_TRY(GetOr<Properties>(call.input, "tags", {}));
-  if (std::ssize(tags) > catalog::kMaxTags)
-    return Invalid("a resource may have at most {} tags", catalog::kMaxTags);
-  for (const auto& [key, value] : tags) {
-    if (key.empty() || Utf8Prefix(key, 128) != key || Utf8Prefix(value, 256) != value ||
-        key.starts_with("aws:")) {
-      return Invalid(
-          "a tag's key needs 1 to 128 characters and cannot start with aws:, and its value may "
-          "have 256");
-    }
-  }
+  FIRN_TRY(catalog::CheckTags(tags));
+  if (!tags.empty()) call.gate.Note("tags", ToJson(tags));
   return tags;
 }
 
@@ -126,22 +118,72 @@ Result<catalog::NamespaceRecord> Call::Namespace() const {
   return found;
 }
 
-Result<catalog::TableRecord> Call::Table() const {
+Result<std::string> Call::ResourceId() const {
+  if (table) return table->id;
+  const Arn arn = FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("resourceArn"))));
+  return FIRN_TRY(catalog().buckets.Find(arn.bucket)).id;
+}
+
+access::ConditionKeys Call::Conditions() const {
+  access::ConditionKeys keys =
+      TagConditions(GetOr<Properties>(input, "tags", {}).value_or({}), TagKeysOf(*this));
+  for (const auto& [key, name] :
+       {std::pair("s3tables:ssealgorithm", "sseAlgorithm"), {"s3tables:kmskeyarn", "kmsKeyArn"}}) {
+    if (std::string value = SettingOf(*this, "encryptionConfiguration", name); !value.empty())
+      keys.emplace(key, std::move(value));
+  }
+  return keys;
+}
+
+// NOLINTBEGIN(readability-make-member-function-const): they share one type with OnTable.
+Status Call::OnServer(access::Actions actions) { return gate.Permit(actions); }
+
+Status Call::OnBucket(access::Actions actions) {
+  return gate.Permit(actions, catalog::NamespaceName{FIRN_TRY(Bucket()).name}, Conditions());
+}
+
+Status Call::OnNamespace(access::Actions actions) {
+  catalog::NamespaceName space{FIRN_TRY(Bucket()).name};
+  if (Has("namespace")) space.levels.push_back(FIRN_TRY(Text("namespace")));
+  return gate.Permit(actions, space);
+}
+// NOLINTEND(readability-make-member-function-const)
+
+Status Call::OnTable(access::Actions actions) {
   if (Has("tableArn")) {
     if (Has("tableBucketARN") || Has("namespace") || Has("name"))
       return Invalid("give either tableArn, or tableBucketARN, namespace and name");
-    return TableOf(*this, FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("tableArn")))));
+    table =
+        FIRN_TRY(TableOf(*this, FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("tableArn"))))));
+    return gate.PermitById(actions, *table);
   }
-  const std::string name = FIRN_TRY(Text("name"));
-  auto found = catalog().tables.Find({FIRN_TRY(Namespace()).name, name});
-  if (Is(found, ErrorKind::kNotFound)) FIRN_TRY(CheckTableName(name));
-  return found;
+  catalog::TableName name;
+  name.name = FIRN_TRY(Text("name"));
+  name.space.levels.push_back(FIRN_TRY(Text("namespace")));
+  name.space.bucket = FIRN_TRY(Bucket()).name;
+  const Result<catalog::TableRecord> found = gate.Find(actions, name);
+  if (Is(found, ErrorKind::kNotFound)) {
+    FIRN_TRY(Namespace());
+    FIRN_TRY(CheckTableName(name.name));
+  }
+  table = FIRN_TRY(found);
+  return {};
 }
 
-Result<std::string> Call::ResourceId() const {
+Status Call::OnResourceArn(access::Actions actions) {
   const Arn arn = FIRN_TRY(ParseArn(services.identity, FIRN_TRY(Text("resourceArn"))));
-  if (arn.table_id.empty()) return FIRN_TRY(catalog().buckets.Find(arn.bucket)).id;
-  return FIRN_TRY(TableOf(*this, arn)).id;
+  if (arn.table_id.empty())
+    return gate.Permit(actions, catalog::NamespaceName{arn.bucket}, Conditions());
+  table = FIRN_TRY(TableOf(*this, arn));
+  return gate.PermitById(actions, *table, Conditions());
+}
+
+std::vector<std::string> TagKeysOf(const Call& call) {
+  std::vector<std::string> keys;
+  for (const auto& [name, value] : call.query.items()) {
+    if (name == "tagKeys") keys.push_back(value);
+  }
+  return keys;
 }
 
 std::string Call::ArnOf(const catalog::TableRecord& table) const {

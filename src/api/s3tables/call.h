@@ -3,29 +3,39 @@
 #include <map>
 #include <string>
 
-#include "api/services.h"
+#include "api/door.h"
 
 namespace firn::api::s3tables {
-
-using Reply = Result<http::Response>;
 
 // An authenticated request for one operation.
 struct Call {
   const Services& services;
+  catalog::Gate& gate;
   // The body's fields, with the path's placeholders and the query's parameters as text.
   Json input;
   const http::Fields& query;
+  // The one that was authorized, for an operation on a table.
+  std::optional<catalog::TableRecord> table;
 
   catalog::Catalog& catalog() const { return services.catalog; }
   Result<std::string> Text(std::string_view key) const { return Get<std::string>(input, key); }
   bool Has(std::string_view key) const { return Find(input, key) != nullptr; }
 
-  // These find what the input names: by tableBucketARN, namespace and name, or by tableArn.
+  // These find what the input names: by tableBucketARN and namespace.
   Result<catalog::BucketRecord> Bucket() const;
   Result<catalog::NamespaceRecord> Namespace() const;
-  Result<catalog::TableRecord> Table() const;
   // The id of the bucket or table that resourceArn names.
   Result<std::string> ResourceId() const;
+
+  // Each authorizes the operation on what the input names.
+  Status OnServer(access::Actions actions);
+  Status OnBucket(access::Actions actions);
+  // Its bucket, if it names none.
+  Status OnNamespace(access::Actions actions);
+  Status OnTable(access::Actions actions);
+  Status OnResourceArn(access::Actions actions);
+  // The condition keys that the input brings.
+  access::ConditionKeys Conditions() const;
 
   std::string ArnOf(const catalog::TableRecord& table) const;
   // Reads prefix, continuationToken and the limit `most`. It asks for one more than the limit.
@@ -41,8 +51,11 @@ inline http::Response NoContent() { return {204}; }
 Status CheckBucketName(std::string_view name);
 Status CheckNamespaceName(std::string_view name);
 Status CheckTableName(std::string_view name);
-// The input's tags. Also refuses the encryption and storage class that firn does not have.
+// The input's tags. Also refuses a storage class that firn does not have.
 Result<Properties> TagsOf(const Call& call);
+std::vector<std::string> TagKeysOf(const Call& call);
+// The input's, if it has one that works on this store.
+Result<std::optional<storage::Encryption>> EncryptionOf(const Call& call);
 
 Reply CreateTableBucket(const Call& call);
 Reply GetTableBucket(const Call& call);
@@ -63,6 +76,15 @@ Reply RenameTable(const Call& call);
 Reply DeleteTable(const Call& call);
 Reply GetTableMetadataLocation(const Call& call);
 Reply UpdateTableMetadataLocation(const Call& call);
+
+// Of a table, or else of a bucket.
+Reply PutPolicy(const Call& call);
+Reply GetPolicy(const Call& call);
+Reply DeletePolicy(const Call& call);
+Reply PutTableBucketEncryption(const Call& call);
+Reply GetTableBucketEncryption(const Call& call);
+Reply DeleteTableBucketEncryption(const Call& call);
+Reply GetTableEncryption(const Call& call);
 
 Reply GetTableBucketMaintenanceConfiguration(const Call& call);
 Reply PutTableBucketMaintenanceConfiguration(const Call& call);

@@ -116,7 +116,7 @@ struct Configured {
   Settings settings;
 
   static Result<Configured> Of(const Call& call) {
-    Configured found{FIRN_TRY(call.Table())};
+    Configured found{*call.table};
     if (!found.record.metadata_path.empty()) {
       found.table = FIRN_TRY(call.catalog().tables.Load(found.record));
       found.own = found.table->metadata.properties;

@@ -15,41 +15,73 @@ namespace {
 struct Operation {
   std::string_view method;
   std::string_view pattern;
+  access::Actions action;
+  // Null where the handler asks the gate.
+  Status (Call::*authorize)(access::Actions);
   Reply (*handle)(const Call&);
 };
 
 constexpr Operation kServed[] = {
-    {"PUT", "/namespaces/{tableBucketARN}", CreateNamespace},
-    {"PUT", "/tables/{tableBucketARN}/{namespace}", CreateTable},
-    {"PUT", "/buckets", CreateTableBucket},
-    {"DELETE", "/namespaces/{tableBucketARN}/{namespace}", DeleteNamespace},
-    {"DELETE", "/tables/{tableBucketARN}/{namespace}/{name}", DeleteTable},
-    {"DELETE", "/buckets/{tableBucketARN}", DeleteTableBucket},
-    {"GET", "/namespaces/{tableBucketARN}/{namespace}", GetNamespace},
-    {"GET", "/get-table", GetTable},
-    {"GET", "/buckets/{tableBucketARN}", GetTableBucket},
-    {"GET", "/buckets/{tableBucketARN}/maintenance", GetTableBucketMaintenanceConfiguration},
+    {"PUT", "/namespaces/{tableBucketARN}", "CreateNamespace", nullptr, CreateNamespace},
+    {"PUT", "/tables/{tableBucketARN}/{namespace}", "CreateTable", nullptr, CreateTable},
+    {"PUT", "/buckets", "CreateTableBucket", &Call::OnServer, CreateTableBucket},
+    {"DELETE", "/namespaces/{tableBucketARN}/{namespace}", "DeleteNamespace", &Call::OnNamespace,
+     DeleteNamespace},
+    {"DELETE", "/tables/{tableBucketARN}/{namespace}/{name}", "DeleteTable", &Call::OnTable,
+     DeleteTable},
+    {"DELETE", "/buckets/{tableBucketARN}", "DeleteTableBucket", &Call::OnBucket,
+     DeleteTableBucket},
+    {"GET", "/namespaces/{tableBucketARN}/{namespace}", "GetNamespace", &Call::OnNamespace,
+     GetNamespace},
+    {"GET", "/get-table", "GetTable", &Call::OnTable, GetTable},
+    {"GET", "/buckets/{tableBucketARN}", "GetTableBucket", &Call::OnBucket, GetTableBucket},
+    {"GET", "/buckets/{tableBucketARN}/maintenance", "GetTableBucketMaintenanceConfiguration",
+     &Call::OnBucket, GetTableBucketMaintenanceConfiguration},
     {"GET", "/tables/{tableBucketARN}/{namespace}/{name}/maintenance",
-     GetTableMaintenanceConfiguration},
+     "GetTableMaintenanceConfiguration", &Call::OnTable, GetTableMaintenanceConfiguration},
     {"GET", "/tables/{tableBucketARN}/{namespace}/{name}/maintenance-job-status",
-     GetTableMaintenanceJobStatus},
+     "GetTableMaintenanceJobStatus", &Call::OnTable, GetTableMaintenanceJobStatus},
     {"GET", "/tables/{tableBucketARN}/{namespace}/{name}/metadata-location",
-     GetTableMetadataLocation},
-    {"GET", "/table-record-expiration", GetTableRecordExpirationConfiguration},
-    {"GET", "/table-record-expiration-job-status", GetTableRecordExpirationJobStatus},
-    {"GET", "/namespaces/{tableBucketARN}", ListNamespaces},
-    {"GET", "/buckets", ListTableBuckets},
-    {"GET", "/tables/{tableBucketARN}", ListTables},
-    {"GET", "/tag/{resourceArn}", ListTagsForResource},
-    {"PUT", "/buckets/{tableBucketARN}/maintenance/{type}", PutTableBucketMaintenanceConfiguration},
+     "GetTableMetadataLocation", &Call::OnTable, GetTableMetadataLocation},
+    {"GET", "/table-record-expiration", "GetTableRecordExpirationConfiguration", &Call::OnTable,
+     GetTableRecordExpirationConfiguration},
+    {"GET", "/table-record-expiration-job-status", "GetTableRecordExpirationJobStatus",
+     &Call::OnTable, GetTableRecordExpirationJobStatus},
+    {"GET", "/namespaces/{tableBucketARN}", "ListNamespaces", &Call::OnBucket, ListNamespaces},
+    {"GET", "/buckets", "ListTableBuckets", &Call::OnServer, ListTableBuckets},
+    {"GET", "/tables/{tableBucketARN}", "ListTables", &Call::OnNamespace, ListTables},
+    {"GET", "/tag/{resourceArn}", "ListTagsForResource", &Call::OnResourceArn, ListTagsForResource},
+    {"PUT", "/buckets/{tableBucketARN}/maintenance/{type}",
+     "PutTableBucketMaintenanceConfiguration", &Call::OnBucket,
+     PutTableBucketMaintenanceConfiguration},
     {"PUT", "/tables/{tableBucketARN}/{namespace}/{name}/maintenance/{type}",
-     PutTableMaintenanceConfiguration},
-    {"PUT", "/table-record-expiration", PutTableRecordExpirationConfiguration},
-    {"PUT", "/tables/{tableBucketARN}/{namespace}/{name}/rename", RenameTable},
-    {"POST", "/tag/{resourceArn}", TagResource},
-    {"DELETE", "/tag/{resourceArn}", UntagResource},
+     "PutTableMaintenanceConfiguration", &Call::OnTable, PutTableMaintenanceConfiguration},
+    {"PUT", "/table-record-expiration", "PutTableRecordExpirationConfiguration", &Call::OnTable,
+     PutTableRecordExpirationConfiguration},
+    {"PUT", "/tables/{tableBucketARN}/{namespace}/{name}/rename", "RenameTable", &Call::OnTable,
+     RenameTable},
+    {"POST", "/tag/{resourceArn}", "TagResource", &Call::OnResourceArn, TagResource},
+    {"DELETE", "/tag/{resourceArn}", "UntagResource", &Call::OnResourceArn, UntagResource},
     {"PUT", "/tables/{tableBucketARN}/{namespace}/{name}/metadata-location",
-     UpdateTableMetadataLocation},
+     "UpdateTableMetadataLocation", &Call::OnTable, UpdateTableMetadataLocation},
+    {"PUT", "/buckets/{tableBucketARN}/policy", "PutTableBucketPolicy", &Call::OnBucket, PutPolicy},
+    {"PUT", "/tables/{tableBucketARN}/{namespace}/{name}/policy", "PutTablePolicy", &Call::OnTable,
+     PutPolicy},
+    {"PUT", "/buckets/{tableBucketARN}/encryption", "PutTableBucketEncryption", &Call::OnBucket,
+     PutTableBucketEncryption},
+    {"GET", "/buckets/{tableBucketARN}/policy", "GetTableBucketPolicy", &Call::OnBucket, GetPolicy},
+    {"GET", "/tables/{tableBucketARN}/{namespace}/{name}/policy", "GetTablePolicy", &Call::OnTable,
+     GetPolicy},
+    {"GET", "/buckets/{tableBucketARN}/encryption", "GetTableBucketEncryption", &Call::OnBucket,
+     GetTableBucketEncryption},
+    {"DELETE", "/buckets/{tableBucketARN}/policy", "DeleteTableBucketPolicy", &Call::OnBucket,
+     DeletePolicy},
+    {"DELETE", "/tables/{tableBucketARN}/{namespace}/{name}/policy", "DeleteTablePolicy",
+     &Call::OnTable, DeletePolicy},
+    {"DELETE", "/buckets/{tableBucketARN}/encryption", "DeleteTableBucketEncryption",
+     &Call::OnBucket, DeleteTableBucketEncryption},
+    {"GET", "/tables/{tableBucketARN}/{namespace}/{name}/encryption", "GetTableEncryption",
+     &Call::OnTable, GetTableEncryption},
 };
 
 // Each path, with what it is for.
@@ -57,16 +89,12 @@ constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
     {"/storagelens", "Storage Lens"},
     {"/storagelens/{storageLensId}", "Storage Lens"},
     {"/buckets/{tableBucketARN}/logging", "access logs"},
-    {"/buckets/{tableBucketARN}/encryption", "encryption settings"},
-    {"/tables/{tableBucketARN}/{namespace}/{name}/encryption", "encryption settings"},
     {"/complete-table-migration", "migration from Glue"},
     {"/get-table-migration", "migration from Glue"},
     {"/list-table-migrations", "migration from Glue"},
     {"/start-table-migration", "migration from Glue"},
     {"/sync-table-migration", "migration from Glue"},
     {"/update-table-migration", "migration from Glue"},
-    {"/buckets/{tableBucketARN}/policy", "policies"},
-    {"/tables/{tableBucketARN}/{namespace}/{name}/policy", "policies"},
     {"/replication-status", "replication"},
     {"/table-bucket-replication", "replication"},
     {"/table-replication", "replication"},
@@ -92,10 +120,9 @@ const Operation* FindOperation(const http::Request& request) {
   return found == std::end(kServed) ? nullptr : found;
 }
 
-Reply Serve(const Services& services, const http::Request& request) {
-  const access::Authenticated caller =
-      FIRN_TRY(access::Authenticate(services.keyring, request, kMaxJsonBodyBytes));
-  FIRN_TRY(access::Authorize(caller.principal, access::Action::kUseCatalog));
+Reply Serve(const Services& services, const http::Request& request, catalog::Gate& gate,
+            const std::string& body) {
+  FIRN_TRY(gate.Permit("firn:Connect"));
   if (const auto feature = RefusedFeature(request))
     return Unsupported("firn does not support {}", *feature);
   const Operation* operation = FindOperation(request);
@@ -103,7 +130,8 @@ Reply Serve(const Services& services, const http::Request& request) {
     return Coded("UnknownOperationException", NotFound("{} {} is no operation of the S3 Tables API",
                                                        request.method, request.path));
   }
-  Call call{services, FIRN_TRY(ParseJson(caller.body.empty() ? "{}" : caller.body)), request.query};
+  gate.actor().request = operation->action.first().name;
+  Call call{services, gate, FIRN_TRY(ParseJson(body.empty() ? "{}" : body)), request.query};
   JsonObject* input = call.input.if_object();
   if (input == nullptr) return Invalid("the body must be a JSON object");
   for (const auto& [name, value] : request.query.items()) (*input)[name] = value;
@@ -113,10 +141,13 @@ Reply Serve(const Services& services, const http::Request& request) {
       (*input)[wanted.substr(1, wanted.size() - 2)] =
           FIRN_TRY(PercentDecode(segment, Plus::kLiteral));
   }
+  if (operation->authorize != nullptr) FIRN_TRY((call.*operation->authorize)(operation->action));
+  if (const Json* value = Find(call.input, "value")) gate.Note("value", *value);
   return operation->handle(call);
 }
 
 std::pair<int, std::string_view> CodeOf(const Error& error, const http::Request& request) {
+  if (error.code == access::kSlowDown) return {429, "TooManyRequestsException"};
   if (error.code.ends_with("Exception")) return {http::StatusOf(error.kind), error.code};
   switch (error.kind) {
     case ErrorKind::kInvalid:
@@ -148,7 +179,11 @@ bool Knows(const http::Request& request) {
 }
 
 http::Response Handle(const Services& services, const http::Request& request) {
-  Reply reply = Catching(ErrorKind::kInternal, [&] { return Serve(services, request); });
+  Reply reply = Catching(ErrorKind::kInternal, [&] {
+    const auto caller = access::Authenticate(services.keyring, request, kMaxJsonBodyBytes);
+    return Admit(services, request, "s3tables", caller.transform(&access::Authenticated::Who),
+                 [&](catalog::Gate& gate) { return Serve(services, request, gate, caller->body); });
+  });
   if (reply) return *std::move(reply);
   const auto [status, code] = CodeOf(reply.error(), request);
   Log(status >= 500 ? LogLevel::kError : LogLevel::kDebug, "{} {}: {}", request.method,
@@ -157,6 +192,11 @@ http::Response Handle(const Services& services, const http::Request& request) {
       http::JsonResponse(JsonObject{{"message", RepairUtf8(reply.error().message)}}, status);
   response.headers.Add("x-amzn-ErrorType", code);
   return response;
+}
+
+void AddRoutes(JsonArray& routes) {
+  for (const Operation& each : kServed)
+    routes.emplace_back(JsonObject{{"door", "s3tables"}, {"name", each.action.first().name}});
 }
 
 }  // namespace firn::api::s3tables

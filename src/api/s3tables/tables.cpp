@@ -66,6 +66,20 @@ Result<iceberg::TableDefinition> DefinitionFromJson(const Json& json) {
   return definition;
 }
 
+// As at AWS, each setting that comes with a new table needs its own action too.
+Status PermitCreate(const Call& call, const catalog::TableName& name) {
+  FIRN_TRY(call.gate.PermitCreate(name, call.Conditions(), call.Has("metadata")));
+  constexpr std::pair<std::string_view, access::Actions> kSettings[] = {
+      {"tags", "TagResource"},
+      {"encryptionConfiguration", "PutTableEncryption"},
+      {"storageClassConfiguration", "PutTableStorageClass"}};
+  for (const auto& [key, action] : kSettings) {
+    if (call.Has(key) && call.input.at(key) != JsonObject())
+      FIRN_TRY(call.gate.Permit(action, TableRecord{.name = name}, call.Conditions()));
+  }
+  return {};
+}
+
 }  // namespace
 
 Reply CreateTable(const Call& call) {
@@ -75,25 +89,34 @@ Reply CreateTable(const Call& call) {
   catalog::TableName name;
   name.name = FIRN_TRY(call.Text("name"));
   FIRN_TRY(CheckTableName(name.name));
-  name.space = FIRN_TRY(call.Namespace()).name;
+  name.space.bucket = FIRN_TRY(call.Bucket()).name;
+  name.space.levels.push_back(FIRN_TRY(call.Text("namespace")));
+  FIRN_TRY(PermitCreate(call, name));
+  FIRN_TRY(call.Namespace());
+  const std::optional<storage::Encryption> encryption = FIRN_TRY(EncryptionOf(call));
   std::string id;
   if (const Json* metadata = Find(call.input, "metadata")) {
     id = FIRN_TRY(catalog.committer.Create(name,
-                                           FIRN_TRY(Get(*metadata, "iceberg", DefinitionFromJson))))
+                                           FIRN_TRY(Get(*metadata, "iceberg", DefinitionFromJson)),
+                                           call.gate.AsAuthor().actor, encryption))
              ->files.table_id();
   } else {
-    id = FIRN_TRY(
-             catalog.tables.Reserve(name, catalog.context.ids.Uuid(), catalog::TableState::kLive))
+    id = FIRN_TRY(catalog.tables.Reserve(name, catalog.context.ids.Uuid(),
+                                         catalog::TableState::kLive, catalog::Kind::kTable,
+                                         encryption))
              .id;
   }
-  if (!tags.empty()) FIRN_TRY(catalog.attributes.ChangeTags(id, {tags}));
   const TableRecord table = FIRN_TRY(catalog.tables.FindById(id));
+  if (!tags.empty()) {
+    FIRN_TRY(call.gate.Permit("TagResource", table, call.Conditions()));
+    FIRN_TRY(catalog.attributes.ChangeTags(id, {tags}));
+  }
   return http::JsonResponse(
       JsonObject{{"tableARN", call.ArnOf(table)}, {"versionToken", TokenOf(table)}});
 }
 
 Reply GetTable(const Call& call) {
-  const TableRecord table = FIRN_TRY(call.Table());
+  const TableRecord table = *call.table;
   const std::string bucket_id = FIRN_TRY(call.catalog().buckets.Find(table.name.space.bucket)).id;
   JsonObject json = Summary(call, table, bucket_id,
                             FIRN_TRY(call.catalog().namespaces.Load(table.name.space)).id);
@@ -107,10 +130,10 @@ Reply GetTable(const Call& call) {
 Reply ListTables(const Call& call) {
   const catalog::BucketRecord bucket = FIRN_TRY(call.Bucket());
   const catalog::Page page = FIRN_TRY(call.PageOf("maxTables"));
-  const catalog::Tables& tables = call.catalog().tables;
+  catalog::Viewpoint& view = call.gate.view();
   const bool in_one = call.Has("namespace");
-  const auto records = FIRN_TRY(in_one ? tables.List(FIRN_TRY(call.Namespace()).name, page)
-                                       : tables.ListBucket(bucket.name, page));
+  const auto records = FIRN_TRY(in_one ? view.TablesIn(FIRN_TRY(call.Namespace()).name, page)
+                                       : view.TablesOfBucket(bucket.name, page));
   JsonArray items;
   std::vector<std::string> keys;
   catalog::NamespaceRecord space;
@@ -126,26 +149,27 @@ Reply ListTables(const Call& call) {
 Reply RenameTable(const Call& call) {
   if (!call.Has("newName") && !call.Has("newNamespaceName"))
     return Invalid("give newName, newNamespaceName or both");
-  const TableRecord table = FIRN_TRY(call.Table());
+  const TableRecord table = *call.table;
   catalog::TableName to = table.name;
   if (call.Has("newName")) FIRN_TRY(CheckTableName(to.name = FIRN_TRY(call.Text("newName"))));
   if (call.Has("newNamespaceName")) {
     to.space.levels.assign(1, FIRN_TRY(call.Text("newNamespaceName")));
     FIRN_TRY(CheckNamespaceName(to.space.levels[0]));
   }
+  FIRN_TRY(call.gate.PermitMove(table, to));
   FIRN_TRY(call.catalog().tables.Rename(table, to, FIRN_TRY(CheckToken(call, table))));
   return NoContent();
 }
 
 Reply DeleteTable(const Call& call) {
-  const TableRecord table = FIRN_TRY(call.Table());
+  const TableRecord table = *call.table;
   FIRN_TRY(call.catalog().tables.Retire(table, catalog::TableState::kDropped,
                                         FIRN_TRY(CheckToken(call, table))));
   return NoContent();
 }
 
 Reply GetTableMetadataLocation(const Call& call) {
-  return http::JsonResponse(Locations(call, FIRN_TRY(call.Table())));
+  return http::JsonResponse(Locations(call, *call.table));
 }
 
 Reply UpdateTableMetadataLocation(const Call& call) {
@@ -154,11 +178,11 @@ Reply UpdateTableMetadataLocation(const Call& call) {
   if (!location.ends_with(".metadata.json") && !location.ends_with(".metadata.json.gz")) {
     return Invalid("metadataLocation must end in .metadata.json or .metadata.json.gz");
   }
-  TableRecord table = FIRN_TRY(call.Table());
+  TableRecord table = *call.table;
   const std::string path =
       FIRN_TRY(table::TableFiles(call.catalog().context.warehouse, table.id).PathOf(location));
   FIRN_TRY(CheckToken(call, table));
-  FIRN_TRY(call.catalog().committer.Adopt(table, location));
+  FIRN_TRY(call.catalog().committer.Adopt(table, location, call.gate.AsAuthor().actor));
   table.metadata_path = path;
   return http::JsonResponse(JsonObject{{"name", table.name.name},
                                        {"tableARN", call.ArnOf(table)},

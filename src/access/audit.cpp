@@ -1,0 +1,206 @@
+#include "access/audit.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace firn::access {
+namespace {
+
+constexpr std::chrono::seconds kFlushInterval(1);
+// Each shipment is a file.
+constexpr int64_t kShipIntervalMs = 10 * kSecondMs;
+constexpr int64_t kMostRecordsPerFile = 20'000;
+constexpr size_t kMostBytesPerFile = 8 * kMiB;
+constexpr size_t kMostCounted = 20'000;
+constexpr size_t kMaxDetailBytes = 64 * kKiB;
+
+void SetText(JsonObject& json, std::string_view key, std::string_view text) {
+  if (!text.empty()) json[key] = RepairUtf8(text);
+}
+
+std::string Encode(const AuditEntry& entry) {
+  JsonObject json = ToJson(entry.actor);
+  SetText(json, "action", entry.action);
+  SetText(json, "outcome", entry.outcome);
+  SetText(json, "bucket", entry.bucket);
+  SetText(json, "namespace", entry.space);
+  SetText(json, "name", entry.table);
+  SetText(json, "table_id", entry.table_id);
+  SetIfPresent(json, "snapshot_id", entry.snapshot_id);
+  std::string text = Serialize(json);
+  if (entry.detail.empty()) return text;
+  std::string detail = RepairUtf8(Serialize(entry.detail));
+  if (detail.size() > kMaxDetailBytes)
+    detail = Serialize(JsonObject{{"start", Utf8Prefix(detail, kMaxDetailBytes / 8)}});
+  return text.insert(text.size() - 1, R"(,"detail":)" + detail);
+}
+
+Status Insert(db::Session& session, std::string_view entry, int64_t at_ms, int64_t count) {
+  FIRN_TRY(session.Execute("INSERT INTO audit_pending (record) VALUES (?)",
+                           {fmt::format(R"({{"time":"{}","count":{},{})", FormatIsoTime(at_ms),
+                                        count, entry.substr(1))}));
+  return {};
+}
+
+Result<ChainHead> ReadHead(db::Session& session) {
+  const db::Row row = FIRN_TRY(session.Query("SELECT seq, hash FROM audit_head")).at(0);
+  return ChainHead{row.Int(0), row.Text(1)};
+}
+
+Result<std::vector<db::Row>> ReadPending(db::Session& session, int64_t limit) {
+  return session.Query("SELECT number, record FROM audit_pending ORDER BY number LIMIT ?", {limit});
+}
+
+}  // namespace
+
+JsonObject ToJson(const Actor& actor) {
+  JsonObject json;
+  SetText(json, "principal", actor.principal);
+  SetText(json, "access_key", actor.access_key);
+  SetText(json, "address", actor.address);
+  SetText(json, "door", actor.door);
+  SetText(json, "request", actor.request);
+  return json;
+}
+
+Actor ActorFromJson(const Json& json) {
+  const auto text = [&](std::string_view key) { return Get<std::string>(json, key).value_or(""); };
+  return {text("principal"), text("access_key"), text("address"), text("door"), text("request")};
+}
+
+void AuditLog::Wake() {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(has_news_, true)) news_.notify_one();
+}
+
+Status AuditLog::Append(db::Session& session, const AuditEntry& entry) {
+  Wake();
+  return Insert(session, Encode(entry), clock_.NowMs(), 1);
+}
+
+void AuditLog::Record(std::span<const AuditEntry> entries) {
+  if (entries.empty()) return;
+  const Status written = database_.Write([&](db::Session& session) -> Status {
+    for (const AuditEntry& entry : entries) FIRN_TRY(Append(session, entry));
+    return {};
+  });
+  LogIfFailed("writing the audit log", written);
+  if (written) return;
+  for (const AuditEntry& entry : entries) Count(entry);
+}
+
+void AuditLog::Count(const AuditEntry& entry) {
+  std::string text = Encode(entry);
+  const std::scoped_lock lock(mutex_);
+  if (counted_.size() >= kMostCounted && !counted_.contains(text))
+    text = Encode({.actor = {"firn:audit"}, .action = "firn:DropRecords", .outcome = kFailed});
+  ++counted_.try_emplace(std::move(text), clock_.NowMs()).first->second.count;
+  if (!std::exchange(has_news_, true)) news_.notify_one();
+}
+
+Status AuditLog::Flush() {
+  std::unique_lock lock(mutex_);
+  const std::map<std::string, Tally> taken = std::exchange(counted_, {});
+  lock.unlock();
+  if (taken.empty()) return {};
+  std::multimap<int64_t, const decltype(counted_)::value_type*> by_time;
+  for (const auto& each : taken) by_time.emplace(each.second.first_ms, &each);
+  Status written = database_.Write([&](db::Session& session) -> Status {
+    for (const auto& [at_ms, each] : by_time)
+      FIRN_TRY(Insert(session, each->first, at_ms, each->second.count));
+    return {};
+  });
+  if (written) return {};
+  lock.lock();
+  for (const auto& [entry, tally] : taken)
+    counted_[entry] = {tally.first_ms, tally.count + counted_[entry].count};
+  return written;
+}
+
+Result<bool> AuditLog::ShipFile(ChainHead& head) {
+  std::vector<db::Row> pending;
+  FIRN_TRY(database_.Read([&](db::Session& session) -> Status {
+    head = FIRN_TRY(ReadHead(session));
+    pending = FIRN_TRY(ReadPending(session, kMostRecordsPerFile));
+    return {};
+  }));
+  if (pending.empty()) return false;
+  const std::string key = head.NextKey();
+  ChainHead next = head;
+  std::string lines;
+  for (size_t i = 0; i < pending.size() && lines.size() < kMostBytesPerFile; ++i)
+    lines += next.Append(pending[i].Text(1));
+  int64_t shipped = next.seq - head.seq;
+
+  const auto stored = store_.Put(key, lines, storage::IfExists::kFail);
+  if (Is(stored, ErrorKind::kAlreadyExists)) {
+    // From a shipment that was cut off, or from before the database was restored or made anew.
+    const std::string found = FIRN_TRY(store_.Get(key, kMaxAuditFileBytes));
+    next = head;
+    const bool whole = next.Follow(found).has_value();
+    shipped = whole && lines.starts_with(found) ? next.seq - head.seq : 0;
+    // A damaged one stays, for `verify` to name.
+    if (!whole)
+      next = {head.seq + std::max<int64_t>(1, std::ranges::count(found, '\n')), next.hash};
+  } else {
+    FIRN_TRY(stored);
+  }
+  FIRN_TRY(database_.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(session.Execute("UPDATE audit_head SET seq = ?, hash = ?", {next.seq, next.hash}));
+    if (shipped > 0) {
+      FIRN_TRY(session.Execute("DELETE FROM audit_pending WHERE number <= ?",
+                               {pending[shipped - 1].Int(0)}));
+    }
+    return {};
+  }));
+  head = next;
+  // Those that have come since can wait, or a busy server would never be done.
+  return shipped < std::ssize(pending) || shipped == kMostRecordsPerFile;
+}
+
+Result<ChainHead> AuditLog::Ship() {
+  FIRN_TRY(Flush());
+  const std::scoped_lock lock(shipping_);
+  ChainHead head;
+  while (FIRN_TRY(ShipFile(head))) continue;
+  return head;
+}
+
+void AuditLog::Run(const std::stop_token& stop) {
+  int64_t ship_at_ms = 0;
+  int64_t shipped_seq = 0;
+  std::unique_lock lock(mutex_);
+  while (news_.wait(lock, stop, [&] { return has_news_; })) {
+    news_.wait_for(lock, stop, kFlushInterval, [] { return false; });
+    if (stop.stop_requested()) break;
+    const bool ships = clock_.ElapsedMs() >= ship_at_ms;
+    has_news_ = !ships;
+    lock.unlock();
+    bool again = false;
+    const Status moved = Catching(ErrorKind::kInternal, [&]() -> Status {
+      if (!ships) return Flush();
+      ship_at_ms = clock_.ElapsedMs() + kShipIntervalMs;
+      // A record may have been in a transaction that was still open, so it looks once more.
+      const int64_t seq = FIRN_TRY(Ship()).seq;
+      again = std::exchange(shipped_seq, seq) != seq;
+      return {};
+    });
+    if (ships) LogIfFailed("storing the audit log", moved);
+    lock.lock();
+    has_news_ = has_news_ || again || !moved;
+  }
+  lock.unlock();
+  LogIfFailed("storing the audit log", Ship().transform([](const auto&) {}));
+}
+
+Result<AuditLog::State> AuditLog::Read() const {
+  return database_.Fetch([](db::Session& session) -> Result<State> {
+    State state{FIRN_TRY(ReadHead(session))};
+    ChainHead head = state.shipped;
+    for (const db::Row& row : FIRN_TRY(ReadPending(session, INT64_MAX)))
+      state.pending += head.Append(row.Text(1));
+    return state;
+  });
+}
+
+}  // namespace firn::access

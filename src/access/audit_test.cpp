@@ -1,0 +1,88 @@
+#include "access/audit.h"
+
+#include "access/schema.h"
+#include "base/test_support.h"
+#include "db/sqlite.h"
+#include "storage/folder_store.h"
+
+namespace firn::access {
+namespace {
+
+class Audit : public testing::Test {
+ protected:
+  Audit() { Must(MigrateAccess(*database)); }
+
+  void Record(std::string_view action) {
+    const AuditEntry entry{.action = action};
+    log.Record({&entry, 1});
+  }
+  std::vector<ChainFault> Faults(AuditLog& of) const {
+    return Must(CheckChain(*store, Must(of.Ship()), [](int64_t) { return Status(); }));
+  }
+
+  TempFolder folder;
+  ManualClock clock;
+  std::unique_ptr<db::Database> database = Must(db::OpenSqlite(folder.path() / "db"));
+  std::unique_ptr<storage::ObjectStore> store =
+      Must(storage::OpenFolderStore(folder.path() / "objects", folder.path() / "work"));
+  AuditLog log{*database, *store, clock};
+};
+
+TEST_F(Audit, EveryChangedBitAndEveryCutIsFound) {
+  Record("a");
+  Record("b");
+  const std::string lines = Must(log.Read()).pending;
+  const ChainHead head = Must(log.Ship());
+  const auto reaches_head = [&](const std::string& text) {
+    ChainHead reached;
+    return reached.Follow(text) && reached.hash == head.hash;
+  };
+  EXPECT_TRUE(reaches_head(lines));
+  for (size_t bit = 0; bit < 8 * lines.size(); ++bit) {
+    std::string changed = lines;
+    changed[bit / 8] = static_cast<char>(changed[bit / 8] ^ (1 << (bit % 8)));
+    EXPECT_FALSE(reaches_head(changed)) << bit;
+    EXPECT_FALSE(reaches_head(lines.substr(0, bit / 8))) << bit;
+  }
+}
+
+TEST_F(Audit, AShipmentThatWasCutOffIsNotRepeated) {
+  Record("a");
+  Must(store->Put(ChainHead().NextKey(), Must(log.Read()).pending, storage::IfExists::kFail));
+  Record("b");
+  EXPECT_EQ(Must(log.Ship()).seq, 2);
+  EXPECT_THAT(Faults(log), testing::IsEmpty());
+}
+
+TEST_F(Audit, ANewDatabaseGoesOnWhereTheBucketEnds) {
+  for (const char* action : {"a", "b"}) {
+    Record(action);
+    Must(log.Ship());
+  }
+  const auto fresh = Must(db::OpenSqlite(folder.path() / "fresh"));
+  Must(MigrateAccess(*fresh));
+  AuditLog later(*fresh, *store, clock);
+  later.Count({.action = "c"});
+  EXPECT_EQ(Must(later.Ship()).seq, 3);
+  EXPECT_THAT(Faults(later), testing::IsEmpty());
+}
+
+TEST_F(Audit, AFileInTheWayStaysAndIsNamed) {
+  Must(store->Put(ChainHead().NextKey(), "junk", storage::IfExists::kFail));
+  Record("a");
+  const std::vector<ChainFault> faults = Faults(log);
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(faults[0].key, ChainHead().NextKey());
+  EXPECT_EQ(Must(log.Read()).pending, "");
+}
+
+TEST_F(Audit, WhatIsAlikeIsCounted) {
+  for (const char* action : {"a", "b", "a", "a"}) log.Count({.action = action});
+  Must(log.Flush());
+  const std::string lines = Must(log.Read()).pending;
+  EXPECT_EQ(std::ranges::count(lines, '\n'), 2);
+  EXPECT_THAT(lines, testing::ContainsRegex(R"("count":3,[^}]*"action":"a")"));
+}
+
+}  // namespace
+}  // namespace firn::access

@@ -1,0 +1,85 @@
+#include "access/grants.h"
+
+namespace firn::access {
+namespace {
+
+// In the order of Target::Scope.
+constexpr std::string_view kScopes[] = {"all", "audit", "bucket", "namespace", "table", "tag"};
+
+}  // namespace
+
+std::string_view NameOf(Target::Scope scope) { return kScopes[static_cast<size_t>(scope)]; }
+
+std::string_view NameOf(Level level) {
+  if (level <= Level::kRead) return "read";
+  return level == Level::kWrite ? "write" : "admin";
+}
+
+Result<Level> ParseLevel(std::string_view name) {
+  for (const Level level : {Level::kRead, Level::kWrite, Level::kAdmin}) {
+    if (NameOf(level) == name) return level;
+  }
+  return Invalid("'{}' is not a level; there are read, write and admin", name);
+}
+
+Status Grants::Put(const Grant& grant) {
+  FIRN_TRY(database_.Execute(
+      "INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+      "ON CONFLICT (account_id, scope, target_id, tag, level) DO UPDATE SET "
+      "limits = excluded.limits, created_ms = excluded.created_ms, created_by = "
+      "excluded.created_by",
+      {grant.account_id, NameOf(grant.target.scope), grant.target.id, grant.target.tag,
+       NameOf(grant.level), Serialize(ToJson(grant.limits)), grant.created_ms, grant.created_by}));
+  return {};
+}
+
+Status Grants::Remove(std::span<const Grant> grants) {
+  return database_.Write([&](db::Session& session) -> Status {
+    for (const Grant& grant : grants) {
+      FIRN_TRY(session.Execute(
+          "DELETE FROM grants "
+          "WHERE account_id = ? AND scope = ? AND target_id = ? AND tag = ? AND level = ?",
+          {grant.account_id, NameOf(grant.target.scope), grant.target.id, grant.target.tag,
+           NameOf(grant.level)}));
+    }
+    return {};
+  });
+}
+
+Result<std::vector<Grant>> Grants::Select(std::string_view condition,
+                                          db::Parameters parameters) const {
+  std::vector<Grant> grants;
+  for (const db::Row& row : FIRN_TRY(database_.Query(
+           fmt::format("SELECT id, name, scope, target_id, tag, level, limits, grants.created_ms, "
+                       "created_by FROM grants JOIN accounts ON id = account_id WHERE {}",
+                       condition),
+           parameters))) {
+    const auto scope =
+        static_cast<Target::Scope>(std::ranges::find(kScopes, row.Text(2)) - kScopes);
+    const Level level = FIRN_TRY(ParseLevel(row.Text(5)));
+    Limits limits = FIRN_TRY(LimitsFromJson(FIRN_TRY(ParseJson(row.Text(6)))));
+    grants.push_back({row.Text(0),
+                      row.Text(1),
+                      {scope, row.Text(3), row.Text(4)},
+                      level,
+                      std::move(limits),
+                      row.Int(7),
+                      row.Text(8)});
+  }
+  return grants;
+}
+
+Result<std::vector<Grant>> Grants::Of(std::string_view account_id) const {
+  return Select("account_id = ?", {account_id});
+}
+
+Result<std::vector<Grant>> Grants::All() const {
+  return Select("TRUE ORDER BY name, grants.created_ms", {});
+}
+
+Status ForgetGrantsOn(db::Session& session, std::string_view target_id) {
+  FIRN_TRY(session.Execute("DELETE FROM grants WHERE target_id = ?", {target_id}));
+  return {};
+}
+
+}  // namespace firn::access

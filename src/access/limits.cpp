@@ -1,0 +1,81 @@
+#include "access/limits.h"
+
+#include <algorithm>
+
+namespace firn::access {
+namespace {
+
+// In the order of Mask.
+constexpr std::string_view kMasks[] = {"none", "last4", "hash", "null"};
+
+JsonObject ChoiceJson(const ColumnChoice& choice) {
+  return {{"id", choice.id}, {"name", choice.name}, {"tag", choice.tag}};
+}
+
+Result<ColumnChoice> ChoiceFromJson(const Json& json) {
+  ColumnChoice choice;
+  choice.id = FIRN_TRY(Get<int32_t>(json, "id"));
+  choice.name = FIRN_TRY(Get<std::string>(json, "name"));
+  choice.tag = FIRN_TRY(Get<std::string>(json, "tag"));
+  return choice;
+}
+
+Result<std::pair<ColumnChoice, Mask>> MaskFromJson(const Json& json) {
+  const Mask mask = FIRN_TRY(ParseMask(FIRN_TRY(Get<std::string>(json, "mask"))));
+  return std::pair(FIRN_TRY(ChoiceFromJson(json)), mask);
+}
+
+}  // namespace
+
+bool HasTag(const Properties& tags, std::string_view wanted) {
+  return std::ranges::any_of(tags, [&](const auto& tag) {
+    return tag.first == wanted || tag.first + '=' + tag.second == wanted;
+  });
+}
+
+bool ColumnChoice::Picks(int32_t field_id, const ColumnTags& tags) const {
+  if (tag.empty()) return id == field_id;
+  const auto found = tags.find(field_id);
+  return found != tags.end() && HasTag(found->second, tag);
+}
+
+std::string_view NameOf(Mask mask) { return kMasks[static_cast<size_t>(mask)]; }
+
+Result<Mask> ParseMask(std::string_view name) {
+  const auto* found = std::ranges::find(kMasks + 1, std::end(kMasks), name);
+  if (found != std::end(kMasks)) return static_cast<Mask>(found - kMasks);
+  return Invalid("'{}' is no mask; there are null, hash and last4", name);
+}
+
+bool Limits::Bind(const ColumnTags& tags) const {
+  const auto hides = [&](const std::pair<ColumnChoice, Mask>& mask) {
+    return mask.first.tag.empty() || std::ranges::any_of(tags, [&](const auto& column) {
+             return HasTag(column.second, mask.first.tag);
+           });
+  };
+  return !rows.empty() || !columns.empty() || std::ranges::any_of(masks, hides);
+}
+
+JsonObject ToJson(const Limits& limits) {
+  if (limits.empty()) return {};
+  const auto mask_json = [](const std::pair<ColumnChoice, Mask>& mask) {
+    JsonObject json = ChoiceJson(mask.first);
+    json["mask"] = NameOf(mask.second);
+    return json;
+  };
+  return {{"rows", limits.rows},
+          {"rows-schema", limits.rows_schema},
+          {"columns", ToJsonArray(limits.columns, ChoiceJson)},
+          {"masks", ToJsonArray(limits.masks, mask_json)}};
+}
+
+Result<Limits> LimitsFromJson(const Json& json) {
+  Limits limits;
+  limits.rows = FIRN_TRY(GetOr<std::string>(json, "rows", ""));
+  if (const Json* schema = Find(json, "rows-schema")) limits.rows_schema = *schema;
+  limits.columns = FIRN_TRY(GetOptionalList(json, "columns", ChoiceFromJson));
+  limits.masks = FIRN_TRY(GetOptionalList(json, "masks", MaskFromJson));
+  return limits;
+}
+
+}  // namespace firn::access

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+namespace firn::access {
+
+// Whether `tags` has one that is written as KEY=VALUE, or as KEY for any value.
+bool HasTag(const Properties& tags, std::string_view wanted);
+
+// By field id.
+using ColumnTags = std::map<int32_t, Properties>;
+
+// One top-level column, or all that have a tag.
+struct ColumnChoice {
+  int32_t id = 0;
+  std::string name;  // When it was chosen.
+  std::string tag;
+
+  bool Picks(int32_t field_id, const ColumnTags& tags) const;
+};
+
+// From the one that hides least.
+enum class Mask { kNone, kLast4, kHash, kNull };
+std::string_view NameOf(Mask mask);
+Result<Mask> ParseMask(std::string_view name);
+
+// What a grant to read keeps back.
+struct Limits {
+  // A condition that rows must pass, and the Iceberg schema that gives its names their field ids.
+  std::string rows;
+  Json rows_schema;
+  // If not empty, only these show.
+  std::vector<ColumnChoice> columns;
+  std::vector<std::pair<ColumnChoice, Mask>> masks;
+
+  bool empty() const { return rows.empty() && columns.empty() && masks.empty(); }
+  // A mask for a tag leaves a table whole if none of its columns has that.
+  bool Bind(const ColumnTags& tags) const;
+};
+
+JsonObject ToJson(const Limits& limits);
+Result<Limits> LimitsFromJson(const Json& json);
+
+}  // namespace firn::access

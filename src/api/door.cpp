@@ -1,0 +1,64 @@
+#include "api/door.h"
+
+#include "api/firn/firn_api.h"
+#include "api/iceberg_rest/iceberg_rest.h"
+#include "api/mcp/mcp.h"
+#include "api/s3/s3_api.h"
+#include "api/s3tables/s3tables.h"
+
+namespace firn::api {
+
+// Nothing that the stranger wrote is kept: it may be a secret, and it must not fill the log.
+void AuditFailedSignIn(const Services& services, const http::Request& request,
+                       std::string_view door, const Error& error) {
+  if (error.kind != ErrorKind::kUnauthenticated) return;
+  services.catalog.audit.Count(
+      {.actor = {"", "", std::string(request.peer), std::string(door)},
+       .action = "firn:SignIn",
+       .outcome = access::kDenied,
+       .detail = {{"reason", error.code.empty() ? "NoValidCredentials" : error.code}}});
+}
+
+Reply Admit(const Services& services, const http::Request& request, std::string_view door,
+            Result<access::Principal> principal,
+            const std::function<Reply(catalog::Gate&)>& serve) {
+  if (!principal) {
+    AuditFailedSignIn(services, request, door, principal.error());
+    return Failure(principal.error());
+  }
+  principal->is_secure = request.is_secure || services.public_url.starts_with("https://");
+  access::Actor actor{principal->name, principal->access_key, std::string(request.peer),
+                      std::string(door)};
+  const auto turn = services.throttle.Admit(*principal);
+  if (!turn) {
+    services.catalog.audit.Count({actor, "firn:Throttle", access::kDenied});
+    return Failure(turn.error());
+  }
+  access::Rights rights =
+      FIRN_TRY(catalog::Viewpoint::RightsOf(services.catalog, *std::move(principal)));
+  catalog::Gate gate(services.catalog, std::move(rights), std::move(actor));
+  Reply reply = serve(gate);
+  gate.Finish(reply ? nullptr : &reply.error());
+  return reply;
+}
+
+access::ConditionKeys TagConditions(const Properties& set, std::span<const std::string> removed) {
+  access::ConditionKeys keys;
+  for (const auto& [key, value] : set) {
+    keys.emplace("aws:requesttag/" + Lower(key), value);
+    keys.emplace("aws:tagkeys", key);
+  }
+  for (const std::string& key : removed) keys.emplace("aws:tagkeys", key);
+  return keys;
+}
+
+JsonArray AllRoutes() {
+  JsonArray routes;
+  routes.emplace_back(JsonObject{{"door", "health"}, {"method", "GET"}, {"path", "/health"}});
+  for (const auto add : {iceberg_rest::AddRoutes, own::AddRoutes, s3tables::AddRoutes,
+                         s3::AddRoutes, mcp::AddRoutes})
+    add(routes);
+  return routes;
+}
+
+}  // namespace firn::api

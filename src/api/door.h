@@ -1,0 +1,24 @@
+#pragma once
+
+#include "api/services.h"
+#include "catalog/gate.h"
+
+// What every protocol does with a request once it has tried to authenticate it.
+namespace firn::api {
+
+using Reply = Result<http::Response>;
+
+// Holds the principal to its quota, gives `serve` a gate, and writes the audit log.
+Reply Admit(const Services& services, const http::Request& request, std::string_view door,
+            Result<access::Principal> principal, const std::function<Reply(catalog::Gate&)>& serve);
+
+void AuditFailedSignIn(const Services& services, const http::Request& request,
+                       std::string_view door, const Error& error);
+
+// The condition keys of a request that sets or removes these tags.
+access::ConditionKeys TagConditions(const Properties& set, std::span<const std::string> removed);
+
+// Each route, operation and tool, as {door, method, path} or {door, name}.
+JsonArray AllRoutes();
+
+}  // namespace firn::api

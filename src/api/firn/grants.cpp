@@ -1,0 +1,203 @@
+#include "api/firn/grant_subject.h"
+#include "api/firn/handlers.h"
+
+namespace firn::api::own {
+namespace {
+
+using access::Actions;
+using access::Grant;
+using access::Level;
+using Scope = access::Target::Scope;
+
+constexpr Actions kReadRows = "firn:ReadRows";
+
+Result<access::Account> GranteeOf(const Call& call, const Json& options) {
+  access::Account account =
+      FIRN_TRY(call.catalog().directory.Find(FIRN_TRY(Get<std::string>(options, "principal"))));
+  if (account.id != access::kRoot) return account;
+  return Invalid("root may do everything, and takes no grants; add a user with `firn user add`");
+}
+
+Result<access::Limits> LimitsOf(const Call& call, const Json& options, const Subject& subject,
+                                Level level) {
+  catalog::WrittenLimits written;
+  written.rows = FIRN_TRY(GetOptional<std::string>(options, "rows"));
+  written.columns = FIRN_TRY(GetOptionalList(options, "columns", As<std::string>));
+  written.masks = FIRN_TRY(GetOptionalList(options, "masks", As<std::string>));
+  if (Find(options, "columns") != nullptr && written.columns.empty())
+    return Invalid("name at least one column, or leave the columns out for all");
+  if (!written.rows && written.columns.empty() && written.masks.empty()) return {};
+  if (level != Level::kRead)
+    return Invalid("limits on rows and columns are for read, since a writer has the files");
+  const catalog::TablePtr table = FIRN_TRY(subject.Load(call));
+  if ((subject.table && !table) || subject.target.scope == Scope::kAudit) {
+    return Invalid(
+        "limits are for tables that have columns; a view's reader is held to those of its tables");
+  }
+  return catalog::BindLimits(written, table ? &table->metadata.CurrentSchema() : nullptr);
+}
+
+// Where the grant does less, or more, than it reads.
+Result<JsonArray> NoticesOn(const Call& call, const access::Account& account, const Grant& grant,
+                            const Subject& subject) {
+  JsonArray notices;
+  std::vector<access::ColumnChoice> choices = grant.limits.columns;
+  choices.append_range(std::views::keys(grant.limits.masks));
+  for (const access::ColumnChoice& choice : choices) {
+    if (choice.tag.empty() ||
+        FIRN_TRY(catalog::AnyColumnHasTag(call.catalog().context.database, choice.tag)))
+      continue;
+    notices.emplace_back(fmt::format(
+        "no column has the tag {} yet; `firn table annotate --column-tag` gives one", choice.tag));
+  }
+  catalog::Viewpoint view(call.catalog(), FIRN_TRY(RightsOf(call, account)));
+  const access::Resource resource = FIRN_TRY(subject.Resolve(view));
+  const auto decide = [&](Actions action) {
+    return access::Authorize(view.rights(), action.first(), resource);
+  };
+  const access::Decision reads = decide(kReadRows);
+  if (const access::Decision writes = decide("PutTableData");
+      !grant.limits.empty() && writes.allowed()) {
+    notices.emplace_back(fmt::format("the limits have no effect while {}; revoke that",
+                                     access::Explain(writes, kReadRows.first())));
+  } else if (reads.ground == access::Decision::Ground::kDenied) {
+    notices.emplace_back(access::Explain(reads, kReadRows.first()) + ", and that wins");
+  } else if (grant.limits.empty() && !reads.limits.empty()) {
+    notices.emplace_back(fmt::format("the limits of another grant, to {}, still hold",
+                                     reads.limits[0]->account_name));
+  }
+  return notices;
+}
+
+Result<std::vector<const access::Action*>> ActionsMeant(std::string_view name,
+                                                        const Subject& subject) {
+  const auto listed = [](Actions actions) { return std::ranges::to<std::vector>(actions.items()); };
+  if (name == "admin") return listed("firn:Grant");
+  if (name == "write") return listed(subject.table ? access::kToWrite : "CreateTable");
+  if (name == "read" && subject.target.scope == Scope::kAudit) return listed("firn:ReadAudit");
+  if (name == "read") return listed(kReadRows);
+  Consume(name, "s3tables:");
+  for (const access::Action& action : access::kActions) {
+    if (EqualsIgnoringCase(action.name, name)) return listed(Actions(action));
+  }
+  return Invalid("'{}' is not read, write, admin, or an action such as GetTableData", name);
+}
+
+}  // namespace
+
+Reply PutGrant(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"principal", "level", "table", "namespace", "tag",
+                                                 "scope", "rows", "columns", "masks"}));
+  const Subject subject = FIRN_TRY(
+      Subject::Of(call, options, "firn:Grant PutTablePolicy", "firn:Grant PutTableBucketPolicy"));
+  const access::Account account = FIRN_TRY(GranteeOf(call, options));
+  Grant grant{account.id, account.name, subject.target};
+  grant.level = FIRN_TRY(access::ParseLevel(FIRN_TRY(Get<std::string>(options, "level"))));
+  if (subject.target.scope == Scope::kAudit && grant.level != Level::kRead)
+    return Invalid("the audit log can only be read");
+  grant.limits = FIRN_TRY(LimitsOf(call, options, subject, grant.level));
+  grant.created_ms = call.catalog().context.clock.NowMs();
+  grant.created_by = call.principal().name;
+  JsonObject json = FIRN_TRY(GrantJson(call, grant, subject, true));
+  FIRN_TRY(call.catalog().grants.Put(grant));
+  call.gate.Note("grant", json);
+  json["notices"] = NoticesOn(call, account, grant, subject).value_or(JsonArray());
+  return http::JsonResponse(json);
+}
+
+Reply RevokeGrants(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"principal", "level", "table", "namespace", "tag", "scope"}));
+  const Subject subject = FIRN_TRY(
+      Subject::Of(call, options, "firn:Revoke PutTablePolicy", "firn:Revoke PutTableBucketPolicy"));
+  const access::Account account = FIRN_TRY(GranteeOf(call, options));
+  const auto level = FIRN_TRY(GetOptional<std::string>(options, "level"));
+  if (level) FIRN_TRY(access::ParseLevel(*level));
+  std::vector<Grant> grants = FIRN_TRY(call.catalog().grants.Of(account.id));
+  std::erase_if(grants, [&](const Grant& grant) {
+    return grant.target != subject.target || (level && NameOf(grant.level) != *level);
+  });
+  if (grants.empty()) {
+    return NotFound("{} has no such grant; `firn access list` shows those that there are",
+                    account.name);
+  }
+  JsonArray revoked;
+  for (const Grant& grant : grants)
+    revoked.emplace_back(FIRN_TRY(GrantJson(call, grant, subject, true)));
+  FIRN_TRY(call.catalog().grants.Remove(grants));
+  call.gate.Note("revoked", revoked);
+
+  JsonArray notices;
+  catalog::Viewpoint view(call.catalog(), FIRN_TRY(RightsOf(call, account)));
+  const access::Resource resource = FIRN_TRY(subject.Resolve(view));
+  if (const auto still = access::Authorize(view.rights(), kReadRows.first(), resource);
+      still.allowed()) {
+    notices.emplace_back(fmt::format("{} can still read it{}: {}", account.name,
+                                     still.limits.empty() ? ", with no limits" : "",
+                                     access::Explain(still, kReadRows.first())));
+  }
+  return http::JsonResponse(JsonObject{{"revoked", revoked}, {"notices", notices}});
+}
+
+// The caller's own, and those on what the caller is an admin of.
+Reply ListGrants(const Call& call) {
+  catalog::Viewpoint& view = call.gate.view();
+  const std::string_view only = call.request.query.Get("principal");
+  const auto spaces = FIRN_TRY(call.catalog().namespaces.ListAll(call.space().bucket));
+  JsonArray grants;
+  for (const Grant& grant : FIRN_TRY(call.catalog().grants.All())) {
+    if (!only.empty() && grant.account_name != only) continue;
+    const std::optional<Subject> subject = FIRN_TRY(Subject::Of(call, grant.target, spaces));
+    if (!subject) continue;
+    const bool is_admin = grant.target.scope == Scope::kAudit
+                              ? view.Allows("firn:Explain", {})
+                              : view.Allows("firn:Explain", FIRN_TRY(subject->Resolve(view)));
+    if (is_admin ||
+        std::ranges::contains(view.rights().grants, grant.account_id, &Grant::account_id))
+      grants.emplace_back(FIRN_TRY(GrantJson(call, grant, *subject, is_admin)));
+  }
+  return http::JsonResponse(JsonObject{{"grants", std::move(grants)}});
+}
+
+Reply ExplainAccess(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"principal", "action", "groups", "table", "namespace", "scope"}));
+  const std::string name = FIRN_TRY(Get<std::string>(options, "principal"));
+  const auto groups = FIRN_TRY(GetOptionalList(options, "groups", As<std::string>));
+  const bool is_self = name == call.principal().name && groups.empty();
+  const Subject subject =
+      FIRN_TRY(is_self ? Subject::Of(call, options, "firn:ReadRows", "ListTables")
+                       : Subject::Of(call, options, "firn:Explain", "firn:Explain"));
+  Result<access::Account> account = call.catalog().directory.Find(name);
+  // Someone whom only the issuer knows.
+  if (Is(account, ErrorKind::kNotFound) && (is_self || !groups.empty())) account = {{"", name}};
+  catalog::Viewpoint view(
+      call.catalog(),
+      is_self ? call.gate.view().rights() : FIRN_TRY(RightsOf(call, FIRN_TRY(account), groups)));
+  const access::Resource resource = FIRN_TRY(subject.Resolve(view));
+  const auto actions =
+      FIRN_TRY(ActionsMeant(FIRN_TRY(Get<std::string>(options, "action")), subject));
+
+  bool allowed = true;
+  JsonArray checks;
+  JsonArray limits;
+  for (const access::Action* action : actions) {
+    const access::Decision decision = subject.IsInBucket() && !subject.table
+                                          ? FIRN_TRY(view.Decide(*action, subject.space))
+                                          : access::Authorize(view.rights(), *action, resource);
+    allowed = allowed && decision.allowed();
+    checks.emplace_back(JsonObject{{"action", action->PolicyName()},
+                                   {"allowed", decision.allowed()},
+                                   {"reason", access::Explain(decision, *action)}});
+    if (decision.limits.empty() || !limits.empty()) continue;
+    const auto spaces = FIRN_TRY(call.catalog().namespaces.ListAll(call.space().bucket));
+    for (const Grant* grant : decision.limits) {
+      if (const auto on = FIRN_TRY(Subject::Of(call, grant->target, spaces)))
+        limits.emplace_back(FIRN_TRY(GrantJson(call, *grant, *on, !is_self)));
+    }
+  }
+  return http::JsonResponse(JsonObject{
+      {"principal", name}, {"allowed", allowed}, {"checks", checks}, {"limits", limits}});
+}
+
+}  // namespace firn::api::own

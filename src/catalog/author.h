@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "access/audit.h"
+
+namespace firn::catalog {
+
+// Whose a commit is. The default is firn's own.
+struct Author {
+  access::Actor actor;
+  // Asked about the table that a name has turned out to mean. Empty allows any.
+  std::function<Status(const std::string& table_id)> permit;
+};
+
+}  // namespace firn::catalog

@@ -1,0 +1,48 @@
+#include "catalog/facts.h"
+
+namespace firn::catalog {
+namespace {
+
+Result<Facts::Column> ColumnFromJson(const Json& json) {
+  Facts::Column column{FIRN_TRY(Get<int32_t>(json, "id"))};
+  column.name = FIRN_TRY(Get<std::string>(json, "name"));
+  column.doc = FIRN_TRY(Get<std::string>(json, "doc"));
+  return column;
+}
+
+}  // namespace
+
+Facts Facts::Of(const iceberg::TableMetadata& table) {
+  const auto property = [&](const char* key) {
+    const auto found = table.properties.find(key);
+    return found == table.properties.end() ? "" : found->second;
+  };
+  Facts facts{property(kOwnerProperty), property(kDescriptionProperty)};
+  for (const iceberg::Field& field : table.CurrentSchema().fields)
+    facts.columns.push_back({field.id, field.name, field.doc.value_or("")});
+  return facts;
+}
+
+Status WriteFacts(db::Session& session, std::string_view table_id, const Facts& facts) {
+  const auto column_json = [](const Facts::Column& column) {
+    return JsonObject{{"id", column.id}, {"name", column.name}, {"doc", column.doc}};
+  };
+  FIRN_TRY(session.Execute(
+      "INSERT INTO facts VALUES (?, ?, ?, ?) ON CONFLICT (table_id) DO UPDATE SET "
+      "owner = excluded.owner, description = excluded.description, columns = excluded.columns",
+      {table_id, facts.owner, facts.description,
+       Serialize(JsonObject{{"columns", ToJsonArray(facts.columns, column_json)}})}));
+  return {};
+}
+
+Result<Facts> ReadFacts(const Context& context, const Tables& tables, const TableRecord& record) {
+  if (record.metadata_path.empty()) return {};
+  const auto row = FIRN_TRY(context.database.QueryOne(
+      "SELECT owner, description, columns FROM facts WHERE table_id = ?", {record.id}));
+  // A table from before the copy was kept.
+  if (!row) return Facts::Of(FIRN_TRY(tables.Load(record))->metadata);
+  auto columns = FIRN_TRY(GetList(FIRN_TRY(ParseJson(row->Text(2))), "columns", ColumnFromJson));
+  return Facts{row->Text(0), row->Text(1), std::move(columns)};
+}
+
+}  // namespace firn::catalog

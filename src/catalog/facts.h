@@ -1,0 +1,34 @@
+#pragma once
+
+#include "catalog/tables.h"
+
+namespace firn::catalog {
+
+// The table properties that Spark and Trino show as these.
+inline constexpr const char* kOwnerProperty = "owner";
+inline constexpr const char* kDescriptionProperty = "comment";
+
+// What a table's metadata says about it for people. The database has a copy, so that a search
+// reads no metadata file.
+struct Facts {
+  struct Column {
+    int32_t id = 0;
+    std::string name;
+    std::string doc;
+
+    bool operator==(const Column&) const = default;
+  };
+
+  std::string owner;
+  std::string description;
+  std::vector<Column> columns;
+
+  static Facts Of(const iceberg::TableMetadata& table);
+  bool operator==(const Facts&) const = default;
+};
+
+// As part of a commit's transaction.
+Status WriteFacts(db::Session& session, std::string_view table_id, const Facts& facts);
+Result<Facts> ReadFacts(const Context& context, const Tables& tables, const TableRecord& record);
+
+}  // namespace firn::catalog

@@ -1,0 +1,216 @@
+#include "catalog/gate.h"
+
+#include "catalog/commit_audit.h"
+#include "catalog/encryption.h"
+
+namespace firn::catalog {
+namespace {
+
+using access::Resource;
+
+// A bulk delete may be refused a thousand times.
+constexpr size_t kMostDenials = 20;
+
+}  // namespace
+
+access::AuditEntry Gate::EntryFor(const access::Action& action, const Resource& resource) const {
+  return {.action = action.name,
+          .bucket = resource.bucket,
+          .space = resource.space,
+          .table = resource.table,
+          .table_id = resource.kind == Resource::Kind::kTable ? resource.id : ""};
+}
+
+Status Gate::Judge(Actions actions, const Resource& resource, std::string_view label,
+                   const Decide& decide) {
+  for (const access::Action* action : actions.items()) {
+    const access::Decision decision =
+        decide ? FIRN_TRY(decide(*action)) : access::Authorize(view_.rights(), *action, resource);
+    if (decision.allowed()) continue;
+    const std::string why = access::Explain(decision, *action);
+    if (denials_.size() < kMostDenials) {
+      access::AuditEntry& entry = denials_.emplace_back(EntryFor(*action, resource));
+      entry.outcome = access::kDenied;
+      entry.detail["reason"] = why;
+    }
+    return Forbidden("{} is denied {} on {}: {}", principal().name, action->PolicyName(), label,
+                     why);
+  }
+  last_ = EntryFor(actions.first(), resource);
+  if (actions.first().trail == access::Trail::kEach && !change_) change_ = last_;
+  const auto is_same = [&](const access::AuditEntry& each) {
+    return each.action == last_->action && each.table_id == last_->table_id;
+  };
+  if (actions.first().trail == access::Trail::kCounted && !resource.id.empty() &&
+      std::ranges::none_of(counted_, is_same))
+    counted_.push_back(*last_);
+  return {};
+}
+
+Status Gate::Permit(Actions actions) { return Judge(actions, {}, "the server"); }
+
+Status Gate::PermitAuditLog() {
+  return Judge("firn:ReadAudit",
+               {.kind = Resource::Kind::kAuditLog, .space = "system", .table = "audit"},
+               "the audit log");
+}
+
+Status Gate::Permit(Actions actions, const NamespaceName& space, const Keys& request) {
+  const std::string label =
+      space.levels.empty() ? "the bucket " + space.bucket : "the namespace " + space.ToString();
+  return Judge(actions, FIRN_TRY(view_.Resolve(space)), label,
+               [&](const access::Action& action) { return view_.Decide(action, space, request); });
+}
+
+Status Gate::Permit(Actions actions, const TableRecord& table, const Keys& request) {
+  Resource resource = FIRN_TRY(view_.Resolve(table));
+  resource.request = request;
+  FIRN_TRY(Judge(actions, resource, table.name.ToString()));
+  if (&actions.first() == &access::kToWrite.first()) writable_.insert(table.id);
+  return {};
+}
+
+Status Gate::PermitById(Actions actions, const TableRecord& table, const Keys& request) {
+  Resource resource = FIRN_TRY(view_.Resolve(table));
+  resource.request = request;
+  return Judge(actions, resource, fmt::format("tables/{}/", table.id));
+}
+
+Failure Gate::Refuse(Actions actions, const TableRecord& table, const std::string& why) {
+  access::AuditEntry& entry = denials_.emplace_back(AuditEntryOn(table));
+  entry.action = actions.first().name;
+  entry.outcome = access::kDenied;
+  entry.detail["reason"] = why;
+  return Forbidden("{}", why);
+}
+
+Result<TableRecord> Gate::Find(Actions actions, const TableName& name, Kind kind) {
+  Result<TableRecord> table = catalog_.tables.Find(name, kind);
+  FIRN_TRY(Is(table, ErrorKind::kNotFound) ? PermitMissing(actions, name)
+                                           : Permit(actions, FIRN_TRY(table)));
+  return table;
+}
+
+Status Gate::PermitMissing(Actions actions, const TableName& name) {
+  const Resource resource = FIRN_TRY(view_.Resolve(name));
+  if (view_.Allows(actions, resource) || FIRN_TRY(view_.Shelters(name.space))) return {};
+  return Judge(actions, resource, name.ToString());
+}
+
+Status Gate::PermitCreate(const NamespaceName& space) {
+  if (!view_.Allows("CreateNamespace", FIRN_TRY(view_.Resolve(space)))) {
+    if (const auto found = catalog_.namespaces.Load(space); found && FIRN_TRY(view_.Sees(*found)))
+      return AlreadyExists("Namespace already exists: {}", space.ToString());
+  }
+  return Permit("CreateNamespace", space);
+}
+
+Status Gate::PermitCreate(const TableName& name, Keys request, bool with_files) {
+  Resource space = FIRN_TRY(view_.Resolve(name.space));
+  if (space.bucket_rules.policy && !request.contains("s3tables:ssealgorithm")) {
+    const auto [algorithm, kms_key] = FIRN_TRY(DefaultEncryption(catalog_.context, space.bucket));
+    if (!algorithm.empty()) request.emplace("s3tables:ssealgorithm", algorithm);
+    if (!kms_key.empty()) request.emplace("s3tables:kmskeyarn", kms_key);
+  }
+  request.emplace("s3tables:storageclass", "STANDARD");
+  space.table = name.name;
+  space.request = std::move(request);
+  if (!view_.Allows("CreateTable", space)) {
+    if (const auto found = catalog_.tables.Find(name); found && FIRN_TRY(view_.Sees(*found)))
+      return AlreadyExists("Table already exists: {}", name.ToString());
+  }
+  FIRN_TRY(Judge("CreateTable", space, name.ToString()));
+  return with_files ? Permit("PutTableData", TableRecord{.name = name}) : Status();
+}
+
+Status Gate::PermitLoad(const TableName& name) {
+  const Result<TableRecord> table = catalog_.tables.Find(name);
+  if (!Is(table, ErrorKind::kNotFound)) return Permit(access::kToWrite, FIRN_TRY(table));
+  FIRN_TRY(PermitMissing(access::kToWrite, name));
+  return PermitCreateWithNamespace(name);
+}
+
+Status Gate::PermitCreateWithNamespace(const TableName& name) {
+  FIRN_TRY(PermitCreate(name));
+  const bool has_namespace = !Is(catalog_.namespaces.Load(name.space), ErrorKind::kNotFound);
+  return has_namespace ? Status() : Permit("CreateNamespace", name.space);
+}
+
+Status Gate::PermitMove(const TableRecord& table, const TableName& to) {
+  const bool is_live = table.state == TableState::kLive;
+  FIRN_TRY(is_live ? Permit("RenameTable", table) : PermitById("RenameTable", table));
+  Note("to", to.ToString());
+  if (!is_live || to.space != table.name.space) FIRN_TRY(PermitCreate(to, {}, false));
+  TableRecord moved = table;
+  moved.name = to;
+  moved.state = TableState::kLive;
+  const Resource there = FIRN_TRY(view_.Resolve(moved));
+  const Resource here = FIRN_TRY(view_.Resolve(table));
+  for (const Actions right : {Actions("firn:ReadRows"), Actions("GetTableData"),
+                              Actions("PutTableData"), Actions("firn:Grant")}) {
+    if (view_.Allows(right, there) && !view_.Allows(right, here))
+      return Within("the move would add to the caller's rights", PermitById(right, table));
+  }
+  return {};
+}
+
+Status Gate::PermitRegister(const TableName& name, std::string_view metadata_uri) {
+  FIRN_TRY(PermitCreate(name));
+  const auto place = catalog_.context.warehouse.PlaceOf(metadata_uri);
+  if (!place) return {};
+  const Result<TableRecord> owner = catalog_.tables.FindById(place->table_id);
+  // Nobody can say whose the files of an unknown folder are.
+  if (Is(owner, ErrorKind::kNotFound)) return Permit("firn:ReadStorage");
+  FIRN_TRY(PermitById("RenameTable", FIRN_TRY(owner)));
+  return PermitMove(*owner, name);
+}
+
+Author Gate::AsAuthor() {
+  change_.reset();
+  return {actor_, [this](const std::string& table_id) -> Status {
+            if (writable_.contains(table_id)) return {};
+            const TableRecord table = FIRN_TRY(catalog_.tables.FindById(table_id));
+            const Status permitted = table.state == TableState::kStaged
+                                         ? PermitCreate(table.name)
+                                         : PermitById(access::kToWrite, table);
+            change_.reset();
+            return permitted;
+          }};
+}
+
+void Gate::NoteSnapshot(const iceberg::Snapshot* snapshot) {
+  if (snapshot != nullptr) snapshot_id_ = snapshot->id;
+}
+
+void Gate::Finish(const Error* error) {
+  std::vector<access::AuditEntry> entries = std::exchange(denials_, {});
+  if (error == nullptr || error->kind == ErrorKind::kOutcomeUnknown) {
+    if (change_) {
+      change_->outcome = error == nullptr ? access::kDone : access::kUnknown;
+      change_->detail = detail_;
+      change_->snapshot_id = snapshot_id_;
+      entries.push_back(*change_);
+    }
+    for (access::AuditEntry& entry : counted_) {
+      entry.actor = actor_;
+      entry.snapshot_id = snapshot_id_;
+      catalog_.audit.Count(entry);
+    }
+  } else if (error->kind == ErrorKind::kForbidden && entries.empty() && last_) {
+    // The message may quote a path, and so a value.
+    access::AuditEntry& entry = entries.emplace_back(change_.value_or(*last_));
+    entry.outcome = access::kDenied;
+    entry.detail["reason"] = error->code == kLocked ? error->message : "it is protected";
+  }
+  for (access::AuditEntry& entry : entries) entry.actor = actor_;
+  catalog_.audit.Record(entries);
+  Forget();
+}
+
+void Gate::Forget() {
+  change_.reset();
+  last_.reset();
+  counted_.clear();
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "catalog/viewpoint.h"
+
+namespace firn::catalog {
+
+// What every request passes: it refuses what `Authorize` does, with kForbidden, and gathers what
+// the audit log is to say. For one request, on one thread at a time.
+class Gate {
+ public:
+  using Actions = access::Actions;
+  using Keys = access::ConditionKeys;
+
+  Gate(Catalog& catalog, access::Rights rights, access::Actor actor)
+      : catalog_(catalog), view_(catalog, std::move(rights)), actor_(std::move(actor)) {}
+
+  const access::Principal& principal() const { return view_.rights().principal; }
+  Viewpoint& view() { return view_; }
+  access::Actor& actor() { return actor_; }
+
+  // On the server as a whole.
+  Status Permit(Actions actions);
+  // On a namespace, which need not exist, or without levels on a bucket.
+  Status Permit(Actions actions, const NamespaceName& space, const Keys& request = {});
+  Status Permit(Actions actions, const TableRecord& table, const Keys& request = {});
+  // For a caller who has given only its id, and is not told its name.
+  Status PermitById(Actions actions, const TableRecord& table, const Keys& request = {});
+  Status PermitAuditLog();
+  // For a refusal that follows from the request itself, whatever the caller's rights.
+  Failure Refuse(Actions actions, const TableRecord& table, const std::string& why);
+
+  // The live one of that name. Only those who see something of its namespace learn that it is
+  // missing; others are refused as if it were there.
+  Result<TableRecord> Find(Actions actions, const TableName& name, Kind kind = Kind::kTable);
+  Status PermitMissing(Actions actions, const TableName& name);
+
+  // kAlreadyExists in place of a refusal if the caller sees one, as "if not exists" needs.
+  Status PermitCreate(const NamespaceName& space);
+  Status PermitCreate(const TableName& name, Keys request = {}, bool with_files = true);
+  // And its namespace, if that is missing.
+  Status PermitCreateWithNamespace(const TableName& name);
+  // To write to it, or else to make it in that way.
+  Status PermitLoad(const TableName& name);
+  // To give a table another name, or to bring it back. That must gain the caller no right to it.
+  Status PermitMove(const TableRecord& table, const TableName& to);
+
+  // To make a table or view of a metadata file that is in the storage.
+  Status PermitRegister(const TableName& name, std::string_view metadata_uri);
+
+  // For a commit, which then writes the request's record itself. It must not outlive the gate.
+  Author AsAuthor();
+  // These add to the request's record.
+  template <class Value>
+  void Note(std::string_view key, const Value& value) {
+    detail_[key] = value;
+  }
+  void NoteSnapshot(const iceberg::Snapshot* snapshot);
+  // The last refusal, if there was one.
+  const access::AuditEntry* denial() const { return denials_.empty() ? nullptr : &denials_.back(); }
+  // Writes the records of what has been asked so far. `error` is null if the request succeeded.
+  void Finish(const Error* error);
+  // Drops them.
+  void Forget();
+
+ private:
+  using Decide = std::function<Result<access::Decision>(const access::Action&)>;
+
+  Status Judge(Actions actions, const access::Resource& resource, std::string_view label,
+               const Decide& decide = {});
+  access::AuditEntry EntryFor(const access::Action& action, const access::Resource& resource) const;
+
+  Catalog& catalog_;
+  Viewpoint view_;
+  access::Actor actor_;
+  // What was allowed first, and last.
+  std::optional<access::AuditEntry> change_;
+  std::optional<access::AuditEntry> last_;
+  std::vector<access::AuditEntry> counted_;
+  std::vector<access::AuditEntry> denials_;
+  JsonObject detail_;
+  std::optional<int64_t> snapshot_id_;
+  std::set<std::string> writable_;
+};
+
+}  // namespace firn::catalog

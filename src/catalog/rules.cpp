@@ -1,0 +1,153 @@
+#include "catalog/rules.h"
+
+#include "base/text.h"
+#include "catalog/namespaces.h"
+
+namespace firn::catalog {
+namespace {
+
+using access::Resource;
+
+constexpr int kTablesOfAListing = 32;
+
+// What is stored: {"document": text, "accounts": {name: id}}.
+constexpr const char* kPolicyKey = "policy";
+
+Result<std::shared_ptr<const access::Policy>> Parsed(const std::string& stored) {
+  static LruCache<access::Policy> known(4 * kMiB);
+  if (auto cached = known.Get(stored)) return cached;
+  const Json json = FIRN_TRY(ParseJson(stored));
+  const auto policy = std::make_shared<access::Policy>(
+      FIRN_TRY(access::ParsePolicy(FIRN_TRY(Get<std::string>(json, "document")))));
+  policy->account_ids = FIRN_TRY(Get<Properties>(json, "accounts"));
+  known.Put(stored, policy, 6 * std::ssize(stored));
+  return policy;
+}
+
+// From rows that start with kind, key and value.
+Result<access::Rules> RulesOf(std::span<const db::Row> rows) {
+  access::Rules rules;
+  for (const db::Row& row : rows) {
+    const std::string kind = row.Text(0);
+    const std::string key = row.Text(1);
+    if (kind == kTagKind) rules.tags[key] = row.Text(2);
+    if (kind == kPolicyKind) rules.policy = FIRN_TRY(Parsed(row.Text(2)));
+    if (kind != kColumnTagKind) continue;
+    const auto [field_id, name] = Cut(key, '/');
+    rules.column_tags[static_cast<int32_t>(*ParseInt(field_id))].emplace(name, row.Text(2));
+  }
+  return rules;
+}
+
+}  // namespace
+
+Result<std::string> ReadPolicy(db::Database& database, std::string_view owner_id) {
+  const Properties stored = FIRN_TRY(database.Fetch(
+      [&](db::Session& session) { return ReadAttributes(session, owner_id, kPolicyKind); }));
+  if (stored.empty()) return "";
+  return Get<std::string>(FIRN_TRY(ParseJson(stored.begin()->second)), "document");
+}
+
+Status WritePolicy(db::Database& database, const access::Directory& directory,
+                   std::string_view owner_id, const access::PolicyHome& home,
+                   std::string_view text) {
+  PropertyChange change{.unset = {kPolicyKey}};
+  if (!text.empty()) {
+    JsonObject accounts;
+    for (const std::string& name : FIRN_TRY(access::ParsePolicy(text, &home)).Names()) {
+      const Result<access::Account> account = directory.Find(name);
+      if (!Is(account, ErrorKind::kNotFound)) accounts[name] = FIRN_TRY(account).id;
+    }
+    change.set[kPolicyKey] =
+        Serialize(JsonObject{{"document", Serialize(*ParseJson(text))}, {"accounts", accounts}});
+  }
+  return database.Write([&](db::Session& session) {
+    return WriteAttributes(session, owner_id, kPolicyKind, change);
+  });
+}
+
+std::string ColumnTagKey(int32_t field_id, std::string_view key) {
+  return fmt::format("{}/{}", field_id, key);
+}
+
+Result<bool> AnyColumnHasTag(db::Database& database, std::string_view tag) {
+  const auto rows = FIRN_TRY(database.Query(
+      "SELECT DISTINCT key, value FROM attributes WHERE kind = ?", {kColumnTagKind}));
+  return std::ranges::any_of(rows, [&](const db::Row& row) {
+    return access::HasTag({{std::string(Cut(row.Text(0), '/').second), row.Text(1)}}, tag);
+  });
+}
+
+Result<Resolver::Place> Resolver::ReadPlace(db::Session& session,
+                                            const NamespaceName& space) const {
+  Place place{{.kind = space.levels.empty() ? Resource::Kind::kBucket : Resource::Kind::kNamespace,
+               .bucket = space.bucket,
+               .space = space.ToString()}};
+  Resource& resource = place.resource;
+  const auto rows =
+      FIRN_TRY(session.Query("SELECT kind, key, value, id FROM buckets LEFT JOIN attributes ON "
+                             "owner_id = id WHERE name = ?",
+                             {space.bucket}));
+  if (rows.empty()) return place;
+  resource.bucket_id = rows[0].Text(3);
+  resource.bucket_rules = FIRN_TRY(RulesOf(rows));
+  for (NamespaceName each = space; wants_namespaces_ && !each.levels.empty();
+       each = each.Parent()) {
+    const Result<NamespaceRecord> found = ReadNamespace(session, each);
+    if (Is(found, ErrorKind::kNotFound)) continue;
+    resource.namespace_ids.push_back(FIRN_TRY(found).id);
+    place.created_ms.push_back(found->created_ms);
+    if (each == space) resource.id = found->id;
+  }
+  return place;
+}
+
+Result<Resource> Resolver::Of(const NamespaceName& space) {
+  const std::pair key(space.bucket, space.Joined());
+  if (!places_.contains(key)) {
+    places_.emplace(
+        key,
+        FIRN_TRY(database_.Fetch([&](db::Session& session) { return ReadPlace(session, space); })));
+  }
+  return places_.at(key).resource;
+}
+
+Result<bool> Resolver::MayHaveRules(const std::string& table_id) {
+  if (table_id.empty()) return false;
+  if (++tables_read_ == kTablesOfAListing) {
+    std::unordered_set<std::string> ids;
+    for (const db::Row& row : FIRN_TRY(database_.Query("SELECT DISTINCT owner_id FROM attributes")))
+      ids.insert(row.Text(0));
+    with_rules_ = std::move(ids);
+  }
+  return !with_rules_ || with_rules_->contains(table_id);
+}
+
+Result<Resource> Resolver::Of(const TableRecord& table) {
+  const std::pair key(table.name.space.bucket, table.name.space.Joined());
+  const bool may_have_rules = FIRN_TRY(MayHaveRules(table.id));
+  access::Rules rules;
+  const auto read = [&](db::Session& session) -> Status {
+    if (!places_.contains(key))
+      places_.emplace(key, FIRN_TRY(ReadPlace(session, table.name.space)));
+    rules = FIRN_TRY(RulesOf(FIRN_TRY(
+        session.Query("SELECT kind, key, value FROM attributes WHERE owner_id = ?", {table.id}))));
+    return {};
+  };
+  if (may_have_rules || !places_.contains(key)) FIRN_TRY(database_.Read(read));
+
+  const Place& place = places_.at(key);
+  Resource resource = place.resource;
+  resource.kind = Resource::Kind::kTable;
+  resource.table = table.name.name;
+  resource.id = table.id;
+  resource.rules = std::move(rules);
+  // A dropped table keeps its name, but is not in a later namespace of that name.
+  for (size_t i = 0; i < place.created_ms.size(); ++i) {
+    if (table.state > TableState::kLive && place.created_ms[i] > table.modified_ms)
+      resource.namespace_ids[i] = "-";
+  }
+  return resource;
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,162 @@
+#include "catalog/viewpoint.h"
+
+namespace firn::catalog {
+namespace {
+
+using access::Decision;
+using access::Resource;
+using Ground = Decision::Ground;
+using Scope = access::Target::Scope;
+
+bool HasScope(const access::Rights& rights, Scope scope) {
+  return std::ranges::contains(rights.grants, scope,
+                               [](const access::Grant& grant) { return grant.target.scope; });
+}
+
+// `key_of` gives the place of one of the records that `list` returns.
+template <class List, class KeyOf>
+auto VisiblePage(Viewpoint& view, Page page, List list, KeyOf key_of) -> decltype(list(page)) {
+  constexpr int64_t kLeastStep = 100;
+  const auto wanted = static_cast<size_t>(page.limit);
+  typename decltype(list(page))::value_type visible;
+  for (bool more = true; more && visible.size() < wanted;) {
+    auto records = list(page);
+    more = records && std::ssize(*records) == page.limit;
+    if (more) page.after = std::invoke(key_of, records->back());
+    page.limit = std::max(page.limit, kLeastStep);
+    visible.append_range(FIRN_TRY(view.Visible(std::move(records))));
+  }
+  if (visible.size() > wanted) visible.resize(wanted);
+  return visible;
+}
+
+}  // namespace
+
+Result<access::Rights> Viewpoint::RightsOf(const Catalog& catalog, access::Principal principal) {
+  access::Rights rights{std::move(principal)};
+  if (rights.principal.IsRoot()) return rights;
+  rights.groups = FIRN_TRY(catalog.directory.GroupsOf(rights.principal));
+  rights.grants = FIRN_TRY(catalog.grants.Of(rights.principal.id));
+  for (const access::Account& group : rights.groups)
+    rights.grants.append_range(FIRN_TRY(catalog.grants.Of(group.id)));
+  return rights;
+}
+
+Viewpoint::Viewpoint(const Catalog& catalog, access::Rights rights)
+    : catalog_(catalog),
+      rights_(std::move(rights)),
+      resolver_(catalog.context.database, HasScope(rights_, Scope::kNamespace)) {}
+
+Ground Viewpoint::GroundOf(access::Actions action, const Resource& resource) const {
+  return access::Authorize(rights_, action.first(), resource).ground;
+}
+
+bool Viewpoint::Allows(access::Actions actions, const Resource& resource) const {
+  return std::ranges::all_of(actions.items(), [&](const access::Action* action) {
+    return access::Authorize(rights_, *action, resource).allowed();
+  });
+}
+
+Result<Decision> Viewpoint::Decide(const access::Action& action, const NamespaceName& space,
+                                   const access::ConditionKeys& request) {
+  Resource resource = FIRN_TRY(resolver_.Of(space));
+  resource.request = request;
+  Decision decision = access::Authorize(rights_, action, resource);
+  if (decision.ground != Ground::kNothing || action.level > access::Level::kSee) return decision;
+  resource.shelters = FIRN_TRY(Shelters(space));
+  return access::Authorize(rights_, action, resource);
+}
+
+Result<RowAccess> Viewpoint::RowsOf(const TableRecord& table, const iceberg::Schema& current) {
+  const Resource resource = FIRN_TRY(resolver_.Of(table));
+  const Decision decision =
+      access::Authorize(rights_, access::Actions("firn:ReadRows").first(), resource);
+  if (!decision.allowed())
+    return Forbidden("{} may not read {}", rights_.principal.name, table.name.ToString());
+  return Within(table.name.ToString(), ApplyLimits(decision.limits, resource.rules.column_tags,
+                                                   current, rights_.principal.name));
+}
+
+// As at AWS, a policy that allows a listing shows all of it, but for what is denied outright.
+Result<bool> Viewpoint::Sees(const TableRecord& table) {
+  const Resource resource = FIRN_TRY(resolver_.Of(table));
+  const Ground ground = GroundOf("GetTable", resource);
+  if (ground <= Ground::kPolicy || Allows("firn:ReadRows", resource)) return true;
+  return ground == Ground::kNothing && resource.bucket_rules.policy &&
+         GroundOf("ListTables", FIRN_TRY(resolver_.Of(table.name.space))) == Ground::kPolicy;
+}
+
+Result<bool> Viewpoint::Sees(const NamespaceRecord& space) {
+  const Ground ground =
+      FIRN_TRY(Decide(access::Actions("GetNamespace").first(), space.name)).ground;
+  if (ground != Ground::kNothing) return ground <= Ground::kPolicy;
+  return GroundOf("ListNamespaces", FIRN_TRY(resolver_.Of(space.name))) == Ground::kPolicy;
+}
+
+Result<bool> Viewpoint::Sees(const BucketRecord& bucket) {
+  return FIRN_TRY(Decide(access::Actions("GetTableBucket").first(), {bucket.name})).allowed();
+}
+
+Result<std::vector<BucketRecord>> Viewpoint::Buckets(const Page& page) {
+  return VisiblePage(
+      *this, page, [&](const Page& next) { return catalog_.buckets.List(next); },
+      &BucketRecord::name);
+}
+
+Result<std::vector<NamespaceRecord>> Viewpoint::NamespacesIn(const NamespaceName& parent,
+                                                             const Page& page) {
+  return VisiblePage(
+      *this, page, [&](const Page& next) { return catalog_.namespaces.List(parent, next); },
+      [](const NamespaceRecord& space) { return space.name.Joined(); });
+}
+
+Result<std::vector<TableRecord>> Viewpoint::TablesIn(const NamespaceName& space, const Page& page,
+                                                     Kind kind) {
+  return VisiblePage(
+      *this, page, [&](const Page& next) { return catalog_.tables.List(space, next, kind); },
+      [](const TableRecord& table) { return table.name.name; });
+}
+
+Result<std::vector<TableRecord>> Viewpoint::TablesOfBucket(std::string_view bucket,
+                                                           const Page& page) {
+  return VisiblePage(
+      *this, page, [&](const Page& next) { return catalog_.tables.ListBucket(bucket, next); },
+      [](const TableRecord& table) { return Tables::PageKey(table.name); });
+}
+
+Result<bool> Viewpoint::Shelters(NamespaceName space) {
+  while (!space.levels.empty() && Is(catalog_.namespaces.Load(space), ErrorKind::kNotFound))
+    space = space.Parent();
+  const Resource resource = FIRN_TRY(resolver_.Of(space));
+  if (Allows("GetNamespace", resource) || GroundOf("ListTables", resource) == Ground::kPolicy ||
+      GroundOf("CreateTable", resource) == Ground::kPolicy)
+    return true;
+  // The usual reason, found without a listing.
+  for (const access::Grant& grant : rights_.grants) {
+    if (grant.target.scope != Scope::kTable) continue;
+    const Result<TableRecord> table = catalog_.tables.FindById(grant.target.id);
+    if (table && table->state == TableState::kLive && table->name.space == space &&
+        FIRN_TRY(Sees(*table)))
+      return true;
+  }
+  return HoldsVisible(space);
+}
+
+Result<bool> Viewpoint::HoldsVisible(const NamespaceName& space) {
+  for (const Kind kind : {Kind::kTable, Kind::kView}) {
+    if (space.levels.empty()) break;
+    for (const TableRecord& table : FIRN_TRY(catalog_.tables.List(space, {}, kind))) {
+      if (FIRN_TRY(Sees(table))) return true;
+    }
+  }
+  const auto below = catalog_.namespaces.List(space, {});
+  if (Is(below, ErrorKind::kNotFound)) return false;
+  for (const NamespaceRecord& each : FIRN_TRY(below)) {
+    if (Allows("GetNamespace", FIRN_TRY(resolver_.Of(each.name))) ||
+        FIRN_TRY(HoldsVisible(each.name)))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace firn::catalog

@@ -1,0 +1,190 @@
+#include "access/grants.h"
+#include "cli/access.h"
+#include "cli/grammar.h"
+
+namespace firn::cli {
+namespace {
+
+using Render = std::string (*)(const Json&);
+
+// A command that is one request. NAME in `path` stands for its first argument.
+CLI::App& AddRequest(Grammar& g, CLI::App& parent, const std::string& name, const std::string& help,
+                     const char* method, const std::string& path, Render render) {
+  CLI::App& command =
+      g.AddClient(parent, name, help, [&g, method, path, render](Session& session) -> Status {
+        std::string filled = path;
+        if (path.contains("NAME")) filled.replace(path.find("NAME"), 4, PercentEncode(g.choice));
+        session.Show(FIRN_TRY(session.client().OfServer(method, filled, g.request)), render);
+        return {};
+      });
+  if (path.contains("NAME")) command.add_option("NAME", g.choice)->required();
+  return command;
+}
+
+void AddUsers(Grammar& g) {
+  CLI::App& user = g.AddGroup("user", "Add and remove users, and change their keys");
+  CLI::App& add = AddRequest(g, user, "add", "Add a user, and print its keys once", "POST",
+                             "/users", RenderUser);
+  g.Field(add, "NAME", "name", "TEXT", "With --oidc, as the issuer's tokens have it")->required();
+  g.List(add, "--group", "groups", "NAME", "Put it in this group");
+  g.Flag(add, "--oidc", "oidc", "It signs in through the issuer, and gets no keys");
+  AddRequest(g, user, "list", "List the users", "GET", "/users", RenderUsers);
+  g.Field(AddRequest(g, user, "rotate", "Give a user new keys, and end the old ones", "POST",
+                     "/users/NAME/rotate", RenderUser),
+          "--grace", "grace", "DURATION", "Let the old ones work for this long");
+  g.Field(AddRequest(g, user, "revoke", "End a user's keys, with their tokens and vended keys",
+                     "POST", "/users/NAME/revoke", RenderUser),
+          "--key", "key", "ACCESS_KEY", "Only this one");
+  AddRequest(g, user, "remove", "Remove a user, with its keys and grants", "DELETE", "/users/NAME",
+             RenderRemoval);
+  AddRequest(g, g.app, "whoami", "Show whose keys or token these are", "GET", "/whoami",
+             RenderCaller);
+}
+
+void AddGroups(Grammar& g) {
+  CLI::App& group = g.AddGroup("group", "Add and remove groups, and change their members");
+  g.Field(AddRequest(g, group, "add", "Add a group", "POST", "/groups", RenderGroup), "NAME",
+          "name", "TEXT", "An issuer's token that claims this name is in it")
+      ->required();
+  AddRequest(g, group, "list", "List the groups", "GET", "/groups", RenderGroups);
+  CLI::App& members = AddRequest(g, group, "members", "Change a group's members", "POST",
+                                 "/groups/NAME/members", RenderGroup);
+  g.List(members, "--add", "add", "USER", "Put a user in it")->delimiter(',');
+  g.List(members, "--remove", "remove", "USER", "Take a user out")->delimiter(',');
+  AddRequest(g, group, "remove", "Remove a group, with its grants", "DELETE", "/groups/NAME",
+             RenderRemoval);
+}
+
+// A command about a user or group, and a table or something wider.
+CLI::App& AddOnTarget(Grammar& g, CLI::App& parent, const std::string& name,
+                      const std::string& help, const char* path, Render render) {
+  CLI::App& command =
+      g.AddClient(parent, name, help, [&g, path, render](Session& session) -> Status {
+        session.Show(FIRN_TRY(session.client().OfBucket("POST", path, g.request)), render);
+        return {};
+      });
+  g.Field(command, "USER", "principal", "NAME", "A user or a group")->required();
+  return command;
+}
+
+void AddTarget(Grammar& g, CLI::App& command, bool with_tags) {
+  const std::string group = "In place of TABLE (or --bucket alone, for all of that)";
+  g.Field(command, "TABLE", "table", "TEXT", "namespace.table, or a view");
+  g.Field(command, "--namespace", "namespace", "NAME", "It, and all in and below it")->group(group);
+  if (with_tags) {
+    g.Field(command, "--tag", "tag", "KEY[=VALUE]", "The bucket's tables that have this tag")
+        ->group(group);
+  }
+  for (const auto& [scope, help] :
+       {std::pair("all", "The whole server"), {"audit", "The audit log"}}) {
+    command
+        .add_flag_callback(
+            fmt::format("--{}", scope), [&g, scope] { g.request["scope"] = scope; }, help)
+        ->group(group);
+  }
+  command.get_option("--all")->excludes("--audit");
+}
+
+// After all arguments, so that --bucket is known wherever it stood.
+void CheckTarget(Grammar& g) {
+  JsonObject& request = g.request;
+  // `firn revoke USER TABLE` leaves the level out.
+  if (const std::string level = Text(request, "level");
+      level.contains('.') && !request.contains("table")) {
+    request["table"] = level;
+    request.erase("level");
+  }
+  if (request.contains("level") && !access::ParseLevel(Text(request, "level")))
+    throw CLI::ValidationError("LEVEL", "it must be read, write or admin");
+  const size_t targets = request.count("table") + request.count("namespace") +
+                         request.count("tag") + request.count("scope");
+  if (targets == 0 && g.global.bucket_is_explicit) {
+    request["scope"] = "bucket";
+  } else if (targets != 1) {
+    throw CLI::ValidationError(
+        "name one TABLE, or one of --namespace, --bucket, --tag, --all and --audit");
+  }
+}
+
+void AddGrants(Grammar& g) {
+  CLI::App& grant = AddOnTarget(g, g.app, "grant", "Let a user or group read, write or administer",
+                                "/grants", RenderGrant);
+  g.Field(grant, "LEVEL", "level", "TEXT", "read, write or admin")
+      ->required()
+      ->check(CLI::IsMember({"read", "write", "admin"}).description(""));
+  AddTarget(g, grant, true);
+  grant.option_defaults()->group("Limits on read; a COLUMN may be tag:KEY[=VALUE]");
+  g.Field(grant, "--rows", "rows", "EXPR", "Only these, as in \"owner = current_user()\"");
+  g.List(grant, "--columns", "columns", "A,B", "Only these")->delimiter(',');
+  g.List(grant, "--mask", "masks", "COLUMN=MASK", "null, hash or last4");
+
+  CLI::App& revoke =
+      AddOnTarget(g, g.app, "revoke", "Take a grant back", "/grants/revoke", RenderRevocation);
+  g.Field(revoke, "LEVEL", "level", "TEXT", "read, write or admin (default: all three)");
+  AddTarget(g, revoke, true);
+
+  CLI::App& access = g.AddGroup("access", "See who may do what, and why");
+  CLI::App& explain = AddOnTarget(g, access, "explain", "Say why a request would pass or fail",
+                                  "/grants/explain", RenderExplanation);
+  g.Field(explain, "ACTION", "action", "TEXT", "read, write, admin, or one such as DeleteTable")
+      ->required();
+  AddTarget(g, explain, false);
+  g.List(explain, "--group", "groups", "NAME", "As if the user's token claimed this group");
+  g.AddClient(access, "list", "List the grants", [&g](Session& session) -> Status {
+     const std::string path = "/grants?principal=" + PercentEncode(g.choice);
+     session.Show(FIRN_TRY(session.client().OfBucket("GET", path)), RenderGrants);
+     return {};
+   }).add_option("USER", g.choice, "Only this user's or group's");
+  g.app.callback([&g] {
+    if (g.request.contains("principal")) CheckTarget(g);
+  });
+}
+
+}  // namespace
+
+void AddAccessCommands(Grammar& grammar) {
+  AddUsers(grammar);
+  AddGroups(grammar);
+  AddGrants(grammar);
+  CLI::App& encryption = grammar.AddGroup("encryption", "Manage the key of encrypted tables");
+  grammar.Flag(AddRequest(grammar, encryption, "rotate",
+                          "Add a key to the key file, and put every table under it", "POST",
+                          "/encryption/rotate", RenderRotation),
+               "--no-new-key", "new_key", "Use the line that you have added to the file", false);
+}
+
+void AddSecurityOptions(CLI::App& serve, server::Options& options) {
+  serve.option_defaults()->group("Security");
+  const auto variable_of = [](std::string name) {
+    std::ranges::replace(name, '-', '_');
+    return "FIRN_" + Upper(name.substr(2));
+  };
+  const auto add = [&](const char* name, auto& target, const char* type, const char* help) {
+    return serve.add_option(name, target, help)
+        ->envname(variable_of(name))
+        ->type_name(type)
+        ->capture_default_str();
+  };
+  add("--tls-cert", options.tls_certificate, "FILE", "Serve TLS with this certificate, in PEM");
+  add("--tls-key", options.tls_key, "FILE", "Its private key, in PEM");
+  serve
+      .add_flag("--allow-plain-http", options.allow_plain_http,
+                "Listen beyond loopback without TLS")
+      ->envname(variable_of("--allow-plain-http"));
+  add("--encryption-key", options.encryption_key, "FILE",
+      "Encrypt new tables in the folder, under the keys in this file");
+  access::IssuerOptions& issuer = options.issuer;
+  add("--oidc-issuer", issuer.url, "URL", "Take this issuer's tokens");
+  add("--oidc-audience", issuer.audience, "TEXT", "The audience that they must be for");
+  add("--oidc-jwks-url", issuer.jwks_url, "URL", "The issuer's keys (default: as it says)");
+  add("--oidc-user-claim", issuer.user_claim, "CLAIM", "Names the user");
+  add("--oidc-groups-claim", issuer.groups_claim, "CLAIM", "Lists the user's groups");
+  const auto range = CLI::Range(1, 100'000'000).description("");
+  add("--rate-limit", options.quota.per_second, "N", "Requests a second, for each user but root")
+      ->check(range);
+  add("--concurrency-limit", options.quota.at_once, "N",
+      "Requests under way, for each user but root")
+      ->check(range);
+}
+
+}  // namespace firn::cli

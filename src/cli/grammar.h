@@ -1,0 +1,114 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+#include "cli/layout.h"
+
+namespace firn::cli {
+
+// An option whose text `parse` turns into a value; a failure is a usage error.
+template <class Target, class Parse>
+CLI::Option* AddParsed(CLI::App& command, const std::string& name, Target& target, Parse parse,
+                       const std::string& help) {
+  const auto store = [&target, parse, name](const std::string& text) {
+    auto value = parse(text);
+    if (!value) throw CLI::ValidationError(name, value.error().message);
+    target = *std::move(value);
+  };
+  return command.add_option_function<std::string>(name, store, help);
+}
+
+// What the commands are declared with, and where their arguments land.
+struct Grammar {
+  // They may stand before or after the command.
+  void AddGlobalOptions(CLI::App& command) {
+    command.add_option("--data", data, "The data folder (FIRN_DATA; default ./firn-data)")
+        ->type_name("DIR");
+    command.add_option("--bucket", global.bucket, "The table bucket (default: default)")
+        ->type_name("NAME")
+        ->each([this](const std::string&) { global.bucket_is_explicit = true; });
+    command.add_flag("--json", global.json, "Print the result as JSON");
+  }
+
+  CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& help,
+                std::function<Status()> action) {
+    CLI::App& command = *parent.add_subcommand(name, help);
+    command.callback([this, action = std::move(action)] { chosen = action; });
+    AddGlobalOptions(command);
+    return command;
+  }
+
+  CLI::App& AddClient(CLI::App& parent, const std::string& name, const std::string& help,
+                      std::function<Status(Session&)> action) {
+    return Add(parent, name, help, [this, action = std::move(action)]() -> Status {
+      Session session = FIRN_TRY(Session::Open(global));
+      return action(session);
+    });
+  }
+
+  CLI::Option* TakeTable(CLI::App& command) {
+    return AddParsed(command, "TABLE", table_ref, client::TableRef::Parse, "namespace.table");
+  }
+
+  CLI::App& AddOnTable(CLI::App& parent, const std::string& name, const std::string& help,
+                       std::function<Status(Session&, const client::TableRef&)> action) {
+    CLI::App& command =
+        AddClient(parent, name, help,
+                  [this, action = std::move(action)](Session& s) { return action(s, *table_ref); });
+    TakeTable(command)->required();
+    return command;
+  }
+
+  // These options go into the API's request, as the field `key`.
+  CLI::Option* Field(CLI::App& command, const std::string& name, const char* key,
+                     const std::string& type, const std::string& help) {
+    return command
+        .add_option_function<std::string>(
+            name, [this, key](const std::string& text) { request[key] = text; }, help)
+        ->type_name(type);
+  }
+
+  void Flag(CLI::App& command, const std::string& name, const char* key, const std::string& help,
+            bool value = true) {
+    command.add_flag_callback(name, [this, key, value] { request[key] = value; }, help);
+  }
+
+  CLI::Option* List(CLI::App& command, const std::string& name, const char* key,
+                    const std::string& type, const std::string& help) {
+    const auto store = [this, key](const Cells& items) { request[key] = ToJsonArray(items); };
+    return command.add_option_function<Cells>(name, store, help)
+        ->type_name(type)
+        ->allow_extra_args(false);
+  }
+
+  void Whole(CLI::App& command, const std::string& name, const char* key, const std::string& help) {
+    command
+        .add_option_function<int64_t>(
+            name, [this, key](int64_t number) { request[key] = number; }, help)
+        ->type_name("N");
+  }
+
+  // A command that has commands.
+  CLI::App& AddGroup(const std::string& name, const std::string& help) {
+    CLI::App& group = *app.add_subcommand(name, help)->require_subcommand(1);
+    AddGlobalOptions(group);
+    return group;
+  }
+
+  CLI::App app{
+      "firn: Apache Iceberg tables that keep themselves fast, on a folder or any S3 bucket"};
+  std::function<Status()> chosen;
+  GlobalOptions global;
+  std::string data;
+  std::optional<client::TableRef> table_ref;
+  std::string choice;
+  std::vector<std::string> words;
+  JsonObject request;
+};
+
+// Users, groups, grants and keys.
+void AddAccessCommands(Grammar& grammar);
+void AddSecurityOptions(CLI::App& serve, server::Options& options);
+
+}  // namespace firn::cli

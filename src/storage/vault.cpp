@@ -1,0 +1,131 @@
+#include "storage/vault.h"
+
+#include "base/ids.h"
+#include "base/sealer.h"
+#include "storage/key_file.h"
+
+namespace firn::storage {
+namespace {
+
+constexpr std::string_view kRecords = "encryption/";
+constexpr int32_t kFormat = 1;
+constexpr int64_t kMaxRecordBytes = 16 * kKiB;
+
+std::string RecordKey(std::string_view folder) {
+  return fmt::format("{}{}.json", kRecords, folder);
+}
+
+Failure NoKeyFile() {
+  return Invalid(
+      "on a folder, encryption needs a key; start the server with --encryption-key FILE");
+}
+
+Result<Json> ReadRecord(ObjectStore& store, const std::string& key) {
+  const Result<Json> record = ParseJson(FIRN_TRY(store.Get(key, kMaxRecordBytes)));
+  if (record && Get<int32_t>(*record, "format") == kFormat && Encryption::FromJson(*record))
+    return record;
+  return Unavailable("'{}' is damaged, or a newer firn wrote it; restore it from a backup", key);
+}
+
+void Wrap(const MasterKey& master, std::string_view record_key, std::string_view data_key,
+          JsonObject& record) {
+  record["key-id"] = master.id;
+  record["wrapped-key"] = Sealer(master.bytes).Seal(record_key, data_key);
+}
+
+Result<std::string> Unwrap(const Path& key_file, std::string_view record_key, const Json& record) {
+  if (key_file.empty())
+    return Unavailable("the files are encrypted; start the server with --encryption-key FILE");
+  const std::string id = Get<std::string>(record, "key-id").value_or("");
+  for (const MasterKey& master : FIRN_TRY(ReadKeyFile(key_file))) {
+    if (master.id != id) continue;
+    const std::string wrapped = Get<std::string>(record, "wrapped-key").value_or("");
+    if (auto key = Sealer(master.bytes).Open(record_key, wrapped)) return *std::move(key);
+    return Unavailable("'{}' is damaged; restore it from a backup", record_key);
+  }
+  return Unavailable("the files are encrypted under the key {}, which {} lacks; put that line back",
+                     id, key_file.string());
+}
+
+}  // namespace
+
+Encryption Vault::Default() const { return {std::string(key_file_.empty() ? "" : kAes256)}; }
+
+Status Vault::CheckPossible(const Encryption& encryption) const {
+  if (by_ == By::kStore) return {};
+  if (encryption.algorithm == kKms)
+    return Invalid("{} needs tables on S3; on a folder use {}", kKms, kAes256);
+  return key_file_.empty() ? NoKeyFile() : Status();
+}
+
+Status Vault::Protect(std::string_view folder, const Encryption& encryption) {
+  FIRN_TRY(CheckPossible(encryption));
+  const std::scoped_lock lock(changing_);
+  const std::string key = RecordKey(folder);
+  const auto protection = std::make_shared<Protection>(encryption);
+  JsonObject record = encryption.ToJson();
+  record["format"] = kFormat;
+  if (by_ == By::kFirn) {
+    protection->data_key = SecretBytes(kKeyBytes);
+    Wrap(FIRN_TRY(ReadKeyFile(key_file_)).back(), key, *protection->data_key, record);
+  }
+  const auto stored = plain_->Put(key, Serialize(record), IfExists::kFail);
+  if (!stored) return Unavailable("{}", stored.error().message);
+  known_.Put(std::string(folder), protection, 1);
+  return {};
+}
+
+Status Vault::Forget(std::string_view folder) {
+  const std::scoped_lock lock(changing_);
+  return plain_->Delete(RecordKey(folder));
+}
+
+Result<std::shared_ptr<const Protection>> Vault::Of(std::string_view key) const {
+  static const auto none = std::make_shared<const Protection>();
+  const size_t end = key.find('/', key.find('/') + 1);
+  if (end == std::string_view::npos) return none;
+  const std::string folder(key.substr(0, end));
+  if (auto cached = known_.Get(folder)) return cached;
+
+  const Result<Json> record = ReadRecord(*plain_, RecordKey(folder));
+  std::shared_ptr<const Protection> found = none;
+  if (!Is(record, ErrorKind::kNotFound)) {
+    Protection protection{FIRN_TRY(Encryption::FromJson(FIRN_TRY(record)))};
+    if (by_ == By::kFirn) protection.data_key = Unwrap(key_file_, RecordKey(folder), *record);
+    found = std::make_shared<const Protection>(std::move(protection));
+  }
+  if (found->data_key) known_.Put(folder, found, 1);
+  return found;
+}
+
+Status Vault::CheckKeyFile() const {
+  FIRN_TRY(ReadKeyFile(key_file_));
+  for (const ObjectInfo& object : FIRN_TRY(plain_->List(kRecords, "", 1))) {
+    // A damaged record is its own table's trouble.
+    if (const Result<Json> record = ReadRecord(*plain_, object.key))
+      FIRN_TRY(Unwrap(key_file_, object.key, *record));
+  }
+  return {};
+}
+
+Result<Vault::Rotation> Vault::Rotate(bool add_key) {
+  if (by_ == By::kStore) return Invalid("on S3 the store holds the keys; rotate them there");
+  if (key_file_.empty()) return NoKeyFile();
+  const std::scoped_lock lock(changing_);
+  FIRN_TRY(ReadKeyFile(key_file_));
+  if (add_key) FIRN_TRY(AddToKeyFile(key_file_));
+  const MasterKey master = FIRN_TRY(ReadKeyFile(key_file_)).back();
+  Rotation rotation{master.id};
+  for (const ObjectInfo& object : FIRN_TRY(plain_->List(kRecords, "", SIZE_MAX))) {
+    Json record = FIRN_TRY(ReadRecord(*plain_, object.key));
+    if (Get<std::string>(record, "key-id") == master.id) continue;
+    const std::string data_key =
+        FIRN_TRY(Within(object.key, Unwrap(key_file_, object.key, record)));
+    Wrap(master, object.key, data_key, record.as_object());
+    FIRN_TRY(plain_->Put(object.key, Serialize(record), IfExists::kReplace));
+    ++rotation.folders;
+  }
+  return rotation;
+}
+
+}  // namespace firn::storage

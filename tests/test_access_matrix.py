@@ -1,0 +1,491 @@
+"""Every route that the binary lists, against every kind of caller."""
+
+import base64
+import functools
+import json
+import re
+
+import boto3
+import botocore
+import pytest
+import requests
+from botocore import UNSIGNED
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from governance import audit, new_user
+from helpers import ID_SCHEMA, split, unique
+
+pytestmark = pytest.mark.xdist_group("matrix")
+
+ROLES = ["anonymous", "stranger", "limited", "reader", "writer", "admin"]
+# Each role may do all that the one before it may. An entry names the first that passes.
+PUBLIC, SIGNED_IN, LIMITED, READER, WRITER, ADMIN = ROLES
+
+CATALOG = "/iceberg/v1/{prefix}"
+SPACE = CATALOG + "/namespaces/{namespace}"
+TABLE = SPACE + "/tables/{table}"
+VIEW = SPACE + "/views/{view}"
+BUCKET = "/api/v1/buckets/{prefix}"
+OWN_SPACE = BUCKET + "/namespaces/{namespace}"
+OWN_TABLE = OWN_SPACE + "/tables/{table}"
+VIEW_BODY = {
+    "schema": ID_SCHEMA,
+    "view-version": {
+        "version-id": 1,
+        "timestamp-ms": 1,
+        "schema-id": 0,
+        "summary": {},
+        "default-namespace": ["ledgers"],
+        "representations": [{"type": "sql", "dialect": "duckdb", "sql": "SELECT id FROM payroll"}],
+    },
+}
+SET_PROPERTY = {"updates": [{"action": "set-properties", "updates": {"a": "b"}}]}
+
+
+def named(name):
+    return {"namespace": ["ledgers"], "name": name}
+
+
+class World:
+    """A bucket with the table ledgers.payroll and the view ledgers.summary, and grants on them."""
+
+    def __init__(self, cast):
+        self.cast = cast
+        self.bucket = unique()
+        self.arn = cast.boto("root", "s3tables").create_table_bucket(name=self.bucket)["arn"]
+        self.ids = {
+            "prefix": self.bucket,
+            "namespace": "ledgers",
+            "table": "payroll",
+            "view": "summary",
+        }
+        sql = (
+            "SELECT * FROM (VALUES (1::BIGINT, 'classified'), (2, 'classified')) t(id, hidden_pay)"
+        )
+        self.root("POST", OWN_TABLE + "/load", {"query": sql})
+        self.table = self.root("GET", OWN_TABLE)
+        self.table_arn = f"{self.arn}/table/{self.table['id']}"
+        self.by_name = {"tableBucketARN": self.arn, "namespace": "ledgers", "name": "payroll"}
+        self.view = self.root("POST", SPACE + "/views", VIEW_BODY | {"name": "summary"})
+        for role, level in ((LIMITED, "read"), (READER, "read"), (WRITER, "write")):
+            self.grant(role, level, namespace="ledgers")
+        self.grant(LIMITED, "read", table="ledgers.payroll", columns=["id"], rows="id = 1")
+        self.file = split(self.table["metadata_location"])
+        self.new_file = split(self.table["location"] + "/data/new")
+
+    def http(self, role, method, pattern, body=None, **options):
+        path = re.sub(r"\{([\w-]+)}", lambda found: self.ids[found[1]], pattern)
+        return self.cast.session(role).request(method, self.cast.url + path, json=body, **options)
+
+    def root(self, method, pattern, body=None):
+        reply = self.http("root", method, pattern, body)
+        assert reply.ok, reply.text
+        return reply.json() if reply.content else None
+
+    def grant(self, role, level, **target):
+        body = {"principal": self.cast.users[role].name, "level": level} | target
+        self.root("POST", BUCKET + "/grants", body)
+
+    def using(self, body=None, **ids):
+        self.ids |= ids
+        return body
+
+    def after(self, method, pattern, body=None, then=None):
+        self.root(method, pattern, body)
+        return then
+
+    def spare(self, kind):
+        return self.using(id=self.root("POST", f"/api/v1/{kind}", {"name": unique()})["name"])
+
+    def plan(self):
+        return self.using(**{"plan-id": self.root("POST", TABLE + "/plan", {})["plan-id"]})
+
+    def emptied(self, then=None):
+        self.root("DELETE", TABLE)
+        return self.after("DELETE", VIEW, then=then)
+
+    def tables(self, operation, then, **arguments):
+        getattr(self.cast.boto("root", "s3tables"), operation)(**arguments)
+        return then
+
+    def policy(self):
+        statement = {
+            "Effect": "Deny",
+            "Principal": {"AWS": "arn:aws:iam::000000000000:user/nobody"},
+            "Action": "*",
+            "Resource": "*",
+        }
+        return {"resourcePolicy": json.dumps({"Statement": statement})}
+
+    def upload(self):
+        s3 = self.cast.boto("root", "s3")
+        upload = self.new_file | {
+            "UploadId": s3.create_multipart_upload(**self.new_file)["UploadId"]
+        }
+        self.etag = s3.upload_part(**upload, PartNumber=1, Body=b"x")["ETag"]
+        return upload
+
+    def plan_task(self):
+        request = {"schema-id": 0, "snapshot-id": self.table["current_snapshot_id"]}
+        token = json.dumps({"request": request, "first": 1}).encode()
+        return {"plan-task": base64.urlsafe_b64encode(token).decode().rstrip("=")}
+
+    def version(self):
+        return self.cast.boto("root", "s3tables").get_table(**self.by_name)["versionToken"]
+
+
+def in_bucket(**more):
+    return lambda w: {"tableBucketARN": w.arn} | more
+
+
+def in_table(**more):
+    return lambda w: w.by_name | more
+
+
+def in_storage(**more):
+    return lambda w: {"Bucket": w.file["Bucket"]} | more
+
+
+def folder_of(w):
+    return {"Bucket": w.file["Bucket"], "Prefix": split(w.table["location"])["Key"] + "/"}
+
+
+def grant_body(w):
+    return {"principal": w.cast.users[READER].name, "level": "read", "namespace": "ledgers"}
+
+
+AES = {"encryptionConfiguration": {"sseAlgorithm": "AES256"}}
+OFF = {"status": "disabled"}
+T = {"table": "ledgers.payroll"}
+
+# The route: who passes, and the body or arguments. A function also prepares the world.
+ENTRIES = {
+    "GET /health": (PUBLIC, None),
+    "POST /iceberg/v1/oauth/tokens": (SIGNED_IN, None),
+    "GET /iceberg/v1/config": (SIGNED_IN, None),
+    f"GET {CATALOG}/namespaces": (SIGNED_IN, None),
+    f"POST {CATALOG}/namespaces": (WRITER, {"namespace": ["ledgers", "below"]}),
+    f"GET {SPACE}": (LIMITED, None),
+    f"HEAD {SPACE}": (LIMITED, None),
+    f"DELETE {SPACE}": (ADMIN, World.emptied),
+    f"POST {SPACE}/properties": (ADMIN, {"updates": {"a": "b"}}),
+    f"GET {SPACE}/tables": (LIMITED, None),
+    f"POST {SPACE}/tables": (WRITER, {"name": "new", "schema": ID_SCHEMA}),
+    f"POST {SPACE}/register": (
+        WRITER,
+        lambda w: w.emptied({"name": "new", "metadata-location": w.table["metadata_location"]}),
+    ),
+    f"GET {TABLE}": (READER, None),
+    f"HEAD {TABLE}": (LIMITED, None),
+    f"POST {TABLE}": (WRITER, SET_PROPERTY),
+    f"DELETE {TABLE}": (WRITER, None),
+    f"POST {TABLE}/unregister": (WRITER, None),
+    f"GET {TABLE}/credentials": (READER, None),
+    f"POST {TABLE}/sign": (
+        READER,
+        lambda w: {
+            "region": "us-east-1",
+            "method": "GET",
+            "headers": {},
+            "uri": "{}/{Bucket}/{Key}".format(w.cast.url, **w.file),
+        },
+    ),
+    f"POST {TABLE}/metrics": (READER, {"report-type": "scan-report", "metrics": {}}),
+    f"POST {TABLE}/plan": (READER, {}),
+    f"GET {TABLE}/plan/{{plan-id}}": (READER, World.plan),
+    f"DELETE {TABLE}/plan/{{plan-id}}": (READER, World.plan),
+    f"POST {TABLE}/tasks": (READER, World.plan_task),
+    f"POST {CATALOG}/tables/rename": (
+        WRITER,
+        {"source": named("payroll"), "destination": named("new")},
+    ),
+    f"POST {CATALOG}/transactions/commit": (
+        WRITER,
+        {"table-changes": [SET_PROPERTY | {"identifier": named("payroll")}]},
+    ),
+    f"GET {SPACE}/views": (LIMITED, None),
+    f"POST {SPACE}/views": (WRITER, VIEW_BODY | {"name": "new"}),
+    f"POST {SPACE}/register-view": (
+        WRITER,
+        lambda w: w.emptied({"name": "new", "metadata-location": w.view["metadata-location"]}),
+    ),
+    f"GET {VIEW}": (LIMITED, None),
+    f"HEAD {VIEW}": (LIMITED, None),
+    f"POST {VIEW}": (WRITER, SET_PROPERTY),
+    f"DELETE {VIEW}": (WRITER, None),
+    f"POST {CATALOG}/views/rename": (
+        WRITER,
+        {"source": named("summary"), "destination": named("new")},
+    ),
+    f"GET {BUCKET}": (SIGNED_IN, None),
+    f"GET {BUCKET}/tables": (SIGNED_IN, None),
+    f"GET {BUCKET}/status": (SIGNED_IN, None),
+    f"GET {BUCKET}/search": (SIGNED_IN, None),
+    f"POST {BUCKET}/sql": (LIMITED, {"sql": "FROM ledgers.payroll"}),
+    f"GET {BUCKET}/defaults": (ADMIN, None),
+    f"POST {BUCKET}/defaults": (ADMIN, {"set": {"gc.enabled": "false"}}),
+    f"GET {OWN_SPACE}/defaults": (LIMITED, None),
+    f"POST {OWN_SPACE}/defaults": (ADMIN, {"set": {"gc.enabled": "false"}}),
+    f"GET {OWN_TABLE}": (LIMITED, None),
+    f"GET {OWN_TABLE}/history": (READER, None),
+    f"GET {OWN_TABLE}/status": (READER, None),
+    f"GET {OWN_TABLE}/jobs": (READER, None),
+    f"GET {OWN_TABLE}/noncurrent": (READER, None),
+    f"POST {OWN_TABLE}/verify": (READER, {}),
+    f"POST {OWN_TABLE}/load": (WRITER, {"query": "SELECT 3::BIGINT AS id"}),
+    f"POST {OWN_TABLE}/maintain": (WRITER, {}),
+    f"POST {OWN_TABLE}/delete": (WRITER, {"where": "id = 1"}),
+    f"POST {OWN_TABLE}/rollback": (WRITER, {"to": "main"}),
+    f"POST {OWN_TABLE}/refs": (WRITER, {"name": "v1", "type": "tag"}),
+    f"POST {OWN_TABLE}/alter": (WRITER, {"add_columns": ["note string"]}),
+    f"POST {OWN_TABLE}/annotate": (WRITER, {"owner": "finance"}),
+    f"POST {OWN_TABLE}/undrop": (WRITER, lambda w: w.emptied({})),
+    f"POST {OWN_TABLE}/erase": (ADMIN, {"where": "id = 1", "dry_run": True}),
+    f"POST {OWN_TABLE}/lock": (ADMIN, {"until": "1h"}),
+    "GET /api/v1/jobs/{id}": (
+        READER,
+        lambda w: w.using(id=w.root("POST", OWN_TABLE + "/maintain")["jobs"][0]["id"]),
+    ),
+    f"GET {BUCKET}/grants": (SIGNED_IN, None),
+    f"POST {BUCKET}/grants": (ADMIN, grant_body),
+    f"POST {BUCKET}/grants/revoke": (ADMIN, grant_body),
+    f"POST {BUCKET}/grants/explain": (ADMIN, {"principal": "root", "action": "read"} | T),
+    "GET /api/v1/whoami": (SIGNED_IN, None),
+    "GET /api/v1/routes": (SIGNED_IN, None),
+    "GET /api/v1/users": (ADMIN, None),
+    "POST /api/v1/users": (ADMIN, lambda w: {"name": unique()}),
+    "DELETE /api/v1/users/{id}": (ADMIN, lambda w: w.spare("users")),
+    "POST /api/v1/users/{id}/rotate": (ADMIN, lambda w: w.spare("users")),
+    "POST /api/v1/users/{id}/revoke": (ADMIN, lambda w: w.spare("users")),
+    "GET /api/v1/groups": (ADMIN, None),
+    "POST /api/v1/groups": (ADMIN, lambda w: {"name": unique()}),
+    "DELETE /api/v1/groups/{id}": (ADMIN, lambda w: w.spare("groups")),
+    "POST /api/v1/groups/{id}/members": (ADMIN, lambda w: w.spare("groups")),
+    "POST /api/v1/encryption/rotate": (ADMIN, {"new_key": False}),
+    "POST /mcp": (SIGNED_IN, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
+    "mcp list_buckets": (SIGNED_IN, {}),
+    "mcp list_namespaces": (SIGNED_IN, {}),
+    "mcp list_tables": (SIGNED_IN, {}),
+    "mcp search_tables": (SIGNED_IN, {"words": "pay"}),
+    "mcp describe_table": (LIMITED, T),
+    "mcp query": (LIMITED, {"sql": "FROM ledgers.summary"}),
+    "mcp table_history": (READER, T),
+    "mcp maintenance_status": (READER, T),
+    "mcp create_bucket": (ADMIN, lambda w: {"name": unique()}),
+    "mcp create_namespace": (WRITER, {"namespace": "ledgers.below"}),
+    "mcp create_table": (
+        WRITER,
+        {"table": "ledgers.new", "columns": [{"name": "a", "type": "long"}]},
+    ),
+    "mcp rename_table": (WRITER, T | {"to": "ledgers.new"}),
+    "mcp update_metadata_location": (
+        WRITER,
+        lambda w: (
+            T | dict.fromkeys(("metadata_location", "replaces"), w.table["metadata_location"])
+        ),
+    ),
+    "mcp append_rows": (WRITER, T | {"rows": [{"id": 3}]}),
+    "mcp load": (WRITER, T | {"content": "id\n3\n"}),
+    "s3tables CreateTableBucket": (ADMIN, lambda w: {"name": unique()}),
+    "s3tables ListTableBuckets": (SIGNED_IN, {}),
+    "s3tables GetTableBucket": (LIMITED, in_bucket()),
+    "s3tables DeleteTableBucket": (
+        ADMIN,
+        lambda w: w.emptied() or w.after("DELETE", SPACE, then=in_bucket()(w)),
+    ),
+    "s3tables CreateNamespace": (ADMIN, in_bucket(namespace=["other"])),
+    "s3tables ListNamespaces": (SIGNED_IN, in_bucket()),
+    "s3tables GetNamespace": (LIMITED, in_bucket(namespace="ledgers")),
+    "s3tables DeleteNamespace": (ADMIN, lambda w: w.emptied(in_bucket(namespace="ledgers")(w))),
+    "s3tables CreateTable": (WRITER, in_table(name="new", format="ICEBERG")),
+    "s3tables ListTables": (SIGNED_IN, in_bucket()),
+    "s3tables GetTable": (LIMITED, lambda w: {"tableArn": w.table_arn}),
+    "s3tables RenameTable": (WRITER, in_table(newName="new")),
+    "s3tables DeleteTable": (WRITER, in_table()),
+    "s3tables GetTableMetadataLocation": (READER, in_table()),
+    "s3tables UpdateTableMetadataLocation": (
+        WRITER,
+        lambda w: in_table(versionToken=w.version(), metadataLocation=w.table["metadata_location"])(
+            w
+        ),
+    ),
+    "s3tables ListTagsForResource": (LIMITED, lambda w: {"resourceArn": w.table_arn}),
+    "s3tables TagResource": (ADMIN, lambda w: {"resourceArn": w.table_arn, "tags": {"a": "b"}}),
+    "s3tables UntagResource": (ADMIN, lambda w: {"resourceArn": w.arn, "tagKeys": ["a"]}),
+    "s3tables GetTableBucketMaintenanceConfiguration": (ADMIN, in_bucket()),
+    "s3tables PutTableBucketMaintenanceConfiguration": (
+        ADMIN,
+        in_bucket(type="icebergUnreferencedFileRemoval", value=OFF),
+    ),
+    "s3tables GetTableMaintenanceConfiguration": (LIMITED, in_table()),
+    "s3tables PutTableMaintenanceConfiguration": (
+        WRITER,
+        in_table(type="icebergCompaction", value=OFF),
+    ),
+    "s3tables GetTableMaintenanceJobStatus": (READER, in_table()),
+    "s3tables GetTableRecordExpirationConfiguration": (
+        LIMITED,
+        lambda w: {"tableArn": w.table_arn},
+    ),
+    "s3tables PutTableRecordExpirationConfiguration": (
+        WRITER,
+        lambda w: {"tableArn": w.table_arn, "value": OFF},
+    ),
+    "s3tables GetTableRecordExpirationJobStatus": (READER, lambda w: {"tableArn": w.table_arn}),
+    "s3tables PutTableBucketPolicy": (ADMIN, lambda w: in_bucket(**w.policy())(w)),
+    "s3tables GetTableBucketPolicy": (
+        ADMIN,
+        lambda w: w.tables("put_table_bucket_policy", in_bucket()(w), **in_bucket(**w.policy())(w)),
+    ),
+    "s3tables DeleteTableBucketPolicy": (ADMIN, in_bucket()),
+    "s3tables PutTablePolicy": (ADMIN, lambda w: w.by_name | w.policy()),
+    "s3tables GetTablePolicy": (
+        ADMIN,
+        lambda w: w.tables("put_table_policy", w.by_name, **w.by_name, **w.policy()),
+    ),
+    "s3tables DeleteTablePolicy": (ADMIN, in_table()),
+    "s3tables PutTableBucketEncryption": (ADMIN, in_bucket(**AES)),
+    "s3tables GetTableBucketEncryption": (ADMIN, in_bucket()),
+    "s3tables DeleteTableBucketEncryption": (ADMIN, in_bucket()),
+    "s3tables GetTableEncryption": (LIMITED, in_table()),
+    "s3 ListBuckets": (SIGNED_IN, {}),
+    "s3 HeadBucket": (SIGNED_IN, in_storage()),
+    "s3 GetBucketLocation": (SIGNED_IN, in_storage()),
+    "s3 CreateBucket": (SIGNED_IN, in_storage()),
+    "s3 ListObjects": (READER, folder_of),
+    "s3 ListMultipartUploads": (READER, folder_of),
+    "s3 GetObject": (READER, lambda w: w.file),
+    "s3 HeadObject": (READER, lambda w: w.file),
+    "s3 PutObject": (WRITER, lambda w: w.new_file),
+    "s3 DeleteObject": (WRITER, lambda w: w.new_file),
+    "s3 DeleteObjects": (
+        WRITER,
+        lambda w: in_storage(Delete={"Objects": [{"Key": w.new_file["Key"]}]})(w),
+    ),
+    "s3 CreateMultipartUpload": (WRITER, lambda w: w.new_file),
+    "s3 UploadPart": (WRITER, lambda w: w.upload() | {"PartNumber": 2}),
+    "s3 ListParts": (WRITER, World.upload),
+    "s3 AbortMultipartUpload": (WRITER, World.upload),
+    "s3 CompleteMultipartUpload": (
+        WRITER,
+        lambda w: w.upload() | {"MultipartUpload": {"Parts": [{"PartNumber": 1, "ETag": w.etag}]}},
+    ),
+}
+
+
+class Cast:
+    """A user for each role, and their clients."""
+
+    def __init__(self, server):
+        self.url = server.url
+        self.users = {role: new_user(server, name=role) for role in ROLES[1:]} | {"root": server}
+        server.json("grant", ADMIN, "admin", "--all")
+        self.session = functools.cache(self._session)
+        self.boto = functools.cache(self._boto)
+
+    def _session(self, role):
+        session = requests.Session()
+        if role != PUBLIC:
+            session.headers["Authorization"] = f"Bearer {self.users[role].credential}"
+        return session
+
+    def _boto(self, role, service):
+        if role != PUBLIC:
+            return getattr(self.users[role], service)()
+        return boto3.client(
+            service, endpoint_url=self.url, config=Config(signature_version=UNSIGNED)
+        )
+
+
+def by_boto(world, role, service, operation, arguments):
+    client = world.cast.boto(role, service)
+    try:
+        reply = getattr(client, botocore.xform_name(operation))(**arguments)
+    except ClientError as error:
+        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        if error.response["Error"]["Code"] == "BucketAlreadyOwnedByYou":
+            return 200, ""
+        # Unsigned, nothing says that a request for the root is S3's.
+        return 403 if (role, operation, status) == (PUBLIC, "ListBuckets", 404) else status, str(
+            error
+        )
+    denied = [each["Code"] for each in reply.get("Errors", [])] == ["AccessDenied"]
+    return 403 if denied else 200, str(reply)
+
+
+def by_tool(world, role, name, arguments):
+    params = {"name": name, "arguments": arguments | {"bucket": world.bucket}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    reply = world.http(role, "POST", "/mcp?allow-write=true", message)
+    if reply.ok and reply.json()["result"]["isError"]:
+        return 403 if f"{role} is denied" in reply.text else 400, reply.text
+    return reply.status_code, reply.text
+
+
+def attempt(world, role, route, arguments):
+    """The status, and all that the caller is told."""
+    first, rest = route.split(" ")
+    if first in ("s3", "s3tables"):
+        return by_boto(world, role, first, rest, arguments)
+    if first == "mcp":
+        return by_tool(world, role, rest, arguments)
+    form = None
+    if rest.endswith("/oauth/tokens"):
+        keys = () if role == PUBLIC else world.cast.users[role].keys.values()
+        form = dict(
+            zip(("client_id", "client_secret"), keys, strict=False), grant_type="client_credentials"
+        )
+    reply = world.http(role, first, rest, arguments, data=form)
+    return reply.status_code, reply.text
+
+
+@pytest.fixture(scope="module")
+def cast(start, tmp_path_factory):
+    key = tmp_path_factory.mktemp("key") / "tables.key"
+    with start("folder", "--no-auto-maintenance", "--encryption-key", key) as server:
+        yield Cast(server)
+
+
+def test_each_route_has_an_entry(cast):
+    routes = cast.session("root").get(f"{cast.url}/api/v1/routes").json()["routes"]
+    listed = [
+        ("{door} {name}" if "name" in each else "{method} {path}").format(**each) for each in routes
+    ]
+    assert sorted(listed) == sorted(ENTRIES)
+
+
+@pytest.mark.parametrize("route", ENTRIES)
+def test_who_passes(cast, route):
+    first_to_pass, prepare = ENTRIES[route]
+    world = None
+    for rank, role in enumerate(ROLES):
+        if world is None:
+            world = World(cast)
+            arguments = prepare(world) if callable(prepare) else prepare
+        status, told = attempt(world, role, route, arguments)
+        if rank < ROLES.index(first_to_pass):
+            assert status in ((401, 403) if role == PUBLIC else (403,)), (role, told)
+        else:
+            assert status < 300, (role, told)
+            assert rank > 1 or ("ledgers" not in told and "payroll" not in told), (role, told)
+            if rank >= ROLES.index(WRITER):
+                world = None
+        if rank < ROLES.index(READER):
+            assert "classified" not in told and "hidden_pay" not in told, (role, told)
+
+
+def test_each_refusal_is_in_the_audit_log(cast):
+    world = World(cast)
+    denied = [
+        route
+        for route, (role, prepare) in ENTRIES.items()
+        if role in ROLES[2:] and prepare in (None, T)
+    ]
+    before = len(audit(cast.users["root"], "principal = 'stranger' AND outcome = 'denied'"))
+    for route in denied:
+        assert attempt(world, SIGNED_IN, route, ENTRIES[route][1])[0] == 403
+    records = audit(cast.users["root"], "principal = 'stranger' AND outcome = 'denied'")[before:]
+    assert len(records) == len(denied) > 20
+    for record, route in zip(records, denied, strict=True):
+        assert route.endswith(record["request"].split(" ")[-1])
