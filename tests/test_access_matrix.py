@@ -169,7 +169,7 @@ ENTRIES = {
     f"GET {SPACE}": (LIMITED, None),
     f"HEAD {SPACE}": (LIMITED, None),
     f"DELETE {SPACE}": (ADMIN, World.emptied),
-    f"POST {SPACE}/properties": (ADMIN, {"updates": {"a": "b"}}),
+    f"POST {SPACE}/properties": (WRITER, {"updates": {"a": "b"}}),
     f"GET {SPACE}/tables": (LIMITED, None),
     f"POST {SPACE}/tables": (WRITER, {"name": "new", "schema": ID_SCHEMA}),
     f"POST {SPACE}/register": (
@@ -472,7 +472,7 @@ def test_who_passes(cast, route):
             if rank >= ROLES.index(WRITER):
                 world = None
         if rank < ROLES.index(READER):
-            assert "classified" not in told and "hidden_pay" not in told, (role, told)
+            assert not re.search("classified|hidden_pay", told), (role, told)
 
 
 def test_each_refusal_is_in_the_audit_log(cast):

@@ -92,6 +92,20 @@ def test_changes_queries_and_denials_say_who_what_and_which_snapshot(each_store)
     }
 
 
+def test_a_query_that_fails_after_its_first_rows_has_both_records(firn):
+    user = new_user(firn)
+    user.run(
+        "sql",
+        "SELECT CASE WHEN i = 3000000 THEN error('x') END FROM range(4000000) t(i)",
+        "--format",
+        "csv",
+    )
+    assert [each["outcome"] for each in audit(firn, f"principal = '{user.name}'")] == [
+        "done",
+        "failed",
+    ]
+
+
 def test_only_an_auditor_reads_it_and_nobody_writes_it(firn):
     load(firn, "system.audit")
     auditor, reader = user_with(firn, "read", "--audit"), user_with(firn, "read", "--all")
@@ -134,6 +148,8 @@ def test_the_log_keeps_no_value_that_erase_must_remove(start):
         name = load(server, None, PEOPLE, "--partition-by", "ssn")
         server.rows(f"FROM {name} WHERE ssn = '{value}' -- {value}")
         failure(server, "sql", f"SELECT ssn::INTEGER FROM {name} WHERE id = 2")
+        for misquoted in (f'ssn = "{value}"', f"owner = 'O'Brien' AND ssn = '{value}'"):
+            failure(server, "sql", f"FROM {name} WHERE {misquoted}")
         table = server.catalog().load_table(name)
         table.append(table.scan().to_arrow())
         s3_error(
@@ -213,6 +229,33 @@ def test_verify_finds_a_changed_missing_or_rewritten_audit_file(start):
         assert broken()
 
 
+def test_verify_points_out_records_that_only_the_bucket_had(start):
+    with start() as server:
+        name = load(server)
+        server.stop()
+        last = json.loads(audit_files(server)[-1].read_text().splitlines()[-1])
+        seq = last["seq"] + 1
+        start = f'{{"seq":{seq},"principal":"ann","previous":"{last["hash"]}"'
+        forged = audit_files(server)[0].with_name(f"{seq:016}.jsonl")
+        forged.write_text(f'{start},"hash":"{hashlib.sha256(start.encode()).hexdigest()}"}}\n')
+        server.start()
+        assert (
+            f"Audit records {seq} to {seq} were found in the bucket"
+            in server.run("verify", name).stdout
+        )
+
+
+def test_compaction_does_not_give_a_changed_file_a_new_checksum(firn):
+    table = new_table(firn, properties={"write.parquet.compression-codec": "uncompressed"})
+    append_each(table, [0x1122334455667788, *range(5)])
+    uri = data_files(table, row_filter="id > 9")[0].file_path
+    path = firn.local_path(uri)
+    path.write_bytes(path.read_bytes().replace(b"\x88\x77\x66", b"\x88\x77\x00"))
+    assert "it has changed" in firn.run("maintain", name_of(table), "--only", "compact").stderr
+    assert uri in [each.file_path for each in data_files(table)]
+    assert list(problems(firn, name_of(table))) == [uri]
+
+
 def test_a_file_without_a_checksum_is_reported_and_watched_from_then_on(start):
     with start("folder", "--no-auto-maintenance") as server:
         name = load(server)
@@ -255,7 +298,8 @@ def test_a_lock_holds_against_expiry_writers_and_drops(firn, rest, locked):
         rest.send("POST", rest.path_of(table) + "/unregister"),
     ):
         status, message = refusal(reply)
-        assert status == 403 and f"root has locked snapshot {snapshot} until 2100-01-01" in message
+        assert status == 403
+        assert f"root has locked snapshot {snapshot} until 2100-01-01" in message
     assert read_ids(table, snapshot_id=snapshot) == [1]
     assert len(audit(firn, f"namespace = '{table.name()[0]}' AND outcome = 'denied'")) == 5
     assert (
@@ -287,6 +331,8 @@ def test_only_an_admins_override_lets_erase_through_a_lock(firn, locked):
     erase = ("erase", name_of(table), "--where", "id = 1", "--yes")
     admin, writer = (user_with(firn, level, name_of(table)) for level in ("admin", "write"))
     assert "only with --override-locks" in failure(admin, *erase)
+    (job,) = audit(firn, f"table_id = '{table.location()[-36:]}' AND action = 'firn:Job'")
+    assert (job["outcome"], job["detail"]["kind"]) == ("denied", "erase")
     assert "denied firn:Erase" in failure(writer, *erase, "--override-locks")
     admin.json("erase", name_of(table), "--where", "id = 2", "--yes")
     assert read_ids(table, snapshot_id=snapshot) == [1]

@@ -144,6 +144,21 @@ def test_after_a_rotation_only_the_new_key_is_needed(sealed):
     assert subprocess.check_output(command, text=True).split()[-1] == "4"
 
 
+def test_a_damaged_key_record_is_named_and_stops_a_rotation_before_it_begins(sealed):
+    names, keys = [load(sealed) for _ in range(3)], sealed.key_file.read_text()
+    table_id = sealed.json("table", "describe", names[1])["id"]
+    (record,) = sealed.data.glob(f"objects/*/encryption/tables/{table_id}.json")
+    record.write_text("{")
+    assert "nothing was rotated" in failure(sealed, "encryption", "rotate")
+    assert sealed.key_file.read_text() == keys
+    assert record.name in sealed.run("verify", names[1]).stdout
+    record.unlink()
+    assert f"{record.name}: it is missing" in sealed.run("verify", names[1]).stdout
+    sealed.stop()
+    sealed.start()
+    assert f"{record.name} is missing" in failure(sealed, "sql", f"FROM {names[1]}")
+
+
 def test_without_its_key_a_table_says_so_and_the_others_work(tmp_path):
     key_file = tmp_path / "tables.key"
     with Firn(tmp_path) as server:

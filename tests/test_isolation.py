@@ -83,7 +83,8 @@ def test_by_naming_its_files_in_a_manifest(two):
         ),
     ):
         status, message = refusal(reply)
-        assert status == 400 and ("outside the table's location" in message or "'..'" in message)
+        assert status == 400
+        assert "outside the table's location" in message or "'..'" in message
 
 
 def test_by_naming_its_file_as_one_outside_the_storage(two):
@@ -179,7 +180,8 @@ def test_by_renaming_through_another_bucket(two):
     failed, text = call_tool(
         two.writer, "rename_table", table=f"{two.space}.t", to=f"{bucket}.{space}.planted"
     )
-    assert failed and "another bucket" in text
+    assert failed
+    assert "another bucket" in text
 
 
 def test_by_copying_listing_or_deleting_an_object(two):

@@ -310,7 +310,8 @@ def test_a_catalog_of_the_first_schema_is_migrated(start):
         table = new_table(server)
         table.append(ids(1))
         server.stop()
-        later = "loaded_files snapshot_locks facts grants members accounts audit_pending audit_head"
+        later = "loaded_files snapshot_locks facts grants members accounts "
+        later += "audit_pending audit_head audit_adopted"
         undo = "".join(f"DROP TABLE {name};" for name in later.split())
         undo += """
             DROP INDEX access_keys_by_principal;

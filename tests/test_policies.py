@@ -215,7 +215,8 @@ def test_conditions_on_what_a_request_brings(bucket):
         try:
             return bool(call(**arguments))
         except ClientError as error:
-            assert error.response["Error"]["Code"] == "AccessDeniedException"
+            if error.response["Error"]["Code"] != "AccessDeniedException":
+                raise
             return False
 
     for given, allowed in [

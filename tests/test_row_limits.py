@@ -153,6 +153,59 @@ def test_limits_follow_renamed_columns_and_reach_into_the_past(firn):
     assert "an admin must grant again" in failure(user, "sql", f"FROM {name}")
 
 
+def test_a_column_that_is_dropped_and_added_again_stays_masked(firn):
+    name = load(firn)
+    firn.json("table", "annotate", name, "--column-tag", "ssn:pii")
+    by_tag = user_with(firn, "read", "--namespace", name.split(".")[0], "--mask", "tag:pii=last4")
+    by_name = user_with(firn, "read", name, "--mask", "ssn=last4,salary=null")
+    firn.json("table", "alter", name, "--rename-column", "ssn=tax")
+    firn.json("table", "alter", name, "--drop-column", "tax")
+    load(firn, name, PEOPLE.replace("ssn", "tax"), "--mode", "overwrite", "--evolve")
+    for user in (by_tag, by_name):
+        assert user.rows(f"SELECT tax FROM {name} WHERE id = 1") == [("****3333",)]
+    assert firn.json("table", "describe", name)["column_tags"] == {"tax": {"pii": ""}}
+    firn.json("table", "alter", name, "--drop-column", "tax")
+    firn.json("table", "annotate", name, "--column-untag", "tax:pii")
+    assert len(stored_rows(by_tag, name)) == 4
+
+
+def test_the_quarantine_is_closed_to_a_limited_reader(firn):
+    name = load(firn)
+    limited, whole = (user_with(firn, "read", "--namespace", name.split(".")[0]) for _ in "ab")
+    firn.json("grant", limited.name, "read", name, "--mask", "ssn=null")
+    load(firn, name, PEOPLE + "9,zed,eu,999-88-7777,oops\n", "--on-error", "quarantine")
+    firn.catalog().rename_table(name, name + "2")
+    assert "999-88-7777" in whole.rows(f"SELECT raw FROM {name}_quarantine")[0][0]
+    assert len(stored_rows(whole, f"{name}_quarantine")) == 1
+    assert "it holds raw rows" in failure(limited, "sql", f"FROM {name}_quarantine")
+    with pytest.raises(ForbiddenError):
+        limited.catalog().load_table(f"{name}_quarantine")
+
+
+def test_a_change_that_lifts_limits_says_so(firn):
+    name, group = load(firn), unique()
+    space = ("--namespace", name.split(".")[0])
+    firn.json("group", "add", group)
+    user = user_with(firn, "read", *space)
+    join, limit = (
+        ("group", "members", group, "--add", user.name),
+        ("grant", group, "read", name, "--rows", "id = 1"),
+    )
+    for lifting in (
+        ("group", "members", group, "--remove", user.name),
+        ("revoke", group, name),
+        ("grant", group, "read", name),
+        ("grant", user.name, "write", *space),
+    ):
+        assert firn.json(*join)["notices"] == firn.json(*limit)["notices"] == []
+        assert f"{user.name} reads {name} with no limits" in firn.run(*lifting).stdout
+    again = firn.run("grant", group, "read", name, "--mask", "ssn=null").stdout
+    assert "this replaces the limits rows: id = 1" in again
+    assert f"{user.name} reads {name} with no limits, as {user.name} has write" in again
+    firn.json("revoke", user.name, "write", *space)
+    assert "with no limits" in firn.run("group", "remove", group).stdout
+
+
 def test_current_user_is_each_member_of_a_group(firn):
     group, odd = unique(), f"o'{unique()} OR TRUE"
     firn.json("group", "add", group)
@@ -160,7 +213,10 @@ def test_current_user_is_each_member_of_a_group(firn):
     name = load(firn, None, PEOPLE.replace("ann", plain.name).replace("bob", odd))
     firn.json("grant", group, "read", name, "--rows", "owner = current_user()", "--columns", "id")
     assert plain.rows(f"FROM {name} ORDER BY id") == [(1,), (3,)]
-    assert new_user(firn, "--group", group, name=odd).rows(f"FROM {name}") == [(2,)]
+    other = new_user(firn, "--group", group, name=odd)
+    assert other.rows(f"SELECT id, current_user() AS a, current_user AS b FROM {name}") == [
+        (2, odd, odd)
+    ]
 
 
 def test_masks_by_tag_hold_on_every_table_that_has_it(firn):
@@ -220,10 +276,7 @@ def test_rows_of_several_grants_add_up_and_only_a_writer_is_free_of_limits(firn)
     firn.json("grant", user.name, "read", "--namespace", name.split(".")[0])
     assert user.rows(f"SELECT id, ssn FROM {name} ORDER BY id") == [(1, None), (2, None)]
     firn.json("grant", user.name, "write", name)
-    assert (
-        "the limits have no effect"
-        in firn.run("grant", user.name, "read", name, "--columns", "id").stdout
-    )
+    assert "with no limits" in firn.run("grant", user.name, "read", name, "--columns", "id").stdout
     assert len(stored_rows(user, name)) == 4
 
 
@@ -243,4 +296,5 @@ def test_a_damaged_file_does_not_name_its_partition(firn):
     flip_byte(path, -1)
     assert path.name in failure(firn, "sql", f"FROM {name}")
     reply = send(user, "POST", "/api/v1/buckets/default/sql", {"sql": f"FROM {name}"})
-    assert "cannot be read" in reply.text and path.name not in reply.text
+    assert "cannot be read" in reply.text
+    assert path.name not in reply.text

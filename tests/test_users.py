@@ -54,7 +54,8 @@ def test_tokens_and_vended_keys_end_with_their_key(firn, command):
     user = user_with(firn, "read", name)
     table, rest = user.catalog().load_table(name), Rest(user)
     files, place = vended_s3(table), split(table.metadata_location)
-    assert files.get_object(**place) and rest.send("GET", "namespaces").ok
+    assert files.get_object(**place)
+    assert rest.send("GET", "namespaces").ok
 
     reply = firn.json("user", command, user.name)
     assert "refused the keys" in failure(user, "whoami")
@@ -204,6 +205,9 @@ def test_a_pipeline_makes_what_it_needs_in_its_own_namespace(firn):
     assert read_ids(catalog.load_table(f"{space}.t")) == [1]
     with pytest.raises(ForbiddenError):
         theirs.create_namespace(unique())
+    theirs.update_namespace_properties(space, updates={"comment": "mine"})
+    with pytest.raises(ForbiddenError):
+        theirs.update_namespace_properties(space, updates={"gc.enabled": "false"})
     assert "denied CreateTable" in failure(user, "load", f"{unique()}.t", "-", stdin="id\n1\n")
 
     only = user_with(firn, "write", f"{space}.t")
@@ -242,7 +246,8 @@ def test_explain_gives_the_reason(firn):
         ("s3tables:GetTableData", "limits its rows"),
     ]:
         reply = user.json("access", "explain", user.name, action, name)
-        assert not reply["allowed"] and reason in reply["checks"][0]["reason"]
+        assert not reply["allowed"]
+        assert reason in reply["checks"][0]["reason"]
     assert firn.json("access", "explain", "outsider", "read", name, "--group", group)["allowed"]
 
 
@@ -251,6 +256,7 @@ def test_explain_gives_the_reason(firn):
     [
         (("grant", "USER", "read"), 2, "name one TABLE"),
         (("grant", "USER", "read", "TABLE", "--all"), 2, "name one TABLE"),
+        (("grant", "USER", "read", "--all", "--bucket", "default"), 2, "name one TABLE"),
         (("grant", "USER", "select", "TABLE"), 2, "read,write,admin"),
         (("grant", "nobody", "read", "TABLE"), 1, "no user or group 'nobody'"),
         (("grant", "root", "read", "TABLE"), 1, "takes no grants"),

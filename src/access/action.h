@@ -86,6 +86,7 @@ inline constexpr Action kActions[] = {
     {"firn:Verify", Level::kRead, Trail::kEach, true, "GetTableData"},
     {"firn:Maintain", Level::kWrite, Trail::kEach, true, "UpdateTableMetadataLocation"},
     {"firn:DeleteRows", Level::kWrite, Trail::kEach, true, "UpdateTableMetadataLocation"},
+    {"firn:UpdateNamespace", Level::kWrite, Trail::kEach, false, "CreateNamespace"},
     {"firn:Erase", Level::kAdmin, Trail::kEach},
     {"firn:Lock", Level::kAdmin, Trail::kEach},
     {"firn:Grant", Level::kAdmin, Trail::kEach},
@@ -95,7 +96,7 @@ inline constexpr Action kActions[] = {
     {"firn:ManageUsers", Level::kAdmin, Trail::kEach},
     {"firn:RotateEncryptionKey", Level::kAdmin, Trail::kEach},
     {"firn:ReadAudit", Level::kAdmin},
-    {"firn:ReadStorage", Level::kAdmin},
+    {"firn:ReadStorage", Level::kAdmin, Trail::kCounted},
 };
 
 // What one request needs. The first names it in the audit log.

@@ -42,6 +42,13 @@ Status Insert(db::Session& session, std::string_view entry, int64_t at_ms, int64
   return {};
 }
 
+Status NoteAdopted(db::Session& session, int64_t first, int64_t last) {
+  if (FIRN_TRY(session.Execute("UPDATE audit_adopted SET last_seq = ? WHERE last_seq = ?",
+                               {last, first - 1})) == 0)
+    FIRN_TRY(session.Execute("INSERT INTO audit_adopted VALUES (?, ?)", {first, last}));
+  return {};
+}
+
 Result<ChainHead> ReadHead(db::Session& session) {
   const db::Row row = FIRN_TRY(session.Query("SELECT seq, hash FROM audit_head")).at(0);
   return ChainHead{row.Int(0), row.Text(1)};
@@ -139,6 +146,8 @@ Result<bool> AuditLog::ShipFile(ChainHead& head) {
     next = head;
     const bool whole = next.Follow(found).has_value();
     shipped = whole && lines.starts_with(found) ? next.seq - head.seq : 0;
+    if (shipped == 0)
+      Log(LogLevel::kWarning, "{} is in the bucket, but this catalog did not write it", key);
     // A damaged one stays, for `verify` to name.
     if (!whole)
       next = {head.seq + std::max<int64_t>(1, std::ranges::count(found, '\n')), next.hash};
@@ -147,10 +156,9 @@ Result<bool> AuditLog::ShipFile(ChainHead& head) {
   }
   FIRN_TRY(database_.Write([&](db::Session& session) -> Status {
     FIRN_TRY(session.Execute("UPDATE audit_head SET seq = ?, hash = ?", {next.seq, next.hash}));
-    if (shipped > 0) {
-      FIRN_TRY(session.Execute("DELETE FROM audit_pending WHERE number <= ?",
-                               {pending[shipped - 1].Int(0)}));
-    }
+    if (shipped == 0) return NoteAdopted(session, head.seq + 1, next.seq);
+    FIRN_TRY(session.Execute("DELETE FROM audit_pending WHERE number <= ?",
+                             {pending[shipped - 1].Int(0)}));
     return {};
   }));
   head = next;
@@ -191,6 +199,14 @@ void AuditLog::Run(const std::stop_token& stop) {
   }
   lock.unlock();
   LogIfFailed("storing the audit log", Ship().transform([](const auto&) {}));
+}
+
+Result<std::vector<std::pair<int64_t, int64_t>>> AuditLog::Adopted() const {
+  std::vector<std::pair<int64_t, int64_t>> runs;
+  for (const db::Row& row :
+       FIRN_TRY(database_.Query("SELECT first_seq, last_seq FROM audit_adopted ORDER BY 1")))
+    runs.emplace_back(row.Int(0), row.Int(1));
+  return runs;
 }
 
 Result<AuditLog::State> AuditLog::Read() const {

@@ -68,6 +68,9 @@ class AuditLog {
     std::string pending;  // The lines that will follow it.
   };
   Result<State> Read() const;
+  // The first and last seq of each run of records that were in the bucket before this database had
+  // written them: after a restore, or by a forger.
+  Result<std::vector<std::pair<int64_t, int64_t>>> Adopted() const;
 
  private:
   struct Tally {

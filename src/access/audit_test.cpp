@@ -51,6 +51,7 @@ TEST_F(Audit, AShipmentThatWasCutOffIsNotRepeated) {
   Must(store->Put(ChainHead().NextKey(), Must(log.Read()).pending, storage::IfExists::kFail));
   Record("b");
   EXPECT_EQ(Must(log.Ship()).seq, 2);
+  EXPECT_THAT(Must(log.Adopted()), testing::IsEmpty());
   EXPECT_THAT(Faults(log), testing::IsEmpty());
 }
 
@@ -65,6 +66,7 @@ TEST_F(Audit, ANewDatabaseGoesOnWhereTheBucketEnds) {
   later.Count({.action = "c"});
   EXPECT_EQ(Must(later.Ship()).seq, 3);
   EXPECT_THAT(Faults(later), testing::IsEmpty());
+  EXPECT_THAT(Must(later.Adopted()), testing::ElementsAre(testing::Pair(1, 2)));
 }
 
 TEST_F(Audit, AFileInTheWayStaysAndIsNamed) {

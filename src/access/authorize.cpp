@@ -114,6 +114,13 @@ Decision AskPolicies(const Rights& rights, const Action& action, const Resource&
   return decision;
 }
 
+// Whether a limit or a Deny keeps its rows from them. A mere lack of a grant does not.
+bool IsKeptFrom(Rights rights, const Resource& table) {
+  rights.principal.only_table_id.reset();
+  const Ground ground = Authorize(rights, Actions("GetTableData").first(), table).ground;
+  return ground == Ground::kLimited || ground == Ground::kDenied;
+}
+
 }  // namespace
 
 Decision Authorize(const Rights& rights, const Action& action, const Resource& resource) {
@@ -123,13 +130,18 @@ Decision Authorize(const Rights& rights, const Action& action, const Resource& r
   }
   Decision decision = AskPolicies(rights, action, resource);
   if (decision.ground == Ground::kDenied) return decision;
+  const bool shows_rows = action.is_raw || action.PolicyName() == "GetTableData";
+  if (shows_rows && std::ranges::any_of(resource.sources, [&](const Resource& source) {
+        return IsKeptFrom(rights, source);
+      }))
+    return {Ground::kSourceClosed};
   if (rights.principal.IsRoot()) return {Ground::kRoot};
 
   bool writes = false;
   for (const Grant& grant : rights.grants) {
     if (!Covers(grant.target, resource)) continue;
     writes = writes || grant.level >= Level::kWrite;
-    if (resource.kind == Kind::kTable && grant.limits.Bind(resource.rules.column_tags))
+    if (resource.kind == Kind::kTable && grant.limits.Bind(resource.rules.columns))
       decision.limits.push_back(&grant);
     if (!decision.allowed() && Suffices(grant, action, resource)) {
       decision.ground = Ground::kGrant;
@@ -172,8 +184,9 @@ std::string Explain(const Decision& decision, const Action& action) {
              "table to get its keys";
     case Ground::kLimited:
       return "their grant limits its rows or columns, which its files and metadata would show; "
-             "read "
-             "it through `firn sql` or MCP";
+             "they can read only its rows, through `firn sql` or MCP";
+    case Ground::kSourceClosed:
+      return "it holds raw rows of a table on which they have limits or a Deny";
     default:
       return fmt::format(
           "no grant or policy allows it; it needs {}{}, which an admin gives with "

@@ -17,8 +17,9 @@ struct Rights {
 // What a bucket or a table has that bears on access.
 struct Rules {
   Properties tags;
-  ColumnTags column_tags;
+  ColumnRules columns;
   std::shared_ptr<const Policy> policy;
+  std::vector<std::string> source_ids;
 };
 
 // What is asked for, with its names resolved.
@@ -35,6 +36,8 @@ struct Resource {
   std::string id;                          // Of the namespace or table itself.
   Rules bucket_rules;
   Rules rules;
+  // The tables whose raw rows it holds, as a quarantine table does.
+  std::vector<Resource> sources;
   // It holds something that the principal may see.
   bool shelters = false;
   // The condition keys that the request brings, such as aws:RequestTag/KEY.
@@ -54,6 +57,7 @@ struct Decision {
     kDenied,
     kVendedKeys,
     kLimited,
+    kSourceClosed,
   };
 
   Ground ground = Ground::kNothing;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace firn::access {
 namespace {
 
@@ -33,10 +35,20 @@ bool HasTag(const Properties& tags, std::string_view wanted) {
   });
 }
 
-bool ColumnChoice::Picks(int32_t field_id, const ColumnTags& tags) const {
-  if (tag.empty()) return id == field_id;
-  const auto found = tags.find(field_id);
-  return found != tags.end() && HasTag(found->second, tag);
+std::vector<int32_t> ColumnRules::IdsOf(int32_t id, std::string_view name) const {
+  std::vector<int32_t> ids{id};
+  for (const auto& [earlier, last_name] : dropped) {
+    if (EqualsIgnoringCase(last_name, name)) ids.push_back(earlier);
+  }
+  return ids;
+}
+
+Properties ColumnRules::TagsOf(int32_t id, std::string_view name) const {
+  Properties found;
+  for (const int32_t each : IdsOf(id, name)) {
+    if (tags.contains(each)) found.insert_range(tags.at(each));
+  }
+  return found;
 }
 
 std::string_view NameOf(Mask mask) { return kMasks[static_cast<size_t>(mask)]; }
@@ -47,9 +59,9 @@ Result<Mask> ParseMask(std::string_view name) {
   return Invalid("'{}' is no mask; there are null, hash and last4", name);
 }
 
-bool Limits::Bind(const ColumnTags& tags) const {
+bool Limits::Bind(const ColumnRules& table) const {
   const auto hides = [&](const std::pair<ColumnChoice, Mask>& mask) {
-    return mask.first.tag.empty() || std::ranges::any_of(tags, [&](const auto& column) {
+    return mask.first.tag.empty() || std::ranges::any_of(table.tags, [&](const auto& column) {
              return HasTag(column.second, mask.first.tag);
            });
   };

@@ -12,16 +12,21 @@ namespace firn::access {
 // Whether `tags` has one that is written as KEY=VALUE, or as KEY for any value.
 bool HasTag(const Properties& tags, std::string_view wanted);
 
-// By field id.
-using ColumnTags = std::map<int32_t, Properties>;
+// A column that is dropped and added again has a new field id, but must not lose its tags or masks.
+struct ColumnRules {
+  std::map<int32_t, Properties> tags;
+  std::map<int32_t, std::string> dropped;  // With the name that each had last.
+
+  // Its own id, and those of dropped columns of its name.
+  std::vector<int32_t> IdsOf(int32_t id, std::string_view name) const;
+  Properties TagsOf(int32_t id, std::string_view name) const;
+};
 
 // One top-level column, or all that have a tag.
 struct ColumnChoice {
   int32_t id = 0;
   std::string name;  // When it was chosen.
   std::string tag;
-
-  bool Picks(int32_t field_id, const ColumnTags& tags) const;
 };
 
 // From the one that hides least.
@@ -40,7 +45,7 @@ struct Limits {
 
   bool empty() const { return rows.empty() && columns.empty() && masks.empty(); }
   // A mask for a tag leaves a table whole if none of its columns has that.
-  bool Bind(const ColumnTags& tags) const;
+  bool Bind(const ColumnRules& table) const;
 };
 
 JsonObject ToJson(const Limits& limits);

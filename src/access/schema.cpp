@@ -55,6 +55,12 @@ CREATE TABLE audit_head (
   hash TEXT NOT NULL
 );
 INSERT INTO audit_head VALUES (0, '');
+
+-- Those that were found in the bucket, and that this database did not write.
+CREATE TABLE audit_adopted (
+  first_seq BIGINT PRIMARY KEY,
+  last_seq BIGINT NOT NULL
+);
 )";
 
 constexpr std::string_view kMigrations[] = {kKeys, kGovernance};

@@ -14,6 +14,9 @@ inline constexpr int64_t kMaxTags = 50;
 
 inline constexpr std::string_view kTagKind = "tag";
 inline constexpr std::string_view kColumnTagKind = "column-tag";
+inline constexpr std::string_view kDroppedColumnKind = "dropped-column";
+// The keys are the ids of tables whose raw rows it holds.
+inline constexpr std::string_view kSourceKind = "source";
 inline constexpr std::string_view kPolicyKind = "policy";
 inline constexpr std::string_view kEncryptionKind = "encryption";
 

@@ -284,7 +284,9 @@ Status Draft::Publish(db::Session& session, const Feed& feed, access::AuditLog& 
   }
   for (const FeedEntry& entry : feed_entries_) FIRN_TRY(feed.Append(session, entry));
   for (const int64_t id : ended_locks_) FIRN_TRY(RemoveLock(session, record_.id, id));
-  if (new_facts_) FIRN_TRY(WriteFacts(session, record_.id, *new_facts_));
+  if (new_facts_)
+    FIRN_TRY(
+        WriteFacts(session, record_.id, base_ ? Facts::Of(base_->metadata) : Facts(), *new_facts_));
   for (const access::AuditEntry& entry : audit_entries_) FIRN_TRY(audit.Append(session, entry));
   return {};
 }

@@ -38,8 +38,9 @@ Status TryEncryption(const Context& context, const Encryption& encryption) {
   LogIfFailed("removing a trial file",
               store.Delete(folder + "/trial").and_then([&] { return vault.Forget(folder); }));
   if (stored) return {};
-  return Invalid("the store does not take {}; check its KMS, and the key: {}", encryption.algorithm,
-                 stored.error().message);
+  return Invalid(
+      "the store does not take {}; check its KMS, and the key: {}", encryption.algorithm,
+      Is(stored, ErrorKind::kNotFound) ? "it knows no such key" : stored.error().message);
 }
 
 }  // namespace firn::catalog

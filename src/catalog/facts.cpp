@@ -1,5 +1,7 @@
 #include "catalog/facts.h"
 
+#include "catalog/attributes.h"
+
 namespace firn::catalog {
 namespace {
 
@@ -23,7 +25,13 @@ Facts Facts::Of(const iceberg::TableMetadata& table) {
   return facts;
 }
 
-Status WriteFacts(db::Session& session, std::string_view table_id, const Facts& facts) {
+Status WriteFacts(db::Session& session, std::string_view table_id, const Facts& before,
+                  const Facts& facts) {
+  PropertyChange dropped;
+  for (const Facts::Column& column : before.columns)
+    dropped.set[std::to_string(column.id)] = column.name;
+  for (const Facts::Column& column : facts.columns) dropped.set.erase(std::to_string(column.id));
+  FIRN_TRY(WriteAttributes(session, table_id, kDroppedColumnKind, dropped));
   const auto column_json = [](const Facts::Column& column) {
     return JsonObject{{"id", column.id}, {"name", column.name}, {"doc", column.doc}};
   };

@@ -27,8 +27,9 @@ struct Facts {
   bool operator==(const Facts&) const = default;
 };
 
-// As part of a commit's transaction.
-Status WriteFacts(db::Session& session, std::string_view table_id, const Facts& facts);
+// As part of a commit's transaction. It also notes the names of columns that have been dropped.
+Status WriteFacts(db::Session& session, std::string_view table_id, const Facts& before,
+                  const Facts& facts);
 Result<Facts> ReadFacts(const Context& context, const Tables& tables, const TableRecord& record);
 
 }  // namespace firn::catalog

@@ -41,7 +41,8 @@ Status Gate::Judge(Actions actions, const Resource& resource, std::string_view l
   const auto is_same = [&](const access::AuditEntry& each) {
     return each.action == last_->action && each.table_id == last_->table_id;
   };
-  if (actions.first().trail == access::Trail::kCounted && !resource.id.empty() &&
+  const bool exists = resource.kind != Resource::Kind::kTable || !resource.id.empty();
+  if (actions.first().trail == access::Trail::kCounted && exists &&
       std::ranges::none_of(counted_, is_same))
     counted_.push_back(*last_);
   return {};

@@ -68,6 +68,13 @@ Result<NamespaceRecord> Namespaces::Load(const NamespaceName& name) const {
       [&](db::Session& session) { return ReadNamespace(session, name); });
 }
 
+Result<NamespaceRecord> Namespaces::FindById(std::string_view id) const {
+  auto records = FIRN_TRY(context_.database.Fetch(
+      [&](db::Session& session) { return Select(session, "id = ?", {id}); }));
+  if (records.empty()) return NotFound("no namespace has the id {}", id);
+  return std::move(records.front());
+}
+
 Result<std::vector<NamespaceRecord>> Namespaces::List(const NamespaceName& parent,
                                                       const Page& page) const {
   return context_.database.Fetch([&](db::Session& session) -> Result<std::vector<NamespaceRecord>> {

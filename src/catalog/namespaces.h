@@ -24,6 +24,7 @@ class Namespaces {
   // Also creates the namespaces above it that are missing.
   Status Create(const NamespaceName& name, const Properties& properties);
   Result<NamespaceRecord> Load(const NamespaceName& name) const;
+  Result<NamespaceRecord> FindById(std::string_view id) const;
   // Those directly below `parent`.
   Result<std::vector<NamespaceRecord>> List(const NamespaceName& parent, const Page& page) const;
   // At every depth, each before those in it.

@@ -4,6 +4,14 @@
 #include "catalog/tables.h"
 
 namespace firn::catalog {
+namespace {
+
+// An upload's record is the newer, if a client has replaced a file of firn's before its commit.
+constexpr std::string_view kChecksums =
+    "SELECT path, COALESCE(objects.crc64, referenced_files.crc64) FROM referenced_files "
+    "LEFT JOIN objects USING (table_id, path) WHERE table_id = ?";
+
+}  // namespace
 
 std::string TombstoneKey(std::string_view path) { return Sha256Hex(path).substr(0, 32); }
 
@@ -31,16 +39,19 @@ Status AddReferences(db::Session& session, const table::TableFiles& files, const
   return {};
 }
 
-// An upload's record is the newer, if a client has replaced a file of firn's before its commit.
 Result<Checksums> ChecksumsOf(db::Database& database, std::string_view table_id) {
   Checksums checksums;
-  for (const db::Row& row : FIRN_TRY(database.Query(
-           "SELECT path, COALESCE(objects.crc64, referenced_files.crc64) FROM referenced_files "
-           "LEFT JOIN objects USING (table_id, path) WHERE table_id = ?",
-           {table_id}))) {
+  for (const db::Row& row : FIRN_TRY(database.Query(kChecksums, {table_id}))) {
     checksums.emplace(row.Text(0), row.Text(1));
   }
   return checksums;
+}
+
+Result<std::string> RecordedChecksum(db::Database& database, std::string_view table_id,
+                                     std::string_view path) {
+  const auto row =
+      FIRN_TRY(database.QueryOne(std::string(kChecksums) + " AND path = ?", {table_id, path}));
+  return row ? row->Text(1) : "";
 }
 
 Status RecordChecksums(db::Database& database, std::string_view table_id,

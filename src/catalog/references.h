@@ -29,6 +29,8 @@ Status AddReferences(db::Session& session, const table::TableFiles& files, const
 using Checksums = std::unordered_map<std::string, std::string>;
 // Of every referenced file; empty where none is known.
 Result<Checksums> ChecksumsOf(db::Database& database, std::string_view table_id);
+Result<std::string> RecordedChecksum(db::Database& database, std::string_view table_id,
+                                     std::string_view path);
 Status RecordChecksums(db::Database& database, std::string_view table_id,
                        const Checksums& checksums);
 

@@ -82,18 +82,18 @@ Result<const Field*> FindTopColumn(const Schema& schema, std::string_view name) 
   return Invalid("'{}' is inside the column '{}'; name all of that", name, top->name);
 }
 
-bool ShowsColumn(std::span<const access::Grant* const> grants, const access::ColumnTags& tags,
+bool ShowsColumn(std::span<const access::Grant* const> grants, const Properties& tags,
                  int32_t field_id) {
   return std::ranges::all_of(grants, [&](const access::Grant* grant) {
     const std::vector<ColumnChoice>& shown = grant->limits.columns;
     return shown.empty() || std::ranges::any_of(shown, [&](const ColumnChoice& choice) {
-             return choice.Picks(field_id, tags);
+             return choice.tag.empty() ? choice.id == field_id : access::HasTag(tags, choice.tag);
            });
   });
 }
 
 Result<RowAccess> ApplyLimits(std::span<const access::Grant* const> grants,
-                              const access::ColumnTags& tags, const Schema& current,
+                              const access::ColumnRules& rules, const Schema& current,
                               std::string_view user) {
   RowAccess access{!grants.empty()};
   if (grants.empty()) return access;
@@ -103,12 +103,15 @@ Result<RowAccess> ApplyLimits(std::span<const access::Grant* const> grants,
   }
   if (!rows.empty()) access.rows = iceberg::Join(Expression::Op::kOr, std::move(rows));
   for (const Field& field : current.fields) {
+    const Properties tags = rules.TagsOf(field.id, field.name);
+    const std::vector<int32_t> ids = rules.IdsOf(field.id, field.name);
     if (!ShowsColumn(grants, tags, field.id)) continue;
     Mask& strongest = access.columns[field.id];
     for (const access::Grant* grant : grants) {
       for (const auto& [choice, mask] : grant->limits.masks) {
-        // By its name too, for a column that has been dropped and added again.
-        if (choice.Picks(field.id, tags) || EqualsIgnoringCase(choice.name, field.name))
+        if (choice.tag.empty() ? std::ranges::contains(ids, choice.id) ||
+                                     EqualsIgnoringCase(choice.name, field.name)
+                               : access::HasTag(tags, choice.tag))
           strongest = std::max(strongest, Takes(field, mask) ? mask : Mask::kNull);
       }
     }

@@ -22,10 +22,10 @@ struct RowAccess {
 
 // Of several grants, the conditions on rows add up, while every limit on columns holds.
 Result<RowAccess> ApplyLimits(std::span<const access::Grant* const> grants,
-                              const access::ColumnTags& tags, const iceberg::Schema& current,
+                              const access::ColumnRules& rules, const iceberg::Schema& current,
                               std::string_view user);
-// Whether they leave the column in sight.
-bool ShowsColumn(std::span<const access::Grant* const> grants, const access::ColumnTags& tags,
+// Whether they leave a column with these tags in sight.
+bool ShowsColumn(std::span<const access::Grant* const> grants, const Properties& tags,
                  int32_t field_id);
 
 // As people write them. A column is a name, or tag:KEY or tag:KEY=VALUE.

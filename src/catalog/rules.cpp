@@ -32,9 +32,12 @@ Result<access::Rules> RulesOf(std::span<const db::Row> rows) {
     const std::string key = row.Text(1);
     if (kind == kTagKind) rules.tags[key] = row.Text(2);
     if (kind == kPolicyKind) rules.policy = FIRN_TRY(Parsed(row.Text(2)));
+    if (kind == kSourceKind) rules.source_ids.push_back(key);
+    if (kind == kDroppedColumnKind)
+      rules.columns.dropped[static_cast<int32_t>(*ParseInt(key))] = row.Text(2);
     if (kind != kColumnTagKind) continue;
     const auto [field_id, name] = Cut(key, '/');
-    rules.column_tags[static_cast<int32_t>(*ParseInt(field_id))].emplace(name, row.Text(2));
+    rules.columns.tags[static_cast<int32_t>(*ParseInt(field_id))].emplace(name, row.Text(2));
   }
   return rules;
 }
@@ -124,6 +127,13 @@ Result<bool> Resolver::MayHaveRules(const std::string& table_id) {
 }
 
 Result<Resource> Resolver::Of(const TableRecord& table) {
+  Resource resource = FIRN_TRY(WithoutSources(table));
+  for (const std::string& id : resource.rules.source_ids)
+    resource.sources.push_back(FIRN_TRY(WithoutSources(FIRN_TRY(tables_.FindById(id)))));
+  return resource;
+}
+
+Result<Resource> Resolver::WithoutSources(const TableRecord& table) {
   const std::pair key(table.name.space.bucket, table.name.space.Joined());
   const bool may_have_rules = FIRN_TRY(MayHaveRules(table.id));
   access::Rules rules;

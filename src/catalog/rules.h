@@ -24,8 +24,8 @@ Result<bool> AnyColumnHasTag(db::Database& database, std::string_view tag);
 class Resolver {
  public:
   // The ids of namespaces are looked up only if they are `wanted`.
-  Resolver(db::Database& database, bool wants_namespaces)
-      : database_(database), wants_namespaces_(wants_namespaces) {}
+  Resolver(db::Database& database, const Tables& tables, bool wants_namespaces)
+      : database_(database), tables_(tables), wants_namespaces_(wants_namespaces) {}
 
   // A bucket, if it has no levels. A namespace need not exist.
   Result<access::Resource> Of(const NamespaceName& space);
@@ -40,9 +40,11 @@ class Resolver {
   };
 
   Result<Place> ReadPlace(db::Session& session, const NamespaceName& space) const;
+  Result<access::Resource> WithoutSources(const TableRecord& table);
   Result<bool> MayHaveRules(const std::string& table_id);
 
   db::Database& database_;
+  const Tables& tables_;
   const bool wants_namespaces_;
   std::map<std::pair<std::string, std::string>, Place> places_;
   // For a listing: the ids of all that have any.

@@ -235,7 +235,7 @@ CREATE TABLE loaded_files (
 CREATE INDEX loaded_files_by_snapshot ON loaded_files (table_id, snapshot_id);
 )";
 
-// The table `attributes` also gains the kinds policy, column-tag and encryption.
+// The table `attributes` also gains the kinds that attributes.h lists.
 constexpr std::string_view kGovernance = R"(
 ALTER TABLE referenced_files ADD COLUMN crc64 TEXT;  -- Of a file that firn wrote.
 

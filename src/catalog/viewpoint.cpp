@@ -45,7 +45,7 @@ Result<access::Rights> Viewpoint::RightsOf(const Catalog& catalog, access::Princ
 Viewpoint::Viewpoint(const Catalog& catalog, access::Rights rights)
     : catalog_(catalog),
       rights_(std::move(rights)),
-      resolver_(catalog.context.database, HasScope(rights_, Scope::kNamespace)) {}
+      resolver_(catalog.context.database, catalog.tables, HasScope(rights_, Scope::kNamespace)) {}
 
 Ground Viewpoint::GroundOf(access::Actions action, const Resource& resource) const {
   return access::Authorize(rights_, action.first(), resource).ground;
@@ -73,8 +73,8 @@ Result<RowAccess> Viewpoint::RowsOf(const TableRecord& table, const iceberg::Sch
       access::Authorize(rights_, access::Actions("firn:ReadRows").first(), resource);
   if (!decision.allowed())
     return Forbidden("{} may not read {}", rights_.principal.name, table.name.ToString());
-  return Within(table.name.ToString(), ApplyLimits(decision.limits, resource.rules.column_tags,
-                                                   current, rights_.principal.name));
+  return Within(table.name.ToString(), ApplyLimits(decision.limits, resource.rules.columns, current,
+                                                   rights_.principal.name));
 }
 
 // As at AWS, a policy that allows a listing shows all of it, but for what is denied outright.

@@ -71,14 +71,16 @@ std::string RenderUser(const Json& user) {
 }
 
 std::string RenderUsers(const Json& reply) { return UserTable(Items(reply, "users")); }
-std::string RenderGroup(const Json& group) { return GroupTable(JsonArray(1, group)); }
+std::string RenderGroup(const Json& group) {
+  return GroupTable(JsonArray(1, group)) + Notices(group);
+}
 
 std::string RenderGroups(const Json& reply) {
   return Items(reply, "groups").empty() ? "No groups yet.\n" : GroupTable(Items(reply, "groups"));
 }
 
 std::string RenderRemoval(const Json& reply) {
-  return Line(fmt::format("Removed {}, with its grants.", Text(reply, "name")));
+  return Line(fmt::format("Removed {}, with its grants.", Text(reply, "name"))) + Notices(reply);
 }
 
 std::string RenderCaller(const Json& reply) {
@@ -86,7 +88,13 @@ std::string RenderCaller(const Json& reply) {
   return Line(Text(reply, "name") + (groups.empty() ? "" : ", in " + groups));
 }
 
-std::string RenderGrant(const Json& grant) { return Line(Sentence(grant, "has")) + Notices(grant); }
+std::string RenderGrant(const Json& grant) {
+  const Json* replaced = Find(grant, "replaced");
+  return Line(Sentence(grant, "has")) +
+         (replaced == nullptr ? ""
+                              : Line("Note: this replaces the limits " + LimitsOf(*replaced))) +
+         Notices(grant);
+}
 
 std::string RenderRevocation(const Json& reply) {
   std::string text;

@@ -100,7 +100,7 @@ void CheckTarget(Grammar& g) {
                          request.count("tag") + request.count("scope");
   if (targets == 0 && g.global.bucket_is_explicit) {
     request["scope"] = "bucket";
-  } else if (targets != 1) {
+  } else if (targets != 1 || (request.contains("scope") && g.global.bucket_is_explicit)) {
     throw CLI::ValidationError(
         "name one TABLE, or one of --namespace, --bucket, --tag, --all and --audit");
   }
@@ -116,7 +116,7 @@ void AddGrants(Grammar& g) {
   grant.option_defaults()->group("Limits on read; a COLUMN may be tag:KEY[=VALUE]");
   g.Field(grant, "--rows", "rows", "EXPR", "Only these, as in \"owner = current_user()\"");
   g.List(grant, "--columns", "columns", "A,B", "Only these")->delimiter(',');
-  g.List(grant, "--mask", "masks", "COLUMN=MASK", "null, hash or last4");
+  g.List(grant, "--mask", "masks", "COLUMN=MASK", "null, hash or last4")->delimiter(',');
 
   CLI::App& revoke =
       AddOnTarget(g, g.app, "revoke", "Take a grant back", "/grants/revoke", RenderRevocation);

@@ -144,6 +144,12 @@ Status Verify(Session& session, const TableRef& table) {
                       " without a checksum, which is recorded from now on"});
     if (const int64_t files = Number(report, "files_outside"); files > 0)
       rows.push_back({"Not checked: " + Count(files, "file") + " outside the table's location"});
+    for (const Json& run : Items(report, "audit_adopted")) {
+      rows.push_back(
+          {fmt::format("Audit records {} to {} were found in the bucket, and are forged unless the "
+                       "catalog was restored or made anew",
+                       Text(run, "first"), Text(run, "last"))});
+    }
     rows.push_back({"The audit log ends in " + Text(report, "audit_hash")});
     return Columns(rows);
   });

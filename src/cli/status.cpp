@@ -60,7 +60,7 @@ std::string RenderOne(const Json& table) {
 }
 
 std::string RenderAll(const Json& reply) {
-  if (Items(reply, "tables").empty()) return "No tables yet.\n";
+  if (Items(reply, "tables").empty()) return "No tables yet, or none whose files you may see.\n";
   std::vector<Cells> rows{
       {"TABLE", "FILES", "SIZE", "RECORDS", "SNAPSHOTS", "LAST JOB", "NEXT JOB"}};
   for (const Json& table : Items(reply, "tables")) {

@@ -48,7 +48,7 @@ duckdb::LogicalType Portable(const duckdb::LogicalType& type) {
 class Execution {
  public:
   Execution(const Query& query, const table::Resources& resources, Names& names)
-      : query_(query), memory_(resources.memory), names_(names), sandbox_(resources) {}
+      : query_(query), memory_(resources.memory), names_(names), sandbox_(resources, query.user) {}
 
   Status Run() {
     try {

@@ -19,6 +19,7 @@ struct Query {
   std::function<Status(const std::vector<ResultColumn>&, const std::shared_ptr<arrow::Schema>&)>
       start;
   table::BatchSink take;
+  std::string user;  // What current_user() gives.
 };
 
 // Runs one statement that only reads, in a DuckDB of its own that can reach nothing but `names`.

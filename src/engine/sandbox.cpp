@@ -70,7 +70,7 @@ void KeepOnlyAllowedFunctions(duckdb::ClientContext& context) {
 
 }  // namespace
 
-Sandbox::Sandbox(const table::Resources& resources) {
+Sandbox::Sandbox(const table::Resources& resources, const std::string& user) {
   duckdb::DBConfig config;
   config.options.maximum_threads = resources.threads;
   config.options.maximum_memory = resources.memory;
@@ -87,10 +87,13 @@ Sandbox::Sandbox(const table::Resources& resources) {
     Scans::Register(context);
     KeepOnlyAllowedFunctions(context);
   });
+  const std::string name_user =
+      R"(CREATE TEMP MACRO "current_user"() AS )" + duckdb::Value(user).ToSQLString();
   // Set like this, it leaves the folder for spills open.
   for (const char* setting :
-       {"SET enable_external_access = false", "SET TimeZone = 'UTC'", "SET Calendar = 'gregorian'",
-        "SET streaming_buffer_size = '8MB'", "SET lock_configuration = true"}) {
+       {name_user.c_str(), "SET enable_external_access = false", "SET TimeZone = 'UTC'",
+        "SET Calendar = 'gregorian'", "SET streaming_buffer_size = '8MB'",
+        "SET lock_configuration = true"}) {
     if (const auto result = connection_->Query(setting); result->HasError()) result->ThrowError();
   }
 }

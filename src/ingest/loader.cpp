@@ -170,7 +170,8 @@ class Attempt {
                      fault.column.empty() ? "" : fmt::format(", column '{}'", fault.column),
                      fault.reason);
     }
-    if (!rows.faults.empty()) FIRN_TRY(quarantine_.Add(read.name, rows));
+    if (!rows.faults.empty())
+      FIRN_TRY(quarantine_.Add(table_->table()->files.table_id(), read.name, rows));
     const auto bad = rows.faults | std::views::keys | std::ranges::to<std::vector>();
     const table::Batch good = FIRN_TRY(table::Without(rows.batch, bad));
     rows_taken_ += good->num_rows();

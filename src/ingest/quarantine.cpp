@@ -22,7 +22,7 @@ Quarantine::Quarantine(catalog::Catalog& catalog, catalog::TableName of, table::
       resources_(std::move(resources)),
       started_ms_(catalog.context.clock.NowMs()) {}
 
-Status Quarantine::Open() {
+Status Quarantine::Open(const std::string& table_id) {
   iceberg::Schema schema{0,
                          {{1, "loaded_at", {TypeId::kTimestampTz}},
                           {2, "source", {TypeId::kString}},
@@ -43,13 +43,18 @@ Status Quarantine::Open() {
     schema = found;
   }
   FIRN_TRY(table_->Prepare(schema, options_));
+  // So that whoever has limits on that table cannot read its rows here.
+  FIRN_TRY(catalog_.context.database.Write([&](db::Session& session) {
+    return catalog::WriteAttributes(session, table_->table()->files.table_id(),
+                                    catalog::kSourceKind, {{{table_id, ""}}});
+  }));
   load_ = FIRN_TRY(TableLoad::Start(*table_, options_, catalog_.context.ids, resources_,
                                     [](int64_t) { return Status(); }));
   return {};
 }
 
-Status Quarantine::Add(std::string_view source, const Rows& rows) {
-  if (!load_) FIRN_TRY(Open());
+Status Quarantine::Add(const std::string& table_id, std::string_view source, const Rows& rows) {
+  if (!load_) FIRN_TRY(Open(table_id));
   const iceberg::Schema& schema = load_->schema();
   const auto builder = FIRN_TRY(FromArrow(
       arrow::RecordBatchBuilder::Make(table::ToArrow(schema), arrow::default_memory_pool())));

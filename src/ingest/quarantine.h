@@ -12,7 +12,7 @@ class Quarantine {
   // `catalog` must outlive it.
   Quarantine(catalog::Catalog& catalog, catalog::TableName of, table::Resources resources);
 
-  Status Add(std::string_view source, const Rows& rows);
+  Status Add(const std::string& table_id, std::string_view source, const Rows& rows);
   int64_t rows() const { return rows_; }
   const catalog::TableName& name() const { return name_; }
 
@@ -21,7 +21,7 @@ class Quarantine {
   Destination& table() { return *table_; }
 
  private:
-  Status Open();
+  Status Open(const std::string& table_id);
 
   catalog::Catalog& catalog_;
   catalog::TableName name_;

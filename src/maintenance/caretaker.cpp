@@ -21,12 +21,17 @@ constexpr int64_t kClockJumpMs = 10 * kMinuteMs;
 constexpr int64_t kMostPauses = 10;
 
 // Without its reason and its error, which may quote values.
-void Audit(catalog::Catalog& catalog, const Job& job) {
+void Audit(catalog::Catalog& catalog, const Job& job, const Status& outcome) {
   access::AuditEntry entry = catalog::AuditEntryOn(
       catalog.tables.FindById(job.table_id).value_or(catalog::TableRecord{job.table_id}));
   entry.action = "firn:Job";
+  entry.detail = {{"job", job.id}, {"kind", job.kind}};
+  if (const Json* summary = job.details.if_contains("summary")) entry.detail["summary"] = *summary;
   if (!job.error.empty()) entry.outcome = access::kFailed;
-  entry.detail = {{"job", job.id}, {"kind", job.kind}, {"summary", job.details.at("summary")}};
+  if (!outcome && outcome.error().code == catalog::kLocked) {
+    entry.outcome = access::kDenied;
+    entry.detail["reason"] = outcome.error().message;
+  }
   catalog.audit.Record({&entry, 1});
 }
 
@@ -65,7 +70,7 @@ Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start
         FormatDuration(*job.finished_ms - job.started_ms),
         job.error.empty() ? job.details["summary"].as_string().c_str() : job.error);
   }
-  if (job.details.contains("summary")) Audit(catalog_, job);
+  if (job.requested || job.details.contains("summary")) Audit(catalog_, job, outcome);
   return catalog_.jobs.Save(job);
 }
 

@@ -15,6 +15,24 @@ using table::ScanTask;
 
 constexpr int64_t kLeastLaneBytes = 128 * kMiB;
 
+// A deletion vector has a checksum of its own.
+Status CheckDeleteFiles(const table::TableFiles& files, std::span<const ScanTask> tasks,
+                        const std::function<Result<std::string>(const DataFile&)>& recorded) {
+  std::set<std::string_view> checked;
+  for (const ScanTask& task : tasks) {
+    for (const table::EntryPtr& entry : task.deletes) {
+      const DataFile& file = entry->file;
+      if (file.IsVector() || !checked.insert(file.path).second) continue;
+      const Status same = [&]() -> Status {
+        const std::string found = FIRN_TRY(table::ChecksumOf(*FIRN_TRY(files.Open(file.path))));
+        return table::CompareChecksums(found, FIRN_TRY(recorded(file)));
+      }();
+      if (!same) return table::BlameFile(file.path, same.error());
+    }
+  }
+  return {};
+}
+
 Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMode& mode,
                   const table::Resources& resources, Rewrite& rewrite) {
   FIRN_TRY(run.control.Advance());
@@ -28,10 +46,18 @@ Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMo
   }
   if (mode.only_if_matched && rewrite.matched == 0)
     return run.control.Advance(rewrite.inputs[0].data->file.size);
+  // Else a changed file would get a new checksum, and pass `verify`. An erasure goes on regardless.
+  const bool is_erasure = mode.condition != nullptr && !mode.only_if_matched;
+  const auto recorded = [&](const DataFile& file) -> Result<std::string> {
+    const Result<std::string> path = table.files().PathOf(file.path);
+    if (is_erasure || !path) return "";
+    return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
+  };
+  FIRN_TRY(CheckDeleteFiles(table.files(), rewrite.inputs, recorded));
   const auto progress = [&](int64_t bytes) { return run.control.Advance(bytes); };
-  return table::MergeFiles(
-      {table, run.settings, run.catalog.context.ids, resources, progress, mode.arrangement},
-      rewrite.inputs, dropped, rewrite.outputs);
+  return table::MergeFiles({table, run.settings, run.catalog.context.ids, resources, progress,
+                            mode.arrangement, recorded},
+                           rewrite.inputs, dropped, rewrite.outputs);
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ Status Answer(catalog::Catalog& catalog, int socket, const Json& request,
                      FIRN_TRY(catalog::Viewpoint::RightsOf(
                          catalog, FIRN_TRY(Get(request, "principal", access::PrincipalFromJson)))),
                      {});
+  query.user = gate.principal().name;
   const bool prunes = FIRN_TRY(Get<bool>(request, "prunes"));
   Visit visit{catalog, gate,   *FromHex(*Get<std::string>(request, "hash_key")),
               reading, prunes, read};

@@ -17,6 +17,7 @@ struct Encryption {
   // In the form of S3 Tables' encryptionConfiguration.
   static Result<Encryption> FromJson(const Json& json);
   JsonObject ToJson() const;
+  bool operator==(const Encryption&) const = default;
 };
 
 }  // namespace firn::storage

@@ -9,7 +9,6 @@
 namespace firn::storage {
 namespace {
 
-constexpr std::string_view kMagic = "firnenc1";
 constexpr int64_t kHeadBytes = 32;
 constexpr int64_t kPieceBytes = 64 * kKiB;
 constexpr int64_t kStoredPieceBytes = kPieceBytes + kTagBytes;
@@ -32,7 +31,7 @@ Failure Damaged(std::string_view key) {
 class Encoder {
  public:
   Encoder(std::string_view data_key, std::string_view key)
-      : ready_(std::string(kMagic) + SecretBytes(kHeadBytes - kMagic.size())),
+      : ready_(std::string(kEnvelopeMagic) + SecretBytes(kHeadBytes - kEnvelopeMagic.size())),
         key_(KeyOf(data_key, ready_, key)) {}
 
   std::string Add(std::string_view bytes) {

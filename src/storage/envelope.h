@@ -10,6 +10,8 @@
 // off.
 namespace firn::storage {
 
+inline constexpr std::string_view kEnvelopeMagic = "firnenc1";
+
 // With the size of the plain bytes.
 ObjectInfo PlainInfo(ObjectInfo stored);
 

@@ -11,10 +11,6 @@ constexpr std::string_view kRecords = "encryption/";
 constexpr int32_t kFormat = 1;
 constexpr int64_t kMaxRecordBytes = 16 * kKiB;
 
-std::string RecordKey(std::string_view folder) {
-  return fmt::format("{}{}.json", kRecords, folder);
-}
-
 Failure NoKeyFile() {
   return Invalid(
       "on a folder, encryption needs a key; start the server with --encryption-key FILE");
@@ -48,6 +44,10 @@ Result<std::string> Unwrap(const Path& key_file, std::string_view record_key, co
 }
 
 }  // namespace
+
+std::string Vault::RecordKey(std::string_view folder) {
+  return fmt::format("{}{}.json", kRecords, folder);
+}
 
 Encryption Vault::Default() const { return {std::string(key_file_.empty() ? "" : kAes256)}; }
 
@@ -87,15 +87,30 @@ Result<std::shared_ptr<const Protection>> Vault::Of(std::string_view key) const 
   const std::string folder(key.substr(0, end));
   if (auto cached = known_.Get(folder)) return cached;
 
-  const Result<Json> record = ReadRecord(*plain_, RecordKey(folder));
-  std::shared_ptr<const Protection> found = none;
-  if (!Is(record, ErrorKind::kNotFound)) {
-    Protection protection{FIRN_TRY(Encryption::FromJson(FIRN_TRY(record)))};
-    if (by_ == By::kFirn) protection.data_key = Unwrap(key_file_, RecordKey(folder), *record);
-    found = std::make_shared<const Protection>(std::move(protection));
-  }
+  Protection protection = FIRN_TRY(Read(folder));
+  const auto found = protection.encryption.algorithm.empty()
+                         ? none
+                         : std::make_shared<const Protection>(std::move(protection));
   if (found->data_key) known_.Put(folder, found, 1);
   return found;
+}
+
+Result<Protection> Vault::Read(std::string_view folder) const {
+  const Result<Json> record = ReadRecord(*plain_, RecordKey(folder));
+  if (Is(record, ErrorKind::kNotFound)) return {};
+  Protection protection{FIRN_TRY(Encryption::FromJson(FIRN_TRY(record)))};
+  if (by_ == By::kFirn) protection.data_key = Unwrap(key_file_, RecordKey(folder), *record);
+  return protection;
+}
+
+Status Vault::CheckRecord(std::string_view folder) const {
+  const auto used = FIRN_TRY(Of(fmt::format("{}/", folder)));
+  const Protection stored = FIRN_TRY(Read(folder));
+  if (FIRN_TRY(stored.data_key) == used->data_key.value_or("") &&
+      stored.encryption == used->encryption)
+    return {};
+  return Invalid("it {}, and the table needs it after a restart",
+                 stored.encryption.algorithm.empty() ? "is missing" : "has changed");
 }
 
 Status Vault::CheckKeyFile() const {
@@ -113,16 +128,25 @@ Result<Vault::Rotation> Vault::Rotate(bool add_key) {
   if (key_file_.empty()) return NoKeyFile();
   const std::scoped_lock lock(changing_);
   FIRN_TRY(ReadKeyFile(key_file_));
+  std::vector<std::tuple<std::string, Json, std::string>> records;  // With their data keys.
+  for (const ObjectInfo& object : FIRN_TRY(plain_->List(kRecords, "", SIZE_MAX))) {
+    const std::string context = "nothing was rotated, because of " + object.key;
+    Json record = FIRN_TRY(Within(context, ReadRecord(*plain_, object.key)));
+    std::string data_key = FIRN_TRY(Within(context, Unwrap(key_file_, object.key, record)));
+    records.emplace_back(object.key, std::move(record), std::move(data_key));
+  }
   if (add_key) FIRN_TRY(AddToKeyFile(key_file_));
   const MasterKey master = FIRN_TRY(ReadKeyFile(key_file_)).back();
   Rotation rotation{master.id};
-  for (const ObjectInfo& object : FIRN_TRY(plain_->List(kRecords, "", SIZE_MAX))) {
-    Json record = FIRN_TRY(ReadRecord(*plain_, object.key));
+  for (auto& [key, record, data_key] : records) {
     if (Get<std::string>(record, "key-id") == master.id) continue;
-    const std::string data_key =
-        FIRN_TRY(Within(object.key, Unwrap(key_file_, object.key, record)));
-    Wrap(master, object.key, data_key, record.as_object());
-    FIRN_TRY(plain_->Put(object.key, Serialize(record), IfExists::kReplace));
+    Wrap(master, key, data_key, record.as_object());
+    if (const auto stored = plain_->Put(key, Serialize(record), IfExists::kReplace); !stored) {
+      return OutcomeUnknown(
+          "the rotation stopped part way, so every line of the key file is needed; back it up now, "
+          "and rotate again with --no-new-key: {}",
+          stored.error().message);
+    }
     ++rotation.folders;
   }
   return rotation;

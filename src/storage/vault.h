@@ -34,6 +34,9 @@ class Vault {
   Status Forget(std::string_view folder);
   Result<std::shared_ptr<const Protection>> Of(std::string_view key) const;
 
+  static std::string RecordKey(std::string_view folder);
+  // Whether the folder's record, read afresh, still gives what Of does.
+  Status CheckRecord(std::string_view folder) const;
   // Whether the key file opens what has been stored, going by one folder.
   Status CheckKeyFile() const;
 
@@ -42,9 +45,12 @@ class Vault {
     int64_t folders = 0;
   };
   // Puts every folder's key under the key file's last, which `add_key` first makes.
+  // kOutcomeUnknown: some are under it, and the others under their old keys. After other errors
+  // nothing has changed.
   Result<Rotation> Rotate(bool add_key);
 
  private:
+  Result<Protection> Read(std::string_view folder) const;
   Status CheckPossible(const Encryption& encryption) const;
 
   const std::shared_ptr<ObjectStore> plain_;

@@ -26,14 +26,17 @@ class WatchedObject final : public storage::ObjectReader {
 
 Status Read(const TableFiles& files, WatchedObject& object, const FileRead& read) {
   const iceberg::DataFile& file = read.file;
+  const std::string& recorded = read.scope.checksum;
   if (file.key_metadata) return Invalid("it is encrypted");
   if (file.format == "PARQUET" && file.size <= std::min(read.memory / 4, 16 * kMiB)) {
     // One request, where reading column by column would make many.
     Result<std::string> bytes = files.Read(file.path, file.size);
     if (Is(bytes, ErrorKind::kTooLarge)) return Invalid("it is larger than its manifest says");
+    if (bytes && !recorded.empty()) FIRN_TRY(CompareChecksums(ChecksumOf(*bytes), recorded));
     return ReadParquet(read, FIRN_TRY(std::move(bytes)));
   }
   object.inner = FIRN_TRY(files.Open(file.path));
+  if (!recorded.empty()) FIRN_TRY(CompareChecksums(FIRN_TRY(ChecksumOf(object)), recorded));
   if (file.format == "PARQUET") return ReadParquet(read, std::nullopt);
   if (file.format == "ORC") return ReadOrc(read);
   if (file.format == "AVRO") return ReadAvro(read);

@@ -25,6 +25,8 @@ struct ReadScope {
   std::function<void(int64_t rows, bool pruned)> on_skip;
   // Lets a top-level column come as a StoredColumn gives it, perhaps as a dictionary array.
   bool as_stored = false;
+  // If not empty, a file of any format must have this checksum. A large one is read twice for that.
+  std::string checksum;
 };
 
 // Streams all rows of a Parquet, ORC or Avro file, in order and in the shape of `target`, holding

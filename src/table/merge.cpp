@@ -29,10 +29,12 @@ Status ReadAll(const MergeOptions& options, std::span<const ScanTask> inputs,
   const int64_t memory = options.resources.memory;
   const int readers = static_cast<int>(
       std::clamp<int64_t>(memory / 4 / kLeastReaderBytes, 1, options.resources.threads));
-  const ReadScope scope{.as_stored = TakesDictionaries(schema.schema, options.settings)};
+  const bool as_stored = TakesDictionaries(schema.schema, options.settings);
   const auto read = [&](size_t i, const BatchSink& out) -> Status {
     const DataFile& file = inputs[i].data->file;
     if (dropped[i].CountBelow(file.record_count) == file.record_count) return {};
+    ReadScope scope{.as_stored = as_stored};
+    if (options.checksum_of) scope.checksum = FIRN_TRY(options.checksum_of(file));
     return ReadRows(
         options.table.files(), *inputs[i].data, dropped[i], schema, memory / 4 / readers,
         [&](const Batch& batch) -> Status {

@@ -20,6 +20,8 @@ struct MergeOptions {
   Resources resources;
   Progress progress;
   Arrangement arrangement;
+  // If given, what each input must have; see ReadScope.
+  std::function<Result<std::string>(const iceberg::DataFile&)> checksum_of;
 };
 
 // Rewrites data files of one partition as few large ones, in the table's current schema and with

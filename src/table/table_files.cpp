@@ -5,8 +5,9 @@
 #include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
 
-#include "base/digest.h"
 #include "base/text.h"
+#include "storage/envelope.h"
+#include "storage/vault.h"
 #include "table/arrow_bridge.h"
 
 namespace firn::table {
@@ -66,6 +67,10 @@ Result<std::string> TableFiles::Read(std::string_view uri, int64_t limit) const 
 
 Result<std::string> TableFiles::ReadUnzipped(std::string_view uri, int64_t limit) const {
   std::string bytes = FIRN_TRY(Read(uri, limit));
+  if (bytes.starts_with(storage::kEnvelopeMagic)) {
+    return Unavailable("it is encrypted, but {} is missing; restore that from a backup",
+                       warehouse_->Uri(storage::Vault::RecordKey(Folder())));
+  }
   if (!bytes.starts_with("\x1f\x8b")) return bytes;
   const auto gzip = FIRN_TRY(FromArrow(arrow::util::Codec::Create(arrow::Compression::GZIP)));
   const auto in = FIRN_TRY(FromArrow(arrow::io::CompressedInputStream::Make(
@@ -101,8 +106,7 @@ Status TableFiles::Store(HeldFiles& held) const {
   const Status stored = store().CreateAll(held);
   // Nothing refers to the files yet, so whether they landed makes no difference to the table.
   if (!stored) return Unavailable("{}", stored.error().message);
-  for (const auto& [key, bytes] : held)
-    checksums().Note(key, Hex(DigestOf(DigestKind::kCrc64Nvme, bytes)));
+  for (const auto& [key, bytes] : held) checksums().Note(key, ChecksumOf(bytes));
   held.clear();
   return {};
 }

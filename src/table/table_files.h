@@ -8,7 +8,7 @@
 #include "base/result.h"
 #include "storage/object_store.h"
 #include "storage/s3_uri.h"
-#include "table/fresh_checksums.h"
+#include "table/checksums.h"
 
 namespace firn::storage {
 class Vault;

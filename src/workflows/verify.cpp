@@ -1,9 +1,9 @@
 #include "workflows/verify.h"
 
-#include "base/digest.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "storage/vault.h"
 
 namespace firn::workflows {
 namespace {
@@ -40,8 +40,18 @@ class Verifier {
     return catalog::RecordChecksums(context_.database, run_.table_id(), first_seen_);
   }
 
+  // The server has the key in memory, and would miss its record only after a restart.
+  void CheckKey() {
+    const storage::Vault* vault = context_.warehouse.vault;
+    const Status whole = vault == nullptr ? Status() : vault->CheckRecord(files_.Folder());
+    if (!whole)
+      problems_.emplace(context_.warehouse.Uri(storage::Vault::RecordKey(files_.Folder())),
+                        whole.error().message);
+  }
+
   Status CheckAuditLog() {
     head_ = FIRN_TRY(run_.catalog.audit.Ship());
+    adopted_ = FIRN_TRY(run_.catalog.audit.Adopted());
     for (const auto& [key, what] : FIRN_TRY(access::CheckChain(
              context_.warehouse.store, head_, [&](int64_t) { return run_.control.Advance(); }))) {
       problems_.emplace(context_.warehouse.Uri(key), "the audit log is broken: " + what);
@@ -63,7 +73,10 @@ class Verifier {
         {"files_without_checksum", first_seen_.size()},
         {"files_outside", outside_},
         {"audit_records", head_.seq},
-        {"audit_hash", head_.hash}};
+        {"audit_hash", head_.hash},
+        {"audit_adopted", ToJsonArray(adopted_, [](const auto& range) {
+           return JsonObject{{"first", range.first}, {"last", range.second}};
+         })}};
     if (problems_.empty()) return {};
     const auto& [location, what] = *problems_.begin();
     return Invalid("{}: {}{}; restore what differs from a backup", location, what,
@@ -74,12 +87,7 @@ class Verifier {
   Result<std::string> ChecksumOf(const std::string& path) const {
     const auto object = FIRN_TRY(files_.store().Open(files_.Key(path)));
     run_.control.bytes_planned += object->info().size;
-    Digest crc(DigestKind::kCrc64Nvme);
-    FIRN_TRY(storage::ForEachPiece(*object, [&](std::string_view piece) {
-      crc.Update(piece);
-      return run_.control.Advance(std::ssize(piece));
-    }));
-    return Hex(crc.Finish());
+    return table::ChecksumOf(*object, [&](int64_t bytes) { return run_.control.Advance(bytes); });
   }
 
   Status CheckFile(const std::string& path, const std::string& recorded) {
@@ -94,8 +102,8 @@ class Verifier {
       problem = "it is missing";
     } else if (Is(found, ErrorKind::kInvalid)) {
       problem = "it does not decrypt";
-    } else if (FIRN_TRY(found) != recorded && !recorded.empty()) {
-      problem = fmt::format("its CRC-64/NVME is {}, but was {}", *found, recorded);
+    } else if (const Status same = table::CompareChecksums(FIRN_TRY(found), recorded); !same) {
+      problem = same.error().message;
     }
     const std::scoped_lock lock(mutex_);
     ++checked_;
@@ -116,6 +124,7 @@ class Verifier {
   int64_t checked_ = 0;
   int64_t outside_ = 0;
   access::ChainHead head_;
+  std::vector<std::pair<int64_t, int64_t>> adopted_;
 };
 
 }  // namespace
@@ -123,6 +132,7 @@ class Verifier {
 Status Verify(maintenance::Run& run, catalog::Job& job) {
   Verifier verifier(run);
   FIRN_TRY(verifier.CheckFiles());
+  verifier.CheckKey();
   FIRN_TRY(verifier.CheckAuditLog());
   return verifier.Report(job);
 }

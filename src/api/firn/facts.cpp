@@ -40,7 +40,7 @@ Result<Properties> ParseTag(std::string_view text) {
 }
 
 Result<std::pair<catalog::PropertyChange, catalog::PropertyChange>> TagChanges(
-    const Json& options, const iceberg::Schema& schema) {
+    const Json& options, const iceberg::Schema& schema, const access::ColumnRules& rules) {
   catalog::PropertyChange own{.unset = FIRN_TRY(Texts(options, "untag"))};
   catalog::PropertyChange columns;
   for (const std::string& text : FIRN_TRY(Texts(options, "tags"))) {
@@ -51,9 +51,15 @@ Result<std::pair<catalog::PropertyChange, catalog::PropertyChange>> TagChanges(
     for (const auto& [key, value] : FIRN_TRY(ParseTag(tag)))
       columns.set[catalog::ColumnTagKey(id, key)] = value;
   }
+  iceberg::Schema ever = schema;
+  for (const auto& [id, name] : rules.dropped) {
+    if (ever.Find(id) == nullptr && !catalog::FindTopColumn(ever, name))
+      ever.fields.push_back({id, name});
+  }
   for (const std::string& text : FIRN_TRY(Texts(options, "column_untag"))) {
-    const auto [id, key] = FIRN_TRY(CutColumn(schema, text, ':'));
-    columns.unset.push_back(catalog::ColumnTagKey(id, key));
+    const auto [id, key] = FIRN_TRY(CutColumn(ever, text, ':'));
+    for (const int32_t each : rules.IdsOf(id, ever.Find(id)->name))
+      columns.unset.push_back(catalog::ColumnTagKey(each, key));
   }
   return std::pair(std::move(own), std::move(columns));
 }
@@ -117,9 +123,8 @@ class Searcher {
     bool has_tag = terms_.tag.empty() || access::HasTag(rules.tags, terms_.tag);
     JsonArray columns;
     for (const catalog::Facts::Column& column : facts.columns) {
-      if (!catalog::ShowsColumn(reads.limits, rules.column_tags, column.id)) continue;
-      const auto found = rules.column_tags.find(column.id);
-      const Properties tags = found == rules.column_tags.end() ? Properties() : found->second;
+      const Properties tags = rules.columns.TagsOf(column.id, column.name);
+      if (!catalog::ShowsColumn(reads.limits, tags, column.id)) continue;
       const std::string own =
           Folded(fmt::format(" {} {}{}", column.name, column.doc, Spelled(tags)));
       const bool is_tagged = access::HasTag(tags, terms_.tag);
@@ -156,7 +161,9 @@ Reply Annotate(const Call& call) {
     return Invalid("say what to set; `firn table annotate --help` lists the options");
   const catalog::TableRecord record = FIRN_TRY(call.FindTable());
   catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  const auto [tags, column_tags] = FIRN_TRY(TagChanges(options, table->metadata.CurrentSchema()));
+  const auto [tags, column_tags] =
+      FIRN_TRY(TagChanges(options, table->metadata.CurrentSchema(),
+                          FIRN_TRY(call.gate.view().Resolve(record)).rules.columns));
   const bool sets = !tags.set.empty() || !column_tags.set.empty();
   const bool unsets = !tags.unset.empty() || !column_tags.unset.empty();
   const bool commits = !FIRN_TRY(UpdatesFor(options, table->metadata)).empty();

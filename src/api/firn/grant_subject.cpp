@@ -26,6 +26,9 @@ Result<Subject> Subject::Of(const Call& call, const Json& options, access::Actio
   const auto scope = FIRN_TRY(GetOptional<std::string>(options, "scope"));
   if (table.has_value() + space.has_value() + tag.has_value() + scope.has_value() != 1)
     return Invalid("name one of a table, a namespace, a tag, the bucket, the audit log or all");
+  if (table == "system.audit" &&
+      !call.catalog().tables.Find({{call.space().bucket, {"system"}}, "audit"}))
+    return Invalid("the audit log is no table; write --audit in its place");
   if (table) return OfTable(call, *table, on_table);
   if (scope == "all" || scope == "audit") {
     FIRN_TRY(call.gate.Permit(access::Actions(on_space.first())));
@@ -48,22 +51,21 @@ Result<Subject> Subject::Of(const Call& call, const Json& options, access::Actio
   return subject;
 }
 
-Result<std::optional<Subject>> Subject::Of(const Call& call, const access::Target& target,
-                                           std::span<const catalog::NamespaceRecord> spaces) {
+Result<std::optional<Subject>> Subject::Of(const Call& call, const access::Target& target) {
   Subject subject{target, {call.space().bucket}};
   if (target.scope == Scope::kTable) {
     subject.table = FIRN_TRY(call.catalog().tables.FindById(target.id));
     subject.space = subject.table->name.space;
-    if (subject.table->state != catalog::TableState::kLive ||
-        subject.space.bucket != call.space().bucket)
-      return std::nullopt;
+    if (subject.table->state != catalog::TableState::kLive) return std::nullopt;
   } else if (target.scope == Scope::kNamespace) {
-    const auto found = std::ranges::find(spaces, target.id, &catalog::NamespaceRecord::id);
-    if (found == spaces.end()) return std::nullopt;
-    subject.space = found->name;
-  } else if (subject.IsInBucket() &&
-             FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id != target.id) {
-    return std::nullopt;
+    const Result<catalog::NamespaceRecord> found = call.catalog().namespaces.FindById(target.id);
+    if (Is(found, ErrorKind::kNotFound)) return std::nullopt;
+    subject.space = FIRN_TRY(found).name;
+  } else if (subject.IsInBucket()) {
+    const auto buckets = FIRN_TRY(call.catalog().buckets.List({}));
+    const auto found = std::ranges::find(buckets, target.id, &catalog::BucketRecord::id);
+    if (found == buckets.end()) return std::nullopt;
+    subject.space.bucket = found->name;
   }
   return subject;
 }

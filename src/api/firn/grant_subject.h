@@ -15,10 +15,8 @@ struct Subject {
   // those.
   static Result<Subject> Of(const Call& call, const Json& options, access::Actions on_table,
                             access::Actions on_space);
-  // Nothing if it is in another bucket than the path's, or has been dropped. `spaces` are the
-  // bucket's.
-  static Result<std::optional<Subject>> Of(const Call& call, const access::Target& target,
-                                           std::span<const catalog::NamespaceRecord> spaces);
+  // Nothing if it has been dropped.
+  static Result<std::optional<Subject>> Of(const Call& call, const access::Target& target);
 
   bool IsInBucket() const { return target.scope >= access::Target::Scope::kBucket; }
   Result<access::Resource> Resolve(catalog::Viewpoint& view) const;

@@ -1,5 +1,5 @@
-#include "api/firn/grant_subject.h"
 #include "api/firn/handlers.h"
+#include "api/firn/limit_watch.h"
 
 namespace firn::api::own {
 namespace {
@@ -52,15 +52,8 @@ Result<JsonArray> NoticesOn(const Call& call, const access::Account& account, co
   }
   catalog::Viewpoint view(call.catalog(), FIRN_TRY(RightsOf(call, account)));
   const access::Resource resource = FIRN_TRY(subject.Resolve(view));
-  const auto decide = [&](Actions action) {
-    return access::Authorize(view.rights(), action.first(), resource);
-  };
-  const access::Decision reads = decide(kReadRows);
-  if (const access::Decision writes = decide("PutTableData");
-      !grant.limits.empty() && writes.allowed()) {
-    notices.emplace_back(fmt::format("the limits have no effect while {}; revoke that",
-                                     access::Explain(writes, kReadRows.first())));
-  } else if (reads.ground == access::Decision::Ground::kDenied) {
+  const access::Decision reads = access::Authorize(view.rights(), kReadRows.first(), resource);
+  if (reads.ground == access::Decision::Ground::kDenied) {
     notices.emplace_back(access::Explain(reads, kReadRows.first()) + ", and that wins");
   } else if (grant.limits.empty() && !reads.limits.empty()) {
     notices.emplace_back(fmt::format("the limits of another grant, to {}, still hold",
@@ -99,9 +92,20 @@ Reply PutGrant(const Call& call) {
   grant.created_ms = call.catalog().context.clock.NowMs();
   grant.created_by = call.principal().name;
   JsonObject json = FIRN_TRY(GrantJson(call, grant, subject, true));
+  for (const Grant& old : FIRN_TRY(call.catalog().grants.Of(account.id))) {
+    if (old.target != grant.target || old.level != grant.level || old.limits.empty() ||
+        ToJson(old.limits) == ToJson(grant.limits))
+      continue;
+    json["replaced"] = FIRN_TRY(GrantJson(call, old, subject, true));
+  }
+  LimitWatch watch = FIRN_TRY(LimitWatch::Start(call, {&account, 1}));
+  FIRN_TRY(watch.Add(grant));
   FIRN_TRY(call.catalog().grants.Put(grant));
   call.gate.Note("grant", json);
-  json["notices"] = NoticesOn(call, account, grant, subject).value_or(JsonArray());
+  JsonArray notices = watch.Notices();
+  for (const Json& more : NoticesOn(call, account, grant, subject).value_or(JsonArray()))
+    notices.push_back(more);
+  json["notices"] = std::move(notices);
   return http::JsonResponse(json);
 }
 
@@ -124,16 +128,16 @@ Reply RevokeGrants(const Call& call) {
   JsonArray revoked;
   for (const Grant& grant : grants)
     revoked.emplace_back(FIRN_TRY(GrantJson(call, grant, subject, true)));
+  const LimitWatch watch = FIRN_TRY(LimitWatch::Start(call, {&account, 1}));
   FIRN_TRY(call.catalog().grants.Remove(grants));
   call.gate.Note("revoked", revoked);
 
-  JsonArray notices;
+  JsonArray notices = watch.Notices();
   catalog::Viewpoint view(call.catalog(), FIRN_TRY(RightsOf(call, account)));
   const access::Resource resource = FIRN_TRY(subject.Resolve(view));
   if (const auto still = access::Authorize(view.rights(), kReadRows.first(), resource);
-      still.allowed()) {
-    notices.emplace_back(fmt::format("{} can still read it{}: {}", account.name,
-                                     still.limits.empty() ? ", with no limits" : "",
+      still.allowed() && notices.empty()) {
+    notices.emplace_back(fmt::format("{} can still read it, as {}", account.name,
                                      access::Explain(still, kReadRows.first())));
   }
   return http::JsonResponse(JsonObject{{"revoked", revoked}, {"notices", notices}});
@@ -143,12 +147,11 @@ Reply RevokeGrants(const Call& call) {
 Reply ListGrants(const Call& call) {
   catalog::Viewpoint& view = call.gate.view();
   const std::string_view only = call.request.query.Get("principal");
-  const auto spaces = FIRN_TRY(call.catalog().namespaces.ListAll(call.space().bucket));
   JsonArray grants;
   for (const Grant& grant : FIRN_TRY(call.catalog().grants.All())) {
     if (!only.empty() && grant.account_name != only) continue;
-    const std::optional<Subject> subject = FIRN_TRY(Subject::Of(call, grant.target, spaces));
-    if (!subject) continue;
+    const std::optional<Subject> subject = FIRN_TRY(Subject::Of(call, grant.target));
+    if (!subject || subject->space.bucket != call.space().bucket) continue;
     const bool is_admin = grant.target.scope == Scope::kAudit
                               ? view.Allows("firn:Explain", {})
                               : view.Allows("firn:Explain", FIRN_TRY(subject->Resolve(view)));
@@ -190,9 +193,8 @@ Reply ExplainAccess(const Call& call) {
                                    {"allowed", decision.allowed()},
                                    {"reason", access::Explain(decision, *action)}});
     if (decision.limits.empty() || !limits.empty()) continue;
-    const auto spaces = FIRN_TRY(call.catalog().namespaces.ListAll(call.space().bucket));
     for (const Grant* grant : decision.limits) {
-      if (const auto on = FIRN_TRY(Subject::Of(call, grant->target, spaces)))
+      if (const auto on = FIRN_TRY(Subject::Of(call, grant->target)))
         limits.emplace_back(FIRN_TRY(GrantJson(call, *grant, *on, !is_self)));
     }
   }

@@ -89,12 +89,13 @@ Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& sc
   return std::move(reply).Finish();
 }
 
-// A record for each table. An error's message is left out, as it may quote values.
+// A record for each table. An error's message is left out, as it may quote values; and so is SQL
+// that did not run, where a misquoted value would pass for a name.
 void AuditQuery(const Call& call, std::string_view sql, std::span<const query::SnapshotRead> read,
                 const Status& outcome) {
   constexpr size_t kMostCharacters = 8000;
   access::AuditEntry entry{call.gate.actor(), "firn:Query"};
-  entry.detail["sql"] = Utf8Prefix(query::WithoutLiterals(sql), kMostCharacters);
+  if (outcome) entry.detail["sql"] = Utf8Prefix(query::WithoutLiterals(sql), kMostCharacters);
   if (!outcome) entry.outcome = access::kFailed;
   if (Is(outcome, ErrorKind::kForbidden)) {
     entry.outcome = access::kDenied;
@@ -126,7 +127,8 @@ Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
     return start(columns, schema);
   };
   Status outcome = call.services.queries.Run(query, scope, wanted, read);
-  if (!is_recorded) AuditQuery(call, query.sql, read, outcome);
+  if (!is_recorded || (!outcome && !Is(outcome, ErrorKind::kCancelled)))
+    AuditQuery(call, query.sql, read, outcome);
   // So that the refusal is not recorded again.
   if (!outcome) call.gate.Forget();
   return outcome;

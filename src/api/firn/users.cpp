@@ -1,6 +1,7 @@
 // Users, their keys, and groups.
 
 #include "api/firn/handlers.h"
+#include "api/firn/limit_watch.h"
 #include "api/firn/views.h"
 
 namespace firn::api::own {
@@ -57,16 +58,18 @@ Result<std::vector<Account>> AccountsIn(const Call& call, const Json& options, c
   return accounts;
 }
 
-// The one that the path names.
-Result<Account> Subject(const Call& call, bool group) {
+Result<Account> AccountOfPath(const Call& call, bool group) {
   call.gate.Note(group ? "group" : "user", call.id);
   return FindAccount(call, call.id, group);
 }
 
 Reply Remove(const Call& call, bool group) {
-  const Account account = FIRN_TRY(Subject(call, group));
+  const Account account = FIRN_TRY(AccountOfPath(call, group));
+  const LimitWatch watch =
+      FIRN_TRY(LimitWatch::Start(call, FIRN_TRY(call.catalog().directory.MembersOf(account))));
   FIRN_TRY(call.catalog().directory.Remove(account));
-  return http::JsonResponse(JsonObject{{"name", account.name}, {"removed", true}});
+  return http::JsonResponse(
+      JsonObject{{"name", account.name}, {"removed", true}, {"notices", watch.Notices()}});
 }
 
 // The only reply that holds a secret key.
@@ -111,7 +114,7 @@ Reply AddUser(const Call& call) {
 
 Reply RotateKeys(const Call& call) {
   const auto grace_ms = FIRN_TRY(DurationOf(FIRN_TRY(OptionsOf(call, {"grace"})), "grace"));
-  const Account user = FIRN_TRY(Subject(call, false));
+  const Account user = FIRN_TRY(AccountOfPath(call, false));
   if (user.kind == Account::Kind::kOidcUser)
     return Invalid("{} signs in through the issuer, and has no keys", user.name);
   if (user.id == access::kRoot && !call.principal().IsRoot())
@@ -121,7 +124,7 @@ Reply RotateKeys(const Call& call) {
 
 Reply RevokeKeys(const Call& call) {
   const auto only = FIRN_TRY(GetOptional<std::string>(FIRN_TRY(OptionsOf(call, {"key"})), "key"));
-  const Account user = FIRN_TRY(Subject(call, false));
+  const Account user = FIRN_TRY(AccountOfPath(call, false));
   if (user.kind == Account::Kind::kOidcUser)
     return Invalid("{} signs in through the issuer, and is shut out there", user.name);
   std::vector<access::KeyInfo> keys = FIRN_TRY(call.services.keyring.KeysOf(user.id));
@@ -143,11 +146,16 @@ Reply AddGroup(const Call& call) {
 
 Reply ChangeMembers(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"add", "remove"}));
-  const Account group = FIRN_TRY(Subject(call, true));
+  const Account group = FIRN_TRY(AccountOfPath(call, true));
   const std::vector<Account> added = FIRN_TRY(AccountsIn(call, options, "add", false));
   const std::vector<Account> removed = FIRN_TRY(AccountsIn(call, options, "remove", false));
+  std::vector<Account> both = added;
+  both.append_range(removed);
+  const LimitWatch watch = FIRN_TRY(LimitWatch::Start(call, both));
   FIRN_TRY(call.catalog().directory.ChangeMembers(group, added, removed));
-  return Shown(call, group);
+  JsonObject json = FIRN_TRY(AccountJson(call, group));
+  json["notices"] = watch.Notices();
+  return http::JsonResponse(json);
 }
 
 }  // namespace firn::api::own

@@ -78,8 +78,8 @@ Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord&
                                     {"type", field.type.ToString()},
                                     {"required", field.required},
                                     {"doc", OrNull(field.doc)}});
-    if (rules.column_tags.contains(field.id))
-      column_tags[field.name] = ToJson(rules.column_tags.at(field.id));
+    if (const Properties tags = rules.columns.TagsOf(field.id, field.name); !tags.empty())
+      column_tags[field.name] = ToJson(tags);
     if (const access::Mask mask = access.MaskOf(field.id); mask != access::Mask::kNone)
       masks[field.name] = NameOf(mask);
   }

@@ -67,6 +67,9 @@ Reply UpdateNamespace(const Call& call) {
     if (!updates.contains(key)) continue;
     return Coded("UnprocessableEntity", Invalid("property '{}' is both set and removed", key));
   }
+  if (std::ranges::any_of(std::views::keys(updates), table::IsInherited) ||
+      std::ranges::any_of(removals, table::IsInherited))
+    FIRN_TRY(call.gate.Permit("PutTableBucketMaintenanceConfiguration", call.space()));
   const Properties before =
       FIRN_TRY(call.catalog().namespaces.Update(call.space(), updates, removals));
   call.gate.Note("set", ToJsonArray(updates, [](const auto& pair) { return pair.first; }));

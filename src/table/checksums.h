@@ -4,10 +4,18 @@
 #include <string>
 
 #include "base/lru_cache.h"
+#include "storage/object_store.h"
 
+// A file's checksum is its CRC-64/NVME, in hex.
 namespace firn::table {
 
-// The CRC-64/NVME, in hex, of each file that firn has written, until a commit records it. Those of
+std::string ChecksumOf(std::string_view bytes);
+Result<std::string> ChecksumOf(const storage::ObjectReader& object,
+                               const std::function<Status(int64_t bytes)>& progress = {});
+// kInvalid if they differ, unless `recorded` is empty.
+Status CompareChecksums(std::string_view found, std::string_view recorded);
+
+// That of each file that firn has written, until a commit records it. Those of
 // files that no commit claims are crowded out. Safe to share between threads.
 class FreshChecksums {
  public:
