@@ -66,7 +66,8 @@ def test_changes_queries_and_denials_say_who_what_and_which_snapshot(each_store)
     ]
     expected = [
         ("root", "api", "CreateTable", "done", first),
-        ("root", "api", "firn:Grant", "done", None),
+        ("root", "api", "CreateNamespace", "done", None),
+        ("root", "api", "firn:Grant", "done", first),
         (user.name, "iceberg", "UpdateTableMetadataLocation", "done", second),
         (user.name, "api", "firn:Query", "done", second),
         (user.name, "api", "firn:DeleteRows", "done", second),
@@ -74,22 +75,58 @@ def test_changes_queries_and_denials_say_who_what_and_which_snapshot(each_store)
         ("firn:maintenance", None, "firn:Job", "done", None),
         (user.name, "mcp", "firn:Query", "done", third),
         (user.name, "iceberg", "DeleteTable", "denied", None),
-        ("root", "iceberg", "RenameTable", "done", None),
+        ("root", "iceberg", "RenameTable", "done", third),
     ]
     assert sorted(seen, key=str) == sorted(expected, key=str)
-    assert records[1]["detail"]["grant"]["principal"] == user.name
-    assert records[2]["detail"] == {"operation": "append", "refs": ["main"]}
-    assert (records[2]["address"], records[2]["access_key"]) == (
+    assert records[2]["detail"]["grant"]["principal"] == user.name
+    assert records[3]["detail"] == {"operation": "append", "refs": ["main"]}
+    assert (records[3]["address"], records[3]["access_key"]) == (
         "127.0.0.1",
         user.keys["FIRN_ACCESS_KEY"],
     )
-    assert records[3]["detail"] == {"sql": f"SELECT id FROM {name} WHERE id > ?"}
+    assert records[4]["detail"] == {"sql": f"SELECT id FROM {name} WHERE id > ?"}
     counted = audit(server, f"principal = '{user.name}' AND action SIMILAR TO '(Get|Put).*'")
     assert {(each["door"], each["action"]) for each in counted} == {
         ("iceberg", "GetTableMetadataLocation"),
         ("s3", "GetTableData"),
         ("s3", "PutTableData"),
     }
+
+
+def test_a_resend_is_not_recorded_as_a_second_change(firn, rest, locked):
+    table, _ = locked
+    space = table.name()[0]
+
+    def drop(path):
+        key = {"Idempotency-Key": f"{space} {path}"}
+        return rest.send("DELETE", f"namespaces/{space}{path}", headers=key).status_code
+
+    for _ in range(2):
+        if not firn.catalog().table_exists(f"{space}.again"):
+            load(firn, f"{space}.again")
+        assert [drop("/tables/t"), drop("/tables/again"), drop("")] == [403, 204, 409]
+    records = audit(firn, f"namespace = '{space}' AND action LIKE 'Delete%'")
+    assert [(each["name"], each["outcome"]) for each in records] == [
+        ("t", "denied"),
+        ("again", "done"),
+        ("t", "denied"),
+    ]
+
+
+def test_a_refused_key_of_a_bulk_delete_is_a_denial(firn):
+    table = firn.catalog().load_table(load(firn))
+    user, place = user_with(firn, "write", name_of(table)), split(data_files(table)[0].file_path)
+    user.s3().delete_objects(Bucket=place["Bucket"], Delete={"Objects": [{"Key": place["Key"]}]})
+    records = audit(firn, f"principal = '{user.name}'")
+    assert [(each["request"], each["outcome"]) for each in records] == [("DeleteObjects", "denied")]
+
+
+def test_a_table_made_without_a_commit_is_recorded_with_its_id(firn):
+    space, tables = load(firn).split(".")[0], firn.s3tables()
+    bucket = "arn:aws:s3tables:us-east-1:000000000000:bucket/default"
+    made = tables.create_table(tableBucketARN=bucket, namespace=space, name="b", format="ICEBERG")
+    records = audit(firn, f"table_id = '{made['tableARN'][-36:]}'")
+    assert [each["action"] for each in records] == ["CreateTable"]
 
 
 def test_a_query_that_fails_after_its_first_rows_has_both_records(firn):
@@ -109,7 +146,7 @@ def test_a_query_that_fails_after_its_first_rows_has_both_records(firn):
 def test_only_an_auditor_reads_it_and_nobody_writes_it(firn):
     load(firn, "system.audit")
     auditor, reader = user_with(firn, "read", "--audit"), user_with(firn, "read", "--all")
-    assert "denied firn:ReadAudit" in failure(reader, "sql", "FROM system.audit")
+    assert "it needs read --audit" in failure(reader, "sql", "FROM system.audit")
     assert "refused the keys" in failure(firn.with_keys("who", "knows"), "whoami")
     assert [each["name"] for each in audit(auditor, f"principal = '{reader.name}'")] == ["audit"]
     assert audit(auditor, "action = 'firn:SignIn' AND principal IS NULL AND address = '127.0.0.1'")

@@ -118,6 +118,14 @@ def test_objects_of_any_size_read_back_by_range_and_from_parts(sealed):
     assert [path for path in (sealed.data / "objects/.work").rglob("*") if path.is_file()] == []
 
 
+def test_a_write_may_name_the_tables_encryption_and_no_other(sealed):
+    uri = new_table(sealed).location() + "/data/a"
+    sealed.s3().put_object(**split(uri), Body=b"text", ServerSideEncryption="AES256")
+    assert decrypt(sealed, uri) == b"text"
+    other = s3_error(sealed.s3().put_object, **split(uri), ServerSideEncryption="aws:kms")
+    assert other[0] == "NotImplemented"
+
+
 def test_after_a_rotation_only_the_new_key_is_needed(sealed):
     name, old = load(sealed), sealed.key_file.read_text()
     files = {path: path.read_bytes() for path in sealed.data.glob("objects/*/tables/*/*/*")}

@@ -199,7 +199,10 @@ def test_conditions_on_what_a_request_brings(bucket):
         "ForAllValues:StringEquals": {"aws:TagKeys": ["team", "note"]},
     }
     bucket.put(
-        bucket.statement(Action=["s3tables:TagResource", "s3tables:CreateTable"], Condition=tags),
+        bucket.statement(
+            Action=["s3tables:TagResource", "s3tables:CreateTable", "s3tables:PutTableData"],
+            Condition=tags,
+        ),
         bucket.statement(
             "Deny",
             Action="s3tables:CreateTable",
@@ -226,10 +229,65 @@ def test_conditions_on_what_a_request_brings(bucket):
     ]:
         assert passes(tables.tag_resource, resourceArn=bucket.arns["hr.pay"], tags=given) == allowed
         new = bucket.by_name(f"hr.{unique()}")
+        new["metadata"] = {"iceberg": {"schema": {"fields": [{"name": "id", "type": "long"}]}}}
         assert passes(tables.create_table, **new, format="ICEBERG", tags=given) == allowed
     assert not passes(
         tables.create_table, **bucket.by_name("hr.secrets"), format="ICEBERG", tags={"team": "a"}
     )
+
+
+@pytest.mark.parametrize("resource", ["", "/*", "/table/*"])
+def test_a_deny_of_creation_holds_on_the_bucket_or_on_what_is_in_it(bucket, resource):
+    unencrypted = {"StringNotEquals": {"s3tables:sseAlgorithm": "aws:kms"}}
+    bucket.put(
+        bucket.statement(
+            "Deny",
+            Principal="*",
+            Action="s3tables:CreateTable",
+            Resource=bucket.arn + resource,
+            Condition=unencrypted,
+        )
+    )
+    with pytest.raises(ForbiddenError):
+        bucket.server.catalog(warehouse=bucket.name).create_table("hr.new", IDS)
+    of_no_table = bucket.statement("Deny", Resource=bucket.arn)
+    assert "none of its actions" in s3_error(lambda: bucket.put(of_no_table))[1]
+
+
+@pytest.mark.parametrize("action", ["DeleteTable", "UpdateTableMetadataLocation"])
+def test_a_rename_is_no_way_round_a_deny(bucket, action):
+    bucket.server.json("grant", bucket.user.name, "write", "--namespace", "sales", *bucket.flags)
+    named = {"StringEquals": {"s3tables:tableName": "orders"}}
+    bucket.put(bucket.statement("Deny", Action=f"s3tables:{action}", Condition=named))
+    catalog = bucket.user.catalog(warehouse=bucket.name)
+    catalog.rename_table("sales.leads", "sales.leads2")
+    with pytest.raises(ForbiddenError, match="would add to the caller's rights"):
+        catalog.rename_table("sales.orders", "sales.orders2")
+
+
+def test_a_deny_holds_in_a_listing_of_every_table(bucket):
+    hidden = {"StringEquals": {"s3tables:namespace": "hr"}}
+    bucket.server.json("grant", bucket.user.name, "admin", "--all")
+    bucket.put(bucket.statement("Deny", Condition=hidden))
+    location = bucket.tables.get_table(**bucket.by_name("hr.pay"))["warehouseLocation"]
+    for options in ({}, {"Delimiter": "/"}):
+        pages = (
+            bucket.user.s3()
+            .get_paginator("list_objects_v2")
+            .paginate(Bucket=split(location)["Bucket"], Prefix="tables/", **options)
+        )
+        listed = str(pages.build_full_result())
+        assert [name for name, arn in bucket.arns.items() if arn[-36:] in listed] == [
+            "sales.orders",
+            "sales.leads",
+        ]
+
+
+def test_a_limited_reader_is_not_told_the_metadata_location(bucket):
+    bucket.server.json(
+        "grant", bucket.user.name, "read", "hr.pay", "--rows", "id > 1", *bucket.flags
+    )
+    assert "metadataLocation" not in bucket.user.s3tables().get_table(**bucket.by_name("hr.pay"))
 
 
 @pytest.mark.parametrize(
@@ -249,6 +307,10 @@ def test_conditions_on_what_a_request_brings(bucket):
         ({"Resource": "arn:aws:s3tables:us-east-1:000000000000:bucket/other"}, "can match nothing"),
         ({"Resource": "arn:aws:s3tables:*:*:bucket/*/table/orders"}, "s3tables:tableName"),
         ({"Resource": "arn:aws:s3tables:eu-west-1:*:bucket/*"}, "can match nothing"),
+        (
+            {"Resource": "arn:aws:s3tables:*:*:bucket/*/table/*", "Action": "s3tables:ListTables"},
+            "none of its actions",
+        ),
         ({"Conditions": {}}, "element 'Conditions'"),
         ({"Condition": {"IpAddress": {"aws:SourceIp": "10.0.0.0/8"}}}, "operator 'IpAddress'"),
         ({"Condition": {"StringEquals": {"aws:SourceVpc": "v"}}}, "key 'aws:SourceVpc'"),

@@ -300,6 +300,12 @@ def test_one_principal_past_its_rate_is_slowed_and_no_other(start):
             (tables.list_table_buckets, "TooManyRequestsException"),
         ):
             assert s3_error(lambda call=call: [call() for _ in range(100)])[0] == code
+        form = {"grant_type": "client_credentials"}
+        keys = tuple(user.credential.split(":"))
+        assert 429 in {
+            requests.post(f"{user.url}/iceberg/v1/oauth/tokens", form, auth=keys).status_code
+            for _ in range(30)
+        }
         assert send(other, "GET", "/api/v1/whoami").ok
         assert all(send(server, "GET", "/api/v1/whoami").ok for _ in range(30))
         time.sleep(1)

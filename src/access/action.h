@@ -33,6 +33,14 @@ struct Action {
 
   bool IsOwn() const { return name.starts_with("firn:") && alias.empty(); }
   std::string_view PolicyName() const { return alias.empty() ? name : alias; }
+  // Whether policies ask it of a table's ARN, and whether of a bucket's.
+  bool IsOnTable() const { return IsOnBoth() || !IsOnBucket(); }
+  bool IsOnBucket() const {
+    const std::string_view known = PolicyName();
+    return IsOnBoth() || known.contains("Bucket") || known.contains("Namespace") ||
+           known == "CreateTable" || known == "ListTables";
+  }
+  bool IsOnBoth() const { return name.ends_with("Resource"); }
 };
 
 inline constexpr Action kActions[] = {

@@ -9,6 +9,9 @@ using Ground = Decision::Ground;
 using Kind = Resource::Kind;
 using Scope = Target::Scope;
 
+// In place of the id of a table that has none yet.
+constexpr std::string_view kNewTable = "new";
+
 bool Covers(const Target& target, const Resource& resource) {
   switch (target.scope) {
     case Scope::kAll:
@@ -47,15 +50,19 @@ ConditionKeys KeysOf(const Principal& principal, const Resource& resource) {
   return keys;
 }
 
+std::string_view TableIdOf(const Resource& resource) {
+  if (resource.kind != Kind::kTable) return "";
+  return resource.id.empty() ? kNewTable : resource.id;
+}
+
 // One request, as policies see it.
 class Question {
  public:
   Question(const Rights& rights, const Action& action, const Resource& resource)
       : rights_(rights),
         action_(Lower(action.PolicyName())),
-        path_(ResourcePath(resource.bucket, resource.kind != Kind::kTable ? ""
-                                            : resource.id.empty()         ? "new"
-                                                                          : resource.id)),
+        path_(ResourcePath(resource.bucket, TableIdOf(resource))),
+        path_of_new_(action.name == "CreateTable" ? ResourcePath(resource.bucket, kNewTable) : ""),
         keys_(KeysOf(rights.principal, resource)) {}
 
   bool IsMetBy(const Policy& policy, const Statement& statement) const {
@@ -81,7 +88,10 @@ class Question {
                return MatchesWildcards(pattern, text);
              });
     };
-    return lists(statement.actions, action_) && lists(statement.resources, path_) &&
+    // AWS's own examples deny CreateTable on what is in the bucket.
+    const bool denies_new = statement.denies && !statement.resources.negated &&
+                            !path_of_new_.empty() && lists(statement.resources, path_of_new_);
+    return lists(statement.actions, action_) && (denies_new || lists(statement.resources, path_)) &&
            statement.principals.negated !=
                std::ranges::any_of(statement.principals.items, names_caller) &&
            std::ranges::all_of(statement.conditions,
@@ -92,6 +102,7 @@ class Question {
   const Rights& rights_;
   const std::string action_;
   const std::string path_;
+  const std::string path_of_new_;
   const ConditionKeys keys_;
 };
 
@@ -191,7 +202,8 @@ std::string Explain(const Decision& decision, const Action& action) {
       return fmt::format(
           "no grant or policy allows it; it needs {}{}, which an admin gives with "
           "`firn grant`",
-          NameOf(action.level), action.level == Level::kOwn ? ", or write on what holds it" : "");
+          action.name == "firn:ReadAudit" ? "read --audit" : NameOf(action.level),
+          action.level == Level::kOwn ? ", or write on what holds it" : "");
   }
 }
 

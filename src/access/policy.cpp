@@ -133,6 +133,31 @@ auto ParseList(const Json& statement, const std::string& name, Parse parse)
   return list;
 }
 
+// Whether any of its actions is ever asked of any of its resources.
+bool CanApply(const Statement& statement, const PolicyHome& home) {
+  if (statement.actions.negated || statement.resources.negated) return true;
+  const std::string bucket = ResourcePath(home.bucket, "");
+  bool has_bucket = false;
+  bool has_tables = false;
+  for (const std::string& pattern : statement.resources.items) {
+    has_bucket = has_bucket || MatchesWildcards(pattern, bucket);
+    has_tables =
+        has_tables || pattern.contains("/table/") || MatchesWildcards(pattern, bucket + "/table/");
+  }
+  const auto names = [&](std::string_view action) {
+    return std::ranges::any_of(statement.actions.items, [&](const std::string& pattern) {
+      return MatchesWildcards(pattern, Lower(action));
+    });
+  };
+  return std::ranges::any_of(Split(kUnservedActions, ' '), names) ||
+         std::ranges::any_of(kActions, [&](const Action& action) {
+           const bool is_on_table =
+               action.IsOnTable() || (statement.denies && action.name == "CreateTable");
+           return !action.IsOwn() && names(action.PolicyName()) &&
+                  ((has_bucket && action.IsOnBucket()) || (has_tables && is_on_table));
+         });
+}
+
 Result<Statement> ParseStatement(const Json& json, const PolicyHome* home) {
   FIRN_TRY(CheckElements(
       json, "Sid Effect Principal NotPrincipal Action NotAction Resource NotResource Condition"));
@@ -158,6 +183,11 @@ Result<Statement> ParseStatement(const Json& json, const PolicyHome* home) {
         return MatchesWildcards(pattern, ResourcePath(home->bucket, home->table_id));
       }))
     return Invalid("no Resource is this table; write the table's own ARN");
+  if (home != nullptr && !CanApply(statement, *home)) {
+    return Invalid(
+        "none of its actions applies to its resources; actions on a table need the table's ARN or "
+        "/table/*, and those on namespaces, ListTables and CreateTable need the bucket's");
+  }
   return statement;
 }
 

@@ -27,6 +27,13 @@ access::AuditEntry AuditEntryOn(const TableRecord& record) {
           .table_id = record.id};
 }
 
+access::AuditEntry AuditEntryOfNew(const NamespaceName& space, const access::Actor& actor) {
+  return {.actor = actor,
+          .action = "CreateNamespace",
+          .bucket = space.bucket,
+          .space = space.ToString()};
+}
+
 access::AuditEntry AuditEntryOfCommit(const TableRecord& record, const access::Actor& actor,
                                       const iceberg::TableMetadata& before,
                                       const iceberg::TableMetadata& after) {

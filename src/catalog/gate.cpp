@@ -11,14 +11,30 @@ using access::Resource;
 // A bulk delete may be refused a thousand times.
 constexpr size_t kMostDenials = 20;
 
-}  // namespace
+// Nothing if it cannot be told, which must not fail a change that has been made.
+std::optional<int64_t> HeadOf(const Tables& tables, std::string_view table_id) {
+  const Result<TableRecord> record = tables.FindById(table_id);
+  if (!record || record->kind != Kind::kTable) return std::nullopt;
+  const Result<TablePtr> table = tables.Load(*record);
+  const iceberg::Snapshot* head = table ? (*table)->metadata.Head() : nullptr;
+  return head == nullptr ? std::nullopt : std::optional(head->id);
+}
 
-access::AuditEntry Gate::EntryFor(const access::Action& action, const Resource& resource) const {
+access::AuditEntry EntryFor(const access::Action& action, const Resource& resource) {
   return {.action = action.name,
           .bucket = resource.bucket,
           .space = resource.space,
           .table = resource.table,
           .table_id = resource.kind == Resource::Kind::kTable ? resource.id : ""};
+}
+
+}  // namespace
+
+void Gate::Deny(access::AuditEntry entry, const std::string& why) {
+  if (denials_.size() == kMostDenials) return;
+  entry.outcome = access::kDenied;
+  entry.detail["reason"] = why;
+  denials_.push_back(std::move(entry));
 }
 
 Status Gate::Judge(Actions actions, const Resource& resource, std::string_view label,
@@ -28,11 +44,7 @@ Status Gate::Judge(Actions actions, const Resource& resource, std::string_view l
         decide ? FIRN_TRY(decide(*action)) : access::Authorize(view_.rights(), *action, resource);
     if (decision.allowed()) continue;
     const std::string why = access::Explain(decision, *action);
-    if (denials_.size() < kMostDenials) {
-      access::AuditEntry& entry = denials_.emplace_back(EntryFor(*action, resource));
-      entry.outcome = access::kDenied;
-      entry.detail["reason"] = why;
-    }
+    Deny(EntryFor(*action, resource), why);
     return Forbidden("{} is denied {} on {}: {}", principal().name, action->PolicyName(), label,
                      why);
   }
@@ -78,10 +90,9 @@ Status Gate::PermitById(Actions actions, const TableRecord& table, const Keys& r
 }
 
 Failure Gate::Refuse(Actions actions, const TableRecord& table, const std::string& why) {
-  access::AuditEntry& entry = denials_.emplace_back(AuditEntryOn(table));
+  access::AuditEntry entry = AuditEntryOn(table);
   entry.action = actions.first().name;
-  entry.outcome = access::kDenied;
-  entry.detail["reason"] = why;
+  Deny(std::move(entry), why);
   return Forbidden("{}", why);
 }
 
@@ -115,13 +126,14 @@ Status Gate::PermitCreate(const TableName& name, Keys request, bool with_files) 
   }
   request.emplace("s3tables:storageclass", "STANDARD");
   space.table = name.name;
-  space.request = std::move(request);
+  space.request = request;
   if (!view_.Allows("CreateTable", space)) {
     if (const auto found = catalog_.tables.Find(name); found && FIRN_TRY(view_.Sees(*found)))
       return AlreadyExists("Table already exists: {}", name.ToString());
   }
   FIRN_TRY(Judge("CreateTable", space, name.ToString()));
-  return with_files ? Permit("PutTableData", TableRecord{.name = name}) : Status();
+  new_name_ = name;
+  return with_files ? Permit("PutTableData", TableRecord{.name = name}, request) : Status();
 }
 
 Status Gate::PermitLoad(const TableName& name) {
@@ -147,8 +159,9 @@ Status Gate::PermitMove(const TableRecord& table, const TableName& to) {
   moved.state = TableState::kLive;
   const Resource there = FIRN_TRY(view_.Resolve(moved));
   const Resource here = FIRN_TRY(view_.Resolve(table));
-  for (const Actions right : {Actions("firn:ReadRows"), Actions("GetTableData"),
-                              Actions("PutTableData"), Actions("firn:Grant")}) {
+  for (const access::Action& action : access::kActions) {
+    const Actions right(action);
+    if (!action.IsOnTable()) continue;
     if (view_.Allows(right, there) && !view_.Allows(right, here))
       return Within("the move would add to the caller's rights", PermitById(right, table));
   }
@@ -183,13 +196,22 @@ void Gate::NoteSnapshot(const iceberg::Snapshot* snapshot) {
   if (snapshot != nullptr) snapshot_id_ = snapshot->id;
 }
 
+void Gate::Complete(access::AuditEntry& change) const {
+  change.detail = detail_;
+  if (change.action == "CreateTable" && new_name_) {
+    for (const Kind kind : {Kind::kTable, Kind::kView}) {
+      if (const auto made = catalog_.tables.Find(*new_name_, kind)) change.table_id = made->id;
+    }
+  }
+  change.snapshot_id = snapshot_id_ ? snapshot_id_ : HeadOf(catalog_.tables, change.table_id);
+}
+
 void Gate::Finish(const Error* error) {
   std::vector<access::AuditEntry> entries = std::exchange(denials_, {});
   if (error == nullptr || error->kind == ErrorKind::kOutcomeUnknown) {
     if (change_) {
       change_->outcome = error == nullptr ? access::kDone : access::kUnknown;
-      change_->detail = detail_;
-      change_->snapshot_id = snapshot_id_;
+      Complete(*change_);
       entries.push_back(*change_);
     }
     for (access::AuditEntry& entry : counted_) {

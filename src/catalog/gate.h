@@ -67,7 +67,8 @@ class Gate {
 
   Status Judge(Actions actions, const access::Resource& resource, std::string_view label,
                const Decide& decide = {});
-  access::AuditEntry EntryFor(const access::Action& action, const access::Resource& resource) const;
+  void Deny(access::AuditEntry entry, const std::string& why);
+  void Complete(access::AuditEntry& change) const;
 
   Catalog& catalog_;
   Viewpoint view_;
@@ -77,6 +78,7 @@ class Gate {
   std::optional<access::AuditEntry> last_;
   std::vector<access::AuditEntry> counted_;
   std::vector<access::AuditEntry> denials_;
+  std::optional<TableName> new_name_;
   JsonObject detail_;
   std::optional<int64_t> snapshot_id_;
   std::set<std::string> writable_;

@@ -17,7 +17,7 @@ Result<std::shared_ptr<const access::Policy>> Parsed(const std::string& stored) 
   static LruCache<access::Policy> known(4 * kMiB);
   if (auto cached = known.Get(stored)) return cached;
   const Json json = FIRN_TRY(ParseJson(stored));
-  const auto policy = std::make_shared<access::Policy>(
+  auto policy = std::make_shared<access::Policy>(
       FIRN_TRY(access::ParsePolicy(FIRN_TRY(Get<std::string>(json, "document")))));
   policy->account_ids = FIRN_TRY(Get<Properties>(json, "accounts"));
   known.Put(stored, policy, 6 * std::ssize(stored));

@@ -20,6 +20,7 @@ class Destination {
 
   const catalog::TableName& name() const { return name_; }
   bool is_new() const { return is_new_; }
+  bool made_namespace() const { return !made_namespaces_.empty(); }
   // As it was when opened. Null for a new one, until Prepare.
   const catalog::TablePtr& table() const { return table_; }
   Existing AsItIs(const Options& options) const;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog/commit_audit.h"
 #include "ingest/quarantine.h"
 #include "table/row_reader.h"
 
@@ -219,6 +220,10 @@ class Attempt {
       if (quarantine_.rows() > 0) quarantine_.table().Disown();
     }
     FIRN_TRY(committed);
+    if (table_->made_namespace()) {
+      catalog_.audit.Record(
+          std::array{catalog::AuditEntryOfNew(table_->name().space, request_.author.actor)});
+    }
     outcome_.created = table_->is_new();
     outcome_.snapshot_id = table_->snapshot_id();
     outcome_.figures = load_->figures();

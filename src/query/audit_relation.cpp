@@ -37,6 +37,7 @@ Result<iceberg::Value> CellOf(const Json& record, const iceberg::Field& column) 
 
 Result<table::Batch> Decode(std::string_view lines, const iceberg::Schema& columns) {
   std::vector<std::unique_ptr<arrow::ArrayBuilder>> builders;
+  builders.reserve(columns.fields.size());
   for (const iceberg::Field& column : columns.fields)
     builders.push_back(FIRN_TRY(table::BuilderFor(column.type)));
   int64_t rows = 0;

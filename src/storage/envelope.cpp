@@ -141,7 +141,7 @@ Result<std::shared_ptr<ObjectReader>> Decrypting(std::string_view data_key,
   if (last < 0 || last_bytes < kTagBytes) return Damaged(info.key);
   std::string head(kHeadBytes, '\0');
   FIRN_TRY(stored->ReadAt(0, head));
-  const auto reader = std::make_shared<Reader>(KeyOf(data_key, head, info.key), std::move(stored));
+  auto reader = std::make_shared<Reader>(KeyOf(data_key, head, info.key), std::move(stored));
   // No read would reach an empty piece.
   if (last_bytes == kTagBytes) FIRN_TRY(reader->ReadPiece(last, head));
   return reader;

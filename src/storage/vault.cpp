@@ -88,9 +88,9 @@ Result<std::shared_ptr<const Protection>> Vault::Of(std::string_view key) const 
   if (auto cached = known_.Get(folder)) return cached;
 
   Protection protection = FIRN_TRY(Read(folder));
-  const auto found = protection.encryption.algorithm.empty()
-                         ? none
-                         : std::make_shared<const Protection>(std::move(protection));
+  auto found = protection.encryption.algorithm.empty()
+                   ? none
+                   : std::make_shared<const Protection>(std::move(protection));
   if (found->data_key) known_.Put(folder, found, 1);
   return found;
 }

@@ -1,5 +1,7 @@
 #include "workflows/verify.h"
 
+#include <ranges>
+
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"

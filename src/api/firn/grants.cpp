@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "api/firn/handlers.h"
 #include "api/firn/limit_watch.h"
 

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include <arrow/array.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/writer.h>

@@ -55,6 +55,7 @@ Reply RunOnce(const Call& call, Handler run, Handler again) {
       resent.id = stored->body;
       return again(resent);
     }
+    call.gate.Forget();  // Nothing happens this time.
     return stored->body.empty() ? http::Response{stored->status}
                                 : http::JsonTextResponse(stored->body, stored->status);
   }
@@ -63,13 +64,14 @@ Reply RunOnce(const Call& call, Handler run, Handler again) {
   Reply reply = run(call);
   const http::Response refusal = reply ? http::Response() : ErrorResponse(reply.error());
   const http::Response& sent = reply ? *reply : refusal;
-  if (sent.status < 500) {
+  // A denial is not final, since grants change and locks end.
+  if (Is(reply, ErrorKind::kUnavailable) || Is(reply, ErrorKind::kForbidden)) {
+    LogIfFailed("freeing an idempotency key", replies.Forget(key));
+  } else if (sent.status < 500) {
     // A success that can be made again is not stored, as it may hold keys.
     std::string body = reply && again != nullptr ? "" : sent.body;
     if (reply && again != nullptr && again != run) body = IdIn(call, sent);
     LogIfFailed("storing a reply", replies.Save(key, {request, sent.status, body}));
-  } else if (Is(reply, ErrorKind::kUnavailable)) {
-    LogIfFailed("freeing an idempotency key", replies.Forget(key));
   }
   return reply;
 }

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "api/iceberg_rest/handlers.h"
 #include "base/text.h"
 

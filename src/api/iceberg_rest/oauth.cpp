@@ -52,6 +52,8 @@ http::Response IssueToken(const Services& services, const http::Request& request
     AuditFailedSignIn(services, request, "iceberg", principal.error());
     return OAuthError(principal.error());
   }
+  const auto turn = services.throttle.Admit(*principal);
+  if (!turn) return ErrorResponse(turn.error());
   http::Response response = http::JsonResponse(
       JsonObject{{"access_token",
                   services.keyring.IssueToken(*principal, services.identity.token_lifetime_ms)},

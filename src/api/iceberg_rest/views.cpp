@@ -54,8 +54,10 @@ Reply ReplaceView(const Call& call) {
   const Json body = FIRN_TRY(ParseJson(call.body));
   const auto uuids = FIRN_TRY(GetOptionalList(body, "requirements", UuidFromRequirement));
   const auto updates = FIRN_TRY(GetList(body, "updates", iceberg::ViewUpdateFromJson));
-  return Shown(call.catalog().views.Commit(
-      FIRN_TRY(call.record).id, uuids.empty() ? std::nullopt : std::optional(uuids[0]), updates));
+  const auto view = call.catalog().views.Commit(
+      FIRN_TRY(call.record).id, uuids.empty() ? std::nullopt : std::optional(uuids[0]), updates);
+  if (view) call.gate.Note("version_id", view->metadata.current_version_id);
+  return Shown(view);
 }
 
 Reply DropView(const Call& call) {

@@ -2,6 +2,7 @@
 #include "api/firn/work.h"
 #include "api/mcp/tools.h"
 #include "api/s3tables/call.h"
+#include "catalog/commit_audit.h"
 #include "client/table_ref.h"
 #include "iceberg/alter.h"
 
@@ -58,6 +59,9 @@ Result<std::string> CreateTable(const ToolCall& tool) {
   FIRN_TRY(iceberg::UpdatesToCreate(table));
   const Status made = tool.catalog().namespaces.Create(name.space, {});
   if (!Is(made, ErrorKind::kAlreadyExists)) FIRN_TRY(made);
+  if (made)
+    tool.catalog().audit.Record(
+        std::array{catalog::AuditEntryOfNew(name.space, tool.gate().actor())});
   FIRN_TRY(tool.catalog().committer.Create(name, std::move(table), tool.gate().AsAuthor().actor));
   return Described(tool, name);
 }

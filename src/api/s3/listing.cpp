@@ -27,6 +27,14 @@ Result<std::string> PermitPrefix(const Call& call) {
   return call.Permit(root.starts_with(prefix) ? root : prefix, "GetTableData");
 }
 
+// A Deny on one table also holds in a listing of many.
+Result<bool> IsClosed(const Call& call, const std::string& table_id) {
+  const auto table = call.catalog().tables.FindById(table_id);
+  if (Is(table, ErrorKind::kNotFound)) return false;
+  catalog::Viewpoint& view = call.gate.view();
+  return !view.Allows("GetTableData", FIRN_TRY(view.Resolve(FIRN_TRY(table))));
+}
+
 Result<Listing> List(const Call& call, std::string after, size_t limit) {
   const std::string& root = call.warehouse().prefix;
   const std::string store_prefix = FIRN_TRY(PermitPrefix(call));
@@ -39,6 +47,7 @@ Result<Listing> List(const Call& call, std::string after, size_t limit) {
   if (!after.empty() && folder_of(after) == after) after += kAfterAll;
 
   Listing listing;
+  std::string open_table;
   // After a folder most of a page is skipped, so pages start small and grow while they are used.
   size_t page_size = delimiter.empty() ? limit + 1 : 16;
   while (limit > 0 && (after <= root || after.starts_with(root))) {
@@ -49,6 +58,14 @@ Result<Listing> List(const Call& call, std::string after, size_t limit) {
       const std::string key = root + info.key;
       const std::string folder = folder_of(key);
       if (key <= after) continue;
+      if (auto place = table::TablePath::OfKey(info.key); place && place->table_id != open_table) {
+        if (FIRN_TRY(IsClosed(call, place->table_id))) {
+          after = std::max(key,
+                           root + table::TablePath{place->table_id}.Key() + std::string(kAfterAll));
+          continue;
+        }
+        open_table = std::move(place->table_id);
+      }
       after = std::max(key, folder.empty() ? key : folder + std::string(kAfterAll));
       if (!folder.empty() && folder == listing.last) continue;
       listing.truncated = listing.size() == limit;
@@ -149,7 +166,8 @@ Reply ListUploads(const Call& call) {
   auto uploads = FIRN_TRY(call.catalog().uploads.List(
       table::TablePath::OfKey(prefix).value_or(table::TablePath()).table_id));
   std::erase_if(uploads, [&](const catalog::Upload& each) {
-    return !each.place.Key().starts_with(prefix) || std::pair(key_of(each), each.id) <= after;
+    return !each.place.Key().starts_with(prefix) || std::pair(key_of(each), each.id) <= after ||
+           IsClosed(call, each.place.table_id).value_or(true);
   });
   XmlReply reply("ListMultipartUploadsResult");
   reply.Add("Bucket", call.warehouse().bucket).Add("MaxUploads", static_cast<int64_t>(limit));

@@ -54,6 +54,20 @@ Status Delete(const Call& call, const Result<table::TablePath>& place, std::stri
   return call.catalog().guard.Remove(*place, FIRN_TRY(WriteCondition(if_match, "")));
 }
 
+// A bulk delete succeeds as a request, whatever becomes of its keys.
+void AuditRefusals(const Call& call, std::span<const Result<table::TablePath>> places,
+                   std::span<const Status> outcomes) {
+  std::set<std::string> tables;
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places[i] && Is(outcomes[i], ErrorKind::kForbidden)) tables.insert(places[i]->table_id);
+  }
+  for (const std::string& id : tables) {
+    if (const auto table = call.catalog().tables.FindById(id))
+      std::ignore = call.gate.Refuse("PutTableData", *table, "it is protected");
+  }
+  if (std::ranges::none_of(outcomes, &Status::has_value)) call.gate.Forget();
+}
+
 }  // namespace
 
 Reply GetObject(const Call& call) {
@@ -160,6 +174,7 @@ Reply DeleteObjects(const Call& call) {
                       : Unsupported("firn keeps no object versions");
     return Status();
   }));
+  AuditRefusals(call, places, outcomes);
   XmlReply reply("DeleteResult");
   for (size_t i = 0; i < objects.size(); ++i) {
     if (outcomes[i] && root.child("Quiet").text().as_bool()) continue;

@@ -5,6 +5,7 @@
 #include "api/s3/call.h"
 #include "api/s3/xml.h"
 #include "base/log.h"
+#include "catalog/encryption.h"
 
 namespace firn::api::s3 {
 namespace {
@@ -34,7 +35,7 @@ constexpr std::string_view kParameters[] = {"continuation-token",
                                             "x-id"};
 
 // Each asks for something that firn would not do.
-constexpr std::string_view kRefusedHeaders[] = {"x-amz-server-side-encryption",
+constexpr std::string_view kRefusedHeaders[] = {"x-amz-server-side-encryption-",
                                                 "x-amz-copy-source-server-side-encryption",
                                                 "x-amz-object-lock",
                                                 "x-amz-grant-",
@@ -172,7 +173,15 @@ Result<std::string> Call::Permit(std::string_view key, access::Actions action) c
 }
 
 Result<table::TablePath> Call::Destination() const {
-  return catalog().guard.PlaceForWriting(FIRN_TRY(Permit(full_key, "PutTableData")));
+  table::TablePath place =
+      FIRN_TRY(catalog().guard.PlaceForWriting(FIRN_TRY(Permit(full_key, "PutTableData"))));
+  const std::string_view asked = Header("x-amz-server-side-encryption");
+  if (asked.empty()) return place;
+  const table::TableFiles files(warehouse(), place.table_id);
+  if (asked == FIRN_TRY(catalog::EncryptionOf(files, catalog().context)).algorithm) return place;
+  return Unsupported(
+      "x-amz-server-side-encryption is not the table's encryption, which is set when it is made; "
+      "leave it out");
 }
 
 std::string_view CodeOf(const Error& error) {

@@ -121,6 +121,10 @@ Reply GetTable(const Call& call) {
   JsonObject json = Summary(call, table, bucket_id,
                             FIRN_TRY(call.catalog().namespaces.Load(table.name.space)).id);
   for (const auto& field : Locations(call, table)) json.insert(field);
+  catalog::Viewpoint& view = call.gate.view();
+  const access::Decision shows_files =
+      access::Authorize(view.rights(), access::kToRead.first(), FIRN_TRY(view.Resolve(table)));
+  if (shows_files.ground == access::Decision::Ground::kLimited) json.erase("metadataLocation");
   for (const char* key : {"createdBy", "modifiedBy", "ownerAccountId"})
     json[key] = call.services.identity.account;
   json["format"] = "ICEBERG";
