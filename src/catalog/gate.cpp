@@ -207,6 +207,10 @@ void Gate::Complete(access::AuditEntry& change) const {
 }
 
 void Gate::Finish(const Error* error) {
+  if (error != nullptr && error->kind == ErrorKind::kForbidden && denials_.empty() && last_) {
+    // The message may quote a path, and so a value.
+    Deny(change_.value_or(*last_), error->code == kLocked ? error->message : "it is protected");
+  }
   std::vector<access::AuditEntry> entries = std::exchange(denials_, {});
   if (error == nullptr || error->kind == ErrorKind::kOutcomeUnknown) {
     if (change_) {
@@ -219,11 +223,6 @@ void Gate::Finish(const Error* error) {
       entry.snapshot_id = snapshot_id_;
       catalog_.audit.Count(entry);
     }
-  } else if (error->kind == ErrorKind::kForbidden && entries.empty() && last_) {
-    // The message may quote a path, and so a value.
-    access::AuditEntry& entry = entries.emplace_back(change_.value_or(*last_));
-    entry.outcome = access::kDenied;
-    entry.detail["reason"] = error->code == kLocked ? error->message : "it is protected";
   }
   for (access::AuditEntry& entry : entries) entry.actor = actor_;
   catalog_.audit.Record(entries);

@@ -47,7 +47,9 @@ Result<Listing> List(const Call& call, std::string after, size_t limit) {
   if (!after.empty() && folder_of(after) == after) after += kAfterAll;
 
   Listing listing;
-  std::string open_table;
+  // The prefix's own table has been permitted already.
+  std::string open_table =
+      table::TablePath::OfKey(store_prefix).value_or(table::TablePath()).table_id;
   // After a folder most of a page is skipped, so pages start small and grow while they are used.
   size_t page_size = delimiter.empty() ? limit + 1 : 16;
   while (limit > 0 && (after <= root || after.starts_with(root))) {
