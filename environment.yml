@@ -24,6 +24,7 @@ dependencies:
   - pugixml=1.15
   - croaring=4.7.0
   - libsqlite=3.54.1
+  - libpq=18.6
   - libcurl=8.23.0
   - openssl=3.6.5
   - jwt-cpp=0.7.2
@@ -35,5 +36,6 @@ dependencies:
   - clang=22.1.0
   - clang-tools=22.1.0
   - minio-server=2025.01.20.14.49.07
+  - postgresql=18.6
   - python=3.12.15
   - pip

@@ -15,6 +15,8 @@ from bench import (
     objects,
     planning,
     queries,
+    remote,
+    sizing,
     tables,
     upkeep,
 )
@@ -33,8 +35,9 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "tables": tables.measure,
     "sort": upkeep.measure_sort,
     "rewrites": upkeep.measure_rewrites,
+    "remote": remote.measure,
 }
-ON_REQUEST = {"growth": growth.measure}
+ON_REQUEST = {"growth": growth.measure, "sizing": sizing.measure}
 
 
 def main() -> None:

@@ -5,8 +5,30 @@ import pytest
 from helpers import Rest
 from pki import Authority, Issuer
 from tools.harness import Firn, Minio, isolate_environment
+from tools.postgres import Postgres
 
 isolate_environment()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--db", choices=["sqlite", "postgres"], default="sqlite")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--db") == "postgres":
+        items[:] = [item for item in items if not item.get_closest_marker("own_database")]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def database(request):
+    if request.config.getoption("--db") == "postgres":
+        Firn.new_database = request.getfixturevalue("postgres").new_database
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import requests
 from botocore.exceptions import ClientError
 
 from tools.harness import s3_client
+from tools.postgres import psql
 
 IDS = pa.schema([("id", pa.int64())])
 ID_SCHEMA = {
@@ -49,6 +50,14 @@ def python(code):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def edit_database(server, sql):
+    if (server.data / "database").exists():
+        psql((server.data / "database").read_text().strip(), sql)
+    else:
+        path = str(server.data / "firn.db")
+        python(f"import sqlite3; sqlite3.connect({path!r}).executescript({sql!r})")
 
 
 def new_table(server, schema=IDS, **options):

@@ -1,11 +1,11 @@
 """Proxies that lose firn's replies, or hold up its requests to its storage."""
 
-import contextlib
 import http.client
-import socket
-import socketserver
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tools.relay import Relay, reply
 
 
 class Proxy:
@@ -50,40 +50,28 @@ class Proxy:
         self.http.server_close()
 
 
-class Gate:
-    """Relays bytes to `url`, but holds a request that contains `marker` until `opened` is set."""
+class Gate(Relay):
+    """Holds a request that contains `marker` until `opened` is set."""
 
     def __init__(self, url, marker):
         self.reached, self.opened = threading.Event(), threading.Event()
         self.marker = marker
-        host, port = url.removeprefix("http://").split(":")
-        gate = self
+        super().__init__(url, self.hold)
 
-        def relay(source, sink):
-            with contextlib.suppress(OSError):
-                while data := source.recv(1 << 16):
-                    if gate.marker and gate.marker in data:
-                        gate.reached.set()
-                        gate.opened.wait(60)
-                    sink.sendall(data)
-                sink.shutdown(socket.SHUT_WR)
+    def hold(self, request):
+        if self.marker and self.marker in request:
+            self.reached.set()
+            self.opened.wait(60)
 
-        class Handler(socketserver.BaseRequestHandler):
-            def handle(self):
-                with socket.create_connection((host, port)) as upstream:
-                    threading.Thread(
-                        target=relay, args=(upstream, self.request), daemon=True
-                    ).start()
-                    relay(self.request, upstream)
 
-        self.server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
-        self.server.daemon_threads = True
-        self.url = f"http://127.0.0.1:{self.server.server_address[1]}"
+class StrictStore(Relay):
+    """Refuses an x-amz- header that is not signed, as AWS does and MinIO does not."""
 
-    def __enter__(self):
-        threading.Thread(target=self.server.serve_forever).start()
-        return self
+    def __init__(self, url, is_strict=True):
+        super().__init__(url, self.check if is_strict else lambda _: None)
 
-    def __exit__(self, *_):
-        self.server.shutdown()
-        self.server.server_close()
+    def check(self, request):
+        head = request.partition(b"\r\n\r\n")[0].lower()
+        signed = re.search(rb"signedheaders=([^,]+)", head)
+        sent = set(re.findall(rb"\n(x-amz-[^:]+):", head))
+        return reply(403, "AccessDenied") if signed and sent - set(signed[1].split(b";")) else None

@@ -15,6 +15,7 @@ from botocore.exceptions import ClientError
 
 from governance import audit, new_user
 from helpers import ID_SCHEMA, split, unique
+from tools.harness import wait_for
 
 pytestmark = pytest.mark.xdist_group("matrix")
 
@@ -131,6 +132,40 @@ class World:
         token = json.dumps({"request": request, "first": 1}).encode()
         return {"plan-task": base64.urlsafe_b64encode(token).decode().rstrip("=")}
 
+    def rule(self):
+        other = self.cast.boto("root", "s3tables").create_table_bucket(name=unique())["arn"]
+        rules = [{"destinations": [{"destinationTableBucketARN": other}]}]
+        return {"configuration": {"role": "arn:aws:iam::000000000000:role/r", "rules": rules}}
+
+    def ruled(self, kind, owner, token=False):
+        put = getattr(self.cast.boto("root", "s3tables"), f"put_{kind}_replication")
+        version = put(**owner, **self.rule())["versionToken"]
+        return owner | ({"versionToken": version} if token else {})
+
+    def replica(self):
+        """The world moves on to a bucket that holds a replica of its table."""
+        source = World(self.cast)
+        self.emptied()
+        source.root("POST", OWN_TABLE + "/replication", {"add": [self.bucket]})
+        wait_for(lambda: self.http("root", "GET", OWN_TABLE).ok, "the replica")
+        self.table = self.root("GET", OWN_TABLE)
+        return {"tableArn": f"{self.arn}/table/{self.table['id']}"}
+
+    def incoming(self):
+        self.replica()
+        uri, s3 = self.table["location"] + "/metadata/in.json", self.cast.boto("root", "s3")
+        s3.copy_object(**split(uri), CopySource=split(self.table["metadata_location"]))
+        return self.using({"version": 1, "incoming": uri}, id=self.table["id"])
+
+    def peer(self):
+        keys = self.cast.users[READER].keys.values()
+        named = {"name": unique(), "url": self.cast.url}
+        return named | dict(zip(("access_key", "secret_key"), keys, strict=True))
+
+    def spare_peer(self):
+        peer = self.peer()
+        self.after("POST", "/api/v1/peers", peer, self.using(id=peer["name"]))
+
     def version(self):
         return self.cast.boto("root", "s3tables").get_table(**self.by_name)["versionToken"]
 
@@ -141,6 +176,10 @@ def in_bucket(**more):
 
 def in_table(**more):
     return lambda w: w.by_name | more
+
+
+def by_arn(w):
+    return {"tableArn": w.table_arn}
 
 
 def in_storage(**more):
@@ -251,6 +290,14 @@ ENTRIES = {
     f"POST {BUCKET}/grants": (ADMIN, grant_body),
     f"POST {BUCKET}/grants/revoke": (ADMIN, grant_body),
     f"POST {BUCKET}/grants/explain": (ADMIN, {"principal": "root", "action": "read"} | T),
+    f"POST {BUCKET}/replication": (ADMIN, {}),
+    f"POST {OWN_TABLE}/replication": (ADMIN, {}),
+    f"POST {OWN_TABLE}/promote": (ADMIN, lambda w: w.replica() and {}),
+    f"POST {BUCKET}/replicas": (ADMIN, named("new") | {"source": "arn:of-a-table"}),
+    f"POST {BUCKET}/replicas/{{id}}": (ADMIN, World.incoming),
+    "GET /api/v1/peers": (ADMIN, None),
+    "POST /api/v1/peers": (ADMIN, World.peer),
+    "DELETE /api/v1/peers/{id}": (ADMIN, World.spare_peer),
     "GET /api/v1/whoami": (SIGNED_IN, None),
     "GET /api/v1/routes": (SIGNED_IN, None),
     "GET /api/v1/users": (ADMIN, None),
@@ -300,7 +347,7 @@ ENTRIES = {
     "s3tables DeleteNamespace": (ADMIN, lambda w: w.emptied(in_bucket(namespace="ledgers")(w))),
     "s3tables CreateTable": (WRITER, in_table(name="new", format="ICEBERG")),
     "s3tables ListTables": (SIGNED_IN, in_bucket()),
-    "s3tables GetTable": (LIMITED, lambda w: {"tableArn": w.table_arn}),
+    "s3tables GetTable": (LIMITED, by_arn),
     "s3tables RenameTable": (WRITER, in_table(newName="new")),
     "s3tables DeleteTable": (WRITER, in_table()),
     "s3tables GetTableMetadataLocation": (READER, in_table()),
@@ -326,13 +373,13 @@ ENTRIES = {
     "s3tables GetTableMaintenanceJobStatus": (READER, in_table()),
     "s3tables GetTableRecordExpirationConfiguration": (
         LIMITED,
-        lambda w: {"tableArn": w.table_arn},
+        by_arn,
     ),
     "s3tables PutTableRecordExpirationConfiguration": (
         WRITER,
         lambda w: {"tableArn": w.table_arn, "value": OFF},
     ),
-    "s3tables GetTableRecordExpirationJobStatus": (READER, lambda w: {"tableArn": w.table_arn}),
+    "s3tables GetTableRecordExpirationJobStatus": (READER, by_arn),
     "s3tables PutTableBucketPolicy": (ADMIN, lambda w: in_bucket(**w.policy())(w)),
     "s3tables GetTableBucketPolicy": (
         ADMIN,
@@ -349,6 +396,26 @@ ENTRIES = {
     "s3tables GetTableBucketEncryption": (ADMIN, in_bucket()),
     "s3tables DeleteTableBucketEncryption": (ADMIN, in_bucket()),
     "s3tables GetTableEncryption": (LIMITED, in_table()),
+    "s3tables PutTableBucketStorageClass": (
+        ADMIN,
+        in_bucket(storageClassConfiguration={"storageClass": "STANDARD"}),
+    ),
+    "s3tables GetTableBucketStorageClass": (ADMIN, in_bucket()),
+    "s3tables GetTableStorageClass": (LIMITED, in_table()),
+    "s3tables PutTableBucketReplication": (ADMIN, lambda w: in_bucket(**w.rule())(w)),
+    "s3tables GetTableBucketReplication": (
+        ADMIN,
+        lambda w: w.ruled("table_bucket", in_bucket()(w)),
+    ),
+    "s3tables DeleteTableBucketReplication": (
+        ADMIN,
+        lambda w: w.ruled("table_bucket", in_bucket()(w), token=True),
+    ),
+    "s3tables PutTableReplication": (ADMIN, lambda w: by_arn(w) | w.rule()),
+    "s3tables GetTableReplication": (ADMIN, lambda w: w.ruled("table", by_arn(w))),
+    "s3tables DeleteTableReplication": (ADMIN, lambda w: w.ruled("table", by_arn(w), token=True)),
+    "s3tables GetTableReplicationStatus": (READER, lambda w: w.ruled("table", by_arn(w))),
+    "s3tables DisassociateTableReplication": (ADMIN, World.replica),
     "s3 ListBuckets": (SIGNED_IN, {}),
     "s3 HeadBucket": (SIGNED_IN, in_storage()),
     "s3 GetBucketLocation": (SIGNED_IN, in_storage()),

@@ -11,11 +11,11 @@ from helpers import (
     Rest,
     append_each,
     data_files,
+    edit_database,
     failure,
     ids,
     name_of,
     new_table,
-    python,
     read_bytes,
     read_ids,
     refusal,
@@ -296,8 +296,7 @@ def test_compaction_does_not_give_a_changed_file_a_new_checksum(firn):
 def test_a_file_without_a_checksum_is_reported_and_watched_from_then_on(start):
     with start("folder", "--no-auto-maintenance") as server:
         name = load(server)
-        database = f"sqlite3.connect({str(server.data / 'firn.db')!r}, autocommit=True)"
-        python(f"import sqlite3; {database}.execute('UPDATE referenced_files SET crc64 = NULL')")
+        edit_database(server, "UPDATE referenced_files SET crc64 = NULL")
         assert "4 files without a checksum" in server.run("verify", name).stdout
         flip_byte(next(server.data.rglob("*.parquet")))
         assert len(problems(server, name)) == 1

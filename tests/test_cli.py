@@ -6,12 +6,11 @@ import os
 import pty
 import re
 import subprocess
-import sys
 
 import pyarrow as pa
 import pytest
 
-from helpers import IDS, append_each, name_of, new_table, python, read_ids, unique
+from helpers import IDS, append_each, edit_database, name_of, new_table, python, read_ids, unique
 from tools.harness import BINARY, SECRET_KEY
 from tools.setup_env import ROOT
 
@@ -142,7 +141,7 @@ def test_maintain_shows_a_progress_bar_only_on_a_terminal(firn):
         (["connect", "excel"], 2, "pyiceberg"),
         (["maintain"], 2, "TABLE is required"),
         (["serve", "--memory", "lots"], 2, "such as 512MB"),
-        (["serve", "--db", "postgresql://127.0.0.1/x"], 1, "SQLite only"),
+        (["migrate"], 2, "--db is required"),
     ],
 )
 def test_mistakes_get_a_remedy_and_the_right_exit_code(firn, args, code, says):
@@ -172,6 +171,5 @@ def test_a_data_folder_keeps_its_storage_its_secrets_and_its_version(start, mini
     )
     absent = firn_in(server.data.parent, *serve[:3], "--storage", "s3://absent", **minio.env)
     assert "check that the bucket exists" in absent.stderr
-    newer = "INSERT INTO migrations VALUES ('catalog', 999)"
-    subprocess.run([sys.executable, "-m", "sqlite3", server.data / "firn.db", newer], check=True)
+    edit_database(server, "INSERT INTO migrations VALUES ('catalog', 999)")
     assert "a newer firn wrote this database" in firn_in(server.data, *serve).stderr

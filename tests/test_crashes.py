@@ -76,6 +76,7 @@ def test_a_resent_commit_succeeds_once_even_after_a_crash(start):
         assert len(table.snapshots()) == 2
 
 
+@pytest.mark.own_database
 def test_a_disk_that_takes_no_more_loses_nothing(start):
     with start("folder", "--no-auto-maintenance") as server:
         table, rest = new_table(server), Rest(server)

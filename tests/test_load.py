@@ -1,6 +1,7 @@
 """What a load does to a table: modes, evolution, bad rows, reruns and races."""
 
 import random
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -11,12 +12,12 @@ import pytest
 
 from helpers import (
     Rest,
+    edit_database,
     failure,
     fresh_name,
     ids,
     name_of,
     new_table,
-    python,
     stored_rows,
     stored_types,
 )
@@ -311,7 +312,8 @@ def test_a_catalog_of_the_first_schema_is_migrated(start):
         table.append(ids(1))
         server.stop()
         later = "loaded_files snapshot_locks facts grants members accounts "
-        later += "audit_pending audit_head audit_adopted"
+        later += "audit_pending audit_head audit_adopted "
+        later += "unsaved leases servers records file_tiers replications peers"
         undo = "".join(f"DROP TABLE {name};" for name in later.split())
         undo += """
             DROP INDEX access_keys_by_principal;
@@ -320,10 +322,15 @@ def test_a_catalog_of_the_first_schema_is_migrated(start):
             ALTER TABLE storage_root DROP COLUMN key_file;
             ALTER TABLE erasures DROP COLUMN actor;
             ALTER TABLE erasures DROP COLUMN overrides_locks;
+            ALTER TABLE storage_root DROP COLUMN cold_storage;
+            ALTER TABLE tables DROP COLUMN source;
+            ALTER TABLE tables DROP COLUMN is_tiered;
+            ALTER TABLE tables DROP COLUMN warm_since_ms;
+            ALTER TABLE jobs DROP COLUMN server_id;
+            ALTER TABLE tombstones RENAME COLUMN pending TO settled;
             DELETE FROM migrations WHERE number > 1"""
-        python(
-            f"import sqlite3; sqlite3.connect({str(server.data / 'firn.db')!r}).executescript({undo!r})"
-        )
+        edit_database(server, undo)
+        shutil.rmtree(next(server.data.glob("objects/*/catalog")))
         server.start()
         for _ in range(2):
             load(server, name_of(table), "id\n2\n")

@@ -180,7 +180,10 @@ def test_a_folder_that_another_catalog_wrote_can_be_registered(start, minio):
     with start("minio") as first:
         table = new_table(first)
         append_each(table, range(2))
-        flags = first.flags
+        flags = first.flags[:2]
+    records = split(f"{flags[1]}/catalog/")["Key"]
+    for each in minio.s3.list_objects_v2(Bucket="lake", Prefix=records)["Contents"]:
+        minio.s3.delete_object(Bucket="lake", Key=each["Key"])
     with type(first)(first.data.parent / "second", *flags, env=minio.env) as second:
         catalog = second.catalog()
         catalog.create_namespace("n")

@@ -26,14 +26,14 @@ SERVED = """
     GetTableRecordExpirationJobStatus
     GetTableBucketPolicy PutTableBucketPolicy DeleteTableBucketPolicy
     GetTablePolicy PutTablePolicy DeleteTablePolicy
-    GetTableBucketEncryption PutTableBucketEncryption DeleteTableBucketEncryption GetTableEncryption"""
-REFUSED = """
+    GetTableBucketEncryption PutTableBucketEncryption DeleteTableBucketEncryption GetTableEncryption
     GetTableBucketStorageClass PutTableBucketStorageClass GetTableStorageClass
-    GetTableBucketMetricsConfiguration PutTableBucketMetricsConfiguration
-    DeleteTableBucketMetricsConfiguration GetTableBucketLogging PutTableBucketLogging
     GetTableBucketReplication PutTableBucketReplication DeleteTableBucketReplication
     GetTableReplication PutTableReplication DeleteTableReplication GetTableReplicationStatus
-    DisassociateTableReplication
+    DisassociateTableReplication"""
+REFUSED = """
+    GetTableBucketMetricsConfiguration PutTableBucketMetricsConfiguration
+    DeleteTableBucketMetricsConfiguration GetTableBucketLogging PutTableBucketLogging
     StartTableMigration SyncTableMigration UpdateTableMigration CompleteTableMigration
     GetTableMigration ListTableMigrations GetChannel PutRows
     GetStorageLensConfiguration PutStorageLensConfiguration DeleteStorageLensConfiguration

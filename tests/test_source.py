@@ -4,7 +4,9 @@ import os
 import re
 import subprocess
 
-from tools.harness import BINARY
+import pytest
+
+from tools.harness import BINARY, Firn
 from tools.setup_env import ROOT
 
 # A folder may include only from rows above its own.
@@ -15,7 +17,7 @@ LAYERS = [
     ["table", "client"],
     ["access", "engine"],
     ["catalog"],
-    ["maintenance", "ingest", "query"],
+    ["maintenance", "ingest", "query", "replication"],
     ["workflows"],
     ["api"],
     ["server"],
@@ -23,10 +25,14 @@ LAYERS = [
 ]
 
 
-def test_unit_tests(minio):
-    env = (
-        os.environ | minio.env | {"FIRN_TEST_BUCKET": "lake", "RC_PARAMS": "seed=1 max_success=200"}
-    )
+@pytest.fixture
+def env(minio):
+    database = {"FIRN_TEST_DB": Firn.new_database()} if Firn.new_database else {}
+    settings = {"FIRN_TEST_BUCKET": "lake", "RC_PARAMS": "seed=1 max_success=200"}
+    return os.environ | minio.env | settings | database
+
+
+def test_unit_tests(env):
     result = subprocess.run(
         [BINARY.with_name("firn_tests"), "--gtest_brief=1", "--gtest_filter=-Simulation.*"],
         env=env,

@@ -229,25 +229,6 @@ def test_a_sweep_knows_a_file_by_any_spelling_or_stops(firn, rest):
     assert by_folder in stored(firn, table)
 
 
-def test_a_sweep_stops_when_the_database_is_older_than_the_bucket(start):
-    with start() as server:
-        table = new_table(server)
-        server.stop()
-        backup = (server.data / "firn.db").read_bytes()
-        server.start()
-        append_each(table, range(3))
-        server.stop()
-        (server.data / "firn.db").write_bytes(backup)
-        server.start()
-        assert (
-            "restored from a backup"
-            in server.run("maintain", name_of(table), "--grace", "0s").stderr
-        )
-        server.catalog().register_table(table.name(), table.metadata_location, overwrite=True)
-        server.maintain(name_of(table), "--grace", "0s")
-        assert read_ids(table) == [0, 1, 2]
-
-
 def test_time_alone_expires_and_sweeps_even_across_a_restart(start):
     with start() as server:
         schema = pa.schema([("id", pa.int64()), ("at", pa.timestamp("us", "UTC"))])

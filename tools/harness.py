@@ -13,7 +13,7 @@ import time
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import boto3
 import duckdb
@@ -137,12 +137,17 @@ class Minio:
 class Firn:
     """A server on a data folder. It keeps its port across restarts."""
 
+    # If set, it gives each new server a PostgreSQL database.
+    new_database: ClassVar[Callable[[], str] | None] = None
+
     def __init__(
         self, folder: Path, *flags: str, env: dict[str, str] | None = None, binary: Path = BINARY
     ) -> None:
         self.binary = binary
         self.data = folder / "data"
         self.log = folder / "server.log"
+        if Firn.new_database and "--db" not in flags and not self.data.exists():
+            flags = (*flags, "--db", Firn.new_database())
         self.flags = flags
         self.keys = {"FIRN_ACCESS_KEY": ACCESS_KEY, "FIRN_SECRET_KEY": SECRET_KEY}
         self.env = os.environ | self.keys | (env or {})

@@ -126,22 +126,28 @@ Status AuditLog::Flush() {
 
 Result<bool> AuditLog::ShipFile(ChainHead& head) {
   std::vector<db::Row> pending;
-  FIRN_TRY(database_.Read([&](db::Session& session) -> Status {
-    head = FIRN_TRY(ReadHead(session));
-    pending = FIRN_TRY(ReadPending(session, kMostRecordsPerFile));
-    return {};
-  }));
-  if (pending.empty()) return false;
-  const std::string key = head.NextKey();
-  ChainHead next = head;
+  ChainHead next;
   std::string lines;
-  for (size_t i = 0; i < pending.size() && lines.size() < kMostBytesPerFile; ++i)
-    lines += next.Append(pending[i].Text(1));
+  const auto read = [&](db::Session& session) -> Status {
+    next = head = FIRN_TRY(ReadHead(session));
+    pending = FIRN_TRY(ReadPending(session, kMostRecordsPerFile));
+    lines.clear();
+    for (size_t i = 0; i < pending.size() && lines.size() < kMostBytesPerFile; ++i)
+      lines += next.Append(pending[i].Text(1));
+    return {};
+  };
+  FIRN_TRY(database_.Read(read));
+  if (pending.empty()) return false;
+  FIRN_TRY(database_.CheckWritable());
+  const std::string key = head.NextKey();
   int64_t shipped = next.seq - head.seq;
 
   const auto stored = store_.Put(key, lines, storage::IfExists::kFail);
   if (Is(stored, ErrorKind::kAlreadyExists)) {
-    // From a shipment that was cut off, or from before the database was restored or made anew.
+    // From another server, which may have seen more records; from a shipment that was cut off; or
+    // from before the database was restored or made anew.
+    FIRN_TRY(database_.Read(read));
+    if (head.NextKey() != key) return true;
     const std::string found = FIRN_TRY(store_.Get(key, kMaxAuditFileBytes));
     next = head;
     const bool whole = next.Follow(found).has_value();
@@ -155,7 +161,9 @@ Result<bool> AuditLog::ShipFile(ChainHead& head) {
     FIRN_TRY(stored);
   }
   FIRN_TRY(database_.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(session.Execute("UPDATE audit_head SET seq = ?, hash = ?", {next.seq, next.hash}));
+    if (FIRN_TRY(session.Execute("UPDATE audit_head SET seq = ?, hash = ? WHERE seq = ?",
+                                 {next.seq, next.hash, head.seq})) == 0)
+      return {};
     if (shipped == 0) return NoteAdopted(session, head.seq + 1, next.seq);
     FIRN_TRY(session.Execute("DELETE FROM audit_pending WHERE number <= ?",
                              {pending[shipped - 1].Int(0)}));

@@ -2,7 +2,7 @@
 
 #include "access/schema.h"
 #include "base/test_support.h"
-#include "db/sqlite.h"
+#include "db/test_database.h"
 #include "storage/folder_store.h"
 
 namespace firn::access {
@@ -22,7 +22,7 @@ class Audit : public testing::Test {
 
   TempFolder folder;
   ManualClock clock;
-  std::unique_ptr<db::Database> database = Must(db::OpenSqlite(folder.path() / "db"));
+  std::unique_ptr<db::Database> database = db::OpenTestDatabase(folder.path() / "db");
   std::unique_ptr<storage::ObjectStore> store =
       Must(storage::OpenFolderStore(folder.path() / "objects", folder.path() / "work"));
   AuditLog log{*database, *store, clock};
@@ -60,7 +60,7 @@ TEST_F(Audit, ANewDatabaseGoesOnWhereTheBucketEnds) {
     Record(action);
     Must(log.Ship());
   }
-  const auto fresh = Must(db::OpenSqlite(folder.path() / "fresh"));
+  const auto fresh = db::OpenTestDatabase(folder.path() / "fresh");
   Must(MigrateAccess(*fresh));
   AuditLog later(*fresh, *store, clock);
   later.Count({.action = "c"});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "access/unsaved.h"
 #include "base/ids.h"
 #include "base/text.h"
 
@@ -42,23 +43,32 @@ Result<std::vector<Account>> Directory::Select(std::string_view condition,
 
 Result<Account> Directory::Add(std::string_view name, Account::Kind kind) {
   FIRN_TRY(CheckAccountName(name));
+  return AddAny(name, kind);
+}
+
+Result<Account> Directory::AddAny(std::string_view name, Account::Kind kind) {
   Account account{RandomIds().Uuid(), std::string(name), kind, clock_.NowMs()};
-  const int64_t added = FIRN_TRY(
-      database_.Execute("INSERT INTO accounts VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                        {account.id, name, kKinds[static_cast<size_t>(kind)], account.created_ms}));
-  if (added > 0) return account;
-  return AlreadyExists(
-      "a user or group is named '{}' already; pick another name, or get new keys with `firn user "
-      "rotate`",
-      name);
+  FIRN_TRY(database_.Write([&](db::Session& session) -> Status {
+    if (FIRN_TRY(session.Execute(
+            "INSERT INTO accounts VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            {account.id, name, kKinds[static_cast<size_t>(kind)], account.created_ms})) > 0)
+      return NoteUnsaved(session, account.id);
+    return AlreadyExists(
+        "a user or group is named '{}' already; pick another name, or get new keys with `firn user "
+        "rotate`",
+        name);
+  }));
+  return account;
 }
 
 Status Directory::Remove(const Account& account) {
   if (account.id == kRoot) return Invalid("root cannot be removed");
   return database_.Write([&](db::Session& session) -> Status {
     FIRN_TRY(session.Execute("DELETE FROM access_keys WHERE principal = ?", {account.id}));
+    FIRN_TRY(
+        NoteUnsavedAll(session, "SELECT user_id FROM members WHERE group_id = ?", {account.id}));
     FIRN_TRY(session.Execute("DELETE FROM accounts WHERE id = ?", {account.id}));
-    return {};
+    return NoteUnsaved(session, account.id);
   });
 }
 
@@ -80,12 +90,14 @@ Status Directory::ChangeMembers(const Account& group, std::span<const Account> a
       if (FIRN_TRY(session.Execute("DELETE FROM members WHERE user_id = ? AND group_id = ?",
                                    {user.id, group.id})) == 0)
         return NotFound("{} is not in the group {}", user.name, group.name);
+      FIRN_TRY(NoteUnsaved(session, user.id));
     }
     for (const Account& user : added) {
       if (user.IsGroup() || user.id == kRoot)
         return Invalid("a group holds users other than root, so not {}", user.name);
       FIRN_TRY(session.Execute("INSERT INTO members VALUES (?, ?) ON CONFLICT DO NOTHING",
                                {user.id, group.id}));
+      FIRN_TRY(NoteUnsaved(session, user.id));
     }
     return {};
   });

@@ -27,6 +27,8 @@ class Directory {
   Directory(db::Database& database, const Clock& clock) : database_(database), clock_(clock) {}
 
   Result<Account> Add(std::string_view name, Account::Kind kind);
+  // Also takes the names that are kept for firn itself.
+  Result<Account> AddAny(std::string_view name, Account::Kind kind);
   // With its keys, memberships and grants.
   Status Remove(const Account& account);
   Result<Account> Find(std::string_view name) const;

@@ -1,5 +1,7 @@
 #include "access/grants.h"
 
+#include "access/unsaved.h"
+
 namespace firn::access {
 namespace {
 
@@ -23,14 +25,17 @@ Result<Level> ParseLevel(std::string_view name) {
 }
 
 Status Grants::Put(const Grant& grant) {
-  FIRN_TRY(database_.Execute(
-      "INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-      "ON CONFLICT (account_id, scope, target_id, tag, level) DO UPDATE SET "
-      "limits = excluded.limits, created_ms = excluded.created_ms, created_by = "
-      "excluded.created_by",
-      {grant.account_id, NameOf(grant.target.scope), grant.target.id, grant.target.tag,
-       NameOf(grant.level), Serialize(ToJson(grant.limits)), grant.created_ms, grant.created_by}));
-  return {};
+  return database_.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(
+        session.Execute("INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+                        "ON CONFLICT (account_id, scope, target_id, tag, level) DO UPDATE SET "
+                        "limits = excluded.limits, created_ms = excluded.created_ms, created_by = "
+                        "excluded.created_by",
+                        {grant.account_id, NameOf(grant.target.scope), grant.target.id,
+                         grant.target.tag, NameOf(grant.level), Serialize(ToJson(grant.limits)),
+                         grant.created_ms, grant.created_by}));
+    return NoteUnsaved(session, grant.account_id);
+  });
 }
 
 Status Grants::Remove(std::span<const Grant> grants) {
@@ -41,6 +46,7 @@ Status Grants::Remove(std::span<const Grant> grants) {
           "WHERE account_id = ? AND scope = ? AND target_id = ? AND tag = ? AND level = ?",
           {grant.account_id, NameOf(grant.target.scope), grant.target.id, grant.target.tag,
            NameOf(grant.level)}));
+      FIRN_TRY(NoteUnsaved(session, grant.account_id));
     }
     return {};
   });
@@ -78,6 +84,8 @@ Result<std::vector<Grant>> Grants::All() const {
 }
 
 Status ForgetGrantsOn(db::Session& session, std::string_view target_id) {
+  FIRN_TRY(
+      NoteUnsavedAll(session, "SELECT account_id FROM grants WHERE target_id = ?", {target_id}));
   FIRN_TRY(session.Execute("DELETE FROM grants WHERE target_id = ?", {target_id}));
   return {};
 }

@@ -57,7 +57,8 @@ Result<std::optional<KeyPair>> Keyring::RootKeys() const {
   return KeyPair{row->Text(0), std::move(secret)};
 }
 
-Status Keyring::Rotate(std::string_view user_id, const KeyPair& keys, int64_t grace_ms) {
+Status Keyring::Rotate(std::string_view user_id, const KeyPair& keys, int64_t grace_ms,
+                       std::optional<int64_t> expires_ms) {
   FIRN_TRY(CheckSpelling(keys));
   const std::string sealed = sealer_.Seal(SecretPurpose(keys.access_key), keys.secret_key);
   const int64_t now_ms = clock_.NowMs();
@@ -68,8 +69,8 @@ Status Keyring::Rotate(std::string_view user_id, const KeyPair& keys, int64_t gr
                         "COALESCE(expires_ms, ?) >= ?",
                         {end_ms, user_id, end_ms, end_ms}));
     FIRN_TRY(session.Execute("DELETE FROM access_keys WHERE expires_ms <= ?", {now_ms}));
-    FIRN_TRY(session.Execute("INSERT INTO access_keys VALUES (?, ?, ?, ?, NULL)",
-                             {keys.access_key, user_id, sealed, now_ms}));
+    FIRN_TRY(session.Execute("INSERT INTO access_keys VALUES (?, ?, ?, ?, ?)",
+                             {keys.access_key, user_id, sealed, now_ms, expires_ms}));
     return {};
   });
 }

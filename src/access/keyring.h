@@ -59,7 +59,8 @@ class Keyring {
   Status SetRootKeys(const KeyPair& keys) { return Rotate(kRoot, keys, 0); }
 
   // Gives a user these keys, and ends the older ones after `grace_ms`.
-  Status Rotate(std::string_view user_id, const KeyPair& keys, int64_t grace_ms);
+  Status Rotate(std::string_view user_id, const KeyPair& keys, int64_t grace_ms,
+                std::optional<int64_t> expires_ms = {});
   Status Revoke(std::span<const KeyInfo> keys);
   // Those that still work, oldest first.
   Result<std::vector<KeyInfo>> KeysOf(std::string_view user_id) const;

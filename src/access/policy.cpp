@@ -13,12 +13,9 @@ using Kind = PolicyPrincipal::Kind;
 
 // S3 Tables has these too. A policy may name them, though firn refuses the calls themselves.
 constexpr std::string_view kUnservedActions =
-    "PutTableBucketStorageClass GetTableBucketStorageClass GetTableStorageClass "
-    "PutTableBucketMetricsConfiguration "
-    "GetTableBucketMetricsConfiguration DeleteTableBucketMetricsConfiguration "
-    "PutTableBucketReplication GetTableBucketReplication DeleteTableBucketReplication "
-    "PutTableReplication GetTableReplication DeleteTableReplication GetTableReplicationStatus "
-    "DisassociateTableReplication PutTableBucketLogging GetTableBucketLogging StartTableMigration "
+    "PutTableBucketMetricsConfiguration GetTableBucketMetricsConfiguration "
+    "DeleteTableBucketMetricsConfiguration PutTableBucketLogging GetTableBucketLogging "
+    "StartTableMigration "
     "SyncTableMigration UpdateTableMigration CompleteTableMigration GetTableMigration "
     "ListTableMigrations";
 

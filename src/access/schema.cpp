@@ -63,7 +63,16 @@ CREATE TABLE audit_adopted (
 );
 )";
 
-constexpr std::string_view kMigrations[] = {kKeys, kGovernance};
+constexpr std::string_view kRecovery = R"(
+-- What has changed since the bucket's records were written.
+CREATE TABLE unsaved (
+  id TEXT PRIMARY KEY,
+  is_urgent BIGINT NOT NULL,
+  taken_by BIGINT NOT NULL  -- The number of a record file that is being written with it, or 0.
+) WITHOUT ROWID;
+)";
+
+constexpr std::string_view kMigrations[] = {kKeys, kGovernance, kRecovery};
 
 }  // namespace
 

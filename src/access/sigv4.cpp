@@ -182,7 +182,7 @@ http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::strin
   std::erase_if(now, [](char c) { return c == '-' || c == ':'; });
   add("x-amz-date", now);
   add("x-amz-content-sha256", "UNSIGNED-PAYLOAD");
-  add("x-amz-security-token", keys.session_token);
+  if (!keys.session_token.empty()) add("x-amz-security-token", keys.session_token);
 
   std::set<std::string> names;
   for (const auto& [name, value] : request.headers.items()) {

@@ -2,7 +2,7 @@
 
 #include "base/digest.h"
 #include "base/test_support.h"
-#include "db/sqlite.h"
+#include "db/test_database.h"
 
 namespace firn::access {
 namespace {
@@ -35,7 +35,7 @@ class Keys : public testing::Test {
 
   TempFolder folder;
   ManualClock clock;
-  std::unique_ptr<db::Database> database = Must(db::OpenSqlite(folder.path() / "db"));
+  std::unique_ptr<db::Database> database = db::OpenTestDatabase(folder.path() / "db");
   std::unique_ptr<Keyring> keyring = Must(Keyring::Open(*database, clock, "master"));
 };
 

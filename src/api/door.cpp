@@ -19,6 +19,17 @@ void AuditFailedSignIn(const Services& services, const http::Request& request,
        .detail = {{"reason", error.code.empty() ? "NoValidCredentials" : error.code}}});
 }
 
+Status SaveRecords(const Services& services) {
+  catalog::Catalog& catalog = services.catalog;
+  if (!catalog.context.database.CheckWritable()) return {};  // So the request has changed nothing.
+  const Result<bool> saved = catalog.records.Save(access::Save::kBeforeAnswer);
+  // In the background it is tried again, or the files are condensed.
+  if (saved.value_or(true)) catalog.feed.Tell();
+  if (saved) return {};
+  return OutcomeUnknown("the change is made, but the bucket has no record of it yet: {}",
+                        saved.error().message);
+}
+
 Reply Admit(const Services& services, const http::Request& request, std::string_view door,
             Result<access::Principal> principal,
             const std::function<Reply(catalog::Gate&)>& serve) {
@@ -38,6 +49,9 @@ Reply Admit(const Services& services, const http::Request& request, std::string_
       FIRN_TRY(catalog::Viewpoint::RightsOf(services.catalog, *std::move(principal)));
   catalog::Gate gate(services.catalog, std::move(rights), std::move(actor));
   Reply reply = serve(gate);
+  if (reply && door != "s3" && request.method != "GET" && request.method != "HEAD") {
+    if (const Status saved = SaveRecords(services); !saved) reply = Failure(saved.error());
+  }
   gate.Finish(reply ? nullptr : &reply.error());
   return reply;
 }

@@ -21,4 +21,7 @@ access::ConditionKeys TagConditions(const Properties& set, std::span<const std::
 // Each route, operation and tool, as {door, method, path} or {door, name}.
 JsonArray AllRoutes();
 
+// Before a change is answered. Admit does it, but an answer that streams leaves sooner.
+Status SaveRecords(const Services& services);
+
 }  // namespace firn::api

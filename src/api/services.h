@@ -10,9 +10,12 @@
 #include "ingest/loader.h"
 #include "maintenance/scheduler.h"
 #include "query/queries.h"
+#include "replication/peers.h"
 #include "workflows/erasures.h"
 
 namespace firn::api {
+
+class DirectS3;
 
 // What the protocols call.
 struct Services {
@@ -23,6 +26,8 @@ struct Services {
   query::Queries& queries;
   access::Keyring& keyring;
   access::Throttle& throttle;
+  replication::Peers& peers;
+  const DirectS3* direct;  // Null while every file passes through firn.
   std::function<void(const access::KeyPair&)> on_root_keys;
   // Empty to use the host by which each client reached the server.
   std::string public_url;

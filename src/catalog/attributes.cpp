@@ -1,6 +1,7 @@
 #include "catalog/attributes.h"
 
 #include "access/grants.h"
+#include "access/unsaved.h"
 #include "base/text.h"
 #include "catalog/namespaces.h"
 
@@ -38,11 +39,13 @@ Status WriteAttributes(db::Session& session, std::string_view owner_id, std::str
                         "ON CONFLICT (owner_id, kind, key) DO UPDATE SET value = excluded.value",
                         {owner_id, kind, key, value}));
   }
-  return {};
+  if (change.set.empty() && change.unset.empty()) return {};
+  return access::NoteUnsaved(session, owner_id);
 }
 
 Status ForgetAttributes(db::Session& session, std::string_view owner_id) {
   FIRN_TRY(session.Execute("DELETE FROM attributes WHERE owner_id = ?", {owner_id}));
+  FIRN_TRY(access::NoteUnsaved(session, owner_id));
   return access::ForgetGrantsOn(session, owner_id);
 }
 

@@ -19,6 +19,8 @@ inline constexpr std::string_view kDroppedColumnKind = "dropped-column";
 inline constexpr std::string_view kSourceKind = "source";
 inline constexpr std::string_view kPolicyKind = "policy";
 inline constexpr std::string_view kEncryptionKind = "encryption";
+inline constexpr std::string_view kStorageClassKind = "storage-class";
+inline constexpr std::string_view kReplicationKind = "replication";
 
 struct PropertyChange {
   Properties set;

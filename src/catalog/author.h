@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "access/audit.h"
+#include "catalog/fleet.h"
 
 namespace firn::catalog {
 
@@ -11,6 +12,8 @@ struct Author {
   access::Actor actor;
   // Asked about the table that a name has turned out to mean. Empty allows any.
   std::function<Status(const std::string& table_id)> permit;
+  // Of the job that commits, which must still have it.
+  Lease lease;
 };
 
 }  // namespace firn::catalog

@@ -1,9 +1,11 @@
 #include "catalog/buckets.h"
 
 #include "access/grants.h"
+#include "access/unsaved.h"
 #include "base/text.h"
 #include "catalog/attributes.h"
 #include "catalog/encryption.h"
+#include "catalog/tiering.h"
 
 namespace firn::catalog {
 
@@ -20,15 +22,16 @@ Status Buckets::EnsureDefault() {
   return Is(created, ErrorKind::kAlreadyExists) ? Status() : created;
 }
 
-Status Buckets::Create(std::string_view name, const Properties& tags,
-                       const std::optional<storage::Encryption>& encryption) {
+Status Buckets::Create(std::string_view name, const Properties& tags, const Traits& traits) {
   const std::string id = context_.ids.Uuid();
   return context_.database.Write([&](db::Session& session) -> Status {
     if (FIRN_TRY(session.Execute("INSERT INTO buckets VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
                                  {id, name, context_.clock.NowMs()})) == 0) {
       return AlreadyExists("the table bucket '{}' exists already", name);
     }
-    FIRN_TRY(SetDefaultEncryption(session, id, encryption));
+    FIRN_TRY(access::NoteUnsaved(session, id));
+    FIRN_TRY(SetDefaultEncryption(session, id, traits.encryption));
+    FIRN_TRY(SetTieredByDefault(session, id, traits.is_tiered.value_or(false)));
     return WriteTags(session, id, {tags});
   });
 }
@@ -56,6 +59,9 @@ Status Buckets::Drop(const BucketRecord& bucket) {
     if (FIRN_TRY(session.QueryOne("SELECT 1 FROM namespaces WHERE bucket = ?", {bucket.name}))) {
       return Invalid("the bucket '{}' is not empty; delete its namespaces first", bucket.name);
     }
+    FIRN_TRY(access::NoteUnsaved(session, bucket.id));
+    FIRN_TRY(
+        access::NoteUnsavedAll(session, "SELECT id FROM tables WHERE bucket = ?", {bucket.name}));
     // Its dropped tables wait to be swept, and are not to turn up in a later bucket of that name.
     FIRN_TRY(
         session.Execute("UPDATE tables SET bucket = ? WHERE bucket = ?", {bucket.id, bucket.name}));

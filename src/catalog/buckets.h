@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "catalog/context.h"
 #include "catalog/names.h"
-#include "storage/encryption.h"
+#include "catalog/traits.h"
 
 namespace firn::catalog {
 
@@ -23,8 +23,7 @@ class Buckets {
   explicit Buckets(Context context) : context_(context) {}
 
   Status EnsureDefault();
-  Status Create(std::string_view name, const Properties& tags,
-                const std::optional<storage::Encryption>& encryption = {});
+  Status Create(std::string_view name, const Properties& tags, const Traits& traits = {});
   // By name or ARN; the default one if `warehouse` is empty.
   Result<BucketRecord> Find(std::string_view warehouse) const;
   Result<std::vector<BucketRecord>> List(const Page& page) const;

@@ -5,12 +5,13 @@
 
 namespace firn::catalog {
 
-Result<std::unique_ptr<Catalog>> Catalog::Open(Context context, int64_t cache_bytes) {
+Result<std::unique_ptr<Catalog>> Catalog::Open(Context context, int64_t cache_bytes,
+                                               const std::string& seat) {
   FIRN_TRY(access::MigrateAccess(context.database));
   FIRN_TRY(MigrateCatalog(context.database));
   auto catalog = std::make_unique<Catalog>(context, cache_bytes);
   FIRN_TRY(catalog->buckets.EnsureDefault());
-  FIRN_TRY(catalog->jobs.CloseAbandoned());
+  FIRN_TRY(catalog->fleet.Join(seat));
   return catalog;
 }
 

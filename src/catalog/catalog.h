@@ -11,7 +11,10 @@
 #include "catalog/leftovers.h"
 #include "catalog/locks.h"
 #include "catalog/namespaces.h"
+#include "catalog/records.h"
+#include "catalog/replications.h"
 #include "catalog/replies.h"
+#include "catalog/tiering.h"
 #include "catalog/uploads.h"
 #include "catalog/usage.h"
 #include "catalog/views.h"
@@ -20,8 +23,9 @@ namespace firn::catalog {
 
 // The catalog's parts, joined. Each is safe to share between threads.
 struct Catalog {
-  // Migrates the database first.
-  static Result<std::unique_ptr<Catalog>> Open(Context context, int64_t cache_bytes);
+  // For a server, which takes the place of the last one on its `seat`. Migrates the database first.
+  static Result<std::unique_ptr<Catalog>> Open(Context context, int64_t cache_bytes,
+                                               const std::string& seat = "");
   Catalog(Context given, int64_t cache_bytes) : context(given), tables(given, feed, cache_bytes) {}
 
   // `table` must outlive the result.
@@ -46,7 +50,11 @@ struct Catalog {
   Leftovers leftovers{context};
   Replies replies{context};
   Usage usage{context};
-  Jobs jobs{context};
+  Fleet fleet{context};
+  Jobs jobs{context, fleet};
+  Records records{context};
+  Tiering tiering{context, tables, feed};
+  Replications replications{context, feed};
 };
 
 }  // namespace firn::catalog

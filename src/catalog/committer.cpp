@@ -2,21 +2,28 @@
 
 #include <algorithm>
 #include <map>
+#include <thread>
 
 #include "catalog/commit_rules.h"
 
 namespace firn::catalog {
 namespace {
 
-constexpr int kMaxAttempts = 10;
+constexpr int kMaxAttempts = 20;
 
 template <class T>
 bool IsLostSwap(const Result<T>& result) {
   return !result && result.error().code == kLostSwap;
 }
 
+// Servers that keep beating each other to a table fall out of step.
+void MakeWay(int attempt) {
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(RandomIds().PositiveInt64() % (1 + 4 * attempt)));
+}
+
 Failure KeptChanging() {
-  return Unavailable("the table's files kept changing during the commit; send it again");
+  return Unavailable("the table kept changing during the commit; send it again");
 }
 
 }  // namespace
@@ -48,7 +55,10 @@ Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* con
           Catching(ErrorKind::kInternal, [&] { return draft.Add(waiter->request); }));
     }
     const auto published = Publish({&draft, 1});
-    if (IsLostSwap(published)) continue;
+    if (IsLostSwap(published)) {
+      MakeWay(attempt);
+      continue;
+    }
     if (Is(published, ErrorKind::kTooLarge) && batch.size() > 1) {
       // One commit that is too large must not fail the others.
       for (Waiter* const& waiter : batch) {
@@ -67,6 +77,7 @@ Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* con
 }
 
 Result<Draft> Committer::OpenDraft(const std::string& table_id) const {
+  FIRN_TRY(context_.database.CheckWritable());
   const TableRecord record = FIRN_TRY(tables_.FindById(table_id));
   if (record.state > TableState::kLive || record.kind != Kind::kTable)
     return NoSuchTable(record.name.ToString());
@@ -78,9 +89,20 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<Draft> drafts) {
   std::vector<TablePtr> tables;
   const Status published = [&] -> Status {
     for (Draft& draft : drafts) tables.push_back(FIRN_TRY(draft.Write()));
-    if (std::ranges::all_of(drafts, &Draft::empty)) return {};
+    if (std::ranges::all_of(drafts, &Draft::empty)) {
+      // A refusal or a resend's answer holds only for the version that it was judged on.
+      if (!context_.database.IsShared()) return {};
+      return context_.database.Read([&](db::Session& session) -> Status {
+        for (const Draft& draft : drafts) FIRN_TRY(draft.Confirm(session));
+        return {};
+      });
+    }
     return feed_.Change([&](db::Session& session) -> Status {
-      for (const Draft& draft : drafts) FIRN_TRY(draft.Publish(session, feed_, audit_));
+      for (const Draft& draft : drafts) {
+        FIRN_TRY(draft.Publish(session, feed_, audit_));
+        // Recovery would roll each table forward by itself.
+        if (drafts.size() > 1) FIRN_TRY(access::NoteUnsaved(session, draft.table_id()));
+      }
       return {};
     });
   }();
@@ -121,6 +143,7 @@ Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> cha
     }
     const auto published = Publish(drafts);
     if (!IsLostSwap(published)) return published.transform([](const auto&) {});
+    MakeWay(attempt);
   }
   return KeptChanging();
 }
@@ -213,12 +236,11 @@ Result<TablePtr> Committer::StageCreate(const TableName& name,
 }
 
 Result<TablePtr> Committer::Create(const TableName& name, iceberg::TableDefinition definition,
-                                   const access::Actor& actor,
-                                   const std::optional<storage::Encryption>& encryption) {
+                                   const access::Actor& actor, const Traits& traits) {
   CommitRequest request{.author = {actor}};
   request.updates = FIRN_TRY(iceberg::UpdatesToCreate(std::move(definition)));
   const std::string id = FIRN_TRY(Preview(request.updates))->files.table_id();
-  FIRN_TRY(tables_.Reserve(name, id, TableState::kStaged, Kind::kTable, encryption));
+  FIRN_TRY(tables_.Reserve(name, id, TableState::kStaged, Kind::kTable, traits));
   return Commit(id, request);
 }
 

@@ -34,8 +34,7 @@ class Committer {
                          const access::Actor& actor = {});
 
   Result<TablePtr> Create(const TableName& name, iceberg::TableDefinition definition,
-                          const access::Actor& actor = {},
-                          const std::optional<storage::Encryption>& encryption = {});
+                          const access::Actor& actor = {}, const Traits& traits = {});
   // Reserves a folder, and returns the metadata that a later commit may publish. It has no file.
   Result<TablePtr> StageCreate(const TableName& name, iceberg::TableDefinition definition);
 

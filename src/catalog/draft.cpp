@@ -1,7 +1,9 @@
 #include "catalog/draft.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "base/digest.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -17,6 +19,30 @@ namespace {
 template <class... Kinds>
 bool HasAny(std::span<const iceberg::Update> updates) {
   return std::ranges::any_of(updates, iceberg::IsAnyOf<Kinds...>);
+}
+
+constexpr std::string_view kMetadataSuffix = ".metadata.json";
+constexpr size_t kSealDigits = 8;
+
+// In the names that firn gives, the last digits of the UUID follow from what is before them.
+std::string Sealed(std::string_view start) {
+  return fmt::format("{}{}{}", start, Sha256Hex(start).substr(0, kSealDigits), kMetadataSuffix);
+}
+
+Failure ReadOnly(const TableRecord& replica) {
+  return Invalid("{} is a read-only replica of {}; write to that, or run `firn replica promote`",
+                 replica.name.ToString(), replica.source);
+}
+
+// A replica's retention is its own.
+bool IsAllowedOnReplica(const CommitRequest& request, const iceberg::Update& update) {
+  if (const auto* set = std::get_if<iceberg::SetProperties>(&update))
+    return std::ranges::all_of(std::views::keys(set->updates), table::IsRetention);
+  if (const auto* removal = std::get_if<iceberg::RemoveProperties>(&update))
+    return std::ranges::all_of(removal->keys, table::IsRetention);
+  return (request.origin == kFromMaintenance || request.forgets_history) &&
+         iceberg::IsAnyOf<iceberg::RemoveSnapshots, iceberg::RemoveRef, iceberg::RemoveStatistics>(
+             update);
 }
 
 // The snapshots and statistics that `next` has and `before` lacks, as if a commit had added them.
@@ -41,6 +67,17 @@ std::optional<int64_t> MetadataFileNumber(std::string_view path) {
   if (!Consume(path, "metadata/") || !path.contains(".metadata.json")) return std::nullopt;
   const std::string_view digits = Cut(path, '-').first;
   return digits.size() >= 5 && digits.size() <= 7 ? ParseInt(digits) : std::nullopt;
+}
+
+bool IsOwnMetadataFile(std::string_view path) {
+  const size_t end = kSealDigits + kMetadataSuffix.size();
+  return path.size() > end && Sealed(path.substr(0, path.size() - end)) == path;
+}
+
+std::string NewMetadataPath(int64_t version, IdSource& ids) {
+  const std::string uuid = ids.Uuid();
+  return Sealed(
+      fmt::format("metadata/{:05}-{}", version, uuid.substr(0, uuid.size() - kSealDigits)));
 }
 
 Draft::Draft(Context context, TableRecord record, TablePtr base)
@@ -69,6 +106,13 @@ Status Draft::Add(const CommitRequest& request) {
   if (receipts_.contains(request.receipt) ||
       FIRN_TRY(HasReceipt(context_.database, record_.id, request.receipt)))
     return {};
+  const Lease& lease = request.author.lease;
+  if (!lease.token.empty()) {
+    FIRN_TRY(
+        context_.database.Read([&](db::Session& session) { return lease.CheckHeld(session); }));
+    leases_.push_back(lease);
+  }
+  if (request.mirror) return Mirror(request);
   // What builds a commit may read the table's files by any way.
   if (request.build) FIRN_TRY(files_.Store(held_));
   const size_t held = held_.size();
@@ -80,6 +124,9 @@ Status Draft::Add(const CommitRequest& request) {
 Status Draft::Apply(const CommitRequest& request) {
   std::vector<iceberg::Update> updates = request.updates;
   if (request.build) updates = FIRN_TRY(request.build({files_, metadata_, context_.manifests}));
+  if (record_.IsReplica() &&
+      !std::ranges::all_of(updates, std::bind_front(IsAllowedOnReplica, std::cref(request))))
+    return ReadOnly(record_);
   const table::TableFiles holding = files_.Holding(held_);
   const table::Manifests now(holding, metadata_, context_.manifests);
   if (!metadata_.schemas.empty()) {
@@ -129,27 +176,48 @@ Status Draft::Apply(const CommitRequest& request) {
   return {};
 }
 
+// Checks metadata that no updates have led to, and takes it.
+Status Draft::Replace(iceberg::TableMetadata next, const access::Actor& actor,
+                      std::string_view origin) {
+  const table::Manifests manifests(files_, next, context_.manifests);
+  iceberg::TableMetadata before = metadata_;
+  // The source has checked each step, and several together need not pass as one.
+  if (origin == kFromReplication) before.schemas.clear();
+  FIRN_TRY(CheckAdoptionRules(before, manifests));
+  FIRN_TRY(CheckLocks(next, false));
+  Paths paths = FIRN_TRY(VerifyFiles(manifests, Additions(metadata_, next)));
+  FIRN_TRY(RefuseBuried(paths));
+  new_paths_.merge(paths);
+  audit_entries_.push_back(AuditEntryOfCommit(record_, actor, metadata_, next));
+  metadata_ = std::move(next);
+  shrinks_ = true;
+  feed_entries_.push_back({0, record_.id, version_, "commit", std::string(origin)});
+  return {};
+}
+
+Status Draft::Mirror(const CommitRequest& request) {
+  if (!record_.IsReplica()) return Invalid("{} is not a replica", record_.name.ToString());
+  return Replace(FIRN_TRY(request.mirror(metadata_, empty() ? record_.version : version_)),
+                 request.author.actor, kFromReplication);
+}
+
 Status Draft::Adopt(std::string_view uri, const access::Actor& actor) {
+  if (record_.IsReplica() && record_.state == TableState::kLive) return ReadOnly(record_);
   metadata_path_ = FIRN_TRY(files_.PathOf(uri));
   Result<std::string> json = files_.ReadUnzipped(uri, kMaxMetadataBytes);
   if (Is(json, ErrorKind::kNotFound)) return Invalid("{} does not exist; upload it first", uri);
   adopted_json_ = FIRN_TRY(std::move(json));
-  iceberg::TableMetadata next = FIRN_TRY(Within(uri, iceberg::ParseTableMetadata(*adopted_json_)));
-  const table::Manifests manifests(files_, next, context_.manifests);
-  FIRN_TRY(Within(uri, CheckAdoptionRules(metadata_, manifests)));
-  FIRN_TRY(CheckLocks(next, false));
-  new_paths_ = FIRN_TRY(VerifyFiles(manifests, Additions(metadata_, next)));
+  FIRN_TRY(RefuseBuried({metadata_path_}));
+  version_ = std::max(version_, MetadataFileNumber(metadata_path_).value_or(0) + 1);
+  FIRN_TRY(Within(
+      uri, iceberg::ParseTableMetadata(*adopted_json_).and_then([&](iceberg::TableMetadata next) {
+        return Replace(std::move(next), actor, kFromClient);
+      })));
   new_paths_.insert(metadata_path_);
-  FIRN_TRY(RefuseBuried(new_paths_));
-  for (const iceberg::MetadataLogEntry& entry : next.metadata_log) {
+  for (const iceberg::MetadataLogEntry& entry : metadata_.metadata_log) {
     const Result<std::string> path = files_.PathOf(entry.file);
     if (path && RefuseBuried({*path})) new_paths_.insert(*path);
   }
-  audit_entries_.push_back(AuditEntryOfCommit(record_, actor, metadata_, next));
-  metadata_ = std::move(next);
-  version_ = std::max(version_, MetadataFileNumber(metadata_path_).value_or(0) + 1);
-  shrinks_ = true;
-  feed_entries_.push_back({0, record_.id, version_, "commit"});
   return {};
 }
 
@@ -239,8 +307,7 @@ Result<TablePtr> Draft::Write() {
     return TooLarge("the table's metadata would pass the limit of {}; expire some snapshots",
                     FormatSize(kMaxMetadataBytes));
   }
-  metadata_path_ =
-      fmt::format("metadata/{:05}-{}.metadata.json", record_.version, context_.ids.Uuid());
+  metadata_path_ = NewMetadataPath(record_.version, context_.ids);
   new_paths_.insert(metadata_path_);
   std::string location = FIRN_TRY(files_.Holding(held_).Create(metadata_path_, json));
   FIRN_TRY(files_.Store(held_));
@@ -248,21 +315,28 @@ Result<TablePtr> Draft::Write() {
                                               std::move(metadata_), std::move(json));
 }
 
+Status Draft::Confirm(db::Session& session) const {
+  const auto row =
+      FIRN_TRY(session.QueryOne("SELECT 1 FROM tables WHERE id = ? AND version = ? AND state = ?",
+                                {record_.id, record_.version, NameOf(record_.state)}));
+  return row ? Status() : LostSwap();
+}
+
 Status Draft::Publish(db::Session& session, const Feed& feed, access::AuditLog& audit) const {
-  if (empty()) {
-    const bool holds =
-        FIRN_TRY(
-            session.QueryOne("SELECT 1 FROM tables WHERE id = ? AND version = ? AND state = 'live'",
-                             {record_.id, record_.version}))
-            .has_value();
-    return holds ? Status() : LostSwap();
+  if (empty()) return Confirm(session);
+  for (const Lease& lease : leases_) {
+    // The next attempt refuses that commit alone.
+    const Status held = lease.CheckHeld(session);
+    FIRN_TRY(Is(held, ErrorKind::kCancelled) ? LostSwap() : held);
   }
   const int64_t now_ms = context_.clock.NowMs();
   FIRN_TRY(SwapVersion(session, record_,
                        {.name = record_.name,
                         .version = version_,
                         .metadata_path = metadata_path_,
-                        .modified_ms = now_ms}));
+                        .modified_ms = now_ms},
+                       // Recovery finds firn's own files without a record.
+                       adopted_json_ ? access::Save::kBeforeAnswer : access::Save::kSoon));
   if (shrinks_) {
     FIRN_TRY(
         session.Execute("UPDATE tables SET shrunk_version = version WHERE id = ?", {record_.id}));

@@ -22,6 +22,8 @@ struct CommitRequest {
   // In place of `updates`, for firn's own changes: makes them from the table as it is when the
   // commit's turn comes, so they are never stale. May be called more than once.
   std::function<Result<std::vector<iceberg::Update>>(const table::Manifests&)> build;
+  // In place of both, for a replica: makes its next metadata from what it has, at that version.
+  std::function<Result<iceberg::TableMetadata>(const iceberg::TableMetadata&, int64_t)> mirror;
   // If not empty, a later request with the same receipt succeeds without being applied.
   std::string receipt;
   // Writers' commits are rebased over the snapshots of maintenance.
@@ -37,6 +39,10 @@ struct CommitRequest {
 
 // The number with which a metadata file's name starts, if it is named as usual.
 std::optional<int64_t> MetadataFileNumber(std::string_view path);
+// Whether firn gave it that name. One that a client wrote may never have been offered as a commit.
+bool IsOwnMetadataFile(std::string_view path);
+// For the version that follows `version`.
+std::string NewMetadataPath(int64_t version, IdSource& ids);
 
 Result<bool> HasReceipt(db::Database& database, std::string_view table_id,
                         std::string_view receipt);
@@ -53,12 +59,15 @@ class Draft {
   // In place of any commit: checks a metadata file that someone else wrote, and takes it as it is.
   Status Adopt(std::string_view uri, const access::Actor& actor);
   bool empty() const { return feed_entries_.empty(); }
+  const std::string& table_id() const { return record_.id; }
 
   // Stores the metadata file, to which nothing refers until Publish.
   Result<TablePtr> Write();
   // Makes it the table's version, as part of the caller's transaction. Fails with kLostSwap as
   // its code if something that the checks relied on has changed.
   Status Publish(db::Session& session, const Feed& feed, access::AuditLog& audit) const;
+  // Fails in the same way unless the table is still as the draft found it.
+  Status Confirm(db::Session& session) const;
   // After a Publish that has succeeded.
   void Settle() const;
   // Removes the metadata file, after a Publish that is known to have failed.
@@ -66,6 +75,8 @@ class Draft {
 
  private:
   Status Apply(const CommitRequest& request);
+  Status Mirror(const CommitRequest& request);
+  Status Replace(iceberg::TableMetadata next, const access::Actor& actor, std::string_view origin);
   Result<Paths> VerifyFiles(const table::Manifests& manifests,
                             std::span<const iceberg::Update> updates) const;
   Status RefuseBuried(const Paths& paths) const;
@@ -88,6 +99,7 @@ class Draft {
   std::set<std::string> receipts_;
   std::vector<FeedEntry> feed_entries_;
   std::vector<access::AuditEntry> audit_entries_;
+  std::vector<Lease> leases_;
   std::vector<int64_t> ended_locks_;
   std::optional<Facts> new_facts_;
   LoadedFilesChange loaded_;

@@ -35,14 +35,29 @@ Status Feed::NoteUpload(db::Session& session, const std::string& table_id) const
 
 Status Feed::Change(const db::Database::Work& work) {
   Status outcome = context_.database.Write(work);
-  const std::scoped_lock lock(mutex_);
-  if (listener_) listener_();
+  Tell();
   return outcome;
 }
 
-void Feed::Listen(std::function<void()> listener) {
+void Feed::Tell() {
   const std::scoped_lock lock(mutex_);
-  listener_ = std::move(listener);
+  for (const auto& listener : listeners_) listener();
+}
+
+std::shared_ptr<void> Feed::Listen(std::function<void()> listener) {
+  const std::scoped_lock lock(mutex_);
+  const auto place = listeners_.insert(listeners_.end(), std::move(listener));
+  return {nullptr, [this, place](void*) {
+            const std::scoped_lock release(mutex_);
+            listeners_.erase(place);
+          }};
+}
+
+Status Feed::Poll() {
+  const int64_t last =
+      FIRN_TRY(context_.database.QueryOne("SELECT MAX(position) FROM feed"))->Int(0);
+  if (std::exchange(polled_, last) != last) Tell();
+  return {};
 }
 
 Result<std::vector<FeedEntry>> Feed::ReadAfter(int64_t position, int64_t limit) const {
@@ -66,7 +81,8 @@ Result<int64_t> Feed::Cursor(std::string_view follower) const {
 Status Feed::SaveCursor(std::string_view follower, int64_t position) {
   FIRN_TRY(
       context_.database.Execute("INSERT INTO feed_cursors VALUES (?, ?) "
-                                "ON CONFLICT (follower) DO UPDATE SET position = excluded.position",
+                                "ON CONFLICT (follower) DO UPDATE SET position = excluded.position "
+                                "WHERE feed_cursors.position < excluded.position",
                                 {follower, position}));
   return {};
 }

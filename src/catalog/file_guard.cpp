@@ -16,10 +16,32 @@ using table::TablePath;
 // By then every commit that saw the file has long ended, and a new one finds it missing.
 constexpr int64_t kTombstoneMs = kDayMs;
 
-// Counting the overwrite makes a commit that checked the old bytes check again.
-Status Lift(db::Session& session, const TablePath& place) {
-  if (FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE table_id = ? AND path = ?",
-                               {place.table_id, TombstoneKey(place.path)})) > 0) {
+// One delete or overwrite of the path can no longer land.
+Status CountOff(db::Session& session, const TablePath& place) {
+  FIRN_TRY(session.Execute(
+      "UPDATE tombstones SET pending = pending - 1 WHERE table_id = ? AND path = ? AND pending > 0",
+      {place.table_id, TombstoneKey(place.path)}));
+  return {};
+}
+
+Status RequireSettled(db::Session& session, const TablePath& place, int64_t now_ms) {
+  if (!FIRN_TRY(session.QueryOne(
+          "SELECT 1 FROM tombstones WHERE table_id = ? AND path = ? AND pending > 0 AND at_ms > ?",
+          {place.table_id, TombstoneKey(place.path), now_ms - kSettleMs}))) {
+    return {};
+  }
+  return Unavailable(
+      "an earlier delete or overwrite of '{}' has not ended and may still land; use another name, "
+      "or wait {} s",
+      place.Key(), kSettleMs / kSecondMs);
+}
+
+// Unless another change, on any server, may still land. Counting the overwrite makes a commit that
+// checked the old bytes check again.
+Status Lift(db::Session& session, const TablePath& place, int64_t now_ms) {
+  if (FIRN_TRY(session.Execute(
+          "DELETE FROM tombstones WHERE table_id = ? AND path = ? AND (pending = 0 OR at_ms <= ?)",
+          {place.table_id, TombstoneKey(place.path), now_ms - kSettleMs})) > 0) {
     FIRN_TRY(session.Execute("UPDATE tables SET overwrites = overwrites + 1 WHERE id = ?",
                              {place.table_id}));
   }
@@ -31,17 +53,17 @@ Result<bool> BuryUnlessReferenced(db::Session& session, const TablePath& place, 
   if (FIRN_TRY(IsReferenced(session, place.table_id, place.path))) return false;
   FIRN_TRY(session.Execute("DELETE FROM tombstones WHERE at_ms < ?", {now_ms - kTombstoneMs}));
   FIRN_TRY(session.Execute(
-      "INSERT INTO tombstones VALUES (?, ?, 0, ?) "
-      "ON CONFLICT (table_id, path) DO UPDATE SET settled = 0, at_ms = excluded.at_ms",
-      {place.table_id, TombstoneKey(place.path), now_ms}));
+      "INSERT INTO tombstones VALUES (?, ?, 1, ?) ON CONFLICT (table_id, path) DO UPDATE SET "
+      "pending = CASE WHEN tombstones.at_ms > ? THEN tombstones.pending + 1 ELSE 1 END, "
+      "at_ms = excluded.at_ms",
+      {place.table_id, TombstoneKey(place.path), now_ms, now_ms - kSettleMs}));
   return true;
 }
 
 // Once the file is surely gone.
 Status Settle(db::Session& session, const TablePath& place) {
-  FIRN_TRY(session.Execute("UPDATE tombstones SET settled = 1 WHERE table_id = ? AND path = ?",
-                           {place.table_id, TombstoneKey(place.path)}));
-  for (const char* name : {"objects", "noncurrent_files", "spent_metadata"}) {
+  FIRN_TRY(CountOff(session, place));
+  for (const char* name : {"objects", "noncurrent_files", "spent_metadata", "file_tiers"}) {
     FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ? AND path = ?", name),
                              {place.table_id, place.path}));
   }
@@ -49,10 +71,12 @@ Status Settle(db::Session& session, const TablePath& place) {
 }
 
 // After a change that failed. If it may yet land, the tombstone must stay.
-Failure Abandon(db::Database& database, const TablePath& place, const Error& error) {
+Failure Abandon(const Context& context, const TablePath& place, const Error& error) {
   if (error.kind != ErrorKind::kOutcomeUnknown) {
-    LogIfFailed("lifting a tombstone",
-                database.Write([&](db::Session& session) { return Lift(session, place); }));
+    LogIfFailed("lifting a tombstone", context.database.Write([&](db::Session& session) -> Status {
+      FIRN_TRY(CountOff(session, place));
+      return Lift(session, place, context.clock.NowMs());
+    }));
   }
   return Failure(error);
 }
@@ -93,18 +117,6 @@ Result<std::optional<StoredObject>> FileGuard::Find(const TablePath& place) cons
   return Describe(FIRN_TRY(std::move(info)));
 }
 
-Status FileGuard::RequireSettled(const TablePath& place) const {
-  if (!FIRN_TRY(context_.database.QueryOne(
-          "SELECT 1 FROM tombstones WHERE table_id = ? AND path = ? AND settled = 0 AND at_ms > ?",
-          {place.table_id, TombstoneKey(place.path), context_.clock.NowMs() - kSettleMs}))) {
-    return {};
-  }
-  return Unavailable(
-      "an earlier delete or overwrite of '{}' was cut off and may still land; use another name, or "
-      "wait {} s",
-      place.Key(), kSettleMs / kSecondMs);
-}
-
 Status FileGuard::Bury(const TablePath& place) {
   const auto attempt = [&](db::Session& session) -> Status {
     if (FIRN_TRY(BuryUnlessReferenced(session, place, context_.clock.NowMs()))) return {};
@@ -122,7 +134,10 @@ Status FileGuard::Bury(const TablePath& place) {
 
 Result<StoredObject> FileGuard::Store(const TablePath& place, const Write& write) {
   const KeyLock lock(locks_, place.Key());
-  FIRN_TRY(RequireSettled(place));
+  FIRN_TRY(context_.database.CheckWritable());
+  FIRN_TRY(context_.database.Read([&](db::Session& session) {
+    return RequireSettled(session, place, context_.clock.NowMs());
+  }));
   std::optional<StoredObject> existing = FIRN_TRY(Find(place));
   if (write.precondition) FIRN_TRY(write.precondition(existing ? &*existing : nullptr));
 
@@ -134,10 +149,11 @@ Result<StoredObject> FileGuard::Store(const TablePath& place, const Write& write
   Result<storage::ObjectInfo> info =
       unchanged ? existing->info
                 : write.commit(replaces ? storage::IfExists::kReplace : storage::IfExists::kFail);
-  if (!info)
-    return replaces ? Abandon(context_.database, place, info.error()) : Failure(info.error());
+  if (!info) return replaces ? Abandon(context_, place, info.error()) : Failure(info.error());
 
   FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
+    if (replaces) FIRN_TRY(CountOff(session, place));
+    FIRN_TRY(RequireSettled(session, place, context_.clock.NowMs()));
     FIRN_TRY(session.Execute(
         "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (table_id, path) DO "
         "UPDATE "
@@ -146,7 +162,7 @@ Result<StoredObject> FileGuard::Store(const TablePath& place, const Write& write
         {place.table_id, place.path, info->version, facts.etag, facts.crc64,
          Serialize(ToJson(facts.headers)), facts.upload_id, context_.clock.NowMs()}));
     FIRN_TRY(feed_.NoteUpload(session, place.table_id));
-    return Lift(session, place);
+    return Lift(session, place, context_.clock.NowMs());
   }));
   return StoredObject{*std::move(info), facts};
 }
@@ -165,7 +181,7 @@ Status FileGuard::Remove(const TablePath& place, const Precondition& preconditio
   FIRN_TRY(record);
   FIRN_TRY(Bury(place));
   const Status deleted = context_.warehouse.store.Delete(place.Key());
-  if (!deleted) return Abandon(context_.database, place, deleted.error());
+  if (!deleted) return Abandon(context_, place, deleted.error());
   return context_.database.Write([&](db::Session& session) { return Settle(session, place); });
 }
 
@@ -183,7 +199,7 @@ Result<Paths> FileGuard::RemoveUnneeded(const std::string& table_id, const Paths
     return {};
   }));
   // After a failure the tombstones stay, and the next try finds the files that are left.
-  FIRN_TRY(ParallelFor(buried.size(), static_cast<int>(std::min<size_t>(buried.size() / 32 + 1, 8)),
+  FIRN_TRY(ParallelFor(buried.size(), static_cast<int>(std::min<size_t>(buried.size() / 4 + 1, 16)),
                        [&](size_t i) { return context_.warehouse.store.Delete(buried[i].Key()); }));
   Paths removed;
   FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {

@@ -66,7 +66,6 @@ class FileGuard {
 
  private:
   Result<std::optional<StoredObject>> Find(const table::TablePath& place) const;
-  Status RequireSettled(const table::TablePath& place) const;
   Status Bury(const table::TablePath& place);
 
   Context context_;

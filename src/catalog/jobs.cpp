@@ -20,15 +20,18 @@ constexpr std::string_view kColumns =
 std::string_view NameOf(JobState state) { return kStates[static_cast<size_t>(state)]; }
 
 Status Jobs::Save(const Job& job) {
-  return context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(session.Execute("DELETE FROM jobs WHERE id = ?", {job.id}));
+  Status saved = context_.database.Write([&](db::Session& session) -> Status {
+    FIRN_TRY(
+        session.Execute("DELETE FROM jobs WHERE id = ? AND server_id = ?", {job.id, fleet_.id()}));
     FIRN_TRY(session.Execute(
-        fmt::format("INSERT INTO jobs ({}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    kColumns),
+        fmt::format(
+            "INSERT INTO jobs ({}, server_id) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            kColumns),
         {job.id, job.table_id, job.kind, int64_t{job.requested}, NameOf(job.state),
          RepairUtf8(job.reason), RepairUtf8(job.error), job.started_ms, job.finished_ms,
          job.files_in, job.bytes_in, job.files_out, job.bytes_out, job.records,
-         Serialize(job.details)}));
+         Serialize(job.details), fleet_.id()}));
     FIRN_TRY(session.Execute(
         "DELETE FROM jobs WHERE table_id = ? AND kind = ? AND kind <> 'erase' AND number <= "
         "(SELECT number "
@@ -36,6 +39,40 @@ Status Jobs::Save(const Job& job) {
         {job.table_id, job.kind, job.table_id, job.kind, kJobsKeptPerKind}));
     return {};
   });
+  if (!saved && job.finished_ms && context_.database.IsShared() &&
+      context_.database.CheckWritable()) {
+    const std::scoped_lock lock(mutex_);
+    late_.push_back(job);
+  }
+  return saved;
+}
+
+Status Jobs::SaveLate() {
+  std::unique_lock lock(mutex_);
+  const std::vector<Job> jobs = std::exchange(late_, {});
+  lock.unlock();
+  Status outcome;
+  for (const Job& job : jobs) {
+    if (Status saved = Save(job); !saved) outcome = std::move(saved);
+  }
+  return outcome;
+}
+
+Result<bool> Jobs::TakeOver(std::string_view id) {
+  bool is_free = false;
+  FIRN_TRY(context_.database.Write([&](db::Session& session) -> Status {
+    is_free = !FIRN_TRY(session.QueryOne("SELECT 1 FROM jobs WHERE id = ?", {id})) ||
+              FIRN_TRY(session.Execute(
+                  "UPDATE jobs SET server_id = ?, state = 'queued', finished_ms = NULL "
+                  "WHERE id = ? AND finished_ms IS NOT NULL",
+                  {fleet_.id(), id})) > 0;
+    return {};
+  }));
+  return is_free;
+}
+
+Result<std::vector<Job>> Jobs::Running(std::string_view table_id) const {
+  return Select("state = 'running' AND table_id = ?", {table_id});
 }
 
 Result<std::vector<Job>> Jobs::Select(std::string_view condition, db::Parameters parameters) const {
@@ -84,22 +121,13 @@ Status Jobs::SetWakeUp(std::string_view table_id, int64_t at_ms) {
   return {};
 }
 
-Result<std::vector<std::pair<std::string, int64_t>>> Jobs::WakeUps() const {
+Result<std::vector<std::pair<std::string, int64_t>>> Jobs::WakeUps(int64_t before_ms) const {
   std::vector<std::pair<std::string, int64_t>> times;
-  for (const db::Row& row : FIRN_TRY(
-           context_.database.Query("SELECT id, wake_ms FROM tables WHERE wake_ms IS NOT NULL"))) {
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           "SELECT id, wake_ms FROM tables WHERE wake_ms < ?", {before_ms}))) {
     times.emplace_back(row.Text(0), row.Int(1));
   }
   return times;
-}
-
-Status Jobs::CloseAbandoned() {
-  FIRN_TRY(context_.database.Execute(
-      "UPDATE jobs SET finished_ms = ?, error = 'the server stopped before the job ended', "
-      "state = CASE state WHEN 'running' THEN 'interrupted' ELSE 'cancelled' END "
-      "WHERE state IN ('queued', 'running')",
-      {context_.clock.NowMs()}));
-  return {};
 }
 
 }  // namespace firn::catalog

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "catalog/context.h"
+#include "catalog/fleet.h"
 
 namespace firn::catalog {
 
@@ -43,10 +43,17 @@ struct Job {
 // The record of each table's newest maintenance jobs.
 class Jobs {
  public:
-  explicit Jobs(Context context) : context_(context) {}
+  Jobs(Context context, const Fleet& fleet) : context_(context), fleet_(fleet) {}
 
+  // As this server's, unless another has taken it over.
   Status Save(const Job& job);
+  // Tries again with those that ended while the database failed.
+  Status SaveLate();
+  // Makes a job that was cut off this server's, to be saved as queued. False if another has it.
+  Result<bool> TakeOver(std::string_view id);
   Result<Job> Find(std::string_view id) const;
+  // On any server. It has one at most.
+  Result<std::vector<Job>> Running(std::string_view table_id) const;
   // Newest first. Of every kind if `kind` is empty.
   Result<std::vector<Job>> Finished(std::string_view table_id, std::string_view kind,
                                     int64_t limit) const;
@@ -55,15 +62,15 @@ class Jobs {
 
   // When time alone will give a table work; kNever if it will not.
   Status SetWakeUp(std::string_view table_id, int64_t at_ms);
-  Result<std::vector<std::pair<std::string, int64_t>>> WakeUps() const;
-
-  // At start-up: closes the records that the last process left open.
-  Status CloseAbandoned();
+  Result<std::vector<std::pair<std::string, int64_t>>> WakeUps(int64_t before_ms = kNever) const;
 
  private:
   Result<std::vector<Job>> Select(std::string_view condition, db::Parameters parameters) const;
 
   Context context_;
+  const Fleet& fleet_;
+  std::mutex mutex_;
+  std::vector<Job> late_;
 };
 
 }  // namespace firn::catalog

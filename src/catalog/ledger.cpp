@@ -211,6 +211,18 @@ Status Ledger::ForgetDamage(const std::string& table_id) {
   return {};
 }
 
+Status Ledger::NoteArrangement(const std::string& table_id, std::span<const std::string> identities,
+                               int64_t arrangement) {
+  return context_.database.Write([&](db::Session& session) -> Status {
+    for (const std::string& identity : identities) {
+      FIRN_TRY(session.Execute(
+          "UPDATE live_files SET arrangement = ? WHERE table_id = ? AND identity = ?",
+          {arrangement, table_id, identity}));
+    }
+    return {};
+  });
+}
+
 Status Ledger::PruneReferences(const std::string& table_id) {
   const KeyLock lock(locks_, table_id);
   if (!FIRN_TRY(context_.database.QueryOne(
@@ -243,9 +255,10 @@ Status Ledger::PruneReferences(const TableVersion& table, const Reach& reach) {
 Status Ledger::Forget(const std::string& table_id) {
   const KeyLock lock(locks_, table_id);
   return context_.database.Write([&](db::Session& session) -> Status {
-    for (const char* name : {"referenced_files", "live_files", "partitions", "objects", "receipts",
-                             "usage", "own_snapshots", "spent_metadata", "noncurrent_files",
-                             "loaded_files", "snapshot_locks", "facts"}) {
+    for (const char* name :
+         {"referenced_files", "live_files", "partitions", "objects", "receipts", "usage",
+          "own_snapshots", "spent_metadata", "noncurrent_files", "loaded_files", "snapshot_locks",
+          "facts", "file_tiers", "replications"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
     return ForgetAttributes(session, table_id);

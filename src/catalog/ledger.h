@@ -63,6 +63,9 @@ class Ledger {
   // Keeps a file out of plans until ForgetDamage.
   Status NoteDamage(const std::string& table_id, const std::string& identity, std::string_view why);
   Status ForgetDamage(const std::string& table_id);
+  // For files that another engine has sorted, which do not say so themselves.
+  Status NoteArrangement(const std::string& table_id, std::span<const std::string> identities,
+                         int64_t arrangement);
 
   // Commits add references at once. This removes those that expired snapshots leave behind.
   Status PruneReferences(const std::string& table_id);

@@ -1,5 +1,6 @@
 #include "catalog/locks.h"
 
+#include "access/unsaved.h"
 #include "base/digest.h"
 
 namespace firn::catalog {
@@ -70,6 +71,16 @@ Status LockSnapshot(Feed& feed, const TableVersion& table, SnapshotLock lock) {
 Status RemoveLock(db::Session& session, std::string_view table_id, int64_t snapshot_id) {
   FIRN_TRY(session.Execute("DELETE FROM snapshot_locks WHERE table_id = ? AND snapshot_id = ?",
                            {table_id, snapshot_id}));
+  return access::NoteUnsaved(session, table_id);
+}
+
+Status MoveLocks(db::Session& session, const TableVersion& table) {
+  const std::string& table_id = table.files.table_id();
+  for (const SnapshotLock& lock : FIRN_TRY(LocksOf(session, table_id, 0))) {
+    FIRN_TRY(session.Execute(
+        "UPDATE snapshot_locks SET fingerprint = ? WHERE table_id = ? AND snapshot_id = ?",
+        {FingerprintOf(table.metadata, lock.snapshot_id), table_id, lock.snapshot_id}));
+  }
   return {};
 }
 

@@ -26,6 +26,8 @@ Result<std::vector<SnapshotLock>> LocksOf(db::Session& session, std::string_view
 Result<std::vector<SnapshotLock>> LocksBrokenBy(const Context& context, std::string_view table_id,
                                                 const iceberg::TableMetadata& table);
 Status RemoveLock(db::Session& session, std::string_view table_id, int64_t snapshot_id);
+// For a table that has moved, so that its snapshots have other paths.
+Status MoveLocks(db::Session& session, const TableVersion& table);
 
 inline constexpr std::string_view kLocked = "SnapshotLocked";
 // With that code. `refused` is as in "the table cannot be dropped".

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "access/grants.h"
+#include "access/unsaved.h"
 #include "base/text.h"
 #include "catalog/buckets.h"
 #include "table/settings.h"
@@ -47,11 +48,14 @@ Status Namespaces::Create(const NamespaceName& name, const Properties& propertie
   FIRN_TRY(CheckProperties(properties));
   return context_.database.Write([&](db::Session& session) -> Status {
     FIRN_TRY(ReadBucket(session, name.bucket));
-    const auto insert = [&](const NamespaceName& each, const Properties& own) {
-      return session.Execute(
-          "INSERT INTO namespaces VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-          {context_.ids.Uuid(), each.bucket, each.Joined(), each.Parent().Joined(),
-           Serialize(ToJson(own)), context_.clock.NowMs()});
+    const auto insert = [&](const NamespaceName& each, const Properties& own) -> Result<int64_t> {
+      const std::string id = context_.ids.Uuid();
+      const int64_t added = FIRN_TRY(
+          session.Execute("INSERT INTO namespaces VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                          {id, each.bucket, each.Joined(), each.Parent().Joined(),
+                           Serialize(ToJson(own)), context_.clock.NowMs()}));
+      if (added > 0) FIRN_TRY(access::NoteUnsaved(session, id));
+      return added;
     };
     if (FIRN_TRY(insert(name, properties)) == 0) {
       return AlreadyExists("Namespace already exists: {}", name.ToString());
@@ -100,7 +104,9 @@ Result<Properties> Namespaces::Update(const NamespaceName& name, const Propertie
   FIRN_TRY(CheckProperties(updates));
   Properties before;
   FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
-    before = FIRN_TRY(ReadNamespace(session, name)).properties;
+    const NamespaceRecord record = FIRN_TRY(ReadNamespace(session, name));
+    FIRN_TRY(access::NoteUnsaved(session, record.id));
+    before = record.properties;
     Properties after = updates;
     after.insert(before.begin(), before.end());
     for (const std::string& key : removals) after.erase(key);
@@ -127,6 +133,7 @@ Status Namespaces::Drop(const NamespaceName& name) {
     }
     FIRN_TRY(session.Execute("DELETE FROM namespaces WHERE bucket = ? AND name = ?",
                              {name.bucket, joined}));
+    FIRN_TRY(access::NoteUnsaved(session, id));
     return access::ForgetGrantsOn(session, id);
   });
 }

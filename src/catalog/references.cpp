@@ -54,16 +54,14 @@ Result<std::string> RecordedChecksum(db::Database& database, std::string_view ta
   return row ? row->Text(1) : "";
 }
 
-Status RecordChecksums(db::Database& database, std::string_view table_id,
+Status RecordChecksums(db::Session& session, std::string_view table_id,
                        const Checksums& checksums) {
-  return database.Write([&](db::Session& session) -> Status {
-    for (const auto& [path, crc64] : checksums) {
-      FIRN_TRY(
-          session.Execute("UPDATE referenced_files SET crc64 = ? WHERE table_id = ? AND path = ?",
-                          {crc64, table_id, path}));
-    }
-    return {};
-  });
+  for (const auto& [path, crc64] : checksums) {
+    FIRN_TRY(
+        session.Execute("UPDATE referenced_files SET crc64 = ? WHERE table_id = ? AND path = ?",
+                        {crc64, table_id, path}));
+  }
+  return {};
 }
 
 Result<bool> IsReferenced(db::Session& session, std::string_view table_id, std::string_view path) {

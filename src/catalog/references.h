@@ -31,8 +31,7 @@ using Checksums = std::unordered_map<std::string, std::string>;
 Result<Checksums> ChecksumsOf(db::Database& database, std::string_view table_id);
 Result<std::string> RecordedChecksum(db::Database& database, std::string_view table_id,
                                      std::string_view path);
-Status RecordChecksums(db::Database& database, std::string_view table_id,
-                       const Checksums& checksums);
+Status RecordChecksums(db::Session& session, std::string_view table_id, const Checksums& checksums);
 
 // Whether a table that is live or released may need the path.
 Result<bool> IsReferenced(db::Session& session, std::string_view table_id, std::string_view path);

@@ -20,6 +20,12 @@ Status Replies::Save(std::string_view key, const StoredReply& reply) {
   });
 }
 
+Result<bool> Replies::Begin(std::string_view key, std::string_view request) {
+  return FIRN_TRY(context_.database.Execute(
+             "INSERT INTO replies VALUES (?, ?, 0, '', ?) ON CONFLICT DO NOTHING",
+             {key, request, context_.clock.NowMs()})) > 0;
+}
+
 Status Replies::Forget(std::string_view key) {
   FIRN_TRY(context_.database.Execute("DELETE FROM replies WHERE key = ?", {key}));
   return {};

@@ -26,6 +26,8 @@ class Replies {
   KeyLock Lock(const std::string& key) { return {locks_, key}; }
   Result<std::optional<StoredReply>> Find(std::string_view key) const;
   Status Save(std::string_view key, const StoredReply& reply);
+  // Saves that the request has begun. False if it has on another server.
+  Result<bool> Begin(std::string_view key, std::string_view request);
   Status Forget(std::string_view key);
   // A refusal may quote a path or a value.
   Status ForgetRefusals();

@@ -257,7 +257,74 @@ CREATE TABLE facts (
 );
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance};
+constexpr std::string_view kSeveralServers = R"(
+ALTER TABLE tables ADD COLUMN source TEXT NOT NULL DEFAULT '';  -- A replica's, as an ARN.
+ALTER TABLE tables ADD COLUMN is_tiered BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tables ADD COLUMN warm_since_ms BIGINT;  -- No warm file was last used before this.
+UPDATE tables SET counted_version = 0, counted_list = NULL
+  WHERE id IN (SELECT table_id FROM partitions WHERE length(partition_key) > 512);
+
+-- How many deletes and overwrites of the path may still be under way.
+ALTER TABLE tombstones RENAME COLUMN settled TO pending;
+UPDATE tombstones SET pending = 1 - pending;
+
+ALTER TABLE jobs ADD COLUMN server_id TEXT NOT NULL DEFAULT '';
+
+CREATE TABLE servers (
+  id TEXT PRIMARY KEY,  -- Of one process.
+  seat TEXT NOT NULL,   -- Its host and data folder.
+  beats BIGINT NOT NULL
+);
+
+CREATE TABLE leases (
+  name TEXT PRIMARY KEY,
+  server_id TEXT NOT NULL REFERENCES servers (id) ON DELETE CASCADE,
+  token TEXT NOT NULL
+);
+
+-- The numbers of files in the bucket's catalog/ folder.
+CREATE TABLE records (
+  issued BIGINT NOT NULL,     -- The last that a server has set out to write.
+  stored BIGINT NOT NULL,     -- The last file of changes that is known to be there.
+  whole BIGINT NOT NULL,      -- The last that holds the whole catalog,
+  whole_rows BIGINT NOT NULL  -- and its size.
+);
+INSERT INTO records VALUES (0, 0, 0, 0);
+
+CREATE TABLE file_tiers (
+  table_id TEXT NOT NULL,
+  path TEXT NOT NULL,
+  read_ms BIGINT NOT NULL,
+  is_cold BIGINT NOT NULL,
+  PRIMARY KEY (table_id, path)
+) WITHOUT ROWID;
+
+-- How far each table has been copied to each of its destinations.
+CREATE TABLE replications (
+  table_id TEXT NOT NULL,
+  destination TEXT NOT NULL,                   -- A bucket's ARN.
+  is_wanted BIGINT NOT NULL,                   -- 0 once the rule has gone.
+  replica_id TEXT NOT NULL DEFAULT '',
+  version BIGINT NOT NULL DEFAULT 0,           -- The last that was copied,
+  metadata_location TEXT NOT NULL DEFAULT '',  -- its file,
+  newest_ms BIGINT NOT NULL DEFAULT 0,         -- and the time of its newest snapshot.
+  copied_ms BIGINT,
+  due_ms BIGINT,                               -- Null while there is nothing to copy.
+  failures BIGINT NOT NULL DEFAULT 0,
+  error TEXT NOT NULL DEFAULT '',
+  PRIMARY KEY (table_id, destination)
+) WITHOUT ROWID;
+CREATE INDEX replications_by_due ON replications (due_ms) WHERE due_ms IS NOT NULL;
+
+CREATE TABLE peers (
+  name TEXT PRIMARY KEY,  -- It stands as the region in the ARNs of its buckets.
+  url TEXT NOT NULL,
+  access_key TEXT NOT NULL,
+  sealed_secret TEXT NOT NULL
+);
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance, kSeveralServers};
 
 }  // namespace
 

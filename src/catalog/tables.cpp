@@ -7,6 +7,7 @@
 #include "catalog/encryption.h"
 #include "catalog/locks.h"
 #include "catalog/namespaces.h"
+#include "catalog/tiering.h"
 #include "storage/vault.h"
 
 namespace firn::catalog {
@@ -26,7 +27,7 @@ Result<std::vector<TableRecord>> Select(db::Session& session, std::string_view c
                                         db::Parameters parameters) {
   constexpr std::string_view kSelect =
       "SELECT id, bucket, namespace, name, state, version, metadata_path, overwrites, kind, "
-      "created_ms, modified_ms FROM tables WHERE ";
+      "created_ms, modified_ms, source, is_tiered FROM tables WHERE ";
   std::vector<TableRecord> records;
   for (const db::Row& row :
        FIRN_TRY(session.Query(std::string(kSelect).append(condition), parameters))) {
@@ -38,7 +39,9 @@ Result<std::vector<TableRecord>> Select(db::Session& session, std::string_view c
                        row.Text(6),
                        row.Int(7),
                        row.Int(9),
-                       row.Int(10)});
+                       row.Int(10),
+                       row.Text(11),
+                       row.Int(12) != 0});
   }
   return records;
 }
@@ -77,7 +80,8 @@ Status RequireFreeName(db::Session& session, const TableName& name, Kind kind) {
                        rival->kind == kind ? "" : "with same name ", name.ToString());
 }
 
-Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next) {
+Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next,
+                   access::Save save) {
   const int64_t swapped = FIRN_TRY(
       session.Execute("UPDATE tables SET version = ?, metadata_path = ?, modified_ms = ?, "
                       "unswept_ms = COALESCE(unswept_ms, ?) "
@@ -85,13 +89,13 @@ Status SwapVersion(db::Session& session, const TableRecord& record, const TableR
                       {next.version, next.metadata_path, next.modified_ms, next.modified_ms,
                        record.id, record.version, record.overwrites, NameOf(record.state)}));
   if (swapped == 0) return LostSwap();
-  if (record.state == TableState::kLive) return {};
+  if (record.state == TableState::kLive) return access::NoteUnsaved(session, record.id, save);
   const TableName& name = next.name;
   FIRN_TRY(RequireFreeName(session, name, record.kind));
   FIRN_TRY(session.Execute(
       "UPDATE tables SET state = 'live', bucket = ?, namespace = ?, name = ? WHERE id = ?",
       {name.space.bucket, name.space.Joined(), name.name, record.id}));
-  return {};
+  return access::NoteUnsaved(session, record.id);
 }
 
 Result<TableRecord> Tables::Find(const TableName& name, Kind kind) const {
@@ -145,6 +149,12 @@ Result<TablePtr> Tables::Load(const TableRecord& record) const {
   }
   TablePtr cached = cache_.Get(record.id);
   if (cached && cached->version == record.version) return cached;
+  TablePtr table = FIRN_TRY(Read(record));
+  if (!cached || cached->version < table->version) Remember(table);
+  return table;
+}
+
+Result<TablePtr> Tables::Read(const TableRecord& record) const {
   table::TableFiles files(context_.warehouse, record.id);
   std::string location = files.Uri(record.metadata_path);
 
@@ -158,11 +168,8 @@ Result<TablePtr> Tables::Load(const TableRecord& record) const {
   if (!json) return broken(json.error());
   Result<iceberg::TableMetadata> metadata = iceberg::ParseTableMetadata(*json);
   if (!metadata) return broken(metadata.error());
-  auto table =
-      std::make_shared<const TableVersion>(std::move(files), record.version, std::move(location),
-                                           *std::move(metadata), *std::move(json));
-  if (!cached || cached->version < table->version) Remember(table);
-  return table;
+  return std::make_shared<const TableVersion>(std::move(files), record.version, std::move(location),
+                                              *std::move(metadata), *std::move(json));
 }
 
 Result<TablePtr> Tables::LoadById(std::string_view id) const {
@@ -178,9 +185,12 @@ void Tables::Remember(const TablePtr& table) const {
 }
 
 Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id, TableState state,
-                                    Kind kind, std::optional<storage::Encryption> encryption) {
+                                    Kind kind, const Traits& traits) {
   const int64_t now_ms = context_.clock.NowMs();
+  std::optional<storage::Encryption> encryption = traits.encryption;
   if (!encryption) encryption = FIRN_TRY(DefaultEncryption(context_, name.space.bucket));
+  const bool is_tiered =
+      traits.is_tiered.value_or(FIRN_TRY(IsTieredByDefault(context_, name.space.bucket)));
   // One that is released has files already.
   const bool encrypts = state != TableState::kReleased && !encryption->algorithm.empty();
   const std::string folder = table::TableFiles(context_.warehouse, id).Folder();
@@ -188,10 +198,13 @@ Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id
   const Status reserved = feed_.Change([&](db::Session& session) -> Status {
     FIRN_TRY(RequireFreeName(session, name, kind));
     FIRN_TRY(session.Execute(
-        "INSERT INTO tables (id, bucket, namespace, name, kind, state, created_ms, modified_ms) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO tables (id, bucket, namespace, name, kind, state, created_ms, modified_ms, "
+        "source, is_tiered) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         {id, name.space.bucket, name.space.Joined(), name.name, WordFor(kind), NameOf(state),
-         now_ms, now_ms}));
+         now_ms, now_ms, traits.source, int64_t{is_tiered}}));
+    FIRN_TRY(access::NoteUnsaved(
+        session, id,
+        state == TableState::kStaged ? access::Save::kSoon : access::Save::kBeforeAnswer));
     return feed_.Append(session, {0, id, 0, std::string(NameOf(state))});
   });
   if (encrypts && !reserved && !Is(reserved, ErrorKind::kOutcomeUnknown))
@@ -202,7 +215,9 @@ Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id
                      .kind = kind,
                      .state = state,
                      .created_ms = now_ms,
-                     .modified_ms = now_ms};
+                     .modified_ms = now_ms,
+                     .source = traits.source,
+                     .is_tiered = is_tiered};
 }
 
 Result<TableRecord> Tables::FindForRegistering(const TableName& name, std::string_view metadata_uri,
@@ -247,6 +262,7 @@ Status Tables::Rename(const TableRecord& record, const TableName& to, IfChanged 
     FIRN_TRY(
         session.Execute("UPDATE tables SET namespace = ?, name = ?, modified_ms = ? WHERE id = ?",
                         {to.space.Joined(), to.name, context_.clock.NowMs(), record.id}));
+    FIRN_TRY(access::NoteUnsaved(session, record.id));
     return feed_.Append(session, {0, record.id, version, "rename"});
   });
 }
@@ -259,7 +275,20 @@ Status Tables::Retire(const TableRecord& record, TableState state, IfChanged if_
     if (!locks.empty()) return Locked(locks[0], "the table cannot be dropped");
     FIRN_TRY(session.Execute("UPDATE tables SET state = ?, modified_ms = ? WHERE id = ?",
                              {NameOf(state), context_.clock.NowMs(), record.id}));
+    FIRN_TRY(access::NoteUnsaved(session, record.id));
     return feed_.Append(session, {0, record.id, version, std::string(NameOf(state))});
+  });
+}
+
+Status Tables::Promote(const TableRecord& record) {
+  if (!record.IsReplica()) return Invalid("{} is not a replica", record.name.ToString());
+  return feed_.Change([&](db::Session& session) -> Status {
+    const int64_t version = FIRN_TRY(Confirm(session, record, IfChanged::kProceed));
+    // The count makes a copy that is about to be committed look again.
+    FIRN_TRY(session.Execute(
+        "UPDATE tables SET source = '', overwrites = overwrites + 1 WHERE id = ?", {record.id}));
+    FIRN_TRY(access::NoteUnsaved(session, record.id));
+    return feed_.Append(session, {0, record.id, version, "settings"});
   });
 }
 

@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "access/unsaved.h"
 #include "base/lru_cache.h"
 #include "catalog/context.h"
 #include "catalog/feed.h"
 #include "catalog/names.h"
+#include "catalog/traits.h"
 #include "iceberg/table_metadata.h"
-#include "storage/encryption.h"
 
 namespace firn::catalog {
 
@@ -41,6 +42,10 @@ struct TableRecord {
   int64_t overwrites = 0;
   int64_t created_ms = 0;
   int64_t modified_ms = 0;
+  std::string source;  // Of a replica: its source table's ARN.
+  bool is_tiered = false;
+
+  bool IsReplica() const { return !source.empty(); }
 };
 
 // Whether a change needs the table to be still at the version of the record that is given.
@@ -76,15 +81,16 @@ class Tables {
 
   // The version that `record` points to.
   Result<TablePtr> Load(const TableRecord& record) const;
+  // The same from the store, whatever is cached.
+  Result<TablePtr> Read(const TableRecord& record) const;
   // The newest version of a table that is live.
   Result<TablePtr> LoadById(std::string_view id) const;
   void Remember(const TablePtr& table) const;
 
-  // Makes a row without metadata, which reserves the folder `id`. The name must be free. Without
-  // `encryption`, a new folder gets the bucket's.
+  // Makes a row without metadata, which reserves the folder `id`. The name must be free.
   Result<TableRecord> Reserve(const TableName& name, const std::string& id,
                               TableState state = TableState::kStaged, Kind kind = Kind::kTable,
-                              std::optional<storage::Encryption> encryption = {});
+                              const Traits& traits = {});
   // The folder of a metadata file that is to be registered under `name`.
   Result<TableRecord> FindForRegistering(const TableName& name, std::string_view metadata_uri,
                                          Kind kind);
@@ -93,6 +99,8 @@ class Tables {
   // Takes it from the record's state to a later one, unless it has a locked snapshot.
   Status Retire(const TableRecord& record, TableState state,
                 IfChanged if_changed = IfChanged::kProceed);
+  // Makes a replica an ordinary table, for good.
+  Status Promote(const TableRecord& record);
 
  private:
   Context context_;
@@ -105,7 +113,8 @@ Status RequireFreeName(db::Session& session, const TableName& name, Kind kind);
 
 // For use inside another transaction: makes `next` of `record`, and makes it live. Fails with
 // kLostSwap as its code if the row or a file in its folder has changed since `record` was read.
-Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next);
+Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next,
+                   access::Save save = access::Save::kBeforeAnswer);
 inline constexpr std::string_view kLostSwap = "LostSwap";
 Failure LostSwap();
 

@@ -1,7 +1,7 @@
 #include "catalog/test_catalog.h"
 
 #include "catalog/test_rows.h"
-#include "db/sqlite.h"
+#include "db/test_database.h"
 #include "storage/folder_store.h"
 #include "table/snapshot_writer.h"
 
@@ -49,7 +49,7 @@ Status HookedStore::Delete(std::string_view key) {
 
 CatalogTest::CatalogTest()
     : store(Must(storage::OpenFolderStore(folder.path() / "objects", folder.path() / "work"))),
-      database(Must(db::OpenSqlite(folder.path() / "db"))),
+      database(db::OpenTestDatabase(folder.path() / "db")),
       catalog(Must(Catalog::Open({*database, warehouse, manifests, clock, ids}, kMiB))) {
   const NamespaceName space{std::string(kDefaultBucket), {"n"}};
   Must(catalog->namespaces.Create(space, {}));

@@ -7,52 +7,38 @@ namespace {
 
 using Render = std::string (*)(const Json&);
 
-// A command that is one request. NAME in `path` stands for its first argument.
-CLI::App& AddRequest(Grammar& g, CLI::App& parent, const std::string& name, const std::string& help,
-                     const char* method, const std::string& path, Render render) {
-  CLI::App& command =
-      g.AddClient(parent, name, help, [&g, method, path, render](Session& session) -> Status {
-        std::string filled = path;
-        if (path.contains("NAME")) filled.replace(path.find("NAME"), 4, PercentEncode(g.choice));
-        session.Show(FIRN_TRY(session.client().OfServer(method, filled, g.request)), render);
-        return {};
-      });
-  if (path.contains("NAME")) command.add_option("NAME", g.choice)->required();
-  return command;
-}
-
 void AddUsers(Grammar& g) {
   CLI::App& user = g.AddGroup("user", "Add and remove users, and change their keys");
-  CLI::App& add = AddRequest(g, user, "add", "Add a user, and print its keys once", "POST",
-                             "/users", RenderUser);
+  CLI::App& add = g.AddRequest(user, "add", "Add a user, and print its keys once", "POST", "/users",
+                               RenderUser);
   g.Field(add, "NAME", "name", "TEXT", "With --oidc, as the issuer's tokens have it")->required();
   g.List(add, "--group", "groups", "NAME", "Put it in this group");
   g.Flag(add, "--oidc", "oidc", "It signs in through the issuer, and gets no keys");
-  AddRequest(g, user, "list", "List the users", "GET", "/users", RenderUsers);
-  g.Field(AddRequest(g, user, "rotate", "Give a user new keys, and end the old ones", "POST",
-                     "/users/NAME/rotate", RenderUser),
+  g.AddRequest(user, "list", "List the users", "GET", "/users", RenderUsers);
+  g.Field(g.AddRequest(user, "rotate", "Give a user new keys, and end the old ones", "POST",
+                       "/users/NAME/rotate", RenderUser),
           "--grace", "grace", "DURATION", "Let the old ones work for this long");
-  g.Field(AddRequest(g, user, "revoke", "End a user's keys, with their tokens and vended keys",
-                     "POST", "/users/NAME/revoke", RenderUser),
+  g.Field(g.AddRequest(user, "revoke", "End a user's keys, with their tokens and vended keys",
+                       "POST", "/users/NAME/revoke", RenderUser),
           "--key", "key", "ACCESS_KEY", "Only this one");
-  AddRequest(g, user, "remove", "Remove a user, with its keys and grants", "DELETE", "/users/NAME",
-             RenderRemoval);
-  AddRequest(g, g.app, "whoami", "Show whose keys or token these are", "GET", "/whoami",
-             RenderCaller);
+  g.AddRequest(user, "remove", "Remove a user, with its keys and grants", "DELETE", "/users/NAME",
+               RenderRemoval);
+  g.AddRequest(g.app, "whoami", "Show whose keys or token these are", "GET", "/whoami",
+               RenderCaller);
 }
 
 void AddGroups(Grammar& g) {
   CLI::App& group = g.AddGroup("group", "Add and remove groups, and change their members");
-  g.Field(AddRequest(g, group, "add", "Add a group", "POST", "/groups", RenderGroup), "NAME",
-          "name", "TEXT", "An issuer's token that claims this name is in it")
+  g.Field(g.AddRequest(group, "add", "Add a group", "POST", "/groups", RenderGroup), "NAME", "name",
+          "TEXT", "An issuer's token that claims this name is in it")
       ->required();
-  AddRequest(g, group, "list", "List the groups", "GET", "/groups", RenderGroups);
-  CLI::App& members = AddRequest(g, group, "members", "Change a group's members", "POST",
-                                 "/groups/NAME/members", RenderGroup);
+  g.AddRequest(group, "list", "List the groups", "GET", "/groups", RenderGroups);
+  CLI::App& members = g.AddRequest(group, "members", "Change a group's members", "POST",
+                                   "/groups/NAME/members", RenderGroup);
   g.List(members, "--add", "add", "USER", "Put a user in it")->delimiter(',');
   g.List(members, "--remove", "remove", "USER", "Take a user out")->delimiter(',');
-  AddRequest(g, group, "remove", "Remove a group, with its grants", "DELETE", "/groups/NAME",
-             RenderRemoval);
+  g.AddRequest(group, "remove", "Remove a group, with its grants", "DELETE", "/groups/NAME",
+               RenderRemoval);
 }
 
 // A command about a user or group, and a table or something wider.
@@ -147,30 +133,23 @@ void AddAccessCommands(Grammar& grammar) {
   AddGroups(grammar);
   AddGrants(grammar);
   CLI::App& encryption = grammar.AddGroup("encryption", "Manage the key of encrypted tables");
-  grammar.Flag(AddRequest(grammar, encryption, "rotate",
-                          "Add a key to the key file, and put every table under it", "POST",
-                          "/encryption/rotate", RenderRotation),
+  grammar.Flag(grammar.AddRequest(encryption, "rotate",
+                                  "Add a key to the key file, and put every table under it", "POST",
+                                  "/encryption/rotate", RenderRotation),
                "--no-new-key", "new_key", "Use the line that you have added to the file", false);
 }
 
 void AddSecurityOptions(CLI::App& serve, server::Options& options) {
   serve.option_defaults()->group("Security");
-  const auto variable_of = [](std::string name) {
-    std::ranges::replace(name, '-', '_');
-    return "FIRN_" + Upper(name.substr(2));
-  };
   const auto add = [&](const char* name, auto& target, const char* type, const char* help) {
-    return serve.add_option(name, target, help)
-        ->envname(variable_of(name))
-        ->type_name(type)
-        ->capture_default_str();
+    return AddSetting(serve, name, target, type, help)->capture_default_str();
   };
   add("--tls-cert", options.tls_certificate, "FILE", "Serve TLS with this certificate, in PEM");
   add("--tls-key", options.tls_key, "FILE", "Its private key, in PEM");
   serve
       .add_flag("--allow-plain-http", options.allow_plain_http,
                 "Listen beyond loopback without TLS")
-      ->envname(variable_of("--allow-plain-http"));
+      ->envname(VariableOf("--allow-plain-http"));
   add("--encryption-key", options.encryption_key, "FILE",
       "Encrypt new tables in the folder, under the keys in this file");
   access::IssuerOptions& issuer = options.issuer;

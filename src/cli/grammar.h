@@ -19,6 +19,18 @@ CLI::Option* AddParsed(CLI::App& command, const std::string& name, Target& targe
   return command.add_option_function<std::string>(name, store, help);
 }
 
+// Each of the server's flags is also a variable.
+inline std::string VariableOf(std::string flag) {
+  std::ranges::replace(flag, '-', '_');
+  return "FIRN_" + Upper(flag.substr(2));
+}
+
+template <class Target>
+CLI::Option* AddSetting(CLI::App& command, const std::string& flag, Target& target,
+                        const char* type, const char* help) {
+  return command.add_option(flag, target, help)->envname(VariableOf(flag))->type_name(type);
+}
+
 // What the commands are declared with, and where their arguments land.
 struct Grammar {
   // They may stand before or after the command.
@@ -57,6 +69,21 @@ struct Grammar {
         AddClient(parent, name, help,
                   [this, action = std::move(action)](Session& s) { return action(s, *table_ref); });
     TakeTable(command)->required();
+    return command;
+  }
+
+  // A command that is one request. NAME in `path` stands for its first argument.
+  CLI::App& AddRequest(CLI::App& parent, const std::string& name, const std::string& help,
+                       const char* method, const std::string& path,
+                       std::string (*render)(const Json&)) {
+    CLI::App& command =
+        AddClient(parent, name, help, [this, method, path, render](Session& session) -> Status {
+          std::string filled = path;
+          if (path.contains("NAME")) filled.replace(path.find("NAME"), 4, PercentEncode(choice));
+          session.Show(FIRN_TRY(session.client().OfServer(method, filled, request)), render);
+          return {};
+        });
+    if (path.contains("NAME")) command.add_option("NAME", choice)->required();
     return command;
   }
 
@@ -110,5 +137,8 @@ struct Grammar {
 // Users, groups, grants and keys.
 void AddAccessCommands(Grammar& grammar);
 void AddSecurityOptions(CLI::App& serve, server::Options& options);
+// Recovery, moving to PostgreSQL and S3, replicas and peers.
+void AddGrowthCommands(Grammar& grammar, server::Options& options);
+void AddGrowthOptions(CLI::App& serve, server::Options& options);
 
 }  // namespace firn::cli

@@ -53,6 +53,7 @@ class Program : Grammar {
     AddJobCommands();
     AddTableCommands();
     AddAccessCommands(*this);
+    AddGrowthCommands(*this, server_);
   }
 
   int Run(int argc, char** argv) {
@@ -113,8 +114,6 @@ class Program : Grammar {
   void AddServe() {
     CLI::App& serve =
         Add(app, "serve", "Run the catalog, the S3 endpoint and maintenance", [this]() -> Status {
-          if (!database_.empty())
-            return Unsupported("firn keeps its state in SQLite only; leave out --db and FIRN_DB");
           SetLogLevel(log_level_);
           server_.auto_maintenance = !no_auto_maintenance_;
           return Serve(global, server_);
@@ -133,7 +132,6 @@ class Program : Grammar {
                     "Keep the tables on S3, with the usual AWS_* variables")
         ->envname("FIRN_STORAGE")
         ->type_name("s3://BUCKET/PREFIX");
-    serve.add_option("--db", database_)->envname("FIRN_DB")->group("");
     AddLimits(serve, server_, "");
     AddParsed(serve, "--key-lifetime", server_.identity.vended_key_lifetime_ms, ParseLifetime,
               "How long vended S3 keys last (default 12h)")
@@ -158,6 +156,7 @@ class Program : Grammar {
     serve.add_flag("--no-auto-maintenance", no_auto_maintenance_, "Run jobs only when asked to")
         ->envname("FIRN_NO_AUTO_MAINTENANCE");
     AddSecurityOptions(serve, server_);
+    AddGrowthOptions(serve, server_);
   }
 
   void AddLoad() {
@@ -269,8 +268,8 @@ class Program : Grammar {
     CLI::App& maintain =
         AddOnTable(app, "maintain", "Run a table's maintenance now, and wait for it",
                    [this](Session& s, const auto& t) { return Maintain(s, t, request); });
-    Field(maintain, "--only", "only", "JOB", "compact, expire or sweep")
-        ->check(CLI::IsMember({"compact", "expire", "sweep"}).description(""));
+    Field(maintain, "--only", "only", "JOB", "compact, expire, tier or sweep")
+        ->check(CLI::IsMember({"compact", "expire", "tier", "sweep"}).description(""));
     Field(maintain, "--grace", "grace", "DURATION",
           "In place of both of the sweep's waiting periods")
         ->check([](const std::string& text) {
@@ -378,7 +377,6 @@ class Program : Grammar {
   SqlOptions sql_;
   bool flag_ = false;
   server::Options server_;
-  std::string database_;
   LogLevel log_level_ = LogLevel::kInfo;
   bool no_auto_maintenance_ = false;
 };

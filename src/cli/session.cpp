@@ -38,6 +38,7 @@ Result<Session> Session::Open(const GlobalOptions& options, IfNoData if_no_data)
     auto [lock, holder_url, pid, pin] = FIRN_TRY(server::FolderLock::Acquire(folder));
     if (lock) {
       server::Options own = options.own_server;
+      own.issuer.ca_file = trust.ca_file;
       if (is_new && token.empty()) own.first_keys = keys;
       session.server_ = FIRN_TRY(server::Server::Start(folder, *std::move(lock), own));
     }

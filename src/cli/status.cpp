@@ -20,6 +20,27 @@ std::string Next(const Json& table) {
                      FormatSize(Number(*running, "bytes_planned")), Text(*running, "reason"));
 }
 
+std::string Lag(const Json& copy) {
+  if (Text(copy, "state") == "completed") return "up to date";
+  const std::string error = Text(copy, "error");
+  return FormatDuration(Number(copy, "lag_ms")) + " behind" +
+         (error.empty() ? "" : "; failing: " + error);
+}
+
+// One line for each replica that is not up to date.
+std::string Laggards(const Json& reply) {
+  std::vector<Cells> rows;
+  for (const Json& table : Items(reply, "tables")) {
+    for (const Json& copy : Items(table, "replication")) {
+      if (Text(copy, "state") != "completed")
+        rows.push_back({TableName(table), Text(copy, "destination"), Lag(copy)});
+    }
+  }
+  if (rows.empty()) return "";
+  rows.insert(rows.begin(), {"TABLE", "REPLICA", "LAG"});
+  return '\n' + Columns(rows);
+}
+
 std::string RenderOne(const Json& table) {
   std::vector<Cells> rows{
       {"Table", TableName(table)},
@@ -34,6 +55,12 @@ std::string RenderOne(const Json& table) {
                                                 FormatSize(Number(table, "delete_bytes")))});
   }
   rows.push_back({"Snapshots", WithCommas(Number(table, "snapshots"))});
+  if (Text(table, "storage_class") == "INTELLIGENT_TIERING")
+    rows.push_back({"Cold files", WithCommas(Number(table, "cold_files"))});
+  if (Find(table, "replica_of") != nullptr)
+    rows.push_back({"Replica of", Text(table, "replica_of")});
+  for (const Json& copy : Items(table, "replication"))
+    rows.push_back({"Replica in", Text(copy, "destination") + ": " + Lag(copy)});
   if (const Json* last = Find(table, "last_job")) {
     rows.push_back({"Last job", fmt::format("{} at {}: {}", Text(*last, "kind"),
                                             Moment(*last, "finished_at"), Outcome(*last))});
@@ -74,7 +101,7 @@ std::string RenderAll(const Json& reply) {
                     WithCommas(Number(table, "snapshots")),
                     last == nullptr ? "none" : Text(*last, "state"), Next(table)});
   }
-  return Columns(rows);
+  return Columns(rows) + Laggards(reply);
 }
 
 }  // namespace

@@ -23,9 +23,9 @@ Client::Client(Endpoint endpoint, std::string_view bucket)
 
 Result<Json> Client::Send(const std::string& method, const std::string& path,
                           const http::Fields& headers, const std::string& body) {
-  const http::Response response =
-      FIRN_TRY(Within("no answer from firn at " + endpoint_.url,
-                      http_.Send(method, endpoint_.url + path, headers, body)));
+  const http::Response response = FIRN_TRY(
+      Within("no answer from firn at " + endpoint_.url,
+             http_.Send(method, endpoint_.url + path, headers, body, {.check = endpoint_.check})));
   return Decode(response);
 }
 

@@ -15,6 +15,8 @@ struct Endpoint {
   std::string secret_key;
   std::string token;  // In place of the keys.
   http::Trust trust;
+  // As in http::Streaming, for every call that has none of its own.
+  std::function<Status()> check;
 };
 
 // For a reply that comes line by line.

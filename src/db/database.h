@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,7 +29,12 @@ struct Parameter {
 
   std::variant<std::monostate, int64_t, std::string_view> value;
 };
-using Parameters = std::initializer_list<Parameter>;
+// What it is made from must outlive it.
+struct Parameters : std::span<const Parameter> {
+  Parameters() = default;
+  Parameters(std::initializer_list<Parameter> list) : span(list.begin(), list.size()) {}
+  Parameters(const std::vector<Parameter>& list) : span(list) {}
+};
 
 // Null reads as 0 or as empty text, unless it is asked for.
 class Row {
@@ -38,19 +45,22 @@ class Row {
   std::optional<int64_t> OptionalInt(size_t column) const;
   int64_t Int(size_t column) const { return OptionalInt(column).value_or(0); }
   std::string Text(size_t column) const;
+  // Its cells, valid for as long as it is.
+  std::vector<Parameter> AsParameters() const;
 
  private:
   std::vector<Cell> cells_;
 };
 
-// An open transaction. Users' text goes in parameters, never in `sql`.
+// An open transaction. Users' text goes in parameters, never in `sql`, which must mean the same to
+// SQLite and PostgreSQL. Text is any bytes, and sorts by them.
 class Session {
  public:
   virtual ~Session() = default;
   virtual Result<std::vector<Row>> Query(std::string_view sql, Parameters parameters = {}) = 0;
   // Returns how many rows changed.
   virtual Result<int64_t> Execute(std::string_view sql, Parameters parameters = {}) = 0;
-  // Runs several statements.
+  // Runs several statements, which may define tables in SQLite's words.
   virtual Status Script(const std::string& sql) = 0;
 
   Result<std::optional<Row>> QueryOne(std::string_view sql, Parameters parameters = {});
@@ -68,8 +78,15 @@ class Database {
   // kOutcomeUnknown: the commit itself failed, and may have happened. Else a failure changes
   // nothing.
   virtual Status Write(const Work& work) = 0;
-  // Leaves no trace of deleted rows in the database's files. Writers wait meanwhile.
+  // Clears deleted rows out of the database's files. In SQLite that leaves no trace, and writers
+  // wait meanwhile.
   virtual Status Scrub() = 0;
+  // Whether other servers may be using it.
+  virtual bool IsShared() const { return false; }
+
+  // From now on every Write in this process fails with `why`.
+  void Freeze(Error why) { frozen_ = std::make_shared<const Error>(std::move(why)); }
+  Status CheckWritable() const;
 
   // Like Read, for work that returns a value.
   template <class Produce>
@@ -86,7 +103,17 @@ class Database {
   Result<std::vector<Row>> Query(std::string_view sql, Parameters parameters = {});
   Result<std::optional<Row>> QueryOne(std::string_view sql, Parameters parameters = {});
   Result<int64_t> Execute(std::string_view sql, Parameters parameters = {});
+
+ protected:
+  // Like Read, for one statement, which needs no transaction around it.
+  virtual Status ReadOnce(const Work& work) { return Read(work); }
+
+ private:
+  std::atomic<std::shared_ptr<const Error>> frozen_;
 };
+
+// Inserts many rows of one width, in few statements. `into` is as in "t (a, b)".
+Status InsertAll(Session& session, std::string_view into, std::span<const Row> rows);
 
 // Brings the tables of `component` up to date: script N takes them from version N to N + 1.
 // A released script never changes. Refuses a database that a newer firn has migrated.

@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/test_support.h"
 #include "db/sqlite.h"
+#include "db/test_database.h"
 
 namespace firn::db {
 namespace {
@@ -12,7 +13,7 @@ constexpr std::string_view kScripts[] = {"CREATE TABLE t (a TEXT)", "ALTER TABLE
 
 TEST(Migrate, AppliesEachScriptOnceAndWholeOrNotAtAll) {
   const TempFolder folder;
-  const auto database = Must(OpenSqlite(folder.path() / "db"));
+  const auto database = OpenTestDatabase(folder.path() / "db");
   const auto migrate = [&](size_t count) {
     return Migrate(*database, "test", std::span(kScripts, count));
   };
@@ -22,16 +23,31 @@ TEST(Migrate, AppliesEachScriptOnceAndWholeOrNotAtAll) {
   Must(migrate(2));
   EXPECT_THAT(migrate(3), FailsWith(ErrorKind::kUnavailable, "test migration 3"));
   EXPECT_THAT(database->Query("SELECT * FROM u"),
-              FailsWith(ErrorKind::kUnavailable, "no such table"));
+              FailsWith(ErrorKind::kUnavailable,
+                        database->IsShared() ? "does not exist" : "no such table"));
   EXPECT_THAT(migrate(1), FailsWith(ErrorKind::kUnsupported, "upgrade firn"));
   const Row row = *Must(database->QueryOne("SELECT a, b FROM t"));
   EXPECT_EQ(row.Text(0), "it's kept");
   EXPECT_EQ(row.OptionalInt(1), std::nullopt);
 }
 
+TEST(Text, IsAnyBytesInTheirOrder) {
+  const TempFolder folder;
+  const auto database = OpenTestDatabase(folder.path() / "db");
+  Must(Migrate(*database, "test", std::span(kScripts, 2)));
+  const std::vector<std::string> texts{"", "B", std::string("a\0b", 3), "a?", "b\\x41", "\xff"};
+  for (const std::string& text : texts)
+    Must(database->Execute("INSERT INTO t VALUES (?, ?)", {text, INT64_MIN}));
+  std::vector<std::string> found;
+  for (const Row& row :
+       Must(database->Query("SELECT a FROM t WHERE b = ? ORDER BY a", {INT64_MIN})))
+    found.push_back(row.Text(0));
+  EXPECT_EQ(found, texts);
+}
+
 TEST(Write, KeepsOrUndoesEachOfManyAtOnce) {
   const TempFolder folder;
-  const auto database = Must(OpenSqlite(folder.path() / "db"));
+  const auto database = OpenTestDatabase(folder.path() / "db");
   Must(database->Execute("CREATE TABLE t (n BIGINT)"));
   Must(ParallelFor(600, 16, [&](size_t i) -> Status {
     const auto n = static_cast<int64_t>(i);

@@ -2,34 +2,30 @@
 
 #include <fcntl.h>
 
-#include <atomic>
-#include <condition_variable>
 #include <map>
-#include <mutex>
 
 #include <sqlite3.h>
+
+#include "db/pool.h"
 
 namespace firn::db {
 namespace {
 
-constexpr size_t kMaxIdleReaders = 8;
-constexpr int kMaxWritesPerSync = 64;
-
-// Used by one thread at a time.
-class Connection final : public Session {
+class Sqlite final : public Connection {
  public:
   static Result<std::unique_ptr<Connection>> Open(const Path& path) {
     sqlite3* handle = nullptr;
     const int code = sqlite3_open_v2(path.c_str(), &handle,
                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
-    auto connection = std::make_unique<Connection>(handle);
+    auto connection = std::make_unique<Sqlite>(handle);
     if (code != SQLITE_OK) return connection->LastError();
     sqlite3_busy_timeout(handle, 10'000);
-    FIRN_TRY(connection->Script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+    FIRN_TRY(connection->Script(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
     return connection;
   }
 
-  explicit Connection(sqlite3* handle) : handle_(handle, sqlite3_close) {}
+  explicit Sqlite(sqlite3* handle) : handle_(handle, sqlite3_close) {}
 
   Result<std::vector<Row>> Query(std::string_view sql, Parameters parameters) override {
     sqlite3_stmt* statement = FIRN_TRY(Prepare(sql));
@@ -57,31 +53,32 @@ class Connection final : public Session {
     return LastError();
   }
 
-  Status Run(std::string_view sql) {
-    return Try([&](Session&) { return Query(sql, {}).transform([](const auto&) {}); });
-  }
+  Status BeginRead() override { return Run("BEGIN"); }
+  Status BeginWrite() override { return Run("BEGIN IMMEDIATE"); }
 
-  Status Try(const Database::Work& work) {
-    return Catching(ErrorKind::kInternal, [&] { return work(*this); });
-  }
-
-  // Some faults, such as a full disk, make SQLite roll back by itself.
-  bool InTransaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
-
-  // Commits if `outcome` is a success, and else rolls back.
-  Status End(Status outcome) {
-    if (outcome) {
-      outcome = Run("COMMIT");
-      // On a full disk the commit's record was never written; after other faults it may have been.
-      if (!outcome && sqlite3_errcode(handle_.get()) != SQLITE_FULL)
-        outcome.error().kind = ErrorKind::kOutcomeUnknown;
-    }
-    if (InTransaction()) FIRN_TRY(Run("ROLLBACK"));
+  Status Commit() override {
+    Status outcome = Run("COMMIT");
+    // On a full disk the commit's record was never written; after other faults it may have been.
+    if (!outcome && sqlite3_errcode(handle_.get()) != SQLITE_FULL)
+      outcome.error().kind = ErrorKind::kOutcomeUnknown;
     return outcome;
+  }
+
+  bool InTransaction() const override { return sqlite3_get_autocommit(handle_.get()) == 0; }
+  bool IsAlive() override { return true; }
+
+  Status Scrub() override {
+    FIRN_TRY(Script("VACUUM"));
+    if (FIRN_TRY(QueryOne("PRAGMA wal_checkpoint(TRUNCATE)"))->Int(0) == 0) return {};
+    return Unavailable("another program is reading the database; stop it and try again");
   }
 
  private:
   using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+  Status Run(std::string_view sql) {
+    return Query(sql, {}).transform([](const auto&) {});
+  }
 
   Failure LastError() const {
     const bool full = sqlite3_errcode(handle_.get()) == SQLITE_FULL;
@@ -130,98 +127,12 @@ class Connection final : public Session {
   std::map<std::string, Statement, std::less<>> statements_;
 };
 
-class Sqlite final : public Database {
- public:
-  Sqlite(Path path, std::unique_ptr<Connection> writer)
-      : path_(std::move(path)), writer_(std::move(writer)) {}
-
-  Status Read(const Work& work) override {
-    std::unique_ptr<Connection> reader = FIRN_TRY(TakeReader());
-    FIRN_TRY(reader->Run("BEGIN"));
-    Status outcome = reader->End(reader->Try(work));
-    const std::scoped_lock lock(readers_mutex_);
-    if (readers_.size() < kMaxIdleReaders) readers_.push_back(std::move(reader));
-    return outcome;
-  }
-
-  // Writers that wait for each other share a transaction, and so one sync. The last one commits.
-  Status Write(const Work& work) override {
-    ++arriving_;
-    std::unique_lock lock(writer_mutex_);
-    --arriving_;
-    Status outcome;
-    bool intact = true;
-    if (group_) {
-      outcome = writer_->Run("SAVEPOINT work").and_then([&] { return writer_->Try(work); });
-      intact = (outcome || writer_->Run("ROLLBACK TO work")) && writer_->Run("RELEASE work");
-    } else {
-      FIRN_TRY(writer_->Run("BEGIN IMMEDIATE"));
-      outcome = writer_->Try(work);
-      if (!outcome) return writer_->End(outcome);
-      group_ = std::make_shared<Group>();
-    }
-    const std::shared_ptr<Group> group = group_;
-    if (!intact || !writer_->InTransaction()) {
-      EndGroup(Unavailable("{}", outcome ? "the database failed" : outcome.error().message));
-    } else if (arriving_ == 0 || ++group->writes >= kMaxWritesPerSync) {
-      EndGroup({});
-    }
-    group_ended_.wait(lock, [&] { return group_ != group; });
-    if (outcome) return group->outcome;
-    // A refusal may rest on another's change, which has now failed.
-    return group->outcome ? outcome : Unavailable("{}", group->outcome.error().message);
-  }
-
-  Status Scrub() override {
-    const std::scoped_lock lock(writer_mutex_);
-    if (group_) EndGroup({});
-    FIRN_TRY(writer_->Script("VACUUM"));
-    const auto busy = FIRN_TRY(writer_->QueryOne("PRAGMA wal_checkpoint(TRUNCATE)"));
-    if (busy->Int(0) == 0) return {};
-    return Unavailable("another program is reading the database; stop it and try again");
-  }
-
- private:
-  struct Group {
-    int writes = 0;
-    Status outcome;
-  };
-
-  void EndGroup(Status outcome) {
-    std::exchange(group_, nullptr)->outcome =
-        Catching(ErrorKind::kOutcomeUnknown, [&] { return writer_->End(std::move(outcome)); });
-    group_ended_.notify_all();
-  }
-
-  Result<std::unique_ptr<Connection>> TakeReader() {
-    std::unique_lock lock(readers_mutex_);
-    if (readers_.empty()) {
-      lock.unlock();
-      return Connection::Open(path_);
-    }
-    std::unique_ptr<Connection> reader = std::move(readers_.back());
-    readers_.pop_back();
-    return reader;
-  }
-
-  const Path path_;
-  std::mutex writer_mutex_;
-  const std::unique_ptr<Connection> writer_;
-  std::atomic<int> arriving_ = 0;
-  std::shared_ptr<Group> group_;  // Set while its transaction is open.
-  std::condition_variable group_ended_;
-  std::mutex readers_mutex_;
-  std::vector<std::unique_ptr<Connection>> readers_;
-};
-
 }  // namespace
 
 Result<std::unique_ptr<Database>> OpenSqlite(const Path& path) {
   FIRN_TRY(File::Open(path, O_RDWR | O_CREAT, 0600));
-  std::unique_ptr<Connection> writer = FIRN_TRY(Within(path.string(), Connection::Open(path)));
-  FIRN_TRY(Within(path.string(), writer->Script("PRAGMA journal_mode = WAL")));
   FIRN_TRY(SyncFolder(path.parent_path()));
-  return std::make_unique<Sqlite>(path, std::move(writer));
+  return Within(path.string(), OpenPool([path] { return Sqlite::Open(path); }, Sharing::kAlone));
 }
 
 }  // namespace firn::db

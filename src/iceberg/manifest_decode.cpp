@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/digest.h"
 #include "base/text.h"
 #include "iceberg/avro_fields.h"
 #include "iceberg/manifest.h"
@@ -162,7 +163,9 @@ std::string DataFile::Identity() const {
 }
 
 std::string DataFile::PartitionId() const {
-  return fmt::format("{}:{}", spec_id, PartitionKey(partition));
+  // It is a key in the database, and PostgreSQL limits their size.
+  const std::string key = PartitionKey(partition);
+  return fmt::format("{}:{}", spec_id, key.size() > 512 ? Sha256Hex(key) : key);
 }
 
 Result<std::vector<ManifestEntry>> DecodeManifest(std::string_view bytes,

@@ -64,6 +64,13 @@ void Agenda::Release(const std::string& table_id) {
   Offer(table_id);
 }
 
+void Agenda::Defer(const std::string& table_id, int64_t until_ms) {
+  if (const int64_t position = taken_.at(table_id); position != INT64_MAX)
+    NoteChange(table_id, position, until_ms, {});
+  WakeAt(table_id, until_ms);
+  Release(table_id);
+}
+
 void Agenda::WakeAt(const std::string& table_id, int64_t at_ms) {
   if (at_ms == kNever) return;
   Withdraw(table_id);

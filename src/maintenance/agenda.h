@@ -30,6 +30,8 @@ class Agenda {
   // already.
   bool Borrow(const std::string& table_id);
   void Release(const std::string& table_id);
+  // In place of Release, when nothing was done: its changes wait again, until then.
+  void Defer(const std::string& table_id, int64_t until_ms);
   // Makes it due by then, even if nothing changes.
   void WakeAt(const std::string& table_id, int64_t at_ms);
 

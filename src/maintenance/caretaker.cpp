@@ -37,9 +37,10 @@ void Audit(catalog::Catalog& catalog, const Job& job, const Status& outcome) {
 
 }  // namespace
 
-Caretaker::Caretaker(catalog::Catalog& catalog, table::Resources resources)
+Caretaker::Caretaker(catalog::Catalog& catalog, table::Resources resources, const Spark* spark)
     : catalog_(catalog),
       resources_(std::move(resources)),
+      spark_(spark),
       clock_offset_ms_(NowMs() - catalog.context.clock.ElapsedMs()) {}
 
 Job Caretaker::NewJob(const std::string& table_id, std::string_view kind) const {
@@ -51,7 +52,9 @@ Job Caretaker::NewJob(const std::string& table_id, std::string_view kind) const 
 
 Result<Run> Caretaker::Open(const std::string& table_id, const RunOptions& options,
                             JobControl& control) const {
-  return Run::Open(catalog_, table_id, options, resources_, control);
+  Run run = FIRN_TRY(Run::Open(catalog_, table_id, options, resources_, control));
+  run.spark = spark_;
+  return run;
 }
 
 Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start,
@@ -59,9 +62,10 @@ Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start
   job.state = JobState::kRunning;
   job.started_ms = NowMs();
   control.bytes_done = control.bytes_planned = 0;
-  FIRN_TRY(catalog_.jobs.Save(job));
-  if (on_start) on_start(job);
-  const Status outcome = Catching(ErrorKind::kInternal, [&] { return work(job); });
+  const Status outcome = catalog_.jobs.Save(job).and_then([&] {
+    if (on_start) on_start(job);
+    return Catching(ErrorKind::kInternal, [&] { return work(job); });
+  });
   Conclude(job, outcome, NowMs());
   if (control.bytes_planned > kMiB) table::ReleaseFreedMemory();
   if (job.state != JobState::kSkipped) {
@@ -192,7 +196,7 @@ Result<int64_t> Caretaker::Tend(const std::string& table_id, JobControl& control
   int64_t wake_ms = kNever;
   for (const Chore& chore : Chores()) {
     if (control.cancelled) return NowMs();
-    if (busy && chore.group == "compact") continue;
+    if ((busy && chore.group == "compact") || !chore.AppliesTo(record)) continue;
     wake_ms = std::min(wake_ms, FIRN_TRY(TendOne(chore, table_id, control, on_start)));
   }
   return wake_ms;

@@ -16,7 +16,7 @@ class Caretaker {
   using OnStart = std::function<void(const catalog::Job&)>;
 
   // `resources` are those of one job.
-  Caretaker(catalog::Catalog& catalog, table::Resources resources);
+  Caretaker(catalog::Catalog& catalog, table::Resources resources, const Spark* spark = nullptr);
 
   // Does what is due, and returns when time alone will give the table more.
   // While a table is `busy`, compaction is left for the turn that its changes will get.
@@ -44,6 +44,7 @@ class Caretaker {
 
   catalog::Catalog& catalog_;
   const table::Resources resources_;
+  const Spark* const spark_;
 
   std::mutex mutex_;
   std::map<std::pair<const Chore*, std::string>, int64_t> held_since_ms_;

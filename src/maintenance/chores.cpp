@@ -6,6 +6,7 @@
 #include "maintenance/metadata_upkeep.h"
 #include "maintenance/row_removal.h"
 #include "maintenance/sweep.h"
+#include "maintenance/tier.h"
 
 namespace firn::maintenance {
 namespace {
@@ -18,6 +19,7 @@ constexpr Chore kChores[] = {
     {"compact", "compact", &Settings::compaction_enabled, false, CompactionOutlook, Compact},
     {"metadata", "compact", &Settings::compaction_enabled, false, MetadataOutlook, TidyMetadata},
     {"expire", "expire", &Settings::expiry_enabled, true, ExpiryOutlook, Expire},
+    {"tier", "tier", &Settings::tiering_enabled, false, TierOutlook, Tier, true},
     {"sweep", "sweep", &Settings::sweep_enabled, true, SweepOutlook, Sweep},
 };
 
@@ -31,7 +33,7 @@ Result<std::vector<const Chore*>> ChoresOf(std::string_view group) {
     if (group.empty() || chore.group == group) chosen.push_back(&chore);
   }
   if (chosen.empty())
-    return Invalid("firn has no '{}' job; it has compact, expire and sweep", group);
+    return Invalid("firn has no '{}' job; it has compact, expire, tier and sweep", group);
   return chosen;
 }
 

@@ -7,7 +7,7 @@
 
 namespace firn::maintenance {
 
-// A kind of job that every table gets.
+// A kind of job that tables get by themselves.
 struct Chore {
   std::string_view kind;
   // What `firn maintain --only` calls it.
@@ -19,6 +19,11 @@ struct Chore {
   Result<Outlook> (*look)(const Run&);
   // A job without a "summary" in its details has changed nothing.
   Status (*work)(Run&, catalog::Job&);
+  bool needs_tiering = false;
+
+  bool AppliesTo(const catalog::TableRecord& table) const {
+    return table.is_tiered || !needs_tiering;
+  }
 };
 
 // In the order in which they run: each may leave work for the later ones.

@@ -59,6 +59,10 @@ class Planner {
     FIRN_TRY(run_.catalog.ledger.CatchUp(run_.table_id()));
     plan_.partitions = FIRN_TRY(run_.catalog.ledger.Partitions(run_.table_id()));
     for (const PartitionFigures& partition : plan_.partitions) Add(plan_.totals, partition.counts);
+    if (run_.record.IsReplica()) {
+      plan_.reason = "a replica gets its source's compactions";
+      return std::move(plan_);
+    }
     ChooseArrangement();
     FIRN_TRY(FindFilesWithDeletes());
     FIRN_TRY(GatherCandidates());
@@ -123,6 +127,14 @@ class Planner {
   Status GatherCandidates() {
     const int64_t large = policy_.LargeBytes();
     const int64_t mark = plan_.arrangement.Mark();
+    std::set<std::string> cold;
+    if (run_.record.is_tiered) {
+      for (const auto& [path, tier] : FIRN_TRY(run_.catalog.tiering.FilesOf(run_.table_id()))) {
+        if (tier.is_cold) cold.insert(path);
+      }
+    }
+    plan_.cold_files = std::ssize(cold);
+    int64_t passed_over = 0;
     for (LiveFile& file : FIRN_TRY(run_.catalog.ledger.DataFiles(
              run_.table_id(), with_deletes_.empty() ? large : INT64_MAX, mark))) {
       const bool small = file.size < large;
@@ -132,6 +144,10 @@ class Planner {
           mark != 0 && file.arrangement != mark && (!small || run_.options.requested);
       const bool forced = unsorted || with_deletes_.contains(file.identity);
       if (!small && !forced) continue;
+      if (!cold.empty() && cold.contains(run_.table->files.PathOf(file.identity).value_or(""))) {
+        ++passed_over;
+        continue;
+      }
       if (!file.problem.empty()) {
         plan_.skipped.push_back(
             fmt::format("{} is left alone, as {}", file.identity, file.problem));
@@ -140,6 +156,7 @@ class Planner {
       if (forced) forced_.insert(file.identity);
       candidates_[file.partition_key].push_back(std::move(file));
     }
+    if (passed_over > 0) plan_.skipped.push_back(Count(passed_over, "cold file") + ", until read");
     return {};
   }
 
@@ -161,6 +178,7 @@ class Planner {
                              Subject(partition) + " waits, as a writer is changing its rows");
         continue;
       }
+      for (const Bin& bin : bins) plan_.backlog_bytes += BytesOf(bin);
       touched_ += !plan_.partial;
       for (Bin& bin : bins) {
         plan_.partial = files_ >= kMaxFilesPerPlan || bytes_ >= kMaxBytesPerPlan;

@@ -28,6 +28,9 @@ struct CompactionPlan {
   std::vector<catalog::PartitionFigures> partitions;
   catalog::FileCounts totals;
   int64_t small_files = 0;
+  int64_t cold_files = 0;
+  // Of all that there is to rewrite, in this plan and later ones.
+  int64_t backlog_bytes = 0;
 
   bool HasWork() const { return !bins.empty() || spent_deletes > 0; }
 };

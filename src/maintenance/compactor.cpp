@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "maintenance/compaction_plan.h"
 #include "maintenance/rewrite.h"
+#include "maintenance/spark.h"
 #include "table/file_reader.h"
 
 namespace firn::maintenance {
@@ -69,7 +70,8 @@ class Round {
     // What was merged before a failure is still worth having.
     const auto committed = run_.catalog.committer.Commit(
         run_.table_id(), {.build = [&](const table::Manifests& now) { return BuildOn(now); },
-                          .origin = catalog::kFromMaintenance});
+                          .origin = catalog::kFromMaintenance,
+                          .author = run_.author});
     if (!committed) accepted_.clear();
     if (committed) spent_deletes += spent_;
     std::erase_if(all, [&](Rewrite* rewrite) { return accepted_.contains(rewrite); });
@@ -191,17 +193,20 @@ Status RunRounds(Run& run, catalog::Job& job, int64_t& spent_deletes) {
 
 Status Compact(Run& run, catalog::Job& job) {
   int64_t spent = 0;
-  Status outcome = RunRounds(run, job, spent);
+  Status outcome = run.spark == nullptr ? Status() : run.spark->CompactIfLarge(run, job);
+  // firn finishes what Spark's own rules have left.
+  if (outcome) outcome = RunRounds(run, job, spent);
   std::vector<std::string> parts;
   if (job.files_in > 0) {
-    parts.push_back(fmt::format("merged {} ({}) into {} ({})", Count(job.files_in, "file"),
+    parts.push_back(fmt::format("merged {} ({}) into {} ({}){}", Count(job.files_in, "file"),
                                 FormatSize(job.bytes_in), WithCommas(job.files_out),
-                                FormatSize(job.bytes_out)));
+                                FormatSize(job.bytes_out),
+                                job.details.contains("spark") ? " with Spark" : ""));
   }
   if (spent > 0) parts.push_back("dropped " + Count(spent, "delete file"));
-  if (!parts.empty())
-    job.details = {{"summary", fmt::to_string(fmt::join(parts, " and "))},
-                   {"delete_files_dropped", spent}};
+  if (parts.empty()) return outcome;
+  job.details["summary"] = fmt::to_string(fmt::join(parts, " and "));
+  job.details["delete_files_dropped"] = spent;
   return outcome;
 }
 

@@ -36,6 +36,23 @@ void KeepHistory(std::span<const Snapshot* const> line, const iceberg::SnapshotR
   }
 }
 
+// Locks, and the like for snapshots that a replica still lacks. Those hold for a minute at a time,
+// and not for ever, since a destination may never come back.
+Result<std::vector<catalog::SnapshotLock>> HoldsOn(const Run& run,
+                                                   const iceberg::TableMetadata& table) {
+  auto locks = FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()));
+  int64_t copied_ms = kNever;
+  for (const catalog::Replication& each : FIRN_TRY(run.catalog.replications.Of(run.table_id()))) {
+    if (each.is_wanted) copied_ms = std::min(copied_ms, each.newest_ms);
+  }
+  for (const auto& snapshot : table.snapshots) {
+    if (snapshot->timestamp_ms <= copied_ms) continue;
+    locks.push_back({snapshot->id, std::min(After(snapshot->timestamp_ms, catalog::kHistoryMs),
+                                            run.NowMs() + kMinuteMs)});
+  }
+  return locks;
+}
+
 std::string Describe(const ExpiryPlan& plan) {
   std::string text = Count(std::ssize(plan.snapshots), "snapshot");
   if (!plan.refs.empty()) text += " and " + Count(std::ssize(plan.refs), "ref");
@@ -75,13 +92,16 @@ ExpiryPlan PlanExpiry(const iceberg::TableMetadata& table, const table::Settings
       KeepHistory(table.Ancestry(head), ref, settings, keep);
     }
   }
+  KeepUntil held_until;
+  for (const catalog::SnapshotLock& lock : locks)
+    held_until[lock.snapshot_id] = std::max(held_until[lock.snapshot_id], lock.until_ms);
   for (const auto& snapshot : table.snapshots) {
     const auto kept = keep.find(snapshot->id);
     int64_t until_ms = kept != keep.end()
                            ? kept->second
                            : After(snapshot->timestamp_ms, settings.max_snapshot_age_ms);
-    const auto lock = std::ranges::find(locks, snapshot->id, &catalog::SnapshotLock::snapshot_id);
-    if (lock != locks.end()) until_ms = std::max(until_ms, lock->until_ms);
+    if (const auto held = held_until.find(snapshot->id); held != held_until.end())
+      until_ms = std::max(until_ms, held->second);
     if (has_lapsed(until_ms)) plan.snapshots.push_back(snapshot->id);
   }
   return plan;
@@ -89,7 +109,7 @@ ExpiryPlan PlanExpiry(const iceberg::TableMetadata& table, const table::Settings
 
 Result<Outlook> ExpiryOutlook(const Run& run) {
   if (!run.settings.gc_enabled) return Outlook{"the table sets gc.enabled=false"};
-  const auto locks = FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()));
+  const auto locks = FIRN_TRY(HoldsOn(run, run.metadata()));
   const ExpiryPlan plan = PlanExpiry(run.metadata(), run.settings, locks, run.NowMs());
   // By itself it lets some gather, so that a busy table does not get a commit for each.
   const int64_t gather_ms =
@@ -114,7 +134,7 @@ Status Expire(Run& run, catalog::Job& job) {
     const table::Settings settings = FIRN_TRY(
         catalog::SettingsOf(run.catalog.context.database, run.record, now.metadata().properties));
     const bool wanted = settings.gc_enabled && settings.expiry_enabled;
-    const auto locks = FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()));
+    const auto locks = FIRN_TRY(HoldsOn(run, now.metadata()));
     plan = wanted ? PlanExpiry(now.metadata(), settings, locks, run.NowMs()) : ExpiryPlan();
     std::vector<iceberg::Update> updates;
     updates.reserve(plan.refs.size() + 1);
@@ -122,8 +142,8 @@ Status Expire(Run& run, catalog::Job& job) {
     if (!plan.snapshots.empty()) updates.emplace_back(iceberg::RemoveSnapshots{plan.snapshots});
     return updates;
   };
-  FIRN_TRY(run.catalog.committer.Commit(run.table_id(),
-                                        {.build = build, .origin = catalog::kFromMaintenance}));
+  FIRN_TRY(run.catalog.committer.Commit(
+      run.table_id(), {.build = build, .origin = catalog::kFromMaintenance, .author = run.author}));
   if (plan.snapshots.empty() && plan.refs.empty()) return {};
   job.details = {{"summary", "expired " + Describe(plan)},
                  {"snapshots_expired", plan.snapshots.size()},

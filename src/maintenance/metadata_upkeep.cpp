@@ -56,6 +56,7 @@ Group DeepestOverlap(const Group& group, const iceberg::BoundSpec& spec) {
 }
 
 Result<std::set<std::string>> ToRegroup(const Run& run, const table::Manifests& table) {
+  if (run.record.IsReplica()) return {};
   const auto list = FIRN_TRY(table.List(table.metadata().Head()));
   std::map<std::pair<int32_t, bool>, std::pair<Group, Group>> groups;
   for (const ManifestFile& manifest : *list) {
@@ -111,8 +112,9 @@ Status TidyMetadata(Run& run, catalog::Job& job) {
     return Extend(run, now, change);
   };
   if (BranchAhead(run).empty()) {
-    FIRN_TRY(run.catalog.committer.Commit(run.table_id(),
-                                          {.build = build, .origin = catalog::kFromMaintenance}));
+    FIRN_TRY(run.catalog.committer.Commit(
+        run.table_id(),
+        {.build = build, .origin = catalog::kFromMaintenance, .author = run.author}));
   }
   int64_t trimmed = 0;
   for (int64_t removed = kFilesPerRemoval; removed == kFilesPerRemoval; trimmed += removed) {

@@ -45,6 +45,7 @@ Result<int64_t> PurgeTime(const catalog::Catalog& catalog, const catalog::TableR
 
 Status Purge(catalog::Catalog& catalog, const catalog::TableRecord& record, JobControl& control,
              catalog::Job& job) {
+  FIRN_TRY(catalog.records.CheckCurrent());
   // Of this and an undrop or a first commit, only one can change the state.
   if (record.state != TableState::kPurged)
     FIRN_TRY(catalog.tables.Retire(record, TableState::kPurged, catalog::IfChanged::kFail));

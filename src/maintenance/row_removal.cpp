@@ -125,6 +125,7 @@ Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_vi
 }
 
 Result<Outlook> RecordExpiryOutlook(const Run& run) {
+  if (run.record.IsReplica()) return Outlook{"a replica's rows follow its source"};
   if (run.settings.record_age_ms == 0)
     return Outlook{"rows do not expire, as firn.record-expiry.max-age is not set"};
   const Result<iceberg::Expression> condition = TooOld(run);

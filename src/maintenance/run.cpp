@@ -4,7 +4,8 @@ namespace firn::maintenance {
 
 Status JobControl::Advance(int64_t bytes) {
   bytes_done += bytes;
-  if (cancelled) return Cancelled("it was stopped for a shutdown or an erasure");
+  if (cancelled)
+    return Cancelled("it was stopped for a shutdown or an erasure, or its server stalled");
   return {};
 }
 
@@ -12,6 +13,7 @@ Result<Run> Run::Open(catalog::Catalog& catalog, const std::string& table_id,
                       const RunOptions& options, const table::Resources& resources,
                       JobControl& control) {
   Run run{catalog, options, resources, control, {.id = table_id}};
+  run.author.lease = control.lease;
   FIRN_TRY(run.Refresh());
   return run;
 }

@@ -11,11 +11,14 @@
 
 namespace firn::maintenance {
 
+class Spark;
+
 // Shared between a job and those who watch or stop it.
 struct JobControl {
   std::atomic<int64_t> bytes_done = 0;
   std::atomic<int64_t> bytes_planned = 0;
   std::atomic<bool> cancelled = false;
+  catalog::Lease lease;  // Of its table.
 
   // Hears of progress, and fails once the job is to stop.
   Status Advance(int64_t bytes = 0);
@@ -52,6 +55,8 @@ struct Run {
   table::Settings settings;
   // Whose its commits are.
   catalog::Author author;
+  // Null unless there is a cluster for large rewrites.
+  const Spark* spark = nullptr;
 };
 
 // Whether a kind of job has work.

@@ -16,6 +16,9 @@ constexpr int64_t kFeedPage = 10'000;
 // A busy table's commits are read in bunches, not one by one.
 constexpr milliseconds kFeedPause(100);
 constexpr int64_t kFirstRetryMs = 10 * kSecondMs;
+// For what another server is doing.
+constexpr milliseconds kPoll(100);
+constexpr int64_t kLeaseRetryMs = 2 * kSecondMs;
 
 table::Resources ShareOfOneJob(table::Resources all) {
   all.memory /= kConcurrentJobs;
@@ -27,15 +30,11 @@ table::Resources ShareOfOneJob(table::Resources all) {
 Scheduler::Scheduler(catalog::Catalog& catalog, Options options)
     : catalog_(catalog),
       options_(std::move(options)),
-      caretaker_(catalog, ShareOfOneJob(options_.resources)) {
-  if (options_.automatic) {
-    const auto wake_ups = catalog_.jobs.WakeUps();
-    if (!wake_ups) Log(LogLevel::kError, "reading the planned jobs: {}", wake_ups.error().message);
-    for (const auto& [table_id, at_ms] : wake_ups.value_or({})) agenda_.WakeAt(table_id, at_ms);
-  }
+      caretaker_(catalog, ShareOfOneJob(options_.resources), options_.spark) {
+  LogIfFailed("reading the planned jobs", LoadWakeUps());
   for (int i = 0; i < kConcurrentJobs; ++i) threads_.emplace_back([this] { Work(); });
   if (!options_.follow_feed) return;
-  catalog_.feed.Listen([this] {
+  listening_ = catalog_.feed.Listen([this] {
     const std::scoped_lock lock(mutex_);
     if (!std::exchange(feed_has_news_, true)) feed_changed_.notify_one();
   });
@@ -44,7 +43,7 @@ Scheduler::Scheduler(catalog::Catalog& catalog, Options options)
 
 Scheduler::~Scheduler() {
   Stop();
-  catalog_.feed.Listen({});
+  listening_.reset();
   threads_.clear();
 }
 
@@ -54,6 +53,22 @@ void Scheduler::Stop() {
   for (const Active& active : active_) active.control->cancelled = true;
   feed_changed_.notify_all();
   work_changed_.notify_all();
+}
+
+void Scheduler::CancelRunning() {
+  const std::scoped_lock lock(mutex_);
+  for (const Active& active : active_) {
+    if (active.started) active.control->cancelled = true;
+  }
+}
+
+Status Scheduler::LoadWakeUps(int64_t before_ms) {
+  if (!options_.automatic) return {};
+  const auto wake_ups = FIRN_TRY(catalog_.jobs.WakeUps(before_ms));
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [table_id, at_ms] : wake_ups) agenda_.WakeAt(table_id, at_ms);
+  work_changed_.notify_all();
+  return {};
 }
 
 void Scheduler::Follow() {
@@ -129,22 +144,44 @@ void Scheduler::Work() {
     (*turn)->started = true;
     const std::string table_id = (*turn)->job.table_id;
     lock.unlock();
-    auto wake_ms = Catching(ErrorKind::kInternal, [&] { return Serve(*turn); });
+    const auto wake_ms = Catching(ErrorKind::kInternal, [&] { return ServeUnderLease(*turn); });
     if (!wake_ms) {
       Log(LogLevel::kWarning, "maintenance of table {} failed: {}", table_id,
           wake_ms.error().message);
-      wake_ms = NowMs() + kFirstRetryMs;
     }
-    // Stored before the cursor moves on, so that a restart loses no work.
-    LogIfFailed("planning a job", catalog_.jobs.SetWakeUp(table_id, *wake_ms));
     lock.lock();
-    if (options_.automatic) agenda_.WakeAt(table_id, *wake_ms);
-    agenda_.Release(table_id);
+    if (wake_ms && *wake_ms) {
+      if (options_.automatic) agenda_.WakeAt(table_id, **wake_ms);
+      agenda_.Release(table_id);
+    } else if (!(*turn)->order || options_.automatic) {
+      agenda_.Defer(table_id, NowMs() + (wake_ms ? kLeaseRetryMs : kFirstRetryMs));
+    } else {
+      agenda_.Release(table_id);
+    }
     active_.erase(*turn);
     feed_has_news_ = true;  // The cursor can move on.
     feed_changed_.notify_one();
     work_changed_.notify_all();
   }
+}
+
+Result<std::optional<int64_t>> Scheduler::ServeUnderLease(Turn turn) {
+  const std::string table_id = turn->job.table_id;
+  JobControl& control = *turn->control;
+  const auto take = [&] { return catalog_.fleet.Take("maintain " + table_id); };
+  Result<std::optional<catalog::Lease>> lease = take();
+  // What was asked for waits for its turn, and through an outage of the database.
+  while (turn->order && !lease.value_or(std::nullopt) && control.Advance()) {
+    std::this_thread::sleep_for(kPoll);
+    lease = take();
+  }
+  if (!turn->order && !FIRN_TRY(lease)) return std::nullopt;
+  control.lease = lease.value_or(std::nullopt).value_or(catalog::Lease());
+  const Result<int64_t> wake_ms = Catching(ErrorKind::kInternal, [&] { return Serve(turn); });
+  // Stored before the cursor moves on, so that a restart loses no work.
+  if (wake_ms) LogIfFailed("planning a job", catalog_.jobs.SetWakeUp(table_id, *wake_ms));
+  catalog_.fleet.Release(control.lease);
+  return FIRN_TRY(wake_ms);
 }
 
 Result<int64_t> Scheduler::Serve(Turn turn) {
@@ -156,7 +193,10 @@ Result<int64_t> Scheduler::Serve(Turn turn) {
   };
   if (!turn->order) return caretaker_.Tend(job.table_id, control, show, turn->busy);
   const Order& order = *turn->order;
+  // While this server stalled, another may have told the client that the job was cancelled.
+  if (catalog_.jobs.Find(job.id).value_or(job).finished_ms) return NowMs();
   FIRN_TRY(caretaker_.Perform(job, control, show, [&](Job& running) -> Status {
+    FIRN_TRY(control.Advance());
     Run run = FIRN_TRY(
         caretaker_.Open(job.table_id, {.requested = true, .grace_ms = order.grace_ms}, control));
     return order.work(run, running);
@@ -187,12 +227,18 @@ Result<JobView> Scheduler::Watch(const std::string& job_id, milliseconds wait) {
     return std::ranges::find_if(
         active_, [&](const Active& each) { return each.order && each.job.id == job_id; });
   };
-  work_changed_.wait_for(lock, wait, [&] { return stopping_ || find() == active_.end(); });
+  const auto until = std::chrono::steady_clock::now() + wait;
+  work_changed_.wait_until(lock, until, [&] { return stopping_ || find() == active_.end(); });
   if (const auto found = find(); found != active_.end()) return found->View();
-  lock.unlock();
-  Job job = FIRN_TRY(catalog_.jobs.Find(job_id));
-  const int64_t bytes = job.bytes_in;
-  return JobView{std::move(job), bytes, bytes};
+  while (true) {
+    const bool is_last = stopping_ || std::chrono::steady_clock::now() >= until;
+    lock.unlock();
+    Job job = FIRN_TRY(catalog_.jobs.Find(job_id));
+    const int64_t bytes = job.bytes_in;
+    if (job.finished_ms || is_last) return JobView{std::move(job), bytes, bytes};
+    std::this_thread::sleep_for(kPoll);
+    lock.lock();
+  }
 }
 
 Result<TableStatus> Scheduler::StatusOf(const std::string& table_id) {
@@ -207,6 +253,11 @@ Result<TableStatus> Scheduler::StatusOf(const std::string& table_id) {
       }
     }
   }
+  FIRN_TRY(catalog_.context.database.CheckWritable());
+  if (!status.current_job && catalog_.context.database.IsShared()) {
+    for (Job& job : FIRN_TRY(catalog_.jobs.Running(table_id)))
+      status.current_job = JobView{std::move(job)};
+  }
   JobControl unused;
   const Run run = FIRN_TRY(caretaker_.Open(table_id, {.yields = true}, unused));
   status.table = run.table;
@@ -217,6 +268,7 @@ Result<TableStatus> Scheduler::StatusOf(const std::string& table_id) {
       status.last_job = std::move(job);
   }
   for (const Chore& chore : Chores()) {
+    if (!chore.AppliesTo(run.record)) continue;
     ChoreStatus& each = status.chores.emplace_back(&chore, run.settings.*chore.enabled);
     if (auto last = FIRN_TRY(catalog_.jobs.Finished(table_id, chore.kind, 1)); !last.empty())
       each.last_job = std::move(last[0]);

@@ -52,6 +52,7 @@ struct TableStatus {
 };
 
 // Follows the commit feed, and runs jobs on threads of its own. While no table changes, they sleep.
+// Every server follows the whole feed, and whichever first takes a table's lease does its jobs.
 class Scheduler {
  public:
   struct Options {
@@ -60,6 +61,7 @@ class Scheduler {
     // Off for a process that lives for one command, and does only what it is asked.
     bool follow_feed = true;
     table::Resources resources;  // For all jobs together.
+    const Spark* spark = nullptr;
   };
 
   // `catalog` must outlive it.
@@ -67,6 +69,10 @@ class Scheduler {
   ~Scheduler();
   // Cancels running jobs, which leaves their tables whole, and wakes whoever waits for one.
   void Stop();
+  // Stops the jobs that are running, whose leases have gone to other servers.
+  void CancelRunning();
+  // Takes on what was planned for before then, by whichever server.
+  Status LoadWakeUps(int64_t before_ms = kNever);
 
   // Queues a job to start at once. A table's jobs run one at a time, in order.
   Result<catalog::Job> Request(const std::string& table_id, Order order);
@@ -95,7 +101,8 @@ class Scheduler {
   Status ReadFeed(int64_t& position);
   void Work();
   std::optional<Turn> AwaitTurn(std::unique_lock<std::mutex>& lock);
-  // Returns when to look at the table again.
+  // These return when to look at the table again. The first gives nothing if another server has it.
+  Result<std::optional<int64_t>> ServeUnderLease(Turn turn);
   Result<int64_t> Serve(Turn turn);
   int64_t NowMs() const { return catalog_.context.clock.NowMs(); }
 
@@ -110,6 +117,7 @@ class Scheduler {
   Agenda agenda_;
   std::list<Active> active_;
   std::vector<std::jthread> threads_;
+  std::shared_ptr<void> listening_;
 };
 
 }  // namespace firn::maintenance

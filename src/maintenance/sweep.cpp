@@ -36,7 +36,7 @@ Status CheckNotBehind(const Run& run, int64_t number, const std::string& path) {
   if (number <= FIRN_TRY(run.catalog.tables.FindById(run.table_id())).version) return {};
   return Invalid(
       "{} is newer than any version of the table that the catalog knows, so nothing was removed; "
-      "register it with overwrite if the catalog was restored from a backup, or else delete it",
+      "run `firn recover` if the database was restored from a backup, or else delete the file",
       run.table->files.Uri(path));
 }
 
@@ -151,6 +151,7 @@ Result<Outlook> SweepOutlook(const Run& run) {
 
 Status Sweep(Run& run, catalog::Job& job) {
   catalog::Catalog& catalog = run.catalog;
+  FIRN_TRY(catalog.records.CheckCurrent());
   FIRN_TRY(catalog.leftovers.BeginSweep(run.table_id()));
   FIRN_TRY(run.Refresh());
   if (!run.settings.gc_enabled) return {};

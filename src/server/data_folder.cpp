@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
 #include "base/ids.h"
 #include "base/text.h"
+#include "db/postgres.h"
 #include "db/sqlite.h"
 
 namespace firn::server {
@@ -19,10 +21,34 @@ constexpr std::chrono::seconds kLockPatience(30);
 }  // namespace
 
 bool DataFolder::IsSetUp() const {
-  return ::access(Database().c_str(), F_OK) == 0 || errno == EACCES;
+  return std::ranges::any_of(
+      std::array{Database(), DatabaseUrl(), StorageNote()},
+      [](const Path& path) { return ::access(path.c_str(), F_OK) == 0 || errno == EACCES; });
+}
+
+Result<std::unique_ptr<db::Database>> DataFolder::OpenDatabase(const std::string& url) const {
+  const Result<std::string> file = ReadFile(DatabaseUrl());
+  std::string recorded;
+  if (!Is(file, ErrorKind::kNotFound)) recorded = Trim(FIRN_TRY(file));
+  if (url.empty())
+    return recorded.empty() ? db::OpenSqlite(Database()) : db::OpenPostgres(recorded);
+  if (recorded.empty() && std::filesystem::exists(Database())) {
+    return Invalid(
+        "{} keeps its state in SQLite; move that with `firn migrate --db`, or leave out --db",
+        root.string());
+  }
+  auto database = FIRN_TRY(db::OpenPostgres(url));
+  if (url != recorded) FIRN_TRY(WriteFile(DatabaseUrl(), url + '\n', 0600));
+  return database;
 }
 
 Result<std::string> DataFolder::LoadMasterKey() const {
+  if (const std::string given = Environment("FIRN_MASTER_KEY"); !given.empty()) {
+    std::string key = FromHex(Trim(given)).value_or("");
+    if (key.size() == kMasterKeyBytes) return key;
+    return Invalid("FIRN_MASTER_KEY must be {} hex digits, as `openssl rand -hex {}` gives",
+                   2 * kMasterKeyBytes, kMasterKeyBytes);
+  }
   const Result<std::string> text = ReadFile(MasterKey());
   if (Is(text, ErrorKind::kNotFound)) {
     std::string key = SecretBytes(kMasterKeyBytes);
@@ -36,8 +62,8 @@ Result<std::string> DataFolder::LoadMasterKey() const {
 }
 
 Result<access::KeyPair> DataFolder::ReadRootKeys() const {
-  FIRN_TRY(File::Open(MasterKey(), O_RDONLY));
-  const auto database = FIRN_TRY(db::OpenSqlite(Database()));
+  if (Environment("FIRN_MASTER_KEY").empty()) FIRN_TRY(File::Open(MasterKey(), O_RDONLY));
+  const auto database = FIRN_TRY(OpenDatabase());
   const access::Keyring keyring(*database, SystemClock(), FIRN_TRY(LoadMasterKey()));
   std::optional<access::KeyPair> keys = FIRN_TRY(keyring.RootKeys());
   if (!keys) return Invalid("{} has no keys yet; run `firn serve` on it", root.string());

@@ -13,6 +13,10 @@ struct DataFolder {
   Path root;
 
   Path Database() const { return root / "firn.db"; }
+  // In its place: the URL of a PostgreSQL database.
+  Path DatabaseUrl() const { return root / "database"; }
+  // Where the tables are, for when the database is lost.
+  Path StorageNote() const { return root / "storage.json"; }
   Path MasterKey() const { return root / "master.key"; }
   // "ACCESS_KEY:SECRET_KEY", if firn made root's keys itself.
   Path Credential() const { return root / "credential"; }
@@ -21,7 +25,9 @@ struct DataFolder {
   Path Lock() const { return root / "lock"; }
 
   bool IsSetUp() const;
-  // Makes the key if the folder is new.
+  // PostgreSQL if `url` or an earlier start says so, and else SQLite.
+  Result<std::unique_ptr<db::Database>> OpenDatabase(const std::string& url = "") const;
+  // From FIRN_MASTER_KEY, or else the folder's, which it makes if there is none.
   Result<std::string> LoadMasterKey() const;
   // For whoever may read the folder, whether or not a server is running on it.
   Result<access::KeyPair> ReadRootKeys() const;

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <csignal>
 
+#include "api/direct_s3.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "db/sqlite.h"
 #include "http/server.h"
+#include "maintenance/spark.h"
+#include "replication/replicator.h"
 #include "server/front_door.h"
-#include "server/storage_root.h"
-#include "storage/scratch.h"
+#include "server/pulse.h"
+#include "server/state.h"
 
 namespace firn::server {
 namespace {
@@ -20,14 +22,14 @@ namespace {
 constexpr int64_t kMaxLoadMemory = 512 * kMiB;
 constexpr int64_t kWorkerCacheBytes = 64 * kMiB;
 
-Result<std::string> CheckedUrl(std::string url) {
+Result<std::string> CheckedUrl(std::string_view flag, std::string url) {
   while (url.ends_with('/')) url.pop_back();
   std::string_view host = url;
   if (url.empty() || ((Consume(host, "http://") || Consume(host, "https://")) && !host.empty() &&
                       PercentEncode(host, ":[]") == host)) {
     return url;
   }
-  return Invalid("--public-url is '{}'; write it as https://HOST or http://HOST:PORT, with no path",
+  return Invalid("{} is '{}'; write it as https://HOST or http://HOST:PORT, with no path", flag,
                  url);
 }
 
@@ -48,9 +50,16 @@ Status SaveCredential(const DataFolder& folder, const access::KeyPair& keys) {
 }
 
 Result<access::KeyPair> EnsureRootKeys(const DataFolder& folder, access::Keyring& keyring,
-                                       const std::optional<access::KeyPair>& given) {
+                                       const std::optional<access::KeyPair>& given,
+                                       bool has_others) {
   const Result<std::optional<access::KeyPair>> stored = keyring.RootKeys();
   if (Is(stored, ErrorKind::kUnauthenticated)) {
+    if (has_others) {
+      return Invalid(
+          "the database's keys are under another master key; give every server the same "
+          "FIRN_MASTER_KEY, or copy the first one's master.key to {}",
+          folder.MasterKey().string());
+    }
     Log(LogLevel::kWarning, "{} is new, so root's keys are set anew", folder.MasterKey().string());
   } else if (const std::optional<access::KeyPair> keys = FIRN_TRY(stored)) {
     if (given && (given->access_key != keys->access_key || given->secret_key != keys->secret_key)) {
@@ -80,7 +89,9 @@ class Running final : public Server {
   }
 
   Status Start(const Options& options) {
-    std::string public_url = FIRN_TRY(CheckedUrl(options.public_url));
+    std::string public_url = FIRN_TRY(CheckedUrl("--public-url", options.public_url));
+    FIRN_TRY(CheckedUrl("--direct-s3-url", options.direct.url));
+    FIRN_TRY(maintenance::Spark::CheckOptions(options.spark));
     http::Address address = FIRN_TRY(http::Address::Parse(options.listen));
     FIRN_TRY(access::Issuer::CheckOptions(options.issuer));
     const std::optional<http::Tls> tls = FIRN_TRY(TlsFor(options, address));
@@ -88,32 +99,41 @@ class Running final : public Server {
     url_ = address.LocalUrl(tls ? "https" : "http");
 
     std::string master_key = FIRN_TRY(folder_.LoadMasterKey());
-    database_ = FIRN_TRY(db::OpenSqlite(folder_.Database()));
-    FIRN_TRY(storage::ResetScratchFolder(folder_.Scratch()));
-    storage_ = FIRN_TRY(OpenStorage(folder_, *database_, options.storage, options.encryption_key));
-    warehouse_.emplace(*storage_.store, storage_.bucket, storage_.prefix, storage_.vault.get());
+    state_ = FIRN_TRY(State::Open(folder_, options));
+    db::Database& database = *state_->database;
+    catalog::Catalog& catalog = *state_->catalog;
+    const int64_t memory = state_->memory;
     keyring_ = FIRN_TRY(
-        access::Keyring::Open(*database_, SystemClock(), std::move(master_key), options.issuer));
-    root_keys_ = FIRN_TRY(EnsureRootKeys(folder_, *keyring_, options.first_keys));
+        access::Keyring::Open(database, SystemClock(), std::move(master_key), options.issuer));
+    FIRN_TRY(state_->StartRecords());
+    root_keys_ =
+        FIRN_TRY(EnsureRootKeys(folder_, *keyring_, options.first_keys,
+                                database.IsShared() && catalog.context.warehouse.store.IsRemote()));
+    if (options.direct.IsOn())
+      direct_ = FIRN_TRY(
+          api::DirectS3::Open(options.direct, catalog, options.identity.vended_key_lifetime_ms));
+    if (!options.spark.master.empty())
+      spark_.emplace(options.spark, *keyring_, public_url.empty() ? url_ : public_url);
 
-    // An eighth for each cache, and the rest for jobs.
-    const int64_t memory = options.memory > 0
-                               ? options.memory
-                               : std::clamp(UsableMemory() / 4, kLeastMemory, 4 * kGiB);
-    manifests_.emplace(memory / 8);
-    catalog_ = FIRN_TRY(catalog::Catalog::Open(
-        {*database_, *warehouse_, *manifests_, SystemClock(), RandomIds()}, memory / 8));
-    auditor_ = std::jthread([this](const std::stop_token& stop) { catalog_->audit.Run(stop); });
-    erasures_.emplace(*catalog_, keyring_->sealer());
-    FIRN_TRY(erasures_->Migrate());
-    scheduler_.emplace(*catalog_, maintenance::Scheduler::Options{
-                                      options.auto_maintenance && !options.for_one_command,
-                                      !options.for_one_command,
-                                      {UsableCores(), memory / 4 * 3, folder_.Scratch()}});
-    if (!options.for_one_command) FIRN_TRY(erasures_->Resume(*scheduler_));
-    loader_.emplace(*catalog_, table::Resources{UsableCores(),
-                                                std::clamp(memory / 4, 32 * kMiB, kMaxLoadMemory),
-                                                folder_.Scratch()});
+    auditor_ = std::jthread([&catalog](const std::stop_token& stop) { catalog.audit.Run(stop); });
+    erasures_.emplace(catalog, keyring_->sealer());
+    peers_.emplace(database, keyring_->sealer(), options.issuer.ca_file);
+    const bool works = !options.for_one_command && database.CheckWritable();
+    scheduler_.emplace(
+        catalog, maintenance::Scheduler::Options{options.auto_maintenance && works,
+                                                 works,
+                                                 {UsableCores(), memory / 4 * 3, folder_.Scratch()},
+                                                 spark_ ? &*spark_ : nullptr});
+    if (works) {
+      FIRN_TRY(erasures_->Resume(*scheduler_));
+      replicator_.emplace(catalog, *peers_,
+                          replication::BucketArn{options.identity.region, options.identity.account},
+                          folder_.Scratch());
+    }
+    pulse_.emplace(catalog, *scheduler_, works ? &*erasures_ : nullptr);
+    loader_.emplace(
+        catalog, table::Resources{UsableCores(), std::clamp(memory / 4, 32 * kMiB, kMaxLoadMemory),
+                                  folder_.Scratch()});
     const int64_t query_memory =
         options.query_memory > 0 ? options.query_memory : std::max(memory / 2, kLeastMemory);
     queries_.emplace(
@@ -126,8 +146,9 @@ class Running final : public Server {
       if (std::filesystem::exists(folder_.Credential()))
         LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
     };
-    services_.emplace(*catalog_, *scheduler_, *erasures_, *loader_, *queries_, *keyring_,
-                      *throttle_, on_root_keys, std::move(public_url), options.identity);
+    services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *queries_, *keyring_, *throttle_,
+                      *peers_, direct_.get(), on_root_keys, std::move(public_url),
+                      options.identity);
     http_.emplace(std::move(listener), tls,
                   [this](const http::Request& request) { return Route(*services_, request); });
     return options.for_one_command ? Status() : lock_.Advertise(url_, tls ? tls->Pin() : "");
@@ -136,8 +157,9 @@ class Running final : public Server {
   const std::string& url() const override { return url_; }
   const access::KeyPair& root_keys() const override { return root_keys_; }
   std::string StorageDescription() const override {
-    const Path local = folder_.Objects() / storage_.bucket;
-    return ::access(local.c_str(), F_OK) == 0 ? local.string() : warehouse_->Uri("");
+    const table::Warehouse& warehouse = *state_->storage.warehouse;
+    return warehouse.store.IsRemote() ? warehouse.Uri("")
+                                      : (folder_.Objects() / warehouse.bucket).string();
   }
 
  private:
@@ -145,15 +167,16 @@ class Running final : public Server {
   const FolderLock lock_;
   std::string url_;
   access::KeyPair root_keys_;
-  std::unique_ptr<db::Database> database_;
-  StorageRoot storage_;
-  std::optional<table::Warehouse> warehouse_;
+  std::unique_ptr<State> state_;
   std::unique_ptr<access::Keyring> keyring_;
-  std::optional<table::ManifestCache> manifests_;
-  std::unique_ptr<catalog::Catalog> catalog_;
+  std::unique_ptr<api::DirectS3> direct_;
+  std::optional<maintenance::Spark> spark_;
   std::jthread auditor_;
   std::optional<workflows::Erasures> erasures_;
+  std::optional<replication::Peers> peers_;
   std::optional<maintenance::Scheduler> scheduler_;
+  std::optional<Pulse> pulse_;
+  std::optional<replication::Replicator> replicator_;
   std::optional<ingest::Loader> loader_;
   std::optional<query::Queries> queries_;
   std::optional<access::Throttle> throttle_;
@@ -174,12 +197,16 @@ Status RunQueryWorker(const DataFolder& folder) {
   // Ctrl-C reaches a terminal's whole group, and is for the server to act on.
   std::ignore = std::signal(SIGINT, SIG_IGN);
   if (!folder.IsSetUp()) return NotFound("there is no firn data in {}", folder.root.string());
-  const auto database = FIRN_TRY(db::OpenSqlite(folder.Database()));
+  const auto database = FIRN_TRY(folder.OpenDatabase());
   const StorageRoot storage = FIRN_TRY(ReadStorage(folder, *database));
-  const table::Warehouse warehouse{*storage.store, storage.bucket, storage.prefix};
+  table::Warehouse& warehouse = *storage.warehouse;
   table::ManifestCache manifests(kWorkerCacheBytes);
   catalog::Catalog catalog({*database, warehouse, manifests, SystemClock(), RandomIds()},
                            kWorkerCacheBytes / 4);
+  warehouse.on_read = [&](std::string_view key) {
+    // Noting a read looks at the table's metadata itself.
+    if (!key.contains("/metadata/")) catalog.tiering.NoteRead(key);
+  };
   query::ServeQueries(catalog, STDIN_FILENO);
   return {};
 }

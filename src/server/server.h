@@ -5,7 +5,9 @@
 #include <string>
 
 #include "access/throttle.h"
+#include "api/direct_options.h"
 #include "api/identity.h"
+#include "maintenance/spark_options.h"
 #include "server/data_folder.h"
 
 namespace firn::server {
@@ -19,6 +21,10 @@ struct Options {
   std::string tls_key;
   bool allow_plain_http = false;  // Beyond loopback.
   std::string storage;
+  std::string cold_storage;
+  std::string database;  // PostgreSQL's URL.
+  api::DirectOptions direct;
+  maintenance::SparkOptions spark;
   std::string encryption_key;
   access::IssuerOptions issuer;
   access::Quota quota;

@@ -6,6 +6,28 @@
 #include "base/units.h"
 
 namespace firn::storage {
+namespace {
+
+class InMemory final : public ObjectReader {
+ public:
+  explicit InMemory(std::string bytes)
+      : bytes_(std::move(bytes)), info_{.size = std::ssize(bytes_)} {}
+  const ObjectInfo& info() const override { return info_; }
+  Status ReadAt(int64_t offset, std::span<char> out) const override {
+    bytes_.copy(out.data(), out.size(), offset);
+    return {};
+  }
+
+ private:
+  const std::string bytes_;
+  const ObjectInfo info_;
+};
+
+}  // namespace
+
+std::shared_ptr<ObjectReader> ObjectInMemory(std::string bytes) {
+  return std::make_shared<InMemory>(std::move(bytes));
+}
 
 Result<std::string> ReadWhole(const ObjectReader& object, int64_t limit) {
   if (object.info().size > limit) return ObjectTooLarge(object.info().key, limit);
@@ -36,6 +58,35 @@ Result<ObjectInfo> ObjectStore::Put(std::string_view key, std::string_view bytes
 Status ObjectStore::CreateAll(std::span<const NewObject> objects) {
   for (const auto& [key, bytes] : objects) FIRN_TRY(Put(key, bytes, IfExists::kFail));
   return {};
+}
+
+Result<ObjectInfo> Copy(const ObjectReader& from, ObjectStore& to, std::string_view key,
+                        IfExists if_exists, const std::function<Status(std::string_view)>& see) {
+  constexpr int64_t kPartBytes = kGiB;
+  const bool in_parts = from.info().size > kPartBytes;
+  const std::string upload = in_parts ? FIRN_TRY(to.BeginUpload(key)) : "";
+  std::vector<Part> parts;
+  std::unique_ptr<ObjectWriter> writer;
+  if (!in_parts) writer = FIRN_TRY(to.NewWriter(key));
+  int64_t written = 0;
+  const auto take = [&](std::string_view piece) -> Status {
+    FIRN_TRY(see(piece));
+    const int number = static_cast<int>(parts.size()) + 1;
+    if (!writer) writer = FIRN_TRY(to.NewPartWriter(key, upload, number));
+    FIRN_TRY(writer->Append(piece));
+    written += std::ssize(piece);
+    if (in_parts && (written % kPartBytes == 0 || written == from.info().size))
+      parts.push_back(
+          {number, FIRN_TRY(std::exchange(writer, nullptr)->Commit(IfExists::kReplace)).version});
+    return {};
+  };
+  Result<ObjectInfo> stored =
+      ForEachPiece(from, take).and_then([&] { return see(""); }).and_then([&] {
+        return in_parts ? to.FinishUpload(key, upload, parts, if_exists)
+                        : writer->Commit(if_exists);
+      });
+  if (!stored && in_parts) std::ignore = to.AbortUpload(key, upload);
+  return stored;
 }
 
 Status CheckKey(std::string_view key) {

@@ -39,6 +39,7 @@ class ObjectReader {
 
 // kTooLarge if it has more than `limit` bytes.
 Result<std::string> ReadWhole(const ObjectReader& object, int64_t limit);
+std::shared_ptr<ObjectReader> ObjectInMemory(std::string bytes);
 Status ForEachPiece(const ObjectReader& object,
                     const std::function<Status(std::string_view)>& take);
 
@@ -95,8 +96,16 @@ class ObjectStore {
   // Succeeds if there is no such upload.
   virtual Status AbortUpload(std::string_view key, std::string_view upload) = 0;
 
+  // Whether each call waits for a network, so that many are worth making at once.
+  virtual bool IsRemote() const { return false; }
+
   Result<ObjectInfo> Put(std::string_view key, std::string_view bytes, IfExists if_exists);
 };
+
+// Stores all of `from` under `key`, in parts if it is large. `see` hears of each piece before it is
+// written, and at last of an empty one; an error from it leaves nothing stored.
+Result<ObjectInfo> Copy(const ObjectReader& from, ObjectStore& to, std::string_view key,
+                        IfExists if_exists, const std::function<Status(std::string_view)>& see);
 
 // Refuses what a file system would read as another path, or could not hold.
 Status CheckKey(std::string_view key);

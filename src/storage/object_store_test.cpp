@@ -20,7 +20,7 @@ class AnyStore : public testing::TestWithParam<std::string> {
     }
     const std::string bucket = Environment("FIRN_TEST_BUCKET");
     if (bucket.empty()) GTEST_SKIP() << "make test runs this, with MinIO";
-    store = Must(OpenS3Store(bucket, RandomIds().Uuid() + "/", folder.path()));
+    store = Must(OpenS3Store(bucket, RandomIds().Uuid() + "/", {folder.path()}));
   }
 
   void Put(std::string_view key, std::string_view bytes = "x") const {

@@ -4,8 +4,7 @@
 #include <functional>
 #include <sstream>
 
-#include <aws/core/Aws.h>
-#include <aws/core/client/DefaultRetryStrategy.h>
+#include <aws/core/auth/AWSCredentials.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>
@@ -19,8 +18,10 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/ids.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "storage/aws_settings.h"
 #include "storage/scratch.h"
 #include "storage/vault.h"
 
@@ -30,6 +31,7 @@ namespace {
 namespace model = Aws::S3::Model;
 
 constexpr size_t kMaxBytesInMemory = 1 * kMiB;
+constexpr const char* kMark = "firn-write";
 
 enum class Effect { kReads, kWrites };
 
@@ -57,31 +59,32 @@ std::string Unquoted(std::string etag) {
   return etag;
 }
 
-std::unique_ptr<Aws::S3::S3Client> NewClient() {
-  // Never shut down: at exit, the SDK's threads race with that.
-  static std::once_flag started;
-  std::call_once(started, [] { Aws::InitAPI(*new Aws::SDKOptions); });
+// What most stores give an object of these parts.
+std::string EtagOf(std::span<const Part> parts) {
+  Digest md5(DigestKind::kMd5);
+  for (const Part& part : parts) md5.Update(FromHex(part.version).value_or(""));
+  return fmt::format("{}-{}", Hex(md5.Finish()), parts.size());
+}
 
-  std::string endpoint = Environment("AWS_ENDPOINT_URL_S3");
-  if (endpoint.empty()) endpoint = Environment("AWS_ENDPOINT_URL");
-  // With an endpoint of its own, the region is not worth asking an EC2 host for.
-  Aws::S3::S3ClientConfiguration config(
-      Aws::Client::ClientConfigurationInitValues{.shouldDisableIMDS = !endpoint.empty()});
-  config.endpointOverride = endpoint;
-  config.useVirtualAddressing = endpoint.empty();
-  config.maxConnections = 128;
-  config.connectTimeoutMs = 5 * kSecondMs;
-  config.requestTimeoutMs = 30 * kSecondMs;
-  config.disableExpectHeader = true;
-  config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(4, 50);
-  if (const std::string bundle = Environment("AWS_CA_BUNDLE"); !bundle.empty())
-    config.caFile = bundle;
-  // Not every S3 knows the newer checksums; all check Content-MD5.
-  config.checksumConfig.requestChecksumCalculation =
-      Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
-  config.checksumConfig.responseChecksumValidation =
-      Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
-  return std::make_unique<Aws::S3::S3Client>(config);
+std::unique_ptr<Aws::S3::S3Client> NewClient(const S3Options& options) {
+  const std::string endpoint = options.endpoint.empty() ? EndpointOf("S3") : options.endpoint;
+  Aws::S3::S3ClientConfiguration config(AwsSettings(endpoint),
+                                        Aws::Client::AWSAuthV4Signer::PayloadSigningPolicy::Never,
+                                        endpoint.empty());
+  if (!options.ca_file.empty()) config.caFile = options.ca_file;
+  if (options.access_key.empty()) return std::make_unique<Aws::S3::S3Client>(config);
+  return std::make_unique<Aws::S3::S3Client>(
+      Aws::Auth::AWSCredentials(options.access_key, options.secret_key), nullptr, config);
+}
+
+// After a retry even a refusal leaves the outcome open, as an earlier try may have landed.
+template <class Request, class Send>
+auto Write(Request& request, std::string_view key, Send send) {
+  bool retried = false;
+  request.SetRequestRetryHandler([&](const auto&) { retried = true; });
+  auto reply = Unwrap(send(request), key, Effect::kWrites);
+  if (!reply && retried) reply.error().kind = ErrorKind::kOutcomeUnknown;
+  return reply;
 }
 
 // Gathers the bytes first, since S3 wants the length before the body.
@@ -163,12 +166,13 @@ class RangeReader final : public ObjectReader {
 
 class S3Store final : public ObjectStore {
  public:
-  S3Store(std::string bucket, std::string prefix, Path scratch, const Vault* vault)
-      : client_(NewClient()),
+  S3Store(std::string bucket, std::string prefix, const S3Options& options)
+      : client_(NewClient(options)),
         bucket_(std::move(bucket)),
         prefix_(std::move(prefix)),
-        scratch_(std::move(scratch)),
-        vault_(vault) {}
+        options_(options) {}
+
+  bool IsRemote() const override { return true; }
 
   Result<ObjectInfo> Head(std::string_view key) override {
     const auto request = FIRN_TRY(For<model::HeadObjectRequest>(key));
@@ -204,12 +208,18 @@ class S3Store final : public ObjectStore {
     const auto send = [this, key = std::string(key)](const SpoolingWriter::Body& body,
                                                      IfExists if_exists) -> Result<std::string> {
       auto request = FIRN_TRY(WithBody<model::PutObjectRequest>(key, body));
-      FIRN_TRY(AskForEncryption(key, request));
-      if (if_exists == IfExists::kFail) request.SetIfNoneMatch("*");
-      return FIRN_TRY(Unwrap(client_->PutObject(request), key, Effect::kWrites)).GetETag();
+      FIRN_TRY(AskForTraits(key, request));
+      const std::string mark = RandomIds().Uuid();
+      if (if_exists == IfExists::kFail) request.WithIfNoneMatch("*").AddMetadata(kMark, mark);
+      const auto reply =
+          Write(request, key, [&](const auto& sent) { return client_->PutObject(sent); });
+      if (reply) return reply->GetETag();
+      if (if_exists == IfExists::kFail && !Is(reply, ErrorKind::kUnavailable))
+        return Recognise(key, mark, reply.error());
+      return Failure(reply.error());
     };
     FIRN_TRY(CheckKey(key));
-    return std::make_unique<SpoolingWriter>(key, scratch_, send);
+    return std::make_unique<SpoolingWriter>(key, options_.scratch, send);
   }
 
   Status CreateAll(std::span<const NewObject> objects) override {
@@ -219,8 +229,9 @@ class S3Store final : public ObjectStore {
   }
 
   Status Delete(std::string_view key) override {
-    const auto request = FIRN_TRY(For<model::DeleteObjectRequest>(key));
-    return IgnoringAbsence(client_->DeleteObject(request), key);
+    auto request = FIRN_TRY(For<model::DeleteObjectRequest>(key));
+    return IgnoringAbsence(
+        Write(request, key, [&](const auto& sent) { return client_->DeleteObject(sent); }));
   }
 
   Result<std::vector<ObjectInfo>> List(std::string_view prefix, std::string_view after,
@@ -248,7 +259,7 @@ class S3Store final : public ObjectStore {
 
   Result<std::string> BeginUpload(std::string_view key) override {
     auto request = FIRN_TRY(For<model::CreateMultipartUploadRequest>(key));
-    FIRN_TRY(AskForEncryption(key, request));
+    FIRN_TRY(AskForTraits(key, request));
     return FIRN_TRY(Unwrap(client_->CreateMultipartUpload(request), key, Effect::kReads))
         .GetUploadId();
   }
@@ -261,7 +272,7 @@ class S3Store final : public ObjectStore {
       request.WithUploadId(upload).WithPartNumber(number);
       return FIRN_TRY(Unwrap(client_->UploadPart(request), key, Effect::kWrites)).GetETag();
     };
-    return std::make_unique<SpoolingWriter>(key, scratch_, send);
+    return std::make_unique<SpoolingWriter>(key, options_.scratch, send);
   }
 
   Result<ObjectInfo> FinishUpload(std::string_view key, std::string_view upload,
@@ -274,8 +285,14 @@ class S3Store final : public ObjectStore {
     auto request = FIRN_TRY(For<model::CompleteMultipartUploadRequest>(key));
     request.WithUploadId(std::string(upload)).WithMultipartUpload(whole);
     if (if_exists == IfExists::kFail) request.SetIfNoneMatch("*");
-    FIRN_TRY(Unwrap(client_->CompleteMultipartUpload(request), key, Effect::kWrites));
+    const auto reply = Write(
+        request, key, [&](const auto& sent) { return client_->CompleteMultipartUpload(sent); });
     Result<ObjectInfo> info = Head(key);
+    // It may have been sent twice.
+    if (info && info->version == EtagOf(parts)) return info;
+    if (Is(reply, ErrorKind::kNotFound) && !Is(info, ErrorKind::kNotFound))
+      return OutcomeUnknown("the S3 store may have completed the upload of '{}'", key);
+    if (!reply) return Failure(reply.error());
     if (!info) return OutcomeUnknown("{}", info.error().message);
     return info;
   }
@@ -283,7 +300,7 @@ class S3Store final : public ObjectStore {
   Status AbortUpload(std::string_view key, std::string_view upload) override {
     auto request = FIRN_TRY(For<model::AbortMultipartUploadRequest>(key));
     request.SetUploadId(std::string(upload));
-    return IgnoringAbsence(client_->AbortMultipartUpload(request), key);
+    return IgnoringAbsence(Unwrap(client_->AbortMultipartUpload(request), key, Effect::kWrites));
   }
 
  private:
@@ -302,10 +319,25 @@ class S3Store final : public ObjectStore {
     return request;
   }
 
+  // Finds out whether a write whose reply was lost has landed. Returns the ETag. Even a plain 412
+  // may be for that write, since curl resends by itself on a connection that has died.
+  Result<std::string> Recognise(std::string_view key, const std::string& mark, const Error& error) {
+    const auto request = FIRN_TRY(For<model::HeadObjectRequest>(key));
+    const auto reply = Unwrap(client_->HeadObject(request), key, Effect::kReads);
+    if (Is(reply, ErrorKind::kNotFound) || (!reply && error.kind == ErrorKind::kOutcomeUnknown))
+      return Failure(error);
+    if (!reply) return OutcomeUnknown("{}", reply.error().message);
+    const auto found = reply->GetMetadata().find(kMark);
+    if (found != reply->GetMetadata().end() && found->second == mark) return reply->GetETag();
+    return KeyTaken(key);
+  }
+
   template <class Request>
-  Status AskForEncryption(std::string_view key, Request& request) const {
-    if (vault_ == nullptr) return {};
-    const Encryption wanted = FIRN_TRY(vault_->Of(key))->encryption;
+  Status AskForTraits(std::string_view key, Request& request) const {
+    if (options_.is_tiered != nullptr && FIRN_TRY((*options_.is_tiered)(key)))
+      request.SetStorageClass(model::StorageClass::INTELLIGENT_TIERING);
+    if (options_.vault == nullptr) return {};
+    const Encryption wanted = FIRN_TRY(options_.vault->Of(key))->encryption;
     if (wanted.algorithm.empty()) return {};
     request.SetServerSideEncryption(
         model::ServerSideEncryptionMapper::GetServerSideEncryptionForName(wanted.algorithm));
@@ -313,9 +345,8 @@ class S3Store final : public ObjectStore {
     return {};
   }
 
-  template <class Outcome>
-  static Status IgnoringAbsence(Outcome outcome, std::string_view key) {
-    const auto reply = Unwrap(std::move(outcome), key, Effect::kWrites);
+  template <class Reply>
+  static Status IgnoringAbsence(const Reply& reply) {
     if (reply || Is(reply, ErrorKind::kNotFound)) return {};
     return Failure(reply.error());
   }
@@ -323,16 +354,15 @@ class S3Store final : public ObjectStore {
   const std::unique_ptr<Aws::S3::S3Client> client_;
   const std::string bucket_;
   const std::string prefix_;
-  const Path scratch_;
-  const Vault* const vault_;
+  const S3Options options_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
-                                                 const std::string& prefix, const Path& scratch,
-                                                 const Vault* vault) {
-  auto store = std::make_unique<S3Store>(bucket, prefix, scratch, vault);
+                                                 const std::string& prefix,
+                                                 const S3Options& options) {
+  auto store = S3Bucket(bucket, prefix, options);
   if (const auto listed = store->List("", "", 1); !listed) {
     return Unavailable(
         "cannot use s3://{}/{} ({}); check that the bucket exists, and AWS_ENDPOINT_URL, "
@@ -342,8 +372,9 @@ Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
   return store;
 }
 
-std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix) {
-  return std::make_unique<S3Store>(bucket, prefix, Path(), nullptr);
+std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix,
+                                      const S3Options& options) {
+  return std::make_unique<S3Store>(bucket, prefix, options);
 }
 
 }  // namespace firn::storage

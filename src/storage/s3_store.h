@@ -10,15 +10,30 @@ namespace firn::storage {
 
 class Vault;
 
-// Keeps objects in an S3 bucket, under `prefix`, which is empty or ends in '/'. The endpoint,
-// region and credentials come from the usual AWS settings. Large writes wait in `scratch` until
-// they are committed. Each write asks for the encryption that `vault`, which must outlive it, has
-// for its key. Fails if the bucket cannot be listed.
-Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
-                                                 const std::string& prefix, const Path& scratch,
-                                                 const Vault* vault = nullptr);
+using KeyTest = std::function<Result<bool>(std::string_view key)>;
 
-// For reading, and for small objects. It asks nothing of the bucket until it is used.
-std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix = "");
+// What is pointed to must outlive the store.
+struct S3Options {
+  Path scratch;  // Large writes wait here until they are committed.
+  // Each write asks for the encryption that this has for its key,
+  const Vault* vault = nullptr;
+  // and for the class INTELLIGENT_TIERING if this holds.
+  const KeyTest* is_tiered = nullptr;
+  // Without these, the endpoint, region and credentials come from the usual AWS settings.
+  std::string endpoint;
+  std::string access_key;
+  std::string secret_key;
+  std::string ca_file;
+};
+
+// Keeps objects in an S3 bucket, under `prefix`, which is empty or ends in '/'. It asks nothing of
+// the bucket until it is used.
+std::unique_ptr<ObjectStore> S3Bucket(const std::string& bucket, const std::string& prefix = "",
+                                      const S3Options& options = {});
+
+// The same, but fails if the bucket cannot be listed.
+Result<std::unique_ptr<ObjectStore>> OpenS3Store(const std::string& bucket,
+                                                 const std::string& prefix,
+                                                 const S3Options& options);
 
 }  // namespace firn::storage

@@ -7,11 +7,15 @@
 
 #include <fmt/ranges.h>
 
+#include "base/parallel.h"
+
 namespace firn::table {
 namespace {
 
 using iceberg::ManifestEntry;
 using iceberg::ManifestFile;
+
+constexpr int kRemoteReads = 16;
 
 // Equal for two descriptions that give the same entries.
 auto IdentityOf(const ManifestFile& manifest) {
@@ -133,10 +137,23 @@ Result<std::vector<ManifestEntry>> Manifests::Sift(
 
 Status Manifests::ForEachLive(std::span<const ManifestFile> manifests, const Visit& visit,
                               Source source) const {
-  for (const ManifestFile& described : manifests) {
-    const std::shared_ptr<const Manifest> manifest = FIRN_TRY(Read(described, source));
-    for (const ManifestEntry& entry : manifest->entries) {
-      if (entry.IsLive()) FIRN_TRY(visit(entry));
+  for (const auto some :
+       std::views::chunk(manifests, files_.store().IsRemote() ? kRemoteReads : 1)) {
+    std::vector<std::shared_ptr<const Manifest>> read(some.size());
+    std::vector<size_t> missing;
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (source == Source::kCacheOrStore)
+        read[i] = cache_.manifests.Get(CacheKey(some[i], *FIRN_TRY(SpecOf(some[i]))));
+      if (!read[i]) missing.push_back(i);
+    }
+    FIRN_TRY(ParallelFor(missing.size(), kRemoteReads, [&](size_t i) -> Status {
+      read[missing[i]] = FIRN_TRY(Read(some[missing[i]], Source::kStore));
+      return {};
+    }));
+    for (const std::shared_ptr<const Manifest>& manifest : read) {
+      for (const ManifestEntry& entry : manifest->entries) {
+        if (entry.IsLive()) FIRN_TRY(visit(entry));
+      }
     }
   }
   return {};
@@ -154,12 +171,12 @@ Result<SnapshotDiff> Manifests::Diff(const iceberg::Snapshot* from, const iceber
 
   // A file that only moved from a dropped manifest to a new one is neither added nor removed.
   std::unordered_multimap<std::string, ManifestEntry> gone;
-  for (const ManifestFile* manifest : dropped) {
-    FIRN_TRY(ForEachLive({manifest, 1}, [&](const ManifestEntry& entry) {
-      gone.emplace(entry.file.Identity(), entry);
-      return Status();
-    }));
-  }
+  ManifestList old_manifests;
+  for (const ManifestFile* manifest : dropped) old_manifests.push_back(*manifest);
+  FIRN_TRY(ForEachLive(old_manifests, [&](const ManifestEntry& entry) {
+    gone.emplace(entry.file.Identity(), entry);
+    return Status();
+  }));
   const auto match = [&](const ManifestEntry& entry) {
     if (gone.extract(entry.file.Identity()).empty()) diff.added.push_back(entry);
     return Status();

@@ -21,14 +21,22 @@ using iceberg::DataFile;
 // More than this waiting for the writer makes nothing faster.
 constexpr int64_t kMaxReadAheadBytes = 64 * kMiB;
 constexpr int64_t kLeastReaderBytes = 16 * kMiB;
+constexpr int kRemoteReaders = 16;
 
 // A quarter of the memory is the readers', and an eighth waits between them and `sink`.
 Status ReadAll(const MergeOptions& options, std::span<const ScanTask> inputs,
                std::span<const iceberg::Positions> dropped, const ReadSchema& schema,
                const SortKeys* keys, const BatchSink& sink) {
   const int64_t memory = options.resources.memory;
-  const int readers = static_cast<int>(
-      std::clamp<int64_t>(memory / 4 / kLeastReaderBytes, 1, options.resources.threads));
+  // On a remote store they spend most of their time waiting.
+  const int most_readers = std::max(options.resources.threads,
+                                    options.table.files().store().IsRemote() ? kRemoteReaders : 1);
+  int64_t largest = 0;
+  for (const ScanTask& input : inputs) largest = std::max(largest, input.data->file.size);
+  const int64_t reader_bytes = std::clamp(8 * largest, 2 * kMiB, kLeastReaderBytes);
+  const int readers = static_cast<int>(std::clamp<int64_t>(
+      memory / 4 / (most_readers > options.resources.threads ? reader_bytes : kLeastReaderBytes), 1,
+      most_readers));
   const bool as_stored = TakesDictionaries(schema.schema, options.settings);
   const auto read = [&](size_t i, const BatchSink& out) -> Status {
     const DataFile& file = inputs[i].data->file;

@@ -48,6 +48,7 @@ constexpr Named<int64_t> kDurations[] = {
     {"firn.sweep.unreferenced-for", &Settings::unreferenced_ms},
     {"firn.sweep.noncurrent-for", &Settings::noncurrent_ms},
     {"firn.record-expiry.max-age", &Settings::record_age_ms},
+    {"firn.tiering.cold-after", &Settings::cold_after_ms},
 };
 
 constexpr Named<bool> kFlags[] = {
@@ -58,6 +59,7 @@ constexpr Named<bool> kFlags[] = {
     {"firn.expiry.enabled", &Settings::expiry_enabled},
     {"firn.sweep.enabled", &Settings::sweep_enabled},
     {"firn.record-expiry.enabled", &Settings::record_expiry_enabled},
+    {"firn.tiering.enabled", &Settings::tiering_enabled},
 };
 
 template <class T>
@@ -180,6 +182,11 @@ Result<Settings> ParseSettings(const Properties& properties) {
 bool IsInherited(std::string_view key) {
   return Lower(key).starts_with("firn.") || key.starts_with("history.expire.") ||
          key == "gc.enabled" || key == "write.target-file-size-bytes";
+}
+
+bool IsRetention(std::string_view key) {
+  return key.starts_with("history.expire.") || key.starts_with("firn.expiry.") ||
+         key.starts_with("firn.sweep.") || key.starts_with("firn.tiering.") || key == "gc.enabled";
 }
 
 Result<const iceberg::Field*> RecordColumn(const Settings& settings,

@@ -66,6 +66,9 @@ struct Settings {
   int64_t unreferenced_ms = 3 * kDayMs;
   int64_t noncurrent_ms = 10 * kDayMs;
 
+  bool tiering_enabled = true;
+  int64_t cold_after_ms = 30 * kDayMs;
+
   bool record_expiry_enabled = true;
   std::string record_column;
   int64_t record_age_ms = 0;  // 0 for no limit.
@@ -79,6 +82,8 @@ Result<Settings> ParseSettings(const Properties& properties);
 
 // Whether tables take this property from their namespaces and their bucket.
 bool IsInherited(std::string_view key);
+// Whether it says how long snapshots and files are kept.
+bool IsRetention(std::string_view key);
 
 // The column by which rows expire, which must hold dates or timestamps.
 Result<const iceberg::Field*> RecordColumn(const Settings& settings, const iceberg::Schema& schema);

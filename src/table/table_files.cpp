@@ -62,6 +62,7 @@ Result<std::string> TableFiles::Read(std::string_view uri, int64_t limit) const 
     const auto found = std::ranges::find(*held_, key, &storage::NewObject::key);
     if (found != held_->end()) return found->bytes;
   }
+  if (warehouse_->on_read) warehouse_->on_read(key);
   return store().Get(key, limit);
 }
 
@@ -86,7 +87,9 @@ Result<std::string> TableFiles::ReadUnzipped(std::string_view uri, int64_t limit
 }
 
 Result<std::shared_ptr<storage::ObjectReader>> TableFiles::Open(std::string_view uri) const {
-  return store().Open(Key(FIRN_TRY(PathOf(uri))));
+  const std::string key = Key(FIRN_TRY(PathOf(uri)));
+  if (warehouse_->on_read) warehouse_->on_read(key);
+  return store().Open(key);
 }
 
 Result<std::string> TableFiles::Create(std::string_view path, std::string_view bytes) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,8 +12,9 @@
 #include "table/checksums.h"
 
 namespace firn::storage {
+class TieredStore;
 class Vault;
-}
+}  // namespace firn::storage
 
 namespace firn::table {
 
@@ -30,8 +32,11 @@ struct TablePath {
 struct Warehouse {
   storage::ObjectStore& store;
   std::string bucket;
-  std::string prefix;               // Empty, or ends in '/'.
-  storage::Vault* vault = nullptr;  // Null where nothing is encrypted.
+  std::string prefix;                     // Empty, or ends in '/'.
+  storage::Vault* vault = nullptr;        // Null where nothing is encrypted.
+  storage::TieredStore* tiers = nullptr;  // Null unless firn itself moves cold files.
+  // If set, it hears the key of each file that is read through TableFiles.
+  std::function<void(std::string_view)> on_read;
   mutable FreshChecksums checksums;
 
   std::string Uri(std::string_view key) const;

@@ -116,11 +116,13 @@ Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
     if (!files.IsForeign(entry.file.path)) own.push_back(&entry.file);
   }
   std::vector<std::string> paths(own.size());
-  FIRN_TRY(ParallelFor(own.size(), std::min(kParallelChecks, static_cast<int>(own.size() / 4)) + 1,
-                       [&](size_t i) -> Status {
-                         paths[i] = FIRN_TRY(VerifyFile(files, own[i]->path, own[i]->size));
-                         return {};
-                       }));
+  const int threads = files.store().IsRemote()
+                          ? 2 * kParallelChecks
+                          : std::min(kParallelChecks, static_cast<int>(own.size() / 4)) + 1;
+  FIRN_TRY(ParallelFor(own.size(), threads, [&](size_t i) -> Status {
+    paths[i] = FIRN_TRY(VerifyFile(files, own[i]->path, own[i]->size));
+    return {};
+  }));
   // The ledger does not know foreign files, so only a look at every manifest can tell for those.
   const bool scan_kept = own.size() < diff.added.size() || FIRN_TRY(may_be_known(paths));
   const std::shared_ptr<const ManifestList> listed = FIRN_TRY(manifests.List(&snapshot));

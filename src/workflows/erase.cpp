@@ -53,6 +53,16 @@ Result<JsonArray> Survivors(const Run& run, const iceberg::Expression& condition
         {"location", uri},
         {"why", "the file is outside the table's location, and may hold matching rows"}});
   }
+  for (const catalog::Replication& each : FIRN_TRY(run.catalog.replications.Of(run.table_id()))) {
+    if (each.replica_id.empty()) continue;
+    places.emplace_back(JsonObject{
+        {"location", each.ReplicaArn()},
+        {"why",
+         each.is_wanted
+             ? "this replica keeps its own history; once it has caught up, run the same erase on it"
+             : "this was a replica, and has the rows of that time; promote it, and run the same "
+               "erase on it"}});
+  }
   const catalog::TableName& name = run.record.name;
   for (const auto state : {catalog::TableState::kDropped, catalog::TableState::kReleased}) {
     for (const auto& other :
@@ -101,6 +111,12 @@ JsonArray Warnings(const iceberg::TableMetadata& table, const ErasurePlan& plan)
 
 Result<JsonObject> Describe(const Run& run, const iceberg::Expression& condition,
                             const ErasurePlan& plan, Locks locks) {
+  if (run.record.IsReplica() && !plan.heads.empty()) {
+    return Invalid(
+        "this is a replica, and '{}' still has the rows; erase them in {}, and let the replica "
+        "catch up first",
+        plan.heads[0].refs[0], run.record.source);
+  }
   JsonArray refs;
   std::set<std::string> files;
   for (const TaintedHead& head : plan.heads) {
@@ -257,7 +273,7 @@ class Eraser {
     }
     FIRN_TRY(commit.Add({iceberg::RemoveSnapshots{plan_.snapshots}}));
     for (const auto& [name, ref] : before.refs) {
-      if (!ref.is_tag) FIRN_TRY(KeepStreams(before, name, commit));
+      if (!ref.is_tag && !run_.record.IsReplica()) FIRN_TRY(KeepStreams(before, name, commit));
     }
     // They list partitions that are empty by now, too.
     for (const iceberg::StatisticsFile& file : before.partition_statistics) {

@@ -24,17 +24,23 @@ ALTER TABLE erasures ADD COLUMN overrides_locks BIGINT NOT NULL DEFAULT 0;
 
 }  // namespace
 
-Status Erasures::Migrate() {
-  return db::Migrate(catalog_.context.database, "erasures", kMigrations);
+Status Erasures::Migrate(db::Database& database) {
+  return db::Migrate(database, "erasures", kMigrations);
 }
 
-Status Erasures::Resume(maintenance::Scheduler& scheduler) {
+Status Erasures::Resume(maintenance::Scheduler& scheduler, bool at_start) {
   db::Database& database = catalog_.context.database;
-  FIRN_TRY(database.Execute(
-      "DELETE FROM erasures WHERE table_id IN (SELECT id FROM tables WHERE state = 'purged')"));
+  if (at_start) {
+    FIRN_TRY(database.Execute(
+        "DELETE FROM erasures WHERE table_id IN (SELECT id FROM tables WHERE state = 'purged')"));
+  }
   for (const db::Row& row :
-       FIRN_TRY(database.Query("SELECT job_id, table_id, condition_hash FROM erasures"))) {
-    FIRN_TRY(Queue(scheduler, row.Text(0), row.Text(1), row.Text(2)));
+       FIRN_TRY(database.Query("SELECT job_id, erasures.table_id, condition_hash FROM erasures "
+                               "LEFT JOIN jobs ON id = job_id "
+                               "WHERE finished_ms IS NOT NULL OR (id IS NULL AND ? = 1)",
+                               {int64_t{at_start}}))) {
+    if (FIRN_TRY(catalog_.jobs.TakeOver(row.Text(0))))
+      FIRN_TRY(Queue(scheduler, row.Text(0), row.Text(1), row.Text(2)));
   }
   return {};
 }

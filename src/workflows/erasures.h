@@ -15,8 +15,10 @@ class Erasures {
   // The arguments must outlive it, and it must outlive the scheduler's jobs.
   Erasures(catalog::Catalog& catalog, const Sealer& sealer) : catalog_(catalog), sealer_(sealer) {}
 
-  Status Migrate();
-  Status Resume(maintenance::Scheduler& scheduler);
+  static Status Migrate(db::Database& database);
+  // Takes up those whose job has ended unfinished, on any server. At a start, also those that
+  // never got a job.
+  Status Resume(maintenance::Scheduler& scheduler, bool at_start = true);
   Result<catalog::Job> Start(maintenance::Scheduler& scheduler, const catalog::TableVersion& table,
                              const std::string& condition, const access::Actor& actor = {},
                              Locks locks = Locks::kHold);

@@ -39,7 +39,9 @@ class Verifier {
     }));
     if (!reach && problems_.empty()) problems_.emplace(files_.Location(), reach.error().message);
     if (!problems_.empty()) return {};
-    return catalog::RecordChecksums(context_.database, run_.table_id(), first_seen_);
+    return context_.database.Write([&](db::Session& session) {
+      return catalog::RecordChecksums(session, run_.table_id(), first_seen_);
+    });
   }
 
   // The server has the key in memory, and would miss its record only after a restart.

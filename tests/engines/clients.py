@@ -1,9 +1,11 @@
 """Each engine, set up with exactly what `firn connect` prints."""
 
+import contextlib
 import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import requests
@@ -177,3 +179,62 @@ class Trino:
             rows += reply.get("data", [])
         assert "error" not in reply, str(reply["error"])[:3000]
         return rows
+
+
+class SparkCluster:
+    """A standalone master and one worker."""
+
+    def __init__(self, folder):
+        import pyspark
+
+        folder.mkdir()
+        self.home = Path(pyspark.__file__).parent
+        self.url, self.page = f"spark://127.0.0.1:{free_port()}", free_port()
+        flags = " ".join(JVM_FLAGS)
+        self.env = {
+            "JAVA_HOME": str(JAVA_HOME),
+            "SPARK_HOME": str(self.home),
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "SPARK_SCALA_VERSION": "2.13",
+            "SPARK_DAEMON_JAVA_OPTS": f"{flags} -Dspark.master.rest.enabled=false",
+        }
+        self.settings = {
+            "spark.driver.extraJavaOptions": flags,
+            "spark.executor.extraJavaOptions": flags,
+            "spark.driver.host": "127.0.0.1",
+            "spark.ui.enabled": "false",
+        }
+        master = [
+            "master.Master",
+            "--port",
+            self.url.rpartition(":")[2],
+            "--webui-port",
+            str(self.page),
+        ]
+        worker = ["worker.Worker", self.url, "--cores", "1", "--memory", "1g", "--work-dir", folder]
+        self.processes = []
+        with (folder / "log").open("w") as log:
+            for name, *args in (master, [*worker, "--webui-port", str(free_port())]):
+                command = [self.home / "bin/spark-class", f"org.apache.spark.deploy.{name}"]
+                env = os.environ | self.env
+                self.processes.append(
+                    subprocess.Popen(
+                        [*command, "--host", "127.0.0.1", *args], env=env, stdout=log, stderr=log
+                    )
+                )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self.processes):
+            process.terminate()
+            process.wait()
+
+    def state(self):
+        with contextlib.suppress(requests.ConnectionError):
+            return requests.get(f"http://127.0.0.1:{self.page}/json/").json()
+        return {}
+
+    def completed(self):
+        return self.state().get("completedapps")

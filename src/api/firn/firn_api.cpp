@@ -47,6 +47,7 @@ Result<JsonObject> StatusOf(const Call& call, const catalog::TableRecord& record
 
 // One table that cannot be read does not hide the others.
 Reply BucketStatus(const Call& call) {
+  FIRN_TRY(call.catalog().context.database.CheckWritable());
   JsonArray tables;
   for (const auto& record : FIRN_TRY(call.catalog().tables.ListBucket(call.space().bucket))) {
     catalog::Viewpoint& view = call.gate.view();
@@ -136,6 +137,17 @@ constexpr Route kRoutes[] = {
     {"DELETE", "/groups/{id}", OnServer("firn:ManageUsers"), RemoveGroup},
     {"POST", "/groups/{id}/members", OnServer("firn:ManageUsers"), ChangeMembers},
     {"POST", "/encryption/rotate", OnServer("firn:RotateEncryptionKey"), RotateEncryptionKey},
+    {"POST", "/buckets/{prefix}/replication", OnSpace("PutTableBucketReplication"),
+     ChangeReplication},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/replication",
+     OnTable("PutTableReplication"), ChangeReplication},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/promote",
+     OnTable("DisassociateTableReplication"), Promote},
+    {"POST", "/buckets/{prefix}/replicas", OnSpace("firn:HoldReplicas"), OpenReplica},
+    {"POST", "/buckets/{prefix}/replicas/{id}", OnSpace("firn:HoldReplicas"), UpdateReplica},
+    {"GET", "/peers", OnServer("firn:ListPeers"), ListPeers},
+    {"POST", "/peers", OnServer("firn:ManagePeers"), PutPeer},
+    {"DELETE", "/peers/{id}", OnServer("firn:ManagePeers"), RemovePeer},
     {"GET", "/routes", kAnyone, ListRoutes},
 };
 

@@ -30,6 +30,16 @@ Reply RotateEncryptionKey(const Call& call);
 Reply Annotate(const Call& call);
 Reply Search(const Call& call);
 
+// Of the path's table, or without one of its bucket.
+Reply ChangeReplication(const Call& call);
+Reply Promote(const Call& call);
+// These two are what another server's replication calls.
+Reply OpenReplica(const Call& call);
+Reply UpdateReplica(const Call& call);
+Reply ListPeers(const Call& call);
+Reply PutPeer(const Call& call);
+Reply RemovePeer(const Call& call);
+
 Reply PutGrant(const Call& call);
 Reply RevokeGrants(const Call& call);
 Reply ListGrants(const Call& call);

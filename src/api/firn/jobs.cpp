@@ -40,8 +40,10 @@ Reply Queue(const Call& call, maintenance::Order order) {
 
 Reply Maintain(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"only", "grace", "dry_run"}));
-  const auto chores =
-      FIRN_TRY(maintenance::ChoresOf(FIRN_TRY(GetOr<std::string>(options, "only", ""))));
+  auto chores = FIRN_TRY(maintenance::ChoresOf(FIRN_TRY(GetOr<std::string>(options, "only", ""))));
+  if (chores.size() > 1)
+    std::erase_if(
+        chores, [&](const Chore* chore) { return call.record && !chore->AppliesTo(*call.record); });
   const std::optional<int64_t> grace_ms = FIRN_TRY(DurationOf(options, "grace"));
   if (grace_ms && chores.back()->kind != "sweep")
     return Invalid("a grace period is for the sweep, which this run leaves out");

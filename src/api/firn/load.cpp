@@ -132,7 +132,9 @@ Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, co
   if (sql.has_value() != request.files.empty())
     return Invalid("give the rows either as files (in MCP, content) or as a query");
   if (sql) FIRN_TRY(TakeQueryResult(call, *sql, options, request));
-  return OutcomeJson(request, FIRN_TRY(call.services.loader.Load(request)));
+  const ingest::Outcome outcome = FIRN_TRY(call.services.loader.Load(request));
+  FIRN_TRY(SaveRecords(call.services));
+  return OutcomeJson(request, outcome);
 }
 
 Reply Load(const Call& call) {

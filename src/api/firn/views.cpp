@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "api/replication.h"
+
 namespace firn::api::own {
 namespace {
 
@@ -149,6 +151,19 @@ Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::Ta
   json["maintenance"] = std::move(chores);
   JsonObject& reported = json["reported_by_engines"].emplace_object();
   for (const auto& [name, count] : FIRN_TRY(catalog.usage.Of(record.id))) reported[name] = count;
+  json["storage_class"] = record.is_tiered ? catalog::kTieredClass : catalog::kStandardClass;
+  json["cold_files"] = plan.cold_files;
+  json["replica_of"] = record.IsReplica() ? Json(record.source) : Json();
+  const int64_t now_ms = catalog.context.clock.NowMs();
+  json["replication"] =
+      ToJsonArray(FIRN_TRY(ProgressOf(catalog, record)), [&](const ReplicationProgress& each) {
+        return JsonObject{
+            {"destination", each.copy.destination},
+            {"state", each.State()},
+            {"lag_ms", std::max<int64_t>(0, now_ms - each.behind_since_ms.value_or(now_ms))},
+            {"copied_at", DueJson(each.copy.copied_ms.value_or(kNever))},
+            {"error", each.copy.error.empty() ? Json() : Json(each.copy.error)}};
+      });
   json["skipped"] = ToJsonArray(plan.skipped, RepairUtf8);
   return json;
 }

@@ -19,6 +19,12 @@ std::string IdempotencyKeyOf(const Call& call) {
   return key.empty() ? "" : Sha256Hex(fmt::format("{}\n{}", caller, key));
 }
 
+Failure Unfinished() {
+  return OutcomeUnknown(
+      "the first request with this Idempotency-Key was cut off or is under way on another server, "
+      "and may have had its effect; look, and use a new key to try again");
+}
+
 // The folder of the table or view that a reply shows. Empty for a staged one.
 std::string IdIn(const Call& call, const http::Response& reply) {
   const std::string uri =
@@ -45,11 +51,7 @@ Reply RunOnce(const Call& call, Handler run, Handler again) {
           "UnprocessableEntity",
           Invalid("this Idempotency-Key was used for another request; send a new key with each"));
     }
-    if (stored->status == 0) {
-      return OutcomeUnknown(
-          "the first request with this Idempotency-Key was cut off, and may have had its "
-          "effect; look, and use a new key to try again");
-    }
+    if (stored->status == 0) return Unfinished();
     if (stored->status < 300 && again != nullptr) {
       Call resent = call;
       resent.id = stored->body;
@@ -60,7 +62,7 @@ Reply RunOnce(const Call& call, Handler run, Handler again) {
                                 : http::JsonTextResponse(stored->body, stored->status);
   }
 
-  if (again != run) FIRN_TRY(replies.Save(key, {request}));
+  if (again != run && !FIRN_TRY(replies.Begin(key, request))) return Unfinished();
   Reply reply = run(call);
   const http::Response refusal = reply ? http::Response() : ErrorResponse(reply.error());
   const http::Response& sent = reply ? *reply : refusal;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "api/iceberg_rest/handlers.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "iceberg/value_text.h"
 #include "table/scan.h"
@@ -182,8 +183,23 @@ Result<JsonObject> Completed(const Call& call, const catalog::TableVersion& tabl
   return reply;
 }
 
+constexpr std::string_view kPlanPurpose = "scan plan";
+
+// Where other servers may be asked about it, in the database. Sealed, as its filter has values.
+Status KeepPlan(const Call& call, const std::string& key,
+                const std::shared_ptr<const Json>& request) {
+  if (call.catalog().context.database.IsShared())
+    return call.catalog().replies.Save(
+        key, {"", 200, call.services.keyring.sealer().Seal(kPlanPurpose, Serialize(*request))});
+  call.services.plans.Put(key, request, 8 * std::ssize(call.body) + kKiB);
+  return {};
+}
+
 Result<std::shared_ptr<const Json>> FindPlan(const Call& call, const std::string& table_id) {
   if (auto request = call.services.plans.Get(table_id + call.id)) return request;
+  if (const auto stored = FIRN_TRY(call.catalog().replies.Find(table_id + call.id)))
+    return std::make_shared<const Json>(FIRN_TRY(ParseJson(
+        call.services.keyring.sealer().Open(kPlanPurpose, stored->body).value_or("null"))));
   return Coded("NoSuchPlanId", NotFound("there is no plan '{}'; plan the scan again", call.id));
 }
 
@@ -195,7 +211,7 @@ Reply PlanScan(const Call& call) {
       FIRN_TRY(Pinned(FIRN_TRY(ParseJson(call.body)), table->metadata)));
   JsonObject reply = FIRN_TRY(Completed(call, *table, *request));
   const std::string id = call.catalog().context.ids.Uuid();
-  call.services.plans.Put(table->files.table_id() + id, request, 8 * std::ssize(call.body) + kKiB);
+  LogIfFailed("keeping a scan plan", KeepPlan(call, table->files.table_id() + id, request));
   reply["plan-id"] = id;
   return http::JsonResponse(reply);
 }
@@ -210,7 +226,7 @@ Reply FetchPlan(const Call& call) {
 Reply CancelPlan(const Call& call) {
   const std::string table_id = FIRN_TRY(call.FindTable()).id;
   FIRN_TRY(FindPlan(call, table_id));
-  call.services.plans.Put(table_id + call.id, std::make_shared<const Json>(), kKiB);
+  FIRN_TRY(KeepPlan(call, table_id + call.id, std::make_shared<const Json>()));
   return NoContent();
 }
 

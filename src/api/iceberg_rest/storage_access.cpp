@@ -1,6 +1,8 @@
 #include "access/sigv4.h"
+#include "api/direct_s3.h"
 #include "api/iceberg_rest/handlers.h"
 #include "api/iceberg_rest/iceberg_rest.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace firn::api::iceberg_rest {
@@ -14,11 +16,14 @@ std::string PathOf(const TableName& name, std::string_view action) {
                      PercentEncode(name.space.Joined()), PercentEncode(name.name), action);
 }
 
+// Without a slash after the endpoint, ClickHouse looks for the metadata file in the wrong place.
+const char* SlashFor(const Call& call) {
+  return call.request.headers.Get("user-agent").contains("ClickHouse") ? "/" : "";
+}
+
 JsonObject EndpointConfig(const Call& call) {
   const std::string& region = call.services.identity.region;
-  // Without the slash ClickHouse looks for the metadata file in the wrong place.
-  const char* slash = call.request.headers.Get("user-agent").contains("ClickHouse") ? "/" : "";
-  return {{"s3.endpoint", call.services.UrlFor(call.request) + slash},
+  return {{"s3.endpoint", call.services.UrlFor(call.request) + SlashFor(call)},
           {"s3.path-style-access", "true"},
           {"s3.region", region},
           {"client.region", region}};
@@ -28,20 +33,53 @@ std::string CatalogUri(const Call& call) {
   return call.services.UrlFor(call.request).append(kRoot);
 }
 
-JsonObject WithKeys(const Call& call, const TableName& name, const table::TableFiles& files) {
-  const Services& services = call.services;
-  const access::VendedKeys vended = services.keyring.Vend(call.principal(), files.table_id(),
-                                                          services.identity.vended_key_lifetime_ms);
-  JsonObject config = EndpointConfig(call);
-  config["s3.access-key-id"] = vended.keys.access_key;
-  config["s3.secret-access-key"] = vended.keys.secret_key;
-  config["s3.session-token"] = vended.session_token;
-  config["s3.session-token-expires-at-ms"] = std::to_string(vended.expires_ms);
-  config["client.refresh-credentials-endpoint"] =
-      CatalogUri(call) + '/' + PathOf(name, "credentials");
+JsonObject WithKeys(const table::TableFiles& files, JsonObject config,
+                    const storage::StoreKeys& keys, const std::string& refresh_uri) {
+  config["s3.access-key-id"] = keys.access_key;
+  config["s3.secret-access-key"] = keys.secret_key;
+  config["s3.session-token"] = keys.session_token;
+  config["s3.session-token-expires-at-ms"] = std::to_string(keys.expires_ms);
+  config["client.refresh-credentials-endpoint"] = refresh_uri;
   JsonArray credentials;
   credentials.emplace_back(JsonObject{{"prefix", files.Location()}, {"config", config}});
   return {{"config", std::move(config)}, {"storage-credentials", std::move(credentials)}};
+}
+
+bool HasRole(const Call& call) {
+  return call.services.direct != nullptr && call.services.direct->HasRole();
+}
+
+JsonObject WithOwnKeys(const Call& call, const TableName& name, const table::TableFiles& files) {
+  const Services& services = call.services;
+  const access::VendedKeys vended = services.keyring.Vend(call.principal(), files.table_id(),
+                                                          services.identity.vended_key_lifetime_ms);
+  // A client that renews its keys keeps its endpoint, so it must get the same kind.
+  return WithKeys(
+      files, EndpointConfig(call),
+      {vended.keys.access_key, vended.keys.secret_key, vended.session_token, vended.expires_ms},
+      CatalogUri(call) + '/' +
+          PathOf(name, HasRole(call) ? "credentials?through=firn" : "credentials"));
+}
+
+// The store's own, where the table allows that.
+Result<JsonObject> WithBestKeys(const Call& call, const TableName& name,
+                                const table::TableFiles& files) {
+  if (!HasRole(call)) return WithOwnKeys(call, name, files);
+  const DirectS3& direct = *call.services.direct;
+  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(files.table_id()));
+  if (!FIRN_TRY(direct.Covers(record))) return WithOwnKeys(call, name, files);
+  catalog::Viewpoint& view = call.gate.view();
+  const access::Resource resource = FIRN_TRY(view.Resolve(record));
+  // The store will not ask again, as firn's own endpoint does.
+  if (!view.Allows("GetTableData", resource)) return WithOwnKeys(call, name, files);
+  const bool writes = !record.IsReplica() && view.Allows("PutTableData", resource) &&
+                      call.catalog().context.database.CheckWritable();
+  JsonObject config = EndpointConfig(call);
+  config["s3.endpoint"] = direct.url() + SlashFor(call);
+  config["s3.region"] = config["client.region"] = direct.region();
+  return WithKeys(files, std::move(config),
+                  FIRN_TRY(direct.KeysFor(call.principal(), record.id, writes)),
+                  CatalogUri(call) + '/' + PathOf(name, "credentials"));
 }
 
 // Each generation of clients has its own names for these.
@@ -78,8 +116,14 @@ Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view t
 
 JsonObject StorageAccess(const Call& call, const TableName& name, const table::TableFiles& files) {
   const std::string_view wanted = call.request.headers.Get("x-iceberg-access-delegation");
-  const bool signs = wanted.contains("remote-signing") && !wanted.contains("vended-credentials");
-  return signs ? WithSigner(call, name) : WithKeys(call, name, files);
+  const bool prefers_signing = call.services.direct != nullptr && !HasRole(call);
+  if (wanted.contains("remote-signing") &&
+      (prefers_signing || !wanted.contains("vended-credentials")))
+    return WithSigner(call, name);
+  Result<JsonObject> best = WithBestKeys(call, name, files);
+  if (best) return *std::move(best);
+  Log(LogLevel::kWarning, "{}; the client goes through firn instead", best.error().message);
+  return WithOwnKeys(call, name, files);
 }
 
 Reply LoadCredentials(const Call& call) {
@@ -93,8 +137,10 @@ Reply LoadCredentials(const Call& call) {
   }
   FIRN_TRY(record ? call.gate.Permit("GetTableData", *record)
                   : call.gate.PermitMissing("GetTableData", call.name));
-  JsonObject reply =
-      WithKeys(call, call.name, {call.catalog().context.warehouse, FIRN_TRY(record).id});
+  const table::TableFiles files(call.catalog().context.warehouse, FIRN_TRY(record).id);
+  JsonObject reply = call.request.query.Has("through")
+                         ? WithOwnKeys(call, call.name, files)
+                         : FIRN_TRY(WithBestKeys(call, call.name, files));
   reply.erase("config");
   return http::JsonResponse(reply);
 }
@@ -120,24 +166,29 @@ Reply SignRequest(const Call& call) {
       request.headers.Add(Lower(header.key()), value);
     }
   }
-  if (!request.headers.Has("host")) request.headers.Add("host", host);
-
-  // Keys for this table alone, so the S3 endpoint decides what the signature may do.
   const std::string mentions = FIRN_TRY(PercentDecode(target, Plus::kLiteral)) +
                                FIRN_TRY(GetOr<std::string>(body, "body", ""));
   const bool reads = request.method == "GET" || request.method == "HEAD";
   const catalog::TableRecord record = FIRN_TRY(
       TableMentioned(call, mentions, reads ? access::Actions("GetTableData") : "PutTableData"));
-  const access::Keyring& keyring = call.services.keyring;
-  const std::string region = PercentEncode(FIRN_TRY(Get<std::string>(body, "region")));
-  const http::Fields signed_headers = access::SignForS3(
-      std::move(request), keyring.Vend(call.principal(), record.id, access::kMaxClockSkewMs),
-      region, keyring.clock().NowMs());
+  std::optional<SignedRequest> signed_request;
+  if (call.services.direct != nullptr)
+    signed_request = FIRN_TRY(call.services.direct->Sign(request, record));
+  if (!signed_request) {
+    // Keys for this table alone, so the S3 endpoint decides what the signature may do.
+    if (!request.headers.Has("host")) request.headers.Add("host", host);
+    const access::Keyring& keyring = call.services.keyring;
+    const std::string region = PercentEncode(FIRN_TRY(Get<std::string>(body, "region")));
+    signed_request = {
+        uri, access::SignForS3(std::move(request),
+                               keyring.Vend(call.principal(), record.id, access::kMaxClockSkewMs),
+                               region, keyring.clock().NowMs())};
+  }
   JsonObject added;
-  for (const auto& [name, value] : signed_headers.items())
+  for (const auto& [name, value] : signed_request->headers.items())
     added[name].emplace_array().emplace_back(value);
   http::Response response =
-      http::JsonResponse(JsonObject{{"uri", uri}, {"headers", std::move(added)}});
+      http::JsonResponse(JsonObject{{"uri", signed_request->uri}, {"headers", std::move(added)}});
   response.headers.Add("Cache-Control", "no-cache");
   return response;
 }

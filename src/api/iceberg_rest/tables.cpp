@@ -4,6 +4,7 @@
 #include "api/iceberg_rest/handlers.h"
 #include "base/digest.h"
 #include "base/text.h"
+#include "maintenance/spark.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
@@ -181,6 +182,7 @@ Reply CommitTable(const Call& call) {
   const Status permitted = call.record ? Status() : PermitCreation(call, call.name, request);
   if (!permitted) return AsCommitError(permitted.error());
   request.author = call.gate.AsAuthor();
+  if (maintenance::IsSparkJob(call.principal())) request.origin = catalog::kFromMaintenance;
   const Result<TablePtr> table = call.catalog().committer.Commit(call.name, std::move(request));
   if (!table) return AsCommitError(table.error());
   return Tagged({}, **table);

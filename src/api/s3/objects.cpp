@@ -75,6 +75,7 @@ Reply GetObject(const Call& call) {
   const std::shared_ptr<storage::ObjectReader> reader = FIRN_TRY(call.warehouse().store.Open(key));
   const catalog::StoredObject object = FIRN_TRY(call.catalog().guard.Describe(reader->info()));
   http::Response response;
+  if (call.request.method == "GET") call.catalog().tiering.NoteRead(key);
   response.headers = {{"ETag", Quoted(object.facts.etag)},
                       {"Last-Modified", FormatHttpTime(object.info.modified_ms)},
                       {"Accept-Ranges", "bytes"},

@@ -32,7 +32,7 @@ Reply CreateTableBucket(const Call& call) {
   FIRN_TRY(CheckBucketName(name));
   const Properties tags = FIRN_TRY(TagsOf(call));
   call.gate.Note("bucket", name);
-  FIRN_TRY(call.catalog().buckets.Create(name, tags, FIRN_TRY(EncryptionOf(call))));
+  FIRN_TRY(call.catalog().buckets.Create(name, tags, FIRN_TRY(TraitsOf(call))));
   return http::JsonResponse(JsonObject{{"arn", call.services.BucketArn(name)}});
 }
 

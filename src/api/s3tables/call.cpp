@@ -93,10 +93,13 @@ Status CheckNamespaceName(std::string_view name) {
 
 Status CheckTableName(std::string_view name) { return CheckPlainName("table", name); }
 
+Result<catalog::Traits> TraitsOf(const Call& call) {
+  catalog::Traits traits{FIRN_TRY(EncryptionOf(call))};
+  traits.is_tiered = FIRN_TRY(IsTieredOf(call));
+  return traits;
+}
+
 Result<Properties> TagsOf(const Call& call) {
-  if (call.Has("storageClassConfiguration") &&
-      SettingOf(call, "storageClassConfiguration", "storageClass") != "STANDARD")
-    return Unsupported("firn does not support this storageClassConfiguration; leave it out");
   Properties tags = FIRN_TRY(GetOr<Properties>(call.input, "tags", {}));
   FIRN_TRY(catalog::CheckTags(tags));
   if (!tags.empty()) call.gate.Note("tags", ToJson(tags));
@@ -132,6 +135,9 @@ access::ConditionKeys Call::Conditions() const {
     if (std::string value = SettingOf(*this, "encryptionConfiguration", name); !value.empty())
       keys.emplace(key, std::move(value));
   }
+  if (std::string value = SettingOf(*this, "storageClassConfiguration", "storageClass");
+      !value.empty())
+    keys.emplace("s3tables:storageclass", std::move(value));
   return keys;
 }
 

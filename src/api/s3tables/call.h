@@ -51,11 +51,13 @@ inline http::Response NoContent() { return {204}; }
 Status CheckBucketName(std::string_view name);
 Status CheckNamespaceName(std::string_view name);
 Status CheckTableName(std::string_view name);
-// The input's tags. Also refuses a storage class that firn does not have.
+// The input's tags.
 Result<Properties> TagsOf(const Call& call);
 std::vector<std::string> TagKeysOf(const Call& call);
-// The input's, if it has one that works on this store.
+// These give the input's, if it has one that works on this store.
 Result<std::optional<storage::Encryption>> EncryptionOf(const Call& call);
+Result<std::optional<bool>> IsTieredOf(const Call& call);
+Result<catalog::Traits> TraitsOf(const Call& call);
 
 Reply CreateTableBucket(const Call& call);
 Reply GetTableBucket(const Call& call);
@@ -81,6 +83,15 @@ Reply UpdateTableMetadataLocation(const Call& call);
 Reply PutPolicy(const Call& call);
 Reply GetPolicy(const Call& call);
 Reply DeletePolicy(const Call& call);
+Reply PutReplication(const Call& call);
+Reply GetReplication(const Call& call);
+Reply DeleteReplication(const Call& call);
+
+Reply GetTableReplicationStatus(const Call& call);
+Reply DisassociateTableReplication(const Call& call);
+Reply PutTableBucketStorageClass(const Call& call);
+Reply GetTableBucketStorageClass(const Call& call);
+Reply GetTableStorageClass(const Call& call);
 Reply PutTableBucketEncryption(const Call& call);
 Reply GetTableBucketEncryption(const Call& call);
 Reply DeleteTableBucketEncryption(const Call& call);

@@ -27,14 +27,16 @@ JsonObject Locations(const Call& call, const TableRecord& table) {
 
 JsonObject Summary(const Call& call, const TableRecord& table, const std::string& bucket_id,
                    const std::string& namespace_id) {
-  return {{"name", table.name.name},
-          {"namespace", ToJsonArray(table.name.space.levels)},
-          {"type", "customer"},
-          {"tableARN", call.ArnOf(table)},
-          {"createdAt", FormatIsoTime(table.created_ms)},
-          {"modifiedAt", FormatIsoTime(table.modified_ms)},
-          {"namespaceId", namespace_id},
-          {"tableBucketId", bucket_id}};
+  JsonObject json{{"name", table.name.name},
+                  {"namespace", ToJsonArray(table.name.space.levels)},
+                  {"type", "customer"},
+                  {"tableARN", call.ArnOf(table)},
+                  {"createdAt", FormatIsoTime(table.created_ms)},
+                  {"modifiedAt", FormatIsoTime(table.modified_ms)},
+                  {"namespaceId", namespace_id},
+                  {"tableBucketId", bucket_id}};
+  if (table.IsReplica()) json["managedByService"] = "replication.s3tables.amazonaws.com";
+  return json;
 }
 
 // The simple form: primitive types, with ids that may be left out.
@@ -93,17 +95,16 @@ Reply CreateTable(const Call& call) {
   name.space.levels.push_back(FIRN_TRY(call.Text("namespace")));
   FIRN_TRY(PermitCreate(call, name));
   FIRN_TRY(call.Namespace());
-  const std::optional<storage::Encryption> encryption = FIRN_TRY(EncryptionOf(call));
+  const catalog::Traits traits = FIRN_TRY(TraitsOf(call));
   std::string id;
   if (const Json* metadata = Find(call.input, "metadata")) {
     id = FIRN_TRY(catalog.committer.Create(name,
                                            FIRN_TRY(Get(*metadata, "iceberg", DefinitionFromJson)),
-                                           call.gate.AsAuthor().actor, encryption))
+                                           call.gate.AsAuthor().actor, traits))
              ->files.table_id();
   } else {
     id = FIRN_TRY(catalog.tables.Reserve(name, catalog.context.ids.Uuid(),
-                                         catalog::TableState::kLive, catalog::Kind::kTable,
-                                         encryption))
+                                         catalog::TableState::kLive, catalog::Kind::kTable, traits))
              .id;
   }
   const TableRecord table = FIRN_TRY(catalog.tables.FindById(id));
@@ -127,6 +128,11 @@ Reply GetTable(const Call& call) {
   if (shows_files.ground == access::Decision::Ground::kLimited) json.erase("metadataLocation");
   for (const char* key : {"createdBy", "modifiedBy", "ownerAccountId"})
     json[key] = call.services.identity.account;
+  if (table.IsReplica()) {
+    json["managedTableInformation"]
+        .emplace_object()["replicationInformation"]
+        .emplace_object()["sourceTableARN"] = table.source;
+  }
   json["format"] = "ICEBERG";
   return http::JsonResponse(json);
 }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "db/database.h"
+
+namespace firn::access {
+
+// When a change must be in the bucket's records, from which a catalog is recovered.
+enum class Save { kSoon, kBeforeAnswer };
+
+// Part of every transaction that changes an account, a bucket, a namespace or a table, or what
+// hangs on one.
+Status NoteUnsaved(db::Session& session, std::string_view id, Save when = Save::kBeforeAnswer);
+// The same for each id that `select` gives.
+Status NoteUnsavedAll(db::Session& session, std::string_view select, db::Parameters parameters);
+
+}  // namespace firn::access

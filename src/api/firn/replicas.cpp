@@ -1,0 +1,115 @@
+// Rules of replication, its receiving end, and peers.
+
+#include "replication/replicas.h"
+
+#include "api/firn/handlers.h"
+#include "api/firn/views.h"
+#include "api/replication.h"
+#include "replication/replicator.h"
+
+namespace firn::api::own {
+namespace {
+
+// From BUCKET, PEER/BUCKET or an ARN.
+std::string ArnOf(const Services& services, std::string_view destination) {
+  if (destination.starts_with("arn:")) return std::string(destination);
+  if (!destination.contains('/')) return services.BucketArn(destination);
+  const auto [peer, bucket] = Cut(destination, '/');
+  return replication::BucketArn{std::string(peer), services.identity.account, std::string(bucket)}
+      .ToString();
+}
+
+}  // namespace
+
+Reply ChangeReplication(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"add", "remove"}));
+  const catalog::BucketRecord bucket = FIRN_TRY(call.catalog().buckets.Find(call.space().bucket));
+  const catalog::TableRecord* table = call.record ? &*call.record : nullptr;
+  catalog::ReplicationRule rule =
+      FIRN_TRY(call.catalog().replications.RuleOf(table == nullptr ? bucket.id : table->id))
+          .value_or(catalog::ReplicationRule{
+              fmt::format("arn:aws:iam::{}:role/firn", call.services.identity.account)});
+  for (const std::string& each : FIRN_TRY(GetOptionalList(options, "remove", As<std::string>))) {
+    if (std::erase(rule.destinations, ArnOf(call.services, each)) == 0)
+      return Invalid("the {}'s own rule has no destination {}",
+                     table == nullptr ? "bucket" : "table", each);
+  }
+  for (const std::string& each : FIRN_TRY(GetOptionalList(options, "add", As<std::string>))) {
+    const std::string arn = ArnOf(call.services, each);
+    if (!std::ranges::contains(rule.destinations, arn)) rule.destinations.push_back(arn);
+  }
+  FIRN_TRY(PutRule(call.services, call.gate, bucket, table, rule, rule.token));
+  return http::JsonResponse(JsonObject{{"destinations", ToJsonArray(rule.destinations)}});
+}
+
+Reply Promote(const Call& call) {
+  FIRN_TRY(call.catalog().tables.Promote(FIRN_TRY(call.record)));
+  return http::JsonResponse(TableJson(call.catalog(), *call.record));
+}
+
+Reply OpenReplica(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"namespace", "name", "source", "id"}));
+  catalog::TableName name{{call.space().bucket}};
+  name.space.levels = FIRN_TRY(GetList(options, "namespace", As<std::string>));
+  name.name = FIRN_TRY(Get<std::string>(options, "name"));
+  const std::string source = FIRN_TRY(Get<std::string>(options, "source"));
+  const replication::Replica replica = FIRN_TRY(replication::OpenReplica(
+      call.catalog(), name, source, FIRN_TRY(GetOr<std::string>(options, "id", ""))));
+  call.gate.Note("source", source);
+  if (replica.version > 0) call.gate.Forget();  // It has only been looked at.
+  return http::JsonResponse(ToJson(replica));
+}
+
+Reply UpdateReplica(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"version", "incoming"}));
+  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(call.id));
+  if (record.name.space.bucket != call.space().bucket) return catalog::NoSuchTable(call.id);
+  FIRN_TRY(call.gate.Permit(access::kToWrite, record));
+  if (!record.IsReplica()) return Invalid("{} is not a replica", record.name.ToString());
+  const table::TableFiles files(call.catalog().context.warehouse, record.id);
+  const std::string uri = FIRN_TRY(Get<std::string>(options, "incoming"));
+  const auto incoming =
+      FIRN_TRY(iceberg::ParseTableMetadata(FIRN_TRY(files.Read(uri, catalog::kMaxMetadataBytes))));
+  call.catalog().guard.Discard(files, {&uri, 1});
+  const int64_t version = FIRN_TRY(Get<int64_t>(options, "version"));
+  FIRN_TRY(replication::UpdateReplica(call.catalog(), {.id = record.id, .version = version},
+                                      incoming, call.gate.AsAuthor()));
+  return http::JsonResponse(JsonObject());
+}
+
+Reply ListPeers(const Call& call) {
+  const auto peer_json = [](const replication::Peer& peer) {
+    return JsonObject{
+        {"name", peer.name}, {"url", peer.endpoint.url}, {"access_key", peer.endpoint.access_key}};
+  };
+  return http::JsonResponse(
+      JsonObject{{"peers", ToJsonArray(FIRN_TRY(call.services.peers.List()), peer_json)}});
+}
+
+Reply PutPeer(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"name", "url", "access_key", "secret_key", "allow_plain_http"}));
+  replication::Peer peer{FIRN_TRY(Get<std::string>(options, "name"))};
+  const std::string& url = peer.endpoint.url = FIRN_TRY(Get<std::string>(options, "url"));
+  peer.endpoint.access_key = FIRN_TRY(Get<std::string>(options, "access_key"));
+  peer.endpoint.secret_key = FIRN_TRY(Get<std::string>(options, "secret_key"));
+  if (peer.name == call.services.identity.region)
+    return Invalid("{} is this server's own region; pick another name", peer.name);
+  const bool may_be_plain =
+      FIRN_TRY(GetOr(options, "allow_plain_http", false)) || http::IsLocalUrl(url);
+  if (!url.starts_with("https://") && (!may_be_plain || !url.starts_with("http://")))
+    return Invalid(
+        "a peer's URL must start with https://, or with --allow-plain-http with http://");
+  call.gate.Note("peer", peer.name);
+  call.gate.Note("url", url);
+  FIRN_TRY(call.services.peers.Put(peer));
+  return ListPeers(call);
+}
+
+Reply RemovePeer(const Call& call) {
+  call.gate.Note("peer", call.id);
+  FIRN_TRY(call.services.peers.Remove(call.id));
+  return ListPeers(call);
+}
+
+}  // namespace firn::api::own

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "api/door.h"
+
+// What the two APIs that manage replication have in common.
+namespace firn::api {
+
+// As Replications::SetRule, once the caller may write to each destination that is new.
+Result<std::string> PutRule(const Services& services, catalog::Gate& gate,
+                            const catalog::BucketRecord& bucket, const catalog::TableRecord* table,
+                            catalog::ReplicationRule rule, std::string_view token);
+
+struct ReplicationProgress {
+  catalog::Replication copy;
+  std::optional<int64_t> behind_since_ms;
+
+  // As S3 Tables has them.
+  std::string_view State() const {
+    if (!copy.error.empty()) return "failed";
+    return behind_since_ms ? "pending" : "completed";
+  }
+};
+
+// For each destination of the rule that holds for the table.
+Result<std::vector<ReplicationProgress>> ProgressOf(const catalog::Catalog& catalog,
+                                                    const catalog::TableRecord& table);
+
+}  // namespace firn::api

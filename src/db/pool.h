@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "db/database.h"
+
+namespace firn::db {
+
+// What differs between kinds of database. Used by one thread at a time.
+class Connection : public Session {
+ public:
+  virtual Status BeginRead() = 0;
+  // Waits until no other connection is writing.
+  virtual Status BeginWrite() = 0;
+  // kOutcomeUnknown unless it is known to have failed.
+  virtual Status Commit() = 0;
+  // Some faults, such as a full disk, end a transaction by themselves.
+  virtual bool InTransaction() const = 0;
+  // Asked of an idle one, before it is used again.
+  virtual bool IsAlive() = 0;
+  virtual Status Scrub() = 0;
+};
+
+using Connect = std::function<Result<std::unique_ptr<Connection>>()>;
+enum class Sharing { kAlone, kShared };
+
+// A database with one connection for writing, and some for reading. Fails if it cannot connect.
+Result<std::unique_ptr<Database>> OpenPool(Connect connect, Sharing sharing);
+
+}  // namespace firn::db

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "maintenance/run.h"
+
+// Makes a tiered table's unread files cold, and those that have been read warm again. On S3 the
+// store moves them itself, and this only keeps track.
+namespace firn::maintenance {
+
+Result<Outlook> TierOutlook(const Run& run);
+Status Tier(Run& run, catalog::Job& job);
+
+}  // namespace firn::maintenance

@@ -1,0 +1,130 @@
+#include "replication/destination.h"
+
+#include "base/digest.h"
+#include "storage/s3_store.h"
+
+namespace firn::replication {
+namespace {
+
+// Writes as a client would, so that the file guard knows.
+class GuardedFolder final : public table::MoveTarget {
+ public:
+  GuardedFolder(catalog::FileGuard& guard, const table::TableFiles& files)
+      : MoveTarget(files.store(), files.Folder(), files.Location()),
+        guard_(guard),
+        table_id_(files.table_id()) {}
+
+  Status Put(const std::string& path, const storage::ObjectReader& bytes, const See& see) override {
+    const table::TablePath place{table_id_, path};
+    catalog::FileGuard::Write write{.size = bytes.info().size};
+    write.commit = [&](storage::IfExists if_exists) {
+      Digest crc(DigestKind::kCrc64Nvme);
+      auto stored =
+          storage::Copy(bytes, store(), place.Key(), if_exists, [&](std::string_view piece) {
+            crc.Update(piece);
+            return see(piece);
+          });
+      // Known only now, and recorded next. The suffix says that the ETag is no MD5.
+      write.facts.crc64 = Hex(crc.Finish());
+      write.facts.etag = Hex(DigestOf(DigestKind::kMd5, write.facts.crc64)) + "-1";
+      return stored;
+    };
+    FIRN_TRY(guard_.Store(place, write));
+    return {};
+  }
+
+ private:
+  catalog::FileGuard& guard_;
+  const std::string table_id_;
+};
+
+class Own final : public Destination {
+ public:
+  Own(catalog::Catalog& catalog, std::string bucket, catalog::Lease lease)
+      : catalog_(catalog), bucket_(std::move(bucket)), lease_(std::move(lease)) {}
+
+  Result<Replica> Open(const catalog::TableName& name, const std::string& source,
+                       const std::string& known_id) override {
+    Replica replica = FIRN_TRY(
+        OpenReplica(catalog_, {{bucket_, name.space.levels}, name.name}, source, known_id));
+    folder_.emplace(catalog_.guard, table::TableFiles(catalog_.context.warehouse, replica.id));
+    return replica;
+  }
+
+  table::MoveTarget& folder() override { return *folder_; }
+
+  Status Update(const Replica& opened, const iceberg::TableMetadata& incoming) override {
+    return UpdateReplica(catalog_, opened, incoming,
+                         {.actor = {"firn:replication"}, .lease = lease_});
+  }
+
+ private:
+  catalog::Catalog& catalog_;
+  const std::string bucket_;
+  const catalog::Lease lease_;
+  std::optional<GuardedFolder> folder_;
+};
+
+class Remote final : public Destination {
+ public:
+  Remote(const Peer& peer, std::string_view bucket, Path scratch)
+      : client_(peer.endpoint, bucket), scratch_(std::move(scratch)) {}
+
+  Result<Replica> Open(const catalog::TableName& name, const std::string& source,
+                       const std::string& known_id) override {
+    const JsonObject request{{"namespace", ToJsonArray(name.space.levels)},
+                             {"name", name.name},
+                             {"source", source},
+                             {"id", known_id}};
+    Replica replica = FIRN_TRY(ReplicaFromJson(FIRN_TRY(Call("/replicas", request))));
+    const auto uri = storage::S3Uri::Parse(replica.location);
+    if (!uri) return Invalid("the peer gave '{}' as the replica's location", replica.location);
+    const client::Endpoint& peer = client_.endpoint();
+    store_ = storage::S3Bucket(uri->bucket, "",
+                               {.scratch = scratch_,
+                                .endpoint = peer.url,
+                                .access_key = peer.access_key,
+                                .secret_key = peer.secret_key,
+                                .ca_file = peer.trust.ca_file});
+    folder_.emplace(*store_, uri->key, replica.location);
+    return replica;
+  }
+
+  table::MoveTarget& folder() override { return *folder_; }
+
+  // As a file, since it may be larger than a request can be.
+  Status Update(const Replica& opened, const iceberg::TableMetadata& incoming) override {
+    const std::string path = fmt::format("metadata/incoming-{}.json", RandomIds().Uuid());
+    FIRN_TRY(folder_->Put(path, *storage::ObjectInMemory(iceberg::ToJsonText(incoming)),
+                          [](std::string_view) { return Status(); }));
+    FIRN_TRY(Call("/replicas/" + PercentEncode(opened.id),
+                  {{"version", opened.version}, {"incoming", folder_->Uri(path)}}));
+    return {};
+  }
+
+ private:
+  Result<Json> Call(const std::string& path, const JsonObject& request) {
+    Result<Json> reply = client_.OfBucket("POST", path, request);
+    if (!Is(reply, ErrorKind::kUnauthenticated)) return reply;
+    return Invalid("firn at {} refused the keys; give new ones with `firn peer add`",
+                   client_.endpoint().url);
+  }
+
+  client::Client client_;
+  const Path scratch_;
+  std::unique_ptr<storage::ObjectStore> store_;
+  std::optional<table::MoveTarget> folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> OwnBucket(catalog::Catalog& catalog, std::string bucket,
+                                       catalog::Lease lease) {
+  return std::make_unique<Own>(catalog, std::move(bucket), std::move(lease));
+}
+
+std::unique_ptr<Destination> PeersBucket(const Peer& peer, std::string_view bucket, Path scratch) {
+  return std::make_unique<Remote>(peer, bucket, std::move(scratch));
+}
+
+}  // namespace firn::replication

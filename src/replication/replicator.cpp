@@ -1,0 +1,158 @@
+#include "replication/replicator.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "replication/destination.h"
+
+namespace firn::replication {
+namespace {
+
+using catalog::Replication;
+
+constexpr std::string_view kFollower = "replication";
+constexpr int64_t kFeedPage = 10'000;
+// A busy table's commits are copied in bunches.
+constexpr int64_t kFeedPauseMs = 250;
+// So that one long backfill does not hold up every other table.
+constexpr int kCopiers = 3;
+constexpr int64_t kDuePage = 64;
+constexpr int64_t kMostRetryMs = kMinuteMs;
+// Checking the files of a large backfill takes a peer long.
+constexpr int64_t kMostSilenceMs = kHourMs;
+
+}  // namespace
+
+Result<BucketArn> BucketArn::Parse(std::string_view text) {
+  const auto parts = Split(text, ':');
+  std::string_view bucket = parts.back();
+  if (parts.size() != 6 || parts[0] != "arn" || parts[2] != "s3tables" ||
+      !Consume(bucket, "bucket/") || bucket.empty() || bucket.contains('/'))
+    return Invalid(
+        "'{}' is not a bucket's ARN, such as arn:aws:s3tables:REGION:ACCOUNT:bucket/NAME", text);
+  return BucketArn{std::string(parts[3]), std::string(parts[4]), std::string(bucket)};
+}
+
+std::string BucketArn::ToString() const {
+  return fmt::format("arn:aws:s3tables:{}:{}:bucket/{}", region, account, bucket);
+}
+
+Replicator::Replicator(catalog::Catalog& catalog, const Peers& peers, BucketArn own, Path scratch)
+    : catalog_(catalog), peers_(peers), own_(std::move(own)), scratch_(std::move(scratch)) {
+  for (int i = 0; i < kCopiers; ++i)
+    copiers_.emplace_back("replication", 0,
+                          [this](const std::stop_token& stop) { return CopyNext(stop); });
+  follower_.emplace("planning replication", kFeedPauseMs,
+                    [this](const std::stop_token&) { return Follow(); });
+  listening_ = catalog_.feed.Listen([this] { follower_->Wake(); });
+}
+
+Result<int64_t> Replicator::Follow() {
+  const auto entries =
+      FIRN_TRY(catalog_.feed.ReadAfter(FIRN_TRY(catalog_.feed.Cursor(kFollower)), kFeedPage));
+  std::set<std::string> changed;
+  for (const catalog::FeedEntry& entry : entries) changed.insert(entry.table_id);
+  for (const std::string& id : changed) {
+    const Result<catalog::TableRecord> table = catalog_.tables.FindById(id);
+    if (!Is(table, ErrorKind::kNotFound)) FIRN_TRY(catalog_.replications.Plan(FIRN_TRY(table)));
+  }
+  if (!entries.empty()) FIRN_TRY(catalog_.feed.SaveCursor(kFollower, entries.back().position));
+  if (!FIRN_TRY(catalog_.replications.Due(1)).empty())
+    std::ranges::for_each(copiers_, &Routine::Wake);
+  return std::ssize(entries) == kFeedPage ? 0 : kNever;
+}
+
+Result<int64_t> Replicator::CopyNext(const std::stop_token& stop) {
+  int64_t again_ms = kNever;
+  for (const auto& [due_ms, due] : FIRN_TRY(catalog_.replications.Due(kDuePage))) {
+    const int64_t wait_ms = due_ms - catalog_.context.clock.NowMs();
+    if (wait_ms > 0) return std::min(again_ms, wait_ms);
+    if (FIRN_TRY(CopyUnderLease(due, stop))) return 0;
+    again_ms = kSecondMs;  // Its holder may die.
+  }
+  return again_ms;
+}
+
+Result<bool> Replicator::CopyUnderLease(const Replication& due, const std::stop_token& stop) {
+  const std::string name = fmt::format("replicate {} {}", due.table_id, due.destination);
+  std::unique_lock lock(mutex_);
+  if (!busy_.insert(name).second) return false;
+  lock.unlock();
+  Result<bool> done = Catching(ErrorKind::kInternal, [&]() -> Result<bool> {
+    const std::optional<catalog::Lease> lease = FIRN_TRY(catalog_.fleet.Take(name));
+    if (!lease) return false;
+    const Status saved = CopyAndSave(due, *lease, stop);
+    catalog_.fleet.Release(*lease);
+    return saved.transform([] { return true; });
+  });
+  lock.lock();
+  busy_.erase(name);
+  return done;
+}
+
+Status Replicator::CopyAndSave(const Replication& due, const catalog::Lease& lease,
+                               const std::stop_token& stop) {
+  // Afresh, since another may have copied it just before the lease was taken.
+  for (Replication& state : FIRN_TRY(catalog_.replications.Of(due.table_id))) {
+    if (state.destination != due.destination || !state.is_wanted) continue;
+    const Status copied = Catching(ErrorKind::kInternal, [&] { return Copy(state, lease, stop); });
+    if (stop.stop_requested() && !copied) return {};
+    const std::string error = copied ? "" : copied.error().message;
+    if (std::exchange(state.error, error) != error && !copied)
+      Log(LogLevel::kWarning, "replicating table {} to {} failed: {}", state.table_id,
+          state.destination, error);
+    state.failures = copied ? 0 : state.failures + 1;
+    const int64_t pause_ms =
+        std::min(kSecondMs / 2 << std::min<int64_t>(state.failures, 10), kMostRetryMs);
+    return catalog_.replications.Save(
+        state, copied ? std::nullopt : std::optional(catalog_.context.clock.NowMs() + pause_ms));
+  }
+  return {};
+}
+
+Status Replicator::Copy(Replication& state, const catalog::Lease& lease,
+                        const std::stop_token& stop) {
+  const Clock& clock = catalog_.context.clock;
+  const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(state.table_id));
+  if (record.version <= state.version) return {};
+  const catalog::TablePtr table = FIRN_TRY(catalog_.tables.Load(record));
+  std::atomic<int64_t> active_ms = clock.ElapsedMs();
+  const auto check = [&]() -> Status {
+    if (clock.ElapsedMs() > active_ms + kMostSilenceMs) return Unavailable("it is silent");
+    return stop.stop_requested() ? Cancelled("the server is stopping") : Status();
+  };
+
+  const BucketArn arn = FIRN_TRY(BucketArn::Parse(state.destination));
+  std::unique_ptr<Destination> destination = OwnBucket(catalog_, arn.bucket, lease);
+  if (arn.region != own_.region) {
+    Peer peer = FIRN_TRY(peers_.Find(arn.region));
+    peer.endpoint.check = check;
+    destination = PeersBucket(peer, arn.bucket, scratch_);
+  }
+  const std::string source =
+      BucketArn{own_.region, own_.account, record.name.space.bucket}.ToString() + "/table/" +
+      record.id;
+  const Replica replica = FIRN_TRY(destination->Open(record.name, source, state.replica_id));
+  state.replica_id = replica.id;
+
+  const table::Manifests manifests = catalog_.ManifestsOf(*table);
+  const auto checksum_of = [&](const std::string& path) {
+    return catalog::RecordedChecksum(catalog_.context.database, record.id, path);
+  };
+  const auto progress = [&](int64_t) {
+    active_ms = clock.ElapsedMs();
+    return check();
+  };
+  table::Mover mover(manifests, destination->folder(), {checksum_of, progress});
+  FIRN_TRY(destination->Update(
+      replica, FIRN_TRY(mover.Move(SnapshotsToCopy(table->metadata, replica), replica.snapshots))));
+
+  state.version = table->version;
+  state.metadata_location = table->metadata_location;
+  state.copied_ms = clock.NowMs();
+  for (const auto& snapshot : table->metadata.snapshots)
+    state.newest_ms = std::max(state.newest_ms, snapshot->timestamp_ms);
+  return {};
+}
+
+}  // namespace firn::replication

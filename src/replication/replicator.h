@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <set>
+
+#include "base/file.h"
+#include "base/routine.h"
+#include "catalog/catalog.h"
+#include "replication/peers.h"
+
+namespace firn::replication {
+
+struct BucketArn {
+  std::string region;  // This server's, or the name of a peer.
+  std::string account;
+  std::string bucket;
+
+  static Result<BucketArn> Parse(std::string_view text);
+  std::string ToString() const;
+};
+
+// Follows the feed, and copies tables to their destinations on threads of its own.
+class Replicator {
+ public:
+  // `own` is the ARN of any bucket of this server. The references must outlive it.
+  Replicator(catalog::Catalog& catalog, const Peers& peers, BucketArn own, Path scratch);
+
+ private:
+  Result<int64_t> Follow();
+  Result<int64_t> CopyNext(const std::stop_token& stop);
+  // False if it is being copied already.
+  Result<bool> CopyUnderLease(const catalog::Replication& due, const std::stop_token& stop);
+  Status CopyAndSave(const catalog::Replication& due, const catalog::Lease& lease,
+                     const std::stop_token& stop);
+  Status Copy(catalog::Replication& state, const catalog::Lease& lease,
+              const std::stop_token& stop);
+
+  catalog::Catalog& catalog_;
+  const Peers& peers_;
+  const BucketArn own_;
+  const Path scratch_;
+  std::mutex mutex_;
+  std::set<std::string> busy_;
+  std::list<Routine> copiers_;
+  std::optional<Routine> follower_;
+  std::shared_ptr<void> listening_;
+};
+
+}  // namespace firn::replication

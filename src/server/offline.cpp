@@ -1,0 +1,127 @@
+#include "server/offline.h"
+
+#include "access/schema.h"
+#include "catalog/record_file.h"
+#include "catalog/schema.h"
+#include "db/postgres.h"
+#include "server/state.h"
+#include "workflows/erasures.h"
+#include "workflows/recover.h"
+#include "workflows/relocate.h"
+
+namespace firn::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<std::unique_ptr<State>> OpenAlone(const DataFolder& folder, const Options& options) {
+  std::unique_ptr<State> state = FIRN_TRY(State::Open(folder, options));
+  if (FIRN_TRY(state->catalog->fleet.IsAnyOtherRunning()))
+    return Invalid("another firn server is using the database; stop every server first");
+  return state;
+}
+
+Status RequireSetUp(const DataFolder& folder) {
+  return folder.IsSetUp()
+             ? Status()
+             : NotFound("there is no firn data in {}; pass --data", folder.root.string());
+}
+
+// So that nothing takes it for the current one.
+Result<std::string> SetAside(const Path& path, std::string_view suffix) {
+  const std::string aside = fmt::format("{}.{}", path.string(), suffix);
+  if (rename(path.c_str(), aside.c_str()) != 0) return FileError("rename", path);
+  FIRN_TRY(SyncFolder(path.parent_path()));
+  return aside;
+}
+
+}  // namespace
+
+Result<JsonObject> Recover(const DataFolder& folder, const Options& options,
+                           const std::set<std::string>& chosen) {
+  if (options.storage.empty() && options.database.empty() && !folder.IsSetUp() &&
+      !fs::exists(folder.Objects()))
+    return NotFound("{} holds no tables; give --storage, or another --data folder",
+                    folder.root.string());
+  const bool was_set_up = fs::exists(folder.Database()) || fs::exists(folder.DatabaseUrl());
+  const Result<std::string> note = ReadFile(folder.StorageNote());
+  Result<JsonObject> report =
+      OpenAlone(folder, options).and_then([&](const std::unique_ptr<State>& state) {
+        Result<JsonObject> done = workflows::Recover(*state->catalog, chosen);
+        // A mistyped --storage must not become the place of this database's tables.
+        if (Is(done, ErrorKind::kNotFound) && state->catalog->records.IsNew().value_or(false) &&
+            state->catalog->tables.ListBucket(catalog::kDefaultBucket, {.limit = 1})
+                .value_or({})
+                .empty() &&
+            !options.storage.empty()) {
+          std::ignore = state->database->Execute("DELETE FROM storage_root");
+          std::ignore = note ? WriteFile(folder.StorageNote(), *note, 0600).has_value()
+                             : fs::remove(folder.StorageNote());
+        }
+        return done;
+      });
+  if (!report && was_set_up && report.error().message.contains("firn.db"))
+    report.error().message += "; move that file and its -wal away, and run this again";
+  return report;
+}
+
+Result<JsonObject> Migrate(const DataFolder& folder, const std::string& url) {
+  FIRN_TRY(RequireSetUp(folder));
+  if (fs::exists(folder.DatabaseUrl()))
+    return Invalid("{} keeps its state in PostgreSQL already; pg_dump moves it from there",
+                   folder.root.string());
+  const auto target = FIRN_TRY(db::OpenPostgres(url));
+  int64_t rows = 0;
+  {
+    const auto state = FIRN_TRY(OpenAlone(folder, {}));
+    FIRN_TRY(state->catalog->records.CheckCurrent());
+    FIRN_TRY(MigrateStorageRoot(*target));
+    FIRN_TRY(access::MigrateAccess(*target));
+    FIRN_TRY(catalog::MigrateCatalog(*target));
+    FIRN_TRY(workflows::Erasures::Migrate(*target));
+    if (FIRN_TRY(target->QueryOne("SELECT 1 FROM storage_root")))
+      return Invalid("that database holds a catalog already; give an empty one");
+    rows = FIRN_TRY(db::CopyToPostgres(*state->database, *target));
+  }
+  FIRN_TRY(WriteFile(folder.DatabaseUrl(), url + '\n', 0600));
+  return JsonObject{{"rows", rows},
+                    {"old_database", FIRN_TRY(SetAside(folder.Database(), "migrated"))}};
+}
+
+Result<JsonObject> Relocate(const DataFolder& folder, const std::string& uri) {
+  FIRN_TRY(RequireSetUp(folder));
+  JsonObject report;
+  {
+    const auto state = FIRN_TRY(OpenAlone(folder, {}));
+    catalog::Catalog& catalog = *state->catalog;
+    if (catalog.context.warehouse.store.IsRemote())
+      return Invalid("the tables are on S3 already, in {}; replication copies them from there",
+                     catalog.context.warehouse.Uri(""));
+    FIRN_TRY(catalog.records.CheckCurrent());
+    const StorageRoot to = FIRN_TRY(OpenBucket(folder, uri));
+    if (!FIRN_TRY(to.store->List(catalog::kRecordsFolder, "", 1)).empty())
+      return Invalid("{} holds another catalog; pick another prefix", uri);
+    *to.is_tiered = [&](std::string_view key) { return catalog.tiering.Covers(key); };
+    const Status tiers = catalog::TryTiering(
+        {*state->database, *to.warehouse, *state->manifests, SystemClock(), RandomIds()});
+    if (!tiers && !Is(tiers, ErrorKind::kInvalid)) return Failure(tiers.error());
+    if (!tiers) *to.is_tiered = [](std::string_view) { return false; };
+    int64_t untiered = 0;
+    report =
+        FIRN_TRY(workflows::Relocate(catalog, *to.warehouse, [&](db::Session& session) -> Status {
+          if (!tiers) {
+            untiered =
+                FIRN_TRY(session.Execute("UPDATE tables SET is_tiered = 0 WHERE is_tiered = 1"));
+            FIRN_TRY(session.Execute("DELETE FROM attributes WHERE kind = ?",
+                                     {catalog::kStorageClassKind}));
+          }
+          return RecordBucket(session, *to.warehouse);
+        }));
+    report["tables_untiered"] = untiered;
+  }
+  FIRN_TRY(FIRN_TRY(State::Open(folder, {}))->catalog->records.Condense());
+  report["old_files"] = FIRN_TRY(SetAside(folder.Objects(), "relocated"));
+  return report;
+}
+
+}  // namespace firn::server

@@ -1,0 +1,69 @@
+#include "server/state.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "storage/scratch.h"
+#include "workflows/erasures.h"
+
+namespace firn::server {
+namespace {
+
+std::string SeatOf(const DataFolder& folder) {
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  return fmt::format("{}:{}", std::string_view(host), folder.root.string());
+}
+
+}  // namespace
+
+Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Options& options) {
+  auto state = std::make_unique<State>();
+  state->memory =
+      options.memory > 0 ? options.memory : std::clamp(UsableMemory() / 4, kLeastMemory, 4 * kGiB);
+  state->database = FIRN_TRY(folder.OpenDatabase(options.database));
+  FIRN_TRY(storage::ResetScratchFolder(folder.Scratch()));
+  state->storage = FIRN_TRY(OpenStorage(folder, *state->database, options));
+  // An eighth for each cache, and the rest for jobs.
+  state->manifests.emplace(state->memory / 8);
+  state->catalog = FIRN_TRY(catalog::Catalog::Open(
+      {*state->database, *state->storage.warehouse, *state->manifests, SystemClock(), RandomIds()},
+      state->memory / 8, SeatOf(folder)));
+  FIRN_TRY(workflows::Erasures::Migrate(*state->database));
+  catalog::Catalog& catalog = *state->catalog;
+  catalog.records.remedy = "firn recover --data " + folder.root.string();
+  if (state->storage.is_tiered)
+    *state->storage.is_tiered = [&catalog](std::string_view key) {
+      return catalog.tiering.Covers(key);
+    };
+  return state;
+}
+
+State::~State() {
+  if (catalog && database->IsShared() && database->CheckWritable())
+    LogIfFailed("leaving the other servers", catalog->fleet.Leave());
+}
+
+Status State::StartRecords() const {
+  catalog::Records& records = catalog->records;
+  const Status current = records.CheckCurrent();
+  if (current) {
+    // A full disk must not keep the server from starting and freeing some.
+    LogIfFailed("recording the catalog in the bucket", records.Condense(true));
+    return {};
+  }
+  if (current.error().code != catalog::kBehind) return current;
+  if (!FIRN_TRY(records.IsNew())) {
+    Log(LogLevel::kError, "{}", current.error().message);
+    return {};
+  }
+  return Invalid(
+      "{} holds a catalog, but the database is new; run `{}` to rebuild it, or give the --db that "
+      "other servers use",
+      storage.warehouse->Uri(""), records.remedy);
+}
+
+}  // namespace firn::server

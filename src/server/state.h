@@ -1,0 +1,23 @@
+#pragma once
+
+#include "catalog/catalog.h"
+#include "server/storage_root.h"
+
+namespace firn::server {
+
+// A data folder's database, storage and catalog, opened and migrated. The caller holds its lock.
+struct State {
+  static Result<std::unique_ptr<State>> Open(const DataFolder& folder, const Options& options);
+  ~State();
+
+  // Fails unless the database may be served. One that is behind its bucket is, for reading.
+  Status StartRecords() const;
+
+  int64_t memory = 0;
+  std::unique_ptr<db::Database> database;
+  StorageRoot storage;
+  std::optional<table::ManifestCache> manifests;
+  std::unique_ptr<catalog::Catalog> catalog;
+};
+
+}  // namespace firn::server

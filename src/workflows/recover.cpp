@@ -1,0 +1,247 @@
+#include "workflows/recover.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "catalog/record_file.h"
+#include "maintenance/sweep.h"
+#include "table/verify_snapshot.h"
+#include "workflows/reinstate.h"
+
+namespace firn::workflows {
+namespace {
+
+using catalog::RecordFile;
+using catalog::TablePtr;
+using catalog::TableRecord;
+using catalog::TableState;
+
+constexpr int kParallelTables = 16;
+constexpr int64_t kMaxRecordBytes = 4 * kGiB;
+// A server that still runs on the old database then finds itself behind.
+constexpr int64_t kNumbersSkipped = 1000;
+
+// The newest whole file, and all that came after it. `follows` is the number of the last.
+Result<RecordFile> ReadRecords(const table::Warehouse& warehouse) {
+  std::vector<int64_t> numbers;
+  for (const auto& object : FIRN_TRY(warehouse.store.List(catalog::kRecordsFolder, "", SIZE_MAX))) {
+    if (const auto number = catalog::RecordNumber(object.key)) numbers.push_back(*number);
+  }
+  RecordFile all;
+  std::set<int64_t> needed;
+  for (const auto page : std::views::chunk(std::views::reverse(numbers), kParallelTables)) {
+    std::vector<Result<RecordFile>> files(page.size());
+    std::ignore = ParallelFor(files.size(), kParallelTables, [&](size_t i) {
+      const std::string key = catalog::RecordKey(page[static_cast<int64_t>(i)]);
+      files[i] = Within(warehouse.Uri(key),
+                        warehouse.store.Get(key, kMaxRecordBytes).and_then(RecordFile::Decode));
+      return Status();
+    });
+    for (const auto& [number, read] : std::views::zip(page, files)) {
+      RecordFile file = FIRN_TRY(std::move(read));
+      all.resources.merge(file.resources);
+      needed.erase(number);
+      needed.insert(file.follows);
+      if (!file.is_whole) continue;
+      if (*needed.rbegin() > number) {
+        return Invalid("{} is missing; restore it from a backup or an older version of the object",
+                       warehouse.Uri(catalog::RecordKey(*needed.rbegin())));
+      }
+      all.follows = numbers.back();
+      return all;
+    }
+  }
+  return NotFound("{} holds no whole catalog; check --data and --storage",
+                  warehouse.Uri(catalog::kRecordsFolder));
+}
+
+class Recovery {
+ public:
+  Recovery(catalog::Catalog& catalog, const std::set<std::string>& chosen)
+      : catalog_(catalog), chosen_(chosen) {}
+
+  Result<JsonObject> Run() {
+    db::Database& database = catalog_.context.database;
+    const bool is_stale =
+        FIRN_TRY(catalog_.records.IsNew()) || FIRN_TRY(catalog_.records.IsBehind());
+    if (!is_stale) {
+      FIRN_TRY(catalog_.records.Save(access::Save::kSoon));
+      FIRN_TRY(catalog_.records.Condense(true));
+    }
+    const RecordFile records = FIRN_TRY(ReadRecords(catalog_.context.warehouse));
+    FIRN_TRY(
+        database.Write([&](db::Session& session) { return Fill(session, records, is_stale); }));
+    const std::vector<std::string> ids = FIRN_TRY(AllTableIds(database));
+    FIRN_TRY(ParallelFor(ids.size(), kParallelTables, [&](size_t i) -> Status {
+      return Restore(FIRN_TRY(catalog_.tables.FindById(ids[i])));
+    }));
+    if (!questions_.empty()) {
+      return Conflict(
+          "the bucket cannot tell which commit was the last; look at these, and run it again with "
+          "--choose URI for each table: {}",
+          fmt::join(questions_, ". "));
+    }
+    FIRN_TRY(
+        database.Execute("UPDATE records SET issued = ?", {records.follows + kNumbersSkipped}));
+    FIRN_TRY(catalog_.records.Condense());
+    FIRN_TRY(database.Execute("DELETE FROM unsaved"));
+
+    const auto count = [&](std::string_view rows) -> Result<int64_t> {
+      return FIRN_TRY(database.QueryOne(fmt::format("SELECT COUNT(*) FROM {}", rows)))->Int(0);
+    };
+    JsonObject report{{"storage", catalog_.context.warehouse.Uri("")}};
+    report["buckets"] = FIRN_TRY(count("buckets"));
+    report["namespaces"] = FIRN_TRY(count("namespaces"));
+    report["tables"] = FIRN_TRY(count("tables WHERE state = 'live' AND kind = 'table'"));
+    report["views"] = FIRN_TRY(count("tables WHERE state = 'live' AND kind = 'view'"));
+    report["users"] = FIRN_TRY(count("accounts WHERE kind <> 'group'"));
+    report["keys_kept"] = !is_stale;
+    report["rolled_forward"] = ToJsonArray(rolled_);
+    report["problems"] = ToJsonArray(problems_, RepairUtf8);
+    return report;
+  }
+
+ private:
+  // Until the end the database counts as new, so that no server starts on half of it.
+  static Status Fill(db::Session& session, const RecordFile& records, bool is_stale) {
+    FIRN_TRY(session.Execute("UPDATE records SET issued = 0, stored = 0, whole = 0"));
+    FIRN_TRY(session.Execute("UPDATE replications SET version = 0"));
+    FIRN_TRY(session.Execute("DELETE FROM servers"));
+    // The keys may have been revoked since, and the erasures done.
+    for (const char* name : {"access_keys", "erasures"}) {
+      if (is_stale) FIRN_TRY(session.Execute(fmt::format("DELETE FROM {}", name)));
+    }
+    for (const catalog::RecordedTable& table : std::views::reverse(catalog::RecordedTables()))
+      FIRN_TRY(session.Execute(fmt::format("DELETE FROM {}", table.name)));
+    for (const auto& [name, columns] : catalog::RecordedTables()) {
+      std::vector<db::Row> rows;
+      for (const auto& [id, resource] : records.resources) {
+        for (auto [row, end] = resource.equal_range(name); row != end; ++row)
+          rows.push_back(row->second);
+      }
+      FIRN_TRY(db::InsertAll(session, fmt::format("{} ({})", name, columns), rows));
+    }
+    return {};
+  }
+
+  void Note(std::set<std::string>& list, std::string text) {
+    const std::scoped_lock lock(mutex_);
+    list.insert(std::move(text));
+  }
+
+  // A commit that failed may have left its metadata file, and its writer have removed the others.
+  Result<TablePtr> Open(const TableRecord& recorded, const std::string& path,
+                        int64_t version) const {
+    TableRecord record = recorded;
+    record.metadata_path = path;
+    record.version = version;
+    TablePtr table = FIRN_TRY(catalog_.tables.Read(record));
+    const Result<TablePtr> before = catalog_.tables.Load(recorded);
+    for (const auto& snapshot : table->metadata.snapshots) {
+      if (before && (*before)->metadata.FindSnapshot(snapshot->id) != nullptr) continue;
+      FIRN_TRY(table::VerifySnapshot(catalog_.ManifestsOf(*table), *snapshot,
+                                     [](auto) { return false; }));
+    }
+    return table;
+  }
+
+  // Each of firn's metadata files was written on a version that had been published, and has that
+  // version's number. So the highest number is the last commit, or one that was never answered.
+  Result<TablePtr> RollForward(const TableRecord& record) {
+    const table::TableFiles files(catalog_.context.warehouse, record.id);
+    std::map<int64_t, std::vector<std::string>, std::greater<>> later;
+    for (const auto& object : FIRN_TRY(files.store().List(files.Key("metadata/"), "", SIZE_MAX))) {
+      const std::string path = maintenance::PathOf(object);
+      const std::optional<int64_t> number = catalog::MetadataFileNumber(path);
+      if (number >= record.version && catalog::IsOwnMetadataFile(path))
+        later[*number].push_back(path);
+    }
+    for (const auto& [number, paths] : later) {
+      std::vector<TablePtr> heads;
+      for (const std::string& path : paths) {
+        const Result<TablePtr> head = Open(record, path, later.begin()->first + 1);
+        if (IsPassing(head)) return head;
+        if (head) heads.push_back(*head);
+        if (!head)
+          Note(problems_,
+               fmt::format("{} was passed over: {}", files.Uri(path), head.error().message));
+      }
+      if (heads.empty()) continue;
+      Note(rolled_, record.name.ToString());
+      return Choose(record, heads);
+    }
+    return catalog_.tables.Load(record);
+  }
+
+  TablePtr Choose(const TableRecord& record, const std::vector<TablePtr>& heads) {
+    std::vector<std::string> described;
+    for (const TablePtr& head : heads) {
+      if (heads.size() == 1 || chosen_.contains(head->metadata_location)) return head;
+      const iceberg::Snapshot* snapshot = head->metadata.Head();
+      described.push_back(fmt::format("{} (written {}, snapshot {})", head->metadata_location,
+                                      FormatIsoTime(head->metadata.last_updated_ms),
+                                      snapshot == nullptr ? "none" : std::to_string(snapshot->id)));
+    }
+    Note(questions_,
+         fmt::format("{} has {}", record.name.ToString(), fmt::join(described, " and ")));
+    return nullptr;
+  }
+
+  template <class T>
+  static bool IsPassing(const Result<T>& result) {
+    return Is(result, ErrorKind::kUnavailable) && result.error().code != catalog::kBrokenMetadata;
+  }
+
+  Status Restore(const TableRecord& record) {
+    const table::TableFiles files(catalog_.context.warehouse, record.id);
+    const auto write = [&](const db::Database::Work& work) {
+      return catalog_.context.database.Write(work);
+    };
+    if (record.metadata_path.empty() || record.state == TableState::kPurged) {
+      return write([&](db::Session& session) {
+        return catalog_.feed.Append(
+            session, {0, record.id, record.version, std::string(NameOf(record.state))});
+      });
+    }
+    auto table = std::make_shared<const catalog::TableVersion>(files, record.version,
+                                                               files.Uri(record.metadata_path));
+    catalog::Paths paths{record.metadata_path};
+    if (record.kind == catalog::Kind::kTable && record.state != TableState::kDropped) {
+      const Result<TablePtr> head =
+          record.state == TableState::kLive ? RollForward(record) : catalog_.tables.Load(record);
+      if (head && !*head) return {};
+      if (head) table = *head;
+      const auto reach = head.and_then(
+          [&](const TablePtr&) { return catalog::ReachOf(*table, catalog_.context.manifests); });
+      if (IsPassing(reach)) return Failure(reach.error());
+      if (reach) {
+        paths.insert_range(reach->paths);
+      } else {
+        Note(problems_, fmt::format("{} is damaged, so all its files are kept: {}",
+                                    record.name.ToString(), reach.error().message));
+        for (const auto& object : FIRN_TRY(files.store().List(files.Key(""), "", SIZE_MAX)))
+          paths.insert(maintenance::PathOf(object));
+      }
+    }
+    return write([&](db::Session& session) { return Reinstate(session, catalog_, *table, paths); });
+  }
+
+  catalog::Catalog& catalog_;
+  const std::set<std::string>& chosen_;
+  std::mutex mutex_;
+  std::set<std::string> rolled_;
+  std::set<std::string> problems_;
+  std::set<std::string> questions_;
+};
+
+}  // namespace
+
+Result<JsonObject> Recover(catalog::Catalog& catalog, const std::set<std::string>& chosen) {
+  return Recovery(catalog, chosen).Run();
+}
+
+}  // namespace firn::workflows

@@ -1,0 +1,280 @@
+"""Several servers on one PostgreSQL database and one bucket."""
+
+import contextlib
+import itertools
+import random
+import signal
+import threading
+import time
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+
+from governance import audit, load, new_user, send
+from growth import MANUAL, MASTER_KEY, offline, storage_flags
+from helpers import (
+    ID_SCHEMA,
+    Rest,
+    append_each,
+    data_files,
+    ids,
+    name_of,
+    new_table,
+    pending_append,
+    read_ids,
+    s3_error,
+    split,
+    unique,
+)
+from proxy import Gate
+from tools.harness import Firn, wait_for
+from tools.postgres import Postgres
+from tools.relay import LOSE, Relay, reply
+
+pytestmark = pytest.mark.own_database
+
+
+@contextlib.contextmanager
+def cluster(folder, postgres, minio, count, *flags, store=None):
+    flags = (*storage_flags(), "--db", postgres.new_database(), *flags)
+    env = minio.env | MASTER_KEY | {"AWS_ENDPOINT_URL": (store or minio).url}
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(count) as pool:
+        # All at once, as a deployment starts them.
+        starts = [pool.submit(Firn, folder / str(i), *flags, env=env) for i in range(count)]
+        servers = [stack.enter_context(each.result()) for each in starts if not each.exception()]
+        assert [each.exception() for each in starts] == [None] * count
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory, postgres, minio):
+    with cluster(tmp_path_factory.mktemp("pair"), postgres, minio, 2, MANUAL) as servers:
+        yield servers
+
+
+class Faults:
+    def __init__(self, seed, share, start=b""):
+        self.random, self.share, self.start = random.Random(seed), share, start
+        self.counts = Counter()
+
+    def __call__(self, request):
+        if not request.startswith(self.start) or self.random.random() >= self.share:
+            return None
+        fault = self.random.choice([LOSE, reply(503, "SlowDown")])
+        self.counts[fault] += 1
+        return fault
+
+
+class Writers:
+    """Each sends its commit to one server after another until it has a definite answer."""
+
+    def __init__(self, servers, doors, names):
+        self.servers, self.doors, self.names = servers, doors, names
+        self.acknowledged = {name: [] for name in names}
+        self.stop = threading.Event()
+
+    def count(self):
+        return sum(map(len, self.acknowledged.values()))
+
+    def settle(self, choose, name, body):
+        path = "/iceberg/v1/default/namespaces/{}/tables/{}".format(*name.split("."))
+        headers = {"Authorization": f"Bearer {self.servers[0].credential}"}
+        while True:
+            with contextlib.suppress(requests.RequestException):
+                url = choose(self.doors).url + path
+                status = requests.post(url, json=body, headers=headers, timeout=3).status_code
+                assert status in (200, 400, 409) or status >= 500
+                if status < 500:
+                    return status == 200
+            time.sleep(0.05)
+
+    def write(self, first):
+        choose, name = random.Random(first).choice, self.names[first % len(self.names)]
+        for value in itertools.count(first, 8):
+            if self.stop.is_set():
+                return
+            try:
+                body = pending_append(choose(self.servers).catalog().load_table(name), ids(value))
+            except Exception:  # That server is down.
+                time.sleep(0.05)
+                continue
+            if self.settle(choose, name, body):
+                self.acknowledged[name].append(value)
+
+
+@contextlib.contextmanager
+def paused(server):
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def restart(server):
+    server.kill()
+    server.start()
+
+
+def test_three_servers_and_eight_writers_through_every_fault(minio, tmp_path):
+    busy = {
+        "firn.compaction.quiet-period": "50ms",
+        "firn.compaction.max-delay": "500ms",
+        "history.expire.max-snapshot-age-ms": "4000",
+        "firn.sweep.unreferenced-for": "5s",
+        "firn.sweep.noncurrent-for": "1s",
+    }
+    at_store, at_doors = Faults(1, 0.03), Faults(2, 0.2)
+    with (
+        Postgres() as postgres,
+        Relay(minio.url, at_store) as store,
+        cluster(tmp_path, postgres, minio, 3, store=store) as servers,
+        contextlib.ExitStack() as stack,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        doors = [stack.enter_context(Relay(each.url, at_doors)) for each in servers]
+        blind = busy | {"firn.commit.blind-appends": "true"}
+        names = [name_of(new_table(servers[0], properties=each)) for each in (busy, blind)]
+        writers, chance = Writers(servers, doors, names), random.Random(3)
+        running = [pool.submit(writers.write, i) for i in range(8)]
+        try:
+            for fault in [
+                "kill",
+                "pause",
+                "kill",
+                "crash",
+                "kill",
+                "stall",
+                "kill",
+                "crash",
+                "pause",
+                "kill",
+            ]:
+                goal = writers.count() + 8
+                wait_for(lambda goal=goal: writers.count() >= goal, "progress", 120)
+                server = chance.choice(servers)
+                if fault == "kill":
+                    restart(server)
+                elif fault == "crash":
+                    postgres.crash()
+                    postgres.start()
+                else:
+                    with paused(server):
+                        time.sleep(1 if fault == "pause" else 13)
+        finally:
+            writers.stop.set()
+        for each in running:
+            each.result()
+
+        assert len(at_store.counts) == len(at_doors.counts) == 2
+        for name, server in zip(names, servers, strict=False):
+            jobs = server.json("table", "jobs", name)["jobs"]
+            assert {"compact", "expire"} <= {j["kind"] for j in jobs if j["state"] == "succeeded"}
+            server.maintain(name, "--grace", "0s")
+            assert read_ids(server.catalog().load_table(name)) == sorted(writers.acknowledged[name])
+            assert server.run("verify", name).returncode == 0
+
+
+def test_a_stalled_holder_cannot_commit_late(minio, postgres, tmp_path):
+    with (
+        Gate(minio.url, None) as gate,
+        cluster(tmp_path, postgres, minio, 2, MANUAL, store=gate) as (stalled, other),
+    ):
+        table = new_table(other)
+        append_each(table, range(4))
+        name, head = name_of(table), table.metadata.current_snapshot_id
+        path = f"/api/v1/buckets/default/{Rest(other).path_of(table)}/maintain"
+        gate.marker = f"PUT /{table.location().removeprefix('s3://')}/metadata/00005-".encode()
+        job = send(stalled, "POST", path, {"only": "compact"}).json()["jobs"][0]
+        assert gate.reached.wait(60)
+
+        def state(server):
+            return send(server, "GET", f"/api/v1/jobs/{job['id']}").json()["state"]
+
+        with paused(stalled):
+            assert other.json("status", name)["running_job"]["id"] == job["id"]
+            wait_for(lambda: state(other) == "interrupted", "the lease to end")
+            gate.opened.set()
+        wait_for(lambda: state(stalled) != "running", "the stalled job to end")
+        assert state(other) != "succeeded"
+        assert table.refresh().metadata.current_snapshot_id == head
+        assert stalled.maintain(name)["compact"]["state"] == "succeeded"
+        assert (read_ids(table), len(data_files(table))) == ([0, 1, 2, 3], 1)
+
+
+def test_jobs_spread_and_outlive_their_server(minio, postgres, tmp_path):
+    with cluster(tmp_path, postgres, minio, 2) as (first, second):
+        table = new_table(first, properties={"firn.compaction.quiet-period": "2s"})
+        append_each(table, range(4))
+        first.kill()
+        table = second.catalog().load_table(table.name())
+        wait_for(lambda: len(data_files(table)) == 1, "the other server to compact")
+
+
+def test_any_server_takes_any_request(pair):
+    one, other = pair
+    table, rest = new_table(one), Rest(one)
+    name, path = name_of(table), rest.path_of(table)
+    token = rest.session.headers["Authorization"]
+
+    def to_other(method, path, body=None, **headers):
+        path = f"/iceberg/v1/default/{path}"
+        return send(other, method, path, body, headers={"Authorization": token} | headers)
+
+    etag = to_other("GET", path).headers["ETag"]
+    stale, body = pending_append(table, ids(0)), pending_append(table, ids(1))
+    assert rest.send("POST", path, body).ok
+    assert to_other("GET", path, **{"If-None-Match": etag}).status_code == 200
+    assert to_other("POST", path, body).status_code == 200
+    assert to_other("POST", path, stale).status_code == 409
+    assert other.rows(f"FROM {name}") == [(1,)]
+
+    plan = rest.send("POST", f"{path}/plan", {}).json()["plan-id"]
+    assert len(to_other("GET", f"{path}/plan/{plan}").json()["file-scan-tasks"]) == 1
+    once, made = {"Idempotency-Key": str(uuid.uuid4())}, {"name": "u", "schema": ID_SCHEMA}
+    assert rest.send("POST", path.removesuffix("/t"), made, headers=once).ok
+    assert to_other("POST", path.removesuffix("/t"), made, **once).ok
+
+    (file,) = data_files(table)
+    assert s3_error(other.s3().delete_object, **split(file.file_path))[0] == "AccessDenied"
+    where = split(f"{table.location()}/data/parts")
+    upload = where | {"UploadId": one.s3().create_multipart_upload(**where)["UploadId"]}
+    part = {
+        "PartNumber": 1,
+        "ETag": other.s3().upload_part(**upload, PartNumber=1, Body=b"x")["ETag"],
+    }
+    one.s3().complete_multipart_upload(**upload, MultipartUpload={"Parts": [part]})
+    assert other.s3().get_object(**where)["Body"].read() == b"x"
+
+
+def test_rights_change_on_every_server_at_once(pair):
+    one, other = pair
+    name, user = load(one), new_user(one)
+    there = other.with_keys(*user.keys.values())
+    one.json("grant", user.name, "read", name)
+    assert there.rows(f"SELECT count(*) FROM {name}") == [(4,)]
+    one.json("revoke", user.name, "read", name)
+    assert "is denied" in there.run("sql", f"FROM {name}").stderr
+    assert send(there, "GET", "/api/v1/whoami").ok
+    one.json("user", "revoke", user.name)
+    assert send(there, "GET", "/api/v1/whoami").status_code == 401
+    assert audit(one, f"principal = '{user.name}' AND outcome = 'denied'")
+    assert other.run("verify", name).returncode == 0
+
+
+def test_mistakes_in_joining_are_named(pair, postgres, minio, tmp_path):
+    one = pair[0]
+    with pytest.raises(RuntimeError, match="same FIRN_MASTER_KEY"):
+        Firn(tmp_path / "a", *one.flags, env=minio.env)
+    with pytest.raises(RuntimeError, match="give the --db that other servers use"):
+        Firn(tmp_path / "b", *one.flags[:2], "--db", postgres.new_database(), env=one.env)
+    with pytest.raises(RuntimeError, match="cannot reach PostgreSQL") as raised:
+        Firn(tmp_path / "c", "--db", postgres.url(unique()).replace("@", ":hunter2@"))
+    assert "hunter2" not in str(raised.value)
+    with pytest.raises(RuntimeError, match="write --db as postgresql://"):
+        Firn(tmp_path / "d", "--db", "mysql://127.0.0.1/x")
+    result = offline(one, "recover", *one.flags[:4], data=tmp_path / "e")
+    assert "stop every server first" in result.stderr
