@@ -24,7 +24,7 @@ build: configure
 test: configure clients engines
 	$(ENV)/bin/cmake --build build
 	$(PY)/bin/pytest $(ARGS)
-	$(if $(ARGS),,$(PY)/bin/pytest --db postgres -m "not files_only")
+	$(if $(ARGS),,$(PY)/bin/pytest --db postgres -m "not files_only" --ignore tests/engines)
 
 lint: configure clients
 	@$(ENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)

@@ -31,6 +31,8 @@ from helpers import (
     write_bytes,
 )
 
+pytestmark = pytest.mark.files_only
+
 LONG = "\U0010ffff" * 3 + "x" * 5000
 # Each column's type, and its value in three rows. A fourth row is all null.
 COLUMNS = {

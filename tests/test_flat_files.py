@@ -12,6 +12,8 @@ from pyiceberg.schema import Schema
 from helpers import data_files, new_table
 from test_compacted_files import COLUMNS, SCHEMA, compact
 
+pytestmark = pytest.mark.files_only
+
 FLAT = Schema(*(field for field in SCHEMA.fields if field.field_type.is_primitive))
 # How a column's values go on: each shape takes another path through the encoder.
 SHAPES = {

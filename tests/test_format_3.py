@@ -6,9 +6,12 @@ import struct
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from crafted import commit_file
 from helpers import ID_SCHEMA, append_each, name_of, new_table, read_bytes, write_bytes
+
+pytestmark = pytest.mark.files_only
 
 
 def test_geography_nanoseconds_unknown_and_nested_defaults_survive_compaction(firn, rest):

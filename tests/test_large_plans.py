@@ -11,6 +11,8 @@ from crafted import commit_list, write_avro
 from helpers import Rest, name_of, new_table, read_avro, read_bytes
 from tools.harness import Firn
 
+pytestmark = pytest.mark.files_only
+
 SCHEMA = pa.schema([("id", pa.int64()), ("city", pa.string()), ("fare", pa.float64())])
 CITIES = ["Oslo", "Rome", "San José", ""]
 MANIFESTS, FILES_EACH = 7, 3000

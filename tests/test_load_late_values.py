@@ -5,6 +5,8 @@ import pytest
 
 from helpers import data_files, failure, fresh_name
 
+pytestmark = pytest.mark.files_only
+
 PLAIN = {
     "id": "7",
     "fare": "1.5",

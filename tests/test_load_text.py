@@ -11,6 +11,8 @@ import pytest
 
 from helpers import failure, fresh_name, stored_rows, stored_types
 
+pytestmark = pytest.mark.files_only
+
 CLEAN = (
     "id,full_name,zip,amount,day\n"
     "1,Zoë Müller,00501,1234.5,2026-03-14\n"

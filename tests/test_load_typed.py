@@ -12,6 +12,8 @@ from pyarrow import orc
 
 from helpers import failure, fresh_name, name_of, new_table, stored_rows, stored_types
 
+pytestmark = pytest.mark.files_only
+
 WHEN = datetime(1969, 12, 31, 23, 59, 59)
 ID = uuid.UUID(int=2**127 + 5)
 POINT = pa.struct([("x", pa.int8()), ("tags", pa.large_list(pa.large_string()))])

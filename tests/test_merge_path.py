@@ -15,6 +15,8 @@ from merging import (
 )
 from tools.harness import BINARY, Firn
 
+pytestmark = pytest.mark.files_only
+
 WRITERS = [write_with_pyarrow, write_with_pyarrow, write_with_duckdb, write_with_polars]
 
 

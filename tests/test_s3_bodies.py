@@ -14,6 +14,8 @@ from botocore.credentials import Credentials
 from helpers import new_table, s3_error, split
 from tools.harness import ACCESS_KEY, SECRET_KEY
 
+pytestmark = pytest.mark.files_only
+
 DATA = bytes(range(256)) * 1000
 UNSIGNED = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
 SIGNED = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"

@@ -44,6 +44,7 @@ def test_unit_tests(env):
     assert "SKIPPED" not in result.stdout
 
 
+@pytest.mark.files_only
 def test_the_simulation():
     command = [BINARY.with_name("firn_tests"), "--gtest_filter=Simulation.*"]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
