@@ -25,6 +25,8 @@ dependencies:
   - croaring=4.7.0
   - libsqlite=3.54.1
   - libpq=18.6
+  - librdkafka=2.14.1
+  - yaml-cpp=0.8.0
   - libcurl=8.23.0
   - openssl=3.6.5
   - jwt-cpp=0.7.2
