@@ -1,6 +1,7 @@
 """Every route that the binary lists, against every kind of caller."""
 
 import base64
+import contextlib
 import functools
 import json
 import re
@@ -16,8 +17,6 @@ from botocore.exceptions import ClientError
 from governance import audit, new_user
 from helpers import ID_SCHEMA, split, unique
 from tools.harness import wait_for
-
-pytestmark = pytest.mark.xdist_group("matrix")
 
 ROLES = ["anonymous", "stranger", "limited", "reader", "writer", "admin"]
 # Each role may do all that the one before it may. An entry names the first that passes.
@@ -508,10 +507,22 @@ def attempt(world, role, route, arguments):
 
 
 @pytest.fixture(scope="module")
-def cast(start, tmp_path_factory):
-    key = tmp_path_factory.mktemp("key") / "tables.key"
-    with start("folder", "--no-auto-maintenance", "--encryption-key", key) as server:
-        yield Cast(server)
+def casts(start, tmp_path_factory):
+    """A fresh server now and then, since each world adds to its users' grants."""
+
+    def one_by_one():
+        while True:
+            key = tmp_path_factory.mktemp("key") / "tables.key"
+            with start("folder", "--no-auto-maintenance", "--encryption-key", key) as server:
+                yield from [Cast(server)] * 15
+
+    with contextlib.closing(one_by_one()) as each:
+        yield each
+
+
+@pytest.fixture
+def cast(casts):
+    return next(casts)
 
 
 def test_each_route_has_an_entry(cast):

@@ -4,6 +4,7 @@ import random
 import time
 
 import pyarrow as pa
+import pytest
 import requests
 
 from helpers import (
@@ -33,6 +34,7 @@ def let_scheduler_pass(server):
     wait_for(lambda: replaces(witness), "the witness's compaction")
 
 
+@pytest.mark.files_only
 def test_sixty_one_row_appends_merge_within_thirty_seconds(auto):
     table = new_table(auto)
     append_each(table, range(60))
@@ -40,6 +42,7 @@ def test_sixty_one_row_appends_merge_within_thirty_seconds(auto):
     assert read_ids(table) == list(range(60))
 
 
+@pytest.mark.files_only
 def test_tiny_appends_merge_and_a_run_by_api_says_what_it_did(auto):
     table = new_table(auto)
     append_each(table, range(200))

@@ -161,6 +161,7 @@ def test_every_store_call_that_fails_once_is_tried_again(minio, tmp_path, fault)
             assert (read_ids(table), server.run("verify", "a.t").returncode) == ([0, 1, 2, 3], 0)
 
 
+@pytest.mark.files_only
 def test_a_store_that_is_down_fails_the_commit_and_loses_nothing(minio, tmp_path):
     down = []
     with Relay(minio.url, lambda _: reply(503, "SlowDown") if down else None) as store:

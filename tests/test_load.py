@@ -243,6 +243,7 @@ def test_upserts_follow_a_dictionary(each_store, version):
     )
 
 
+@pytest.mark.files_only
 def test_more_keys_and_partitions_than_memory_holds(start, tmp_path):
     count, path = 600_000, tmp_path / "rows.csv"
     with start("folder", "--memory", "64MB", "--no-auto-maintenance") as small:

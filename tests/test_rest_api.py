@@ -192,6 +192,7 @@ def test_a_folder_that_another_catalog_wrote_can_be_registered(start, minio):
         assert read_ids(again) == [0, 1]
 
 
+@pytest.mark.files_only
 def test_a_large_plan_comes_in_pages_that_keep_their_snapshot(firn, rest):
     table = new_table(firn)
     table.update_spec().add_identity("id").commit()

@@ -39,6 +39,7 @@ def scan_facts(server, sql):
     return dict(re.findall(r'"((?:Files|Bytes|Row groups) [a-z ]+)": "([^"]*)"', plan))
 
 
+@pytest.mark.files_only
 def test_tpch_gives_duckdbs_answers(firn, tmp_path):
     space, plain = unique(), duckdb.connect()
     for path in generate(tmp_path, 0.05):
@@ -107,6 +108,7 @@ def random_filter(pick, depth=2):
 @pytest.mark.parametrize(
     "partition_by", ["", "truncate(10000, i), hour(t)", "f, bucket(2, d), truncate(2, s)"]
 )
+@pytest.mark.files_only
 def test_pruning_never_changes_the_rows(firn, tmp_path, partition_by):
     pick, name, files = random.Random(partition_by), fresh_name(), []
     flat = [(column, kind) for column, (kind, _) in VALUES.items()]
@@ -332,6 +334,7 @@ def query_processes(server):
     return count
 
 
+@pytest.mark.files_only
 def test_limits_end_a_query_and_not_the_server(start):
     with start("folder", "--query-memory", "128MB", "--query-timeout", "30s") as server:
         for slow in (ENDLESS, "SELECT sleep_ms(600000)"):

@@ -43,6 +43,7 @@ def rows_of(table, file):
     return pq.read_table(io.BytesIO(read_bytes(table, file.file_path)))
 
 
+@pytest.mark.files_only
 def test_a_sort_and_an_equality_delete_larger_than_memory(start):
     with start("folder", "--no-auto-maintenance", "--memory", "64MB") as server:
         table = new_table(server, properties={"write.target-file-size-bytes": str(2 << 20)})

@@ -33,6 +33,7 @@ def by_city(server, **properties):
     return table
 
 
+@pytest.mark.files_only
 def test_five_hundred_appends_without_retries_under_constant_maintenance(auto):
     churn = {
         "history.expire.max-snapshot-age-ms": "1000",

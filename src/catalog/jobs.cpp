@@ -108,7 +108,7 @@ Result<std::vector<Job>> Jobs::Finished(std::string_view table_id, std::string_v
 Status Jobs::Redact(std::string_view table_id) {
   FIRN_TRY(context_.database.Execute(
       "UPDATE jobs SET reason = CASE kind WHEN 'erase' THEN reason ELSE '(erased)' END, "
-      "error = CASE error WHEN '' THEN '' ELSE '(erased)' END WHERE table_id = ?",
+      "error = CASE error WHEN '' THEN error ELSE '(erased)' END WHERE table_id = ?",
       {table_id}));
   return {};
 }

@@ -98,6 +98,7 @@ TEST_F(Compaction, IsParkedAfterTwoCrashesUntilItIsAskedFor) {
   for (const char* id : {"a", "b"}) {
     Must(catalog->jobs.Save(
         {.id = id, .table_id = table_id, .kind = "compact", .state = JobState::kRunning}));
+    Must(catalog->fleet.Leave());
     Must(catalog->fleet.Join("seat"));
   }
   Scheduler scheduler(*catalog, {});

@@ -117,8 +117,11 @@ Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view t
 JsonObject StorageAccess(const Call& call, const TableName& name, const table::TableFiles& files) {
   const std::string_view wanted = call.request.headers.Get("x-iceberg-access-delegation");
   const bool prefers_signing = call.services.direct != nullptr && !HasRole(call);
-  if (wanted.contains("remote-signing") &&
-      (prefers_signing || !wanted.contains("vended-credentials")))
+  // Java can sign, but does not say so unless it is told to.
+  const bool is_java = call.request.headers.Get("x-client-version").starts_with("Apache Iceberg");
+  if ((prefers_signing && wanted.empty() && is_java) ||
+      (wanted.contains("remote-signing") &&
+       (prefers_signing || !wanted.contains("vended-credentials"))))
     return WithSigner(call, name);
   Result<JsonObject> best = WithBestKeys(call, name, files);
   if (best) return *std::move(best);
