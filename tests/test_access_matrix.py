@@ -13,6 +13,7 @@ import requests
 from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.exceptions import ClientError
+from confluent_kafka import Producer
 
 from governance import audit, new_user
 from helpers import ID_SCHEMA, split, unique
@@ -45,6 +46,12 @@ SET_PROPERTY = {"updates": [{"action": "set-properties", "updates": {"a": "b"}}]
 
 def named(name):
     return {"namespace": ["ledgers"], "name": name}
+
+
+@functools.cache
+def mock_kafka():
+    """With the broker that librdkafka has built in."""
+    return Producer({"test.mock.num.brokers": 1, "log_level": 0})
 
 
 class World:
@@ -164,6 +171,16 @@ class World:
     def spare_peer(self):
         peer = self.peer()
         self.after("POST", "/api/v1/peers", peer, self.using(id=peer["name"]))
+
+    def contracted(self):
+        self.root("POST", OWN_TABLE + "/contract", {"key": "id"})
+
+    def stream(self):
+        (broker,) = mock_kafka().list_topics("t").brokers.values()
+        return {"name": "s", "brokers": f"{broker.host}:{broker.port}", "topic": "t"}
+
+    def streamed(self):
+        self.after("POST", OWN_TABLE + "/streams", self.stream(), self.using(id="s"))
 
     def version(self):
         return self.cast.boto("root", "s3tables").get_table(**self.by_name)["versionToken"]
@@ -294,6 +311,19 @@ ENTRIES = {
     f"POST {OWN_TABLE}/promote": (ADMIN, lambda w: w.replica() and {}),
     f"POST {BUCKET}/replicas": (ADMIN, named("new") | {"source": "arn:of-a-table"}),
     f"POST {BUCKET}/replicas/{{id}}": (ADMIN, World.incoming),
+    f"POST {OWN_TABLE}/rows": (WRITER, {"id": 3}),
+    f"POST {OWN_TABLE}/replay": (WRITER, {}),
+    f"GET {OWN_TABLE}/lineage": (READER, None),
+    f"POST {OWN_TABLE}/contract": (ADMIN, {"key": "id"}),
+    f"GET {OWN_TABLE}/contract": (READER, World.contracted),
+    f"DELETE {OWN_TABLE}/contract": (ADMIN, World.contracted),
+    f"POST {OWN_TABLE}/contract/check": (WRITER, World.contracted),
+    f"POST {OWN_TABLE}/contract/diff": (READER, {"add_columns": ["note string"]}),
+    f"POST {OWN_TABLE}/streams": (ADMIN, World.stream),
+    f"GET {BUCKET}/streams": (SIGNED_IN, World.streamed),
+    f"POST {BUCKET}/streams/{{id}}/pause": (ADMIN, World.streamed),
+    f"POST {BUCKET}/streams/{{id}}/resume": (ADMIN, World.streamed),
+    f"DELETE {BUCKET}/streams/{{id}}": (ADMIN, World.streamed),
     "GET /api/v1/peers": (ADMIN, None),
     "POST /api/v1/peers": (ADMIN, World.peer),
     "DELETE /api/v1/peers/{id}": (ADMIN, World.spare_peer),

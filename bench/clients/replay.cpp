@@ -1,6 +1,9 @@
 // Sends requests that were encoded beforehand, on several connections at once. See bench/wire.py.
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <ranges>
 
 #include "wire.h"
 
@@ -27,14 +30,20 @@ Result<JsonObject> Replay(const Json& script) {
     bytes += wire.body_size();
     return status == 200 ? Status() : Invalid("the server answered {}: {}", status, wire.body());
   };
+  std::vector<std::vector<double>> waits(clients.size());
   const double seconds = FIRN_TRY(TimeClients(clients.size(), [&](size_t i) -> Status {
     for (int64_t round = 0; round < rounds; ++round) {
-      for (const Json& request : clients[i].as_array())
+      for (const Json& request : clients[i].as_array()) {
+        const auto start = std::chrono::steady_clock::now();
         FIRN_TRY(send(wires[i], request.as_string()));
+        waits[i].push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+      }
     }
     return {};
   }));
-  return JsonObject{{"seconds", seconds}, {"conflicts", conflicts.load()}, {"bytes", bytes.load()}};
+  std::vector<double> all(std::from_range, std::views::join(waits));
+  std::ranges::sort(all);
+  return JsonObject{{"seconds", seconds}, {"p99", all.at(all.size() * 99 / 100)}, {"conflicts", conflicts.load()}, {"bytes", bytes.load()}};
 }
 
 }  // namespace

@@ -117,6 +117,10 @@ inline constexpr Action kActions[] = {
     {"firn:ListPeers", Level::kAdmin},
     {"firn:ManagePeers", Level::kAdmin, Trail::kEach},
     {"firn:HoldReplicas", Level::kAdmin, Trail::kEach},
+    {"firn:SetContract", Level::kAdmin, Trail::kEach},
+    {"firn:ManageStreams", Level::kAdmin, Trail::kEach},
+    // To have the server connect to a broker or a webhook.
+    {"firn:CallOut", Level::kAdmin},
     {"firn:ReadAudit", Level::kAdmin},
     {"firn:ReadStorage", Level::kAdmin, Trail::kCounted},
 };

@@ -13,6 +13,14 @@
 #include "replication/peers.h"
 #include "workflows/erasures.h"
 
+namespace firn::ingest {
+class RowBuffer;
+class Streams;
+}  // namespace firn::ingest
+namespace firn::workflows {
+class Quality;
+}
+
 namespace firn::api {
 
 class DirectS3;
@@ -23,6 +31,9 @@ struct Services {
   maintenance::Scheduler& scheduler;
   workflows::Erasures& erasures;
   ingest::Loader& loader;
+  ingest::RowBuffer& rows;
+  ingest::Streams& streams;
+  workflows::Quality& quality;
   query::Queries& queries;
   access::Keyring& keyring;
   access::Throttle& throttle;

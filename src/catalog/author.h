@@ -14,6 +14,8 @@ struct Author {
   std::function<Status(const std::string& table_id)> permit;
   // Of the job that commits, which must still have it.
   Lease lease;
+  // Those whose rows it holds too. Each gets a record in the audit log.
+  std::vector<access::Actor> others;
 };
 
 }  // namespace firn::catalog

@@ -12,6 +12,8 @@
 #include "catalog/locks.h"
 #include "table/settings.h"
 #include "table/verify_snapshot.h"
+#include "catalog/contracts.h"
+#include "table/marks.h"
 
 namespace firn::catalog {
 namespace {
@@ -43,6 +45,18 @@ bool IsAllowedOnReplica(const CommitRequest& request, const iceberg::Update& upd
   return (request.origin == kFromMaintenance || request.forgets_history) &&
          iceberg::IsAnyOf<iceberg::RemoveSnapshots, iceberg::RemoveRef, iceberg::RemoveStatistics>(
              update);
+}
+
+// firn cannot add them to a file that someone else wrote. Going back takes them back, as it should.
+Status CheckKeepsOffsets(const iceberg::TableMetadata& before, const iceberg::TableMetadata& next) {
+  if (next.Head() == nullptr || next.last_updated_ms < before.last_updated_ms) return {};
+  if (before.FindSnapshot(next.Head()->id) != nullptr && before.Head() != nullptr && before.Head()->id != next.Head()->id) return {};
+  for (const auto& [key, offsets] : table::OffsetsLost(before, next)) {
+    const auto kept = next.properties.find(key);
+    if (kept == next.properties.end() || kept->second != offsets)
+      return Invalid("it would lose a stream's offsets; keep the last snapshot that has {}", key);
+  }
+  return {};
 }
 
 // The snapshots and statistics that `next` has and `before` lacks, as if a commit had added them.
@@ -143,6 +157,11 @@ Status Draft::Apply(const CommitRequest& request) {
       FIRN_TRY(iceberg::ApplyUpdates(metadata_, updates, context_.clock.NowMs()));
   Paths paths = FIRN_TRY(VerifyFiles(now.Of(next), updates));
   FIRN_TRY(CheckCommitRules(metadata_, now.Of(next), request.requirements, updates));
+  FIRN_TRY(EnforceContract(context_.database, record_, metadata_, next,
+                           request.origin == kFromMaintenance || request.forgets_history));
+  if (HasAny<iceberg::RemoveSnapshots, iceberg::RemoveRef>(updates)) {
+    for (auto& [key, offsets] : table::OffsetsLost(metadata_, next)) next.properties[key] = std::move(offsets);
+  }
   FIRN_TRY(RefuseBuried(paths));
   std::vector<int64_t> unlocked;
   if (HasAny<iceberg::RemoveSnapshots, iceberg::RemoveSchemas>(updates))
@@ -151,6 +170,11 @@ Status Draft::Apply(const CommitRequest& request) {
   audit_entries_.push_back(AuditEntryOfCommit(record_, request.author.actor, metadata_, next));
   if (!unlocked.empty()) audit_entries_.back().detail["locks_overridden"] = ToJsonArray(unlocked);
   ended_locks_.append_range(unlocked);
+  for (const access::Actor& other : request.author.others) {
+    audit_entries_.push_back(audit_entries_.back());
+    audit_entries_.back().actor = other;
+  }
+  if (request.also) also_.push_back(request.also);
   for (const iceberg::Update& update : updates) {
     const auto* add = std::get_if<iceberg::AddSnapshot>(&update);
     if (add == nullptr || request.origin != kFromMaintenance) continue;
@@ -185,6 +209,10 @@ Status Draft::Replace(iceberg::TableMetadata next, const access::Actor& actor,
   if (origin == kFromReplication) before.schemas.clear();
   FIRN_TRY(CheckAdoptionRules(before, manifests));
   FIRN_TRY(CheckLocks(next, false));
+  if (origin != kFromReplication) {
+    FIRN_TRY(EnforceContract(context_.database, record_, metadata_, next, false));
+    FIRN_TRY(CheckKeepsOffsets(metadata_, next));
+  }
   Paths paths = FIRN_TRY(VerifyFiles(manifests, Additions(metadata_, next)));
   FIRN_TRY(RefuseBuried(paths));
   new_paths_.merge(paths);
@@ -349,6 +377,7 @@ Status Draft::Publish(db::Session& session, const Feed& feed, access::AuditLog& 
   }
   FIRN_TRY(AddReferences(session, files_, new_paths_, version_));
   FIRN_TRY(loaded_.Apply(session, record_.id));
+  for (const db::Database::Work& work : also_) FIRN_TRY(work(session));
   FIRN_TRY(RecordOwnSnapshots(session, record_.id, own_snapshots_, now_ms));
   FIRN_TRY(session.Execute("DELETE FROM receipts WHERE table_id = ? AND at_ms < ?",
                            {record_.id, now_ms - kHistoryMs}));

@@ -35,6 +35,8 @@ struct CommitRequest {
   Author author;
   // Lets it remove locked snapshots, whose locks then end.
   bool overrides_locks = false;
+  // Part of the transaction that publishes it. After LostSwap() the commit is built again.
+  db::Database::Work also;
 };
 
 // The number with which a metadata file's name starts, if it is named as usual.
@@ -100,6 +102,7 @@ class Draft {
   std::vector<FeedEntry> feed_entries_;
   std::vector<access::AuditEntry> audit_entries_;
   std::vector<Lease> leases_;
+  std::vector<db::Database::Work> also_;
   std::vector<int64_t> ended_locks_;
   std::optional<Facts> new_facts_;
   LoadedFilesChange loaded_;

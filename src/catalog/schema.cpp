@@ -324,7 +324,66 @@ CREATE TABLE peers (
 );
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance, kSeveralServers};
+constexpr std::string_view kStreams = R"(
+CREATE INDEX attributes_by_kind ON attributes (kind, key);
+
+-- The answers to requests with rows that came with an idempotency key.
+CREATE TABLE row_receipts (
+  table_id TEXT NOT NULL,
+  key TEXT NOT NULL,      -- A hash of it and of its sender,
+  request TEXT NOT NULL,  -- and one of the request.
+  answer TEXT NOT NULL,
+  at_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, key)
+) WITHOUT ROWID;
+CREATE INDEX row_receipts_by_age ON row_receipts (table_id, at_ms);
+
+CREATE TABLE stream_states (
+  table_id TEXT NOT NULL,
+  name TEXT NOT NULL,
+  lag BIGINT,
+  error TEXT NOT NULL,
+  since_ms BIGINT NOT NULL,  -- When it began to fail, or to run.
+  PRIMARY KEY (table_id, name)
+) WITHOUT ROWID;
+
+CREATE TABLE verdicts (
+  table_id TEXT NOT NULL,
+  snapshot_id BIGINT NOT NULL,
+  revision TEXT NOT NULL,  -- Of the contract.
+  status TEXT NOT NULL,
+  failures TEXT NOT NULL,
+  row_count BIGINT,
+  at_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, snapshot_id)
+) WITHOUT ROWID;
+
+-- What was last seen of each table that has a contract.
+CREATE TABLE quality (
+  table_id TEXT PRIMARY KEY,
+  due_ms BIGINT,
+  changes BIGINT NOT NULL DEFAULT 0,  -- Shows whether it changed while it was being checked.
+  schema_json TEXT NOT NULL DEFAULT '',
+  written_ms BIGINT NOT NULL DEFAULT 0,
+  is_stale BIGINT NOT NULL DEFAULT 0,
+  is_failing BIGINT NOT NULL DEFAULT 0,
+  error TEXT NOT NULL DEFAULT '',
+  webhook_error TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX quality_by_due ON quality (due_ms) WHERE due_ms IS NOT NULL;
+
+-- Calls of a webhook that have not been answered yet.
+CREATE TABLE alerts (
+  id TEXT PRIMARY KEY,
+  table_id TEXT NOT NULL,
+  body TEXT NOT NULL,
+  attempts BIGINT NOT NULL,
+  due_ms BIGINT NOT NULL
+);
+CREATE INDEX alerts_by_due ON alerts (due_ms);
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance, kSeveralServers, kStreams};
 
 }  // namespace
 

@@ -140,5 +140,10 @@ void AddSecurityOptions(CLI::App& serve, server::Options& options);
 // Recovery, moving to PostgreSQL and S3, replicas and peers.
 void AddGrowthCommands(Grammar& grammar, server::Options& options);
 void AddGrowthOptions(CLI::App& serve, server::Options& options);
+// Streams and contracts; and lineage and replay, which go into the group `table`.
+void AddFlowCommands(Grammar& grammar, CLI::App& table);
+// These two declare options that several commands share.
+void AddChangeOptions(Grammar& grammar, CLI::App& command);
+void AddColumnChanges(Grammar& grammar, CLI::App& command);
 
 }  // namespace firn::cli

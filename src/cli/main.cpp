@@ -133,6 +133,8 @@ class Program : Grammar {
         ->envname("FIRN_STORAGE")
         ->type_name("s3://BUCKET/PREFIX");
     AddLimits(serve, server_, "");
+    AddParsed(serve, "--ingest-buffer", server_.ingest_buffer, ParseSize, "For rows that wait for their commit (default: an eighth of --memory, and at least 32MB)")
+        ->envname("FIRN_INGEST_BUFFER")->type_name("SIZE");
     AddParsed(serve, "--key-lifetime", server_.identity.vended_key_lifetime_ms, ParseLifetime,
               "How long vended S3 keys last (default 12h)")
         ->envname("FIRN_KEY_LIFETIME")
@@ -174,14 +176,14 @@ class Program : Grammar {
     Field(load, "--query", "query", "SQL", "Load its result, in place of files");
     Field(load, "--namespace", "namespace", "NAME",
           "For the query's tables that are named without one");
-    Field(load, "--mode", "mode", "MODE", "append (the default), overwrite or upsert")
-        ->check(one_of({"append", "overwrite", "upsert"}));
+    Field(load, "--mode", "mode", "MODE", "append (the default), overwrite, upsert, or cdc for Debezium's events")
+        ->check(one_of({"append", "overwrite", "upsert", "cdc"}));
     Field(load, "--where", "where", "EXPR", "The rows that an overwrite replaces (default: all)");
-    List(load, "--key", "key", "A,B", "The columns that an upsert matches on")->delimiter(',');
-    Flag(load, "--evolve", "evolve", "Add columns and widen types as the rows need");
+    AddChangeOptions(*this, load);
+    Field(load, "--run-id", "run_id", "TEXT", "For its lineage (default: a fresh one)");
     Flag(load, "--force", "force", "Also load files that were loaded before");
     Field(load, "--on-error", "on_error", "ACTION",
-          "fail (the default), or quarantine bad rows in TABLE_quarantine")
+          "fail, or quarantine bad rows in TABLE_quarantine (default: those that break its contract)")
         ->check(one_of({"fail", "quarantine"}));
     List(load, "--type", "types", "NAME=TYPE",
          "A column's type, as in zip=string or 'price=decimal(9,2)'");
@@ -318,6 +320,7 @@ class Program : Grammar {
     AddOnTable(table, "history", "Show a table's snapshots", ShowHistory);
     AddOnTable(table, "jobs", "Show a table's past jobs", ShowJobs);
     AddOnTable(table, "noncurrent", "List the files that are waiting to be swept", ShowNoncurrent);
+    AddFlowCommands(*this, table);
 
     const std::string snapshot = "A snapshot's id, a branch or tag, or a time in UTC";
     CLI::App& rollback =
@@ -336,11 +339,7 @@ class Program : Grammar {
 
     CLI::App& alter =
         AddRepair(table, "alter", "alter", "Change columns, partitions, sort order or properties");
-    List(alter, "--add-column", "add_columns", "'NAME TYPE'", "Add a column");
-    List(alter, "--drop-column", "drop_columns", "NAME", "Drop a column");
-    List(alter, "--rename-column", "rename_columns", "OLD=NEW", "Rename a column");
-    List(alter, "--widen-column", "widen_columns", "'NAME TYPE'",
-         "Widen a column, as from int to long");
+    AddColumnChanges(*this, alter);
     Field(alter, "--partition-by", "partition_by", "FIELDS",
           "For new files, as in 'month(ts), bucket(16, id)'");
     Field(alter, "--sort-by", "sort_by", "FIELDS", "As in 'city, ts desc'; '' for none");

@@ -93,6 +93,10 @@ std::string RenderHistory(const Json& table) {
     rows.push_back({Moment(snapshot, "committed_at"), Text(snapshot, "id"),
                     Text(snapshot, "operation"), Change(summary, "data-files"),
                     Change(summary, "records"), Joined(Items(snapshot, "refs"))});
+    if (const Json* quality = Find(snapshot, "quality")) {
+      rows.back().push_back(Text(*quality, "status"));
+      rows.front().resize(rows.back().size(), "QUALITY");
+    }
   }
   return Columns(rows);
 }

@@ -2,10 +2,31 @@
 
 #include "base/log.h"
 #include "iceberg/alter.h"
+#include "table/marks.h"
 
 namespace firn::ingest {
 
+namespace {
+
 using iceberg::Update;
+
+constexpr int64_t kTinyEntries = table::kEntriesPerManifest / 16;
+constexpr size_t kMostTinyManifests = 64;
+
+// Batches come faster than maintenance does, and each writes a list of all manifests.
+Result<std::set<std::string>> TinyManifests(const table::Manifests& table) {
+  std::set<std::string> paths;
+  const auto list = FIRN_TRY(table.List(table.metadata().Head()));
+  for (const iceberg::ManifestFile& manifest : *list) {
+    if (manifest.spec_id == table.metadata().default_spec_id && !manifest.key_metadata &&
+        manifest.files[0].value_or(0) + manifest.files[1].value_or(0) < kTinyEntries && paths.size() < 2 * kMostTinyManifests)
+      paths.insert(manifest.path);
+  }
+  if (paths.size() < kMostTinyManifests) paths.clear();
+  return paths;
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Destination>> Destination::Open(catalog::Catalog& catalog,
                                                        catalog::TableName name) {
@@ -120,13 +141,13 @@ Status Destination::Prepare(const iceberg::Schema& schema, const Options& option
   return {};
 }
 
-Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Request(Change change) {
+Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Request(Change change, Properties summary) {
   catalog::CommitRequest request;
   if (is_new_) {
     FIRN_TRY(EnsureNamespace());
     request = {.requirements = {{iceberg::Requirement::Kind::kCreate}}, .updates = creation_};
   }
-  request.build = [this, change = std::move(change)](
+  request.build = [this, change = std::move(change), summary = std::move(summary)](
                       const table::Manifests& now) -> Result<std::vector<Update>> {
     const iceberg::TableMetadata& then = table_->metadata;
     const iceberg::TableMetadata& table = now.metadata();
@@ -143,6 +164,8 @@ Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Reque
     if (!is_new_) updates = FIRN_TRY(iceberg::UpdatesToSetSchema(table, metadata_.CurrentSchema()));
     const iceberg::TableMetadata next = FIRN_TRY(iceberg::ApplyUpdates(table, updates, now_ms));
     table::SnapshotChange made = FIRN_TRY(change(now.Of(next)));
+    made.summary.insert_range(summary);
+    if (summary.contains(table::kBatchMark)) made.regrouped = FIRN_TRY(TinyManifests(now));
     made.snapshot_id = snapshot_id_ = catalog_.context.ids.PositiveInt64();
     updates.append_range(
         FIRN_TRY(table::ExtendMain(now.Of(next), made, catalog_.context.ids, now_ms)));

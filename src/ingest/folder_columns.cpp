@@ -68,6 +68,7 @@ class FolderColumns final : public Source {
         columns.insert(columns.begin() + i, FIRN_TRY(column.Finish()));
       }
       rows.batch = arrow::RecordBatch::Make(schema, rows.batch->num_rows(), std::move(columns));
+      rows.is_json = false;  // Its text lacks these columns.
       return sink(rows);
     });
   }

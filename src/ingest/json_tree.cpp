@@ -98,6 +98,11 @@ Result<JsonNode> JsonParser::Parse(std::string_view text) {
                  Utf8Prefix(Cut(text.substr(read), '\n').first, 30));
 }
 
+const JsonNode* JsonNode::Find(std::string_view name) const {
+  const auto member = std::ranges::find(items, name, &JsonNode::key);
+  return member == items.end() || member->kind == Kind::kNull ? nullptr : &*member;
+}
+
 std::string JsonNode::ToText() const {
   if (kind == Kind::kString) return Quoted(text);
   if (kind != Kind::kArray && kind != Kind::kObject) return text;

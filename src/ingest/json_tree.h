@@ -18,6 +18,8 @@ struct JsonNode {
   std::vector<JsonNode> items;
 
   std::string ToText() const;
+  // Null if it is absent or null.
+  const JsonNode* Find(std::string_view name) const;
 };
 
 // Also takes what hand-written and Python's files have: comments, trailing commas, NaN, Infinity.

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "base/slots.h"
+#include "ingest/parcel.h"
+#include "ingest/side_table.h"
 #include "ingest/spool.h"
-#include "ingest/table_load.h"
+#include "ingest/tally.h"
 
 namespace firn::ingest {
 
 inline constexpr int kConcurrentLoads = 2;
+inline constexpr int kConcurrentBatches = 16;
 
 struct Progress {
   // "waiting", "checking", "loading" or "writing". The last counts rows, and the others bytes.
@@ -15,17 +18,29 @@ struct Progress {
   int64_t total = 0;
 };
 
+struct Outcome;
+
 struct Request {
   catalog::TableName table;
   Options options;
   std::vector<Input> files;
-  // In place of files.
+  // Either in place of files.
   TypedRows rows;
+  // Each is taken or refused by itself, and the table must be the one of `table_id`.
+  std::vector<const Parcel*> parcels;
+  std::string table_id;
   // For the snapshot's summary.
   Properties summary;
   catalog::Author author;
   // Called often, one call at a time. An error from it stops the load.
-  std::function<Status(const Progress&)> progress;
+  std::function<Status(const Progress&)> progress = [](const Progress&) { return Status(); };
+
+  // Asked in the commit queue, with the table as it is then.
+  std::function<Status(const iceberg::TableMetadata&)> confirm;
+  // Part of the commit's transaction.
+  std::function<Status(db::Session&, const Outcome&)> also;
+  // For rows from the quarantine. Bad ones are only counted, and this gives what takes the others out.
+  std::function<Result<NamedCommit>(const Outcome&)> release;
 };
 
 struct FileOutcome {
@@ -42,6 +57,8 @@ struct Outcome {
   int64_t rows_quarantined = 0;
   catalog::TableName quarantine;
   std::vector<FileOutcome> files;
+  std::vector<Tally> parcels;
+  std::string run_id;
   std::vector<std::string> notices;
 };
 
@@ -61,6 +78,7 @@ class Loader {
   catalog::Catalog& catalog_;
   const table::Resources resources_;
   Slots slots_{kConcurrentLoads};
+  Slots batch_slots_{kConcurrentBatches};
   Keyed<std::mutex> committing_;
 };
 

@@ -30,7 +30,7 @@ constexpr std::string_view kNames[] = {"mode",
                                        "nulls",
                                        "timezone",
                                        "folder_columns",
-                                       "backslash_escapes"};
+                                       "backslash_escapes", "run_id", "order_by", "keep_log"};
 constexpr std::string_view kFormats[] = {"csv", "tsv", "json", "jsonl", "parquet", "orc"};
 constexpr std::string_view kOnError[] = {"fail", "quarantine"};
 constexpr std::string_view kDateOrders[] = {"dmy", "mdy", "ymd"};
@@ -95,6 +95,10 @@ Result<Options> ParseOptions(const Json& json) {
   options.evolve = FIRN_TRY(GetOr(json, "evolve", false));
   options.force = FIRN_TRY(GetOr(json, "force", false));
   options.quarantine = FIRN_TRY(Choice(json, "on_error", kOnError)) == 1U;
+  options.refuses_any = Find(json, "on_error") != nullptr && !options.quarantine;
+  options.run_id = FIRN_TRY(GetOr<std::string>(json, "run_id", ""));
+  options.order_by = FIRN_TRY(GetOptionalList(json, "order_by", As<std::string>));
+  options.keeps_log = FIRN_TRY(GetOr(json, "keep_log", false));
   options.folder_columns = FIRN_TRY(GetOr(json, "folder_columns", true));
   options.types = FIRN_TRY(GetOptionalList(json, "types", ParseTyped));
   options.partition_by = FIRN_TRY(GetOptional<std::string>(json, "partition_by"));
@@ -116,14 +120,27 @@ Result<Options> ParseOptions(const Json& json) {
   // An unset shell variable must not turn the rerun of one day into the loss of all days.
   if (where && Trim(*where).empty())
     return Invalid("--where is empty; give a condition, or leave it out to replace all rows");
-  if (!options.key.empty() && options.mode != Mode::kUpsert)
-    return Invalid("--key needs --mode upsert");
+  if (!options.key.empty() && !options.IsKeyed())
+    return Invalid("--key needs --mode upsert or cdc");
+  if ((options.keeps_log || !options.order_by.empty()) && options.mode != Mode::kCdc)
+    return Invalid("--keep-log and --order-by need --mode cdc");
+  if (options.run_id.size() > 200) return Invalid("a run's id may have 200 bytes");
   if (options.skip_lines.value_or(0) < 0) return Invalid("--skip-lines cannot be negative");
   if (options.delimiter != '\0' && options.delimiter == options.quote.value_or('"'))
     return Invalid("the delimiter cannot be the quote");
   if (options.properties.contains("format-version"))
     return Invalid("format-version is no property; use --format-version");
   return options;
+}
+
+Status ChooseKey(const iceberg::Schema& table, std::span<const std::string> of_contract, Options& options) {
+  if (!options.IsKeyed() || !options.key.empty()) return {};
+  options.key.assign_range(of_contract);
+  for (const int32_t id : table.identifier_field_ids) {
+    if (of_contract.empty()) options.key.push_back(table.NameOf(id));
+  }
+  if (!options.key.empty()) return {};
+  return Invalid("--mode {} needs --key, as in --key id", kModes[static_cast<size_t>(options.mode)]);
 }
 
 }  // namespace firn::ingest

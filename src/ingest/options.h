@@ -6,8 +6,8 @@
 
 namespace firn::ingest {
 
-enum class Mode { kAppend, kOverwrite, kUpsert };
-inline constexpr std::string_view kModes[] = {"append", "overwrite", "upsert"};
+enum class Mode { kAppend, kOverwrite, kUpsert, kCdc };
+inline constexpr std::string_view kModes[] = {"append", "overwrite", "upsert", "cdc"};
 
 enum class DateOrder { kDayFirst, kMonthFirst, kYearFirst };
 
@@ -27,10 +27,18 @@ struct Options {
   std::vector<std::string> key;
   bool evolve = false;
   bool force = false;
+  // Sets aside all bad rows. With neither this nor the next, only those that break the contract.
   bool quarantine = false;
+  bool refuses_any = false;
   bool folder_columns = true;
   // Columns whose type is not to be inferred.
   std::vector<iceberg::Field> types;
+
+  std::string run_id;
+
+  // For change events: the fields of their source that order them, if not the usual ones.
+  std::vector<std::string> order_by;
+  bool keeps_log = false;
 
   // For a new table.
   std::optional<std::string> partition_by;
@@ -48,10 +56,14 @@ struct Options {
   std::optional<int64_t> skip_lines;
   bool keep_names = false;
   Spelling spelling;
+
+  bool IsKeyed() const { return mode == Mode::kUpsert || mode == Mode::kCdc; }
 };
 
 // The fields that ParseOptions reads.
 std::span<const std::string_view> OptionNames();
 Result<Options> ParseOptions(const Json& json);
+// A mode that needs a key and is given none takes the contract's, or else the table's identifier.
+Status ChooseKey(const iceberg::Schema& table, std::span<const std::string> of_contract, Options& options);
 
 }  // namespace firn::ingest

@@ -69,6 +69,11 @@ Result<std::unique_ptr<Source>> OpenSource(const Object& file, std::string_view 
   extension.erase(0, std::min(extension.rfind('.'), extension.size() - 1) + 1);
   std::string format = context.options.format;
   if (format.empty()) format = FIRN_TRY(FormatOf(file, extension, context));
+  if (context.options.mode == Mode::kCdc) {
+    // A log may start with a tombstone, which is the word null.
+    if (format == "csv" && extension != "csv") format = "json";
+    if (!format.starts_with("json")) return Invalid("--mode cdc takes Debezium's events in JSON, and not {}", format);
+  }
   if (format == "csv" || format == "tsv")
     return CsvSource(file, format == "tsv", std::move(context));
   if (format.starts_with("json")) return JsonSource(file, std::move(context));

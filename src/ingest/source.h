@@ -14,6 +14,10 @@ struct Fault {
 };
 using Faults = std::map<int64_t, Fault>;  // By row.
 
+// What a change event does, by Debezium's letter. kNone is one that changes no row.
+enum class Op : char { kNone, kCreate = 'c', kUpdate = 'u', kRead = 'r', kDelete = 'd', kTombstone = '-' };
+inline bool Removes(Op op) { return op == Op::kDelete || op == Op::kTombstone; }
+
 // Some rows of a source, in the table's columns. Those with a fault hold stand-ins.
 struct Rows {
   table::Batch batch;
@@ -21,6 +25,13 @@ struct Rows {
   // Where a row is in its source, from 1, and how it stands there.
   std::function<int64_t(int64_t row)> place;
   std::function<std::string(int64_t row)> text;
+  bool is_json = false;  // That text.
+  std::vector<Op> ops;   // In the mode cdc.
+
+  // Whether all its columns hold values to be checked.
+  bool IsWhole(int64_t row) const {
+    return !faults.contains(row) && (ops.empty() || (ops[row] != Op::kNone && !Removes(ops[row])));
+  }
 };
 
 // What a source is read with. All that it refers to must outlive the source.

@@ -36,7 +36,7 @@ Result<std::unique_ptr<TableLoad>> TableLoad::Start(Destination& table, const Op
   if (!options.where.empty())
     load->where_ =
         FIRN_TRY(Within("--where", iceberg::ParseExpression(options.where, load->schema_)));
-  if (options.mode == Mode::kUpsert) {
+  if (options.IsKeyed()) {
     FIRN_TRY(load->ChooseKey());
   } else {
     load->OpenWriter(load->schema_);
@@ -45,7 +45,7 @@ Result<std::unique_ptr<TableLoad>> TableLoad::Start(Destination& table, const Op
 }
 
 Status TableLoad::ChooseKey() {
-  if (options_.key.empty()) key_ = schema_.identifier_field_ids;
+  
   for (const std::string& name : options_.key) {
     const iceberg::Field* field = MatchName(name, schema_.fields);
     if (field == nullptr)
@@ -62,7 +62,7 @@ Status TableLoad::ChooseKey() {
     }
     if (!std::ranges::contains(key_, field->id)) key_.push_back(field->id);
   }
-  if (key_.empty()) return Invalid("--mode upsert needs --key, as in --key id");
+  
   upsert_ = FIRN_TRY(Upsert::Make(schema_, key_, resources_, [this] { return progress_(0); }));
   return {};
 }

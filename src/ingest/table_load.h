@@ -31,6 +31,9 @@ class TableLoad {
   // Finds the rows that this mode cannot take.
   Status Check(const table::Batch& batch, Faults& faults) const;
   Status Write(const table::Batch& batch);
+  // In a mode with a key: takes out the rows that have these keys.
+  Status Remove(const table::Batch& batch) { return upsert_->Add(batch, true); }
+  std::span<const int32_t> key() const { return key_; }
   // Stores all files, and does ahead of the commit what can be done.
   Status Finish();
   // What to commit, on top of `now`.

@@ -40,8 +40,8 @@ class Typed final : public Source {
     int64_t done = 0;
     return rows_([&](const table::Batch& batch) -> Status {
       if (batch->num_rows() == 0) return {};
-      Rows rows{.place = [&](int64_t row) { return done + row + 1; },
-                .text = [&](int64_t row) { return TextOf(*batch, row); }};
+      Rows rows{.place = [done](int64_t row) { return done + row + 1; },
+                .text = [batch](int64_t row) { return TextOf(*batch, row); }};
       rows.batch = arrow::RecordBatch::Make(
           schema, batch->num_rows(),
           FIRN_TRY(Conform(*batch, target, context_.options, rows.faults)));

@@ -13,12 +13,12 @@ namespace firn::ingest {
 namespace {
 
 using iceberg::Expression;
-using iceberg::Value;
+
 using table::Batch;
-using table::ColumnView;
+
 using table::FromArrow;
 
-constexpr size_t kFewValues = 200;
+
 constexpr int64_t kBytesPerKey = 96;  // In a hash table, besides its own.
 constexpr int64_t kMaxBuckets = 4096;
 
@@ -26,7 +26,7 @@ struct Hash : std::hash<std::string_view> {
   using is_transparent = void;
 };
 
-bool Precedes(const Value& a, const Value& b) { return iceberg::Compare(a, b) < 0; }
+
 
 }  // namespace
 
@@ -34,7 +34,7 @@ Result<Upsert> Upsert::Make(const iceberg::Schema& schema, std::vector<int32_t> 
                             table::Resources resources, std::function<Status()> check) {
   Upsert upsert;
   upsert.schema_ = &schema;
-  upsert.ranges_.resize(key.size());
+  
   upsert.key_ = std::move(key);
   upsert.batches_ = FIRN_TRY(table::BatchSpool::Make(resources.scratch));
   upsert.resources_ = std::move(resources);
@@ -42,55 +42,22 @@ Result<Upsert> Upsert::Make(const iceberg::Schema& schema, std::vector<int32_t> 
   return upsert;
 }
 
-Status Upsert::Add(const Batch& batch) {
-  for (size_t i = 0; i < key_.size(); ++i) {
-    const ColumnView column = FIRN_TRY(ColumnView::Of(*batch, *schema_, key_[i]));
-    Range& range = ranges_[i];
-    range.stats.Add(column.type(), column.array());
-    key_bytes_ += arrow::util::TotalBufferSize(column.array());
-    for (int64_t row = 0; row < batch->num_rows() && !range.is_many; ++row) {
-      Value value = column.At(row);
-      const auto at = std::ranges::lower_bound(range.few, value, Precedes);
-      if (at == range.few.end() || *at != value) range.few.insert(at, std::move(value));
-      range.is_many = range.few.size() > kFewValues;
-    }
-  }
+Status Upsert::Add(const Batch& batch, bool only_removes) {
+  const Keys keys = FIRN_TRY(Keys::Of(*batch, *schema_, key_));
+  filter_.Add(keys);
+  for (const table::ColumnView& column : keys.columns()) key_bytes_ += arrow::util::TotalBufferSize(column.array());
+  for (int64_t row = 0; only_removes && row < batch->num_rows(); ++row) superseded_.Add(rows_ + row);
   rows_ += batch->num_rows();
   return batches_->Add(batch);
 }
 
-Expression Upsert::Filter() const {
-  std::vector<Expression> tests;
-  for (size_t i = 0; i < key_.size(); ++i) {
-    const auto test = [&](Expression::Op op, std::vector<Value> values) {
-      tests.push_back({.op = op,
-                       .field_id = key_[i],
-                       .type = schema_->Find(key_[i])->type,
-                       .values = std::move(values)});
-    };
-    if (!ranges_[i].is_many) {
-      test(Expression::Op::kIn, ranges_[i].few);
-    } else {
-      test(Expression::Op::kGreaterOrEqual, {ranges_[i].stats.lower});
-      test(Expression::Op::kLessOrEqual, {ranges_[i].stats.upper});
-    }
-  }
-  return iceberg::Join(Expression::Op::kAnd, std::move(tests));
-}
-
 Status Upsert::ForEachKey(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
                           int64_t first, const Visit& visit) const {
-  std::vector<ColumnView> columns;
-  columns.reserve(key_.size());
-  for (const int32_t id : key_) columns.push_back(FIRN_TRY(ColumnView::Of(batch, schema, id)));
+  Keys keys = FIRN_TRY(Keys::Of(batch, schema, key_));
   std::optional<arrow::Int64Array> ids;
   if (schema.fields.back().id == table::kRowIdId) ids.emplace(batch.column_data().back());
-  std::string key;
-  for (int64_t row = 0; row < batch.num_rows(); ++row) {
-    key.clear();
-    for (const ColumnView& column : columns) table::AppendKey(column.At(row), false, true, key);
-    FIRN_TRY(visit(key, first + row, ids && ids->IsValid(row) ? ids->Value(row) : -1));
-  }
+  for (int64_t row = 0; row < batch.num_rows(); ++row)
+    FIRN_TRY(visit(keys.At(row), first + row, ids && ids->IsValid(row) ? ids->Value(row) : -1));
   return check_();
 }
 
@@ -118,7 +85,7 @@ Status Upsert::FindReplaced(const table::Manifests& table, table::RowsByFile& re
   if (rows_ == 0) return {};
   const bool is_first = !keys_;
   if (is_first) FIRN_TRY(SpoolKeys());
-  const Expression filter = Filter();
+  const Expression filter = filter_.For(*schema_, key_);
   std::vector<table::ScanTask> tasks =
       FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
   std::erase_if(

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "table/batch_spool.h"
-#include "table/column_stats.h"
+#include "ingest/keys.h"
 #include "table/key_spool.h"
 #include "table/row_dropper.h"
 
@@ -15,8 +15,8 @@ class Upsert {
   static Result<Upsert> Make(const iceberg::Schema& schema, std::vector<int32_t> key,
                              table::Resources resources, std::function<Status()> check);
 
-  // No key may be null.
-  Status Add(const table::Batch& batch);
+  // No key may be null. With `only_removes`, the rows take the place of others but are not kept.
+  Status Add(const table::Batch& batch, bool only_removes = false);
   // After the last Add. Looks in those files of main that `replaced` does not have yet.
   Status FindReplaced(const table::Manifests& table, table::RowsByFile& replaced);
   // After the first FindReplaced: the last row of each key. With `lineage`, the Arrow form of the
@@ -27,16 +27,10 @@ class Upsert {
   bool keeps_row_ids() const { return row_ids_ != nullptr; }
 
  private:
-  // The values that the new rows have in one column of the key.
-  struct Range {
-    table::ColumnStats stats;
-    std::vector<iceberg::Value> few;  // All of them, in order, while they are few.
-    bool is_many = false;
-  };
   using Visit = std::function<Status(std::string_view key, int64_t row, int64_t row_id)>;
 
   Status SpoolKeys();
-  iceberg::Expression Filter() const;
+  
   Status ForEachKey(const arrow::RecordBatch& batch, const iceberg::Schema& schema, int64_t first,
                     const Visit& visit) const;
   Status KeepRowId(int64_t row, int64_t row_id);
@@ -48,7 +42,7 @@ class Upsert {
   std::optional<table::BatchSpool> batches_;
   int64_t rows_ = 0;
   int64_t key_bytes_ = 0;
-  std::vector<Range> ranges_;
+  KeyFilter filter_;
   std::optional<table::KeySpool> keys_;
   size_t buckets_ = 0;
   iceberg::Positions superseded_;

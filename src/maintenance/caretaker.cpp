@@ -62,6 +62,7 @@ Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start
   job.state = JobState::kRunning;
   job.started_ms = NowMs();
   control.bytes_done = control.bytes_planned = 0;
+  control.job_id = job.id;
   const Status outcome = catalog_.jobs.Save(job).and_then([&] {
     if (on_start) on_start(job);
     return Catching(ErrorKind::kInternal, [&] { return work(job); });

@@ -3,6 +3,7 @@
 #include "catalog/test_catalog.h"
 #include "iceberg/alter.h"
 #include "table/scan.h"
+#include "table/marks.h"
 
 namespace firn::maintenance {
 namespace {
@@ -25,6 +26,29 @@ TEST_F(Caretaking, AWrongClockDestroysNothingForADay) {
   clock.Advance(kDayMs);
   Tend();
   EXPECT_EQ(Snapshots(), 1);
+}
+
+TEST_F(Caretaking, BatchesPastTheirCapExpireAfterAMinute) {
+  Must(Commit({.updates = {iceberg::SetProperties{{{"firn.ingest.max-snapshots", "8"}, {"firn.compaction.enabled", "false"}}}}}));
+  const auto add_batches = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      catalog::CommitRequest request = Prepare("append", {WriteRow(i)});
+      std::get<iceberg::AddSnapshot>(request.updates[0]).snapshot.summary.emplace(table::kBatchMark, "1");
+      Must(Commit(request));
+    }
+  };
+  add_batches(10);
+  clock.Advance(kHourMs);
+  Tend();
+  EXPECT_EQ(Snapshots(), 10);
+  add_batches(9);
+  Tend();
+  EXPECT_EQ(Snapshots(), 9);
+  add_batches(2);
+  clock.Advance(2 * kMinuteMs);
+  Tend();
+  EXPECT_EQ(Snapshots(), 8);
+  EXPECT_EQ(ReadIds().size(), 21);
 }
 
 TEST_F(Caretaking, ATableThatIsLeftAloneStopsBeingWoken) {

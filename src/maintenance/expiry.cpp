@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/units.h"
+#include "table/marks.h"
 
 namespace firn::maintenance {
 namespace {
@@ -12,18 +13,34 @@ namespace {
 using iceberg::Snapshot;
 using KeepUntil = std::unordered_map<int64_t, int64_t>;
 
+// So that a writer that has just read the table still finds its snapshot.
+constexpr int64_t kLeastAgeMs = kMinuteMs;
+
+// How much of a branch is within its cap on batches, which may come a hundred times a second. It is
+// cut only once it is a quarter over, so that not every batch brings an expiry.
+size_t WithinCap(std::span<const Snapshot* const> line, int64_t cap) {
+  size_t within = line.size();
+  int64_t batches = 0;
+  for (size_t i = 0; i < line.size(); ++i) {
+    if (line[i]->summary.contains(table::kBatchMark) && batches++ == cap) within = i;
+  }
+  return batches - cap > cap / 4 ? within : line.size();
+}
+
 void KeepHistory(std::span<const Snapshot* const> line, const iceberg::SnapshotRef& branch,
-                 const table::Settings& settings, KeepUntil& keep) {
+                 const table::Settings& settings, KeepUntil& keep, ExpiryPlan& plan) {
   const int64_t least =
       branch.min_snapshots_to_keep ? *branch.min_snapshots_to_keep : settings.min_snapshots;
   const int64_t age_ms = branch.max_snapshot_age_ms.value_or(settings.max_snapshot_age_ms);
   std::vector<int64_t> until(line.size(), kNever);
   std::set<std::string> streams;
   std::vector<int64_t> for_streams(line.size(), 0);
+  const size_t within = WithinCap(line, settings.max_batch_snapshots);
+  plan.is_over_cap = plan.is_over_cap || within < line.size();
   for (size_t i = 0; i < line.size(); ++i) {
     // No ancestor outlasts its child, so history has no gaps even if a writer's clock was wrong.
     if (i > 0 && std::cmp_greater_equal(i, least))
-      until[i] = std::min(until[i - 1], After(line[i]->timestamp_ms, age_ms));
+      until[i] = std::min(until[i - 1], After(line[i]->timestamp_ms, i < within ? age_ms : std::min(age_ms, kLeastAgeMs)));
     if (std::string stream = StreamOf(*line[i]);
         !stream.empty() && streams.insert(std::move(stream)).second) {
       for_streams[i] = After(line[i]->timestamp_ms, settings.keep_streams_ms);
@@ -89,7 +106,7 @@ ExpiryPlan PlanExpiry(const iceberg::TableMetadata& table, const table::Settings
     } else if (ref.is_tag) {
       keep[head->id] = kNever;
     } else {
-      KeepHistory(table.Ancestry(head), ref, settings, keep);
+      KeepHistory(table.Ancestry(head), ref, settings, keep, plan);
     }
   }
   KeepUntil held_until;
@@ -114,7 +131,7 @@ Result<Outlook> ExpiryOutlook(const Run& run) {
   // By itself it lets some gather, so that a busy table does not get a commit for each.
   const int64_t gather_ms =
       run.options.requested ? 1
-                            : std::clamp(run.settings.max_snapshot_age_ms / 10, kSecondMs, kHourMs);
+ : std::clamp(run.settings.max_snapshot_age_ms / 10, kSecondMs, plan.is_over_cap ? kLeastAgeMs / 4 : kHourMs);
   Outlook outlook{
       plan.first_ms == kNever ? "every snapshot must be kept" : "no snapshot is old enough yet",
       After(plan.first_ms, gather_ms)};

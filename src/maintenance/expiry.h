@@ -12,6 +12,8 @@ struct ExpiryPlan {
   std::vector<int64_t> snapshots;
   // When the first ref or snapshot lapsed, or will.
   int64_t first_ms = kNever;
+  // A branch has too many batches of rows, so its snapshots lapse early.
+  bool is_over_cap = false;
 };
 
 // From the metadata alone.

@@ -19,6 +19,7 @@ struct JobControl {
   std::atomic<int64_t> bytes_planned = 0;
   std::atomic<bool> cancelled = false;
   catalog::Lease lease;  // Of its table.
+  std::string job_id;
 
   // Hears of progress, and fails once the job is to stop.
   Status Advance(int64_t bytes = 0);

@@ -167,6 +167,10 @@ class CatalogNames final : public engine::Names {
     const iceberg::TableMetadata& metadata = table->metadata;
     TableAt at{record.name, table, metadata.Head(), &metadata.CurrentSchema()};
     at.access = FIRN_TRY(view().RowsOf(record, *at.schema));
+    if (const auto pin = visit_.pinned.find(record.id); pin != visit_.pinned.end()) {
+      at.snapshot = metadata.FindSnapshot(ParseInt(pin->second));
+      if (at.snapshot == nullptr) return Conflict("snapshot {} has expired", pin->second);
+    }
     if (version) {
       at.snapshot =
           FIRN_TRY(Within(record.name.ToString(), iceberg::FindSnapshotAt(metadata, *version)));

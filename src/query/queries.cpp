@@ -161,7 +161,10 @@ Status Queries::Run(const engine::Query& query, const Scope& scope,
 
   const table::Resources& resources = options_.resources;
   const Path scratch = resources.scratch / RandomIds().Uuid();
+  JsonObject pinned;
+  for (const auto& [id, snapshot_id] : scope.pinned) pinned[id] = std::to_string(snapshot_id);
   const JsonObject request{{"sql", query.sql},
+{"pinned", pinned},
                            {"cells", static_cast<int>(query.cells)},
                            {"bucket", scope.space.bucket},
                            {"namespace", scope.space.Joined()},

@@ -19,6 +19,8 @@ struct Scope {
   // Never longer than the server's own limit.
   std::optional<int64_t> timeout_ms;
   access::Principal principal;
+  // Tables, by their ids, that are read at these snapshots unless the query names another.
+  std::map<std::string, int64_t> pinned;
 };
 
 // A version of a table that a query has read.

@@ -65,6 +65,7 @@ Status Answer(catalog::Catalog& catalog, int socket, const Json& request,
   const bool prunes = FIRN_TRY(Get<bool>(request, "prunes"));
   Visit visit{catalog, gate,   *FromHex(*Get<std::string>(request, "hash_key")),
               reading, prunes, read};
+  visit.pinned = FIRN_TRY(Get<Properties>(request, "pinned"));
   const auto space =
       catalog::NamespaceName::FromJoined(FIRN_TRY(Get<std::string>(request, "bucket")),
                                          FIRN_TRY(Get<std::string>(request, "namespace")));

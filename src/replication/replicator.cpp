@@ -10,10 +10,6 @@ namespace {
 
 using catalog::Replication;
 
-constexpr std::string_view kFollower = "replication";
-constexpr int64_t kFeedPage = 10'000;
-// A busy table's commits are copied in bunches.
-constexpr int64_t kFeedPauseMs = 250;
 // So that one long backfill does not hold up every other table.
 constexpr int kCopiers = 3;
 constexpr int64_t kDuePage = 64;
@@ -42,24 +38,12 @@ Replicator::Replicator(catalog::Catalog& catalog, const Peers& peers, BucketArn 
   for (int i = 0; i < kCopiers; ++i)
     copiers_.emplace_back("replication", 0,
                           [this](const std::stop_token& stop) { return CopyNext(stop); });
-  follower_.emplace("planning replication", kFeedPauseMs,
-                    [this](const std::stop_token&) { return Follow(); });
-  listening_ = catalog_.feed.Listen([this] { follower_->Wake(); });
-}
-
-Result<int64_t> Replicator::Follow() {
-  const auto entries =
-      FIRN_TRY(catalog_.feed.ReadAfter(FIRN_TRY(catalog_.feed.Cursor(kFollower)), kFeedPage));
-  std::set<std::string> changed;
-  for (const catalog::FeedEntry& entry : entries) changed.insert(entry.table_id);
-  for (const std::string& id : changed) {
-    const Result<catalog::TableRecord> table = catalog_.tables.FindById(id);
-    if (!Is(table, ErrorKind::kNotFound)) FIRN_TRY(catalog_.replications.Plan(FIRN_TRY(table)));
-  }
-  if (!entries.empty()) FIRN_TRY(catalog_.feed.SaveCursor(kFollower, entries.back().position));
-  if (!FIRN_TRY(catalog_.replications.Due(1)).empty())
-    std::ranges::for_each(copiers_, &Routine::Wake);
-  return std::ssize(entries) == kFeedPage ? 0 : kNever;
+  follower_.emplace(catalog.feed, catalog.tables, "replication",
+      [this](const catalog::TableRecord& table) { return catalog_.replications.Plan(table); },
+      [this]() -> Status {
+        if (!FIRN_TRY(catalog_.replications.Due(1)).empty()) std::ranges::for_each(copiers_, &Routine::Wake);
+        return {};
+      });
 }
 
 Result<int64_t> Replicator::CopyNext(const std::stop_token& stop) {

@@ -8,6 +8,7 @@
 #include "base/routine.h"
 #include "catalog/catalog.h"
 #include "replication/peers.h"
+#include "catalog/feed_follower.h"
 
 namespace firn::replication {
 
@@ -27,7 +28,7 @@ class Replicator {
   Replicator(catalog::Catalog& catalog, const Peers& peers, BucketArn own, Path scratch);
 
  private:
-  Result<int64_t> Follow();
+  
   Result<int64_t> CopyNext(const std::stop_token& stop);
   // False if it is being copied already.
   Result<bool> CopyUnderLease(const catalog::Replication& due, const std::stop_token& stop);
@@ -43,8 +44,8 @@ class Replicator {
   std::mutex mutex_;
   std::set<std::string> busy_;
   std::list<Routine> copiers_;
-  std::optional<Routine> follower_;
-  std::shared_ptr<void> listening_;
+  std::optional<catalog::FeedFollower> follower_;
+  
 };
 
 }  // namespace firn::replication

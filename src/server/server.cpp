@@ -14,6 +14,9 @@
 #include "server/front_door.h"
 #include "server/pulse.h"
 #include "server/state.h"
+#include "ingest/row_buffer.h"
+#include "ingest/stream_runner.h"
+#include "workflows/quality.h"
 
 namespace firn::server {
 namespace {
@@ -141,12 +144,16 @@ class Running final : public Server {
                                 options.query_timeout_ms,
                                 {"firn", std::string(kQueryWorker), folder_.root.string()},
                                 keyring_->sealer().Derive("hash mask")});
+    rows_.emplace(catalog, *loader_, options.ingest_buffer > 0 ? options.ingest_buffer : std::max(memory / 8, ingest::kBatchBytes));
+    streams_.emplace(catalog, keyring_->sealer());
+    if (works) stream_runner_.emplace(catalog, *loader_, *streams_);
+    quality_.emplace(catalog, *queries_, keyring_->sealer(), options.issuer.ca_file, works);
     throttle_.emplace(SystemClock(), options.quota);
     const auto on_root_keys = [this](const access::KeyPair& keys) {
       if (std::filesystem::exists(folder_.Credential()))
         LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
     };
-    services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *queries_, *keyring_, *throttle_,
+    services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *rows_, *streams_, *quality_, *queries_, *keyring_, *throttle_,
                       *peers_, direct_.get(), on_root_keys, std::move(public_url),
                       options.identity);
     http_.emplace(std::move(listener), tls,
@@ -179,6 +186,10 @@ class Running final : public Server {
   std::optional<replication::Replicator> replicator_;
   std::optional<ingest::Loader> loader_;
   std::optional<query::Queries> queries_;
+  std::optional<ingest::RowBuffer> rows_;
+  std::optional<ingest::Streams> streams_;
+  std::optional<ingest::StreamRunner> stream_runner_;
+  std::optional<workflows::Quality> quality_;
   std::optional<access::Throttle> throttle_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;

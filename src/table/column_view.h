@@ -12,14 +12,14 @@ class ColumnView {
   static Result<ColumnView> Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
                                int32_t field_id);
 
+  ColumnView(Column column, const iceberg::Type& type) : column_(std::move(column)), type_(&type) {}
+
   // Any value of a type without an order reads as true.
   iceberg::Value At(int64_t row) const;
   const iceberg::Type& type() const { return *type_; }
   const arrow::Array& array() const { return *column_; }
 
- private:
-  ColumnView(Column column, const iceberg::Type& type) : column_(std::move(column)), type_(&type) {}
-
+  private:
   Column column_;
   const iceberg::Type* type_;
 };

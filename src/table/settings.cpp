@@ -13,9 +13,12 @@
 #include "iceberg/expression.h"
 #include "iceberg/name_mapping.h"
 #include "storage/object_store.h"
+#include "table/marks.h"
 
 namespace firn::table {
 namespace {
+
+constexpr int64_t kMostLingerMs = 10 * kSecondMs;
 
 struct Number {
   std::string_view key;
@@ -33,6 +36,7 @@ constexpr Number kNumbers[] = {
     {"write.metadata.previous-versions-max", &Settings::previous_versions, 0},
     {"firn.compaction.min-input-files", &Settings::min_input_files, 2},
     {"firn.manifests.min-count", &Settings::min_manifests, 2},
+    {"firn.ingest.max-snapshots", &Settings::max_batch_snapshots, 1},
     {"history.expire.max-snapshot-age-ms", &Settings::max_snapshot_age_ms, 0},
     {"history.expire.min-snapshots-to-keep", &Settings::min_snapshots, 1},
     {"history.expire.max-ref-age-ms", &Settings::max_ref_age_ms, 1},
@@ -49,6 +53,7 @@ constexpr Named<int64_t> kDurations[] = {
     {"firn.sweep.noncurrent-for", &Settings::noncurrent_ms},
     {"firn.record-expiry.max-age", &Settings::record_age_ms},
     {"firn.tiering.cold-after", &Settings::cold_after_ms},
+    {"firn.ingest.linger", &Settings::linger_ms},
 };
 
 constexpr Named<bool> kFlags[] = {
@@ -143,7 +148,9 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
     if (duration == &Settings::record_age_ms && settings.record_age_ms == 0) {
       return Invalid("no row would be kept; remove the property to keep all");
     }
-  } else if (key == "firn.compaction.strategy") {
+  if (settings.linger_ms > kMostLingerMs)
+ return Invalid("it may be at most {}", FormatDuration(kMostLingerMs));
+} else if (key == "firn.compaction.strategy") {
     const auto* found = std::ranges::find(kStrategies, Lower(Trim(value)));
     if (found == std::end(kStrategies)) {
       return Invalid("'{}' is not one of {}", value, fmt::join(kStrategies, ", "));
@@ -153,8 +160,8 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
     settings.delete_ratio = FIRN_TRY(ParseShare(value, 1));
   } else if (key == "firn.record-expiry.column") {
     settings.record_column = value;
-  } else if (Lower(key).starts_with("firn.")) {
-    return NoSuchProperty();
+  } else if (Lower(key).starts_with("firn.") && !key.starts_with(kOffsetsPrefix)) {
+ return NoSuchProperty();
   }
   return {};
 }
@@ -180,13 +187,14 @@ Result<Settings> ParseSettings(const Properties& properties) {
 }
 
 bool IsInherited(std::string_view key) {
+  if (key.starts_with(kOffsetsPrefix)) return false;
   return Lower(key).starts_with("firn.") || key.starts_with("history.expire.") ||
          key == "gc.enabled" || key == "write.target-file-size-bytes";
 }
 
 bool IsRetention(std::string_view key) {
   return key.starts_with("history.expire.") || key.starts_with("firn.expiry.") ||
-         key.starts_with("firn.sweep.") || key.starts_with("firn.tiering.") || key == "gc.enabled";
+         key.starts_with("firn.sweep.") || key.starts_with("firn.tiering.") || key == "gc.enabled" || key == "firn.ingest.max-snapshots";
 }
 
 Result<const iceberg::Field*> RecordColumn(const Settings& settings,

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "table/marks.h"
 
 namespace firn::table {
 namespace {
@@ -201,6 +202,9 @@ Result<std::vector<iceberg::Update>> ExtendMain(const Manifests& table,
   const iceberg::Snapshot* head = table.metadata().Head();
   iceberg::Snapshot snapshot = FIRN_TRY(WriteSnapshot(table, head, change, ids, now_ms));
   snapshot.summary["engine-name"] = "firn";
+  snapshot.summary.emplace(kRunIdMark, ids.Uuid());
+  // So that they are still right after a rollback to it, when its ancestors have expired.
+  if (head != nullptr) CopyOffsets(*head, snapshot.summary);
   const std::string main(iceberg::kMainBranch);
   // With its retention.
   iceberg::SnapshotRef ref =

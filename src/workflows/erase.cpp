@@ -8,6 +8,8 @@
 #include "maintenance/row_removal.h"
 #include "maintenance/sweep.h"
 #include "workflows/erasure_plan.h"
+#include "table/marks.h"
+#include "catalog/side_tables.h"
 
 namespace firn::workflows {
 namespace {
@@ -62,6 +64,11 @@ Result<JsonArray> Survivors(const Run& run, const iceberg::Expression& condition
              ? "this replica keeps its own history; once it has caught up, run the same erase on it"
              : "this was a replica, and has the rows of that time; promote it, and run the same "
                "erase on it"}});
+  }
+  for (const catalog::TableRecord& side : FIRN_TRY(catalog::SideTablesOf(run.catalog, run.table_id()))) {
+    places.emplace_back(JsonObject{
+        {"location", table::TableFiles(run.catalog.context.warehouse, side.id).Location()},
+        {"why", fmt::format("{} holds raw rows or keys of this table; erase them there too", side.name.ToString())}});
   }
   const catalog::TableName& name = run.record.name;
   for (const auto state : {catalog::TableState::kDropped, catalog::TableState::kReleased}) {
@@ -181,6 +188,7 @@ class Rewriting {
                 table::SnapshotChange change) {
     const Snapshot& parent = *now_.Head(refs[0]);
     change.summary["engine-name"] = "firn";
+    change.summary.emplace(table::kRunIdMark, run_.control.job_id);
     Snapshot snapshot = FIRN_TRY(
         table::WriteSnapshot(manifests(), &parent, change, run_.catalog.context.ids, run_.NowMs()));
     snapshot.schema_id = schema_id;

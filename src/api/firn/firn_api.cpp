@@ -42,7 +42,10 @@ Reply ListTables(const Call& call) {
 }
 
 Result<JsonObject> StatusOf(const Call& call, const catalog::TableRecord& record) {
-  return StatusJson(call.catalog(), record, FIRN_TRY(call.services.scheduler.StatusOf(record.id)));
+  JsonObject json = FIRN_TRY(StatusJson(call.catalog(), record, FIRN_TRY(call.services.scheduler.StatusOf(record.id))));
+  json["streams"] = FIRN_TRY(StreamsJson(call, record));
+  json["quality"] = FIRN_TRY(QualityJson(call, record));
+  return json;
 }
 
 // One table that cannot be read does not hide the others.
@@ -71,7 +74,9 @@ Reply Describe(const Call& call) {
 
 Reply History(const Call& call) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  return http::JsonResponse(HistoryJson(TableJson(call.catalog(), *call.record), *table));
+  JsonObject json = HistoryJson(TableJson(call.catalog(), *call.record), *table);
+  FIRN_TRY(AddVerdicts(call, json["snapshots"].as_array()));
+  return http::JsonResponse(json);
 }
 
 Reply ListRoutes(const Call&) { return http::JsonResponse(JsonObject{{"routes", AllRoutes()}}); }
@@ -148,7 +153,20 @@ constexpr Route kRoutes[] = {
     {"GET", "/peers", OnServer("firn:ListPeers"), ListPeers},
     {"POST", "/peers", OnServer("firn:ManagePeers"), PutPeer},
     {"DELETE", "/peers/{id}", OnServer("firn:ManagePeers"), RemovePeer},
-    {"GET", "/routes", kAnyone, ListRoutes},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rows", OnTable(access::kToWrite), PostRows},
+{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/replay", OnTable(access::kToWrite), Replay},
+{"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/lineage", OnTable("firn:Inspect"), Lineage},
+{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/streams", OnTable("firn:ManageStreams UpdateTableMetadataLocation"), AddStream},
+{"GET", "/buckets/{prefix}/streams", OnSpace("ListTables"), ListStreams},
+{"POST", "/buckets/{prefix}/streams/{id}/pause", kAsks, PauseStream},
+{"POST", "/buckets/{prefix}/streams/{id}/resume", kAsks, ResumeStream},
+{"DELETE", "/buckets/{prefix}/streams/{id}", kAsks, RemoveStream},
+{"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract", OnTable("firn:Inspect"), ShowContract},
+{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"), SetContract},
+{"DELETE", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"), RemoveContract},
+{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/check", OnTable("firn:Maintain GetTableData"), CheckContract},
+{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/diff", OnTable("firn:Inspect"), DiffContract},
+{"GET", "/routes", kAnyone, ListRoutes},
 };
 
 constexpr Api kApi{"api", kRoot, kRoutes};

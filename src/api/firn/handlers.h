@@ -3,11 +3,33 @@
 #include <initializer_list>
 
 #include "api/json_api.h"
+#include "iceberg/alter.h"
 
 namespace firn::api::own {
 
 Reply Sql(const Call& call);
 Reply Load(const Call& call);
+Reply PostRows(const Call& call);
+Reply Replay(const Call& call);
+Reply Lineage(const Call& call);
+
+Reply AddStream(const Call& call);
+Reply ListStreams(const Call& call);
+Reply PauseStream(const Call& call);
+Reply ResumeStream(const Call& call);
+Reply RemoveStream(const Call& call);
+// Those of the table, as its status has them.
+Result<JsonArray> StreamsJson(const Call& call, const catalog::TableRecord& table);
+
+Reply ShowContract(const Call& call);
+Reply SetContract(const Call& call);
+Reply RemoveContract(const Call& call);
+Reply CheckContract(const Call& call);
+Reply DiffContract(const Call& call);
+// Null for a table without a contract.
+Result<Json> QualityJson(const Call& call, const catalog::TableRecord& table);
+// To each of a history's snapshots.
+Status AddVerdicts(const Call& call, JsonArray& snapshots);
 
 Reply Maintain(const Call& call);
 Reply Delete(const Call& call);
@@ -19,6 +41,7 @@ Reply ListNoncurrent(const Call& call);
 Reply Rollback(const Call& call);
 Reply ChangeRef(const Call& call);
 Reply Alter(const Call& call);
+Result<iceberg::Alteration> AlterationOf(const Json& options);
 Reply Undrop(const Call& call);
 // Of the path's namespace, or without one of its bucket.
 Reply ShowDefaults(const Call& call);

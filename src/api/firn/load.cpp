@@ -5,7 +5,7 @@
 #include "api/firn/work.h"
 #include "client/table_ref.h"
 #include "http/form.h"
-#include "ingest/quarantine.h"
+
 #include "table/batch_spool.h"
 
 namespace firn::api::own {
@@ -76,7 +76,7 @@ Status TakeQueryResult(const Call& call, const std::string& sql, const Json& opt
   FIRN_TRY(
       RunQuery(call, query, FIRN_TRY(ScopeOf(request.table.space.bucket, options)), wanted, read));
   request.rows = [spool](const table::BatchSink& sink) { return spool->Replay(sink); };
-  request.summary["firn.load.read"] = Serialize(SnapshotsJson(read));
+  request.summary = ReadMarks(read);
   return {};
 }
 
@@ -97,6 +97,7 @@ JsonObject OutcomeJson(const ingest::Request& request, const ingest::Outcome& ou
       {"table", name_of(request.table)},
       {"mode", ingest::kModes[static_cast<size_t>(request.options.mode)]},
       {"created", outcome.created},
+      {"run_id", outcome.run_id},
       {"snapshot_id", outcome.snapshot_id ? Json(*outcome.snapshot_id) : Json()},
       {"rows_added", outcome.figures.rows_added},
       {"rows_removed", outcome.figures.rows_removed},
@@ -112,6 +113,11 @@ JsonObject OutcomeJson(const ingest::Request& request, const ingest::Outcome& ou
 }
 
 }  // namespace
+
+Properties ReadMarks(std::span<const query::SnapshotRead> read) {
+  return {{"firn.load.read", Serialize(SnapshotsJson(read))},
+          {"firn.load.read-ids", Serialize(ToJsonArray(read, [](const auto& each) { return each.table_id; }))}};
+}
 
 Result<ingest::Options> LoadOptionsOf(const Json& options) {
   std::vector<std::string_view> known{"query", "namespace"};

@@ -75,12 +75,7 @@ Reply ChangeRef(const Call& call) {
   });
 }
 
-Reply Alter(const Call& call) {
-  const Json options =
-      FIRN_TRY(OptionsOf(call, {"add_columns", "drop_columns", "rename_columns", "widen_columns",
-                                "partition_by", "sort_by", "format_version", "set", "unset"}));
-  if (options.get_object().empty())
-    return Invalid("say what to change; `firn table alter --help` lists the options");
+Result<iceberg::Alteration> AlterationOf(const Json& options) {
   iceberg::Alteration change;
   change.add_columns = FIRN_TRY(GetOptionalList(options, "add_columns", As<std::string>));
   change.drop_columns = FIRN_TRY(GetOptionalList(options, "drop_columns", As<std::string>));
@@ -92,6 +87,16 @@ Reply Alter(const Call& call) {
   const catalog::PropertyChange properties = FIRN_TRY(ChangeOf(options));
   change.set = properties.set;
   change.unset = properties.unset;
+  return change;
+}
+
+Reply Alter(const Call& call) {
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"add_columns", "drop_columns", "rename_columns", "widen_columns",
+                                "partition_by", "sort_by", "format_version", "set", "unset"}));
+  if (options.get_object().empty())
+    return Invalid("say what to change; `firn table alter --help` lists the options");
+  const iceberg::Alteration change = FIRN_TRY(AlterationOf(options));
   return Change(call,
                 [&](const TableMetadata& table) { return iceberg::UpdatesToAlter(table, change); });
 }

@@ -7,11 +7,6 @@
 namespace firn::api::own {
 namespace {
 
-template <class T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 Json HeadId(const iceberg::TableMetadata& table) {
   return table.Head() == nullptr ? Json() : Json(table.Head()->id);
 }

@@ -5,6 +5,11 @@
 // The JSON of firn's own API, which the CLI's --json prints as it is.
 namespace firn::api::own {
 
+template <class T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
 // What every view of a table starts with.
 JsonObject TableJson(const catalog::Catalog& catalog, const catalog::TableRecord& record);
 // As much of it as the caller may see.

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/text.h"
 #include "maintenance/spark.h"
+#include "catalog/contracts.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
@@ -39,6 +40,25 @@ http::Response Tagged(JsonObject reply, const catalog::TableVersion& table,
 
 http::Response Loaded(const Call& call, const TableName& name, const catalog::TableVersion& table) {
   return Tagged(StorageAccess(call, name, table.files), table);
+}
+
+// For engines that cannot read a ref, NAME@trusted is the table with main at that one.
+std::optional<TableName> TrustedName(const Call& call) {
+  const std::string end = fmt::format("@{}", catalog::kTrustedRef);
+  if (call.record || !call.name.name.ends_with(end)) return std::nullopt;
+  return TableName{call.space(), call.name.name.substr(0, call.name.name.size() - end.size())};
+}
+
+Reply LoadTrusted(const Call& call, const TableName& name) {
+  const TablePtr table = FIRN_TRY(call.catalog().tables.Load(FIRN_TRY(call.gate.Find(access::kToRead, name))));
+  const iceberg::Snapshot* trusted = table->metadata.Head(catalog::kTrustedRef);
+  if (trusted == nullptr) return Invalid("no snapshot of {} has passed a contract; see `firn status`", name.ToString());
+  call.gate.NoteSnapshot(trusted);
+  iceberg::TableMetadata metadata = table->metadata;
+  metadata.refs = {{std::string(iceberg::kMainBranch), {trusted->id}}};
+  metadata.snapshot_log = {{trusted->timestamp_ms, trusted->id}};
+  // Without the file's location, so that no engine reads main from there.
+  return WithMetadata(StorageAccess(call, name, table->files), "", WithOnlyRefs(std::move(metadata)));
 }
 
 Result<catalog::CommitRequest> CommitFromJson(const Json& json) {
@@ -156,6 +176,7 @@ Reply CreateTableAgain(const Call& call) {
 Reply LoadTable(const Call& call) {
   const std::string snapshots = Lower(call.request.query.Find("snapshots").value_or("all"));
   if (snapshots != "all" && snapshots != "refs") return Invalid("snapshots must be all or refs");
+  if (const auto name = TrustedName(call)) return LoadTrusted(call, *name);
   const TablePtr table = FIRN_TRY(call.LoadTable());
   call.gate.NoteSnapshot(table->metadata.Head());
   const std::string etag = ETagOf(*table, snapshots == "refs");
@@ -165,7 +186,8 @@ Reply LoadTable(const Call& call) {
 }
 
 Reply TableExists(const Call& call) {
-  const TableRecord record = FIRN_TRY(call.FindTable());
+  const auto name = TrustedName(call);
+  const TableRecord record = FIRN_TRY(name ? call.gate.Find("GetTable", *name) : call.FindTable());
   if (record.metadata_path.empty()) FIRN_TRY(call.catalog().tables.Load(record));
   return NoContent();
 }

@@ -6,6 +6,7 @@
 #include "api/firn/work.h"
 #include "api/mcp/tools.h"
 #include "client/table_ref.h"
+#include "query/quoting.h"
 
 namespace firn::api::mcp {
 namespace {
@@ -110,11 +111,7 @@ Result<std::string> Query(const ToolCall& tool) {
                 FIRN_TRY(CountIn(tool, "max_rows", 100, kMaxRows)));
 }
 
-std::string SqlName(std::string_view name) {
-  std::string quoted = "\"";
-  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
+using query::SqlName;
 
 void AddFreshness(const iceberg::TableMetadata& table, JsonObject& json) {
   const iceberg::Snapshot* head = table.Head();

@@ -1,0 +1,110 @@
+// Rows that come one request at a time, and rows from the quarantine.
+
+#include "api/firn/handlers.h"
+#include "api/firn/views.h"
+#include "api/firn/work.h"
+#include "base/digest.h"
+#include "client/table_ref.h"
+#include "http/form.h"
+#include "ingest/debezium.h"
+#include "ingest/replay.h"
+#include "ingest/row_buffer.h"
+
+namespace firn::api::own {
+namespace {
+
+constexpr size_t kMaxKeyBytes = 1024;
+
+Result<Json> OptionsInQuery(const http::Request& request) {
+  // In order, so that requests which differ in nothing else share a commit.
+  std::map<std::string, Json> options;
+  for (const auto& [name, value] : request.query.items()) {
+    if (name == "key" || name == "order_by") {
+      options[name] = ToJsonArray(Split(value, ','));
+    } else if (name == "evolve" || name == "keep_log") {
+      if (value != "true" && value != "false") return Invalid("{} must be true or false", name);
+      options[name] = value == "true";
+    } else if (!name.starts_with("X-Amz-")) {
+      options[RepairUtf8(name)] = RepairUtf8(value);
+    }
+  }
+  return JsonObject(options.begin(), options.end());
+}
+
+Result<ingest::Parcel> ParcelOf(const Call& call, std::string& body) {
+  const std::string type = Lower(Trim(Cut(call.request.headers.Get("content-type"), ';').first));
+  if (type.contains("arrow")) return ingest::Parcel::OfArrow(body);
+  if (http::IsForm(call.request) || type.contains("csv") || type.contains("parquet"))
+    return Invalid("send rows as application/x-ndjson or application/vnd.apache.arrow.stream; files go to the route load");
+  return ingest::Parcel::OfJson(body, call.services.loader.scratch());
+}
+
+}  // namespace
+
+Result<ingest::Options> RowOptionsOf(const Json& json, std::initializer_list<std::string_view> more) {
+  std::vector<std::string_view> known{"mode", "key", "evolve", "order_by", "keep_log", "timezone", "date_order"};
+  known.append_range(more);
+  FIRN_TRY(CheckFields(json, known));
+  ingest::Options options = FIRN_TRY(ingest::ParseOptions(json));
+  if (options.mode != ingest::Mode::kOverwrite) return options;
+  return Invalid("the mode may be append, upsert or cdc; only `firn load` overwrites");
+}
+
+Reply PostRows(const Call& call) {
+  if (!call.record) return Coded("NoSuchTable", NotFound("{}; create it first, with `firn load` or any engine", call.record.error().message));
+  ingest::Posting posting{*call.record, FIRN_TRY(OptionsInQuery(call.request))};
+  const ingest::Options options = FIRN_TRY(RowOptionsOf(posting.options, {"on_error", "run_id"}));
+  posting.actor = call.gate.AsAuthor().actor;
+  if (options.quarantine) FIRN_TRY(call.gate.PermitLoad(ingest::QuarantineOf(call.name)));
+  // The commit writes the record.
+  call.gate.Forget();
+  const std::string_view key = call.request.headers.Get("idempotency-key");
+  if (key.size() > kMaxKeyBytes) return Invalid("an Idempotency-Key may have {} bytes", kMaxKeyBytes);
+  if (!key.empty()) {
+    posting.key = Sha256Hex(fmt::format("{}*{}", call.principal().name, key));
+    posting.fingerprint = Sha256Hex(call.body);
+  }
+  std::string body = call.body;
+  posting.parcel = FIRN_TRY(ParcelOf(call, body));
+  posting.parcel.source = "http:" + call.principal().name;
+  const Result<ingest::Posted> posted = call.services.rows.Post(posting);
+  if (Is(posted, ErrorKind::kInvalid) && posted.error().code.empty())
+    return Invalid("{}. No row of this request was written", posted.error().message);
+  FIRN_TRY(posted);
+  return http::JsonResponse(JsonObject{{"snapshot_id", OrNull(posted->snapshot_id)},
+                                       {"run_id", posted->snapshot_id ? Json(posted->run_id) : Json()},
+                                       {"rows", posted->rows},
+                                       {"rows_quarantined", posted->rows_quarantined},
+                                       {"repeated", posted->is_repeat}});
+}
+
+Reply Replay(const Call& call) {
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  Json json = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));
+  const std::optional<std::string> where = FIRN_TRY(GetOptional<std::string>(json, "where"));
+  if (where && Trim(*where).empty()) return Invalid("--where is empty; give a condition, or leave it out for all rows");
+  if (json.is_object()) {
+    json.get_object().erase("where");
+    if (std::ranges::contains(table->metadata.CurrentSchema().fields, ingest::kPositionColumn, &iceberg::Field::name))
+      json.get_object().emplace("mode", "cdc");
+  }
+  ingest::Request request{call.name, FIRN_TRY(RowOptionsOf(json, {"run_id"}))};
+  const catalog::TableName name = ingest::QuarantineOf(call.name);
+  const Result<catalog::TableRecord> quarantine = call.gate.Find(access::kToWrite, name);
+  request.table_id = call.record->id;
+  request.author = call.gate.AsAuthor();
+  request.progress = [&](const ingest::Progress&) { return CheckWanted(call); };
+  ingest::Replayed replayed;
+  if (!Is(quarantine, ErrorKind::kNotFound)) {
+    const catalog::TablePtr side = FIRN_TRY(call.catalog().tables.Load(FIRN_TRY(quarantine)));
+    const iceberg::Snapshot* head = side->metadata.Head();
+    const query::SnapshotRead read{name, head == nullptr ? std::nullopt : std::optional(head->id), quarantine->id};
+    request.summary = ReadMarks({&read, 1});
+    replayed = FIRN_TRY(ingest::Replay(call.catalog(), call.services.loader, std::move(request), *quarantine, where.value_or("")));
+  }
+  JsonObject reply = TableJson(call.catalog(), *call.record);
+  reply.insert({{"rows", replayed.rows}, {"rows_left", replayed.rows_left}, {"snapshot_id", OrNull(replayed.snapshot_id)}});
+  return http::JsonResponse(reply);
+}
+
+}  // namespace firn::api::own

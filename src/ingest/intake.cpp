@@ -1,0 +1,142 @@
+#include "ingest/intake.h"
+
+#include <arrow/array.h>
+#include <arrow/record_batch.h>
+
+#include "base/text.h"
+#include "ingest/debezium.h"
+#include "ingest/json_rows.h"
+
+namespace firn::ingest {
+namespace {
+
+using Cells = std::vector<iceberg::Value>;
+
+Status FirstFault(const Delivery& delivery) {
+  for (const Rows& rows : delivery.parts) {
+    if (rows.faults.empty()) continue;
+    const auto& [row, fault] = *rows.faults.begin();
+    return Invalid("{} {}{}: {}", delivery.unit, rows.place(row),
+                   fault.column.empty() ? "" : fmt::format(", column '{}'", fault.column), fault.reason);
+  }
+  return {};
+}
+
+// A column of text holds only UTF-8, and no byte may be lost.
+std::string AsText(std::string raw) { return IsUtf8(raw) ? std::move(raw) : "base64:" + Base64(raw); }
+
+table::Resources ForSide(const table::Resources& all) { return {1, all.memory / 8, all.scratch}; }
+
+}  // namespace
+
+Intake::Intake(const Setting& setting)
+    : setting_(setting),
+      started_us_(setting.catalog.context.clock.NowMs() * 1000),
+      quarantine_(setting.catalog, setting.table, SideTable::kQuarantine, QuarantineSchema(), ForSide(setting.resources)),
+      log_(setting.catalog, setting.table, SideTable::kChangeLog, ChangeLogSchema(), ForSide(setting.resources)) {}
+
+Result<std::unique_ptr<Intake>> Intake::Start(const Setting& setting) {
+  std::unique_ptr<Intake> intake(new Intake(setting));
+  if (setting.contract) {
+    intake->screen_ = FIRN_TRY(Screen::Make(setting.catalog, *setting.contract, setting.table, setting.load.schema(),
+                                            setting.options.mode, setting.resources, setting.notices));
+  }
+  if (setting.options.mode == Mode::kCdc)
+    intake->changes_ = FIRN_TRY(ChangeMerge::Make(setting.catalog, setting.table, setting.load, setting.resources));
+  return intake;
+}
+
+Status Intake::Take(std::span<const Delivery> deliveries) {
+  std::vector<const Rows*> coming;
+  for (const Delivery& delivery : deliveries) {
+    for (Rows& rows : delivery.parts) {
+      Faults faults;
+      FIRN_TRY(setting_.load.Check(rows.batch, faults));
+      std::erase_if(faults, [&](const auto& each) { return !rows.ops.empty() && rows.ops[each.first] == Op::kNone; });
+      rows.faults.merge(faults);
+      coming.push_back(&rows);
+    }
+    if (!setting_.options.quarantine) delivery.tally.refusal = FirstFault(delivery);
+  }
+  if (screen_) FIRN_TRY(screen_->LookUp(coming));
+  for (const Delivery& delivery : deliveries) {
+    if (screen_ && delivery.tally.refusal) FIRN_TRY(ScreenAll(delivery));
+    if (!delivery.tally.refusal) continue;
+    for (const Rows& rows : delivery.parts) {
+      FIRN_TRY(SetAside(delivery, rows));
+      FIRN_TRY(Write(delivery, rows));
+    }
+  }
+  return {};
+}
+
+Status Intake::ScreenAll(const Delivery& delivery) {
+  for (Rows& rows : delivery.parts) {
+    const Faults unreadable = rows.faults;
+    FIRN_TRY(screen_->Check(rows));
+    if (rows.is_json) continue;
+    // Only JSON can be replayed, and these rows have been read well enough to be written so.
+    rows.text = [unreadable, text = rows.text, batch = rows.batch, this](int64_t row) {
+      const Result<std::string> json = RowAsJson(*batch, setting_.load.schema(), row);
+      return json && !unreadable.contains(row) ? *json : text(row);
+    };
+  }
+  if (setting_.options.refuses_any) delivery.tally.refusal = FirstFault(delivery);
+  if (delivery.tally.refusal) return {};
+  for (const Rows& rows : delivery.parts) FIRN_TRY(screen_->Forget(rows));
+  return {};
+}
+
+Status Intake::SetAside(const Delivery& delivery, const Rows& rows) {
+  std::vector<Cells> cells;
+  for (const auto& [row, fault] : rows.faults) {
+    delivery.tally.bad.push_back(rows.place(row));
+    if (setting_.is_replay) continue;
+    cells.push_back({started_us_, std::string(delivery.source), rows.place(row), fault.column.empty() ? iceberg::Value() : fault.column,
+                     RepairUtf8(fault.reason), AsText(rows.text(row))});
+  }
+  return quarantine_.Write(cells);
+}
+
+Status Intake::Log(const Delivery& delivery, const Rows& rows, std::span<const int64_t> kept) {
+  const table::Column column = rows.batch->GetColumnByName(std::string(kPositionColumn));
+  const table::ColumnView positions(column, setting_.load.schema().fields[rows.batch->schema()->GetFieldIndex(std::string(kPositionColumn))].type);
+  std::vector<Cells> cells;
+  for (const int64_t row : kept) {
+    cells.push_back({started_us_, std::string(delivery.source), rows.place(row), std::string(1, static_cast<char>(rows.ops[row])),
+                     positions.At(row), AsText(rows.text(row))});
+  }
+  return log_.Write(cells);
+}
+
+Status Intake::Write(const Delivery& delivery, const Rows& rows) {
+  std::vector<int64_t> left_out;
+  std::vector<int64_t> kept;
+  std::vector<Op> ops;
+  if (!changes_) left_out.append_range(std::views::keys(rows.faults));
+  for (int64_t row = 0; row < std::ssize(rows.ops); ++row) {
+    const bool is_kept = rows.ops[row] != Op::kNone && !rows.faults.contains(row);
+    (is_kept ? kept : left_out).push_back(row);
+    if (is_kept) ops.push_back(rows.ops[row]);
+  }
+  const table::Batch good = FIRN_TRY(table::Without(rows.batch, left_out));
+  rows_taken_ += good->num_rows();
+  delivery.tally.rows += good->num_rows();
+  if (setting_.options.keeps_log) FIRN_TRY(Log(delivery, rows, kept));
+  return changes_ ? changes_->Add(good, ops) : setting_.load.Write(good);
+}
+
+Result<int64_t> Intake::Finish(const table::Manifests& now) {
+  const int64_t left_out = changes_ ? FIRN_TRY(changes_->Finish(now)) : 0;
+  FIRN_TRY(setting_.load.Finish());
+  return changes_ ? left_out : setting_.load.figures().rows_superseded;
+}
+
+std::vector<SideTable*> Intake::SideTables() {
+  std::vector<SideTable*> tables{&quarantine_, &log_};
+  if (changes_) tables.push_back(&changes_->deleted_keys());
+  std::erase_if(tables, [](const SideTable* each) { return each->rows() == 0; });
+  return tables;
+}
+
+}  // namespace firn::ingest

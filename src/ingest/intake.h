@@ -1,0 +1,62 @@
+#pragma once
+
+#include "ingest/change_merge.h"
+#include "ingest/screen.h"
+#include "ingest/tally.h"
+
+namespace firn::ingest {
+
+// Rows that are taken or refused together.
+struct Delivery {
+  std::string_view source;
+  std::string_view unit;  // As in Source.
+  std::span<Rows> parts;
+  Tally& tally;
+};
+
+// Sends each row of a load where it belongs: to the table, the quarantine or the change log.
+class Intake {
+ public:
+  struct Setting {
+    catalog::Catalog& catalog;
+    Destination& table;  // Prepared.
+    TableLoad& load;
+    const Options& options;
+    const std::optional<catalog::StoredContract>& contract;
+    table::Resources resources;
+    Notices& notices;
+    // Bad rows are only counted, as they come from the quarantine.
+    bool is_replay = false;
+  };
+
+  // What `setting` refers to must outlive the result.
+  static Result<std::unique_ptr<Intake>> Start(const Setting& setting);
+
+  Status Take(std::span<const Delivery> deliveries);
+  // Ends the load. `now` is its table, in which no other change events may land before its commit.
+  // Returns how many events were left out.
+  Result<int64_t> Finish(const table::Manifests& now);
+
+  int64_t rows_taken() const { return rows_taken_; }
+  int64_t rows_quarantined() const { return quarantine_.rows(); }
+  // Those that have got rows.
+  std::vector<SideTable*> SideTables();
+
+ private:
+  explicit Intake(const Setting& setting);
+
+  Status ScreenAll(const Delivery& delivery);
+  Status SetAside(const Delivery& delivery, const Rows& rows);
+  Status Write(const Delivery& delivery, const Rows& rows);
+  Status Log(const Delivery& delivery, const Rows& rows, std::span<const int64_t> kept);
+
+  const Setting setting_;
+  const int64_t started_us_;
+  std::optional<Screen> screen_;
+  std::unique_ptr<ChangeMerge> changes_;
+  SideTable quarantine_;
+  SideTable log_;
+  int64_t rows_taken_ = 0;
+};
+
+}  // namespace firn::ingest

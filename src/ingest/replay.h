@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ingest/loader.h"
+
+namespace firn::ingest {
+
+struct Replayed {
+  int64_t rows = 0;
+  // They are still bad, and stay where they are.
+  int64_t rows_left = 0;
+  std::optional<int64_t> snapshot_id;
+};
+
+// Loads the rows of a table's quarantine that match `where`, or all. Each commit also takes its
+// rows out of the quarantine. `request` has all but the rows.
+Result<Replayed> Replay(catalog::Catalog& catalog, Loader& loader, Request request,
+                        const catalog::TableRecord& quarantine, const std::string& where);
+
+}  // namespace firn::ingest

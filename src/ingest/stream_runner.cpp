@@ -1,0 +1,197 @@
+#include "ingest/stream_runner.h"
+
+#include <deque>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "ingest/row_buffer.h"
+#include "table/marks.h"
+
+namespace firn::ingest {
+namespace {
+
+constexpr int64_t kSupervisePauseMs = 250;
+constexpr int kPollMs = 100;
+constexpr int64_t kReportMs = 500;
+// How often it looks for new partitions, for a rollback, and at whether the brokers are there.
+constexpr int64_t kLookMs = 5 * kSecondMs;
+constexpr int64_t kMostRetryMs = 30 * kSecondMs;
+constexpr int64_t kBytesPerRecord = 64;  // Besides its text.
+// A schema registry's JSON starts with a zero and the schema's id.
+constexpr size_t kRegistryBytes = 5;
+
+// The records of one commit.
+struct Gathered {
+  void Add(const KafkaRecord& record, bool takes_tombstones) {
+    first.try_emplace(record.partition, record.offset);
+    next[record.partition] = record.offset + 1;
+    Parcel& parcel = parcels[record.partition];
+    std::string_view text = record.text;
+    if (!record.has_value && (!takes_tombstones || text.empty())) return;
+    if (text.size() > kRegistryBytes && text[0] == '\0' && text[kRegistryBytes] == '{') text.remove_prefix(kRegistryBytes);
+    parcel.records.push_back({texts.emplace_back(text), record.offset, !record.has_value});
+    parcel.bytes += std::ssize(text);
+    bytes += std::ssize(text) + kBytesPerRecord;
+  }
+
+  std::deque<std::string> texts;
+  std::map<int32_t, Parcel> parcels;
+  Offsets first;
+  Offsets next;
+  int64_t bytes = 0;
+};
+
+}  // namespace
+
+class StreamRunner::Run {
+ public:
+  Run(const StreamRunner& runner, Stream stream)
+      : catalog_(runner.catalog_), loader_(runner.loader_), streams_(runner.streams_), stream_(std::move(stream)),
+        routine_("the stream " + stream_.name, 0, [this](const std::stop_token& stop) { return Step(stop); }) {}
+
+  const Stream& stream() const { return stream_; }
+  void AskToStop() { is_wanted_ = false; }
+
+ private:
+  int64_t ElapsedMs() const { return catalog_.context.clock.ElapsedMs(); }
+
+  Result<int64_t> Step(const std::stop_token&) {
+    if (!is_wanted_) return kNever;
+    const auto lease = FIRN_TRY(catalog_.fleet.Take(fmt::format("stream {} {}", stream_.table_id, stream_.name)));
+    if (!lease) return kSecondMs;
+    lease_ = *lease;
+    const Status ended = Catching(ErrorKind::kInternal, [&] { return Consume(); });
+    catalog_.fleet.Release(lease_);
+    // The table was rolled back, or another server has taken over.
+    if (ended || Is(ended, ErrorKind::kCancelled)) return kPollMs;
+    if (failures_ == 0) Log(LogLevel::kWarning, "the stream {} is failing, as `firn stream list` shows", stream_.name);
+    FIRN_TRY(Report(std::nullopt, RepairUtf8(ended.error().message)));
+    return std::min(kSecondMs / 2 << std::min(failures_++, 10), kMostRetryMs);
+  }
+
+  Status Report(std::optional<int64_t> lag, std::string error) {
+    if (state_ && state_->lag == lag && state_->error == error) return {};
+    const bool goes_on = state_ && state_->error.empty() == error.empty();
+    const StreamState state{lag, std::move(error), goes_on ? state_->since_ms : catalog_.context.clock.NowMs()};
+    FIRN_TRY(streams_.SaveState(stream_, state));
+    state_ = state;
+    return {};
+  }
+
+  Result<Position> Committed() const { return stream_.PositionIn(FIRN_TRY(catalog_.tables.LoadById(stream_.table_id))->metadata); }
+
+  Status Look(KafkaConsumer& consumer) const {
+    FIRN_TRY(catalog_.context.database.Read([&](db::Session& session) { return lease_.CheckHeld(session); }));
+    if (FIRN_TRY(Committed()) != position_) return Cancelled("the table has other offsets");
+    const KafkaConsumer::Topic topic = FIRN_TRY(consumer.Describe());
+    if (topic.cluster != position_.cluster)
+      return Invalid("the brokers are of another cluster now, where its offsets mean nothing; remove the stream, and add it again");
+    return consumer.Follow(topic.partitions, position_.offsets);
+  }
+
+  Status Consume() {
+    const Options options = FIRN_TRY(ParseOptions(stream_.options));
+    position_ = FIRN_TRY(Committed());
+    const std::unique_ptr<KafkaConsumer> consumer = FIRN_TRY(streams_.Connect(stream_));
+    Gathered batch;
+    const std::function<void(const KafkaRecord&)> take = [&](const KafkaRecord& record) { batch.Add(record, options.mode == Mode::kCdc); };
+    int64_t look_ms = 0;
+    int64_t report_ms = 0;
+    int64_t due_ms = kNever;
+    while (is_wanted_) {
+      if (ElapsedMs() >= look_ms) {
+        FIRN_TRY(Look(*consumer));
+        look_ms = ElapsedMs() + kLookMs;
+      }
+      const bool got_one = FIRN_TRY(consumer->Poll(kPollMs, take));
+      if (got_one && due_ms == kNever) due_ms = After(ElapsedMs(), stream_.interval_ms);
+      const bool commits = batch.bytes >= kBatchBytes || ElapsedMs() >= due_ms;
+      if (commits) {
+        FIRN_TRY(Commit(batch, options));
+        batch = {};
+        due_ms = kNever;
+      } else if (ElapsedMs() < report_ms) {
+        continue;
+      }
+      report_ms = ElapsedMs() + kReportMs;
+      // What it holds is not in the table yet.
+      const auto lag = consumer->Lag(position_.offsets).transform([&](int64_t unread) { return unread + std::ssize(batch.texts); });
+      // It counts as mended once it has committed, or has nothing to commit.
+      if (commits || lag == 0) failures_ = 0;
+      if (failures_ == 0) FIRN_TRY(Report(lag, ""));
+    }
+    return {};
+  }
+
+  Status Commit(Gathered& batch, const Options& options) {
+    Position next = position_;
+    JsonObject ranges;
+    Request request{FIRN_TRY(catalog_.tables.FindById(stream_.table_id)).name, options};
+    for (auto& [partition, parcel] : batch.parcels) {
+      parcel.source = fmt::format("kafka:{}/{}", next.topic, partition);
+      request.parcels.push_back(&parcel);
+      next.offsets[partition] = batch.next[partition];
+      ranges[std::to_string(partition)] = JsonArray{batch.first[partition], batch.next[partition] - 1};
+    }
+    request.table_id = stream_.table_id;
+    request.options.quarantine = true;
+    request.summary = {{fmt::format("{}{}", table::kOffsetsPrefix, stream_.name), Serialize(next.ToJson())},
+                       {"firn.load.stream", Serialize(JsonObject{{"name", stream_.name}, {"topic", next.topic}, {"offsets", ranges}})}};
+    request.author = {.actor = {.principal = "firn:stream", .request = stream_.name}, .lease = lease_};
+    request.progress = [this](const Progress&) { return is_wanted_ ? Status() : Cancelled("it is to stop"); };
+    const auto is_current = [this](db::Session& session) { return Streams::IsCurrent(session, stream_); };
+    request.confirm = [&](const iceberg::TableMetadata& now) -> Status {
+      if (!FIRN_TRY(catalog_.context.database.Fetch(is_current))) return Cancelled("it has been paused or removed");
+      return FIRN_TRY(stream_.PositionIn(now)) == position_ ? Status() : Cancelled("the table has other offsets");
+    };
+    request.also = [&](db::Session& session, const Outcome&) { return is_current(session).and_then([](bool is) { return is ? Status() : catalog::LostSwap(); }); };
+    Result<Outcome> outcome = loader_.Load(request);
+    // Rows that need columns which the table cannot get go to the quarantine.
+    if (options.evolve && (Is(outcome, ErrorKind::kInvalid) || Is(outcome, ErrorKind::kTooLarge))) {
+      request.options.evolve = false;
+      outcome = loader_.Load(request);
+    }
+    FIRN_TRY(outcome);
+    position_ = std::move(next);
+    return {};
+  }
+
+  catalog::Catalog& catalog_;
+  Loader& loader_;
+  const Streams& streams_;
+  const Stream stream_;
+  std::atomic<bool> is_wanted_ = true;
+  catalog::Lease lease_;
+  Position position_;
+  std::optional<StreamState> state_;
+  int failures_ = 0;
+  Routine routine_;
+};
+
+StreamRunner::StreamRunner(catalog::Catalog& catalog, Loader& loader, const Streams& streams)
+    : catalog_(catalog), loader_(loader), streams_(streams) {
+  supervisor_.emplace("starting streams", kSupervisePauseMs, [this](const std::stop_token&) { return Supervise(); });
+  listening_ = catalog_.feed.Listen([this] { supervisor_->Wake(); });
+}
+
+StreamRunner::~StreamRunner() {
+  listening_.reset();
+  supervisor_.reset();
+  for (const auto& run : runs_) run->AskToStop();
+}
+
+Result<int64_t> StreamRunner::Supervise() {
+  std::vector<Stream> wanted = FIRN_TRY(streams_.List());
+  std::erase_if(wanted, [](const Stream& each) { return each.is_paused; });
+  const auto is_over = [&](const std::unique_ptr<Run>& run) { return !std::ranges::contains(wanted, run->stream()); };
+  for (const auto& run : runs_) {
+    if (is_over(run)) run->AskToStop();
+  }
+  std::erase_if(runs_, is_over);
+  for (Stream& stream : wanted) {
+    if (!std::ranges::contains(runs_, stream, &Run::stream)) runs_.push_back(std::make_unique<Run>(*this, std::move(stream)));
+  }
+  return kNever;
+}
+
+}  // namespace firn::ingest
