@@ -44,7 +44,10 @@ def measure_single(report: Report, server: Firn) -> None:
     def rate() -> float:
         table, route = fresh(server, ONE)
         numbers = range(CLIENTS * ROWS_EACH)
-        clients = [[catalog.encode("POST", route, {"n": n}) for n in own] for own in itertools.batched(numbers, ROWS_EACH)]
+        clients = [
+            [catalog.encode("POST", route, {"n": n}) for n in own]
+            for own in itertools.batched(numbers, ROWS_EACH)
+        ]
         outcome = catalog.replay(clients)
         p99s.append(outcome["p99"])
         status = partial(server.json, "status", ".".join(table.name()))
@@ -56,7 +59,9 @@ def measure_single(report: Report, server: Firn) -> None:
 
     ours, append = report.medians(rate, partial(append_seconds, server))
     p99 = sorted(p99s)[len(p99s) // 2]
-    report.say(f"firn {ours:,.0f} rows a second, p99 {p99 * 1000:.0f} ms; an append {append * 1000:.0f} ms")
+    report.say(
+        f"firn {ours:,.0f} rows a second, p99 {p99 * 1000:.0f} ms; an append {append * 1000:.0f} ms"
+    )
     report.say(f"at most {max(files):,} files at the end, and under 10 after the next compaction")
     report.at_least("times PyIceberg's rate", ours * append, 100)
     report.at_most("p99, in appends", p99 / append, 3)
@@ -68,7 +73,10 @@ def measure_batches(report: Report, server: Firn, file: Path) -> None:
     with file.open("rb") as lines:
         bodies = [b"".join(each) for each in itertools.batched(lines, BATCH)]
     report.start(f"{file.stat().st_size / MB:,.0f} MB of JSON Lines, in requests of {BATCH:,} rows")
-    headers = {"Authorization": f"Bearer {server.credential}", "Content-Type": "application/x-ndjson"}
+    headers = {
+        "Authorization": f"Bearer {server.credential}",
+        "Content-Type": "application/x-ndjson",
+    }
 
     def seconds(by_requests: bool) -> float:
         table, route = fresh(server, rows.schema)
@@ -76,8 +84,14 @@ def measure_batches(report: Report, server: Firn, file: Path) -> None:
         server.json("table", "alter", name, "--set", "firn.compaction.enabled=false")
         post = partial(requests.post, server.url + route, headers=headers)
         with ThreadPoolExecutor(4) as pool:
-            taken, _ = timed(lambda: list(pool.map(post, bodies)) if by_requests else server.json("load", name, file))
-        require(table.refresh().scan(selected_fields=("id",)).to_arrow().num_rows == TRIPS, "the rows")
+            taken, _ = timed(
+                lambda: (
+                    list(pool.map(post, bodies)) if by_requests else server.json("load", name, file)
+                )
+            )
+        require(
+            table.refresh().scan(selected_fields=("id",)).to_arrow().num_rows == TRIPS, "the rows"
+        )
         return taken
 
     posted, loaded = report.medians(partial(seconds, True), partial(seconds, False))

@@ -2,17 +2,27 @@
 
 import json
 import random
-import sqlite3
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 
 from governance import send
-from helpers import name_of, new_table
+from helpers import name_of, new_table, python
 from tools.harness import wait_for
 
 ORDERS = pa.schema([("id", pa.int64()), ("status", pa.string()), ("amount", pa.float64())])
+
+
+# In a process of its own, since sqlite3 and PyArrow want different C++ libraries.
+IN_SQLITE = """
+import json, sqlite3, sys
+source = sqlite3.connect(":memory:")
+source.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, status TEXT, amount REAL)")
+for sql, row in json.load(sys.stdin):
+    source.execute(sql, row)
+print(json.dumps(source.execute("SELECT * FROM t ORDER BY id").fetchall()))
+"""
 
 
 def new_orders(server, **options):
@@ -49,7 +59,9 @@ def quality(server, name):
 
     def judged():
         found = send(server, "GET", route(name, "contract")).json()["quality"]
-        is_behind = found["status"] == "passed" and found["trusted_snapshot_id"] != found["snapshot_id"]
+        is_behind = (
+            found["status"] == "passed" and found["trusted_snapshot_id"] != found["snapshot_id"]
+        )
         return found["status"] != "pending" and not is_behind and found
 
     return wait_for(judged, "a verdict")
@@ -62,21 +74,21 @@ def event(op, lsn, row, **source):
 
 def change_log(seed, count=1500, keys=120):
     """Events with duplicates and out of order, and the rows that SQLite has after them."""
-    rng, source, events = random.Random(seed), sqlite3.connect(":memory:"), []
-    source.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, status TEXT, amount REAL)")
+    rng, live, events, script = random.Random(seed), set(), [], []
     for lsn in range(1, count):
         row = {"id": rng.randrange(keys), "status": rng.choice(["a", "b", None]), "amount": lsn / 4}
-        if not source.execute("SELECT 1 FROM t WHERE id = :id", row).fetchone():
+        if row["id"] not in live:
             op, sql = "c", "INSERT INTO t VALUES (:id, :status, :amount)"
         elif rng.random() < 0.35:
             op, sql, row = "d", "DELETE FROM t WHERE id = :id", {"id": row["id"]}
         else:
             op, sql = "u", "UPDATE t SET status = :status, amount = :amount WHERE id = :id"
-        source.execute(sql, row)
+        (live.remove if op == "d" else live.add)(row["id"])
+        script.append((sql, row))
         events.append(event(op, lsn, row))
     events += rng.sample(events, count // 4)
     events.sort(key=lambda each: each["source"]["lsn"] + rng.expovariate(5 / count))
-    return events, source.execute("SELECT * FROM t ORDER BY id").fetchall()
+    return events, [tuple(row) for row in json.loads(python(IN_SQLITE, json.dumps(script)))]
 
 
 class Webhook(ThreadingHTTPServer):

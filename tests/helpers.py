@@ -46,8 +46,10 @@ def failure(server, *args, stdin=""):
     return result.stderr
 
 
-def python(code):
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+def python(code, stdin=None):
+    result = subprocess.run(
+        [sys.executable, "-c", code], input=stdin, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 

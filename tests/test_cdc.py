@@ -25,7 +25,18 @@ def test_a_disordered_log_ends_as_sqlite_does(firn, version):
     parts = list(itertools.batched(events, 130))
     for number, part in enumerate([*parts, *parts[:3]]):
         if number % 4 == 1:
-            firn.json("load", name, "-", "--mode", "cdc", "--key", "id", "--force", "--keep-log", stdin="null\n" + lines(part))
+            firn.json(
+                "load",
+                name,
+                "-",
+                "--mode",
+                "cdc",
+                "--key",
+                "id",
+                "--force",
+                "--keep-log",
+                stdin="null\n" + lines(part),
+            )
         else:
             posted(firn, name, part, **CDC, keep_log="true")
         if number % 6 == 5:
@@ -80,12 +91,23 @@ def test_each_source_has_its_order(firn, older, newer, query):
 
 
 def test_debeziums_own_spellings(firn):
-    columns = [("id", pa.int32(), False), ("day", pa.date32(), False), ("at", pa.timestamp("us")), ("price", pa.decimal128(9, 2)), ("blob", pa.binary())]
+    columns = [
+        ("id", pa.int32(), False),
+        ("day", pa.date32(), False),
+        ("at", pa.timestamp("us")),
+        ("price", pa.decimal128(9, 2)),
+        ("blob", pa.binary()),
+    ]
     name = name_of(new_table(firn, pa.schema([pa.field(*each) for each in columns])))
     fields = [
         {"field": "day", "type": "int32", "name": "io.debezium.time.Date"},
         {"field": "at", "type": "int64", "name": "io.debezium.time.Timestamp"},
-        {"field": "price", "type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}},
+        {
+            "field": "price",
+            "type": "bytes",
+            "name": "org.apache.kafka.connect.data.Decimal",
+            "parameters": {"scale": "2"},
+        },
         {"field": "blob", "type": "bytes"},
     ]
     schema = {"type": "struct", "fields": [{"field": "after", "type": "struct", "fields": fields}]}
@@ -93,7 +115,12 @@ def test_debeziums_own_spellings(firn):
     row = {"id": 1, "day": -1, "at": 1500, "price": price, "blob": "AP8="}
     plain = row | {"id": 2, "at": 1_700_000_000_000_001, "price": "-19.99"}
     gone = [event("c", 1, plain | {"id": 3}), event("d", 2, {"id": 3, "day": None})]
-    posted(firn, name, [{"schema": schema, "payload": event("r", 1, row)}, event("c", 1, plain), *gone], **CDC)
+    posted(
+        firn,
+        name,
+        [{"schema": schema, "payload": event("r", 1, row)}, event("c", 1, plain), *gone],
+        **CDC,
+    )
     rest = (Decimal("-19.99"), b"\x00\xff")
     assert state(firn, name) == [
         (1, dt.date(1969, 12, 31), dt.datetime(1970, 1, 1, 0, 0, 1, 500000), *rest),

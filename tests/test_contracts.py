@@ -71,9 +71,15 @@ def test_the_same_breaches_by_another_engine_fail_the_snapshot(firn, orders):
     good = quality(firn, orders)["trusted_snapshot_id"]
     for check, row in BREACHES.items():
         bad = append(firn, orders, row)
-        assert (failed(firn, orders), quality(firn, orders)["trusted_snapshot_id"]) == ([check], good)
+        assert (failed(firn, orders), quality(firn, orders)["trusted_snapshot_id"]) == (
+            [check],
+            good,
+        )
         firn.json("table", "rollback", orders, str(good))
-    statuses = {each["id"]: each["quality"]["status"] for each in firn.json("table", "history", orders)["snapshots"]}
+    statuses = {
+        each["id"]: each["quality"]["status"]
+        for each in firn.json("table", "history", orders)["snapshots"]
+    }
     assert (statuses[good], statuses[bad], len(statuses)) == ("passed", "failed", 7)
 
 
@@ -82,12 +88,18 @@ def test_a_bad_row_keeps_later_snapshots_from_being_trusted_until_it_goes(firn, 
     append(firn, orders, BREACHES["range(amount)"])
     append(firn, orders, {"id": 2, "status": "new"})
     firn.maintain(orders)
-    assert (failed(firn, orders), quality(firn, orders)["trusted_snapshot_id"]) == (["range(amount)"], good)
+    assert (failed(firn, orders), quality(firn, orders)["trusted_snapshot_id"]) == (
+        ["range(amount)"],
+        good,
+    )
     assert firn.run("contract", "check", orders).returncode == 1
     assert "range(amount)" in firn.run("status", orders).stdout
     firn.json("delete", orders, "--where", "id = 4")
     assert failed(firn, orders) == []
-    assert firn.rows(f"SELECT id FROM {orders} AT (VERSION => 'trusted') ORDER BY id") == [(1,), (2,)]
+    assert firn.rows(f"SELECT id FROM {orders} AT (VERSION => 'trusted') ORDER BY id") == [
+        (1,),
+        (2,),
+    ]
     firn.json("erase", orders, "--where", "id = 2", "--yes")
     assert firn.rows(f"SELECT id FROM {orders} AT (VERSION => 'trusted')") == [(1,)]
 
@@ -120,14 +132,23 @@ def test_row_counts_and_sql(firn):
     firn.json("delete", name, "--where", "id < 5")
     # Small steps do not make a great loss good.
     append(firn, name, {"id": 0})
-    assert quality(firn, name)["failures"] == [{"check": "row_count_change", "why": "the rows went from 9 to 6"}]
+    assert quality(firn, name)["failures"] == [
+        {"check": "row_count_change", "why": "the rows went from 9 to 6"}
+    ]
     assert set_contract(firn, name, terms)["quality"]["status"] == "passed"
     append(firn, name, {"id": 1, "amount": 9})
     assert failed(firn, name) == ["cheap", "small"]
 
 
 def test_a_load_is_screened_and_replayed(firn):
-    schema = pa.schema([("id", pa.int64()), ("at", pa.timestamp("us", "UTC")), ("price", pa.decimal128(9, 2)), ("tags", pa.map_(pa.int32(), pa.list_(pa.string())))])
+    schema = pa.schema(
+        [
+            ("id", pa.int64()),
+            ("at", pa.timestamp("us", "UTC")),
+            ("price", pa.decimal128(9, 2)),
+            ("tags", pa.map_(pa.int32(), pa.list_(pa.string()))),
+        ]
+    )
     name, plain = (name_of(new_table(firn, schema)) for _ in range(2))
     text = 'id;at;price;tags\n1;31.01.2026 10:00;1,50;\n2;01.02.2026 10:00;20,25;"{""7"": [""a"", null]}"\n'
     load(firn, plain, text)
@@ -143,7 +164,9 @@ def test_a_long_load_finds_every_repeated_key(firn, tmp_path):
     name = new_orders(firn)
     set_contract(firn, name, "key: [id]")
     posted(firn, name, [{"id": 5}, {"id": 599_999}])
-    (tmp_path / "a.csv").write_text("id,status\n" + "".join(f"{i},{'x' * 30}\n" for i in [*range(600_000), 7]))
+    (tmp_path / "a.csv").write_text(
+        "id,status\n" + "".join(f"{i},{'x' * 30}\n" for i in [*range(600_000), 7])
+    )
     assert firn.json("load", name, tmp_path / "a.csv")["rows_quarantined"] == 3
     assert quality(firn, name)["status"] == "passed"
 
@@ -159,7 +182,9 @@ def test_a_long_load_finds_every_repeated_key(firn, tmp_path):
 def test_diff_tells_what_a_commit_then_meets(firn, change, impact):
     name = new_orders(firn)
     set_contract(firn, name, "owner: payments")
-    told, done = (firn.run(*command, name, *change) for command in (("contract", "diff"), ("table", "alter")))
+    told, done = (
+        firn.run(*command, name, *change) for command in (("contract", "diff"), ("table", "alter"))
+    )
     assert impact in told.stdout
     assert told.returncode == done.returncode == (impact != "compatible")
 
@@ -176,7 +201,10 @@ def test_schema_changes_of_any_engine_are_held_to_it(firn, hook, tmp_path):
     assert "&lt;b&gt;" in call["text"]
     set_contract(firn, name, "key: id\nschema_changes: breaking")
     (tmp_path / "schema.json").write_text(table.schema().select("status").model_dump_json())
-    assert "Cannot find field 'id'" in firn.run("contract", "diff", name, tmp_path / "schema.json").stderr
+    assert (
+        "Cannot find field 'id'"
+        in firn.run("contract", "diff", name, tmp_path / "schema.json").stderr
+    )
     assert "not_null(id)" in failure(firn, "table", "alter", name, "--drop-column", "id")
     table.update_schema().delete_column("amount").commit()
     set_contract(firn, name, "schema_changes: none")
@@ -204,10 +232,13 @@ def test_alerts_outlast_an_outage_and_a_restart(start, hook):
         server.stop()
         hook.status = 200
         server.start()
-        assert (hook.wait("check_failed")["snapshot_id"], hook.wait("stale")["table"]) == (bad, name)
+        assert (hook.wait("check_failed")["snapshot_id"], hook.wait("stale")["table"]) == (
+            bad,
+            name,
+        )
         assert "stale" in server.run("status").stdout
         load(server, name, "id\n1\n", "--mode", "overwrite")
-        assert hook.wait("check_passed") and hook.wait("fresh")
+        assert hook.wait("check_passed")["table"] == hook.wait("fresh")["table"] == name
         assert "classified" not in str(hook.calls)
         assert files_holding(server.data.parent, "hook-secret") == []
 
@@ -215,7 +246,11 @@ def test_alerts_outlast_an_outage_and_a_restart(start, hook):
 def test_a_contract_gives_its_setter_no_rights(firn, hook):
     name, secret = new_orders(firn), load(firn)
     admin, reader = user_with(firn, "admin", name), user_with(firn, "read", name)
-    for terms in (f"webhook: {hook.url}", f"checks: [sql: FROM {secret}]", f"checks: [reference: {{column: id, table: {secret}}}]"):
+    for terms in (
+        f"webhook: {hook.url}",
+        f"checks: [sql: FROM {secret}]",
+        f"checks: [reference: {{column: id, table: {secret}}}]",
+    ):
         assert "is denied" in failure(admin, "contract", "set", name, "-", stdin=terms)
     set_contract(firn, name, f"webhook: {hook.url}\nkey: id")
     shown = admin.run("contract", "show", name).stdout
@@ -253,7 +288,9 @@ def test_a_wrong_contract_is_refused(firn, text, says):
 def test_a_contract_as_editors_save_it(firn, tmp_path, encoding):
     name = new_orders(firn)
     clean = set_contract(firn, name, TERMS + "description: Zoë")["contract"]
-    (tmp_path / "c.yml").write_text(f"---\n# Ours{TERMS}description: Zoë  \n", encoding, newline="\r\n")
+    (tmp_path / "c.yml").write_text(
+        f"---\n# Ours{TERMS}description: Zoë  \n", encoding, newline="\r\n"
+    )
     assert firn.json("contract", "set", name, tmp_path / "c.yml")["contract"] == clean
     body = (TERMS + "description: Zoë").encode()
     assert send(firn, "POST", route(name, "contract"), data=body).json()["contract"] == clean
@@ -275,7 +312,10 @@ def test_lineage_walks_back_from_a_curated_table(firn, tmp_path):
     (last,) = firn.json("table", "lineage", curated)["snapshots"]
     (source,) = last["inputs"][0]["snapshots"][0]["inputs"]
     assert (source["table"], source["snapshot_id"]) == (raw, read["snapshot_id"])
-    steps = [(s["run_id"], s["requests"], [f["name"][-5:] for f in s["files"]]) for s in source["snapshots"]]
+    steps = [
+        (s["run_id"], s["requests"], [f["name"][-5:] for f in s["files"]])
+        for s in source["snapshots"]
+    ]
     assert steps == [(read["run_id"], 1, []), ("nightly-7", None, ["a.csv"])]
     assert "a.csv" in firn.run("table", "lineage", curated).stdout
     told = user_with(firn, "read", curated).run("table", "lineage", curated).stdout

@@ -314,9 +314,12 @@ def test_a_catalog_of_the_first_schema_is_migrated(start):
         server.stop()
         later = "loaded_files snapshot_locks facts grants members accounts "
         later += "audit_pending audit_head audit_adopted "
-        later += "unsaved leases servers records file_tiers replications peers"
+        later += "unsaved leases servers records file_tiers replications peers "
+        later += "row_receipts stream_states verdicts quality alerts"
         undo = "".join(f"DROP TABLE {name};" for name in later.split())
         undo += """
+            DROP INDEX attributes_by_kind;
+            DROP INDEX tables_by_source;
             DROP INDEX access_keys_by_principal;
             ALTER TABLE access_keys DROP COLUMN expires_ms;
             ALTER TABLE referenced_files DROP COLUMN crc64;

@@ -14,7 +14,18 @@ from growth import (
     rows_by_snapshot,
     storage_flags,
 )
-from helpers import Rest, append_each, data_files, ids, name_of, new_table, pending_append, read_ids
+from helpers import (
+    Rest,
+    append_each,
+    data_files,
+    ids,
+    name_of,
+    new_table,
+    pending_append,
+    read_ids,
+    s3_error,
+    split,
+)
 from test_recover import furnish, inventory
 from tools.harness import Firn
 
@@ -103,7 +114,17 @@ def test_a_relocation_that_fails_changes_nothing_and_resumes(minio, tmp_path):
         server.start()
         table.append(ids(5))
         server.stop()
+        left = split(f"{storage[1]}/tables/{table.metadata.table_uuid}/data/erased-since")
+        minio.s3.put_object(**left)
+        shutil.copy(server.data / "firn.db", tmp_path)
         offline_json(server, "relocate", *storage)
+        assert s3_error(minio.s3.head_object, **left)[0] == "404"
+        # As if it had been cut off just before its end.
+        (server.data / "objects.relocated").rename(server.data / "objects")
+        assert offline_json(server, "relocate", *storage)["old_files"].endswith(".relocated")
+        delete_sqlite(server)
+        shutil.copy(tmp_path / "firn.db", server.data)
+        assert "from before that" in offline(server, "status").stderr
         delete_sqlite(server)
         assert offline_json(server, "recover")["storage"].startswith(storage[1])
         server.start()

@@ -301,3 +301,69 @@ def test_with_firn_stopped_pyiceberg_reads_from_minio(minio, tmp_path):
         dict(zip(names, minio.env.values(), strict=True)),
     )
     assert sorted(alone.scan().to_arrow()["id"].to_pylist()) == [0, 2, 3, 4]
+
+
+def test_a_failover_that_loses_only_the_last_commit_stops_every_server(minio, postgres, tmp_path):
+    database = postgres.new_database()
+    flags, env = (*storage_flags(), "--db", database), minio.env | MASTER_KEY
+    with (
+        Firn(tmp_path / "a", *flags, env=env) as first,
+        Firn(tmp_path / "b", *flags, env=env) as second,
+    ):
+        table = new_table(first)
+        table.append(ids(1))
+        path = table.metadata_location.removeprefix(table.location() + "/")
+        table.append(ids(2))
+        psql(database, f"UPDATE tables SET version = version - 1, metadata_path = '{path}'")
+        assert "firn recover" in failure(first, "delete", name_of(table), "--where", "id = 1")
+        wait_for(lambda: "firn recover" in second.log.read_text(), "the other server to stop")
+    offline_json(first, "recover")
+    with first:
+        first.start()
+        assert read_ids(table) == [1, 2]
+
+
+def test_a_missing_file_is_named_and_its_commit_comes_back_with_it(tmp_path):
+    with Firn(tmp_path, MANUAL) as server:
+        table = new_table(server)
+        table.append(ids(1))
+        server.stop()
+        (records,) = server.data.glob("objects/*/catalog")
+        shutil.copytree(records, tmp_path / "records")
+        server.start()
+        append_each(table, [2, 3])
+        server.stop()
+        shutil.rmtree(records)
+        shutil.move(tmp_path / "records", records)
+        delete_sqlite(server)
+        files = sorted(server.data.rglob("*.parquet"), key=lambda path: path.stat().st_mtime)
+        for path in (files[2], files[0]):
+            path.rename(tmp_path / "away")
+            result = offline(server, "recover")
+            assert (result.returncode, path.name in result.stdout) == (1, True)
+            (tmp_path / "away").rename(path)
+            offline_json(server, "recover")
+        server.start()
+        assert read_ids(table) == [1, 2, 3]
+
+
+def test_the_keys_of_a_spark_job_end_with_its_server(tmp_path):
+    program = tmp_path / "spark/bin/spark-sql"
+    program.parent.mkdir(parents=True)
+    program.write_text("#!/bin/sh\nexec sleep 20\n")
+    program.chmod(0o700)
+    with Firn(
+        tmp_path,
+        MANUAL,
+        "--spark-master=local",
+        f"--spark-home={tmp_path}/spark",
+        "--spark-above=1",
+    ) as server:
+        table = new_table(server)
+        append_each(table, range(4))
+        space, name = table.name()
+        send(server, "POST", f"/api/v1/buckets/default/namespaces/{space}/tables/{name}/maintain")
+        wait_for(lambda: len(server.json("user", "list")["users"]) == 2, "the job's user")
+        server.kill()
+        server.start()
+        assert len(server.json("user", "list")["users"]) == 1

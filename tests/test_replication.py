@@ -1,11 +1,23 @@
 """Replicas in another bucket and on another server, with PyIceberg as the judge."""
 
+import shutil
+
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.exceptions import BadRequestError
 from pyiceberg.types import StringType
 
 from governance import files_holding, flip_byte, load, new_user
-from growth import MANUAL, add_peer, catch_up, new_bucket, replication_of, rows_by_snapshot
+from growth import (
+    MANUAL,
+    add_peer,
+    catch_up,
+    delete_sqlite,
+    new_bucket,
+    offline_json,
+    replication_of,
+    rows_by_snapshot,
+)
 from helpers import (
     append_each,
     data_files,
@@ -244,3 +256,78 @@ def test_peers_need_good_keys_and_an_admin(firn, far):
     assert "is denied" in replication_of(firn, name, "failed")[0]["error"]
     far.json("grant", weak.name, "admin", "--bucket", bucket)
     catch_up(firn, name)
+
+
+def test_a_name_that_is_used_again_is_not_taken_for_the_same_file(firn, target):
+    table = new_table(firn)
+    name, uri = name_of(table), f"{table.location()}/data/daily.parquet"
+
+    def add(value):
+        with table.io.new_output(uri).create() as out:
+            pq.write_table(ids(value), out)
+        table.refresh().add_files([uri])
+
+    add(1)
+    replicate(firn, target, table)
+    firn.json("delete", name, "--where", "id = 1")
+    catch_up(firn, name)
+    firn.json("table", "alter", name, *EXPIRE_ALL)
+    firn.maintain(name, "--grace", "0s")
+    add(2)
+    replication_of(firn, name, "failed")
+    target.server.json("table", "alter", name, *EXPIRE_ALL, *target.flags)
+    target.server.maintain(name, "--only", "expire", *target.flags)
+    catch_up(firn, name)
+    assert read_ids(target.load(name)) == [2]
+
+
+def test_putting_the_rule_again_replaces_a_lost_replica(firn, target):
+    table = new_table(firn)
+    append_each(table, [1])
+    replicate(firn, target, table)
+    target.server.catalog(warehouse=target.bucket).purge_table(table.name())
+    replicate(firn, target, table)
+    assert read_ids(target.load(table.name())) == [1]
+
+
+def test_a_tables_first_rule_keeps_its_buckets_destinations(start):
+    with start() as server:
+        name, first, second = load(server), new_bucket(server), new_bucket(server)
+        server.json("replica", "add", "--to", first)
+        assert len(server.json("replica", "add", name, "--to", second)["destinations"]) == 2
+
+
+@pytest.mark.own_database
+def test_replicas_stay_known_through_a_rename_a_recovery_and_a_restore(start, far, tmp_path):
+    with start("folder", MANUAL) as source:
+        target, table = Target(source, far), new_table(source)
+        first, name = name_of(table), name_of(table) + "2"
+        append_each(table, [1])
+        replicate(source, target, table)
+        table = source.catalog().rename_table(first, name)
+        source.stop()
+        delete_sqlite(source)
+        offline_json(source, "recover")
+        source.start()
+        assert (
+            len(source.json("erase", name, "--where", "id = 1", "--dry-run")["plan"]["survives"])
+            == 1
+        )
+        keys = dict(zip(("--access-key", "--secret-key"), far.keys.values(), strict=True))
+        source.json(
+            "peer", "add", target.name.partition("/")[0], far.url, *map("=".join, keys.items())
+        )
+        source.stop()
+        shutil.copytree(source.data, tmp_path / "backup")
+        source.start()
+        append_each(table.refresh(), [2])
+        catch_up(source, name)
+        assert read_ids(target.load(first)) == [1, 2]
+
+        source.stop()
+        shutil.rmtree(source.data)
+        shutil.move(tmp_path / "backup", source.data)
+        source.start()
+        append_each(table.refresh(), [10, 11])
+        wait_for(lambda: "its source lacks" in source.run("status", name).stdout, "the refusal")
+        assert read_ids(target.load(first)) == [1, 2]

@@ -38,21 +38,30 @@ def test_requests_share_a_commit_and_bad_ones_fail_alone(each_store):
     replies = together(
         lambda: post(each_store, name, [{"id": 1}, {"id": 2, "status": "=é"}]),
         lambda: post(writer, name, [{"id": 3, "amount": 1.5}]),
-        lambda: post(writer, name, arrow_stream(pa.table({"id": [4, 5, 6]}), compression="zstd"), kind=ARROW),
+        lambda: post(
+            writer, name, arrow_stream(pa.table({"id": [4, 5, 6]}), compression="zstd"), kind=ARROW
+        ),
         lambda: post(writer, name, [{"id": 7}, {"id": "seven"}]),
         lambda: post(writer, name, [{"id": 8}, '{"id": ']),
         lambda: post(writer, name, [{"id": 9, "colour": "red"}]),
-        lambda: post(writer, name, arrow_stream(pa.table({"id": [10], "colour": ["red"]})), kind=ARROW),
+        lambda: post(
+            writer, name, arrow_stream(pa.table({"id": [10], "colour": ["red"]})), kind=ARROW
+        ),
         lambda: post(writer, name, arrow_stream(pa.table({"id": [11]}))[:-20], kind=ARROW),
     )
     table = each_store.catalog().load_table(name)
     (snapshot,) = table.snapshots()
-    assert [(r.json()["snapshot_id"], r.json()["rows"]) for r in replies[:3]] == [(snapshot.snapshot_id, rows) for rows in (2, 1, 3)]
+    assert [(r.json()["snapshot_id"], r.json()["rows"]) for r in replies[:3]] == [
+        (snapshot.snapshot_id, rows) for rows in (2, 1, 3)
+    ]
     says = ["line 2, column 'id'", "line 2: the JSON is cut short", "'colour'", "colour", "Arrow"]
     for reply, text in zip(replies[3:], says, strict=True):
         assert refusal(reply)[0] == 400
         assert text in refusal(reply)[1]
-    assert (len(data_files(table)), [row[0] for row in stored_rows(each_store, name)]) == (1, [1, 2, 3, 4, 5, 6])
+    assert (len(data_files(table)), [row[0] for row in stored_rows(each_store, name)]) == (
+        1,
+        [1, 2, 3, 4, 5, 6],
+    )
     senders = audit(each_store, f"snapshot_id = {snapshot.snapshot_id} AND request LIKE '%/rows'")
     assert sorted(each["principal"] for each in senders) == sorted(["root", writer.name])
 
@@ -64,7 +73,10 @@ def test_a_request_that_the_table_cannot_grow_for_fails_alone(firn):
         lambda: post(firn, name, [{"id": 2, "": 1}], evolve="true"),
     )
     assert (good.status_code, bad.status_code) == (200, 400)
-    assert (stored_rows(firn, name), stored_types(firn, name)["city"]) == ([(1, None, None, "Oslo")], "string")
+    assert (stored_rows(firn, name), stored_types(firn, name)["city"]) == (
+        [(1, None, None, "Oslo")],
+        "string",
+    )
 
 
 CLEAN = lines([{"id": 1, "status": "Zoë"}, {"id": 2}]).replace("\\u00eb", "ë")
@@ -161,7 +173,9 @@ def test_many_batches_keep_few_manifests(firn):
     table = firn.catalog().load_table(name)
     assert len(table.current_snapshot().manifests(table.io)) < 10
     assert [row[0] for row in stored_rows(firn, name)] == list(range(70))
-    assert firn.rows(f"SELECT count(*) FROM {name} WHERE _row_id = id") == [(64,)]
+    assert firn.rows(
+        f"SELECT count(DISTINCT _row_id), max(_row_id) FILTER (id < 64) FROM {name}"
+    ) == [(70, 63)]
 
 
 def test_three_clients_ingest_through_maintenance_and_kills(start, tmp_path):

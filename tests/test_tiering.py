@@ -163,3 +163,36 @@ def test_on_s3_every_file_gets_the_class(tmp_path, request):
         shown = server.s3tables().get_table_storage_class(**BUCKET, namespace="n", name="t")
         assert TIERED.items() <= shown.items()
         assert read_ids(table) == rows
+
+
+def test_nothing_counts_as_removed_while_the_cold_store_is_away(server, cold):
+    tiered_table(server)
+    cool(server)
+    server.json("table", "alter", NAME, "--set", "history.expire.max-snapshot-age-ms=1")
+    server.json("load", NAME, "-", "--mode", "overwrite", stdin="id\n1\n")
+    shutil.move(cold, f"{cold}.away")
+    assert "is mounted" in server.run("maintain", NAME, "--grace", "0s").stderr
+    shutil.rmtree(cold, ignore_errors=True)
+    shutil.move(f"{cold}.away", cold)
+    server.maintain(NAME, "--grace", "0s")
+    assert list(cold.rglob("*.parquet")) == []
+
+
+@pytest.mark.own_database
+def test_the_cold_store_is_apart_and_has_one_owner(server, tmp_path):
+    table, rows = tiered_table(server)
+    cool(server)
+    server.stop()
+    (tmp_path / "link").symlink_to(server.data / "objects")
+    for place in (tmp_path / "link", server.data / "scratch/cold"):
+        assert (
+            "a folder apart"
+            in offline(server, "serve", "--listen=127.0.0.1:0", "--cold-storage", place).stderr
+        )
+    shutil.copytree(server.data, tmp_path / "copy")
+    assert "belongs to" in offline(server, "sql", f"FROM {NAME}", data=tmp_path / "copy").stderr
+    delete_sqlite(server)
+    offline_json(server, "recover")
+    server.start()
+    assert server.maintain(NAME, "--only", "compact")["compact"]["files_in"] == 0
+    assert read_ids(table) == rows

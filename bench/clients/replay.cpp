@@ -36,14 +36,18 @@ Result<JsonObject> Replay(const Json& script) {
       for (const Json& request : clients[i].as_array()) {
         const auto start = std::chrono::steady_clock::now();
         FIRN_TRY(send(wires[i], request.as_string()));
-        waits[i].push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        waits[i].push_back(
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
       }
     }
     return {};
   }));
   std::vector<double> all(std::from_range, std::views::join(waits));
   std::ranges::sort(all);
-  return JsonObject{{"seconds", seconds}, {"p99", all.at(all.size() * 99 / 100)}, {"conflicts", conflicts.load()}, {"bytes", bytes.load()}};
+  return JsonObject{{"seconds", seconds},
+                    {"p99", all.at(all.size() * 99 / 100)},
+                    {"conflicts", conflicts.load()},
+                    {"bytes", bytes.load()}};
 }
 
 }  // namespace

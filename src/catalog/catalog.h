@@ -43,7 +43,8 @@ struct Catalog {
   Attributes attributes{context, feed};
   Tables tables;
   Views views{context, tables};
-  Committer committer{context, tables, feed, audit};
+  Records records{context};
+  Committer committer{context, tables, feed, audit, records};
   Ledger ledger{context, tables};
   FileGuard guard{context, tables, ledger, feed};
   Uploads uploads{context, guard, feed};
@@ -52,7 +53,7 @@ struct Catalog {
   Usage usage{context};
   Fleet fleet{context};
   Jobs jobs{context, fleet};
-  Records records{context};
+
   Tiering tiering{context, tables, feed};
   Replications replications{context, feed};
 };

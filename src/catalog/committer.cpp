@@ -77,7 +77,7 @@ Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* con
 }
 
 Result<Draft> Committer::OpenDraft(const std::string& table_id) const {
-  FIRN_TRY(context_.database.CheckWritable());
+  FIRN_TRY(records_.CheckLastCommit());
   const TableRecord record = FIRN_TRY(tables_.FindById(table_id));
   if (record.state > TableState::kLive || record.kind != Kind::kTable)
     return NoSuchTable(record.name.ToString());
@@ -111,7 +111,10 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<Draft> drafts) {
   FIRN_TRY(published);
   std::ranges::for_each(drafts, &Draft::Settle);
   for (const TablePtr& table : tables) {
-    if (table) tables_.Remember(table);
+    if (!table) continue;
+    tables_.Remember(table);
+    if (!std::ranges::all_of(drafts, &Draft::empty))
+      records_.NoteCommit(table->files.table_id(), table->version);
   }
   return tables;
 }

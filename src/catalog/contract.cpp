@@ -72,10 +72,13 @@ Status ReadReference(const Json& json, QualityCheck& check) {
   FIRN_TRY(CheckKeys(json, {"column", "table", "to"}));
   check.columns = FIRN_TRY(Get(json, "column", TextsOf));
   check.to = Find(json, "to") == nullptr ? check.columns : FIRN_TRY(Get(json, "to", TextsOf));
-  const client::TableRef table = FIRN_TRY(client::TableRef::Parse(FIRN_TRY(Get(json, "table", TextOf))));
+  const client::TableRef table =
+      FIRN_TRY(client::TableRef::Parse(FIRN_TRY(Get(json, "table", TextOf))));
   check.space = table.levels;
   check.table = table.name;
-  return check.to.size() == check.columns.size() ? Status() : Invalid("column and to must name as many columns");
+  return check.to.size() == check.columns.size()
+             ? Status()
+             : Invalid("column and to must name as many columns");
 }
 
 Status ReadArguments(const Json& json, QualityCheck& check) {
@@ -128,7 +131,8 @@ Status ReadCheck(const Json& json, std::vector<QualityCheck>& checks) {
   if (kind == std::end(kKinds))
     return Invalid("it must have one of {}", fmt::to_string(fmt::join(kKinds, ", ")));
   FIRN_TRY(CheckKeys(json, {*kind, "name"}));
-  QualityCheck check{static_cast<Kind>(kind - kKinds), FIRN_TRY(OptionalText(json, "name")).value_or("")};
+  QualityCheck check{static_cast<Kind>(kind - kKinds),
+                     FIRN_TRY(OptionalText(json, "name")).value_or("")};
   FIRN_TRY(Within(*kind, ReadArguments(json.at(*kind), check)));
   Add(std::move(check), checks);
   return {};
@@ -152,11 +156,13 @@ Result<std::optional<iceberg::Impact>> ReadAllowed(const Json& json) {
 Result<Contract> Contract::Parse(const Json& document) {
   if (Serialize(document).size() > kMaxContractBytes)
     return TooLarge("a contract may have {}", FormatSize(kMaxContractBytes));
-  FIRN_TRY(CheckKeys(document, {"owner", "description", "key", "freshness", "schema_changes", "webhook", "checks"}));
+  FIRN_TRY(CheckKeys(document, {"owner", "description", "key", "freshness", "schema_changes",
+                                "webhook", "checks"}));
   Contract contract;
   contract.owner = FIRN_TRY(OptionalText(document, "owner")).value_or("");
   contract.webhook = FIRN_TRY(OptionalText(document, "webhook")).value_or("");
-  if (!contract.webhook.empty() && !contract.webhook.starts_with("https://") && !contract.webhook.starts_with("http://"))
+  if (!contract.webhook.empty() && !contract.webhook.starts_with("https://") &&
+      !contract.webhook.starts_with("http://"))
     return Invalid("the webhook must start with https:// or http://");
   if (const auto text = FIRN_TRY(OptionalText(document, "freshness")))
     contract.freshness_ms = FIRN_TRY(Within("freshness", ParseDuration(*text)));
@@ -164,14 +170,16 @@ Result<Contract> Contract::Parse(const Json& document) {
     contract.allowed = FIRN_TRY(Get(document, "schema_changes", ReadAllowed));
   if (Find(document, "key") != nullptr) {
     contract.key = FIRN_TRY(Get(document, "key", TextsOf));
-    for (const Kind kind : {Kind::kNotNull, Kind::kUnique}) Add({kind, "", contract.key}, contract.checks);
+    for (const Kind kind : {Kind::kNotNull, Kind::kUnique})
+      Add({kind, "", contract.key}, contract.checks);
   }
   const Json* checks = Find(document, "checks");
   if (checks == nullptr) return contract;
   if (!checks->is_array()) return Invalid("checks must be a list, with a dash before each");
   for (int number = 0; const Json& check : checks->get_array())
     FIRN_TRY(Within(fmt::format("check {}", ++number), ReadCheck(check, contract.checks)));
-  if (contract.checks.size() > kMaxChecks) return TooLarge("a contract may have {} checks", kMaxChecks);
+  if (contract.checks.size() > kMaxChecks)
+    return TooLarge("a contract may have {} checks", kMaxChecks);
   return contract;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-
-
 #include "base/clock.h"
 #include "iceberg/expression.h"
 #include "iceberg/schema_diff.h"

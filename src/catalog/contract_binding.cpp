@@ -15,7 +15,8 @@ using iceberg::Field;
 using iceberg::TypeId;
 using Kind = QualityCheck::Kind;
 
-Result<const Field*> ColumnFor(const QualityCheck& check, const iceberg::Schema& schema, const std::string& name) {
+Result<const Field*> ColumnFor(const QualityCheck& check, const iceberg::Schema& schema,
+                               const std::string& name) {
   const Field* field = FIRN_TRY(iceberg::FindColumn(schema, name, false));
   // It refuses a column in a list or map.
   FIRN_TRY(iceberg::MakeTest(schema, {.op = Expression::Op::kIsNull, .field_id = field->id}));
@@ -26,7 +27,8 @@ Result<const Field*> ColumnFor(const QualityCheck& check, const iceberg::Schema&
   return Invalid("column '{}' has type {}, which this check cannot compare", name, type.ToString());
 }
 
-Status AddTest(const iceberg::Schema& schema, Expression::Op op, std::span<const std::string> texts, BoundCheck& bound) {
+Status AddTest(const iceberg::Schema& schema, Expression::Op op, std::span<const std::string> texts,
+               BoundCheck& bound) {
   Expression test{.op = op, .field_id = bound.columns[0]};
   for (const std::string& text : texts) {
     iceberg::Value value = FIRN_TRY(iceberg::ParseValue(schema.Find(test.field_id)->type, text));
@@ -39,12 +41,16 @@ Status AddTest(const iceberg::Schema& schema, Expression::Op op, std::span<const
 
 Result<BoundCheck> BindOne(const QualityCheck& check, const iceberg::Schema& schema) {
   BoundCheck bound{&check};
-  for (const std::string& name : check.columns) bound.columns.push_back(FIRN_TRY(ColumnFor(check, schema, name))->id);
-  if (check.kind == Kind::kAcceptedValues) FIRN_TRY(AddTest(schema, Expression::Op::kIn, check.values, bound));
+  for (const std::string& name : check.columns)
+    bound.columns.push_back(FIRN_TRY(ColumnFor(check, schema, name))->id);
+  if (check.kind == Kind::kAcceptedValues)
+    FIRN_TRY(AddTest(schema, Expression::Op::kIn, check.values, bound));
   if (check.kind != Kind::kRange) return bound;
-  if (check.min) FIRN_TRY(AddTest(schema, Expression::Op::kGreaterOrEqual, {&*check.min, 1}, bound));
+  if (check.min)
+    FIRN_TRY(AddTest(schema, Expression::Op::kGreaterOrEqual, {&*check.min, 1}, bound));
   if (check.max) FIRN_TRY(AddTest(schema, Expression::Op::kLessOrEqual, {&*check.max, 1}, bound));
-  if (!bound.tests.back().Holds(bound.tests[0].values[0])) return Invalid("its min is above its max");
+  if (!bound.tests.back().Holds(bound.tests[0].values[0]))
+    return Invalid("its min is above its max");
   return bound;
 }
 
@@ -64,22 +70,28 @@ Result<std::vector<int32_t>> BindTarget(const BoundCheck& reference, const icebe
   for (const std::string& name : reference.check->to) {
     const Field* theirs = FIRN_TRY(ColumnFor(*reference.check, target, name));
     const iceberg::Type& own = schema.Find(reference.columns[ids.size()])->type;
-    const bool widens = !own.IsMoment() && (iceberg::CanPromote(own, theirs->type) || iceberg::CanPromote(theirs->type, own));
+    const bool widens = !own.IsMoment() && (iceberg::CanPromote(own, theirs->type) ||
+                                            iceberg::CanPromote(theirs->type, own));
     if (own != theirs->type && !widens)
-      return Invalid("a {} cannot refer to '{}', which is a {}", own.ToString(), name, theirs->type.ToString());
+      return Invalid("a {} cannot refer to '{}', which is a {}", own.ToString(), name,
+                     theirs->type.ToString());
     ids.push_back(theirs->id);
   }
   return ids;
 }
 
-std::string WhyRefused(const Contract& contract, const iceberg::Schema& before, const iceberg::Schema& after) {
+std::string WhyRefused(const Contract& contract, const iceberg::Schema& before,
+                       const iceberg::Schema& after) {
   std::vector<std::string> refused;
   for (const iceberg::SchemaChange& change : iceberg::DiffSchemas(before, after)) {
     if (change.impact <= contract.allowed) continue;
     refused.push_back(fmt::format("{} ({})", change.text,
-        change.impact == iceberg::Impact::kReview ? "needs review" : iceberg::kImpacts[static_cast<size_t>(change.impact)]));
+                                  change.impact == iceberg::Impact::kReview
+                                      ? "needs review"
+                                      : iceberg::kImpacts[static_cast<size_t>(change.impact)]));
   }
-  if (!refused.empty()) return fmt::format("it does not allow to {}", fmt::join(refused, ", or to "));
+  if (!refused.empty())
+    return fmt::format("it does not allow to {}", fmt::join(refused, ", or to "));
   const auto bound = Bind(contract, after);
   return bound ? "" : "it would no longer fit: " + bound.error().message;
 }

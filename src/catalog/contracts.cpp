@@ -9,13 +9,15 @@ constexpr const char* kContract = "contract";
 
 auto TrustedOf(const iceberg::TableMetadata& table) {
   const auto found = table.refs.find(kTrustedRef);
-  const iceberg::SnapshotRef ref = found == table.refs.end() ? iceberg::SnapshotRef() : found->second;
+  const iceberg::SnapshotRef ref =
+      found == table.refs.end() ? iceberg::SnapshotRef() : found->second;
   return std::tuple(ref.snapshot_id, ref.is_tag, ref.max_ref_age_ms);
 }
 
 }  // namespace
 
-Result<std::optional<StoredContract>> ContractOf(db::Database& database, std::string_view table_id) {
+Result<std::optional<StoredContract>> ContractOf(db::Database& database,
+                                                 std::string_view table_id) {
   const auto row = FIRN_TRY(database.QueryOne(
       "SELECT value FROM attributes WHERE owner_id = ? AND kind = ?", {table_id, kContract}));
   if (!row) return std::nullopt;
@@ -43,7 +45,8 @@ Status SetContract(Feed& feed, const TableRecord& table, const StoredContract* c
     FIRN_TRY(WriteAttributes(session, table.id, kContract, change));
     for (const char* name : {"quality", "verdicts", "alerts"}) {
       if (contract == nullptr)
-        FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table.id}));
+        FIRN_TRY(
+            session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table.id}));
     }
     return feed.Append(session, {0, table.id, table.version, "settings"});
   });
@@ -58,12 +61,15 @@ Status EnforceContract(db::Database& database, const TableRecord& table,
   const std::optional<StoredContract> contract = FIRN_TRY(ContractOf(database, table.id));
   if (!contract) return {};
   if (moves)
-    return Invalid("{} has a contract, so only firn moves its ref '{}'; write to main", table.name.ToString(), kTrustedRef);
-  const std::string why = WhyRefused(contract->terms, before.CurrentSchema(), after.CurrentSchema());
+    return Invalid("{} has a contract, so only firn moves its ref '{}'; write to main",
+                   table.name.ToString(), kTrustedRef);
+  const std::string why =
+      WhyRefused(contract->terms, before.CurrentSchema(), after.CurrentSchema());
   if (why.empty()) return {};
   const std::string& owner = contract->terms.owner;
-  return Invalid("the contract of {} refuses this change of schema: {}. Ask {} to change the contract",
-                 table.name.ToString(), why, owner.empty() ? "an admin" : owner);
+  return Invalid(
+      "the contract of {} refuses this change of schema: {}. Ask {} to change the contract",
+      table.name.ToString(), why, owner.empty() ? "an admin" : owner);
 }
 
 }  // namespace firn::catalog

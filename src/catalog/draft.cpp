@@ -9,11 +9,11 @@
 #include "base/units.h"
 #include "catalog/commit_audit.h"
 #include "catalog/commit_rules.h"
+#include "catalog/contracts.h"
 #include "catalog/locks.h"
+#include "table/marks.h"
 #include "table/settings.h"
 #include "table/verify_snapshot.h"
-#include "catalog/contracts.h"
-#include "table/marks.h"
 
 namespace firn::catalog {
 namespace {
@@ -50,7 +50,9 @@ bool IsAllowedOnReplica(const CommitRequest& request, const iceberg::Update& upd
 // firn cannot add them to a file that someone else wrote. Going back takes them back, as it should.
 Status CheckKeepsOffsets(const iceberg::TableMetadata& before, const iceberg::TableMetadata& next) {
   if (next.Head() == nullptr || next.last_updated_ms < before.last_updated_ms) return {};
-  if (before.FindSnapshot(next.Head()->id) != nullptr && before.Head() != nullptr && before.Head()->id != next.Head()->id) return {};
+  if (before.FindSnapshot(next.Head()->id) != nullptr && before.Head() != nullptr &&
+      before.Head()->id != next.Head()->id)
+    return {};
   for (const auto& [key, offsets] : table::OffsetsLost(before, next)) {
     const auto kept = next.properties.find(key);
     if (kept == next.properties.end() || kept->second != offsets)
@@ -160,7 +162,8 @@ Status Draft::Apply(const CommitRequest& request) {
   FIRN_TRY(EnforceContract(context_.database, record_, metadata_, next,
                            request.origin == kFromMaintenance || request.forgets_history));
   if (HasAny<iceberg::RemoveSnapshots, iceberg::RemoveRef>(updates)) {
-    for (auto& [key, offsets] : table::OffsetsLost(metadata_, next)) next.properties[key] = std::move(offsets);
+    for (auto& [key, offsets] : table::OffsetsLost(metadata_, next))
+      next.properties[key] = std::move(offsets);
   }
   FIRN_TRY(RefuseBuried(paths));
   std::vector<int64_t> unlocked;

@@ -9,9 +9,14 @@ constexpr int64_t kPauseMs = 250;
 
 }  // namespace
 
-FeedFollower::FeedFollower(Feed& feed, const Tables& tables, std::string name, std::function<Status(const TableRecord&)> on_table,
+FeedFollower::FeedFollower(Feed& feed, const Tables& tables, std::string name,
+                           std::function<Status(const TableRecord&)> on_table,
                            std::function<Status()> on_round)
-    : feed_(feed), tables_(tables), name_(std::move(name)), on_table_(std::move(on_table)), on_round_(std::move(on_round)),
+    : feed_(feed),
+      tables_(tables),
+      name_(std::move(name)),
+      on_table_(std::move(on_table)),
+      on_round_(std::move(on_round)),
       routine_("planning " + name_, kPauseMs, [this](const std::stop_token&) { return Follow(); }),
       listening_(feed.Listen([this] { routine_.Wake(); })) {}
 

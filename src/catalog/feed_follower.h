@@ -9,7 +9,8 @@ namespace firn::catalog {
 class FeedFollower {
  public:
   // `on_table` must note its work durably. `on_round` follows some of those calls, or none.
-  FeedFollower(Feed& feed, const Tables& tables, std::string name, std::function<Status(const TableRecord&)> on_table,
+  FeedFollower(Feed& feed, const Tables& tables, std::string name,
+               std::function<Status(const TableRecord&)> on_table,
                std::function<Status()> on_round);
 
  private:

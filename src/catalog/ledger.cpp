@@ -258,7 +258,8 @@ Status Ledger::Forget(const std::string& table_id) {
     for (const char* name :
          {"referenced_files", "live_files", "partitions", "objects", "receipts", "usage",
           "own_snapshots", "spent_metadata", "noncurrent_files", "loaded_files", "snapshot_locks",
-          "facts", "file_tiers", "replications", "row_receipts", "stream_states", "verdicts", "quality", "alerts"}) {
+          "facts", "file_tiers", "replications", "row_receipts", "stream_states", "verdicts",
+          "quality", "alerts"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
     return ForgetAttributes(session, table_id);

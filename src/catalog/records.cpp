@@ -12,7 +12,9 @@ namespace {
 constexpr int64_t kLeastFilesPerWhole = 200;
 // So that a large catalog is written out seldom.
 constexpr int64_t kResourcesPerFile = 50;
-constexpr int64_t kRecheckMs = 10 * kSecondMs;
+constexpr int64_t kRecheckMs = kSecondMs;
+// More than the servers can draw before they all have looked.
+constexpr int64_t kAlarmDistance = 10'000;
 constexpr int kParallelDeletes = 16;
 
 struct Numbers {
@@ -53,6 +55,25 @@ Result<bool> Records::IsBehind() const {
 Status Records::CheckCurrent() {
   FIRN_TRY(context_.database.CheckWritable());
   return FIRN_TRY(IsBehind()) ? Freeze() : Status();
+}
+
+void Records::NoteCommit(std::string table_id, int64_t version) {
+  if (context_.database.IsShared())
+    last_commit_ =
+        std::make_shared<const std::pair<std::string, int64_t>>(std::move(table_id), version);
+}
+
+Status Records::CheckLastCommit() {
+  FIRN_TRY(context_.database.CheckWritable());
+  const auto last = last_commit_.load();
+  if (!last ||
+      FIRN_TRY(context_.database.QueryOne("SELECT 1 FROM tables WHERE id = ? AND version >= ?",
+                                          {last->first, last->second})))
+    return {};
+  // An empty record that the database never numbered stops the other servers, and later starts.
+  const int64_t number = FIRN_TRY(ReadNumbers(context_.database)).issued + kAlarmDistance;
+  LogIfFailed("telling the other servers", Store(number, RecordFile().Encode()));
+  return Freeze();
 }
 
 Result<int64_t> Records::Draw(const db::Database::Work& with) {

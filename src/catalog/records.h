@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <string>
 
@@ -22,6 +23,10 @@ class Records {
   Result<bool> IsBehind() const;
   // If so, freezes the database and fails.
   Status CheckCurrent();
+  // PostgreSQL may fail over to a copy that lacks commits which the records do not show yet. So
+  // each server remembers its last, and the second of these fails in the same way if that is gone.
+  void NoteCommit(std::string table_id, int64_t version);
+  Status CheckLastCommit();
   // Whether the database has never had a part in the bucket's records.
   Result<bool> IsNew() const;
   // Stores all that is unsaved, if any of it is as urgent as `least`. True if it did.
@@ -41,6 +46,7 @@ class Records {
   std::mutex mutex_;
   int64_t drawn_ = -1;  // By this process, last.
   int64_t checked_ms_ = 0;
+  std::atomic<std::shared_ptr<const std::pair<std::string, int64_t>>> last_commit_;
 };
 
 }  // namespace firn::catalog

@@ -6,6 +6,7 @@ namespace firn::catalog {
 namespace {
 
 constexpr const char* kRuleKey = "rule";
+constexpr const char* kReplicaKind = "replica";
 constexpr std::string_view kSelect =
     "SELECT table_id, destination, is_wanted, replica_id, version, metadata_location, newest_ms, "
     "copied_ms, failures, error, due_ms FROM replications WHERE ";
@@ -55,15 +56,38 @@ Result<std::string> Replications::SetRule(const BucketRecord& bucket, const Tabl
     if (FIRN_TRY(ReadRule(session, owner_id)).value_or(ReplicationRule()).token != token)
       return Conflict("the versionToken is not that of the current rule; get the rule again");
     FIRN_TRY(WriteAttributes(session, owner_id, kReplicationKind, change));
-    // Putting a rule again starts afresh where a replica was dropped or its name was taken.
-    FIRN_TRY(session.Execute(
-        "UPDATE replications SET replica_id = '', version = 0, failures = 0, error = '' "
-        "WHERE failures > 0 AND table_id IN (SELECT id FROM tables WHERE id = ? OR bucket = ?)",
-        {owner_id, table == nullptr ? bucket.name : ""}));
+    // Putting a rule again looks for each replica afresh, in case it was dropped or lost.
+    FIRN_TRY(
+        session.Execute("UPDATE replications SET version = 0, failures = 0, error = '' "
+                        "WHERE table_id IN (SELECT id FROM tables WHERE id = ? OR bucket = ?)",
+                        {owner_id, table == nullptr ? bucket.name : ""}));
     if (table == nullptr) return feed_.AppendBelow(session, {bucket.name}, "settings");
     return feed_.Append(session, {0, table->id, table->version, "settings"});
   }));
   return rule.token;
+}
+
+Status Replications::Restart(std::string_view region) {
+  const std::string start = fmt::format("arn:aws:s3tables:{}:", region);
+  return feed_.Change([&](db::Session& session) -> Status {
+    FIRN_TRY(
+        session.Execute("UPDATE replications SET version = 0, failures = 0, error = '', due_ms = ? "
+                        "WHERE is_wanted = 1 AND substr(destination, 1, length(?)) = ?",
+                        {context_.clock.NowMs(), start, start}));
+    return {};
+  });
+}
+
+Status Replications::NoteReplica(const Replication& replication) {
+  return feed_.Change([&](db::Session& session) {
+    return WriteAttributes(session, replication.table_id, kReplicaKind,
+                           {{{replication.ReplicaArn(), ""}}});
+  });
+}
+
+Result<Properties> Replications::ReplicasEverMade(std::string_view table_id) const {
+  return context_.database.Fetch(
+      [&](db::Session& session) { return ReadAttributes(session, table_id, kReplicaKind); });
 }
 
 Status Replications::Plan(const TableRecord& table) {

@@ -48,6 +48,13 @@ class Replications {
   Result<std::string> SetRule(const BucketRecord& bucket, const TableRecord* table,
                               ReplicationRule rule, std::string_view token);
 
+  // Looks afresh for the replicas on a peer, which may be another server now.
+  Status Restart(std::string_view region);
+  // Their ARNs are the keys. These outlast the rule and the database, so that `erase` can name
+  // them.
+  Status NoteReplica(const Replication& replication);
+  Result<Properties> ReplicasEverMade(std::string_view table_id) const;
+
   // Brings the table's rows in line with its destinations.
   Status Plan(const TableRecord& table);
   Result<std::vector<Replication>> Of(std::string_view table_id) const;

@@ -326,6 +326,7 @@ CREATE TABLE peers (
 
 constexpr std::string_view kStreams = R"(
 CREATE INDEX attributes_by_kind ON attributes (kind, key);
+CREATE INDEX tables_by_source ON tables (source);
 
 -- The answers to requests with rows that came with an idempotency key.
 CREATE TABLE row_receipts (
@@ -383,7 +384,8 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_due ON alerts (due_ms);
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance, kSeveralServers, kStreams};
+constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance, kSeveralServers,
+                                            kStreams};
 
 }  // namespace
 

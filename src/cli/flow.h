@@ -18,7 +18,8 @@ std::string RenderContract(const Json& reply);
 Status SetContract(Session& session, const client::TableRef& table, const std::string& file);
 Status CheckContract(Session& session, const client::TableRef& table);
 // Of the changes in `request`, or of the schema in `file`.
-Status DiffContract(Session& session, const client::TableRef& table, JsonObject request, const std::string& file);
+Status DiffContract(Session& session, const client::TableRef& table, JsonObject request,
+                    const std::string& file);
 
 std::string RenderReplay(const Json& reply);
 Status ShowLineage(Session& session, const client::TableRef& table, const JsonObject& options);

@@ -133,8 +133,11 @@ class Program : Grammar {
         ->envname("FIRN_STORAGE")
         ->type_name("s3://BUCKET/PREFIX");
     AddLimits(serve, server_, "");
-    AddParsed(serve, "--ingest-buffer", server_.ingest_buffer, ParseSize, "For rows that wait for their commit (default: an eighth of --memory, and at least 32MB)")
-        ->envname("FIRN_INGEST_BUFFER")->type_name("SIZE");
+    AddParsed(
+        serve, "--ingest-buffer", server_.ingest_buffer, ParseSize,
+        "For rows that wait for their commit (default: an eighth of --memory, and at least 32MB)")
+        ->envname("FIRN_INGEST_BUFFER")
+        ->type_name("SIZE");
     AddParsed(serve, "--key-lifetime", server_.identity.vended_key_lifetime_ms, ParseLifetime,
               "How long vended S3 keys last (default 12h)")
         ->envname("FIRN_KEY_LIFETIME")
@@ -176,14 +179,16 @@ class Program : Grammar {
     Field(load, "--query", "query", "SQL", "Load its result, in place of files");
     Field(load, "--namespace", "namespace", "NAME",
           "For the query's tables that are named without one");
-    Field(load, "--mode", "mode", "MODE", "append (the default), overwrite, upsert, or cdc for Debezium's events")
+    Field(load, "--mode", "mode", "MODE",
+          "append (the default), overwrite, upsert, or cdc for Debezium's events")
         ->check(one_of({"append", "overwrite", "upsert", "cdc"}));
     Field(load, "--where", "where", "EXPR", "The rows that an overwrite replaces (default: all)");
     AddChangeOptions(*this, load);
     Field(load, "--run-id", "run_id", "TEXT", "For its lineage (default: a fresh one)");
     Flag(load, "--force", "force", "Also load files that were loaded before");
-    Field(load, "--on-error", "on_error", "ACTION",
-          "fail, or quarantine bad rows in TABLE_quarantine (default: those that break its contract)")
+    Field(
+        load, "--on-error", "on_error", "ACTION",
+        "fail, or quarantine bad rows in TABLE_quarantine (default: those that break its contract)")
         ->check(one_of({"fail", "quarantine"}));
     List(load, "--type", "types", "NAME=TYPE",
          "A column's type, as in zip=string or 'price=decimal(9,2)'");

@@ -1,8 +1,8 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/layout.h"
 #include "cli/flow.h"
+#include "cli/layout.h"
 
 namespace firn::cli {
 namespace {
@@ -37,10 +37,12 @@ std::string Laggards(const Json& reply) {
         rows.push_back({TableName(table), Text(copy, "destination"), Lag(copy)});
     }
     for (const Json& stream : Items(table, "streams")) {
-      if (Text(stream, "state") != "running" || Number(stream, "lag") > 0) rows.push_back({TableName(table), "stream " + Text(stream, "name"), StreamHealth(stream)});
+      if (Text(stream, "state") != "running" || Number(stream, "lag") > 0)
+        rows.push_back({TableName(table), "stream " + Text(stream, "name"), StreamHealth(stream)});
     }
     const Json* quality = Find(table, "quality");
-    if (quality != nullptr && QualityHealth(*quality).contains(';')) rows.push_back({TableName(table), "contract", QualityHealth(*quality)});
+    if (quality != nullptr && QualityHealth(*quality).contains(';'))
+      rows.push_back({TableName(table), "contract", QualityHealth(*quality)});
   }
   if (rows.empty()) return "";
   rows.insert(rows.begin(), {"TABLE", "WHAT", "STATE"});
@@ -67,10 +69,12 @@ std::string RenderOne(const Json& table) {
     rows.push_back({"Replica of", Text(table, "replica_of")});
   for (const Json& copy : Items(table, "replication"))
     rows.push_back({"Replica in", Text(copy, "destination") + ": " + Lag(copy)});
-  for (const Json& stream : Items(table, "streams")) rows.push_back({"Stream", Text(stream, "name") + ": " + StreamHealth(stream)});
+  for (const Json& stream : Items(table, "streams"))
+    rows.push_back({"Stream", Text(stream, "name") + ": " + StreamHealth(stream)});
   if (const Json* quality = Find(table, "quality")) {
     rows.push_back({"Quality", QualityHealth(*quality)});
-    for (const Json& each : Items(*quality, "failures")) rows.push_back({"", Text(each, "check") + ": " + Text(each, "why")});
+    for (const Json& each : Items(*quality, "failures"))
+      rows.push_back({"", Text(each, "check") + ": " + Text(each, "why")});
   }
   if (const Json* last = Find(table, "last_job")) {
     rows.push_back({"Last job", fmt::format("{} at {}: {}", Text(*last, "kind"),

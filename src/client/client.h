@@ -44,7 +44,9 @@ class Client {
   // `action` is "maintain", "delete", "erase", "rollback", "refs", "alter", "undrop", "verify",
   // "lock" or "annotate".
   Result<Json> Do(const TableRef& table, std::string_view action, const JsonObject& options);
-  Result<Json> Delete(const TableRef& table, std::string_view part) { return Call("DELETE", PathOf(table, part)); }
+  Result<Json> Delete(const TableRef& table, std::string_view part) {
+    return Call("DELETE", PathOf(table, part));
+  }
   // The job when it has ended, or as it is after `wait_ms`.
   Result<Json> WatchJob(std::string_view id, int64_t wait_ms);
 

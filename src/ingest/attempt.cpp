@@ -14,7 +14,8 @@ Status CheckNoEventsSince(const iceberg::Snapshot* seen, const iceberg::TableMet
   for (const iceberg::Snapshot* each : now.Ancestry(now.Head())) {
     if (seen != nullptr && each->id == seen->id) return {};
     const auto mode = each->summary.find(kModeMark);
-    if (mode != each->summary.end() && mode->second == kModes[static_cast<size_t>(Mode::kCdc)]) break;
+    if (mode != each->summary.end() && mode->second == kModes[static_cast<size_t>(Mode::kCdc)])
+      break;
     if (seen == nullptr && !each->parent_id) return {};
   }
   if (seen == nullptr && now.Head() == nullptr) return {};
@@ -26,11 +27,13 @@ Status CheckNoEventsSince(const iceberg::Snapshot* seen, const iceberg::TableMet
 Status Attempt::Open() {
   table_ = FIRN_TRY(Destination::Open(catalog_, request_.table));
   const std::string id = table_->is_new() ? "" : table_->table()->files.table_id();
-  if (!request_.table_id.empty() && id != request_.table_id) return catalog::NoSuchTable(request_.table.ToString());
+  if (!request_.table_id.empty() && id != request_.table_id)
+    return catalog::NoSuchTable(request_.table.ToString());
   if (!id.empty()) contract_ = FIRN_TRY(catalog::ContractOf(catalog_.context.database, id));
   outcome_.run_id = options_.run_id.empty() ? catalog_.context.ids.Uuid() : options_.run_id;
   outcome_.parcels.resize(request_.parcels.size());
-  return ChooseKey(table_->AsItIs(options_).schema, contract_ ? contract_->terms.key : std::vector<std::string>(), options_);
+  return ChooseKey(table_->AsItIs(options_).schema,
+                   contract_ ? contract_->terms.key : std::vector<std::string>(), options_);
 }
 
 Result<Outcome> Attempt::Run(Keyed<std::mutex>& committing) {
@@ -42,8 +45,10 @@ Result<Outcome> Attempt::Run(Keyed<std::mutex>& committing) {
   if (!request_.parcels.empty()) take_turn();
   FIRN_TRY(Open());
   Existing existing = table_->AsItIs(options_);
-  if (options_.mode == Mode::kCdc && !table_->is_new() && !std::ranges::contains(existing.schema.fields, kPositionColumn, &iceberg::Field::name))
-    existing.schema.fields.push_back({++existing.last_column_id, std::string(kPositionColumn), {iceberg::TypeId::kString}});
+  if (options_.mode == Mode::kCdc && !table_->is_new() &&
+      !std::ranges::contains(existing.schema.fields, kPositionColumn, &iceberg::Field::name))
+    existing.schema.fields.push_back(
+        {++existing.last_column_id, std::string(kPositionColumn), {iceberg::TypeId::kString}});
 
   if (request_.parcels.empty()) {
     const std::optional<iceberg::Schema> schema = FIRN_TRY(FitFiles(existing));
@@ -54,7 +59,9 @@ Result<Outcome> Attempt::Run(Keyed<std::mutex>& committing) {
     FIRN_TRY(Start(FIRN_TRY(FitParcels(existing))));
     FIRN_TRY(TakeParcels());
     const auto is_refused = [](const Tally& each) { return !each.refusal; };
-    if (std::ranges::all_of(outcome_.parcels, is_refused) || (request_.release && intake_->rows_taken() == 0)) return Conclude();
+    if (std::ranges::all_of(outcome_.parcels, is_refused) ||
+        (request_.release && intake_->rows_taken() == 0))
+      return Conclude();
   }
   if (options_.mode == Mode::kCdc) take_turn();
   FIRN_TRY(Finish());
@@ -67,7 +74,8 @@ Result<Outcome> Attempt::Run(Keyed<std::mutex>& committing) {
 Result<std::optional<iceberg::Schema>> Attempt::FitFiles(const Existing& existing) {
   if (!FIRN_TRY(files_.Choose(table_->table()))) return std::nullopt;
   std::vector<Shape> columns = FIRN_TRY(files_.Survey(existing));
-  if (columns.empty() && !existing.schema.fields.empty() && options_.mode != Mode::kOverwrite) return std::nullopt;
+  if (columns.empty() && !existing.schema.fields.empty() && options_.mode != Mode::kOverwrite)
+    return std::nullopt;
   if (columns.empty()) return files_.NothingToLoad();
   return FIRN_TRY(FitSchema(existing, std::move(columns), options_, notices_));
 }
@@ -83,31 +91,42 @@ Result<iceberg::Schema> Attempt::FitParcels(const Existing& existing) {
     if (options_.evolve) {
       FIRN_TRY(MergeShapes(columns, FIRN_TRY(std::move(more))));
     } else {
-      tally.refusal = more.and_then([&](const auto& own) { return FitSchema(existing, own, lenient, notices_); }).transform([](const auto&) {});
+      tally.refusal = more.and_then([&](const auto& own) {
+                            return FitSchema(existing, own, lenient, notices_);
+                          })
+                          .transform([](const auto&) {});
     }
   }
-  return options_.evolve ? FitSchema(existing, std::move(columns), lenient, notices_) : existing.schema;
+  return options_.evolve ? FitSchema(existing, std::move(columns), lenient, notices_)
+                         : existing.schema;
 }
 
 Status Attempt::Start(const iceberg::Schema& schema) {
   FIRN_TRY(table_->Prepare(schema, options_));
   // As the commit would, but before the work.
-  if (contract_) FIRN_TRY(catalog::EnforceContract(catalog_.context.database, {table_->table()->files.table_id(), table_->name()},
-                                                   table_->table()->metadata, table_->metadata(), false));
-  load_ = FIRN_TRY(TableLoad::Start(*table_, options_, catalog_.context.ids, resources_, [this](int64_t rows) {
-    rows_written_ += rows;
-    return is_finishing_ ? request_.progress({"writing", rows_written_, intake_->rows_taken()}) : Status();
-  }));
-  intake_ = FIRN_TRY(Intake::Start({catalog_, *table_, *load_, options_, contract_, resources_, notices_, request_.release != nullptr}));
+  if (contract_)
+    FIRN_TRY(catalog::EnforceContract(catalog_.context.database,
+                                      {table_->table()->files.table_id(), table_->name()},
+                                      table_->table()->metadata, table_->metadata(), false));
+  load_ = FIRN_TRY(
+      TableLoad::Start(*table_, options_, catalog_.context.ids, resources_, [this](int64_t rows) {
+        rows_written_ += rows;
+        return is_finishing_ ? request_.progress({"writing", rows_written_, intake_->rows_taken()})
+                             : Status();
+      }));
+  intake_ = FIRN_TRY(Intake::Start({catalog_, *table_, *load_, options_, contract_, resources_,
+                                    notices_, request_.release != nullptr}));
   return {};
 }
 
 Status Attempt::TakeParcels() {
   std::vector<std::vector<Rows>> parts(request_.parcels.size());
   std::vector<Delivery> deliveries;
-  for (const auto& [parcel, tally, own] : std::views::zip(request_.parcels, outcome_.parcels, parts)) {
+  for (const auto& [parcel, tally, own] :
+       std::views::zip(request_.parcels, outcome_.parcels, parts)) {
     if (!tally.refusal) continue;
-    Result<std::vector<Rows>> converted = parcel->Convert(load_->schema(), options_, resources_.threads);
+    Result<std::vector<Rows>> converted =
+        parcel->Convert(load_->schema(), options_, resources_.threads);
     if (Is(converted, ErrorKind::kInvalid) && !parcel->batches.empty()) {
       tally.refusal = Failure(converted.error());
       continue;
@@ -120,10 +139,15 @@ Status Attempt::TakeParcels() {
 }
 
 Status Attempt::Finish() {
-  if (intake_->rows_taken() == 0 && intake_->rows_quarantined() > 0 && options_.mode == Mode::kOverwrite)
-    return Invalid("every row is bad, so the overwrite would only delete; load with --on-error fail to see why");
+  if (intake_->rows_taken() == 0 && intake_->rows_quarantined() > 0 &&
+      options_.mode == Mode::kOverwrite)
+    return Invalid(
+        "every row is bad, so the overwrite would only delete; load with --on-error fail to see "
+        "why");
   is_finishing_ = true;
-  newest_ = table_->is_new() ? table_->table() : FIRN_TRY(catalog_.tables.LoadById(table_->table()->files.table_id()));
+  newest_ = table_->is_new()
+                ? table_->table()
+                : FIRN_TRY(catalog_.tables.LoadById(table_->table()->files.table_id()));
   outcome_.figures.rows_superseded = FIRN_TRY(intake_->Finish(catalog_.ManifestsOf(*newest_)));
   outcome_.rows_quarantined = intake_->rows_quarantined();
   return {};
@@ -133,14 +157,19 @@ Result<NamedCommit> Attempt::OwnCommit(const Properties& shared) {
   Properties summary = request_.summary;
   summary.insert_range(shared);
   summary[kModeMark] = kModes[static_cast<size_t>(options_.mode)];
-  if (outcome_.rows_quarantined > 0) summary["firn.load.quarantined"] = std::to_string(outcome_.rows_quarantined);
-  const catalog::TablePtr now = table_->is_new() ? nullptr : FIRN_TRY(catalog_.tables.LoadById(newest_->files.table_id()));
+  if (outcome_.rows_quarantined > 0)
+    summary["firn.load.quarantined"] = std::to_string(outcome_.rows_quarantined);
+  const catalog::TablePtr now =
+      table_->is_new() ? nullptr : FIRN_TRY(catalog_.tables.LoadById(newest_->files.table_id()));
   std::vector<catalog::LoadedFile> loaded = FIRN_TRY(files_.Claim(now, summary));
-  NamedCommit commit = FIRN_TRY(table_->Request([this](const table::Manifests& table) -> Result<table::SnapshotChange> {
+  NamedCommit commit = FIRN_TRY(table_->Request(
+      [this](const table::Manifests& table) -> Result<table::SnapshotChange> {
         if (request_.confirm) FIRN_TRY(request_.confirm(table.metadata()));
-        if (options_.mode == Mode::kCdc) FIRN_TRY(CheckNoEventsSince(newest_->metadata.Head(), table.metadata()));
+        if (options_.mode == Mode::kCdc)
+          FIRN_TRY(CheckNoEventsSince(newest_->metadata.Head(), table.metadata()));
         return load_->ChangeFor(table);
-      }, std::move(summary)));
+      },
+      std::move(summary)));
   commit.second.loaded = std::move(loaded);
   commit.second.author = request_.author;
   if (request_.also) {
@@ -155,21 +184,25 @@ Result<NamedCommit> Attempt::OwnCommit(const Properties& shared) {
 Status Attempt::Commit() {
   FIRN_TRY(request_.progress({"writing", intake_->rows_taken(), intake_->rows_taken()}));
   Properties shared{{std::string(table::kRunIdMark), outcome_.run_id}};
-  if (!request_.parcels.empty()) shared.emplace(table::kBatchMark, std::to_string(request_.parcels.size()));
+  if (!request_.parcels.empty())
+    shared.emplace(table::kBatchMark, std::to_string(request_.parcels.size()));
   std::vector<NamedCommit> changes;
   changes.push_back(FIRN_TRY(OwnCommit(shared)));
   for (SideTable* side : intake_->SideTables()) changes.push_back(FIRN_TRY(side->Finish(shared)));
   if (request_.release) changes.push_back(FIRN_TRY(request_.release(outcome_)));
   // Whoever may write the table has firn write beside it.
-  for (auto& [name, change] : std::views::drop(changes, 1)) change.author.actor = request_.author.actor;
-  const Status committed = Catching(ErrorKind::kOutcomeUnknown, [&] { return catalog_.committer.CommitAll(std::move(changes)); });
+  for (auto& [name, change] : std::views::drop(changes, 1))
+    change.author.actor = request_.author.actor;
+  const Status committed = Catching(
+      ErrorKind::kOutcomeUnknown, [&] { return catalog_.committer.CommitAll(std::move(changes)); });
   if (Is(committed, ErrorKind::kOutcomeUnknown)) {
     table_->Disown();
     for (SideTable* side : intake_->SideTables()) side->table().Disown();
   }
   FIRN_TRY(committed);
   if (table_->made_namespace())
-    catalog_.audit.Record(std::array{catalog::AuditEntryOfNew(table_->name().space, request_.author.actor)});
+    catalog_.audit.Record(
+        std::array{catalog::AuditEntryOfNew(table_->name().space, request_.author.actor)});
   outcome_.created = table_->is_new();
   outcome_.snapshot_id = table_->snapshot_id();
   const int64_t superseded = outcome_.figures.rows_superseded;

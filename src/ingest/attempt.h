@@ -8,8 +8,12 @@ namespace firn::ingest {
 // One try at a load, against the table as it is when this starts. Its arguments must outlive it.
 class Attempt {
  public:
-  Attempt(catalog::Catalog& catalog, const Request& request, table::Resources resources, bool may_guess)
-      : catalog_(catalog), request_(request), options_(request.options), resources_(std::move(resources)),
+  Attempt(catalog::Catalog& catalog, const Request& request, table::Resources resources,
+          bool may_guess)
+      : catalog_(catalog),
+        request_(request),
+        options_(request.options),
+        resources_(std::move(resources)),
         files_(catalog, request, options_, resources_, may_guess, notices_) {}
 
   // Loads of one table take turns at `committing`.

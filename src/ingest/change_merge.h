@@ -13,7 +13,8 @@ namespace firn::ingest {
 class ChangeMerge {
  public:
   // The arguments must outlive the result.
-  static Result<std::unique_ptr<ChangeMerge>> Make(catalog::Catalog& catalog, const Destination& table, TableLoad& load,
+  static Result<std::unique_ptr<ChangeMerge>> Make(catalog::Catalog& catalog,
+                                                   const Destination& table, TableLoad& load,
                                                    const table::Resources& resources);
 
   // `batch` has the rows of `ops`, and no null key.
@@ -45,11 +46,14 @@ class ChangeMerge {
     std::map<int64_t, std::pair<std::string, bool>> recorded;
   };
 
-  ChangeMerge(catalog::Catalog& catalog, const Destination& table, TableLoad& load, table::Resources resources, table::BatchSpool spool);
+  ChangeMerge(catalog::Catalog& catalog, const Destination& table, TableLoad& load,
+              table::Resources resources, table::BatchSpool spool);
 
   Status CheckKind(std::string_view position);
-  using Note = std::function<void(Key&, std::string position, const arrow::RecordBatch&, int64_t row)>;
-  Status LookUp(const table::Manifests& table, std::span<const int32_t> key, int32_t position_id, const Note& note);
+  using Note =
+      std::function<void(Key&, std::string position, const arrow::RecordBatch&, int64_t row)>;
+  Status LookUp(const table::Manifests& table, std::span<const int32_t> key, int32_t position_id,
+                const Note& note);
   Status LookUpAll(const table::Manifests& now);
   static void Decide(const Key& key, Fates& fates);
   Status Record(const table::Batch& batch, int64_t start, const Fates& fates);

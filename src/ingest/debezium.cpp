@@ -16,12 +16,13 @@ constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
 
 // The first of these whose first field an event has. The others count as 0 if they are missing.
 const std::vector<Fields>& UsualOrders() {
-  static const std::vector<Fields> orders{{"lsn"},                                         // PostgreSQL
-                                          {"file", "pos", "row"},                          // MySQL
-                                          {"commit_lsn", "change_lsn", "event_serial_no"},  // SQL Server
-                                          {"scn"},                                         // Oracle
-                                          {"ts_us", "ord"},
-                                          {"ts_ms", "ord"}};
+  static const std::vector<Fields> orders{
+      {"lsn"},                                          // PostgreSQL
+      {"file", "pos", "row"},                           // MySQL
+      {"commit_lsn", "change_lsn", "event_serial_no"},  // SQL Server
+      {"scn"},                                          // Oracle
+      {"ts_us", "ord"},
+      {"ts_ms", "ord"}};
   return orders;
 }
 
@@ -50,35 +51,44 @@ Result<std::string> PositionOf(const JsonNode& envelope, Op op, const Fields& gi
     }
   }
   if (!given.empty()) return Invalid("its source has no '{}' to order it by", given[0]);
-  return Invalid("its source has no lsn, file, scn or ts_ms to order it by; name a field with --order-by");
+  return Invalid(
+      "its source has no lsn, file, scn or ts_ms to order it by; name a field with --order-by");
 }
 
 // What is inside {schema, payload}, if it is wrapped so.
 JsonNode& Unwrapped(JsonNode& message, const JsonNode*& schema) {
   const auto payload = std::ranges::find(message.items, "payload", &JsonNode::key);
   const bool is_wrapped = payload != message.items.end() &&
-                          std::ssize(message.items) == 1 + std::ranges::contains(message.items, "schema", &JsonNode::key);
+                          std::ssize(message.items) ==
+                              1 + std::ranges::contains(message.items, "schema", &JsonNode::key);
   schema = is_wrapped ? message.Find("schema") : nullptr;
   return is_wrapped ? *payload : message;
 }
 
 }  // namespace
 
-EventReader::EventReader(std::span<const iceberg::Field> columns, const Options& options) : options_(options) {
+EventReader::EventReader(std::span<const iceberg::Field> columns, const Options& options)
+    : options_(options) {
   for (const std::string& name : options.key) key_.push_back({.name = name});
   for (const iceberg::Field& field : columns) {
-    if (field.type.IsMoment() || field.type.id == iceberg::TypeId::kBinary || field.type.id == iceberg::TypeId::kFixed)
+    if (field.type.IsMoment() || field.type.id == iceberg::TypeId::kBinary ||
+        field.type.id == iceberg::TypeId::kFixed)
       coded_.push_back(&field);
   }
 }
 
-bool EventReader::IsKey(const std::string& column) const { return MatchName(column, key_) != nullptr; }
+bool EventReader::IsKey(const std::string& column) const {
+  return MatchName(column, key_) != nullptr;
+}
 
 Status EventReader::Decode(JsonNode& row, const JsonNode* schema) const {
   if (schema != nullptr) FIRN_TRY(DecodeBySchema(row, *schema));
   for (JsonNode& member : row.items) {
     if (member.text == kUnavailable || member.text == Hex(kUnavailable)) {
-      return Invalid("Debezium left out the unchanged value of '{}'; set the source table's REPLICA IDENTITY to FULL", member.key);
+      return Invalid(
+          "Debezium left out the unchanged value of '{}'; set the source table's REPLICA IDENTITY "
+          "to FULL",
+          member.key);
     }
     for (const iceberg::Field* field : coded_) {
       if (schema == nullptr && EqualsIgnoringCase(member.key, field->name))
@@ -93,7 +103,9 @@ Result<JsonNode> EventReader::KeyOf(JsonNode row) const {
   for (const iceberg::Field& field : key_) {
     auto member = std::ranges::find(row.items, field.name, &JsonNode::key);
     if (member == row.items.end())
-      member = std::ranges::find_if(row.items, [&](const JsonNode& each) { return MatchName(each.key, {&field, 1}) != nullptr; });
+      member = std::ranges::find_if(row.items, [&](const JsonNode& each) {
+        return MatchName(each.key, {&field, 1}) != nullptr;
+      });
     if (member == row.items.end() || member->kind == Kind::kNull)
       return Invalid("it lacks '{}', which is part of the key", field.name);
     key.items.push_back(std::move(*member));
@@ -107,9 +119,12 @@ Result<Event> EventReader::Read(JsonNode message) const {
   // A tombstone that has lost its key follows a delete, which says it all.
   if (envelope.kind == Kind::kNull) return Event();
   const JsonNode* letter = envelope.Find("op");
-  if (letter == nullptr) return Invalid("it is no event of Debezium's, which has op, before, after and source");
+  if (letter == nullptr)
+    return Invalid("it is no event of Debezium's, which has op, before, after and source");
   if (letter->text == "m") return Event();
-  if (letter->text == "t") return Invalid("it truncates the table, which firn does not follow; empty it with `firn delete`");
+  if (letter->text == "t")
+    return Invalid(
+        "it truncates the table, which firn does not follow; empty it with `firn delete`");
   if (letter->text.size() != 1 || !std::string_view("cudr").contains(letter->text))
     return Invalid("its op is '{}', and not c, u, d or r", Utf8Prefix(letter->text, 20));
   Event event{static_cast<Op>(letter->text[0])};
@@ -117,12 +132,15 @@ Result<Event> EventReader::Read(JsonNode message) const {
 
   const char* side = event.op == Op::kDelete ? "before" : "after";
   const auto row = std::ranges::find(envelope.items, side, &JsonNode::key);
-  if (row == envelope.items.end() || row->kind != Kind::kObject) return Invalid("its '{}' is no row", side);
+  if (row == envelope.items.end() || row->kind != Kind::kObject)
+    return Invalid("its '{}' is no row", side);
   const JsonNode* before = envelope.Find("before");
   if (event.op == Op::kUpdate && before != nullptr) {
     const Result<JsonNode> old_key = KeyOf(*before);
     if (old_key && old_key->ToText() != FIRN_TRY(KeyOf(*row)).ToText())
-      return Invalid("it changes the key; send that as a delete and a create, as Debezium does for the primary key");
+      return Invalid(
+          "it changes the key; send that as a delete and a create, as Debezium does for the "
+          "primary key");
   }
   event.row = event.op == Op::kDelete ? FIRN_TRY(KeyOf(std::move(*row))) : std::move(*row);
   FIRN_TRY(Decode(event.row, schema == nullptr ? nullptr : SchemaOfField(*schema, side)));

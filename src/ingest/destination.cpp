@@ -19,7 +19,8 @@ Result<std::set<std::string>> TinyManifests(const table::Manifests& table) {
   const auto list = FIRN_TRY(table.List(table.metadata().Head()));
   for (const iceberg::ManifestFile& manifest : *list) {
     if (manifest.spec_id == table.metadata().default_spec_id && !manifest.key_metadata &&
-        manifest.files[0].value_or(0) + manifest.files[1].value_or(0) < kTinyEntries && paths.size() < 2 * kMostTinyManifests)
+        manifest.files[0].value_or(0) + manifest.files[1].value_or(0) < kTinyEntries &&
+        paths.size() < 2 * kMostTinyManifests)
       paths.insert(manifest.path);
   }
   if (paths.size() < kMostTinyManifests) paths.clear();
@@ -141,7 +142,8 @@ Status Destination::Prepare(const iceberg::Schema& schema, const Options& option
   return {};
 }
 
-Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Request(Change change, Properties summary) {
+Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Request(
+    Change change, Properties summary) {
   catalog::CommitRequest request;
   if (is_new_) {
     FIRN_TRY(EnsureNamespace());

@@ -38,7 +38,8 @@ class Destination {
 
   // `change` is called in the commit queue, with the table as it is then. The commit is a conflict
   // if its columns have changed meanwhile.
-  Result<std::pair<catalog::TableName, catalog::CommitRequest>> Request(Change change, Properties summary);
+  Result<std::pair<catalog::TableName, catalog::CommitRequest>> Request(Change change,
+                                                                        Properties summary);
   int64_t snapshot_id() const { return snapshot_id_; }
 
  private:

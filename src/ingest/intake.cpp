@@ -17,13 +17,16 @@ Status FirstFault(const Delivery& delivery) {
     if (rows.faults.empty()) continue;
     const auto& [row, fault] = *rows.faults.begin();
     return Invalid("{} {}{}: {}", delivery.unit, rows.place(row),
-                   fault.column.empty() ? "" : fmt::format(", column '{}'", fault.column), fault.reason);
+                   fault.column.empty() ? "" : fmt::format(", column '{}'", fault.column),
+                   fault.reason);
   }
   return {};
 }
 
 // A column of text holds only UTF-8, and no byte may be lost.
-std::string AsText(std::string raw) { return IsUtf8(raw) ? std::move(raw) : "base64:" + Base64(raw); }
+std::string AsText(std::string raw) {
+  return IsUtf8(raw) ? std::move(raw) : "base64:" + Base64(raw);
+}
 
 table::Resources ForSide(const table::Resources& all) { return {1, all.memory / 8, all.scratch}; }
 
@@ -32,17 +35,21 @@ table::Resources ForSide(const table::Resources& all) { return {1, all.memory / 
 Intake::Intake(const Setting& setting)
     : setting_(setting),
       started_us_(setting.catalog.context.clock.NowMs() * 1000),
-      quarantine_(setting.catalog, setting.table, SideTable::kQuarantine, QuarantineSchema(), ForSide(setting.resources)),
-      log_(setting.catalog, setting.table, SideTable::kChangeLog, ChangeLogSchema(), ForSide(setting.resources)) {}
+      quarantine_(setting.catalog, setting.table, SideTable::kQuarantine, QuarantineSchema(),
+                  ForSide(setting.resources)),
+      log_(setting.catalog, setting.table, SideTable::kChangeLog, ChangeLogSchema(),
+           ForSide(setting.resources)) {}
 
 Result<std::unique_ptr<Intake>> Intake::Start(const Setting& setting) {
   std::unique_ptr<Intake> intake(new Intake(setting));
   if (setting.contract) {
-    intake->screen_ = FIRN_TRY(Screen::Make(setting.catalog, *setting.contract, setting.table, setting.load.schema(),
-                                            setting.options.mode, setting.resources, setting.notices));
+    intake->screen_ = FIRN_TRY(Screen::Make(setting.catalog, *setting.contract, setting.table,
+                                            setting.load.schema(), setting.options.mode,
+                                            setting.resources, setting.notices));
   }
   if (setting.options.mode == Mode::kCdc)
-    intake->changes_ = FIRN_TRY(ChangeMerge::Make(setting.catalog, setting.table, setting.load, setting.resources));
+    intake->changes_ = FIRN_TRY(
+        ChangeMerge::Make(setting.catalog, setting.table, setting.load, setting.resources));
   return intake;
 }
 
@@ -52,7 +59,9 @@ Status Intake::Take(std::span<const Delivery> deliveries) {
     for (Rows& rows : delivery.parts) {
       Faults faults;
       FIRN_TRY(setting_.load.Check(rows.batch, faults));
-      std::erase_if(faults, [&](const auto& each) { return !rows.ops.empty() && rows.ops[each.first] == Op::kNone; });
+      std::erase_if(faults, [&](const auto& each) {
+        return !rows.ops.empty() && rows.ops[each.first] == Op::kNone;
+      });
       rows.faults.merge(faults);
       coming.push_back(&rows);
     }
@@ -92,7 +101,8 @@ Status Intake::SetAside(const Delivery& delivery, const Rows& rows) {
   for (const auto& [row, fault] : rows.faults) {
     delivery.tally.bad.push_back(rows.place(row));
     if (setting_.is_replay) continue;
-    cells.push_back({started_us_, std::string(delivery.source), rows.place(row), fault.column.empty() ? iceberg::Value() : fault.column,
+    cells.push_back({started_us_, std::string(delivery.source), rows.place(row),
+                     fault.column.empty() ? iceberg::Value() : fault.column,
                      RepairUtf8(fault.reason), AsText(rows.text(row))});
   }
   return quarantine_.Write(cells);
@@ -100,11 +110,15 @@ Status Intake::SetAside(const Delivery& delivery, const Rows& rows) {
 
 Status Intake::Log(const Delivery& delivery, const Rows& rows, std::span<const int64_t> kept) {
   const table::Column column = rows.batch->GetColumnByName(std::string(kPositionColumn));
-  const table::ColumnView positions(column, setting_.load.schema().fields[rows.batch->schema()->GetFieldIndex(std::string(kPositionColumn))].type);
+  const table::ColumnView positions(
+      column, setting_.load.schema()
+                  .fields[rows.batch->schema()->GetFieldIndex(std::string(kPositionColumn))]
+                  .type);
   std::vector<Cells> cells;
   for (const int64_t row : kept) {
-    cells.push_back({started_us_, std::string(delivery.source), rows.place(row), std::string(1, static_cast<char>(rows.ops[row])),
-                     positions.At(row), AsText(rows.text(row))});
+    cells.push_back({started_us_, std::string(delivery.source), rows.place(row),
+                     std::string(1, static_cast<char>(rows.ops[row])), positions.At(row),
+                     AsText(rows.text(row))});
   }
   return log_.Write(cells);
 }

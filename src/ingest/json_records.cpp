@@ -87,7 +87,8 @@ size_t WholeRecords(std::string_view text, Framing framing) {
   return whole;
 }
 
-std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing framing, bool& closed) {
+std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing framing,
+                              bool& closed) {
   std::vector<Record> records;
   int64_t line = first_line;
   size_t counted = 0;

@@ -21,6 +21,7 @@ Framing FramingOf(std::string_view start, size_t& skip);
 // How much of `text` is whole rows.
 size_t WholeRecords(std::string_view text, Framing framing);
 // `closed` becomes whether the last thing in it is the end of an array.
-std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing framing, bool& closed);
+std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing framing,
+                              bool& closed);
 
 }  // namespace firn::ingest

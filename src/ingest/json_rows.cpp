@@ -23,20 +23,26 @@ class RowParser {
 
   Result<Event> Parse(const Record& record) {
     JsonNode value = FIRN_TRY(parser_.Parse(record.text));
-    if (events_) return record.is_tombstone ? events_->ReadTombstone(std::move(value)) : events_->Read(std::move(value));
+    if (events_)
+      return record.is_tombstone ? events_->ReadTombstone(std::move(value))
+                                 : events_->Read(std::move(value));
     if (value.kind == JsonNode::Kind::kObject) return Event{Op::kCreate, std::move(value)};
-    return Invalid(R"(a row must be an object, such as {{"id": 1}}, and not '{}')", Utf8Prefix(record.text, 30));
+    return Invalid(R"(a row must be an object, such as {{"id": 1}}, and not '{}')",
+                   Utf8Prefix(record.text, 30));
   }
 
   // What removes a row has only its key, and needs no other column.
-  bool Matters(Op op, const std::string& column) const { return !Removes(op) || events_->IsKey(column); }
+  bool Matters(Op op, const std::string& column) const {
+    return !Removes(op) || events_->IsKey(column);
+  }
 
  private:
   JsonParser parser_;
   std::optional<EventReader> events_;
 };
 
-Result<std::string> CellAsJson(const table::Column& column, const iceberg::Type& type, int64_t row) {
+Result<std::string> CellAsJson(const table::Column& column, const iceberg::Type& type,
+                               int64_t row) {
   if (column->IsNull(row)) return "null";
   if (type.id == TypeId::kVariant) {
     const table::Column text = FIRN_TRY(table::VariantsAsJson(*column->Slice(row, 1)));
@@ -47,7 +53,8 @@ Result<std::string> CellAsJson(const table::Column& column, const iceberg::Type&
   if (!type.IsNested()) {
     const iceberg::Value value = table::ColumnView(column, type).At(row);
     const Json json = iceberg::ValueToJson(type, value);
-    return json.is_double() || type.id == TypeId::kDecimal ? iceberg::ToText(type, value) : Serialize(json);
+    return json.is_double() || type.id == TypeId::kDecimal ? iceberg::ToText(type, value)
+                                                           : Serialize(json);
   }
   std::vector<std::string> parts;
   if (type.id == TypeId::kStruct) {
@@ -65,7 +72,8 @@ Result<std::string> CellAsJson(const table::Column& column, const iceberg::Type&
     }
     const auto& pairs = static_cast<const arrow::StructArray&>(*items);
     const std::string key = FIRN_TRY(CellAsJson(pairs.field(0), type.fields[0].type, i));
-    parts.push_back((key.starts_with('"') ? key : Quoted(key)) + ':' + FIRN_TRY(CellAsJson(pairs.field(1), type.fields[1].type, i)));
+    parts.push_back((key.starts_with('"') ? key : Quoted(key)) + ':' +
+                    FIRN_TRY(CellAsJson(pairs.field(1), type.fields[1].type, i)));
   }
   const std::string joined = fmt::to_string(fmt::join(parts, ","));
   return type.id == TypeId::kList ? '[' + joined + ']' : '{' + joined + '}';
@@ -79,7 +87,8 @@ Status SurveyRecords(std::span<const Record> records, std::span<const iceberg::F
   for (const Record& record : records) {
     const Result<Event> event = parser.Parse(record);
     if (event && event->op != Op::kNone) FIRN_TRY(profile.AddJson(event->row, record.place));
-    if (!event && first_fault) first_fault = Within(fmt::format("line {}", record.place), event.error());
+    if (!event && first_fault)
+      first_fault = Within(fmt::format("line {}", record.place), event.error());
   }
   return {};
 }
@@ -102,12 +111,15 @@ Result<Rows> ConvertRecords(std::span<const Record> records, const iceberg::Sche
       rows.faults.try_emplace(i, builder.FaultyColumn(), added.error().message);
   }
   const table::Column built = FIRN_TRY(builder.Finish());
-  rows.batch = arrow::RecordBatch::Make(table::ToArrow(target), built->length(), built->data()->child_data);
+  rows.batch =
+      arrow::RecordBatch::Make(table::ToArrow(target), built->length(), built->data()->child_data);
   return rows;
 }
 
-Result<std::string> RowAsJson(const arrow::RecordBatch& batch, const iceberg::Schema& schema, int64_t row) {
-  return CellAsJson(FIRN_TRY(table::FromArrow(batch.ToStructArray())), {.id = TypeId::kStruct, .fields = schema.fields}, row);
+Result<std::string> RowAsJson(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
+                              int64_t row) {
+  return CellAsJson(FIRN_TRY(table::FromArrow(batch.ToStructArray())),
+                    {.id = TypeId::kStruct, .fields = schema.fields}, row);
 }
 
 }  // namespace firn::ingest

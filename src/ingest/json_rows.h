@@ -17,6 +17,7 @@ Result<Rows> ConvertRecords(std::span<const Record> records, const iceberg::Sche
                             const Options& options, const Spelling& spelling);
 
 // A row of a batch in the columns of `schema`, as JSON that converts to the same row.
-Result<std::string> RowAsJson(const arrow::RecordBatch& batch, const iceberg::Schema& schema, int64_t row);
+Result<std::string> RowAsJson(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
+                              int64_t row);
 
 }  // namespace firn::ingest

@@ -20,7 +20,8 @@ class JsonRows final : public Source {
       Profile part("", &row, context_.options.spelling);
       Status fault;
       bool ends_closed = false;
-      const std::vector<Record> records = RecordsOf(block.text, block.first_line, framing_, ends_closed);
+      const std::vector<Record> records =
+          RecordsOf(block.text, block.first_line, framing_, ends_closed);
       FIRN_TRY(SurveyRecords(records, known, context_.options, part, fault));
       return [&, fault, ends_closed, any = !records.empty(), part = std::move(part)]() mutable {
         if (first_fault) first_fault = fault;
@@ -40,7 +41,8 @@ class JsonRows final : public Source {
     iceberg::ForEachField(target.fields, [&](const iceberg::Field&) { ++columns; });
     return ForEachBlock(columns, [&](TextBlock& block) -> Result<std::function<Status()>> {
       bool closed = false;
-      const auto records = std::make_shared<const std::vector<Record>>(RecordsOf(block.text, block.first_line, framing_, closed));
+      const auto records = std::make_shared<const std::vector<Record>>(
+          RecordsOf(block.text, block.first_line, framing_, closed));
       Rows rows = FIRN_TRY(ConvertRecords(*records, target, context_.options, spelling_));
       return [&sink, records, rows = std::move(rows)]() mutable { return sink(rows); };
     });
@@ -53,7 +55,8 @@ class JsonRows final : public Source {
     size_t skip = 0;
     framing_ = FramingOf(FIRN_TRY(text.Peek(kMiB)), skip);
     text.Skip(skip);
-    return text.ForEach(columns, [&](std::string_view some) { return WholeRecords(some, framing_); }, work);
+    return text.ForEach(
+        columns, [&](std::string_view some) { return WholeRecords(some, framing_); }, work);
   }
 
   const Object file_;

@@ -29,7 +29,8 @@ class KafkaConsumer {
   };
 
   // `settings` are librdkafka's.
-  static Result<std::unique_ptr<KafkaConsumer>> Open(const std::string& brokers, std::string topic, const Properties& settings);
+  static Result<std::unique_ptr<KafkaConsumer>> Open(const std::string& brokers, std::string topic,
+                                                     const Properties& settings);
   ~KafkaConsumer();
 
   // These two ask the brokers.

@@ -15,19 +15,23 @@ bool Precedes(const Value& a, const Value& b) { return iceberg::Compare(a, b) < 
 
 }  // namespace
 
-Result<Keys> Keys::Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema, std::span<const int32_t> ids) {
+Result<Keys> Keys::Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
+                      std::span<const int32_t> ids) {
   Keys keys;
-  for (const int32_t id : ids) keys.columns_.push_back(FIRN_TRY(table::ColumnView::Of(batch, schema, id)));
+  for (const int32_t id : ids)
+    keys.columns_.push_back(FIRN_TRY(table::ColumnView::Of(batch, schema, id)));
   return keys;
 }
 
 bool Keys::HasNull(int64_t row) const {
-  return std::ranges::any_of(columns_, [&](const table::ColumnView& each) { return each.array().IsNull(row); });
+  return std::ranges::any_of(
+      columns_, [&](const table::ColumnView& each) { return each.array().IsNull(row); });
 }
 
 const std::string& Keys::At(int64_t row) {
   key_.clear();
-  for (const table::ColumnView& column : columns_) table::AppendKey(column.At(row), false, true, key_);
+  for (const table::ColumnView& column : columns_)
+    table::AppendKey(column.At(row), false, true, key_);
   return key_;
 }
 
@@ -46,12 +50,16 @@ void KeyFilter::Add(const Keys& keys) {
 }
 
 Expression KeyFilter::For(const iceberg::Schema& schema, std::span<const int32_t> ids) const {
-  if (ranges_.empty() || std::ranges::any_of(ranges_, [](const Range& each) { return each.few.empty(); }))
+  if (ranges_.empty() ||
+      std::ranges::any_of(ranges_, [](const Range& each) { return each.few.empty(); }))
     return {Expression::Op::kFalse};
   std::vector<Expression> tests;
   for (size_t i = 0; i < ids.size(); ++i) {
     const auto test = [&](Expression::Op op, std::vector<Value> values) {
-      tests.push_back({.op = op, .field_id = ids[i], .type = schema.Find(ids[i])->type, .values = std::move(values)});
+      tests.push_back({.op = op,
+                       .field_id = ids[i],
+                       .type = schema.Find(ids[i])->type,
+                       .values = std::move(values)});
     };
     if (!ranges_[i].is_many) {
       test(Expression::Op::kIn, ranges_[i].few);
@@ -63,14 +71,18 @@ Expression KeyFilter::For(const iceberg::Schema& schema, std::span<const int32_t
   return iceberg::Join(Expression::Op::kAnd, std::move(tests));
 }
 
-Status ReadColumns(const table::Manifests& table, const std::set<int32_t>& ids, const Expression& filter,
-                   const table::Resources& resources, const ColumnsSink& sink) {
-  const std::vector<table::ScanTask> tasks = FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
+Status ReadColumns(const table::Manifests& table, const std::set<int32_t>& ids,
+                   const Expression& filter, const table::Resources& resources,
+                   const ColumnsSink& sink) {
+  const std::vector<table::ScanTask> tasks =
+      FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
   const table::ReadSchema columns = FIRN_TRY(table::ReadSchema::OfColumns(table.metadata(), ids));
   table::DeletedRows deleted(table, tasks, resources);
   for (size_t i = 0; i < tasks.size(); ++i) {
-    FIRN_TRY(table::ReadRows(table.files(), *tasks[i].data, *FIRN_TRY(deleted.Of(i)), columns, resources.memory / 4,
-                             [&](const table::Batch& batch) { return sink(*batch, columns.schema); }, {.filter = &filter}));
+    FIRN_TRY(table::ReadRows(
+        table.files(), *tasks[i].data, *FIRN_TRY(deleted.Of(i)), columns, resources.memory / 4,
+        [&](const table::Batch& batch) { return sink(*batch, columns.schema); },
+        {.filter = &filter}));
   }
   return {};
 }

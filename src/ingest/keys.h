@@ -10,7 +10,8 @@ namespace firn::ingest {
 // The columns of a key, in one batch.
 class Keys {
  public:
-  static Result<Keys> Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema, std::span<const int32_t> ids);
+  static Result<Keys> Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
+                         std::span<const int32_t> ids);
 
   std::span<const table::ColumnView> columns() const { return columns_; }
   bool HasNull(int64_t row) const;
@@ -41,7 +42,8 @@ class KeyFilter {
 
 // Reads these columns of main's live rows, and perhaps not those that `filter` rules out.
 using ColumnsSink = std::function<Status(const arrow::RecordBatch&, const iceberg::Schema&)>;
-Status ReadColumns(const table::Manifests& table, const std::set<int32_t>& ids, const iceberg::Expression& filter,
-                   const table::Resources& resources, const ColumnsSink& sink);
+Status ReadColumns(const table::Manifests& table, const std::set<int32_t>& ids,
+                   const iceberg::Expression& filter, const table::Resources& resources,
+                   const ColumnsSink& sink);
 
 }  // namespace firn::ingest

@@ -10,50 +10,49 @@ constexpr size_t kMaxFilesInSummary = 50;
 
 }  // namespace
 
-  // The same bytes are other rows where their folders give them other values.
-  std::string LoadFiles::IdentityOf(const Input& file) const {
-    const FolderValues folders = FolderValuesOf(file.name, options_);
-    return folders.names.empty() ? file.sha256
-                                 : Sha256Hex(file.sha256 + Serialize(ToJsonArray(folders.values)));
-  }
+// The same bytes are other rows where their folders give them other values.
+std::string LoadFiles::IdentityOf(const Input& file) const {
+  const FolderValues folders = FolderValuesOf(file.name, options_);
+  return folders.names.empty() ? file.sha256
+                               : Sha256Hex(file.sha256 + Serialize(ToJsonArray(folders.values)));
+}
 
-  // An overwrite skips none, since it removes the rows that they brought before.
-  Result<std::optional<catalog::LoadedFile>> LoadFiles::EarlierLoad(const Input& file,
-                                                         const catalog::TablePtr& table) const {
-    if (!table || options_.force || options_.mode == Mode::kOverwrite) return std::nullopt;
-    return catalog::FindLoaded(catalog_.context.database, table->files.table_id(), table->metadata,
-                               IdentityOf(file));
-  }
+// An overwrite skips none, since it removes the rows that they brought before.
+Result<std::optional<catalog::LoadedFile>> LoadFiles::EarlierLoad(
+    const Input& file, const catalog::TablePtr& table) const {
+  if (!table || options_.force || options_.mode == Mode::kOverwrite) return std::nullopt;
+  return catalog::FindLoaded(catalog_.context.database, table->files.table_id(), table->metadata,
+                             IdentityOf(file));
+}
 
-  Result<bool> LoadFiles::Choose(const catalog::TablePtr& table) {
-    std::map<std::string, std::string_view> seen;
-    for (const Input& file : request_.files) {
-      const auto earlier = FIRN_TRY(EarlierLoad(file, table));
-      const auto [twin, is_first] = seen.try_emplace(IdentityOf(file), file.name);
-      // In an upsert the last of them counts, and it repeats no row.
-      const bool repeated = !is_first && !options_.force && !options_.IsKeyed();
-      if (earlier) {
-        notices_.Add(fmt::format(
-            "{}: skipped, as it was loaded {}at {}; --force loads it again", file.name,
-            earlier->name == file.name || earlier->name.empty() ? "" : "as " + earlier->name + " ",
-            FormatIsoTime(earlier->at_ms)));
-      } else if (repeated) {
-        notices_.Add(fmt::format("{}: skipped, as it is the same as {}; --force loads both",
-                                 file.name, twin->second));
-      } else {
-        reads_.push_back({file.name, file.bytes->info().size, outcomes_.size()});
-        total_bytes_ += reads_.back().bytes;
-      }
-      outcomes_.push_back({&file, 0, earlier || repeated});
+Result<bool> LoadFiles::Choose(const catalog::TablePtr& table) {
+  std::map<std::string, std::string_view> seen;
+  for (const Input& file : request_.files) {
+    const auto earlier = FIRN_TRY(EarlierLoad(file, table));
+    const auto [twin, is_first] = seen.try_emplace(IdentityOf(file), file.name);
+    // In an upsert the last of them counts, and it repeats no row.
+    const bool repeated = !is_first && !options_.force && !options_.IsKeyed();
+    if (earlier) {
+      notices_.Add(fmt::format(
+          "{}: skipped, as it was loaded {}at {}; --force loads it again", file.name,
+          earlier->name == file.name || earlier->name.empty() ? "" : "as " + earlier->name + " ",
+          FormatIsoTime(earlier->at_ms)));
+    } else if (repeated) {
+      notices_.Add(fmt::format("{}: skipped, as it is the same as {}; --force loads both",
+                               file.name, twin->second));
+    } else {
+      reads_.push_back({file.name, file.bytes->info().size, outcomes_.size()});
+      total_bytes_ += reads_.back().bytes;
     }
-    if (request_.rows) reads_.push_back({"the query"});
-    return !reads_.empty();
+    outcomes_.push_back({&file, 0, earlier || repeated});
   }
+  if (request_.rows) reads_.push_back({"the query"});
+  return !reads_.empty();
+}
 
 Status LoadFiles::OpenOne(Reading& read) {
   SourceContext context{
-      options_, resources_,
-      [&](const std::string& text) { notices_.Add(read.name + ": " + text); },
+      options_, resources_, [&](const std::string& text) { notices_.Add(read.name + ": " + text); },
       [&](int64_t bytes) {
         return request_.progress({progress_.phase, progress_.done + bytes, progress_.total});
       },
@@ -64,7 +63,8 @@ Status LoadFiles::OpenOne(Reading& read) {
     return {};
   }
   read.source = FIRN_TRY(OpenSource(outcomes_[read.file].file->bytes, read.name, context));
-  read.source = WithFolderColumns(std::move(read.source), FolderValuesOf(read.name, options_), std::move(context));
+  read.source = WithFolderColumns(std::move(read.source), FolderValuesOf(read.name, options_),
+                                  std::move(context));
   return {};
 }
 
@@ -92,7 +92,8 @@ Result<std::vector<Shape>> LoadFiles::Survey(const Existing& existing) {
 }
 
 Failure LoadFiles::NothingToLoad() const {
-  return Invalid("there is nothing to load: {} has neither rows nor a header", reads_.size() == 1 ? reads_[0].name : "each file");
+  return Invalid("there is nothing to load: {} has neither rows nor a header",
+                 reads_.size() == 1 ? reads_[0].name : "each file");
 }
 
 Status LoadFiles::Read(const iceberg::Schema& target, Intake& intake) {
@@ -104,7 +105,8 @@ Status LoadFiles::Read(const iceberg::Schema& target, Intake& intake) {
       FIRN_TRY(intake.Take({&delivery, 1}));
       if (!request_.rows) outcomes_[read.file].rows += tally.rows;
       if (tally.refusal) return {};
-      return Invalid("{}. Nothing was loaded; --on-error quarantine sets such rows aside", tally.refusal.error().message);
+      return Invalid("{}. Nothing was loaded; --on-error quarantine sets such rows aside",
+                     tally.refusal.error().message);
     };
     if (read.source) FIRN_TRY(Within(read.name, read.source->Read(target, take)));
     progress_.done += read.bytes;
@@ -112,7 +114,8 @@ Status LoadFiles::Read(const iceberg::Schema& target, Intake& intake) {
   return {};
 }
 
-Result<std::vector<catalog::LoadedFile>> LoadFiles::Claim(const catalog::TablePtr& now, Properties& summary) const {
+Result<std::vector<catalog::LoadedFile>> LoadFiles::Claim(const catalog::TablePtr& now,
+                                                          Properties& summary) const {
   std::vector<catalog::LoadedFile> loaded;
   JsonArray listed;
   for (const FileOutcome& each : outcomes_) {
@@ -121,10 +124,12 @@ Result<std::vector<catalog::LoadedFile>> LoadFiles::Claim(const catalog::TablePt
       return Conflict("{} was loaded by someone else meanwhile", each.file->name);
     loaded.push_back({IdentityOf(*each.file), each.file->name});
     if (listed.size() < kMaxFilesInSummary)
-      listed.emplace_back(JsonObject{{"name", each.file->name}, {"sha256", each.file->sha256}, {"rows", each.rows}});
+      listed.emplace_back(JsonObject{
+          {"name", each.file->name}, {"sha256", each.file->sha256}, {"rows", each.rows}});
   }
   if (!loaded.empty())
-    summary.insert({{"firn.load.sources", Serialize(listed)}, {"firn.load.source-count", std::to_string(loaded.size())}});
+    summary.insert({{"firn.load.sources", Serialize(listed)},
+                    {"firn.load.source-count", std::to_string(loaded.size())}});
   return loaded;
 }
 

@@ -11,7 +11,12 @@ class LoadFiles {
  public:
   LoadFiles(catalog::Catalog& catalog, const Request& request, const Options& options,
             const table::Resources& resources, bool may_guess, Notices& notices)
-      : catalog_(catalog), request_(request), options_(options), resources_(resources), may_guess_(may_guess), notices_(notices) {}
+      : catalog_(catalog),
+        request_(request),
+        options_(options),
+        resources_(resources),
+        may_guess_(may_guess),
+        notices_(notices) {}
 
   // Passes over those that `table`, which may be null, has already. False if none is left.
   Result<bool> Choose(const catalog::TablePtr& table);
@@ -19,7 +24,8 @@ class LoadFiles {
   Failure NothingToLoad() const;
   Status Read(const iceberg::Schema& target, Intake& intake);
   // For the commit, whose summary then names them. kConflict if `now` has got one meanwhile.
-  Result<std::vector<catalog::LoadedFile>> Claim(const catalog::TablePtr& now, Properties& summary) const;
+  Result<std::vector<catalog::LoadedFile>> Claim(const catalog::TablePtr& now,
+                                                 Properties& summary) const;
 
   const std::vector<FileOutcome>& outcomes() const { return outcomes_; }
   bool has_guessed() const { return has_guessed_; }
@@ -33,7 +39,8 @@ class LoadFiles {
   };
 
   std::string IdentityOf(const Input& file) const;
-  Result<std::optional<catalog::LoadedFile>> EarlierLoad(const Input& file, const catalog::TablePtr& table) const;
+  Result<std::optional<catalog::LoadedFile>> EarlierLoad(const Input& file,
+                                                         const catalog::TablePtr& table) const;
   Status OpenOne(Reading& read);
 
   catalog::Catalog& catalog_;

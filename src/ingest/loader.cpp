@@ -33,7 +33,8 @@ Result<Outcome> Loader::Load(const Request& request) {
       may_guess = false;
       continue;
     }
-    const bool overtaken = Is(outcome, ErrorKind::kConflict) || Is(outcome, ErrorKind::kAlreadyExists);
+    const bool overtaken =
+        Is(outcome, ErrorKind::kConflict) || Is(outcome, ErrorKind::kAlreadyExists);
     if (!overtaken || ++conflicts == kMaxAttempts) return outcome;
   }
 }

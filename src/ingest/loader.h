@@ -39,7 +39,8 @@ struct Request {
   std::function<Status(const iceberg::TableMetadata&)> confirm;
   // Part of the commit's transaction.
   std::function<Status(db::Session&, const Outcome&)> also;
-  // For rows from the quarantine. Bad ones are only counted, and this gives what takes the others out.
+  // For rows from the quarantine. Bad ones are only counted, and this gives what takes the others
+  // out.
   std::function<Result<NamedCommit>(const Outcome&)> release;
 };
 

@@ -30,7 +30,10 @@ constexpr std::string_view kNames[] = {"mode",
                                        "nulls",
                                        "timezone",
                                        "folder_columns",
-                                       "backslash_escapes", "run_id", "order_by", "keep_log"};
+                                       "backslash_escapes",
+                                       "run_id",
+                                       "order_by",
+                                       "keep_log"};
 constexpr std::string_view kFormats[] = {"csv", "tsv", "json", "jsonl", "parquet", "orc"};
 constexpr std::string_view kOnError[] = {"fail", "quarantine"};
 constexpr std::string_view kDateOrders[] = {"dmy", "mdy", "ymd"};
@@ -133,14 +136,16 @@ Result<Options> ParseOptions(const Json& json) {
   return options;
 }
 
-Status ChooseKey(const iceberg::Schema& table, std::span<const std::string> of_contract, Options& options) {
+Status ChooseKey(const iceberg::Schema& table, std::span<const std::string> of_contract,
+                 Options& options) {
   if (!options.IsKeyed() || !options.key.empty()) return {};
   options.key.assign_range(of_contract);
   for (const int32_t id : table.identifier_field_ids) {
     if (of_contract.empty()) options.key.push_back(table.NameOf(id));
   }
   if (!options.key.empty()) return {};
-  return Invalid("--mode {} needs --key, as in --key id", kModes[static_cast<size_t>(options.mode)]);
+  return Invalid("--mode {} needs --key, as in --key id",
+                 kModes[static_cast<size_t>(options.mode)]);
 }
 
 }  // namespace firn::ingest

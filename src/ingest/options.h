@@ -64,6 +64,7 @@ struct Options {
 std::span<const std::string_view> OptionNames();
 Result<Options> ParseOptions(const Json& json);
 // A mode that needs a key and is given none takes the contract's, or else the table's identifier.
-Status ChooseKey(const iceberg::Schema& table, std::span<const std::string> of_contract, Options& options);
+Status ChooseKey(const iceberg::Schema& table, std::span<const std::string> of_contract,
+                 Options& options);
 
 }  // namespace firn::ingest

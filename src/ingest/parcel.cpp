@@ -24,7 +24,8 @@ constexpr size_t kRecordsPerPart = 8192;
 constexpr int64_t kMaxRows = 4'000'000;
 
 Failure TooMuch() {
-  return TooLarge("the rows pass the limit of {} unpacked, or of {}; send fewer at a time", FormatSize(kMaxUnpackedBytes), Count(kMaxRows, "row"));
+  return TooLarge("the rows pass the limit of {} unpacked, or of {}; send fewer at a time",
+                  FormatSize(kMaxUnpackedBytes), Count(kMaxRows, "row"));
 }
 
 Result<std::string> Decoded(std::string_view body, const Path& scratch) {
@@ -32,7 +33,10 @@ Result<std::string> Decoded(std::string_view body, const Path& scratch) {
   FIRN_TRY(spool.Start(""));
   FIRN_TRY(spool.Append(body));
   const Options options;
-  const SourceContext context{options, {1, kMaxUnpackedBytes, scratch}, [](const std::string&) {}, [](int64_t) { return Status(); }};
+  const SourceContext context{options,
+                              {1, kMaxUnpackedBytes, scratch},
+                              [](const std::string&) {},
+                              [](int64_t) { return Status(); }};
   TextBlocks text = FIRN_TRY(TextBlocks::Open(std::move(spool).Finish()[0].bytes, context));
   const std::string_view all = FIRN_TRY(text.Peek(kMaxUnpackedBytes));
   if (!text.is_all_held()) return TooMuch();
@@ -41,20 +45,24 @@ Result<std::string> Decoded(std::string_view body, const Path& scratch) {
 
 // What its buffers are unpacked into. It outlives them, as they may outlive any request.
 arrow::MemoryPool* UnpackingPool() {
-  static auto* const pool = new arrow::CappedMemoryPool(new arrow::ProxyMemoryPool(arrow::default_memory_pool()), 4 * kMaxUnpackedBytes);
+  static auto* const pool = new arrow::CappedMemoryPool(
+      new arrow::ProxyMemoryPool(arrow::default_memory_pool()), 4 * kMaxUnpackedBytes);
   return pool;
 }
 
 }  // namespace
 
 Result<Parcel> Parcel::OfJson(std::string& body, const Path& scratch) {
-  if (!body.starts_with('{') || body.contains('\0') || !IsUtf8(body)) body = FIRN_TRY(Decoded(body, scratch));
+  if (!body.starts_with('{') || body.contains('\0') || !IsUtf8(body))
+    body = FIRN_TRY(Decoded(body, scratch));
   size_t skip = 0;
   const Framing framing = FramingOf(std::string_view(body).substr(0, kMiB), skip);
   if (std::ranges::count(body, '\n') > kMaxRows) return TooMuch();
   bool closed = false;
   Parcel parcel{.bytes = std::ssize(body)};
-  parcel.records = RecordsOf(std::string_view(body).substr(skip), 1 + CountLines(std::string_view(body).substr(0, skip)), framing, closed);
+  parcel.records =
+      RecordsOf(std::string_view(body).substr(skip),
+                1 + CountLines(std::string_view(body).substr(0, skip)), framing, closed);
   if (framing == Framing::kArray && !closed) return Invalid("the array of rows is never closed");
   if (parcel.Size() > kMaxRows) return TooMuch();
   return parcel;
@@ -67,10 +75,11 @@ Result<Parcel> Parcel::OfArrow(std::string_view body) {
     options.use_threads = false;
     options.memory_pool = UnpackingPool();
     const auto reader = FIRN_TRY(FromArrow(arrow::ipc::RecordBatchStreamReader::Open(
-        std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(body)), options)));
+        std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(body)),
+        options)));
     int64_t rows = 0;
-    for (table::Batch batch = FIRN_TRY(FromArrow(arrow::RecordBatch::MakeEmpty(reader->schema()))); batch;
-         batch = FIRN_TRY(FromArrow(reader->Next()))) {
+    for (table::Batch batch = FIRN_TRY(FromArrow(arrow::RecordBatch::MakeEmpty(reader->schema())));
+         batch; batch = FIRN_TRY(FromArrow(reader->Next()))) {
       FIRN_TRY(FromArrow(batch->ValidateFull()));
       parcel.bytes += arrow::util::TotalBufferSize(*batch);
       rows += std::min(batch->num_rows(), kMaxRows + 1);
@@ -89,7 +98,8 @@ int64_t Parcel::Size() const {
   return rows;
 }
 
-Result<std::vector<Shape>> Parcel::Survey(std::span<const iceberg::Field> known, const Options& options) const {
+Result<std::vector<Shape>> Parcel::Survey(std::span<const iceberg::Field> known,
+                                          const Options& options) const {
   if (!batches.empty()) return ShapesOf(*batches[0]->schema());
   const iceberg::Type row{.id = iceberg::TypeId::kStruct, .fields = {known.begin(), known.end()}};
   Profile profile("", &row, options.spelling);
@@ -98,11 +108,13 @@ Result<std::vector<Shape>> Parcel::Survey(std::span<const iceberg::Field> known,
   return profile.ToShape(FIRN_TRY(profile.ChooseSpelling(',')), [](const std::string&) {}).parts;
 }
 
-Result<std::vector<Rows>> Parcel::Convert(const iceberg::Schema& target, const Options& options, int threads) const {
+Result<std::vector<Rows>> Parcel::Convert(const iceberg::Schema& target, const Options& options,
+                                          int threads) const {
   std::vector<Rows> parts((records.size() + kRecordsPerPart - 1) / kRecordsPerPart);
   FIRN_TRY(ParallelFor(parts.size(), threads, [&](size_t i) -> Status {
     const std::span<const Record> rest = std::span(records).subspan(i * kRecordsPerPart);
-    parts[i] = FIRN_TRY(ConvertRecords(rest.first(std::min(rest.size(), kRecordsPerPart)), target, options, options.spelling));
+    parts[i] = FIRN_TRY(ConvertRecords(rest.first(std::min(rest.size(), kRecordsPerPart)), target,
+                                       options, options.spelling));
     return {};
   }));
   if (batches.empty()) return parts;
@@ -110,10 +122,11 @@ Result<std::vector<Rows>> Parcel::Convert(const iceberg::Schema& target, const O
     for (const table::Batch& batch : batches) FIRN_TRY(sink(batch));
     return {};
   };
-  FIRN_TRY(TypedSource(rows, {options, {}, {}, [](int64_t) { return Status(); }})->Read(target, [&](Rows& part) {
-    parts.push_back(std::move(part));
-    return Status();
-  }));
+  FIRN_TRY(TypedSource(rows, {options, {}, {}, [](int64_t) { return Status(); }})
+               ->Read(target, [&](Rows& part) {
+                 parts.push_back(std::move(part));
+                 return Status();
+               }));
   return parts;
 }
 

@@ -21,9 +21,11 @@ struct Parcel {
 
   int64_t Size() const;
   // Its columns, as Source::Survey gives them.
-  Result<std::vector<Shape>> Survey(std::span<const iceberg::Field> known, const Options& options) const;
+  Result<std::vector<Shape>> Survey(std::span<const iceberg::Field> known,
+                                    const Options& options) const;
   // The result refers to it.
-  Result<std::vector<Rows>> Convert(const iceberg::Schema& target, const Options& options, int threads) const;
+  Result<std::vector<Rows>> Convert(const iceberg::Schema& target, const Options& options,
+                                    int threads) const;
 };
 
 }  // namespace firn::ingest

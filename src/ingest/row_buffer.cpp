@@ -13,22 +13,29 @@ Posted PostedOf(const Outcome& outcome, size_t index) {
   return {outcome.snapshot_id, outcome.run_id, tally.rows, std::ssize(tally.bad)};
 }
 
-Status SaveReceipts(db::Session& session, std::span<const Posting* const> batch, const Outcome& outcome, int64_t now_ms) {
+Status SaveReceipts(db::Session& session, std::span<const Posting* const> batch,
+                    const Outcome& outcome, int64_t now_ms) {
   std::vector<db::Row> rows;
   for (size_t i = 0; i < batch.size(); ++i) {
     if (batch[i]->key.empty() || !outcome.parcels[i].refusal) continue;
     const Posted posted = PostedOf(outcome, i);
-    const JsonObject answer{{"snapshot_id", *posted.snapshot_id}, {"run_id", posted.run_id}, {"rows", posted.rows}, {"bad", posted.rows_quarantined}};
-    rows.emplace_back(std::vector<db::Row::Cell>{batch[i]->table.id, batch[i]->key, batch[i]->fingerprint, Serialize(answer), now_ms});
+    const JsonObject answer{{"snapshot_id", *posted.snapshot_id},
+                            {"run_id", posted.run_id},
+                            {"rows", posted.rows},
+                            {"bad", posted.rows_quarantined}};
+    rows.emplace_back(std::vector<db::Row::Cell>{batch[i]->table.id, batch[i]->key,
+                                                 batch[i]->fingerprint, Serialize(answer), now_ms});
   }
   if (rows.empty()) return {};
-  FIRN_TRY(session.Execute("DELETE FROM row_receipts WHERE table_id = ? AND at_ms < ?", {batch[0]->table.id, now_ms - catalog::kHistoryMs}));
+  FIRN_TRY(session.Execute("DELETE FROM row_receipts WHERE table_id = ? AND at_ms < ?",
+                           {batch[0]->table.id, now_ms - catalog::kHistoryMs}));
   return db::InsertAll(session, "row_receipts (table_id, key, request, answer, at_ms)", rows);
 }
 
 // Whether it may be the fault of one request among several.
 bool MayBeOwn(const Error& error) {
-  return error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kTooLarge || error.kind == ErrorKind::kUnsupported;
+  return error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kTooLarge ||
+         error.kind == ErrorKind::kUnsupported;
 }
 
 }  // namespace
@@ -36,10 +43,12 @@ bool MayBeOwn(const Error& error) {
 Result<std::optional<Posted>> RowBuffer::Earlier(const Posting& posting) const {
   if (posting.key.empty()) return std::nullopt;
   const auto row = FIRN_TRY(catalog_.context.database.QueryOne(
-      "SELECT request, answer FROM row_receipts WHERE table_id = ? AND key = ?", {posting.table.id, posting.key}));
+      "SELECT request, answer FROM row_receipts WHERE table_id = ? AND key = ?",
+      {posting.table.id, posting.key}));
   if (!row) return std::nullopt;
   if (row->Text(0) != posting.fingerprint)
-    return Coded("UnprocessableEntity", Invalid("that Idempotency-Key came with other rows before; give each request a key of its own"));
+    return Coded("UnprocessableEntity", Invalid("that Idempotency-Key came with other rows before; "
+                                                "give each request a key of its own"));
   const Json answer = FIRN_TRY(ParseJson(row->Text(1)));
   Posted posted{.is_repeat = true};
   posted.snapshot_id = FIRN_TRY(Get<int64_t>(answer, "snapshot_id"));
@@ -54,7 +63,9 @@ Result<Posted> RowBuffer::Post(const Posting& posting) {
   const int64_t before = held_.fetch_add(bytes);
   const std::shared_ptr<void> release(nullptr, [&](void*) { held_ -= bytes; });
   if (before > 0 && before + bytes > capacity_) {
-    return Coded(access::kSlowDown, Unavailable("{} of rows wait for their commit, which fills --ingest-buffer; send these again in a moment", FormatSize(before)));
+    return Coded(access::kSlowDown, Unavailable("{} of rows wait for their commit, which fills "
+                                                "--ingest-buffer; send these again in a moment",
+                                                FormatSize(before)));
   }
   std::optional<KeyLock> first_try;
   if (!posting.key.empty()) first_try.emplace(keys_, posting.table.id + posting.key);
@@ -63,9 +74,10 @@ Result<Posted> RowBuffer::Post(const Posting& posting) {
 }
 
 int64_t RowBuffer::LingerOf(const catalog::TableRecord& table) const {
-  const auto settings = catalog_.tables.LoadById(table.id).and_then([&](const catalog::TablePtr& now) {
-    return catalog::SettingsOf(catalog_.context.database, table, now->metadata.properties);
-  });
+  const auto settings =
+      catalog_.tables.LoadById(table.id).and_then([&](const catalog::TablePtr& now) {
+        return catalog::SettingsOf(catalog_.context.database, table, now->metadata.properties);
+      });
   return settings ? settings->linger_ms : 0;
 }
 
@@ -105,7 +117,8 @@ Result<Posted> RowBuffer::Join(const Posting& posting) {
 }
 
 RowBuffer::Answers RowBuffer::Serve(std::span<const Posting* const> batch) {
-  const Result<Outcome> outcome = Catching(ErrorKind::kOutcomeUnknown, [&] { return Write(batch); });
+  const Result<Outcome> outcome =
+      Catching(ErrorKind::kOutcomeUnknown, [&] { return Write(batch); });
   if (!outcome && MayBeOwn(outcome.error()) && batch.size() > 1) {
     Answers answers = Serve(batch.first(batch.size() / 2));
     answers.append_range(Serve(batch.subspan(batch.size() / 2)));
@@ -114,24 +127,30 @@ RowBuffer::Answers RowBuffer::Serve(std::span<const Posting* const> batch) {
   Answers answers;
   for (size_t i = 0; i < batch.size(); ++i) {
     if (outcome) {
-      answers.push_back(outcome->parcels[i].refusal.transform([&] { return PostedOf(*outcome, i); }));
+      answers.push_back(
+          outcome->parcels[i].refusal.transform([&] { return PostedOf(*outcome, i); }));
       continue;
     }
     const Result<std::optional<Posted>> earlier = Earlier(*batch[i]);
-    answers.push_back(earlier && *earlier ? Result<Posted>(**earlier) : Failure(earlier || !MayBeOwn(earlier.error()) ? outcome.error() : earlier.error()));
+    answers.push_back(
+        earlier && *earlier
+            ? Result<Posted>(**earlier)
+            : Failure(earlier || !MayBeOwn(earlier.error()) ? outcome.error() : earlier.error()));
   }
   return answers;
 }
 
 Result<Outcome> RowBuffer::Write(std::span<const Posting* const> batch) {
   const Posting& first = *batch[0];
-  Request request{FIRN_TRY(catalog_.tables.FindById(first.table.id)).name, FIRN_TRY(ParseOptions(first.options))};
+  Request request{FIRN_TRY(catalog_.tables.FindById(first.table.id)).name,
+                  FIRN_TRY(ParseOptions(first.options))};
   request.table_id = first.table.id;
   request.author.actor = first.actor;
   std::set<std::string> senders{first.actor.principal + first.actor.access_key};
   for (const Posting* each : batch) {
     request.parcels.push_back(&each->parcel);
-    if (senders.insert(each->actor.principal + each->actor.access_key).second) request.author.others.push_back(each->actor);
+    if (senders.insert(each->actor.principal + each->actor.access_key).second)
+      request.author.others.push_back(each->actor);
   }
   // Another server may have got the same request, or an unanswered commit have landed after all.
   request.confirm = [&](const iceberg::TableMetadata&) -> Status {

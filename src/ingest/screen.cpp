@@ -16,14 +16,19 @@ constexpr int64_t kBytesPerKey = 64;  // In the set, besides its own.
 constexpr int kNarrowLookups = 2;
 
 Fault Breach(const catalog::BoundCheck& bound, std::string_view why) {
-  return {fmt::to_string(fmt::join(bound.check->columns, ", ")), fmt::format("it breaks the contract's {}: {}", bound.check->name, why)};
+  return {fmt::to_string(fmt::join(bound.check->columns, ", ")),
+          fmt::format("it breaks the contract's {}: {}", bound.check->name, why)};
 }
 
-Result<catalog::TablePtr> TargetOf(catalog::Catalog& catalog, const catalog::StoredContract& contract,
+Result<catalog::TablePtr> TargetOf(catalog::Catalog& catalog,
+                                   const catalog::StoredContract& contract,
                                    const catalog::QualityCheck& check, const std::string& bucket) {
-  const catalog::TableRecord record = FIRN_TRY(catalog.tables.Find({{bucket, check.space}, check.table}));
-  catalog::Viewpoint view(catalog, FIRN_TRY(catalog::Viewpoint::RightsOf(catalog, contract.set_by)));
-  if (!view.Allows("GetTableData", FIRN_TRY(view.Resolve(record)))) return NotFound("it is out of reach");
+  const catalog::TableRecord record =
+      FIRN_TRY(catalog.tables.Find({{bucket, check.space}, check.table}));
+  catalog::Viewpoint view(catalog,
+                          FIRN_TRY(catalog::Viewpoint::RightsOf(catalog, contract.set_by)));
+  if (!view.Allows("GetTableData", FIRN_TRY(view.Resolve(record))))
+    return NotFound("it is out of reach");
   return catalog.tables.Load(record);
 }
 
@@ -42,9 +47,11 @@ Result<Screen> Screen::Make(catalog::Catalog& catalog, const catalog::StoredCont
     if (check.IsOnOneRow()) {
       screen.on_one_row_.push_back(std::move(bound));
     } else if (check.kind == Kind::kUnique && mode <= Mode::kOverwrite) {
-      screen.indexes_.push_back({bound, mode == Mode::kAppend ? table.table() : nullptr, bound.columns});
+      screen.indexes_.push_back(
+          {bound, mode == Mode::kAppend ? table.table() : nullptr, bound.columns});
     } else if (check.kind == Kind::kReference) {
-      const Result<catalog::TablePtr> found = TargetOf(catalog, contract, check, table.name().space.bucket);
+      const Result<catalog::TablePtr> found =
+          TargetOf(catalog, contract, check, table.name().space.bucket);
       if (Is(found, ErrorKind::kNotFound)) continue;
       const catalog::TablePtr target = FIRN_TRY(found);
       const auto columns = catalog::BindTarget(bound, schema, target->metadata.CurrentSchema());
@@ -53,7 +60,8 @@ Result<Screen> Screen::Make(catalog::Catalog& catalog, const catalog::StoredCont
         screen.indexes_.push_back({bound, target, *columns});
     }
   }
-  screen.most_bytes_ = screen.resources_.memory / 2 / std::max<int64_t>(1, std::ssize(screen.indexes_));
+  screen.most_bytes_ =
+      screen.resources_.memory / 2 / std::max<int64_t>(1, std::ssize(screen.indexes_));
   return screen;
 }
 
@@ -70,11 +78,13 @@ Status Screen::Fill(Index& index, std::span<const Rows* const> coming) const {
     }
     filter = gathered.For(index.table->metadata.CurrentSchema(), index.columns);
   }
-  const Status read = ReadColumns(catalog_->ManifestsOf(*index.table), {index.columns.begin(), index.columns.end()}, filter, resources_,
-      [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) -> Status {
+  const Status read = ReadColumns(
+      catalog_->ManifestsOf(*index.table), {index.columns.begin(), index.columns.end()}, filter,
+      resources_, [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) -> Status {
         Keys keys = FIRN_TRY(Keys::Of(batch, schema, index.columns));
         for (int64_t row = 0; row < batch.num_rows(); ++row) {
-          if (const std::string& key = keys.At(row); !is_narrow || wanted.contains(key)) index.Add(key);
+          if (const std::string& key = keys.At(row); !is_narrow || wanted.contains(key))
+            index.Add(key);
         }
         return index.bytes > most_bytes_ ? TooLarge("they do not fit") : Status();
       });
@@ -85,7 +95,9 @@ Status Screen::LookUp(std::span<const Rows* const> coming) {
   for (Index& index : indexes_) {
     if (index.table && lookups_ <= kNarrowLookups) FIRN_TRY(Fill(index, coming));
     if (index.bytes > most_bytes_)
-      notices_->Add(fmt::format("the keys of {} do not fit in memory, so some rows are checked only after the commit", index.bound.check->name));
+      notices_->Add(fmt::format(
+          "the keys of {} do not fit in memory, so some rows are checked only after the commit",
+          index.bound.check->name));
   }
   ++lookups_;
   std::erase_if(indexes_, [&](const Index& index) { return index.bytes > most_bytes_; });
@@ -93,7 +105,8 @@ Status Screen::LookUp(std::span<const Rows* const> coming) {
 }
 
 Status Screen::CheckValues(const catalog::BoundCheck& bound, Rows& rows) const {
-  const table::ColumnView column = FIRN_TRY(table::ColumnView::Of(*rows.batch, *schema_, bound.columns[0]));
+  const table::ColumnView column =
+      FIRN_TRY(table::ColumnView::Of(*rows.batch, *schema_, bound.columns[0]));
   const bool wants_value = bound.check->kind == Kind::kNotNull;
   for (int64_t row = 0; row < rows.batch->num_rows(); ++row) {
     if (column.array().IsNull(row) != wants_value || !rows.IsWhole(row)) continue;
@@ -101,8 +114,10 @@ Status Screen::CheckValues(const catalog::BoundCheck& bound, Rows& rows) const {
     if (auto* real = std::get_if<double>(&value)) *real += 0.0;
     if (wants_value) {
       rows.faults[row] = Breach(bound, "it is null");
-    } else if (!std::ranges::all_of(bound.tests, [&](const auto& test) { return test.Holds(value); })) {
-      rows.faults[row] = Breach(bound, fmt::format("it is '{}'", Utf8Prefix(iceberg::ToText(column.type(), value), 60)));
+    } else if (!std::ranges::all_of(bound.tests,
+                                    [&](const auto& test) { return test.Holds(value); })) {
+      rows.faults[row] = Breach(
+          bound, fmt::format("it is '{}'", Utf8Prefix(iceberg::ToText(column.type(), value), 60)));
     }
   }
   return {};
@@ -111,7 +126,8 @@ Status Screen::CheckValues(const catalog::BoundCheck& bound, Rows& rows) const {
 Result<std::vector<Keys>> Screen::KeysOf(const Rows& rows) const {
   std::vector<Keys> keys;
   keys.reserve(indexes_.size());
-  for (const Index& index : indexes_) keys.push_back(FIRN_TRY(Keys::Of(*rows.batch, *schema_, index.bound.columns)));
+  for (const Index& index : indexes_)
+    keys.push_back(FIRN_TRY(Keys::Of(*rows.batch, *schema_, index.bound.columns)));
   return keys;
 }
 
@@ -120,8 +136,12 @@ Status Screen::Check(Rows& rows) {
   std::vector<Keys> all = FIRN_TRY(KeysOf(rows));
   for (int64_t row = 0; row < rows.batch->num_rows(); ++row) {
     for (const auto& [index, keys] : std::views::zip(indexes_, all)) {
-      if (!rows.IsWhole(row) || keys.HasNull(row) || index.keys.contains(keys.At(row)) != index.IsUnique()) continue;
-      rows.faults[row] = Breach(index.bound, index.IsUnique() ? "another row has that value" : index.bound.check->table + " has no such row");
+      if (!rows.IsWhole(row) || keys.HasNull(row) ||
+          index.keys.contains(keys.At(row)) != index.IsUnique())
+        continue;
+      rows.faults[row] =
+          Breach(index.bound, index.IsUnique() ? "another row has that value"
+                                               : index.bound.check->table + " has no such row");
     }
     for (const auto& [index, keys] : std::views::zip(indexes_, all)) {
       if (index.IsUnique() && rows.IsWhole(row)) index.Add(keys.At(row));

@@ -38,8 +38,12 @@ class Screen {
     void Add(const std::string& key);
   };
 
-  Screen(catalog::Catalog& catalog, const iceberg::Schema& schema, table::Resources resources, Notices& notices)
-      : catalog_(&catalog), schema_(&schema), resources_(std::move(resources)), notices_(&notices) {}
+  Screen(catalog::Catalog& catalog, const iceberg::Schema& schema, table::Resources resources,
+         Notices& notices)
+      : catalog_(&catalog),
+        schema_(&schema),
+        resources_(std::move(resources)),
+        notices_(&notices) {}
 
   Status Fill(Index& index, std::span<const Rows* const> coming) const;
   Status CheckValues(const catalog::BoundCheck& bound, Rows& rows) const;

@@ -39,23 +39,31 @@ Status SideTable::Choose() {
   catalog::TableName name = of_.name();
   name.name += '_' + role_;
   if (role_ != kQuarantine) {
-    const auto bound = FIRN_TRY(catalog::SideTablesOf(catalog_, of_.table()->files.table_id(), role_));
+    const auto bound =
+        FIRN_TRY(catalog::SideTablesOf(catalog_, of_.table()->files.table_id(), role_));
     const std::string first = name.name;
-    for (int number = 2; bound.empty() && catalog_.tables.Find(name); ++number) name.name = fmt::format("{}_{}", first, number);
+    for (int number = 2; bound.empty() && catalog_.tables.Find(name); ++number)
+      name.name = fmt::format("{}_{}", first, number);
     if (!bound.empty()) name = bound[0].name;
   }
   table_ = FIRN_TRY(Destination::Open(catalog_, name));
   if (table_->is_new()) return {};
   const auto fits = [](const Field& found, const Field& wanted) {
-    return found.required == wanted.required && (found.type == wanted.type || iceberg::CanPromote(found.type, wanted.type));
+    return found.required == wanted.required &&
+           (found.type == wanted.type || iceberg::CanPromote(found.type, wanted.type));
   };
   const std::vector<Field>& found = table_->table()->metadata.CurrentSchema().fields;
   // A key's column may have been renamed.
   if (std::ranges::equal(found, schema_.fields, fits) &&
-      (role_ == kDeletedKeys || std::ranges::equal(found, schema_.fields, {}, &Field::name, &Field::name)))
+      (role_ == kDeletedKeys ||
+       std::ranges::equal(found, schema_.fields, {}, &Field::name, &Field::name)))
     return {};
-  if (role_ == kQuarantine) return Invalid("bad rows go to {}, but that table has other columns; rename it", name.ToString());
-  return Invalid("{} has other columns than this load needs; use the key of earlier loads, or drop it", name.ToString());
+  if (role_ == kQuarantine)
+    return Invalid("bad rows go to {}, but that table has other columns; rename it",
+                   name.ToString());
+  return Invalid(
+      "{} has other columns than this load needs; use the key of earlier loads, or drop it",
+      name.ToString());
 }
 
 Result<catalog::TablePtr> SideTable::Find() {
@@ -67,11 +75,14 @@ Status SideTable::Open() {
   iceberg::Schema schema = schema_;
   if (const catalog::TablePtr found = FIRN_TRY(Find())) {
     schema = found->metadata.CurrentSchema();
-    for (size_t i = 0; i < schema.fields.size(); ++i) schema.fields[i].type = schema_.fields[i].type;
+    for (size_t i = 0; i < schema.fields.size(); ++i)
+      schema.fields[i].type = schema_.fields[i].type;
   }
   FIRN_TRY(table_->Prepare(schema, options_));
-  FIRN_TRY(catalog::BindSideTable(catalog_.context.database, table_->table()->files.table_id(), of_.table()->files.table_id(), role_));
-  load_ = FIRN_TRY(TableLoad::Start(*table_, options_, catalog_.context.ids, resources_, [](int64_t) { return Status(); }));
+  FIRN_TRY(catalog::BindSideTable(catalog_.context.database, table_->table()->files.table_id(),
+                                  of_.table()->files.table_id(), role_));
+  load_ = FIRN_TRY(TableLoad::Start(*table_, options_, catalog_.context.ids, resources_,
+                                    [](int64_t) { return Status(); }));
   return {};
 }
 
@@ -85,7 +96,8 @@ Status SideTable::Write(const arrow::ArrayVector& columns) {
 
 Status SideTable::Write(std::span<const std::vector<iceberg::Value>> rows) {
   if (rows.empty()) return {};
-  const auto builder = FIRN_TRY(FromArrow(arrow::RecordBatchBuilder::Make(table::ToArrow(schema_), arrow::default_memory_pool())));
+  const auto builder = FIRN_TRY(FromArrow(
+      arrow::RecordBatchBuilder::Make(table::ToArrow(schema_), arrow::default_memory_pool())));
   for (const std::vector<iceberg::Value>& cells : rows) {
     for (int i = 0; i < builder->num_fields(); ++i)
       FIRN_TRY(table::AppendValue(*builder->GetField(i), schema_.fields[i].type, cells[i]));
@@ -95,7 +107,8 @@ Status SideTable::Write(std::span<const std::vector<iceberg::Value>> rows) {
 
 Result<NamedCommit> SideTable::Finish(const Properties& summary) {
   FIRN_TRY(load_->Finish());
-  return table_->Request([this](const table::Manifests& now) { return load_->ChangeFor(now); }, summary);
+  return table_->Request([this](const table::Manifests& now) { return load_->ChangeFor(now); },
+                         summary);
 }
 
 }  // namespace firn::ingest

@@ -21,9 +21,13 @@ class SideTable {
   static constexpr const char* kDeletedKeys = "deleted_keys";
 
   // `of` must be prepared. It and `catalog` must outlive this.
-  SideTable(catalog::Catalog& catalog, const Destination& of, std::string role, iceberg::Schema schema,
-            table::Resources resources)
-      : catalog_(catalog), of_(of), role_(std::move(role)), schema_(std::move(schema)), resources_(std::move(resources)) {}
+  SideTable(catalog::Catalog& catalog, const Destination& of, std::string role,
+            iceberg::Schema schema, table::Resources resources)
+      : catalog_(catalog),
+        of_(of),
+        role_(std::move(role)),
+        schema_(std::move(schema)),
+        resources_(std::move(resources)) {}
 
   // As it is now; null if there is none.
   Result<catalog::TablePtr> Find();

@@ -15,7 +15,14 @@ struct Fault {
 using Faults = std::map<int64_t, Fault>;  // By row.
 
 // What a change event does, by Debezium's letter. kNone is one that changes no row.
-enum class Op : char { kNone, kCreate = 'c', kUpdate = 'u', kRead = 'r', kDelete = 'd', kTombstone = '-' };
+enum class Op : char {
+  kNone,
+  kCreate = 'c',
+  kUpdate = 'u',
+  kRead = 'r',
+  kDelete = 'd',
+  kTombstone = '-'
+};
 inline bool Removes(Op op) { return op == Op::kDelete || op == Op::kTombstone; }
 
 // Some rows of a source, in the table's columns. Those with a fault hold stand-ins.

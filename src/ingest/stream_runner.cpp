@@ -28,7 +28,8 @@ struct Gathered {
     Parcel& parcel = parcels[record.partition];
     std::string_view text = record.text;
     if (!record.has_value && (!takes_tombstones || text.empty())) return;
-    if (text.size() > kRegistryBytes && text[0] == '\0' && text[kRegistryBytes] == '{') text.remove_prefix(kRegistryBytes);
+    if (text.size() > kRegistryBytes && text[0] == '\0' && text[kRegistryBytes] == '{')
+      text.remove_prefix(kRegistryBytes);
     parcel.records.push_back({texts.emplace_back(text), record.offset, !record.has_value});
     parcel.bytes += std::ssize(text);
     bytes += std::ssize(text) + kBytesPerRecord;
@@ -46,8 +47,12 @@ struct Gathered {
 class StreamRunner::Run {
  public:
   Run(const StreamRunner& runner, Stream stream)
-      : catalog_(runner.catalog_), loader_(runner.loader_), streams_(runner.streams_), stream_(std::move(stream)),
-        routine_("the stream " + stream_.name, 0, [this](const std::stop_token& stop) { return Step(stop); }) {}
+      : catalog_(runner.catalog_),
+        loader_(runner.loader_),
+        streams_(runner.streams_),
+        stream_(std::move(stream)),
+        routine_("the stream " + stream_.name, 0,
+                 [this](const std::stop_token& stop) { return Step(stop); }) {}
 
   const Stream& stream() const { return stream_; }
   void AskToStop() { is_wanted_ = false; }
@@ -57,14 +62,17 @@ class StreamRunner::Run {
 
   Result<int64_t> Step(const std::stop_token&) {
     if (!is_wanted_) return kNever;
-    const auto lease = FIRN_TRY(catalog_.fleet.Take(fmt::format("stream {} {}", stream_.table_id, stream_.name)));
+    const auto lease =
+        FIRN_TRY(catalog_.fleet.Take(fmt::format("stream {} {}", stream_.table_id, stream_.name)));
     if (!lease) return kSecondMs;
     lease_ = *lease;
     const Status ended = Catching(ErrorKind::kInternal, [&] { return Consume(); });
     catalog_.fleet.Release(lease_);
     // The table was rolled back, or another server has taken over.
     if (ended || Is(ended, ErrorKind::kCancelled)) return kPollMs;
-    if (failures_ == 0) Log(LogLevel::kWarning, "the stream {} is failing, as `firn stream list` shows", stream_.name);
+    if (failures_ == 0)
+      Log(LogLevel::kWarning, "the stream {} is failing, as `firn stream list` shows",
+          stream_.name);
     FIRN_TRY(Report(std::nullopt, RepairUtf8(ended.error().message)));
     return std::min(kSecondMs / 2 << std::min(failures_++, 10), kMostRetryMs);
   }
@@ -72,20 +80,26 @@ class StreamRunner::Run {
   Status Report(std::optional<int64_t> lag, std::string error) {
     if (state_ && state_->lag == lag && state_->error == error) return {};
     const bool goes_on = state_ && state_->error.empty() == error.empty();
-    const StreamState state{lag, std::move(error), goes_on ? state_->since_ms : catalog_.context.clock.NowMs()};
+    const StreamState state{lag, std::move(error),
+                            goes_on ? state_->since_ms : catalog_.context.clock.NowMs()};
     FIRN_TRY(streams_.SaveState(stream_, state));
     state_ = state;
     return {};
   }
 
-  Result<Position> Committed() const { return stream_.PositionIn(FIRN_TRY(catalog_.tables.LoadById(stream_.table_id))->metadata); }
+  Result<Position> Committed() const {
+    return stream_.PositionIn(FIRN_TRY(catalog_.tables.LoadById(stream_.table_id))->metadata);
+  }
 
   Status Look(KafkaConsumer& consumer) const {
-    FIRN_TRY(catalog_.context.database.Read([&](db::Session& session) { return lease_.CheckHeld(session); }));
+    FIRN_TRY(catalog_.context.database.Read(
+        [&](db::Session& session) { return lease_.CheckHeld(session); }));
     if (FIRN_TRY(Committed()) != position_) return Cancelled("the table has other offsets");
     const KafkaConsumer::Topic topic = FIRN_TRY(consumer.Describe());
     if (topic.cluster != position_.cluster)
-      return Invalid("the brokers are of another cluster now, where its offsets mean nothing; remove the stream, and add it again");
+      return Invalid(
+          "the brokers are of another cluster now, where its offsets mean nothing; remove the "
+          "stream, and add it again");
     return consumer.Follow(topic.partitions, position_.offsets);
   }
 
@@ -94,7 +108,9 @@ class StreamRunner::Run {
     position_ = FIRN_TRY(Committed());
     const std::unique_ptr<KafkaConsumer> consumer = FIRN_TRY(streams_.Connect(stream_));
     Gathered batch;
-    const std::function<void(const KafkaRecord&)> take = [&](const KafkaRecord& record) { batch.Add(record, options.mode == Mode::kCdc); };
+    const std::function<void(const KafkaRecord&)> take = [&](const KafkaRecord& record) {
+      batch.Add(record, options.mode == Mode::kCdc);
+    };
     int64_t look_ms = 0;
     int64_t report_ms = 0;
     int64_t due_ms = kNever;
@@ -115,7 +131,9 @@ class StreamRunner::Run {
       }
       report_ms = ElapsedMs() + kReportMs;
       // What it holds is not in the table yet.
-      const auto lag = consumer->Lag(position_.offsets).transform([&](int64_t unread) { return unread + std::ssize(batch.texts); });
+      const auto lag = consumer->Lag(position_.offsets).transform([&](int64_t unread) {
+        return unread + std::ssize(batch.texts);
+      });
       // It counts as mended once it has committed, or has nothing to commit.
       if (commits || lag == 0) failures_ = 0;
       if (failures_ == 0) FIRN_TRY(Report(lag, ""));
@@ -131,20 +149,35 @@ class StreamRunner::Run {
       parcel.source = fmt::format("kafka:{}/{}", next.topic, partition);
       request.parcels.push_back(&parcel);
       next.offsets[partition] = batch.next[partition];
-      ranges[std::to_string(partition)] = JsonArray{batch.first[partition], batch.next[partition] - 1};
+      ranges[std::to_string(partition)] =
+          JsonArray{batch.first[partition], batch.next[partition] - 1};
     }
     request.table_id = stream_.table_id;
     request.options.quarantine = true;
-    request.summary = {{fmt::format("{}{}", table::kOffsetsPrefix, stream_.name), Serialize(next.ToJson())},
-                       {"firn.load.stream", Serialize(JsonObject{{"name", stream_.name}, {"topic", next.topic}, {"offsets", ranges}})}};
-    request.author = {.actor = {.principal = "firn:stream", .request = stream_.name}, .lease = lease_};
-    request.progress = [this](const Progress&) { return is_wanted_ ? Status() : Cancelled("it is to stop"); };
-    const auto is_current = [this](db::Session& session) { return Streams::IsCurrent(session, stream_); };
-    request.confirm = [&](const iceberg::TableMetadata& now) -> Status {
-      if (!FIRN_TRY(catalog_.context.database.Fetch(is_current))) return Cancelled("it has been paused or removed");
-      return FIRN_TRY(stream_.PositionIn(now)) == position_ ? Status() : Cancelled("the table has other offsets");
+    request.summary = {
+        {fmt::format("{}{}", table::kOffsetsPrefix, stream_.name), Serialize(next.ToJson())},
+        {"firn.load.stream",
+         Serialize(
+             JsonObject{{"name", stream_.name}, {"topic", next.topic}, {"offsets", ranges}})}};
+    request.author = {.actor = {.principal = "firn:stream", .request = stream_.name},
+                      .lease = lease_};
+    request.progress = [this](const Progress&) {
+      return is_wanted_ ? Status() : Cancelled("it is to stop");
     };
-    request.also = [&](db::Session& session, const Outcome&) { return is_current(session).and_then([](bool is) { return is ? Status() : catalog::LostSwap(); }); };
+    const auto is_current = [this](db::Session& session) {
+      return Streams::IsCurrent(session, stream_);
+    };
+    request.confirm = [&](const iceberg::TableMetadata& now) -> Status {
+      if (!FIRN_TRY(catalog_.context.database.Fetch(is_current)))
+        return Cancelled("it has been paused or removed");
+      return FIRN_TRY(stream_.PositionIn(now)) == position_
+                 ? Status()
+                 : Cancelled("the table has other offsets");
+    };
+    request.also = [&](db::Session& session, const Outcome&) {
+      return is_current(session).and_then(
+          [](bool is) { return is ? Status() : catalog::LostSwap(); });
+    };
     Result<Outcome> outcome = loader_.Load(request);
     // Rows that need columns which the table cannot get go to the quarantine.
     if (options.evolve && (Is(outcome, ErrorKind::kInvalid) || Is(outcome, ErrorKind::kTooLarge))) {
@@ -170,7 +203,8 @@ class StreamRunner::Run {
 
 StreamRunner::StreamRunner(catalog::Catalog& catalog, Loader& loader, const Streams& streams)
     : catalog_(catalog), loader_(loader), streams_(streams) {
-  supervisor_.emplace("starting streams", kSupervisePauseMs, [this](const std::stop_token&) { return Supervise(); });
+  supervisor_.emplace("starting streams", kSupervisePauseMs,
+                      [this](const std::stop_token&) { return Supervise(); });
   listening_ = catalog_.feed.Listen([this] { supervisor_->Wake(); });
 }
 
@@ -183,13 +217,16 @@ StreamRunner::~StreamRunner() {
 Result<int64_t> StreamRunner::Supervise() {
   std::vector<Stream> wanted = FIRN_TRY(streams_.List());
   std::erase_if(wanted, [](const Stream& each) { return each.is_paused; });
-  const auto is_over = [&](const std::unique_ptr<Run>& run) { return !std::ranges::contains(wanted, run->stream()); };
+  const auto is_over = [&](const std::unique_ptr<Run>& run) {
+    return !std::ranges::contains(wanted, run->stream());
+  };
   for (const auto& run : runs_) {
     if (is_over(run)) run->AskToStop();
   }
   std::erase_if(runs_, is_over);
   for (Stream& stream : wanted) {
-    if (!std::ranges::contains(runs_, stream, &Run::stream)) runs_.push_back(std::make_unique<Run>(*this, std::move(stream)));
+    if (!std::ranges::contains(runs_, stream, &Run::stream))
+      runs_.push_back(std::make_unique<Run>(*this, std::move(stream)));
   }
   return kNever;
 }

@@ -9,11 +9,16 @@ namespace {
 constexpr std::string_view kKind = "stream";
 constexpr std::string_view kPurpose = "settings of a stream";
 constexpr std::string_view kOfLiveTables =
-    "SELECT owner_id, key, value FROM attributes JOIN tables ON id = owner_id WHERE attributes.kind = 'stream' AND state = 'live'";
+    "SELECT owner_id, key, value FROM attributes JOIN tables ON id = owner_id WHERE "
+    "attributes.kind = 'stream' AND state = 'live'";
 
 std::string Encode(const Stream& stream) {
-  return Serialize(JsonObject{{"brokers", stream.brokers}, {"start", stream.start.ToJson()}, {"sealed_settings", stream.sealed_settings},
-                              {"options", stream.options}, {"interval_ms", stream.interval_ms}, {"paused", stream.is_paused}});
+  return Serialize(JsonObject{{"brokers", stream.brokers},
+                              {"start", stream.start.ToJson()},
+                              {"sealed_settings", stream.sealed_settings},
+                              {"options", stream.options},
+                              {"interval_ms", stream.interval_ms},
+                              {"paused", stream.is_paused}});
 }
 
 Result<Stream> Decode(const db::Row& row) {
@@ -28,8 +33,11 @@ Result<Stream> Decode(const db::Row& row) {
   return stream;
 }
 
-Result<std::optional<db::Row>> Named(db::Session& session, std::string_view bucket, std::string_view name) {
-  return session.QueryOne(fmt::format("{} AND key = ? AND bucket = ? ORDER BY owner_id", kOfLiveTables), {name, bucket});
+Result<std::optional<db::Row>> Named(db::Session& session, std::string_view bucket,
+                                     std::string_view name) {
+  return session.QueryOne(
+      fmt::format("{} AND key = ? AND bucket = ? ORDER BY owner_id", kOfLiveTables),
+      {name, bucket});
 }
 
 }  // namespace
@@ -40,7 +48,8 @@ Result<Position> Position::FromJson(const Json& json) {
   const JsonObject* offsets = FIRN_TRY(Member(json, "offsets"))->if_object();
   if (offsets == nullptr) return Invalid("the offsets must be an object");
   for (const auto& [partition, offset] : *offsets)
-    position.offsets[static_cast<int32_t>(ParseInt(partition).value_or(-1))] = FIRN_TRY(As<int64_t>(offset));
+    position.offsets[static_cast<int32_t>(ParseInt(partition).value_or(-1))] =
+        FIRN_TRY(As<int64_t>(offset));
   return position;
 }
 
@@ -53,29 +62,37 @@ JsonObject Position::ToJson() const {
 Result<Position> Stream::PositionIn(const iceberg::TableMetadata& table) const {
   const std::string text = table::OffsetsOf(table, name);
   if (text.empty()) return start;
-  const Position found = FIRN_TRY(Within("the table's offsets", ParseJson(text).and_then(Position::FromJson)));
+  const Position found =
+      FIRN_TRY(Within("the table's offsets", ParseJson(text).and_then(Position::FromJson)));
   // An earlier stream of that name may have read something else.
   return found.cluster == start.cluster && found.topic == start.topic ? found : start;
 }
 
 Result<std::unique_ptr<KafkaConsumer>> Streams::Connect(const Stream& stream) const {
-  const std::optional<std::string> text = stream.sealed_settings.empty() ? "{}" : sealer_.Open(kPurpose, stream.sealed_settings);
-  if (!text) return Invalid("its settings were stored under another master key; remove the stream, and add it again");
-  return KafkaConsumer::Open(stream.brokers, stream.start.topic, FIRN_TRY(ParseJson(*text).and_then(As<Properties>)));
+  const std::optional<std::string> text =
+      stream.sealed_settings.empty() ? "{}" : sealer_.Open(kPurpose, stream.sealed_settings);
+  if (!text)
+    return Invalid(
+        "its settings were stored under another master key; remove the stream, and add it again");
+  return KafkaConsumer::Open(stream.brokers, stream.start.topic,
+                             FIRN_TRY(ParseJson(*text).and_then(As<Properties>)));
 }
 
 Result<Stream> Streams::Add(Stream stream, const Properties& settings, bool from_end) {
-  if (stream.name.empty() || stream.name.size() > 100 || PercentEncode(stream.name) != stream.name || stream.name.starts_with('.'))
+  if (stream.name.empty() || stream.name.size() > 100 ||
+      PercentEncode(stream.name) != stream.name || stream.name.starts_with('.'))
     return Invalid("a stream's name needs 1 to 100 letters, digits, dots, hyphens or underscores");
-  if (!settings.empty()) stream.sealed_settings = sealer_.Seal(kPurpose, Serialize(ToJson(settings)));
-  const Status tried = Connect(stream).and_then([&](const std::unique_ptr<KafkaConsumer>& consumer) -> Status {
-    const KafkaConsumer::Topic topic = FIRN_TRY(consumer->Describe());
-    stream.start.cluster = topic.cluster;
-    for (const int32_t partition : topic.partitions) {
-      if (from_end) stream.start.offsets[partition] = FIRN_TRY(consumer->EndOf(partition));
-    }
-    return {};
-  });
+  if (!settings.empty())
+    stream.sealed_settings = sealer_.Seal(kPurpose, Serialize(ToJson(settings)));
+  const Status tried =
+      Connect(stream).and_then([&](const std::unique_ptr<KafkaConsumer>& consumer) -> Status {
+        const KafkaConsumer::Topic topic = FIRN_TRY(consumer->Describe());
+        stream.start.cluster = topic.cluster;
+        for (const int32_t partition : topic.partitions) {
+          if (from_end) stream.start.offsets[partition] = FIRN_TRY(consumer->EndOf(partition));
+        }
+        return {};
+      });
   if (!tried) return Invalid("{}", tried.error().message);
   FIRN_TRY(Write(stream, false, true));
   return stream;
@@ -91,15 +108,19 @@ Status Streams::Remove(const Stream& stream) { return Write(stream, true, false)
 Status Streams::Write(const Stream& stream, bool exists, bool is_kept) {
   const catalog::TableRecord table = FIRN_TRY(catalog_.tables.FindById(stream.table_id));
   return catalog_.feed.Change([&](db::Session& session) -> Status {
-    const bool is_there = FIRN_TRY(Named(session, table.name.space.bucket, stream.name)).has_value();
-    if (is_there && !exists) return AlreadyExists("there is a stream '{}'; to change it, remove it and add it again", stream.name);
+    const bool is_there =
+        FIRN_TRY(Named(session, table.name.space.bucket, stream.name)).has_value();
+    if (is_there && !exists)
+      return AlreadyExists("there is a stream '{}'; to change it, remove it and add it again",
+                           stream.name);
     if (!is_there && exists) return NotFound("the stream '{}' has been removed", stream.name);
     if (!exists && std::ssize(FIRN_TRY(session.Query(kOfLiveTables))) >= kMaxStreams)
       return TooLarge("there are {} streams, which is the limit", kMaxStreams);
     catalog::PropertyChange change{.unset = {stream.name}};
     if (is_kept) change.set[stream.name] = Encode(stream);
     FIRN_TRY(catalog::WriteAttributes(session, table.id, kKind, change));
-    FIRN_TRY(session.Execute("DELETE FROM stream_states WHERE table_id = ? AND name = ?", {table.id, stream.name}));
+    FIRN_TRY(session.Execute("DELETE FROM stream_states WHERE table_id = ? AND name = ?",
+                             {table.id, stream.name}));
     return catalog_.feed.Append(session, {0, table.id, table.version, "settings"});
   });
 }
@@ -107,26 +128,34 @@ Status Streams::Write(const Stream& stream, bool exists, bool is_kept) {
 Result<std::vector<Stream>> Streams::List(std::string_view table_id) const {
   db::Database& database = catalog_.context.database;
   std::vector<Stream> streams;
-  for (const db::Row& row : FIRN_TRY(table_id.empty() ? database.Query(fmt::format("{} ORDER BY key", kOfLiveTables))
-      : database.Query(fmt::format("{} AND owner_id = ? ORDER BY key", kOfLiveTables), {table_id})))
+  for (const db::Row& row :
+       FIRN_TRY(table_id.empty()
+                    ? database.Query(fmt::format("{} ORDER BY key", kOfLiveTables))
+                    : database.Query(fmt::format("{} AND owner_id = ? ORDER BY key", kOfLiveTables),
+                                     {table_id})))
     streams.push_back(FIRN_TRY(Decode(row)));
   return streams;
 }
 
 Result<Stream> Streams::Find(std::string_view bucket, std::string_view name) const {
-  const auto row = FIRN_TRY(catalog_.context.database.Fetch([&](db::Session& session) { return Named(session, bucket, name); }));
-  if (!row) return NotFound("there is no stream '{}'; `firn stream list` shows those that there are", name);
+  const auto row = FIRN_TRY(catalog_.context.database.Fetch(
+      [&](db::Session& session) { return Named(session, bucket, name); }));
+  if (!row)
+    return NotFound("there is no stream '{}'; `firn stream list` shows those that there are", name);
   return Decode(*row);
 }
 
 Result<bool> Streams::IsCurrent(db::Session& session, const Stream& stream) {
-  const auto row = FIRN_TRY(session.QueryOne(fmt::format("{} AND owner_id = ? AND key = ?", kOfLiveTables), {stream.table_id, stream.name}));
+  const auto row =
+      FIRN_TRY(session.QueryOne(fmt::format("{} AND owner_id = ? AND key = ?", kOfLiveTables),
+                                {stream.table_id, stream.name}));
   return row && FIRN_TRY(Decode(*row)) == stream;
 }
 
 Result<std::optional<StreamState>> Streams::StateOf(const Stream& stream) const {
   const auto row = FIRN_TRY(catalog_.context.database.QueryOne(
-      "SELECT lag, error, since_ms FROM stream_states WHERE table_id = ? AND name = ?", {stream.table_id, stream.name}));
+      "SELECT lag, error, since_ms FROM stream_states WHERE table_id = ? AND name = ?",
+      {stream.table_id, stream.name}));
   if (!row) return std::nullopt;
   return StreamState{row->OptionalInt(0), row->Text(1), row->Int(2)};
 }
@@ -134,10 +163,11 @@ Result<std::optional<StreamState>> Streams::StateOf(const Stream& stream) const 
 Status Streams::SaveState(const Stream& stream, const StreamState& state) const {
   return catalog_.context.database.Write([&](db::Session& session) -> Status {
     if (!FIRN_TRY(IsCurrent(session, stream))) return {};
-    FIRN_TRY(session.Execute(
-        "INSERT INTO stream_states VALUES (?, ?, ?, ?, ?) ON CONFLICT (table_id, name) DO UPDATE SET lag = excluded.lag, "
-        "error = excluded.error, since_ms = excluded.since_ms",
-        {stream.table_id, stream.name, state.lag, state.error, state.since_ms}));
+    FIRN_TRY(
+        session.Execute("INSERT INTO stream_states VALUES (?, ?, ?, ?, ?) ON CONFLICT (table_id, "
+                        "name) DO UPDATE SET lag = excluded.lag, "
+                        "error = excluded.error, since_ms = excluded.since_ms",
+                        {stream.table_id, stream.name, state.lag, state.error, state.since_ms}));
     return {};
   });
 }

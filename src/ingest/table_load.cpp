@@ -45,7 +45,6 @@ Result<std::unique_ptr<TableLoad>> TableLoad::Start(Destination& table, const Op
 }
 
 Status TableLoad::ChooseKey() {
-  
   for (const std::string& name : options_.key) {
     const iceberg::Field* field = MatchName(name, schema_.fields);
     if (field == nullptr)
@@ -62,7 +61,7 @@ Status TableLoad::ChooseKey() {
     }
     if (!std::ranges::contains(key_, field->id)) key_.push_back(field->id);
   }
-  
+
   upsert_ = FIRN_TRY(Upsert::Make(schema_, key_, resources_, [this] { return progress_(0); }));
   return {};
 }

@@ -18,7 +18,6 @@ using table::Batch;
 
 using table::FromArrow;
 
-
 constexpr int64_t kBytesPerKey = 96;  // In a hash table, besides its own.
 constexpr int64_t kMaxBuckets = 4096;
 
@@ -26,15 +25,13 @@ struct Hash : std::hash<std::string_view> {
   using is_transparent = void;
 };
 
-
-
 }  // namespace
 
 Result<Upsert> Upsert::Make(const iceberg::Schema& schema, std::vector<int32_t> key,
                             table::Resources resources, std::function<Status()> check) {
   Upsert upsert;
   upsert.schema_ = &schema;
-  
+
   upsert.key_ = std::move(key);
   upsert.batches_ = FIRN_TRY(table::BatchSpool::Make(resources.scratch));
   upsert.resources_ = std::move(resources);
@@ -45,8 +42,10 @@ Result<Upsert> Upsert::Make(const iceberg::Schema& schema, std::vector<int32_t> 
 Status Upsert::Add(const Batch& batch, bool only_removes) {
   const Keys keys = FIRN_TRY(Keys::Of(*batch, *schema_, key_));
   filter_.Add(keys);
-  for (const table::ColumnView& column : keys.columns()) key_bytes_ += arrow::util::TotalBufferSize(column.array());
-  for (int64_t row = 0; only_removes && row < batch->num_rows(); ++row) superseded_.Add(rows_ + row);
+  for (const table::ColumnView& column : keys.columns())
+    key_bytes_ += arrow::util::TotalBufferSize(column.array());
+  for (int64_t row = 0; only_removes && row < batch->num_rows(); ++row)
+    superseded_.Add(rows_ + row);
   rows_ += batch->num_rows();
   return batches_->Add(batch);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "table/batch_spool.h"
 #include "ingest/keys.h"
+#include "table/batch_spool.h"
 #include "table/key_spool.h"
 #include "table/row_dropper.h"
 
@@ -30,7 +30,7 @@ class Upsert {
   using Visit = std::function<Status(std::string_view key, int64_t row, int64_t row_id)>;
 
   Status SpoolKeys();
-  
+
   Status ForEachKey(const arrow::RecordBatch& batch, const iceberg::Schema& schema, int64_t first,
                     const Visit& visit) const;
   Status KeepRowId(int64_t row, int64_t row_id);

@@ -2,8 +2,8 @@
 
 #include "catalog/test_catalog.h"
 #include "iceberg/alter.h"
-#include "table/scan.h"
 #include "table/marks.h"
+#include "table/scan.h"
 
 namespace firn::maintenance {
 namespace {
@@ -29,11 +29,13 @@ TEST_F(Caretaking, AWrongClockDestroysNothingForADay) {
 }
 
 TEST_F(Caretaking, BatchesPastTheirCapExpireAfterAMinute) {
-  Must(Commit({.updates = {iceberg::SetProperties{{{"firn.ingest.max-snapshots", "8"}, {"firn.compaction.enabled", "false"}}}}}));
+  Must(Commit({.updates = {iceberg::SetProperties{
+                   {{"firn.ingest.max-snapshots", "8"}, {"firn.compaction.enabled", "false"}}}}}));
   const auto add_batches = [&](int count) {
     for (int i = 0; i < count; ++i) {
       catalog::CommitRequest request = Prepare("append", {WriteRow(i)});
-      std::get<iceberg::AddSnapshot>(request.updates[0]).snapshot.summary.emplace(table::kBatchMark, "1");
+      std::get<iceberg::AddSnapshot>(request.updates[0])
+          .snapshot.summary.emplace(table::kBatchMark, "1");
       Must(Commit(request));
     }
   };

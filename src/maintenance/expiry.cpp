@@ -40,7 +40,8 @@ void KeepHistory(std::span<const Snapshot* const> line, const iceberg::SnapshotR
   for (size_t i = 0; i < line.size(); ++i) {
     // No ancestor outlasts its child, so history has no gaps even if a writer's clock was wrong.
     if (i > 0 && std::cmp_greater_equal(i, least))
-      until[i] = std::min(until[i - 1], After(line[i]->timestamp_ms, i < within ? age_ms : std::min(age_ms, kLeastAgeMs)));
+      until[i] = std::min(until[i - 1], After(line[i]->timestamp_ms,
+                                              i < within ? age_ms : std::min(age_ms, kLeastAgeMs)));
     if (std::string stream = StreamOf(*line[i]);
         !stream.empty() && streams.insert(std::move(stream)).second) {
       for_streams[i] = After(line[i]->timestamp_ms, settings.keep_streams_ms);
@@ -129,9 +130,10 @@ Result<Outlook> ExpiryOutlook(const Run& run) {
   const auto locks = FIRN_TRY(HoldsOn(run, run.metadata()));
   const ExpiryPlan plan = PlanExpiry(run.metadata(), run.settings, locks, run.NowMs());
   // By itself it lets some gather, so that a busy table does not get a commit for each.
-  const int64_t gather_ms =
-      run.options.requested ? 1
- : std::clamp(run.settings.max_snapshot_age_ms / 10, kSecondMs, plan.is_over_cap ? kLeastAgeMs / 4 : kHourMs);
+  const int64_t gather_ms = run.options.requested
+                                ? 1
+                                : std::clamp(run.settings.max_snapshot_age_ms / 10, kSecondMs,
+                                             plan.is_over_cap ? kLeastAgeMs / 4 : kHourMs);
   Outlook outlook{
       plan.first_ms == kNever ? "every snapshot must be kept" : "no snapshot is old enough yet",
       After(plan.first_ms, gather_ms)};

@@ -1,4 +1,5 @@
 #include "maintenance/run.h"
+
 #include "table/marks.h"
 
 namespace firn::maintenance {
@@ -31,7 +32,8 @@ Status Run::Refresh() {
 Result<std::vector<iceberg::Update>> Extend(const Run& run, const table::Manifests& table,
                                             const table::SnapshotChange& change) {
   auto updates = FIRN_TRY(table::ExtendMain(table, change, run.catalog.context.ids, run.NowMs()));
-  std::get<iceberg::AddSnapshot>(updates[0]).snapshot.summary[std::string(table::kRunIdMark)] = run.control.job_id;
+  std::get<iceberg::AddSnapshot>(updates[0]).snapshot.summary[std::string(table::kRunIdMark)] =
+      run.control.job_id;
   return updates;
 }
 

@@ -114,6 +114,19 @@ bool IsSparkJob(const access::Principal& principal) {
   return !principal.access_key.empty() && principal.name.starts_with(kUserPrefix);
 }
 
+Status EndStraySparkKeys(catalog::Catalog& catalog) {
+  db::Database& database = catalog.context.database;
+  for (const db::Row& row :
+       FIRN_TRY(database.Query("SELECT name FROM accounts WHERE name > ? AND name < ?",
+                               {kUserPrefix, std::string(kUserPrefix) + '~'}))) {
+    if (!FIRN_TRY(database.QueryOne(
+            "SELECT 1 FROM jobs WHERE state = 'running' AND kind = 'compact' AND table_id = ?",
+            {row.Text(0).substr(kUserPrefix.size())})))
+      FIRN_TRY(RemoveUser(catalog, row.Text(0)));
+  }
+  return {};
+}
+
 Status Spark::CheckOptions(const SparkOptions& options) {
   if (options.master.empty()) return {};
   if (::access((Path(options.home) / "bin/spark-sql").c_str(), X_OK) != 0)

@@ -8,6 +8,8 @@ namespace firn::maintenance {
 
 // Whether the principal is a rewrite that firn has submitted, whose commits count as maintenance.
 bool IsSparkJob(const access::Principal& principal);
+// Those of rewrites whose server has died or stalled, so that they cannot commit late.
+Status EndStraySparkKeys(catalog::Catalog& catalog);
 
 // Submits rewrites that are too large for this machine to the user's cluster, through `spark-sql`.
 class Spark {

@@ -14,7 +14,7 @@ struct Visit {
   bool prunes;
   std::vector<SnapshotRead>& read;
   std::map<std::string, catalog::TablePtr> tables;  // By id.
-  Properties pinned;  // As in Scope.
+  Properties pinned;                                // As in Scope.
 };
 
 // `visit` must outlive the result.

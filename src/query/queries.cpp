@@ -164,7 +164,7 @@ Status Queries::Run(const engine::Query& query, const Scope& scope,
   JsonObject pinned;
   for (const auto& [id, snapshot_id] : scope.pinned) pinned[id] = std::to_string(snapshot_id);
   const JsonObject request{{"sql", query.sql},
-{"pinned", pinned},
+                           {"pinned", pinned},
                            {"cells", static_cast<int>(query.cells)},
                            {"bucket", scope.space.bucket},
                            {"namespace", scope.space.Joined()},

@@ -9,7 +9,11 @@
 
 namespace firn::query {
 
-inline std::string SqlName(std::string_view name) { return fmt::format("\"{}\"", fmt::join(Split(name, '"'), "\"\"")); }
-inline std::string SqlText(std::string_view text) { return fmt::format("'{}'", fmt::join(Split(text, '\''), "''")); }
+inline std::string SqlName(std::string_view name) {
+  return fmt::format("\"{}\"", fmt::join(Split(name, '"'), "\"\""));
+}
+inline std::string SqlText(std::string_view text) {
+  return fmt::format("'{}'", fmt::join(Split(text, '\''), "''"));
+}
 
 }  // namespace firn::query

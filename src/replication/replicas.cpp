@@ -10,18 +10,20 @@ using catalog::TableRecord;
 using catalog::TableState;
 using iceberg::TableMetadata;
 
-Result<TableRecord> ByName(catalog::Catalog& catalog, const catalog::TableName& name,
-                           const std::string& source) {
+Result<TableRecord> BySource(catalog::Catalog& catalog, const catalog::TableName& name,
+                             const std::string& source) {
+  // Either end may have been renamed.
+  if (const auto known = FIRN_TRY(catalog.context.database.QueryOne(
+          "SELECT id FROM tables WHERE source = ? AND bucket = ? AND (state = 'live' OR (state = "
+          "'staged' AND namespace = ? AND name = ?)) ORDER BY state",
+          {source, name.space.bucket, name.space.Joined(), name.name})))
+    return catalog.tables.FindById(known->Text(0));
   const Result<TableRecord> live = catalog.tables.Find(name);
   if (!Is(live, ErrorKind::kNotFound)) {
-    if (FIRN_TRY(live).source == source) return live;
+    FIRN_TRY(live);
     return Invalid(
         "the destination has another table named {}; rename or drop it, and put the rule again",
         name.ToString());
-  }
-  for (const TableRecord& staged : FIRN_TRY(catalog.tables.ListBucket(
-           name.space.bucket, {.prefix = name.name}, TableState::kStaged))) {
-    if (staged.source == source && staged.name == name) return staged;
   }
   const Status created = catalog.namespaces.Create(name.space, {});
   if (!Is(created, ErrorKind::kAlreadyExists)) FIRN_TRY(created);
@@ -35,7 +37,7 @@ Result<TableRecord> Find(catalog::Catalog& catalog, const catalog::TableName& na
   // One that never got its first commit has nothing to lose.
   if (Is(known, ErrorKind::kNotFound) || FIRN_TRY(known).metadata_path.empty() ||
       known->name.space.bucket != name.space.bucket)
-    return ByName(catalog, name, source);
+    return BySource(catalog, name, source);
   if (known->state != TableState::kLive)
     return Invalid("the replica was dropped; put the rule again to make a new one");
   if (known->source != source)
@@ -50,6 +52,22 @@ void KeepOlder(const Items& own, Items& next, Key key) {
   Items older = own;
   std::erase_if(older, [&](const auto& item) { return known.contains(key(item)); });
   next.insert_range(next.begin(), older);
+}
+
+// As when the source has been restored from a backup. The replica may then have the only copy.
+Status CheckNotAhead(const TableMetadata& own, const TableMetadata& next) {
+  std::map<int64_t, int64_t> ids;
+  for (const auto& snapshot : own.snapshots) ids[snapshot->sequence_number] = snapshot->id;
+  const auto has_rival = [&](const auto& snapshot) {
+    const auto found = ids.find(snapshot->sequence_number);
+    return snapshot->sequence_number > 0 && found != ids.end() && found->second != snapshot->id;
+  };
+  if (own.last_sequence_number <= next.last_sequence_number &&
+      std::ranges::none_of(next.snapshots, has_rival))
+    return {};
+  return Invalid(
+      "the replica has commits that its source lacks, and is left as it is; promote it, or drop it "
+      "and put the rule again");
 }
 
 TableMetadata Merged(const TableMetadata& own, TableMetadata next) {
@@ -120,6 +138,7 @@ Status UpdateReplica(catalog::Catalog& catalog, const Replica& opened,
   const auto mirror = [&](const TableMetadata& own, int64_t version) -> Result<TableMetadata> {
     // So that a source's server that has stalled cannot take it back in time.
     if (version != opened.version) return Conflict("the replica changed during the copy");
+    FIRN_TRY(CheckNotAhead(own, incoming));
     return Merged(own, incoming);
   };
   FIRN_TRY(catalog.committer.Commit(opened.id, {.mirror = mirror, .author = author}));

@@ -38,10 +38,12 @@ Replicator::Replicator(catalog::Catalog& catalog, const Peers& peers, BucketArn 
   for (int i = 0; i < kCopiers; ++i)
     copiers_.emplace_back("replication", 0,
                           [this](const std::stop_token& stop) { return CopyNext(stop); });
-  follower_.emplace(catalog.feed, catalog.tables, "replication",
+  follower_.emplace(
+      catalog.feed, catalog.tables, "replication",
       [this](const catalog::TableRecord& table) { return catalog_.replications.Plan(table); },
       [this]() -> Status {
-        if (!FIRN_TRY(catalog_.replications.Due(1)).empty()) std::ranges::for_each(copiers_, &Routine::Wake);
+        if (!FIRN_TRY(catalog_.replications.Due(1)).empty())
+          std::ranges::for_each(copiers_, &Routine::Wake);
         return {};
       });
 }
@@ -116,8 +118,10 @@ Status Replicator::Copy(Replication& state, const catalog::Lease& lease,
   const std::string source =
       BucketArn{own_.region, own_.account, record.name.space.bucket}.ToString() + "/table/" +
       record.id;
-  const Replica replica = FIRN_TRY(destination->Open(record.name, source, state.replica_id));
-  state.replica_id = replica.id;
+  const Replica replica =
+      FIRN_TRY(destination->Open(record.name, source, state.version == 0 ? "" : state.replica_id));
+  if (std::exchange(state.replica_id, replica.id) != replica.id || state.version == 0)
+    FIRN_TRY(catalog_.replications.NoteReplica(state));
 
   const table::Manifests manifests = catalog_.ManifestsOf(*table);
   const auto checksum_of = [&](const std::string& path) {

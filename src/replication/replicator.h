@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/routine.h"
 #include "catalog/catalog.h"
-#include "replication/peers.h"
 #include "catalog/feed_follower.h"
+#include "replication/peers.h"
 
 namespace firn::replication {
 
@@ -28,7 +28,6 @@ class Replicator {
   Replicator(catalog::Catalog& catalog, const Peers& peers, BucketArn own, Path scratch);
 
  private:
-  
   Result<int64_t> CopyNext(const std::stop_token& stop);
   // False if it is being copied already.
   Result<bool> CopyUnderLease(const catalog::Replication& due, const std::stop_token& stop);
@@ -45,7 +44,6 @@ class Replicator {
   std::set<std::string> busy_;
   std::list<Routine> copiers_;
   std::optional<catalog::FeedFollower> follower_;
-  
 };
 
 }  // namespace firn::replication

@@ -20,6 +20,14 @@ constexpr std::chrono::seconds kLockPatience(30);
 
 }  // namespace
 
+std::string DataFolder::Seat() const {
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  std::error_code ignored;
+  return fmt::format("{}:{}", std::string_view(host),
+                     std::filesystem::weakly_canonical(root, ignored).string());
+}
+
 bool DataFolder::IsSetUp() const {
   return std::ranges::any_of(
       std::array{Database(), DatabaseUrl(), StorageNote()},
@@ -37,9 +45,12 @@ Result<std::unique_ptr<db::Database>> DataFolder::OpenDatabase(const std::string
         "{} keeps its state in SQLite; move that with `firn migrate --db`, or leave out --db",
         root.string());
   }
-  auto database = FIRN_TRY(db::OpenPostgres(url));
-  if (url != recorded) FIRN_TRY(WriteFile(DatabaseUrl(), url + '\n', 0600));
-  return database;
+  return db::OpenPostgres(url);
+}
+
+Status DataFolder::RememberDatabase(const std::string& url) const {
+  if (url.empty() || Trim(ReadFile(DatabaseUrl()).value_or("")) == url) return {};
+  return WriteFile(DatabaseUrl(), url + '\n', 0600);
 }
 
 Result<std::string> DataFolder::LoadMasterKey() const {

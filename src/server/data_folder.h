@@ -27,6 +27,10 @@ struct DataFolder {
   bool IsSetUp() const;
   // PostgreSQL if `url` or an earlier start says so, and else SQLite.
   Result<std::unique_ptr<db::Database>> OpenDatabase(const std::string& url = "") const;
+  // The machine and the path.
+  std::string Seat() const;
+  // For later starts, once `url` has proved to be the right one.
+  Status RememberDatabase(const std::string& url) const;
   // From FIRN_MASTER_KEY, or else the folder's, which it makes if there is none.
   Result<std::string> LoadMasterKey() const;
   // For whoever may read the folder, whether or not a server is running on it.

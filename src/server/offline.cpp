@@ -35,6 +35,55 @@ Result<std::string> SetAside(const Path& path, std::string_view suffix) {
   return aside;
 }
 
+// Differs between two catalogs, and between two states of one.
+Result<std::string> StampOf(db::Database& database) {
+  const auto row =
+      FIRN_TRY(database.QueryOne("SELECT (SELECT MIN(id) FROM buckets WHERE name = 'default'), "
+                                 "bucket, prefix, issued, (SELECT MAX(position) FROM feed), "
+                                 "(SELECT COUNT(*) FROM servers) FROM storage_root, records"));
+  return fmt::format("{} {} {} {} {} {}", row->Text(0), row->Text(1), row->Text(2), row->Int(3),
+                     row->Int(4), row->Int(5));
+}
+
+Result<JsonObject> MoveToBucket(const DataFolder& folder, const std::string& uri) {
+  const auto state = FIRN_TRY(OpenAlone(folder, {}));
+  catalog::Catalog& catalog = *state->catalog;
+  const table::Warehouse& from = catalog.context.warehouse;
+  const StorageRoot to = FIRN_TRY(OpenBucket(folder, uri));
+  if (from.store.IsRemote()) {
+    // An earlier run was cut off after the switch.
+    if (from.Uri("") == to.warehouse->Uri("") && fs::exists(folder.Objects()))
+      return JsonObject{{"storage", from.Uri("")},
+                        {"tables", 0},
+                        {"files", 0},
+                        {"bytes_copied", 0},
+                        {"tables_untiered", 0}};
+    return Invalid("the tables are on S3 already, in {}; replication copies them from there",
+                   from.Uri(""));
+  }
+  FIRN_TRY(catalog.records.CheckCurrent());
+  if (!FIRN_TRY(to.store->List(catalog::kRecordsFolder, "", 1)).empty())
+    return Invalid("{} holds another catalog; pick another prefix", uri);
+  *to.is_tiered = [&](std::string_view key) { return catalog.tiering.Covers(key); };
+  const Status tiers = catalog::TryTiering(
+      {*state->database, *to.warehouse, *state->manifests, SystemClock(), RandomIds()});
+  if (!tiers && !Is(tiers, ErrorKind::kInvalid)) return Failure(tiers.error());
+  if (!tiers) *to.is_tiered = [](std::string_view) { return false; };
+  int64_t untiered = 0;
+  JsonObject report =
+      FIRN_TRY(workflows::Relocate(catalog, *to.warehouse, [&](db::Session& session) -> Status {
+        if (!tiers) {
+          untiered =
+              FIRN_TRY(session.Execute("UPDATE tables SET is_tiered = 0 WHERE is_tiered = 1"));
+          FIRN_TRY(session.Execute("DELETE FROM attributes WHERE kind = ?",
+                                   {catalog::kStorageClassKind}));
+        }
+        return RecordBucket(session, *to.warehouse);
+      }));
+  report["tables_untiered"] = untiered;
+  return report;
+}
+
 }  // namespace
 
 Result<JsonObject> Recover(const DataFolder& folder, const Options& options,
@@ -43,23 +92,27 @@ Result<JsonObject> Recover(const DataFolder& folder, const Options& options,
       !fs::exists(folder.Objects()))
     return NotFound("{} holds no tables; give --storage, or another --data folder",
                     folder.root.string());
+  if (!options.encryption_key.empty() && !fs::exists(options.encryption_key))
+    return NotFound("there is no key file {}", options.encryption_key);
   const bool was_set_up = fs::exists(folder.Database()) || fs::exists(folder.DatabaseUrl());
   const Result<std::string> note = ReadFile(folder.StorageNote());
   Result<JsonObject> report =
-      OpenAlone(folder, options).and_then([&](const std::unique_ptr<State>& state) {
-        Result<JsonObject> done = workflows::Recover(*state->catalog, chosen);
-        // A mistyped --storage must not become the place of this database's tables.
-        if (Is(done, ErrorKind::kNotFound) && state->catalog->records.IsNew().value_or(false) &&
-            state->catalog->tables.ListBucket(catalog::kDefaultBucket, {.limit = 1})
-                .value_or({})
-                .empty() &&
-            !options.storage.empty()) {
-          std::ignore = state->database->Execute("DELETE FROM storage_root");
-          std::ignore = note ? WriteFile(folder.StorageNote(), *note, 0600).has_value()
-                             : fs::remove(folder.StorageNote());
-        }
-        return done;
-      });
+      OpenAlone(folder, options)
+          .and_then([&](const std::unique_ptr<State>& state) -> Result<JsonObject> {
+            Result<JsonObject> done = workflows::Recover(*state->catalog, chosen);
+            if (done) FIRN_TRY(folder.RememberDatabase(options.database));
+            // A mistyped --storage must not become the place of this database's tables.
+            if (Is(done, ErrorKind::kNotFound) && state->catalog->records.IsNew().value_or(false) &&
+                state->catalog->tables.ListBucket(catalog::kDefaultBucket, {.limit = 1})
+                    .value_or({})
+                    .empty() &&
+                !options.storage.empty()) {
+              std::ignore = state->database->Execute("DELETE FROM storage_root");
+              std::ignore = note ? WriteFile(folder.StorageNote(), *note, 0600).has_value()
+                                 : fs::remove(folder.StorageNote());
+            }
+            return done;
+          });
   if (!report && was_set_up && report.error().message.contains("firn.db"))
     report.error().message += "; move that file and its -wal away, and run this again";
   return report;
@@ -79,46 +132,20 @@ Result<JsonObject> Migrate(const DataFolder& folder, const std::string& url) {
     FIRN_TRY(access::MigrateAccess(*target));
     FIRN_TRY(catalog::MigrateCatalog(*target));
     FIRN_TRY(workflows::Erasures::Migrate(*target));
-    if (FIRN_TRY(target->QueryOne("SELECT 1 FROM storage_root")))
+    // One that an interrupted run has filled, and that no server has used since, is filled again.
+    if (FIRN_TRY(target->QueryOne("SELECT 1 FROM storage_root")) &&
+        FIRN_TRY(StampOf(*target)) != FIRN_TRY(StampOf(*state->database)))
       return Invalid("that database holds a catalog already; give an empty one");
     rows = FIRN_TRY(db::CopyToPostgres(*state->database, *target));
   }
-  FIRN_TRY(WriteFile(folder.DatabaseUrl(), url + '\n', 0600));
+  FIRN_TRY(folder.RememberDatabase(url));
   return JsonObject{{"rows", rows},
                     {"old_database", FIRN_TRY(SetAside(folder.Database(), "migrated"))}};
 }
 
 Result<JsonObject> Relocate(const DataFolder& folder, const std::string& uri) {
   FIRN_TRY(RequireSetUp(folder));
-  JsonObject report;
-  {
-    const auto state = FIRN_TRY(OpenAlone(folder, {}));
-    catalog::Catalog& catalog = *state->catalog;
-    if (catalog.context.warehouse.store.IsRemote())
-      return Invalid("the tables are on S3 already, in {}; replication copies them from there",
-                     catalog.context.warehouse.Uri(""));
-    FIRN_TRY(catalog.records.CheckCurrent());
-    const StorageRoot to = FIRN_TRY(OpenBucket(folder, uri));
-    if (!FIRN_TRY(to.store->List(catalog::kRecordsFolder, "", 1)).empty())
-      return Invalid("{} holds another catalog; pick another prefix", uri);
-    *to.is_tiered = [&](std::string_view key) { return catalog.tiering.Covers(key); };
-    const Status tiers = catalog::TryTiering(
-        {*state->database, *to.warehouse, *state->manifests, SystemClock(), RandomIds()});
-    if (!tiers && !Is(tiers, ErrorKind::kInvalid)) return Failure(tiers.error());
-    if (!tiers) *to.is_tiered = [](std::string_view) { return false; };
-    int64_t untiered = 0;
-    report =
-        FIRN_TRY(workflows::Relocate(catalog, *to.warehouse, [&](db::Session& session) -> Status {
-          if (!tiers) {
-            untiered =
-                FIRN_TRY(session.Execute("UPDATE tables SET is_tiered = 0 WHERE is_tiered = 1"));
-            FIRN_TRY(session.Execute("DELETE FROM attributes WHERE kind = ?",
-                                     {catalog::kStorageClassKind}));
-          }
-          return RecordBucket(session, *to.warehouse);
-        }));
-    report["tables_untiered"] = untiered;
-  }
+  JsonObject report = FIRN_TRY(MoveToBucket(folder, uri));
   FIRN_TRY(FIRN_TRY(State::Open(folder, {}))->catalog->records.Condense());
   report["old_files"] = FIRN_TRY(SetAside(folder.Objects(), "relocated"));
   return report;

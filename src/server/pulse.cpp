@@ -1,6 +1,7 @@
 #include "server/pulse.h"
 
 #include "base/log.h"
+#include "maintenance/spark.h"
 
 namespace firn::server {
 namespace {
@@ -41,6 +42,7 @@ Result<int64_t> Pulse::Record() {
 }
 
 Result<int64_t> Pulse::Beat() {
+  FIRN_TRY(catalog_.records.CheckLastCommit());
   if (!FIRN_TRY(catalog_.fleet.Beat())) {
     Log(LogLevel::kWarning,
         "this server was silent for so long that the others took over its jobs");
@@ -49,6 +51,7 @@ Result<int64_t> Pulse::Beat() {
   FIRN_TRY(catalog_.feed.Poll());
   FIRN_TRY(catalog_.jobs.SaveLate());
   if (erasures_ != nullptr && ++beats_ % kBeatsPerCheck == 0) {
+    FIRN_TRY(maintenance::EndStraySparkKeys(catalog_));
     FIRN_TRY(erasures_->Resume(scheduler_, false));
     FIRN_TRY(scheduler_.LoadWakeUps(catalog_.context.clock.NowMs() - kOverdueMs));
   }

@@ -9,13 +9,13 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "http/server.h"
+#include "ingest/row_buffer.h"
+#include "ingest/stream_runner.h"
 #include "maintenance/spark.h"
 #include "replication/replicator.h"
 #include "server/front_door.h"
 #include "server/pulse.h"
 #include "server/state.h"
-#include "ingest/row_buffer.h"
-#include "ingest/stream_runner.h"
 #include "workflows/quality.h"
 
 namespace firn::server {
@@ -112,6 +112,7 @@ class Running final : public Server {
     root_keys_ =
         FIRN_TRY(EnsureRootKeys(folder_, *keyring_, options.first_keys,
                                 database.IsShared() && catalog.context.warehouse.store.IsRemote()));
+    FIRN_TRY(folder_.RememberDatabase(options.database));
     if (options.direct.IsOn())
       direct_ = FIRN_TRY(
           api::DirectS3::Open(options.direct, catalog, options.identity.vended_key_lifetime_ms));
@@ -128,6 +129,7 @@ class Running final : public Server {
                                                  {UsableCores(), memory / 4 * 3, folder_.Scratch()},
                                                  spark_ ? &*spark_ : nullptr});
     if (works) {
+      FIRN_TRY(maintenance::EndStraySparkKeys(catalog));
       FIRN_TRY(erasures_->Resume(*scheduler_));
       replicator_.emplace(catalog, *peers_,
                           replication::BucketArn{options.identity.region, options.identity.account},
@@ -144,7 +146,9 @@ class Running final : public Server {
                                 options.query_timeout_ms,
                                 {"firn", std::string(kQueryWorker), folder_.root.string()},
                                 keyring_->sealer().Derive("hash mask")});
-    rows_.emplace(catalog, *loader_, options.ingest_buffer > 0 ? options.ingest_buffer : std::max(memory / 8, ingest::kBatchBytes));
+    rows_.emplace(catalog, *loader_,
+                  options.ingest_buffer > 0 ? options.ingest_buffer
+                                            : std::max(memory / 8, ingest::kBatchBytes));
     streams_.emplace(catalog, keyring_->sealer());
     if (works) stream_runner_.emplace(catalog, *loader_, *streams_);
     quality_.emplace(catalog, *queries_, keyring_->sealer(), options.issuer.ca_file, works);
@@ -153,9 +157,9 @@ class Running final : public Server {
       if (std::filesystem::exists(folder_.Credential()))
         LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
     };
-    services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *rows_, *streams_, *quality_, *queries_, *keyring_, *throttle_,
-                      *peers_, direct_.get(), on_root_keys, std::move(public_url),
-                      options.identity);
+    services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *rows_, *streams_, *quality_,
+                      *queries_, *keyring_, *throttle_, *peers_, direct_.get(), on_root_keys,
+                      std::move(public_url), options.identity);
     http_.emplace(std::move(listener), tls,
                   [this](const http::Request& request) { return Route(*services_, request); });
     return options.for_one_command ? Status() : lock_.Advertise(url_, tls ? tls->Pin() : "");

@@ -28,8 +28,8 @@ struct Options {
   std::string encryption_key;
   access::IssuerOptions issuer;
   access::Quota quota;
-  int64_t memory = 0;        // 0 for a share of the machine's.
-  int64_t query_memory = 0;  // 0 for half of `memory`.
+  int64_t memory = 0;         // 0 for a share of the machine's.
+  int64_t query_memory = 0;   // 0 for half of `memory`.
   int64_t ingest_buffer = 0;  // 0 for an eighth of `memory`.
   int64_t query_timeout_ms = 10 * kMinuteMs;
   api::Identity identity;

@@ -1,7 +1,5 @@
 #include "server/state.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/log.h"
@@ -10,15 +8,6 @@
 #include "workflows/erasures.h"
 
 namespace firn::server {
-namespace {
-
-std::string SeatOf(const DataFolder& folder) {
-  char host[256] = {};
-  gethostname(host, sizeof host - 1);
-  return fmt::format("{}:{}", std::string_view(host), folder.root.string());
-}
-
-}  // namespace
 
 Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Options& options) {
   auto state = std::make_unique<State>();
@@ -31,7 +20,7 @@ Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Optio
   state->manifests.emplace(state->memory / 8);
   state->catalog = FIRN_TRY(catalog::Catalog::Open(
       {*state->database, *state->storage.warehouse, *state->manifests, SystemClock(), RandomIds()},
-      state->memory / 8, SeatOf(folder)));
+      state->memory / 8, folder.Seat()));
   FIRN_TRY(workflows::Erasures::Migrate(*state->database));
   catalog::Catalog& catalog = *state->catalog;
   catalog.records.remedy = "firn recover --data " + folder.root.string();

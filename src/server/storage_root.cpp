@@ -137,12 +137,48 @@ Status CheckCold(const DataFolder& folder, const Place& place) {
   return {};
 }
 
+Status CheckApart(const DataFolder& folder, const Place& place) {
+  namespace fs = std::filesystem;
+  if (place.cold_storage.contains("://")) return {};
+  std::error_code ignored;
+  const Path cold = fs::weakly_canonical(Path(place.cold_storage) / place.root.bucket, ignored);
+  for (const Path& own :
+       {folder.Objects(), folder.Objects() / place.root.bucket, folder.Scratch()}) {
+    const std::string inside = fs::weakly_canonical(own, ignored).string() + '/';
+    if ((cold.string() + '/').starts_with(inside) || fs::equivalent(cold, own, ignored))
+      return Invalid("it is within {}; give a folder apart from that", own.string());
+  }
+  return {};
+}
+
+// A copy of the data folder remembers the same cold store, and would take the original's files.
+Status ClaimCold(const DataFolder& folder, const Place& place, bool is_given) {
+  const auto cold = FIRN_TRY(OpenCold(folder, place, Use::kServe));
+  const Result<std::string> owner = cold->Get(storage::kOwnerKey, 4 * kKiB);
+  if (!Is(owner, ErrorKind::kNotFound)) {
+    if (FIRN_TRY(owner) == folder.Seat()) return {};
+    if (!is_given)
+      return Invalid(
+          "{} belongs to the data folder {}; if that has moved here, give the flag again; for a "
+          "copy of it, copy the cold store too",
+          place.cold_storage, RepairUtf8(*owner));
+  }
+  FIRN_TRY(cold->Put(storage::kOwnerKey, folder.Seat(), storage::IfExists::kReplace));
+  return {};
+}
+
 Result<StorageRoot> OpenFolder(const DataFolder& folder, Place& place, const Options& options) {
   if (!options.cold_storage.empty()) {
     const std::string& given = options.cold_storage;
     place.cold_storage = given.contains("://") ? given : std::filesystem::absolute(given).string();
   }
-  if (!place.cold_storage.empty()) FIRN_TRY(Within("--cold-storage", CheckCold(folder, place)));
+  if (!place.cold_storage.empty()) {
+    FIRN_TRY(Within(
+        "--cold-storage",
+        CheckApart(folder, place).and_then([&] { return CheckCold(folder, place); }).and_then([&] {
+          return ClaimCold(folder, place, !options.cold_storage.empty());
+        })));
+  }
   if (!options.encryption_key.empty()) {
     const Path given = std::filesystem::absolute(options.encryption_key);
     if (place.key_file.empty() && !std::filesystem::exists(given)) {
@@ -200,6 +236,12 @@ Result<StorageRoot> OpenStorage(const DataFolder& folder, db::Database& database
   FIRN_TRY(MigrateStorageRoot(database));
   const std::optional<Place> recorded = FIRN_TRY(Recorded(database));
   Place place = recorded ? *recorded : Remembered(folder);
+  if (const Place noted = Remembered(folder); place.in_folder && !noted.in_folder) {
+    return Invalid(
+        "the tables have moved to {}, and the database is from before that; move it away, and run "
+        "`firn recover --data {}`",
+        noted.Uri(), folder.root.string());
+  }
   if (!options.storage.empty()) {
     const Place asked{false, FIRN_TRY(ParseRoot(options.storage))};
     if (recorded && (place.in_folder || place.Uri() != asked.Uri())) {

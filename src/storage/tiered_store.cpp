@@ -81,6 +81,15 @@ Status TieredStore::RequireColdStore(std::string_view key) const {
   return Unavailable("'{}' is in the cold store; start the server with --cold-storage", key);
 }
 
+// Before a change, which would seem to succeed in an empty mount point.
+Status TieredStore::RequireMounted(std::string_view key) const {
+  FIRN_TRY(RequireColdStore(key));
+  const Result<ObjectInfo> mark = cold_->Head(kOwnerKey);
+  if (Is(mark, ErrorKind::kNotFound))
+    return Unavailable("the cold store is empty; check that --cold-storage is mounted and right");
+  return mark.transform([](const auto&) {});
+}
+
 Result<bool> TieredStore::IsCold(std::string_view key) {
   const Result<ObjectInfo> warm = warm_->Head(key);
   if (Is(warm, ErrorKind::kNotFound)) return true;
@@ -130,7 +139,7 @@ Result<std::vector<ObjectInfo>> TieredStore::List(std::string_view prefix, std::
 }
 
 Status TieredStore::MakeCold(std::string_view key, const std::function<Status(int64_t)>& progress) {
-  FIRN_TRY(RequireColdStore(key));
+  FIRN_TRY(RequireMounted(key));
   const KeyLock lock(locks_, std::string(key));
   if (FIRN_TRY(IsCold(key))) return {};
   const auto object = FIRN_TRY(warm_->Open(key));
@@ -152,7 +161,7 @@ Status TieredStore::MakeCold(std::string_view key, const std::function<Status(in
 
 Status TieredStore::Recall(const Stub& stub, const std::function<Status(int64_t)>& progress) {
   const std::string& key = stub.info.key;
-  FIRN_TRY(RequireColdStore(key));
+  FIRN_TRY(RequireMounted(key));
   if (FIRN_TRY(IsCold(key))) {
     Digest crc(DigestKind::kCrc64Nvme);
     FIRN_TRY(Copy(*FIRN_TRY(OpenEither(key)), *warm_, key, IfExists::kFail,
@@ -202,7 +211,7 @@ Result<ObjectInfo> TieredStore::FinishUpload(std::string_view key, std::string_v
 Status TieredStore::Delete(std::string_view key) {
   const KeyLock lock(locks_, std::string(key));
   if (!FIRN_TRY(StubOf(key))) return warm_->Delete(key);
-  FIRN_TRY(RequireColdStore(key));
+  FIRN_TRY(RequireMounted(key));
   // The stub goes last, so that the object is listed for as long as a copy may be left.
   const Status deleted =
       cold_->Delete(key).and_then([&] { return warm_->Delete(key); }).and_then([&] {

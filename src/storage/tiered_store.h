@@ -12,6 +12,9 @@ namespace firn::storage {
 // size, time and version, so these never change, and listing asks nothing of the cold store.
 inline constexpr std::string_view kStubsFolder = "tiers/";
 
+// In the cold store: which data folder uses it. Without it, the store counts as not mounted.
+inline constexpr std::string_view kOwnerKey = "owner";
+
 // Two stores as one. Objects are written to the warm one, and read from wherever they are.
 class TieredStore final : public ObjectStore {
  public:
@@ -57,6 +60,7 @@ class TieredStore final : public ObjectStore {
   Result<std::optional<Stub>> StubOf(std::string_view key);
   Result<std::shared_ptr<ObjectReader>> OpenEither(std::string_view key);
   Status RequireColdStore(std::string_view key) const;
+  Status RequireMounted(std::string_view key) const;
   Status Recall(const Stub& stub, const std::function<Status(int64_t)>& progress);
   Result<ObjectInfo> Overwrite(std::string_view key, IfExists if_exists,
                                const std::function<Result<ObjectInfo>()>& write);

@@ -19,7 +19,7 @@ class ColumnView {
   const iceberg::Type& type() const { return *type_; }
   const arrow::Array& array() const { return *column_; }
 
-  private:
+ private:
   Column column_;
   const iceberg::Type* type_;
 };

@@ -8,6 +8,7 @@
 #include <arrow/record_batch.h>
 #include <parquet/arrow/writer.h>
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -21,13 +22,16 @@ using iceberg::DataFile;
 using iceberg::ManifestFile;
 
 constexpr int kParallelCopies = 8;
+// As far as two stores' clocks may be apart.
+constexpr int64_t kMostSkewMs = 30 * kMinuteMs;
 constexpr int64_t kDeleteReaderBytes = 32 * kMiB;
 
 }  // namespace
 
-Result<int64_t> MoveTarget::SizeOf(std::string_view path) const {
-  const auto info = store_.Head(fmt::format("{}/{}", folder_, path));
-  return Is(info, ErrorKind::kNotFound) ? -1 : FIRN_TRY(info).size;
+Result<storage::ObjectInfo> MoveTarget::Find(std::string_view path) const {
+  Result<storage::ObjectInfo> info = store_.Head(fmt::format("{}/{}", folder_, path));
+  if (Is(info, ErrorKind::kNotFound)) return storage::ObjectInfo{.size = -1};
+  return info;
 }
 
 Status MoveTarget::Put(const std::string& path, const storage::ObjectReader& bytes,
@@ -57,10 +61,29 @@ Result<std::string> Mover::ReadChecked(const std::string& uri) const {
   return bytes;
 }
 
+// A name may be used again for other bytes, once the source has swept the first.
+Result<bool> Mover::IsThere(const std::string& uri, const std::string& path, int64_t size) const {
+  const storage::ObjectInfo copy = FIRN_TRY(target_.Find(path));
+  if (copy.size != size) return false;
+  const auto original = FIRN_TRY(source_.files().Open(uri));
+  if (copy.modified_ms > original->info().modified_ms + kMostSkewMs) return true;
+  const auto checksum = [&](const storage::ObjectReader& object) -> Result<std::string> {
+    Digest crc(DigestKind::kCrc64Nvme);
+    FIRN_TRY(storage::ForEachPiece(object, [&](std::string_view piece) {
+      crc.Update(piece);
+      return options_.progress(0);
+    }));
+    return Hex(crc.Finish());
+  };
+  std::string wanted = FIRN_TRY(options_.checksum_of(path));
+  if (wanted.empty()) wanted = FIRN_TRY(checksum(*original));
+  return FIRN_TRY(checksum(*FIRN_TRY(target_.Open(path)))) == wanted;
+}
+
 Status Mover::CopyAsItIs(const std::string& uri, int64_t size) {
   const std::string path = FIRN_TRY(source_.files().PathOf(uri));
   FIRN_TRY(options_.progress(0));
-  if (FIRN_TRY(target_.SizeOf(path)) == size) return {};
+  if (FIRN_TRY(IsThere(uri, path, size))) return {};
   const std::string recorded = FIRN_TRY(options_.checksum_of(path));
   Digest crc(DigestKind::kCrc64Nvme);
   return Within(
@@ -75,7 +98,7 @@ Status Mover::CopyRewritten(const std::string& uri, std::string format, const Re
   if (Change().rewritten(uri) != nullptr) return {};
   const std::string path = FIRN_TRY(source_.files().PathOf(uri));
   FIRN_TRY(options_.progress(0));
-  int64_t size = FIRN_TRY(target_.SizeOf(path));
+  int64_t size = FIRN_TRY(target_.Find(path)).size;
   if (size < 0) {
     const auto bytes =
         storage::ObjectInMemory(FIRN_TRY(Within(uri, Catching(ErrorKind::kInternal, rewrite))));
@@ -121,6 +144,11 @@ Result<std::string> Mover::RewritePositionDeletes(const DataFile& file) {
 Status Mover::MoveFile(const DataFile& file) {
   const bool holds_paths = file.content == iceberg::Content::kPositionDeletes;
   if (source_.files().IsForeign(file.path)) {
+    if (target_.Shelters(file.path))
+      return Invalid(
+          "{} is outside the table's location, but inside the new storage; give that a prefix of "
+          "its own",
+          file.path);
     if (!holds_paths) return {};
     return Unsupported(
         "the delete file {} is outside the table's location, so its paths cannot be changed; "

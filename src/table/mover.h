@@ -20,8 +20,15 @@ class MoveTarget {
   virtual ~MoveTarget() = default;
 
   std::string Uri(std::string_view path) const { return fmt::format("{}/{}", location_, path); }
-  // -1 if there is no such file.
-  Result<int64_t> SizeOf(std::string_view path) const;
+  // Whether `uri` is in the same storage.
+  bool Shelters(std::string_view uri) const {
+    return uri.starts_with(location_.substr(0, location_.rfind("tables/")));
+  }
+  // Its size is -1 if there is no such file.
+  Result<storage::ObjectInfo> Find(std::string_view path) const;
+  Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view path) const {
+    return store_.Open(fmt::format("{}/{}", folder_, path));
+  }
   // `see` is as in storage::Copy.
   virtual Status Put(const std::string& path, const storage::ObjectReader& bytes, const See& see);
 
@@ -63,6 +70,7 @@ class Mover {
   Status MoveSnapshot(const iceberg::Snapshot& snapshot, const iceberg::Snapshot* parent);
   Status MoveFile(const iceberg::DataFile& file);
   Status MoveManifest(const std::string& uri);
+  Result<bool> IsThere(const std::string& uri, const std::string& path, int64_t size) const;
   Status CopyAsItIs(const std::string& uri, int64_t size);
   Status CopyRewritten(const std::string& uri, std::string format, const Rewrite& rewrite);
   Result<std::string> ReadChecked(const std::string& uri) const;

@@ -148,9 +148,9 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
     if (duration == &Settings::record_age_ms && settings.record_age_ms == 0) {
       return Invalid("no row would be kept; remove the property to keep all");
     }
-  if (settings.linger_ms > kMostLingerMs)
- return Invalid("it may be at most {}", FormatDuration(kMostLingerMs));
-} else if (key == "firn.compaction.strategy") {
+    if (settings.linger_ms > kMostLingerMs)
+      return Invalid("it may be at most {}", FormatDuration(kMostLingerMs));
+  } else if (key == "firn.compaction.strategy") {
     const auto* found = std::ranges::find(kStrategies, Lower(Trim(value)));
     if (found == std::end(kStrategies)) {
       return Invalid("'{}' is not one of {}", value, fmt::join(kStrategies, ", "));
@@ -161,7 +161,7 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
   } else if (key == "firn.record-expiry.column") {
     settings.record_column = value;
   } else if (Lower(key).starts_with("firn.") && !key.starts_with(kOffsetsPrefix)) {
- return NoSuchProperty();
+    return NoSuchProperty();
   }
   return {};
 }
@@ -194,7 +194,8 @@ bool IsInherited(std::string_view key) {
 
 bool IsRetention(std::string_view key) {
   return key.starts_with("history.expire.") || key.starts_with("firn.expiry.") ||
-         key.starts_with("firn.sweep.") || key.starts_with("firn.tiering.") || key == "gc.enabled" || key == "firn.ingest.max-snapshots";
+         key.starts_with("firn.sweep.") || key.starts_with("firn.tiering.") ||
+         key == "gc.enabled" || key == "firn.ingest.max-snapshots";
 }
 
 Result<const iceberg::Field*> RecordColumn(const Settings& settings,

@@ -4,12 +4,12 @@
 #include <ranges>
 
 #include "base/units.h"
+#include "catalog/side_tables.h"
 #include "maintenance/expiry.h"
 #include "maintenance/row_removal.h"
 #include "maintenance/sweep.h"
-#include "workflows/erasure_plan.h"
 #include "table/marks.h"
-#include "catalog/side_tables.h"
+#include "workflows/erasure_plan.h"
 
 namespace firn::workflows {
 namespace {
@@ -55,20 +55,24 @@ Result<JsonArray> Survivors(const Run& run, const iceberg::Expression& condition
         {"location", uri},
         {"why", "the file is outside the table's location, and may hold matching rows"}});
   }
-  for (const catalog::Replication& each : FIRN_TRY(run.catalog.replications.Of(run.table_id()))) {
-    if (each.replica_id.empty()) continue;
+  const auto copies = FIRN_TRY(run.catalog.replications.Of(run.table_id()));
+  for (const auto& [arn, none] :
+       FIRN_TRY(run.catalog.replications.ReplicasEverMade(run.table_id()))) {
+    const auto copy = std::ranges::find(copies, arn, &catalog::Replication::ReplicaArn);
     places.emplace_back(JsonObject{
-        {"location", each.ReplicaArn()},
+        {"location", arn},
         {"why",
-         each.is_wanted
+         copy != copies.end() && copy->is_wanted
              ? "this replica keeps its own history; once it has caught up, run the same erase on it"
              : "this was a replica, and has the rows of that time; promote it, and run the same "
                "erase on it"}});
   }
-  for (const catalog::TableRecord& side : FIRN_TRY(catalog::SideTablesOf(run.catalog, run.table_id()))) {
+  for (const catalog::TableRecord& side :
+       FIRN_TRY(catalog::SideTablesOf(run.catalog, run.table_id()))) {
     places.emplace_back(JsonObject{
         {"location", table::TableFiles(run.catalog.context.warehouse, side.id).Location()},
-        {"why", fmt::format("{} holds raw rows or keys of this table; erase them there too", side.name.ToString())}});
+        {"why", fmt::format("{} holds raw rows or keys of this table; erase them there too",
+                            side.name.ToString())}});
   }
   const catalog::TableName& name = run.record.name;
   for (const auto state : {catalog::TableState::kDropped, catalog::TableState::kReleased}) {

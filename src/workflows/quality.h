@@ -8,14 +8,17 @@
 
 namespace firn::workflows {
 
-// Holds tables to their contracts after each commit, whoever made it. Safe to share between threads.
+// Holds tables to their contracts after each commit, whoever made it. Safe to share between
+// threads.
 class Quality {
  public:
   // The arguments must outlive it. Unless it `works` by itself, it checks only when it is asked.
-  Quality(catalog::Catalog& catalog, query::Queries& queries, const Sealer& sealer, const std::string& ca_file, bool works);
+  Quality(catalog::Catalog& catalog, query::Queries& queries, const Sealer& sealer,
+          const std::string& ca_file, bool works);
 
   // Tries its checks first.
-  Status Set(const catalog::TableRecord& table, Json document, const access::Principal& by, const std::function<Status()>& wanted);
+  Status Set(const catalog::TableRecord& table, Json document, const access::Principal& by,
+             const std::function<Status()>& wanted);
   Status Remove(const catalog::TableRecord& table, const access::Actor& actor);
   // Empty if it has none, or one that cannot be read.
   std::string WebhookOf(const catalog::StoredContract& contract) const;
@@ -26,8 +29,10 @@ class Quality {
   Status MarkDue(const catalog::TableRecord& table);
   Result<int64_t> CheckNext(const std::stop_token& stop);
   // False if another is at it.
-  Result<bool> CheckUnderLease(const std::string& table_id, bool again, const std::function<Status()>& wanted);
-  Status CheckAndPlan(const std::string& table_id, const catalog::Lease& lease, bool again, const std::function<Status()>& wanted);
+  Result<bool> CheckUnderLease(const std::string& table_id, bool again,
+                               const std::function<Status()>& wanted);
+  Status CheckAndPlan(const std::string& table_id, const catalog::Lease& lease, bool again,
+                      const std::function<Status()>& wanted);
 
   catalog::Catalog& catalog_;
   query::Queries& queries_;

@@ -19,6 +19,7 @@ struct QualityState {
 
 // Judges the snapshots of main that have no verdict, moves `trusted`, and raises alerts. With
 // `again`, a head that has failed is judged anew. Returns when the table will go stale.
-Result<int64_t> RunQualityRound(const SnapshotChecks& checks, const catalog::Lease& lease, bool again);
+Result<int64_t> RunQualityRound(const SnapshotChecks& checks, const catalog::Lease& lease,
+                                bool again);
 
 }  // namespace firn::workflows

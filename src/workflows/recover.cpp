@@ -7,8 +7,10 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "catalog/record_file.h"
 #include "maintenance/sweep.h"
+#include "storage/tiered_store.h"
 #include "table/verify_snapshot.h"
 #include "workflows/reinstate.h"
 
@@ -66,13 +68,16 @@ class Recovery {
 
   Result<JsonObject> Run() {
     db::Database& database = catalog_.context.database;
-    const bool is_stale =
-        FIRN_TRY(catalog_.records.IsNew()) || FIRN_TRY(catalog_.records.IsBehind());
-    if (!is_stale) {
+    const bool is_current =
+        !FIRN_TRY(catalog_.records.IsNew()) && !FIRN_TRY(catalog_.records.IsBehind());
+    if (is_current) {
       FIRN_TRY(catalog_.records.Save(access::Save::kSoon));
       FIRN_TRY(catalog_.records.Condense(true));
     }
     const RecordFile records = FIRN_TRY(ReadRecords(catalog_.context.warehouse));
+    const bool is_stale =
+        !is_current &&
+        FIRN_TRY(database.QueryOne("SELECT issued FROM records"))->Int(0) != -records.follows;
     FIRN_TRY(
         database.Write([&](db::Session& session) { return Fill(session, records, is_stale); }));
     const std::vector<std::string> ids = FIRN_TRY(AllTableIds(database));
@@ -108,7 +113,9 @@ class Recovery {
  private:
   // Until the end the database counts as new, so that no server starts on half of it.
   static Status Fill(db::Session& session, const RecordFile& records, bool is_stale) {
-    FIRN_TRY(session.Execute("UPDATE records SET issued = 0, stored = 0, whole = 0"));
+    // The minus tells a second run that it was current, and may keep its keys.
+    FIRN_TRY(session.Execute("UPDATE records SET issued = ?, stored = 0, whole = 0",
+                             {is_stale ? 0 : -records.follows}));
     FIRN_TRY(session.Execute("UPDATE replications SET version = 0"));
     FIRN_TRY(session.Execute("DELETE FROM servers"));
     // The keys may have been revoked since, and the erasures done.
@@ -163,7 +170,7 @@ class Recovery {
     for (const auto& [number, paths] : later) {
       std::vector<TablePtr> heads;
       for (const std::string& path : paths) {
-        const Result<TablePtr> head = Open(record, path, later.begin()->first + 1);
+        const Result<TablePtr> head = Open(record, path, number + 1);
         if (IsPassing(head)) return head;
         if (head) heads.push_back(*head);
         if (!head)
@@ -196,6 +203,30 @@ class Recovery {
     return Is(result, ErrorKind::kUnavailable) && result.error().code != catalog::kBrokenMetadata;
   }
 
+  // Names a data file that is missing, and notes which are cold.
+  Status LookAtFiles(const TableRecord& record, const catalog::Paths& needed) {
+    storage::TieredStore* tiers = record.is_tiered ? catalog_.context.warehouse.tiers : nullptr;
+    catalog::Paths missing = needed;
+    std::erase_if(missing, [](const std::string& path) { return path.starts_with("metadata/"); });
+    FIRN_TRY(maintenance::ForEachPage(
+        catalog_, record.id, [&](std::span<const storage::ObjectInfo> page) -> Status {
+          for (const storage::ObjectInfo& object : page) {
+            const std::string path = maintenance::PathOf(object);
+            if (missing.erase(path) == 0 || tiers == nullptr ||
+                !FIRN_TRY(tiers->IsCold(object.key)))
+              continue;
+            FIRN_TRY(catalog_.tiering.SetCold({record.id, path}, 0, true));
+            if (!tiers->HasColdStore())
+              Note(problems_, record.name.ToString() + " has cold files; give --cold-storage");
+          }
+          return {};
+        }));
+    if (!missing.empty())
+      Note(problems_, fmt::format("{} lacks {}, such as {}", record.name.ToString(),
+                                  Count(std::ssize(missing), "file"), *missing.begin()));
+    return {};
+  }
+
   Status Restore(const TableRecord& record) {
     const table::TableFiles files(catalog_.context.warehouse, record.id);
     const auto write = [&](const db::Database::Work& work) {
@@ -220,6 +251,7 @@ class Recovery {
       if (IsPassing(reach)) return Failure(reach.error());
       if (reach) {
         paths.insert_range(reach->paths);
+        if (!table->metadata.snapshots.empty()) FIRN_TRY(LookAtFiles(record, paths));
       } else {
         Note(problems_, fmt::format("{} is damaged, so all its files are kept: {}",
                                     record.name.ToString(), reach.error().message));

@@ -51,6 +51,17 @@ class Relocation {
     return moved;
   }
 
+  // What an earlier run left may have been erased or purged since.
+  Status RemoveOthers(const std::string& table_id, const catalog::Paths& kept) const {
+    const auto objects =
+        FIRN_TRY(to_.store.List(table::TablePath{table_id, ""}.Key(), "", SIZE_MAX));
+    return ParallelFor(objects.size(), kParallelFiles, [&](size_t i) {
+      return kept.contains(table::TablePath::OfKey(objects[i].key)->path)
+                 ? Status()
+                 : to_.store.Delete(objects[i].key);
+    });
+  }
+
   Status CopyAuditLog() {
     storage::ObjectStore& store = catalog_.context.warehouse.store;
     FIRN_TRY(catalog_.audit.Ship());
@@ -119,6 +130,8 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
     Log(LogLevel::kInfo, "copied {}", record.name.ToString());
     return {};
   }));
+  FIRN_TRY(ParallelFor(ids.size(), kParallelTables,
+                       [&](size_t i) { return relocation.RemoveOthers(ids[i], moves[i].paths); }));
   FIRN_TRY(relocation.CopyAuditLog());
 
   int64_t tables = 0;

@@ -21,7 +21,9 @@ using Texts = std::vector<std::string>;
 
 constexpr int64_t kMostRowsCounted = 10'000;
 
-std::string Joined(const Texts& parts, std::string_view between) { return fmt::to_string(fmt::join(parts, between)); }
+std::string Joined(const Texts& parts, std::string_view between) {
+  return fmt::to_string(fmt::join(parts, between));
+}
 
 std::string PathOf(const iceberg::Schema& schema, int32_t id, std::string path) {
   for (const iceberg::Field* step : schema.PathTo(id)) path += '.' + SqlName(step->name);
@@ -29,7 +31,8 @@ std::string PathOf(const iceberg::Schema& schema, int32_t id, std::string path) 
 }
 
 bool IsPassing(const Error& error) {
-  return error.kind == ErrorKind::kUnavailable || error.kind == ErrorKind::kConflict || error.kind == ErrorKind::kCancelled;
+  return error.kind == ErrorKind::kUnavailable || error.kind == ErrorKind::kConflict ||
+         error.kind == ErrorKind::kCancelled;
 }
 
 struct Answer {
@@ -39,26 +42,36 @@ struct Answer {
 
 class Checker {
  public:
-  Checker(const SnapshotChecks& job, std::optional<int64_t> snapshot_id, const std::optional<Baseline>& baseline)
-      : job_(job), schema_(job.table.metadata.CurrentSchema()), name_(SqlName(job.record.name.name)),
-        fresh_(SqlName("new rows of " + job.record.name.name)), snapshot_id_(snapshot_id), baseline_(baseline) {}
+  Checker(const SnapshotChecks& job, std::optional<int64_t> snapshot_id,
+          const std::optional<Baseline>& baseline)
+      : job_(job),
+        schema_(job.table.metadata.CurrentSchema()),
+        name_(SqlName(job.record.name.name)),
+        fresh_(SqlName("new rows of " + job.record.name.name)),
+        snapshot_id_(snapshot_id),
+        baseline_(baseline) {}
 
   // With `only_start`, it is cut off before its first row.
   Result<Answer> Ask(const std::string& sql, bool only_start = false) const {
     Answer answer;
     bool has_enough = false;
-    const auto stop_if = [&](bool enough) { return (has_enough = enough) ? Cancelled("that is enough") : Status(); };
-    engine::Query query{sql, engine::Cells::kText, [&](const auto&, const auto&) { return stop_if(only_start); }};
+    const auto stop_if = [&](bool enough) {
+      return (has_enough = enough) ? Cancelled("that is enough") : Status();
+    };
+    engine::Query query{sql, engine::Cells::kText,
+                        [&](const auto&, const auto&) { return stop_if(only_start); }};
     query.take = [&](const table::Batch& batch) {
       for (int i = 0; answer.rows == 0 && batch->num_rows() > 0 && i < batch->num_columns(); ++i)
-        answer.first.push_back(static_cast<const arrow::StringArray&>(*batch->column(i)).GetString(0));
+        answer.first.push_back(
+            static_cast<const arrow::StringArray&>(*batch->column(i)).GetString(0));
       return stop_if((answer.rows += batch->num_rows()) > kMostRowsCounted);
     };
     query::Scope scope{.space = job_.record.name.space, .principal = job_.contract.set_by};
     if (snapshot_id_) scope.pinned[job_.record.id] = *snapshot_id_;
     std::vector<query::SnapshotRead> read;
     const Status ran = job_.queries.Run(query, scope, job_.wanted, read);
-    if (FIRN_TRY(job_.catalog.tables.FindById(job_.record.id)).name != job_.record.name) return Conflict("the table was renamed");
+    if (FIRN_TRY(job_.catalog.tables.FindById(job_.record.id)).name != job_.record.name)
+      return Conflict("the table was renamed");
     if (!has_enough) FIRN_TRY(ran);
     return answer;
   }
@@ -67,10 +80,13 @@ class Checker {
   Result<std::string> CountOf(const BoundCheck& bound, std::set<int32_t>& columns) const {
     columns.insert_range(bound.columns);
     const QualityCheck& check = *bound.check;
-    if (check.IsOnOneRow()) return fmt::format("SELECT count(*) FROM {} WHERE {}", fresh_, Breaking(bound));
-    const catalog::TablePtr other = check.kind == Kind::kUnique ? nullptr : FIRN_TRY(TargetOf(check));
+    if (check.IsOnOneRow())
+      return fmt::format("SELECT count(*) FROM {} WHERE {}", fresh_, Breaking(bound));
+    const catalog::TablePtr other =
+        check.kind == Kind::kUnique ? nullptr : FIRN_TRY(TargetOf(check));
     const iceberg::Schema& theirs = other ? other->metadata.CurrentSchema() : schema_;
-    const std::vector<int32_t> ids = other ? FIRN_TRY(catalog::BindTarget(bound, schema_, theirs)) : bound.columns;
+    const std::vector<int32_t> ids =
+        other ? FIRN_TRY(catalog::BindTarget(bound, schema_, theirs)) : bound.columns;
     Texts paths;
     Texts equal;
     Texts filled;
@@ -80,11 +96,14 @@ class Checker {
       filled.push_back(fmt::format("n.c{} IS NOT NULL", own));
     }
     if (!other) {
-      return fmt::format("SELECT coalesce(sum(times - 1), 0) FROM (SELECT count(*) AS times FROM {} t SEMI JOIN {} n ON {} GROUP BY {})",
-                         name_, fresh_, Joined(equal, " AND "), Joined(paths, ", "));
+      return fmt::format(
+          "SELECT coalesce(sum(times - 1), 0) FROM (SELECT count(*) AS times FROM {} t SEMI JOIN "
+          "{} n ON {} GROUP BY {})",
+          name_, fresh_, Joined(equal, " AND "), Joined(paths, ", "));
     }
-    return fmt::format("SELECT count(*) FROM {} n ANTI JOIN {}.{} t ON {} WHERE {}", fresh_, SqlName(Joined(check.space, ".")),
-                       SqlName(check.table), Joined(equal, " AND "), Joined(filled, " AND "));
+    return fmt::format("SELECT count(*) FROM {} n ANTI JOIN {}.{} t ON {} WHERE {}", fresh_,
+                       SqlName(Joined(check.space, ".")), SqlName(check.table),
+                       Joined(equal, " AND "), Joined(filled, " AND "));
   }
 
   // One query for all that count rows, so that the new ones are read once.
@@ -94,13 +113,16 @@ class Checker {
     Texts counts;
     for (const BoundCheck& bound : checks) {
       if (bound.check->kind > Kind::kRowCountChange) continue;
-      const Result<std::string> sql = bound.check->kind == Kind::kRowCountChange ? "SELECT count(*) FROM " + name_ : CountOf(bound, columns);
+      const Result<std::string> sql = bound.check->kind == Kind::kRowCountChange
+                                          ? "SELECT count(*) FROM " + name_
+                                          : CountOf(bound, columns);
       if (!FIRN_TRY(Ran(bound.check->name, sql, findings))) continue;
       counted.push_back(bound.check);
       counts.push_back('(' + *sql + ')');
     }
     if (counted.empty()) return {};
-    const Result<Answer> answer = Ask(fmt::format("{}SELECT {}", Fresh(columns), Joined(counts, ", ")));
+    const Result<Answer> answer =
+        Ask(fmt::format("{}SELECT {}", Fresh(columns), Joined(counts, ", ")));
     if (!FIRN_TRY(Ran("the checks of rows", answer, findings))) return {};
     for (const auto& [check, text] : std::views::zip(counted, answer->first)) {
       const int64_t count = ParseInt(text).value_or(-1);
@@ -108,7 +130,8 @@ class Checker {
         findings.row_count = count;
         JudgeChange(*check, findings);
       } else if (count != 0) {
-        findings.breaches.push_back({check->name, "broken by " + Count(count, "row"), check->kind <= Kind::kUnique});
+        findings.breaches.push_back(
+            {check->name, "broken by " + Count(count, "row"), check->kind <= Kind::kUnique});
       }
     }
     return {};
@@ -120,8 +143,9 @@ class Checker {
     if (check.kind == Kind::kAssert && (answer->rows != 1 || answer->first != Texts{"true"}))
       findings.breaches.push_back({check.name, "it is not true"});
     if (check.kind == Kind::kSql && answer->rows > 0) {
-      findings.breaches.push_back({check.name, fmt::format("it gives {}{}", answer->rows > kMostRowsCounted ? "over " : "",
-                                                           Count(std::min(answer->rows, kMostRowsCounted), "row"))});
+      findings.breaches.push_back(
+          {check.name, fmt::format("it gives {}{}", answer->rows > kMostRowsCounted ? "over " : "",
+                                   Count(std::min(answer->rows, kMostRowsCounted), "row"))});
     }
     return {};
   }
@@ -132,12 +156,16 @@ class Checker {
     if (result) return true;
     if (IsPassing(result.error())) return Failure(result.error());
     // The rest may quote a value.
-    findings.breaches.push_back({name, fmt::format("it cannot be run: {}", Utf8Prefix(Cut(Cut(result.error().message, '\n').first, '\'').first, 200))});
+    findings.breaches.push_back(
+        {name,
+         fmt::format("it cannot be run: {}",
+                     Utf8Prefix(Cut(Cut(result.error().message, '\n').first, '\'').first, 200))});
     return false;
   }
 
   Result<catalog::TablePtr> TargetOf(const QualityCheck& check) const {
-    return job_.catalog.tables.Load(FIRN_TRY(job_.catalog.tables.Find({{job_.record.name.space.bucket, check.space}, check.table})));
+    return job_.catalog.tables.Load(FIRN_TRY(
+        job_.catalog.tables.Find({{job_.record.name.space.bucket, check.space}, check.table})));
   }
 
   static std::string Breaking(const BoundCheck& bound) {
@@ -146,9 +174,11 @@ class Checker {
     Texts tests;
     for (const iceberg::Expression& test : bound.tests) {
       Texts values;
-      for (const iceberg::Value& value : test.values) values.push_back(SqlText(iceberg::ToText(test.type, value)));
+      for (const iceberg::Value& value : test.values)
+        values.push_back(SqlText(iceberg::ToText(test.type, value)));
       const char* sign = test.op == Op::kLessOrEqual ? ">" : "<";
-      tests.push_back(fmt::format("{} {} ({})", column, test.op == Op::kIn ? "NOT IN" : sign, Joined(values, ", ")));
+      tests.push_back(fmt::format("{} {} ({})", column, test.op == Op::kIn ? "NOT IN" : sign,
+                                  Joined(values, ", ")));
     }
     if (bound.tests[0].type.IsFloating()) tests.push_back(fmt::format("isnan({})", column));
     return Joined(tests, " OR ");
@@ -157,8 +187,12 @@ class Checker {
   std::string Fresh(const std::set<int32_t>& columns) const {
     if (columns.empty()) return "";
     Texts selected;
-    for (const int32_t id : columns) selected.push_back(fmt::format("{} AS c{}", PathOf(schema_, id, "t"), id));
-    const std::string rows = baseline_ ? fmt::format("changes({}, '{}') t WHERE _change_type = 'insert'", SqlText(name_), baseline_->snapshot_id) : name_ + " t";
+    for (const int32_t id : columns)
+      selected.push_back(fmt::format("{} AS c{}", PathOf(schema_, id, "t"), id));
+    const std::string rows = baseline_
+                                 ? fmt::format("changes({}, '{}') t WHERE _change_type = 'insert'",
+                                               SqlText(name_), baseline_->snapshot_id)
+                                 : name_ + " t";
     return fmt::format("WITH {} AS (SELECT {} FROM {}) ", fresh_, Joined(selected, ", "), rows);
   }
 
@@ -169,10 +203,13 @@ class Checker {
     const auto passes = [&](const std::optional<catalog::RowChange>& limit, double sign) {
       // An empty table may grow by any share.
       if (!limit || (limit->is_percent && before == 0)) return false;
-      return sign * change * (limit->is_percent ? 100 : 1) > sign * limit->amount * (limit->is_percent ? static_cast<double>(before) : 1);
+      return sign * change * (limit->is_percent ? 100 : 1) >
+             sign * limit->amount * (limit->is_percent ? static_cast<double>(before) : 1);
     };
     if (passes(check.least_change, -1) || passes(check.most_change, 1))
-      findings.breaches.push_back({check.name, fmt::format("the rows went from {} to {}", WithCommas(before), WithCommas(*findings.row_count))});
+      findings.breaches.push_back(
+          {check.name, fmt::format("the rows went from {} to {}", WithCommas(before),
+                                   WithCommas(*findings.row_count))});
   }
 
   const SnapshotChecks& job_;
@@ -185,7 +222,8 @@ class Checker {
 
 }  // namespace
 
-Result<Findings> SnapshotChecks::Run(int64_t snapshot_id, const std::optional<Baseline>& baseline) const {
+Result<Findings> SnapshotChecks::Run(int64_t snapshot_id,
+                                     const std::optional<Baseline>& baseline) const {
   const auto checks = catalog::Bind(contract.terms, table.metadata.CurrentSchema());
   if (!checks) return Findings{{{"the contract", checks.error().message}}};
   const Checker checker(*this, snapshot_id, baseline);
@@ -199,11 +237,14 @@ Result<Findings> SnapshotChecks::Run(int64_t snapshot_id, const std::optional<Ba
 
 Status SnapshotChecks::Try() const {
   const Checker checker(*this, std::nullopt, std::nullopt);
-  for (const BoundCheck& bound : FIRN_TRY(catalog::Bind(contract.terms, table.metadata.CurrentSchema()))) {
+  for (const BoundCheck& bound :
+       FIRN_TRY(catalog::Bind(contract.terms, table.metadata.CurrentSchema()))) {
     const QualityCheck& check = *bound.check;
     std::set<int32_t> columns;
-    if (check.kind == Kind::kReference) FIRN_TRY(Within("the check " + check.name, checker.CountOf(bound, columns)));
-    if (check.kind >= Kind::kSql) FIRN_TRY(Within("the check " + check.name, checker.Ask(check.sql, true)));
+    if (check.kind == Kind::kReference)
+      FIRN_TRY(Within("the check " + check.name, checker.CountOf(bound, columns)));
+    if (check.kind >= Kind::kSql)
+      FIRN_TRY(Within("the check " + check.name, checker.Ask(check.sql, true)));
   }
   return {};
 }

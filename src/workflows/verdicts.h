@@ -18,7 +18,9 @@ using Verdicts = std::map<int64_t, Verdict>;  // By snapshot.
 std::string_view NameOf(Verdict::State state);
 JsonArray ToJson(std::span<const Breach> breaches);
 
-Result<Verdicts> VerdictsOf(db::Database& database, std::string_view table_id, std::string_view revision);
-Status SaveVerdict(db::Session& session, std::string_view table_id, std::string_view revision, int64_t snapshot_id, const Verdict& verdict);
+Result<Verdicts> VerdictsOf(db::Database& database, std::string_view table_id,
+                            std::string_view revision);
+Status SaveVerdict(db::Session& session, std::string_view table_id, std::string_view revision,
+                   int64_t snapshot_id, const Verdict& verdict);
 
 }  // namespace firn::workflows

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -17,7 +18,9 @@ PASSWORD = "kafka-pass#word"
 class Kafka:
     def __init__(self, folder, authority):
         self.address, self.secure, controller = (f"127.0.0.1:{free_port()}" for _ in range(3))
-        (folder / "tls.pem").write_bytes(b"".join(path.read_bytes() for path in authority.flags[3:0:-2]))
+        (folder / "tls.pem").write_bytes(
+            b"".join(Path(path).read_bytes() for path in authority.flags[3:0:-2])
+        )
         login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_firn="{PASSWORD}";'
         settings = {
             "process.roles": "broker,controller",
@@ -25,6 +28,7 @@ class Kafka:
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.address},SASL_SSL://{self.secure},CONTROLLER://{controller}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
             "ssl.keystore.type": "PEM",
@@ -38,13 +42,17 @@ class Kafka:
         }
         self.file = folder / "kafka.properties"
         self.file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        made = java("kafka", "kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c", self.file)
+        made = java(
+            "kafka", "kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c", self.file
+        )
         assert made.returncode == 0, made.stderr
         self.settings = {"bootstrap.servers": self.address, "log_level": 0}
         self.admin = AdminClient(self.settings)
         command = [JAVA_HOME / "bin/java", *JVM_FLAGS, "-cp", f"{jars_folder('kafka')}/*"]
         with (folder / "log").open("w") as log:
-            self.process = subprocess.Popen([*command, "kafka.Kafka", self.file], stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                [*command, "kafka.Kafka", self.file], stdout=log, stderr=log
+            )
         wait_for(self._is_ready, "Kafka")
 
     def _is_ready(self):
@@ -63,7 +71,9 @@ class Kafka:
         return name
 
     def send(self, topic, values, keys=None, **options):
-        producer = Producer(self.settings | {"enable.idempotence": True, "queue.buffering.max.messages": 0})
+        producer = Producer(
+            self.settings | {"enable.idempotence": True, "queue.buffering.max.messages": 0}
+        )
         for value, key in zip(values, keys or [None] * len(values), strict=True):
             producer.produce(topic, value, key, **options)
         assert producer.flush(60) == 0

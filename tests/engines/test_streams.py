@@ -31,8 +31,8 @@ def values(numbers):
     return [f'{{"id": {each}}}' for each in numbers]
 
 
-def add(server, kafka, name, topic, *flags, stream=None):
-    flags = ("--topic", topic, "--commit-every", "100ms", *flags)
+def add(server, kafka, name, topic, *flags, stream=None, every="100ms"):
+    flags = ("--topic", topic, "--commit-every", every, *flags)
     if "--brokers" not in flags:
         flags += ("--brokers", kafka.address)
     return server.json("stream", "add", stream or unique(), name, *flags)["name"]
@@ -74,7 +74,9 @@ def test_a_million_records_through_ten_kills(start, kafka, spark, sql):
         reach(server, stream, 1_000_000)
         wait_for(lambda: shown(server, stream)["lag"] == 0, "no lag")
         jobs = server.json("table", "jobs", name)["jobs"]
-        assert {"compact", "expire"} <= {each["kind"] for each in jobs if each["state"] == "succeeded"}
+        assert {"compact", "expire"} <= {
+            each["kind"] for each in jobs if each["state"] == "succeeded"
+        }
         figures = f"SELECT count(*), count(DISTINCT id), min(id), max(id) FROM {attach(spark, server)}.{name}"
         assert sql(figures) == [(1_000_000, 1_000_000, 0, 999_999)]
 
@@ -85,7 +87,7 @@ def test_a_second_server_takes_over_from_a_stalled_one(minio, postgres, kafka, t
     topic = kafka.new_topic()
     with Firn(tmp_path / "a", *flags, env=env) as first:
         name = new_orders(first)
-        stream = add(first, kafka, name, topic, "--commit-every=2s")
+        stream = add(first, kafka, name, topic, every="2s")
         kafka.send(topic, values(range(5)))
         with Firn(tmp_path / "b", *flags, env=env) as second:
             reach(second, stream, 5)
@@ -167,7 +169,9 @@ def test_change_events_with_tombstones(firn, kafka):
     for part in (events[:900], [*events[900:], event("c", 1, {"id": 500})], [None]):
         records = []
         for each in part:
-            key = json.dumps({"payload": {"id": (each["after"] or each["before"])["id"] if each else 500}})
+            key = json.dumps(
+                {"payload": {"id": (each["after"] or each["before"])["id"] if each else 500}}
+            )
             records += [(json.dumps(each), key)] if each else []
             records += [(None, key)] if not each or each["op"] == "d" else []
         kafka.send(topic, *zip(*records, strict=True))
@@ -179,7 +183,8 @@ def test_change_events_with_tombstones(firn, kafka):
 def test_sasl_over_tls_and_mistakes(firn, kafka, authority, tmp_path):
     name, topic = new_orders(firn), kafka.new_topic()
     file = tmp_path / "client.properties"
-    settings = f"# Ours\nsecurity.protocol = SASL_SSL\nsasl.mechanism=PLAIN\nssl.ca.location={authority.file}\nsasl.username=firn\nsasl.password={PASSWORD}\n"
+    settings = f"# Ours\nsecurity.protocol = SASL_SSL\nssl.ca.location={authority.file}\n"
+    settings += f"sasl.mechanism=PLAIN\nsasl.username=firn\nsasl.password={PASSWORD}\n"
     file.write_text(settings, "utf-8-sig", newline="\r\n")
     command = ("stream", "add", "s", name, "--brokers", kafka.secure, "--config", file, "--topic")
     for flags, says in [
@@ -221,11 +226,15 @@ def test_a_bad_spark_write_is_not_trusted(firn, sql, duck):
     def trusted():
         quality(firn, name)
         by_spark = sql(f"SELECT id FROM firn.{name} VERSION AS OF 'trusted' ORDER BY id")
-        assert duck(f'SELECT id FROM firn.{name.replace(".", ".\"")}@trusted" ORDER BY id') == by_spark
+        assert (
+            duck(f'SELECT id FROM firn.{name.replace(".", '."')}@trusted" ORDER BY id') == by_spark
+        )
         return [each for (each,) in by_spark]
 
     with Webhook() as hook:
-        set_contract(firn, name, f"key: id\nwebhook: {hook.url}\nchecks: [range: {{column: amount, min: 0}}]")
+        set_contract(
+            firn, name, f"key: id\nwebhook: {hook.url}\nchecks: [range: {{column: amount, min: 0}}]"
+        )
         sql(f"INSERT INTO firn.{name} VALUES (1, 'a', 1)")
         good = quality(firn, name)["snapshot_id"]
         sql(f"INSERT INTO firn.{name} VALUES (2, 'a', 1), (3, 'a', -1)")

@@ -16,15 +16,21 @@ Result<std::optional<StoredContract>> Stored(const Call& call) {
 
 Result<StoredContract> Required(const Call& call) {
   std::optional<StoredContract> contract = FIRN_TRY(Stored(call));
-  if (!contract) return NotFound("{} has no contract; `firn contract set` gives it one", call.name.ToString());
+  if (!contract)
+    return NotFound("{} has no contract; `firn contract set` gives it one", call.name.ToString());
   return *std::move(contract);
 }
 
-Json IdOf(const iceberg::Snapshot* snapshot) { return snapshot == nullptr ? Json() : Json(snapshot->id); }
+Json IdOf(const iceberg::Snapshot* snapshot) {
+  return snapshot == nullptr ? Json() : Json(snapshot->id);
+}
 
 JsonObject VerdictJson(const workflows::Verdict& verdict) {
   return {{"status", NameOf(verdict.state)},
-          {"failures", ToJsonArray(verdict.findings.breaches, [](const auto& each) { return JsonObject{{"check", each.check}, {"why", each.why}}; })},
+          {"failures", ToJsonArray(verdict.findings.breaches,
+                                   [](const auto& each) {
+                                     return JsonObject{{"check", each.check}, {"why", each.why}};
+                                   })},
           {"checked_at", FormatIsoTime(verdict.at_ms)}};
 }
 
@@ -34,7 +40,8 @@ Result<iceberg::Schema> Proposed(const Json& options, const iceberg::TableMetada
     if (options.get_object().size() > 1) return Invalid("give either a schema or the changes");
     return Get(options, "schema", iceberg::SchemaFromJson);
   }
-  if (options.get_object().empty()) return Invalid("say what would change; `firn contract diff --help` lists the options");
+  if (options.get_object().empty())
+    return Invalid("say what would change; `firn contract diff --help` lists the options");
   const auto updates = FIRN_TRY(iceberg::UpdatesToAlter(table, FIRN_TRY(AlterationOf(options))));
   return FIRN_TRY(iceberg::ApplyUpdates(table, updates, table.last_updated_ms)).CurrentSchema();
 }
@@ -47,22 +54,32 @@ Result<Json> QualityJson(const Call& call, const catalog::TableRecord& table) {
   if (!contract) return Json();
   const catalog::TablePtr now = FIRN_TRY(call.catalog().tables.LoadById(table.id));
   const workflows::QualityState state = FIRN_TRY(workflows::QualityState::Of(database, table.id));
-  const workflows::Verdicts verdicts = FIRN_TRY(workflows::VerdictsOf(database, table.id, contract->revision));
+  const workflows::Verdicts verdicts =
+      FIRN_TRY(workflows::VerdictsOf(database, table.id, contract->revision));
   const iceberg::Snapshot* head = now->metadata.Head();
   const iceberg::Snapshot* trusted = now->metadata.Head(catalog::kTrustedRef);
-  JsonObject json{{"status", head == nullptr ? "empty" : "pending"}, {"failures", JsonArray()}, {"checked_at", nullptr}};
+  JsonObject json{{"status", head == nullptr ? "empty" : "pending"},
+                  {"failures", JsonArray()},
+                  {"checked_at", nullptr}};
   if (head != nullptr && verdicts.contains(head->id)) json = VerdictJson(verdicts.at(head->id));
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  json.insert({{"snapshot_id", IdOf(head)}, {"trusted_snapshot_id", IdOf(trusted)}, {"owner", text_or_null(contract->terms.owner)},
-               {"stale", state.is_stale}, {"written_at", DueJson(state.written_ms == 0 ? kNever : state.written_ms)},
-               {"error", text_or_null(state.error)}, {"webhook_error", text_or_null(state.webhook_error)}});
+  const auto text_or_null = [](const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+  };
+  json.insert({{"snapshot_id", IdOf(head)},
+               {"trusted_snapshot_id", IdOf(trusted)},
+               {"owner", text_or_null(contract->terms.owner)},
+               {"stale", state.is_stale},
+               {"written_at", DueJson(state.written_ms == 0 ? kNever : state.written_ms)},
+               {"error", text_or_null(state.error)},
+               {"webhook_error", text_or_null(state.webhook_error)}});
   return json;
 }
 
 Status AddVerdicts(const Call& call, JsonArray& snapshots) {
   workflows::Verdicts verdicts;
   if (const auto contract = FIRN_TRY(Stored(call)))
-    verdicts = FIRN_TRY(workflows::VerdictsOf(call.catalog().context.database, call.record->id, contract->revision));
+    verdicts = FIRN_TRY(workflows::VerdictsOf(call.catalog().context.database, call.record->id,
+                                              contract->revision));
   for (Json& snapshot : snapshots) {
     const auto found = verdicts.find(snapshot.at("id").as_int64());
     snapshot.as_object()["quality"] = found == verdicts.end() ? Json() : VerdictJson(found->second);
@@ -74,27 +91,35 @@ Reply ShowContract(const Call& call) {
   StoredContract contract = FIRN_TRY(Required(call));
   catalog::Viewpoint& view = call.gate.view();
   const std::string webhook = call.services.quality.WebhookOf(contract);
-  if (!webhook.empty() && view.Allows("firn:SetContract", FIRN_TRY(view.Resolve(*call.record)))) contract.document.as_object()["webhook"] = webhook;
+  if (!webhook.empty() && view.Allows("firn:SetContract", FIRN_TRY(view.Resolve(*call.record))))
+    contract.document.as_object()["webhook"] = webhook;
   JsonObject json = TableJson(call.catalog(), *call.record);
-  json.insert({{"contract", contract.document}, {"set_by", contract.set_by.name}, {"set_at", FormatIsoTime(contract.set_ms)}});
+  json.insert({{"contract", contract.document},
+               {"set_by", contract.set_by.name},
+               {"set_at", FormatIsoTime(contract.set_ms)}});
   json["quality"] = FIRN_TRY(QualityJson(call, *call.record));
   return http::JsonResponse(json);
 }
 
 Reply SetContract(const Call& call) {
   const std::optional<StoredContract> before = FIRN_TRY(Stored(call));
-  if (call.body.size() > 4 * catalog::kMaxContractBytes) return TooLarge("a contract may have {}", FormatSize(catalog::kMaxContractBytes));
-  const Json document = FIRN_TRY(ParseJson(call.body).or_else([&](const Error&) { return ParseYaml(call.body); }));
+  if (call.body.size() > 4 * catalog::kMaxContractBytes)
+    return TooLarge("a contract may have {}", FormatSize(catalog::kMaxContractBytes));
+  const Json document =
+      FIRN_TRY(ParseJson(call.body).or_else([&](const Error&) { return ParseYaml(call.body); }));
   const catalog::Contract terms = FIRN_TRY(catalog::Contract::Parse(document));
   // A table's admin may keep the one that is there.
-  if (!terms.webhook.empty() && (!before || call.services.quality.WebhookOf(*before) != terms.webhook))
+  if (!terms.webhook.empty() &&
+      (!before || call.services.quality.WebhookOf(*before) != terms.webhook))
     FIRN_TRY(Within("a new webhook takes `admin --all`", call.gate.Permit("firn:CallOut")));
   for (const catalog::QualityCheck& check : terms.checks) {
     if (check.kind != catalog::QualityCheck::Kind::kReference) continue;
-    const auto target = call.gate.Find("firn:Inspect", {{call.space().bucket, check.space}, check.table});
+    const auto target =
+        call.gate.Find("firn:Inspect", {{call.space().bucket, check.space}, check.table});
     if (!Is(target, ErrorKind::kNotFound)) FIRN_TRY(target);
   }
-  FIRN_TRY(call.services.quality.Set(*call.record, document, call.principal(), [&] { return CheckWanted(call); }));
+  FIRN_TRY(call.services.quality.Set(*call.record, document, call.principal(),
+                                     [&] { return CheckWanted(call); }));
   call.gate.Note("checks", terms.checks.size());
   return ShowContract(call);
 }
@@ -113,19 +138,22 @@ Reply CheckContract(const Call& call) {
 }
 
 Reply DiffContract(const Call& call) {
-  const Json options = FIRN_TRY(OptionsOf(call, {"schema", "add_columns", "drop_columns", "rename_columns", "widen_columns"}));
+  const Json options = FIRN_TRY(OptionsOf(
+      call, {"schema", "add_columns", "drop_columns", "rename_columns", "widen_columns"}));
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const std::optional<StoredContract> contract = FIRN_TRY(Stored(call));
   const iceberg::Schema& before = table->metadata.CurrentSchema();
   const iceberg::Schema after = FIRN_TRY(Proposed(options, table->metadata));
   const std::string refusal = contract ? catalog::WhyRefused(contract->terms, before, after) : "";
   JsonObject json = TableJson(call.catalog(), *call.record);
-  json["changes"] = ToJsonArray(iceberg::DiffSchemas(before, after), [&](const iceberg::SchemaChange& change) {
-    JsonObject each = ToJson(change);
-    each["allowed"] = !contract || change.impact <= contract->terms.allowed;
-    return each;
-  });
-  json.insert({{"has_contract", contract.has_value()}, {"refused", refusal.empty() ? Json() : Json(refusal)}});
+  json["changes"] =
+      ToJsonArray(iceberg::DiffSchemas(before, after), [&](const iceberg::SchemaChange& change) {
+        JsonObject each = ToJson(change);
+        each["allowed"] = !contract || change.impact <= contract->terms.allowed;
+        return each;
+      });
+  json.insert({{"has_contract", contract.has_value()},
+               {"refused", refusal.empty() ? Json() : Json(refusal)}});
   return http::JsonResponse(json);
 }
 

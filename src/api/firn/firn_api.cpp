@@ -42,7 +42,8 @@ Reply ListTables(const Call& call) {
 }
 
 Result<JsonObject> StatusOf(const Call& call, const catalog::TableRecord& record) {
-  JsonObject json = FIRN_TRY(StatusJson(call.catalog(), record, FIRN_TRY(call.services.scheduler.StatusOf(record.id))));
+  JsonObject json = FIRN_TRY(
+      StatusJson(call.catalog(), record, FIRN_TRY(call.services.scheduler.StatusOf(record.id))));
   json["streams"] = FIRN_TRY(StreamsJson(call, record));
   json["quality"] = FIRN_TRY(QualityJson(call, record));
   return json;
@@ -153,20 +154,29 @@ constexpr Route kRoutes[] = {
     {"GET", "/peers", OnServer("firn:ListPeers"), ListPeers},
     {"POST", "/peers", OnServer("firn:ManagePeers"), PutPeer},
     {"DELETE", "/peers/{id}", OnServer("firn:ManagePeers"), RemovePeer},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rows", OnTable(access::kToWrite), PostRows},
-{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/replay", OnTable(access::kToWrite), Replay},
-{"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/lineage", OnTable("firn:Inspect"), Lineage},
-{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/streams", OnTable("firn:ManageStreams UpdateTableMetadataLocation"), AddStream},
-{"GET", "/buckets/{prefix}/streams", OnSpace("ListTables"), ListStreams},
-{"POST", "/buckets/{prefix}/streams/{id}/pause", kAsks, PauseStream},
-{"POST", "/buckets/{prefix}/streams/{id}/resume", kAsks, ResumeStream},
-{"DELETE", "/buckets/{prefix}/streams/{id}", kAsks, RemoveStream},
-{"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract", OnTable("firn:Inspect"), ShowContract},
-{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"), SetContract},
-{"DELETE", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"), RemoveContract},
-{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/check", OnTable("firn:Maintain GetTableData"), CheckContract},
-{"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/diff", OnTable("firn:Inspect"), DiffContract},
-{"GET", "/routes", kAnyone, ListRoutes},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rows",
+     OnTable(access::kToWrite), PostRows},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/replay",
+     OnTable(access::kToWrite), Replay},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/lineage",
+     OnTable("firn:Inspect"), Lineage},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/streams",
+     OnTable("firn:ManageStreams UpdateTableMetadataLocation"), AddStream},
+    {"GET", "/buckets/{prefix}/streams", OnSpace("ListTables"), ListStreams},
+    {"POST", "/buckets/{prefix}/streams/{id}/pause", kAsks, PauseStream},
+    {"POST", "/buckets/{prefix}/streams/{id}/resume", kAsks, ResumeStream},
+    {"DELETE", "/buckets/{prefix}/streams/{id}", kAsks, RemoveStream},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract",
+     OnTable("firn:Inspect"), ShowContract},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract",
+     OnTable("firn:SetContract UpdateTableMetadataLocation"), SetContract},
+    {"DELETE", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract",
+     OnTable("firn:SetContract UpdateTableMetadataLocation"), RemoveContract},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/check",
+     OnTable("firn:Maintain GetTableData"), CheckContract},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/diff",
+     OnTable("firn:Inspect"), DiffContract},
+    {"GET", "/routes", kAnyone, ListRoutes},
 };
 
 constexpr Api kApi{"api", kRoot, kRoutes};

@@ -30,16 +30,19 @@ class Walk {
  public:
   Walk(const Call& call, int64_t limit) : call_(call), limit_(limit) {}
 
-  Result<JsonObject> From(const catalog::TableRecord& record, const iceberg::TableMetadata& table, const Snapshot* start, int depth) {
-    JsonObject json{{"bucket", record.name.space.bucket},
-                    {"table", client::TableRef{record.name.space.levels, record.name.name}.ToString()},
-                    {"snapshot_id", start == nullptr ? Json() : Json(start->id)}};
+  Result<JsonObject> From(const catalog::TableRecord& record, const iceberg::TableMetadata& table,
+                          const Snapshot* start, int depth) {
+    JsonObject json{
+        {"bucket", record.name.space.bucket},
+        {"table", client::TableRef{record.name.space.levels, record.name.name}.ToString()},
+        {"snapshot_id", start == nullptr ? Json() : Json(start->id)}};
     JsonArray steps;
     const char* end = nullptr;
     for (const Snapshot* each : table.Ancestry(start)) {
       end = each->parent_id ? "expired" : nullptr;
       if (each->Operation() == "replace") continue;
-      if (std::ssize(steps) == limit_ || std::ssize(seen_) >= kMostSnapshots || depth == kMostDepth) {
+      if (std::ssize(steps) == limit_ || std::ssize(seen_) >= kMostSnapshots ||
+          depth == kMostDepth) {
         end = "limit";
         break;
       }
@@ -59,32 +62,49 @@ class Walk {
 
  private:
   Result<JsonObject> Step(const Snapshot& snapshot, int depth) {
-    JsonObject step{{"id", snapshot.id}, {"committed_at", FormatIsoTime(snapshot.timestamp_ms)}, {"operation", snapshot.Operation()},
-                    {"engine", Mark(snapshot, "engine-name")}, {"run_id", Mark(snapshot, table::kRunIdMark)},
-                    {"rows_added", Mark(snapshot, "added-records", true)}, {"files", Listed(snapshot, "firn.load.sources")},
-                    {"file_count", Mark(snapshot, "firn.load.source-count", true)}, {"stream", Mark(snapshot, "firn.load.stream", true)}};
+    JsonObject step{{"id", snapshot.id},
+                    {"committed_at", FormatIsoTime(snapshot.timestamp_ms)},
+                    {"operation", snapshot.Operation()},
+                    {"engine", Mark(snapshot, "engine-name")},
+                    {"run_id", Mark(snapshot, table::kRunIdMark)},
+                    {"rows_added", Mark(snapshot, "added-records", true)},
+                    {"files", Listed(snapshot, "firn.load.sources")},
+                    {"file_count", Mark(snapshot, "firn.load.source-count", true)},
+                    {"stream", Mark(snapshot, "firn.load.stream", true)}};
     const JsonArray ids = Listed(snapshot, "firn.load.read-ids");
     JsonArray inputs;
     for (const Json& read : Listed(snapshot, "firn.load.read")) {
       const size_t index = inputs.size();
-      inputs.emplace_back(FIRN_TRY(Input(read, index < ids.size() ? As<std::string>(ids[index]).value_or("") : "", depth)));
+      inputs.emplace_back(FIRN_TRY(
+          Input(read, index < ids.size() ? As<std::string>(ids[index]).value_or("") : "", depth)));
     }
-    step["requests"] = step["stream"].is_null() && inputs.empty() ? Mark(snapshot, table::kBatchMark, true) : Json();
+    step["requests"] = step["stream"].is_null() && inputs.empty()
+                           ? Mark(snapshot, table::kBatchMark, true)
+                           : Json();
     step["inputs"] = std::move(inputs);
     return step;
   }
 
   Result<JsonObject> Input(const Json& read, const std::string& table_id, int depth) {
-    const std::optional<int64_t> snapshot_id = GetOptional<int64_t>(read, "snapshot_id").value_or(std::nullopt);
+    const std::optional<int64_t> snapshot_id =
+        GetOptional<int64_t>(read, "snapshot_id").value_or(std::nullopt);
     const std::string bucket = Get<std::string>(read, "bucket").value_or("");
     const std::string name = Get<std::string>(read, "table").value_or("");
     const auto cut = [&](const char* why) {
-      return JsonObject{{"bucket", bucket}, {"table", name}, {"snapshot_id", OrNull(snapshot_id)}, {"snapshots", JsonArray()}, {"ends", why}};
+      return JsonObject{{"bucket", bucket},
+                        {"table", name},
+                        {"snapshot_id", OrNull(snapshot_id)},
+                        {"snapshots", JsonArray()},
+                        {"ends", why}};
     };
     const client::TableRef ref = client::TableRef::Parse(name).value_or(client::TableRef());
     const catalog::Tables& tables = call_.catalog().tables;
-    const Result<catalog::TableRecord> found = table_id.empty() ? tables.Find({{bucket, ref.levels}, ref.name}) : tables.FindById(table_id);
-    if (Is(found, ErrorKind::kNotFound) || FIRN_TRY(found).state != catalog::TableState::kLive || found->kind != catalog::Kind::kTable) return cut("hidden");
+    const Result<catalog::TableRecord> found = table_id.empty()
+                                                   ? tables.Find({{bucket, ref.levels}, ref.name})
+                                                   : tables.FindById(table_id);
+    if (Is(found, ErrorKind::kNotFound) || FIRN_TRY(found).state != catalog::TableState::kLive ||
+        found->kind != catalog::Kind::kTable)
+      return cut("hidden");
     catalog::Viewpoint& view = call_.gate.view();
     if (!view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(*found)))) return cut("hidden");
     const catalog::TablePtr table = FIRN_TRY(tables.Load(*found));
@@ -103,10 +123,14 @@ class Walk {
 Reply Lineage(const Call& call) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const http::Fields& query = call.request.query;
-  const int64_t limit = query.Has("limit") ? ParseInt(query.Get("limit")).value_or(0) : kUsualSnapshots;
+  const int64_t limit =
+      query.Has("limit") ? ParseInt(query.Get("limit")).value_or(0) : kUsualSnapshots;
   if (limit < 1) return Invalid("limit must be a whole number of 1 or more");
-  const Snapshot* start = query.Has("at") ? FIRN_TRY(iceberg::FindSnapshotAt(table->metadata, query.Get("at"))) : table->metadata.Head();
-  return http::JsonResponse(FIRN_TRY(Walk(call, limit).From(*call.record, table->metadata, start, 0)));
+  const Snapshot* start = query.Has("at")
+                              ? FIRN_TRY(iceberg::FindSnapshotAt(table->metadata, query.Get("at")))
+                              : table->metadata.Head();
+  return http::JsonResponse(
+      FIRN_TRY(Walk(call, limit).From(*call.record, table->metadata, start, 0)));
 }
 
 }  // namespace firn::api::own

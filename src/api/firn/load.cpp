@@ -5,7 +5,6 @@
 #include "api/firn/work.h"
 #include "client/table_ref.h"
 #include "http/form.h"
-
 #include "table/batch_spool.h"
 
 namespace firn::api::own {
@@ -116,7 +115,8 @@ JsonObject OutcomeJson(const ingest::Request& request, const ingest::Outcome& ou
 
 Properties ReadMarks(std::span<const query::SnapshotRead> read) {
   return {{"firn.load.read", Serialize(SnapshotsJson(read))},
-          {"firn.load.read-ids", Serialize(ToJsonArray(read, [](const auto& each) { return each.table_id; }))}};
+          {"firn.load.read-ids",
+           Serialize(ToJsonArray(read, [](const auto& each) { return each.table_id; }))}};
 }
 
 Result<ingest::Options> LoadOptionsOf(const Json& options) {

@@ -34,6 +34,10 @@ Reply ChangeReplication(const Call& call) {
       return Invalid("the {}'s own rule has no destination {}",
                      table == nullptr ? "bucket" : "table", each);
   }
+  // A table's first rule takes the place of its bucket's, so it starts with those destinations.
+  if (table != nullptr && rule.token.empty() && Find(options, "add") != nullptr)
+    rule.destinations = FIRN_TRY(call.catalog().context.database.Fetch(
+        [&](db::Session& session) { return catalog::DestinationsOf(session, *table); }));
   for (const std::string& each : FIRN_TRY(GetOptionalList(options, "add", As<std::string>))) {
     const std::string arn = ArnOf(call.services, each);
     if (!std::ranges::contains(rule.destinations, arn)) rule.destinations.push_back(arn);
@@ -103,6 +107,7 @@ Reply PutPeer(const Call& call) {
   call.gate.Note("peer", peer.name);
   call.gate.Note("url", url);
   FIRN_TRY(call.services.peers.Put(peer));
+  FIRN_TRY(call.catalog().replications.Restart(peer.name));
   return ListPeers(call);
 }
 

@@ -35,14 +35,18 @@ Result<ingest::Parcel> ParcelOf(const Call& call, std::string& body) {
   const std::string type = Lower(Trim(Cut(call.request.headers.Get("content-type"), ';').first));
   if (type.contains("arrow")) return ingest::Parcel::OfArrow(body);
   if (http::IsForm(call.request) || type.contains("csv") || type.contains("parquet"))
-    return Invalid("send rows as application/x-ndjson or application/vnd.apache.arrow.stream; files go to the route load");
+    return Invalid(
+        "send rows as application/x-ndjson or application/vnd.apache.arrow.stream; files go to the "
+        "route load");
   return ingest::Parcel::OfJson(body, call.services.loader.scratch());
 }
 
 }  // namespace
 
-Result<ingest::Options> RowOptionsOf(const Json& json, std::initializer_list<std::string_view> more) {
-  std::vector<std::string_view> known{"mode", "key", "evolve", "order_by", "keep_log", "timezone", "date_order"};
+Result<ingest::Options> RowOptionsOf(const Json& json,
+                                     std::initializer_list<std::string_view> more) {
+  std::vector<std::string_view> known{"mode",     "key",      "evolve",    "order_by",
+                                      "keep_log", "timezone", "date_order"};
   known.append_range(more);
   FIRN_TRY(CheckFields(json, known));
   ingest::Options options = FIRN_TRY(ingest::ParseOptions(json));
@@ -51,7 +55,9 @@ Result<ingest::Options> RowOptionsOf(const Json& json, std::initializer_list<std
 }
 
 Reply PostRows(const Call& call) {
-  if (!call.record) return Coded("NoSuchTable", NotFound("{}; create it first, with `firn load` or any engine", call.record.error().message));
+  if (!call.record)
+    return Coded("NoSuchTable", NotFound("{}; create it first, with `firn load` or any engine",
+                                         call.record.error().message));
   ingest::Posting posting{*call.record, FIRN_TRY(OptionsInQuery(call.request))};
   const ingest::Options options = FIRN_TRY(RowOptionsOf(posting.options, {"on_error", "run_id"}));
   posting.actor = call.gate.AsAuthor().actor;
@@ -59,7 +65,8 @@ Reply PostRows(const Call& call) {
   // The commit writes the record.
   call.gate.Forget();
   const std::string_view key = call.request.headers.Get("idempotency-key");
-  if (key.size() > kMaxKeyBytes) return Invalid("an Idempotency-Key may have {} bytes", kMaxKeyBytes);
+  if (key.size() > kMaxKeyBytes)
+    return Invalid("an Idempotency-Key may have {} bytes", kMaxKeyBytes);
   if (!key.empty()) {
     posting.key = Sha256Hex(fmt::format("{}*{}", call.principal().name, key));
     posting.fingerprint = Sha256Hex(call.body);
@@ -71,21 +78,24 @@ Reply PostRows(const Call& call) {
   if (Is(posted, ErrorKind::kInvalid) && posted.error().code.empty())
     return Invalid("{}. No row of this request was written", posted.error().message);
   FIRN_TRY(posted);
-  return http::JsonResponse(JsonObject{{"snapshot_id", OrNull(posted->snapshot_id)},
-                                       {"run_id", posted->snapshot_id ? Json(posted->run_id) : Json()},
-                                       {"rows", posted->rows},
-                                       {"rows_quarantined", posted->rows_quarantined},
-                                       {"repeated", posted->is_repeat}});
+  return http::JsonResponse(
+      JsonObject{{"snapshot_id", OrNull(posted->snapshot_id)},
+                 {"run_id", posted->snapshot_id ? Json(posted->run_id) : Json()},
+                 {"rows", posted->rows},
+                 {"rows_quarantined", posted->rows_quarantined},
+                 {"repeated", posted->is_repeat}});
 }
 
 Reply Replay(const Call& call) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   Json json = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));
   const std::optional<std::string> where = FIRN_TRY(GetOptional<std::string>(json, "where"));
-  if (where && Trim(*where).empty()) return Invalid("--where is empty; give a condition, or leave it out for all rows");
+  if (where && Trim(*where).empty())
+    return Invalid("--where is empty; give a condition, or leave it out for all rows");
   if (json.is_object()) {
     json.get_object().erase("where");
-    if (std::ranges::contains(table->metadata.CurrentSchema().fields, ingest::kPositionColumn, &iceberg::Field::name))
+    if (std::ranges::contains(table->metadata.CurrentSchema().fields, ingest::kPositionColumn,
+                              &iceberg::Field::name))
       json.get_object().emplace("mode", "cdc");
   }
   ingest::Request request{call.name, FIRN_TRY(RowOptionsOf(json, {"run_id"}))};
@@ -98,12 +108,16 @@ Reply Replay(const Call& call) {
   if (!Is(quarantine, ErrorKind::kNotFound)) {
     const catalog::TablePtr side = FIRN_TRY(call.catalog().tables.Load(FIRN_TRY(quarantine)));
     const iceberg::Snapshot* head = side->metadata.Head();
-    const query::SnapshotRead read{name, head == nullptr ? std::nullopt : std::optional(head->id), quarantine->id};
+    const query::SnapshotRead read{name, head == nullptr ? std::nullopt : std::optional(head->id),
+                                   quarantine->id};
     request.summary = ReadMarks({&read, 1});
-    replayed = FIRN_TRY(ingest::Replay(call.catalog(), call.services.loader, std::move(request), *quarantine, where.value_or("")));
+    replayed = FIRN_TRY(ingest::Replay(call.catalog(), call.services.loader, std::move(request),
+                                       *quarantine, where.value_or("")));
   }
   JsonObject reply = TableJson(call.catalog(), *call.record);
-  reply.insert({{"rows", replayed.rows}, {"rows_left", replayed.rows_left}, {"snapshot_id", OrNull(replayed.snapshot_id)}});
+  reply.insert({{"rows", replayed.rows},
+                {"rows_left", replayed.rows_left},
+                {"snapshot_id", OrNull(replayed.snapshot_id)}});
   return http::JsonResponse(reply);
 }
 

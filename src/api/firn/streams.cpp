@@ -13,30 +13,34 @@ namespace {
 constexpr int64_t kUsualIntervalMs = 5 * kSecondMs;
 constexpr access::Actions kToManage("firn:ManageStreams");
 
-Result<JsonObject> StreamJson(const Call& call, const ingest::Stream& stream, const catalog::TableRecord& table) {
+Result<JsonObject> StreamJson(const Call& call, const ingest::Stream& stream,
+                              const catalog::TableRecord& table) {
   const auto state = FIRN_TRY(call.services.streams.StateOf(stream));
   const bool is_failing = state && !state->error.empty();
   const char* running = state ? "running" : "starting";
   const char* active = is_failing ? "failing" : running;
-  const auto position = call.catalog().tables.Load(table).and_then([&](const catalog::TablePtr& now) { return stream.PositionIn(now->metadata); });
-  return JsonObject{{"name", stream.name},
-                    {"table", client::TableRef{table.name.space.levels, table.name.name}.ToString()},
-                    {"brokers", stream.brokers},
-                    {"topic", stream.start.topic},
-                    {"options", stream.options},
-                    {"commit_every_ms", stream.interval_ms},
-                    {"state", stream.is_paused ? "paused" : active},
-                    {"since", DueJson(state ? state->since_ms : kNever)},
-                    {"lag", state ? OrNull(state->lag) : Json()},
-                    {"offsets", position ? position->ToJson()["offsets"] : Json()},
-                    {"error", is_failing ? Json(state->error) : Json()}};
+  const auto position = call.catalog().tables.Load(table).and_then(
+      [&](const catalog::TablePtr& now) { return stream.PositionIn(now->metadata); });
+  return JsonObject{
+      {"name", stream.name},
+      {"table", client::TableRef{table.name.space.levels, table.name.name}.ToString()},
+      {"brokers", stream.brokers},
+      {"topic", stream.start.topic},
+      {"options", stream.options},
+      {"commit_every_ms", stream.interval_ms},
+      {"state", stream.is_paused ? "paused" : active},
+      {"since", DueJson(state ? state->since_ms : kNever)},
+      {"lag", state ? OrNull(state->lag) : Json()},
+      {"offsets", position ? position->ToJson()["offsets"] : Json()},
+      {"error", is_failing ? Json(state->error) : Json()}};
 }
 
 // A stranger is not told which streams there are.
 Result<std::pair<ingest::Stream, catalog::TableRecord>> Managed(const Call& call) {
   const Result<ingest::Stream> stream = call.services.streams.Find(call.space().bucket, call.id);
   if (Is(stream, ErrorKind::kNotFound)) FIRN_TRY(call.gate.Permit(kToManage, call.space()));
-  const catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(FIRN_TRY(stream).table_id));
+  const catalog::TableRecord table =
+      FIRN_TRY(call.catalog().tables.FindById(FIRN_TRY(stream).table_id));
   FIRN_TRY(call.gate.PermitById(kToManage, table));
   call.gate.Note("stream", stream->name);
   return std::pair(*stream, table);
@@ -44,7 +48,8 @@ Result<std::pair<ingest::Stream, catalog::TableRecord>> Managed(const Call& call
 
 Reply SetPaused(const Call& call, bool is_paused) {
   auto [stream, table] = FIRN_TRY(Managed(call));
-  if (std::exchange(stream.is_paused, is_paused) != is_paused) FIRN_TRY(call.services.streams.SetPaused(stream, is_paused));
+  if (std::exchange(stream.is_paused, is_paused) != is_paused)
+    FIRN_TRY(call.services.streams.SetPaused(stream, is_paused));
   return http::JsonResponse(FIRN_TRY(StreamJson(call, stream, table)));
 }
 
@@ -52,10 +57,13 @@ Reply SetPaused(const Call& call, bool is_paused) {
 Status CheckKey(const Call& call, ingest::Options options) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const iceberg::Schema& schema = table->metadata.CurrentSchema();
-  const auto contract = FIRN_TRY(catalog::ContractOf(call.catalog().context.database, call.record->id));
-  FIRN_TRY(ingest::ChooseKey(schema, contract ? contract->terms.key : std::vector<std::string>(), options));
+  const auto contract =
+      FIRN_TRY(catalog::ContractOf(call.catalog().context.database, call.record->id));
+  FIRN_TRY(ingest::ChooseKey(schema, contract ? contract->terms.key : std::vector<std::string>(),
+                             options));
   for (const std::string& name : options.key) {
-    if (ingest::MatchName(name, schema.fields) == nullptr) FIRN_TRY(Within("--key", iceberg::FindColumn(schema, name, false)));
+    if (ingest::MatchName(name, schema.fields) == nullptr)
+      FIRN_TRY(Within("--key", iceberg::FindColumn(schema, name, false)));
   }
   return {};
 }
@@ -64,16 +72,20 @@ Status CheckKey(const Call& call, ingest::Options options) {
 
 Result<JsonArray> StreamsJson(const Call& call, const catalog::TableRecord& table) {
   JsonArray streams;
-  for (const ingest::Stream& each : FIRN_TRY(call.services.streams.List(table.id))) streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
+  for (const ingest::Stream& each : FIRN_TRY(call.services.streams.List(table.id)))
+    streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
   return streams;
 }
 
 Reply AddStream(const Call& call) {
   FIRN_TRY(call.gate.Permit("firn:CallOut"));
-  if (!call.record) return Coded("NoSuchTable", NotFound("{}; create it first, with `firn load` or any engine", call.record.error().message));
+  if (!call.record)
+    return Coded("NoSuchTable", NotFound("{}; create it first, with `firn load` or any engine",
+                                         call.record.error().message));
   if (call.record->IsReplica()) return Invalid("{} is a read-only replica", call.name.ToString());
   const Json json = FIRN_TRY(ParseJson(call.body));
-  const std::initializer_list<std::string_view> own{"name", "brokers", "topic", "settings", "from", "commit_every"};
+  const std::initializer_list<std::string_view> own{"name",     "brokers", "topic",
+                                                    "settings", "from",    "commit_every"};
   FIRN_TRY(CheckKey(call, FIRN_TRY(RowOptionsOf(json, own))));
   ingest::Stream stream{.table_id = call.record->id, .options = json};
   for (const std::string_view key : own) stream.options.get_object().erase(key);
@@ -83,7 +95,8 @@ Reply AddStream(const Call& call) {
   stream.interval_ms = FIRN_TRY(DurationOf(json, "commit_every")).value_or(kUsualIntervalMs);
   const std::string from = FIRN_TRY(GetOr<std::string>(json, "from", "earliest"));
   if (from != "earliest" && from != "latest") return Invalid("from must be earliest or latest");
-  stream = FIRN_TRY(call.services.streams.Add(stream, FIRN_TRY(GetOr(json, "settings", Properties())), from == "latest"));
+  stream = FIRN_TRY(call.services.streams.Add(
+      stream, FIRN_TRY(GetOr(json, "settings", Properties())), from == "latest"));
   call.gate.Note("stream", stream.name);
   call.gate.Note("brokers", stream.brokers);
   call.gate.Note("topic", stream.start.topic);
@@ -95,7 +108,8 @@ Reply ListStreams(const Call& call) {
   catalog::Viewpoint& view = call.gate.view();
   for (const ingest::Stream& each : FIRN_TRY(call.services.streams.List())) {
     const catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(each.table_id));
-    if (table.name.space.bucket == call.space().bucket && view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(table))))
+    if (table.name.space.bucket == call.space().bucket &&
+        view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(table))))
       streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
   }
   return http::JsonResponse(JsonObject{{"streams", std::move(streams)}});

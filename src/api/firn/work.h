@@ -21,7 +21,8 @@ void AppendRow(const arrow::RecordBatch& batch, int64_t row, engine::Cells cells
 // The options of a load, which may hold "query" and "namespace" too.
 Result<ingest::Options> LoadOptionsOf(const Json& options);
 // Those of them that suit requests with rows, streams and replays; and `more`.
-Result<ingest::Options> RowOptionsOf(const Json& json, std::initializer_list<std::string_view> more = {});
+Result<ingest::Options> RowOptionsOf(const Json& json,
+                                     std::initializer_list<std::string_view> more = {});
 // For the summary of a snapshot whose rows come from these.
 Properties ReadMarks(std::span<const query::SnapshotRead> read);
 // Loads `files`, or else the result of the options' query.

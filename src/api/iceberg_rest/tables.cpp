@@ -4,8 +4,8 @@
 #include "api/iceberg_rest/handlers.h"
 #include "base/digest.h"
 #include "base/text.h"
-#include "maintenance/spark.h"
 #include "catalog/contracts.h"
+#include "maintenance/spark.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
@@ -50,15 +50,18 @@ std::optional<TableName> TrustedName(const Call& call) {
 }
 
 Reply LoadTrusted(const Call& call, const TableName& name) {
-  const TablePtr table = FIRN_TRY(call.catalog().tables.Load(FIRN_TRY(call.gate.Find(access::kToRead, name))));
+  const TablePtr table =
+      FIRN_TRY(call.catalog().tables.Load(FIRN_TRY(call.gate.Find(access::kToRead, name))));
   const iceberg::Snapshot* trusted = table->metadata.Head(catalog::kTrustedRef);
-  if (trusted == nullptr) return Invalid("no snapshot of {} has passed a contract; see `firn status`", name.ToString());
+  if (trusted == nullptr)
+    return Invalid("no snapshot of {} has passed a contract; see `firn status`", name.ToString());
   call.gate.NoteSnapshot(trusted);
   iceberg::TableMetadata metadata = table->metadata;
   metadata.refs = {{std::string(iceberg::kMainBranch), {trusted->id}}};
   metadata.snapshot_log = {{trusted->timestamp_ms, trusted->id}};
   // Without the file's location, so that no engine reads main from there.
-  return WithMetadata(StorageAccess(call, name, table->files), "", WithOnlyRefs(std::move(metadata)));
+  return WithMetadata(StorageAccess(call, name, table->files), "",
+                      WithOnlyRefs(std::move(metadata)));
 }
 
 Result<catalog::CommitRequest> CommitFromJson(const Json& json) {
