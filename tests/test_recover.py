@@ -315,7 +315,7 @@ def test_a_failover_that_loses_only_the_last_commit_stops_every_server(minio, po
         path = table.metadata_location.removeprefix(table.location() + "/")
         table.append(ids(2))
         psql(database, f"UPDATE tables SET version = version - 1, metadata_path = '{path}'")
-        assert "firn recover" in failure(first, "delete", name_of(table), "--where", "id = 1")
+        assert "firn recover" in first.run("delete", name_of(table), "--where", "id = 1").stderr
         wait_for(lambda: "firn recover" in second.log.read_text(), "the other server to stop")
     offline_json(first, "recover")
     with first:

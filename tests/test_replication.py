@@ -310,7 +310,7 @@ def test_replicas_stay_known_through_a_rename_a_recovery_and_a_restore(start, fa
         offline_json(source, "recover")
         source.start()
         assert (
-            len(source.json("erase", name, "--where", "id = 1", "--dry-run")["plan"]["survives"])
+            len(source.json("erase", name, "--where", "id = 1", "--dry-run")["survives"])
             == 1
         )
         keys = dict(zip(("--access-key", "--secret-key"), far.keys.values(), strict=True))

@@ -235,6 +235,8 @@ Result<JobView> Scheduler::Watch(const std::string& job_id, milliseconds wait) {
     lock.unlock();
     Job job = FIRN_TRY(catalog_.jobs.Find(job_id));
     const int64_t bytes = job.bytes_in;
+    // Its end can then never be recorded.
+    if (!job.finished_ms) FIRN_TRY(catalog_.context.database.CheckWritable());
     if (job.finished_ms || is_last) return JobView{std::move(job), bytes, bytes};
     std::this_thread::sleep_for(kPoll);
     lock.lock();
