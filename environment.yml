@@ -20,6 +20,7 @@ dependencies:
   - libboost-devel=1.91.0
   - cli11=2.7.2
   - spdlog=1.17.0
+  - prometheus-cpp=1.3.0
   - fmt=12.1.0
   - pugixml=1.15
   - croaring=4.7.0

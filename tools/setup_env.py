@@ -165,7 +165,7 @@ def main() -> None:
     if args.what == "engines":
         ensure(
             java_folder(),
-            "Java and Trino",
+            "Java, Trino and promtool",
             partial(create_conda, environment=ENGINES / "environment.yml"),
         )
         for pom in sorted(ENGINES.glob("*.pom.xml")):

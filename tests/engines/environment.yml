@@ -1,4 +1,4 @@
-# Java and Trino, for the tests alone. `make test` creates it; see tools/setup_env.py.
+# Java, Trino and promtool, for the tests alone. `make test` creates it; see tools/setup_env.py.
 name: firn-engines
 channels:
   - conda-forge
@@ -6,3 +6,4 @@ dependencies:
   - openjdk=17.0.18
   - maven=3.9.16
   - trino-server=434
+  - prometheus=2.34.0
