@@ -42,9 +42,10 @@ def measure_commits(report: Report, name: str, server: Firn, s3: Any) -> None:
         partial(append_rate, server, 8, True, True, 160),
     )
     report.say(f"PUTs in a row {floor:.1f}; property commits from 1 {one:.1f}, from 8 {eight:.0f}")
-    report.say(f"blind appends from 8 {appends:.0f}, so {appends / floor:.2f} times the PUTs")
+    report.say(f"blind appends from 8 {appends:.0f}")
     report.at_least("property commits from 1, times the PUTs", one / floor, 0.8)
     report.at_least("property commits from 8, times the PUTs", eight / floor, 4)
+    report.at_least("blind appends from 8, times the PUTs", appends / floor, 1)
 
 
 def paths_of(table: Table) -> list[str]:

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import requests
@@ -16,6 +18,7 @@ from helpers import (
     ids,
     name_of,
     new_table,
+    pending_append,
     read_ids,
     s3_error,
     split,
@@ -159,6 +162,28 @@ def test_every_store_call_that_fails_once_is_tried_again(minio, tmp_path, fault)
             jobs = server.maintain("a.t", "--grace", "0s")
             assert {jobs[kind]["state"] for kind in ("compact", "expire", "sweep")} == {"succeeded"}
             assert (read_ids(table), server.run("verify", "a.t").returncode) == ([0, 1, 2, 3], 0)
+
+
+@pytest.mark.files_only
+def test_a_rebased_commit_asks_the_store_once_for_each_file(minio, tmp_path):
+    calls = []
+    with Relay(minio.url, lambda request: calls.append(request.split()[:2])) as store:
+        env = minio.env | {"AWS_ENDPOINT_URL": store.url}
+        with Firn(tmp_path, *storage_flags(), MANUAL, env=env) as server:
+            table, rest = (
+                new_table(server, properties={"firn.commit.blind-appends": "true"}),
+                Rest(server),
+            )
+            table.append(ids(0))
+            bodies = [pending_append(table, ids(value)) for value in range(1, 10)]
+            send = partial(rest.send, "POST", rest.path_of(table))
+            calls.clear()
+            with ThreadPoolExecutor(len(bodies)) as pool:
+                assert all(answer.ok for answer in pool.map(send, bodies))
+            theirs = re.compile(rb"\.parquet$|-m0\.avro$")
+            asked = Counter(path for _, path in calls if theirs.search(path))
+            assert (len(asked), set(asked.values())) == (2 * len(bodies), {1})
+            assert read_ids(table.refresh()) == list(range(10))
 
 
 @pytest.mark.files_only

@@ -309,10 +309,7 @@ def test_replicas_stay_known_through_a_rename_a_recovery_and_a_restore(start, fa
         delete_sqlite(source)
         offline_json(source, "recover")
         source.start()
-        assert (
-            len(source.json("erase", name, "--where", "id = 1", "--dry-run")["survives"])
-            == 1
-        )
+        assert len(source.json("erase", name, "--where", "id = 1", "--dry-run")["survives"]) == 1
         keys = dict(zip(("--access-key", "--secret-key"), far.keys.values(), strict=True))
         source.json(
             "peer", "add", target.name.partition("/")[0], far.url, *map("=".join, keys.items())

@@ -47,13 +47,15 @@ Result<TablePtr> Committer::Commit(const std::string& table_id, const CommitRequ
 
 // A failure is that of the whole batch, since a refusal may rest on a commit that then failed.
 Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* const> batch) {
+  std::vector<const CommitRequest*> requests;
+  for (const Waiter* waiter : batch) requests.push_back(&waiter->request);
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     Draft draft = FIRN_TRY(OpenDraft(table_id));
+    draft.ReadAhead(requests);
     std::vector<Status> verdicts;
-    for (const Waiter* waiter : batch) {
-      verdicts.push_back(
-          Catching(ErrorKind::kInternal, [&] { return draft.Add(waiter->request); }));
-    }
+    verdicts.reserve(requests.size());
+    for (const CommitRequest* request : requests)
+      verdicts.push_back(Catching(ErrorKind::kInternal, [&] { return draft.Add(*request); }));
     const auto published = Publish({&draft, 1});
     if (IsLostSwap(published)) {
       MakeWay(attempt);

@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "catalog/commit_audit.h"
@@ -25,6 +26,7 @@ bool HasAny(std::span<const iceberg::Update> updates) {
 
 constexpr std::string_view kMetadataSuffix = ".metadata.json";
 constexpr size_t kSealDigits = 8;
+constexpr int kReadsAhead = 16;
 
 // In the names that firn gives, the last digits of the UUID follow from what is before them.
 std::string Sealed(std::string_view start) {
@@ -102,6 +104,7 @@ Draft::Draft(Context context, TableRecord record, TablePtr base)
       base_(std::move(base)),
       files_(context.warehouse, record_.id),
       version_(record_.version + 1) {
+  if (files_.store().IsRemote()) seen_ = std::make_unique<table::SeenFiles>();
   if (base_) {
     metadata_ = base_->metadata;
   } else {
@@ -116,6 +119,21 @@ Result<bool> HasReceipt(db::Database& database, std::string_view table_id,
   return FIRN_TRY(database.QueryOne("SELECT 1 FROM receipts WHERE table_id = ? AND request = ?",
                                     {table_id, receipt}))
       .has_value();
+}
+
+void Draft::ReadAhead(std::span<const CommitRequest* const> requests) const {
+  if (!seen_ || requests.size() < 2) return;
+  const table::TableFiles files = files_.Remembering(seen_.get());
+  const table::Manifests manifests(files, metadata_, context_.manifests);
+  // Add meets each failure again, and reports it.
+  std::ignore = ParallelFor(requests.size(), kReadsAhead, [&](size_t i) {
+    for (const iceberg::Update& update : requests[i]->updates) {
+      const auto* add = std::get_if<iceberg::AddSnapshot>(&update);
+      if (add == nullptr || metadata_.FindSnapshot(add->snapshot.parent_id) == nullptr) continue;
+      std::ignore = table::VerifySnapshot(manifests, add->snapshot, [](auto) { return false; });
+    }
+    return Status();
+  });
 }
 
 Status Draft::Add(const CommitRequest& request) {
@@ -143,7 +161,7 @@ Status Draft::Apply(const CommitRequest& request) {
   if (record_.IsReplica() &&
       !std::ranges::all_of(updates, std::bind_front(IsAllowedOnReplica, std::cref(request))))
     return ReadOnly(record_);
-  const table::TableFiles holding = files_.Holding(held_);
+  const table::TableFiles holding = files_.Holding(held_).Remembering(seen_.get());
   const table::Manifests now(holding, metadata_, context_.manifests);
   if (!metadata_.schemas.empty()) {
     updates = FIRN_TRY(Reconcile({context_, record_, now, own_snapshots_}, request.requirements,

@@ -56,6 +56,8 @@ class Draft {
   // under the record's name.
   Draft(Context context, TableRecord record, TablePtr base);
 
+  // On a remote store, fetches side by side what Add would fetch for them one after the other.
+  void ReadAhead(std::span<const CommitRequest* const> requests) const;
   // Checks a commit against the draft and its files, and applies it. A failure changes nothing.
   Status Add(const CommitRequest& request);
   // In place of any commit: checks a metadata file that someone else wrote, and takes it as it is.
@@ -91,6 +93,9 @@ class Draft {
   table::TableFiles files_;
   // What rebasing has written. It is stored with the metadata file.
   table::HeldFiles held_;
+  // Null on a folder. Publish fails if a file has been replaced or deleted since `record_` was
+  // read.
+  std::unique_ptr<table::SeenFiles> seen_;
   iceberg::TableMetadata metadata_;
   int64_t version_;
   std::string metadata_path_;

@@ -62,8 +62,25 @@ Result<std::string> TableFiles::Read(std::string_view uri, int64_t limit) const 
     const auto found = std::ranges::find(*held_, key, &storage::NewObject::key);
     if (found != held_->end()) return found->bytes;
   }
+  if (seen_ != nullptr) {
+    const auto known = seen_->bytes.Get(key);
+    if (known && std::ssize(*known) <= limit) return *known;
+  }
   if (warehouse_->on_read) warehouse_->on_read(key);
-  return store().Get(key, limit);
+  std::string bytes = FIRN_TRY(store().Get(key, limit));
+  if (seen_ != nullptr)
+    seen_->bytes.Put(key, std::make_shared<const std::string>(bytes), std::ssize(bytes));
+  return bytes;
+}
+
+Result<int64_t> TableFiles::SizeOf(std::string_view uri) const {
+  const std::string key = Key(FIRN_TRY(PathOf(uri)));
+  if (seen_ != nullptr) {
+    if (const auto known = seen_->sizes.Get(key)) return *known;
+  }
+  const int64_t size = FIRN_TRY(store().Head(key)).size;
+  if (seen_ != nullptr) seen_->sizes.Put(key, std::make_shared<const int64_t>(size), 1);
+  return size;
 }
 
 Result<std::string> TableFiles::ReadUnzipped(std::string_view uri, int64_t limit) const {
@@ -103,6 +120,12 @@ TableFiles TableFiles::Holding(HeldFiles& held) const {
   TableFiles holding = *this;
   holding.held_ = &held;
   return holding;
+}
+
+TableFiles TableFiles::Remembering(SeenFiles* seen) const {
+  TableFiles remembering = *this;
+  remembering.seen_ = seen;
+  return remembering;
 }
 
 Status TableFiles::Store(HeldFiles& held) const {

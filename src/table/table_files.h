@@ -50,6 +50,12 @@ struct Warehouse {
 // New files that wait in memory, to be stored together.
 using HeldFiles = std::vector<storage::NewObject>;
 
+// What the store has answered, for a reader that learns by other means when a file changes.
+struct SeenFiles {
+  LruCache<std::string> bytes{32 * kMiB};
+  LruCache<int64_t> sizes{100'000};
+};
+
 // One table's folder. Every read of a table goes through here, so a manifest that names a file
 // elsewhere cannot make firn touch it.
 class TableFiles {
@@ -74,6 +80,7 @@ class TableFiles {
 
   Result<std::string> Read(std::string_view uri, int64_t limit) const;
   Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view uri) const;
+  Result<int64_t> SizeOf(std::string_view uri) const;
   // As Read, but unpacks a file that is in gzip, as a metadata file may be.
   Result<std::string> ReadUnzipped(std::string_view uri, int64_t limit) const;
 
@@ -84,11 +91,14 @@ class TableFiles {
   TableFiles Holding(HeldFiles& held) const;
   // Writes them, and empties `held`.
   Status Store(HeldFiles& held) const;
+  // The same folder, where Read and SizeOf ask the store once. Null remembers nothing.
+  TableFiles Remembering(SeenFiles* seen) const;
 
  private:
   const Warehouse* warehouse_;
   std::string table_id_;
   HeldFiles* held_ = nullptr;
+  SeenFiles* seen_ = nullptr;
 };
 
 }  // namespace firn::table

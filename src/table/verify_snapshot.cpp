@@ -84,10 +84,9 @@ Status CheckOneVectorEach(const Manifests& manifests, const SnapshotDiff& diff,
 }  // namespace
 
 Result<std::string> VerifyFile(const TableFiles& files, std::string_view uri, int64_t size) {
-  std::string path = FIRN_TRY(files.PathOf(uri));
-  const auto info = FIRN_TRY(MissingIsInvalid(files.store().Head(files.Key(path))));
-  FIRN_TRY(CheckSize(uri, info.size, size));
-  return path;
+  const int64_t actual = FIRN_TRY(MissingIsInvalid(files.SizeOf(uri)));
+  FIRN_TRY(CheckSize(uri, actual, size));
+  return files.PathOf(uri);
 }
 
 Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
