@@ -55,10 +55,10 @@ Status CheckKeepsOffsets(const iceberg::TableMetadata& before, const iceberg::Ta
   if (before.FindSnapshot(next.Head()->id) != nullptr && before.Head() != nullptr &&
       before.Head()->id != next.Head()->id)
     return {};
-  for (const auto& [key, offsets] : table::OffsetsLost(before, next)) {
-    const auto kept = next.properties.find(key);
-    if (kept == next.properties.end() || kept->second != offsets)
-      return Invalid("it would lose a stream's offsets; keep the last snapshot that has {}", key);
+  const Properties kept = table::OffsetsOnMain(next);
+  for (const auto& [key, offsets] : table::OffsetsOnMain(before)) {
+    if (!kept.contains(key))
+      return Invalid("it would lose {}; leave the expiry of this table's snapshots to firn", key);
   }
   return {};
 }
@@ -179,10 +179,10 @@ Status Draft::Apply(const CommitRequest& request) {
   FIRN_TRY(CheckCommitRules(metadata_, now.Of(next), request.requirements, updates));
   FIRN_TRY(EnforceContract(context_.database, record_, metadata_, next,
                            request.origin == kFromMaintenance || request.forgets_history));
-  if (HasAny<iceberg::RemoveSnapshots, iceberg::RemoveRef>(updates)) {
-    for (auto& [key, offsets] : table::OffsetsLost(metadata_, next))
-      next.properties[key] = std::move(offsets);
-  }
+  if (metadata_.Head() == nullptr || next.Head() == nullptr || !next.Head()->parent_id ||
+      HasAny<iceberg::RemoveSnapshots, iceberg::RemoveRef, iceberg::SetProperties,
+             iceberg::RemoveProperties>(updates))
+    table::KeepOffsets(metadata_, next);
   FIRN_TRY(RefuseBuried(paths));
   std::vector<int64_t> unlocked;
   if (HasAny<iceberg::RemoveSnapshots, iceberg::RemoveSchemas>(updates))

@@ -1,11 +1,29 @@
 #include "table/marks.h"
 
+#include <unordered_set>
+
 namespace firn::table {
 namespace {
 
-Properties OffsetsOnMain(const iceberg::TableMetadata& table) {
+constexpr int64_t kNoSnapshot = 0;
+
+void CopyKept(const iceberg::TableMetadata& table, int64_t snapshot_id, Properties& offsets) {
+  const std::string end = fmt::format("@{}", snapshot_id);
+  for (auto kept = table.properties.lower_bound(kOffsetsPrefix);
+       kept != table.properties.end() && kept->first.starts_with(kOffsetsPrefix); ++kept) {
+    if (kept->first.ends_with(end))
+      offsets.emplace(kept->first.substr(0, kept->first.size() - end.size()), kept->second);
+  }
+}
+
+Properties OffsetsAt(const iceberg::TableMetadata& table, const iceberg::Snapshot* snapshot) {
   Properties offsets;
-  for (const iceberg::Snapshot* each : table.Ancestry(table.Head())) CopyOffsets(*each, offsets);
+  const std::vector<const iceberg::Snapshot*> line = table.Ancestry(snapshot);
+  for (const iceberg::Snapshot* each : line) CopyOffsets(*each, offsets);
+  if (!line.empty()) CopyKept(table, line.back()->id, offsets);
+  // A metadata file that an engine wrote itself may have given main its first snapshot.
+  if (line.empty() || (!line.back()->parent_id && table.IsAncestor(line.back()->id, table.Head())))
+    CopyKept(table, kNoSnapshot, offsets);
   return offsets;
 }
 
@@ -17,19 +35,37 @@ void CopyOffsets(const iceberg::Snapshot& from, Properties& summary) {
     summary.insert(*mark);
 }
 
-std::string OffsetsOf(const iceberg::TableMetadata& table, std::string_view stream) {
-  const std::string key = fmt::format("{}{}", kOffsetsPrefix, stream);
-  for (const iceberg::Snapshot* each : table.Ancestry(table.Head())) {
-    if (const auto mark = each->summary.find(key); mark != each->summary.end()) return mark->second;
-  }
-  const auto kept = table.properties.find(key);
-  return kept == table.properties.end() ? "" : kept->second;
+Properties OffsetsOnMain(const iceberg::TableMetadata& table) {
+  return OffsetsAt(table, table.Head());
 }
 
-Properties OffsetsLost(const iceberg::TableMetadata& before, const iceberg::TableMetadata& after) {
-  Properties lost = OffsetsOnMain(before);
-  for (const auto& [key, value] : OffsetsOnMain(after)) lost.erase(key);
-  return lost;
+std::string OffsetsOf(const iceberg::TableMetadata& table, std::string_view stream) {
+  return OffsetsOnMain(table)[fmt::format("{}{}", kOffsetsPrefix, stream)];
+}
+
+void KeepOffsets(const iceberg::TableMetadata& before, iceberg::TableMetadata& next) {
+  std::erase_if(next.properties,
+                [](const auto& each) { return each.first.starts_with(kOffsetsPrefix); });
+  const auto keep = [&](const Properties& offsets, const iceberg::Snapshot* oldest) {
+    for (const auto& [key, value] : offsets) {
+      if (oldest == nullptr || !oldest->summary.contains(key))
+        next.properties[fmt::format("{}@{}", key, oldest ? oldest->id : kNoSnapshot)] = value;
+    }
+  };
+  if (next.Head() == nullptr) keep(OffsetsOnMain(before), nullptr);
+  std::unordered_set<int64_t> left;
+  for (const auto& each : next.snapshots) left.insert(each->id);
+  for (const auto& each : next.snapshots) {
+    if (each->parent_id && left.contains(*each->parent_id)) continue;
+    const iceberg::Snapshot* known = before.FindSnapshot(each->id);
+    if (known == nullptr) known = before.FindSnapshot(each->parent_id);
+    if (known != nullptr) {
+      keep(OffsetsAt(before, known), &*each);
+    } else if (next.IsAncestor(each->id, next.Head())) {
+      // A table that is replaced does not want the records again.
+      keep(OffsetsOnMain(before), &*each);
+    }
+  }
 }
 
 }  // namespace firn::table

@@ -8,13 +8,17 @@ namespace firn::table {
 inline constexpr std::string_view kRunIdMark = "firn.run-id";
 // Of a batch of requests or of a stream's records: how many requests or partitions it holds.
 inline constexpr std::string_view kBatchMark = "firn.load.batch";
-// Before a stream's name. It says up to where main has the stream's records.
+// Before a stream's name. It says up to where a snapshot has the stream's records. Other engines
+// do not write it, so their snapshots go by their ancestors. Where those have expired, a table
+// property of that name with @ and the id of the oldest one left stands in, or @0 for no snapshot.
 inline constexpr std::string_view kOffsetsPrefix = "firn.stream.offsets.";
 
-// As main's newest snapshot that has them says, or else the table's property. Empty for none.
+// Those of main, under their marks.
+Properties OffsetsOnMain(const iceberg::TableMetadata& table);
+// Empty for none.
 std::string OffsetsOf(const iceberg::TableMetadata& table, std::string_view stream);
-// Those that main's snapshots have before a commit and lack after it, to be kept as properties.
-Properties OffsetsLost(const iceberg::TableMetadata& before, const iceberg::TableMetadata& after);
+// Sets the properties by which each snapshot of `next` has the offsets that it had before.
+void KeepOffsets(const iceberg::TableMetadata& before, iceberg::TableMetadata& next);
 void CopyOffsets(const iceberg::Snapshot& from, Properties& summary);
 
 }  // namespace firn::table
