@@ -73,6 +73,7 @@ def test_deletes_follow_a_rename_and_a_rollback_but_not_a_new_table(firn):
     ("older", "newer", "query"),
     [
         ({"lsn": 9}, {"lsn": 10}, {}),
+        ({"lsn": "9/FFFFFFFF"}, {"lsn": "10/A"}, {}),
         ({"file": "bin.999999", "pos": 70, "row": 1}, {"file": "bin.1000000", "pos": 4}, {}),
         ({"file": "bin.1", "pos": 7, "row": 9}, {"file": "bin.1", "pos": 7, "row": 10}, {}),
         ({"commit_lsn": "0000002a:00000f00:0003"}, {"commit_lsn": "00000030:00000100:0001"}, {}),
@@ -142,6 +143,9 @@ def test_what_cannot_be_followed_is_named(firn):
         (event("u", 2, {"id": 1}) | {"before": {"id": 2}}, "changes the key"),
         ({"op": "u", "after": {"id": 1}, "source": {}}, "--order-by"),
         ({"op": "u", "after": {"id": 1}, "source": {"scn": 5}}, "do not compare"),
+        ({"op": "c", "after": {"id": 2}, "source": {"scn": 5}}, "do not compare"),
+        (event("u", 2.5, {"id": 1}), "only whole numbers"),
+        (event("u", -2, {"id": 1}), "only whole numbers"),
     ]:
         assert says in refusal(post(firn, name, [change], **CDC))[1]
     assert "needs --key" in failure(firn, "load", name, "-", "--mode", "cdc", stdin="{}")

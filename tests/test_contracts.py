@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 from pyiceberg.exceptions import BadRequestError
-from pyiceberg.types import StringType
+from pyiceberg.types import LongType, StringType
 
 from flows import ORDERS, Webhook, new_orders, post, posted, quality, route, set_contract
 from governance import files_holding, load, send, user_with
@@ -140,6 +140,25 @@ def test_row_counts_and_sql(firn):
     assert failed(firn, name) == ["cheap", "small"]
 
 
+def test_a_check_that_cannot_run_quotes_no_row(firn):
+    name = new_orders(firn)
+    set_contract(firn, name, f"checks: [sql: SELECT error(status) FROM {name}]")
+    append(firn, name, {"status": "classified"})
+    (found,) = quality(firn, name)["failures"]
+    assert found["why"] == "it cannot be run: try its query with `firn sql` to see why"
+
+
+def test_checks_outlast_their_setter(firn):
+    name = new_orders(firn)
+    admin = user_with(firn, "admin", name)
+    set_contract(admin, name, f"key: id\nchecks: [{{sql: FROM {name} WHERE id < 0, name: sign}}]")
+    firn.json("user", "remove", admin.name)
+    append(firn, name, {"id": 1})
+    (found,) = quality(firn, name)["failures"]
+    assert found["check"] == "sign"
+    assert "set the contract again" in found["why"]
+
+
 def test_a_load_is_screened_and_replayed(firn):
     schema = pa.schema(
         [
@@ -206,6 +225,8 @@ def test_schema_changes_of_any_engine_are_held_to_it(firn, hook, tmp_path):
         in firn.run("contract", "diff", name, tmp_path / "schema.json").stderr
     )
     assert "not_null(id)" in failure(firn, "table", "alter", name, "--drop-column", "id")
+    with pytest.raises(BadRequestError, match="would get another column"):
+        table.update_schema().delete_column("id").add_column("id", LongType()).commit()
     table.update_schema().delete_column("amount").commit()
     set_contract(firn, name, "schema_changes: none")
     assert "refuses" in refusal(post(firn, name, [{"id": 1, "new": 1}], evolve="true"))[1]

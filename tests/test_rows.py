@@ -13,7 +13,7 @@ import requests
 from engines.clients import start_duckdb
 from flows import lines, new_orders, post, posted
 from governance import audit, user_with
-from helpers import data_files, refusal, stored_rows, stored_types
+from helpers import data_files, failure, refusal, stored_rows, stored_types
 from tools.harness import wait_for
 
 ARROW = "application/vnd.apache.arrow.stream"
@@ -79,6 +79,16 @@ def test_a_request_that_the_table_cannot_grow_for_fails_alone(firn):
     )
 
 
+def test_a_refused_request_leaves_no_column(firn):
+    name = new_orders(firn, properties=PATIENT)
+    good, bad = together(
+        lambda: post(firn, name, [{"id": 1}], evolve="true"),
+        lambda: post(firn, name, [{"id": "x", "city": "Oslo"}], evolve="true"),
+    )
+    assert (good.status_code, bad.status_code) == (200, 400)
+    assert stored_rows(firn, name) == [(1, None, None)]
+
+
 CLEAN = lines([{"id": 1, "status": "Zoë"}, {"id": 2}]).replace("\\u00eb", "ë")
 BODIES = {
     "crlf and a bom": b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
@@ -142,6 +152,7 @@ def test_a_key_counts_once_across_a_restart(start):
         assert [each["repeated"] for each in replies].count(False) == 1
         assert len({(each["snapshot_id"], each["rows"]) for each in replies}) == 1
         assert refusal(post(server, name, [{"id": 2}], once="a"))[0] == 422
+        assert post(server, name, [{"id": 1}], once="a", evolve="true").status_code == 422
         # A refusal does not use up its key, and another sender has keys of its own.
         assert post(server, name, ["{"], once="b").status_code == 400
         posted(server, name, [{"id": 3}], once="b")
@@ -164,6 +175,12 @@ def test_upserts(firn):
     for status in "ab":
         posted(firn, name, [{"id": 1, "status": status}], mode="upsert", key="id")
     assert stored_rows(firn, name) == [(1, "b", None)]
+    posted(
+        firn, name, [{"id": 1, "new": 1}, {"id": 2}], mode="upsert", key="id", on_error="quarantine"
+    )
+    assert "--mode upsert" in failure(firn, "table", "replay", name, "--evolve")
+    firn.json("table", "replay", name, "--evolve", "--mode", "upsert", "--key", "id")
+    assert stored_rows(firn, name) == [(1, None, None, 1), (2, None, None, None)]
 
 
 def test_many_batches_keep_few_manifests(firn):

@@ -99,7 +99,7 @@ def test_erase_and_purge_reach_the_cold_store(server, cold):
     assert (len(list(cold.rglob("*.parquet"))), read_ids(table)) == (1, rows[1:])
     server.catalog().purge_table(NAME)
     wait_for(lambda: not list(cold.rglob("*.parquet")), "the purge")
-    assert files_holding(server.data / "objects", "crc64") == []
+    wait_for(lambda: not files_holding(server.data / "objects", "crc64"), "the stubs to go")
 
 
 def test_a_cold_store_that_is_away_is_named_and_nothing_is_lost(server, cold):

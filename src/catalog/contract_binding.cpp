@@ -93,7 +93,14 @@ std::string WhyRefused(const Contract& contract, const iceberg::Schema& before,
   if (!refused.empty())
     return fmt::format("it does not allow to {}", fmt::join(refused, ", or to "));
   const auto bound = Bind(contract, after);
-  return bound ? "" : "it would no longer fit: " + bound.error().message;
+  if (!bound) return "it would no longer fit: " + bound.error().message;
+  // Rows that have passed are not read again, and would have nulls in a new column of that name.
+  for (const BoundCheck& was : Bind(contract, before).value_or(*bound)) {
+    if (was.columns != std::ranges::find(*bound, was.check, &BoundCheck::check)->columns)
+      return fmt::format("the check {} would get another column; remove the check first",
+                         was.check->name);
+  }
+  return "";
 }
 
 }  // namespace firn::catalog

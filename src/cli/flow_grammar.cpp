@@ -119,7 +119,9 @@ void AddFlowCommands(Grammar& g, CLI::App& table) {
                      return {};
                    });
   g.Field(replay, "--where", "where", "EXPR", "Only these, by the quarantine's columns");
-  AddRowOptions(g, replay, "cdc for a table that change events keep, else append");
+  AddRowOptions(
+      g, replay,
+      "cdc for a table that change events keep; after upserts it must be given; else append");
 }
 
 }  // namespace firn::cli

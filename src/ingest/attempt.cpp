@@ -7,8 +7,6 @@
 namespace firn::ingest {
 namespace {
 
-constexpr const char* kModeMark = "firn.load.mode";
-
 // The events were compared with the table as it was at `seen`.
 Status CheckNoEventsSince(const iceberg::Snapshot* seen, const iceberg::TableMetadata& now) {
   for (const iceberg::Snapshot* each : now.Ancestry(now.Head())) {
@@ -62,6 +60,10 @@ Result<Outcome> Attempt::Run(Keyed<std::mutex>& committing) {
     if (std::ranges::all_of(outcome_.parcels, is_refused) ||
         (request_.release && intake_->rows_taken() == 0))
       return Conclude();
+    // The buffer tries them apart, so that a refused request leaves no column behind.
+    if (options_.evolve && std::ranges::any_of(outcome_.parcels, is_refused) &&
+        load_->schema().fields != existing.schema.fields)
+      return Invalid("a request among these is refused");
   }
   if (options_.mode == Mode::kCdc) take_turn();
   FIRN_TRY(Finish());

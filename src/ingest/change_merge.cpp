@@ -1,5 +1,7 @@
 #include "ingest/change_merge.h"
 
+#include <ranges>
+
 #include <arrow/array.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
@@ -16,6 +18,7 @@ using iceberg::TypeId;
 using table::FromArrow;
 
 constexpr int64_t kBytesPerKey = 320;  // With its positions.
+constexpr int kManifestsForKind = 4;
 
 const iceberg::Field* PositionField(const iceberg::Schema& schema) {
   const auto found = std::ranges::find(schema.fields, kPositionColumn, &iceberg::Field::name);
@@ -73,8 +76,35 @@ Result<std::unique_ptr<ChangeMerge>> ChangeMerge::Make(catalog::Catalog& catalog
     if (load.schema().PathTo(id).size() > 1)
       return Invalid("the key of change events cannot be inside a struct");
   }
-  return std::unique_ptr<ChangeMerge>(new ChangeMerge(
+  std::unique_ptr<ChangeMerge> merge(new ChangeMerge(
       catalog, table, load, resources, FIRN_TRY(table::BatchSpool::Make(resources.scratch))));
+  if (!table.is_new()) FIRN_TRY(merge->LearnKind(catalog.ManifestsOf(*table.table())));
+  return merge;
+}
+
+// From the newest files' bounds, so that no row is read.
+Status ChangeMerge::LearnKind(const table::Manifests& table) {
+  const auto note = [&](const iceberg::ManifestEntry& entry) {
+    const std::string* bound = iceberg::FindMetric(entry.file.upper_bounds, position_id_);
+    if (entry.IsLive() && bound != nullptr && bound->contains(':')) kind_ = Cut(*bound, ':').first;
+    return false;
+  };
+  const auto list = FIRN_TRY(table.List(table.metadata().Head()));
+  for (const iceberg::ManifestFile& manifest : std::views::take(*list, kManifestsForKind)) {
+    if (kind_.empty()) FIRN_TRY(table.Sift(manifest, {position_id_}, note));
+  }
+  return {};
+}
+
+Status ChangeMerge::CheckKinds(Rows& rows) {
+  const table::ColumnView positions =
+      FIRN_TRY(table::ColumnView::Of(*rows.batch, load_.schema(), position_id_));
+  for (int64_t row = 0; row < std::ssize(rows.ops); ++row) {
+    if (rows.ops[row] == Op::kNone || rows.faults.contains(row)) continue;
+    if (const Status fits = CheckKind(TextAt(positions, row)); !fits)
+      rows.faults[row] = {"", fits.error().message};
+  }
+  return {};
 }
 
 Status ChangeMerge::CheckKind(std::string_view position) {
@@ -98,7 +128,7 @@ Status ChangeMerge::Add(const table::Batch& batch, std::span<const Op> ops) {
     if (is_new) bytes_ += std::ssize(entry->first) + kBytesPerKey;
     Key& key = entry->second;
     const Mark mark{rows_ + row, TextAt(positions, row)};
-    FIRN_TRY(CheckKind(mark.position));
+
     if (ops[row] == Op::kTombstone) {
       key.tombstone = mark.row;
       continue;
@@ -164,7 +194,10 @@ Status ChangeMerge::LookUpAll(const table::Manifests& now) {
 void ChangeMerge::Decide(const Key& key, Fates& fates) {
   // A live row's own position counts, even if it is older: the table may have been rolled back.
   const std::string known = key.live.value_or(key.deleted.value_or(""));
-  const bool applies = key.newest.row >= 0 && key.newest.position >= known;
+  // A tombstone is recorded at the position of the row that it removed, which a replay has too.
+  const bool is_buried = !key.live && key.deleted && !key.had_delete;
+  const bool applies = key.newest.row >= 0 &&
+                       (is_buried ? key.newest.position > known : key.newest.position >= known);
   const bool has_delete = key.newest_delete.row >= 0;
   if (has_delete && (!key.had_delete || key.newest_delete.position > key.deleted))
     fates.recorded[key.newest_delete.row] = {key.newest_delete.position, false};

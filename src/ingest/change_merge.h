@@ -17,6 +17,8 @@ class ChangeMerge {
                                                    const Destination& table, TableLoad& load,
                                                    const table::Resources& resources);
 
+  // Gives a fault to each event whose position does not compare with the table's.
+  Status CheckKinds(Rows& rows);
   // `batch` has the rows of `ops`, and no null key.
   Status Add(const table::Batch& batch, std::span<const Op> ops);
   // Writes the changes that are newer than what `now` has. Returns how many events that leaves out.
@@ -49,6 +51,7 @@ class ChangeMerge {
   ChangeMerge(catalog::Catalog& catalog, const Destination& table, TableLoad& load,
               table::Resources resources, table::BatchSpool spool);
 
+  Status LearnKind(const table::Manifests& table);
   Status CheckKind(std::string_view position);
   using Note =
       std::function<void(Key&, std::string position, const arrow::RecordBatch&, int64_t row)>;

@@ -27,10 +27,20 @@ const std::vector<Fields>& UsualOrders() {
 }
 
 // With their digits padded, so that 9 is before 10 and bin.999999 before bin.1000000.
-std::string Padded(std::string_view field, std::string_view text) {
+Result<std::string> Padded(std::string_view field, const JsonNode* part) {
+  std::string_view text = part == nullptr ? "0" : std::string_view(part->text);
   if (field == "file") text = text.substr(text.rfind('.') + 1);
-  if (text.find_first_not_of("0123456789") != std::string_view::npos) return std::string(text);
-  return fmt::format("{:0>20}", text);
+  // PostgreSQL itself writes a position as 16/B374D848.
+  const auto [high, low] = Cut(text, '/');
+  if (field == "lsn" && high.size() <= 8 && low.size() <= 8 && ParseInt(high, 16) &&
+      ParseInt(low, 16))
+    return fmt::format("{:020}", static_cast<uint64_t>(*ParseInt(high, 16)) << 32U |
+                                     static_cast<uint64_t>(*ParseInt(low, 16)));
+  if (text.find_first_not_of("0123456789") == std::string_view::npos)
+    return fmt::format("{:0>20}", text);
+  if (part->kind == Kind::kString) return std::string(text);
+  return Invalid("its '{}' is {}, but only whole numbers from 0 and text can order events", field,
+                 Utf8Prefix(text, 30));
 }
 
 Result<std::string> PositionOf(const JsonNode& envelope, Op op, const Fields& given) {
@@ -42,10 +52,8 @@ Result<std::string> PositionOf(const JsonNode& envelope, Op op, const Fields& gi
     for (const Fields& order : given.empty() ? std::span(UsualOrders()) : std::span(&given, 1)) {
       if (holder == nullptr || holder->Find(order[0]) == nullptr) continue;
       std::string position = order[0] + ':';
-      for (const std::string& field : order) {
-        const JsonNode* part = holder->Find(field);
-        position += Padded(field, part == nullptr ? "0" : part->text) + '.';
-      }
+      for (const std::string& field : order)
+        position += FIRN_TRY(Padded(field, holder->Find(field))) + '.';
       // A snapshot has the position at which the log takes over.
       return position + (op == Op::kRead ? '0' : '1');
     }

@@ -63,6 +63,7 @@ Status Intake::Take(std::span<const Delivery> deliveries) {
         return !rows.ops.empty() && rows.ops[each.first] == Op::kNone;
       });
       rows.faults.merge(faults);
+      if (changes_) FIRN_TRY(changes_->CheckKinds(rows));
       coming.push_back(&rows);
     }
     if (!setting_.options.quarantine) delivery.tally.refusal = FirstFault(delivery);

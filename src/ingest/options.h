@@ -8,6 +8,8 @@ namespace firn::ingest {
 
 enum class Mode { kAppend, kOverwrite, kUpsert, kCdc };
 inline constexpr std::string_view kModes[] = {"append", "overwrite", "upsert", "cdc"};
+// Has the mode in a snapshot's summary.
+inline constexpr const char* kModeMark = "firn.load.mode";
 
 enum class DateOrder { kDayFirst, kMonthFirst, kYearFirst };
 

@@ -47,8 +47,9 @@ Result<std::optional<Posted>> RowBuffer::Earlier(const Posting& posting) const {
       {posting.table.id, posting.key}));
   if (!row) return std::nullopt;
   if (row->Text(0) != posting.fingerprint)
-    return Coded("UnprocessableEntity", Invalid("that Idempotency-Key came with other rows before; "
-                                                "give each request a key of its own"));
+    return Coded("UnprocessableEntity",
+                 Invalid("that Idempotency-Key came with other rows or parameters before; "
+                         "give each request a key of its own"));
   const Json answer = FIRN_TRY(ParseJson(row->Text(1)));
   Posted posted{.is_repeat = true};
   posted.snapshot_id = FIRN_TRY(Get<int64_t>(answer, "snapshot_id"));

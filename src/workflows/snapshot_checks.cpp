@@ -35,6 +35,15 @@ bool IsPassing(const Error& error) {
          error.kind == ErrorKind::kCancelled;
 }
 
+// A query's message may quote a row, and a verdict goes to people who may read none.
+std::string WithoutValues(const Error& error) {
+  if (error.kind == ErrorKind::kTooLarge) return "it passes a limit of queries";
+  if (error.kind == ErrorKind::kForbidden || error.kind == ErrorKind::kUnauthenticated ||
+      error.kind == ErrorKind::kNotFound)
+    return "a table is gone, or closed to whoever set the contract; set the contract again";
+  return "try its query with `firn sql` to see why";
+}
+
 struct Answer {
   int64_t rows = 0;
   Texts first;  // Empty text for a null.
@@ -52,7 +61,8 @@ class Checker {
         baseline_(baseline) {}
 
   // With `only_start`, it is cut off before its first row.
-  Result<Answer> Ask(const std::string& sql, bool only_start = false) const {
+  Result<Answer> Ask(const std::string& sql, const access::Principal& as,
+                     bool only_start = false) const {
     Answer answer;
     bool has_enough = false;
     const auto stop_if = [&](bool enough) {
@@ -66,7 +76,7 @@ class Checker {
             static_cast<const arrow::StringArray&>(*batch->column(i)).GetString(0));
       return stop_if((answer.rows += batch->num_rows()) > kMostRowsCounted);
     };
-    query::Scope scope{.space = job_.record.name.space, .principal = job_.contract.set_by};
+    query::Scope scope{.space = job_.record.name.space, .principal = as};
     if (snapshot_id_) scope.pinned[job_.record.id] = *snapshot_id_;
     std::vector<query::SnapshotRead> read;
     const Status ran = job_.queries.Run(query, scope, job_.wanted, read);
@@ -121,8 +131,12 @@ class Checker {
       counts.push_back('(' + *sql + ')');
     }
     if (counted.empty()) return {};
+    // The table's own columns are checked even after the contract's setter has left.
+    const access::Principal root{std::string(access::kRoot), std::string(access::kRoot)};
+    const bool refers = std::ranges::contains(counted, Kind::kReference, &QualityCheck::kind);
     const Result<Answer> answer =
-        Ask(fmt::format("{}SELECT {}", Fresh(columns), Joined(counts, ", ")));
+        Ask(fmt::format("{}SELECT {}", Fresh(columns), Joined(counts, ", ")),
+            refers ? job_.contract.set_by : root);
     if (!FIRN_TRY(Ran("the checks of rows", answer, findings))) return {};
     for (const auto& [check, text] : std::views::zip(counted, answer->first)) {
       const int64_t count = ParseInt(text).value_or(-1);
@@ -138,7 +152,7 @@ class Checker {
   }
 
   Status RunSql(const QualityCheck& check, Findings& findings) const {
-    const Result<Answer> answer = Ask(check.sql);
+    const Result<Answer> answer = Ask(check.sql, job_.contract.set_by);
     if (!FIRN_TRY(Ran(check.name, answer, findings))) return {};
     if (check.kind == Kind::kAssert && (answer->rows != 1 || answer->first != Texts{"true"}))
       findings.breaches.push_back({check.name, "it is not true"});
@@ -155,11 +169,9 @@ class Checker {
   static Result<bool> Ran(const std::string& name, const Result<T>& result, Findings& findings) {
     if (result) return true;
     if (IsPassing(result.error())) return Failure(result.error());
-    // The rest may quote a value.
     findings.breaches.push_back(
-        {name,
-         fmt::format("it cannot be run: {}",
-                     Utf8Prefix(Cut(Cut(result.error().message, '\n').first, '\'').first, 200))});
+        {name, "it cannot be run: " + (std::is_same_v<T, Answer> ? WithoutValues(result.error())
+                                                                 : result.error().message)});
     return false;
   }
 
@@ -244,7 +256,7 @@ Status SnapshotChecks::Try() const {
     if (check.kind == Kind::kReference)
       FIRN_TRY(Within("the check " + check.name, checker.CountOf(bound, columns)));
     if (check.kind >= Kind::kSql)
-      FIRN_TRY(Within("the check " + check.name, checker.Ask(check.sql, true)));
+      FIRN_TRY(Within("the check " + check.name, checker.Ask(check.sql, contract.set_by, true)));
   }
   return {};
 }

@@ -23,7 +23,8 @@ struct Baseline {
   std::optional<int64_t> row_count;
 };
 
-// Runs a contract's checks as SQL, with the rights of whoever set it. Its members must outlive it.
+// Runs a contract's checks as SQL; those that can reach other tables with the rights of whoever set
+// it. Its members must outlive it.
 struct SnapshotChecks {
   // Of the rows that the baseline has too, it reads only what a unique check or SQL needs. A check
   // that is wrong is a breach. After kUnavailable or kConflict it may be tried again.

@@ -6,13 +6,14 @@ import random
 import signal
 import time
 
+import pyarrow as pa
 import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from engines.kafka import PASSWORD, Kafka
 from engines.test_spark_growth import attach
-from flows import Webhook, change_log, event, new_orders, quality, set_contract
+from flows import ORDERS, Webhook, change_log, event, new_orders, posted, quality, set_contract
 from governance import files_holding, send
 from growth import offline_json, storage_flags
 from helpers import failure, stored_rows, unique
@@ -136,6 +137,41 @@ def test_offsets_outlast_any_expiry_and_follow_a_rollback(start, kafka, spark, s
         assert newest["stream"] == {"name": stream, "topic": topic, "offsets": {"0": [3, 3]}}
 
 
+def test_a_rollback_to_another_engines_snapshot_after_expiry(firn, kafka):
+    name, topic = new_orders(firn), kafka.new_topic()
+    stream, expected = add(firn, kafka, name, topic), [0, 1, 2, 100, 101, 102]
+    for number in range(3):
+        kafka.send(topic, values([number]))
+        reach(firn, stream, number + 1)
+        table = firn.catalog().load_table(name)
+        table.append(pa.Table.from_pylist([{"id": 100 + number}], ORDERS))
+        firn.json("table", "tag", name, f"t{number}")
+    table.refresh()
+    tagged = {ref.snapshot_id for ref in table.refs().values()}
+    others = [each.snapshot_id for each in table.snapshots() if each.snapshot_id not in tagged]
+    table.maintenance.expire_snapshots().by_ids(others).commit()
+    for tag in ("t2", "t1", "t0"):
+        firn.json("table", "rollback", name, tag)
+        reach(firn, stream, 3)
+        assert ids_of(firn, name) == expected
+        expected.pop()
+    firn.json("stream", "remove", stream)
+
+
+def test_a_record_that_is_set_aside_twice_is_replayed_once(firn, kafka):
+    name, topic = new_orders(firn), kafka.new_topic()
+    first = posted(firn, name, [{"id": 0}])["snapshot_id"]
+    stream = add(firn, kafka, name, topic)
+    kafka.send(topic, ['{"id": 1, "city": "Oslo"}'] * 2)
+    reach(firn, stream, 2)
+    firn.json("table", "rollback", name, str(first))
+    reach(firn, stream, 2)
+    assert len(stored_rows(firn, f"{name}_quarantine")) == 4
+    assert firn.json("table", "replay", name, "--evolve")["rows"] == 2
+    assert (ids_of(firn, name), stored_rows(firn, f"{name}_quarantine")) == ([0, 1, 1], [])
+    firn.json("stream", "remove", stream)
+
+
 def test_bad_records_aborted_ones_and_new_partitions(firn, kafka):
     name, topic = new_orders(firn), kafka.new_topic()
     kafka.send(topic, values([-1]))
@@ -166,7 +202,9 @@ def test_change_events_with_tombstones(firn, kafka):
     stream = add(firn, kafka, name, topic, "--mode", "cdc", "--key", "id")
     sent = 0
     # The delete of 500 has been compacted away.
-    for part in (events[:900], [*events[900:], event("c", 1, {"id": 500})], [None]):
+    made = event("c", 1, {"id": 500})
+    odd = {"op": "u", "after": {"id": 1}, "before": None, "source": {"scn": 5}}
+    for part in (events[:900], [odd, *events[900:], made], [None], [made]):
         records = []
         for each in part:
             key = json.dumps(
@@ -177,7 +215,16 @@ def test_change_events_with_tombstones(firn, kafka):
         kafka.send(topic, *zip(*records, strict=True))
         reach(firn, stream, sent := sent + len(records))
     assert [row[:-1] for row in stored_rows(firn, name)] == expected
+    ((reason,),) = firn.rows(f"SELECT reason FROM {name}_quarantine")
+    assert "do not compare" in reason
     firn.json("stream", "remove", stream)
+
+
+def test_change_events_need_their_column(firn, kafka):
+    name = new_orders(firn)
+    set_contract(firn, name, "key: id\nschema_changes: none")
+    flags = ("--brokers", kafka.address, "--topic", kafka.new_topic(), "--mode", "cdc")
+    assert "_source_position" in failure(firn, "stream", "add", "s", name, *flags)
 
 
 def test_sasl_over_tls_and_mistakes(firn, kafka, authority, tmp_path):

@@ -41,6 +41,20 @@ Result<ingest::Parcel> ParcelOf(const Call& call, std::string& body) {
   return ingest::Parcel::OfJson(body, call.services.loader.scratch());
 }
 
+bool WasLastUpserted(const iceberg::TableMetadata& table) {
+  for (const iceberg::Snapshot* each : table.Ancestry(table.Head())) {
+    if (const auto mode = each->summary.find(ingest::kModeMark); mode != each->summary.end())
+      return mode->second == "upsert";
+  }
+  return false;
+}
+
+// A repeat may be another run.
+std::string FingerprintOf(Json options, std::string_view body) {
+  options.get_object().erase("run_id");
+  return Sha256Hex(Serialize(options) + Sha256Hex(body));
+}
+
 }  // namespace
 
 Result<ingest::Options> RowOptionsOf(const Json& json,
@@ -69,7 +83,7 @@ Reply PostRows(const Call& call) {
     return Invalid("an Idempotency-Key may have {} bytes", kMaxKeyBytes);
   if (!key.empty()) {
     posting.key = Sha256Hex(fmt::format("{}*{}", call.principal().name, key));
-    posting.fingerprint = Sha256Hex(call.body);
+    posting.fingerprint = FingerprintOf(posting.options, call.body);
   }
   std::string body = call.body;
   posting.parcel = FIRN_TRY(ParcelOf(call, body));
@@ -97,6 +111,10 @@ Reply Replay(const Call& call) {
     if (std::ranges::contains(table->metadata.CurrentSchema().fields, ingest::kPositionColumn,
                               &iceberg::Field::name))
       json.get_object().emplace("mode", "cdc");
+    if (!json.get_object().contains("mode") && WasLastUpserted(table->metadata))
+      return Invalid(
+          "the table was last loaded by key; give --mode upsert to replace each row's key, or "
+          "--mode append");
   }
   ingest::Request request{call.name, FIRN_TRY(RowOptionsOf(json, {"run_id"}))};
   const catalog::TableName name = ingest::QuarantineOf(call.name);

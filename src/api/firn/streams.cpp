@@ -5,6 +5,7 @@
 #include "api/firn/work.h"
 #include "catalog/contracts.h"
 #include "client/table_ref.h"
+#include "ingest/debezium.h"
 #include "ingest/names.h"
 
 namespace firn::api::own {
@@ -53,7 +54,7 @@ Reply SetPaused(const Call& call, bool is_paused) {
   return http::JsonResponse(FIRN_TRY(StreamJson(call, stream, table)));
 }
 
-// So that a wrong key shows now, and not with the first record.
+// So that a wrong key or contract shows now, and not with the first record.
 Status CheckKey(const Call& call, ingest::Options options) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const iceberg::Schema& schema = table->metadata.CurrentSchema();
@@ -65,6 +66,12 @@ Status CheckKey(const Call& call, ingest::Options options) {
     if (ingest::MatchName(name, schema.fields) == nullptr)
       FIRN_TRY(Within("--key", iceberg::FindColumn(schema, name, false)));
   }
+  if (options.mode == ingest::Mode::kCdc && contract && !contract->terms.allowed &&
+      !std::ranges::contains(schema.fields, ingest::kPositionColumn, &iceberg::Field::name))
+    return Invalid(
+        "change events need the text column {}, and the contract allows no new column; add it "
+        "first",
+        ingest::kPositionColumn);
   return {};
 }
 
