@@ -12,11 +12,11 @@ export CCACHE_NOHASHDIR := 1
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: run build test lint format bench clean toolchain clients engines peers configure
+.PHONY: run build test lint format bench clean toolchain node clients engines peers configure
 .NOTPARALLEL:
 
 run: build
-	@exec build/bin/firn serve $(ARGS)
+	@exec build/bin/firn serve --sign-in-link $(ARGS)
 
 build: configure
 	@$(ENV)/bin/cmake --build build --target firn
@@ -31,11 +31,13 @@ lint: configure clients
 	$(PY)/bin/ruff check
 	$(PY)/bin/ruff format --check
 	$(PY)/bin/mypy
+	$(PY)/bin/python tools/build_web.py --run lint
 	$(PY)/bin/python tools/tidy.py --env $(ENV) --cache $(CACHE)tidy
 
 format: clients
 	@$(ENV)/bin/clang-format -i $(CXX_FILES)
 	$(PY)/bin/ruff format
+	$(PY)/bin/python tools/build_web.py --run format
 
 bench: build clients engines peers
 	@$(ENV)/bin/cmake --build build --target bench_clients
@@ -44,11 +46,11 @@ bench: build clients engines peers
 clean:
 	rm -rf build
 
-toolchain clients engines peers:
+toolchain node clients engines peers:
 	@python3 tools/setup_env.py $@
 
 # A build folder made with another toolchain starts afresh.
-configure: toolchain
+configure: toolchain node
 	@test -f build/build.ninja && grep -qs 'CMAKE_PREFIX_PATH.*=$(ENV)$$' build/CMakeCache.txt || \
 	  $(ENV)/bin/cmake --fresh -S . -B build -G Ninja --log-level=WARNING \
 	    -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH=$(ENV) \

@@ -217,6 +217,8 @@ T = {"table": "ledgers.payroll"}
 # The route: who passes, and the body or arguments. A function also prepares the world.
 ENTRIES = {
     "GET /health": (PUBLIC, None),
+    "GET /ui/": (PUBLIC, None),
+    "GET /metrics": (SIGNED_IN, None),
     "POST /iceberg/v1/oauth/tokens": (SIGNED_IN, None),
     "GET /iceberg/v1/config": (SIGNED_IN, None),
     f"GET {CATALOG}/namespaces": (SIGNED_IN, None),
@@ -324,6 +326,18 @@ ENTRIES = {
     f"POST {BUCKET}/streams/{{id}}/pause": (ADMIN, World.streamed),
     f"POST {BUCKET}/streams/{{id}}/resume": (ADMIN, World.streamed),
     f"DELETE {BUCKET}/streams/{{id}}": (ADMIN, World.streamed),
+    "GET /api/v1/table-buckets": (SIGNED_IN, None),
+    f"GET {BUCKET}/overview": (SIGNED_IN, None),
+    f"GET {BUCKET}/jobs": (SIGNED_IN, lambda w: w.after("POST", OWN_TABLE + "/maintain")),
+    f"GET {BUCKET}/cost": (SIGNED_IN, None),
+    f"GET {BUCKET}/prices": (SIGNED_IN, None),
+    f"POST {BUCKET}/prices": (ADMIN, {"set": {"own.get_per_1000": 0}}),
+    f"GET {OWN_TABLE}/health": (READER, None),
+    f"GET {OWN_TABLE}/files": (READER, None),
+    f"GET {OWN_TABLE}/trend": (READER, None),
+    f"GET {OWN_TABLE}/schemas": (READER, None),
+    "POST /api/v1/sign-in-links": (SIGNED_IN, None),
+    "GET /api/v1/openapi.yaml": (SIGNED_IN, None),
     "GET /api/v1/peers": (ADMIN, None),
     "POST /api/v1/peers": (ADMIN, World.peer),
     "DELETE /api/v1/peers/{id}": (ADMIN, World.spare_peer),
@@ -424,6 +438,14 @@ ENTRIES = {
     "s3tables PutTableBucketEncryption": (ADMIN, in_bucket(**AES)),
     "s3tables GetTableBucketEncryption": (ADMIN, in_bucket()),
     "s3tables DeleteTableBucketEncryption": (ADMIN, in_bucket()),
+    "s3tables PutTableBucketMetricsConfiguration": (ADMIN, in_bucket()),
+    "s3tables GetTableBucketMetricsConfiguration": (
+        ADMIN,
+        lambda w: w.tables(
+            "put_table_bucket_metrics_configuration", in_bucket()(w), **in_bucket()(w)
+        ),
+    ),
+    "s3tables DeleteTableBucketMetricsConfiguration": (ADMIN, in_bucket()),
     "s3tables GetTableEncryption": (LIMITED, in_table()),
     "s3tables PutTableBucketStorageClass": (
         ADMIN,

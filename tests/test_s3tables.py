@@ -30,10 +30,10 @@ SERVED = """
     GetTableBucketStorageClass PutTableBucketStorageClass GetTableStorageClass
     GetTableBucketReplication PutTableBucketReplication DeleteTableBucketReplication
     GetTableReplication PutTableReplication DeleteTableReplication GetTableReplicationStatus
-    DisassociateTableReplication"""
+    DisassociateTableReplication GetTableBucketMetricsConfiguration
+    PutTableBucketMetricsConfiguration DeleteTableBucketMetricsConfiguration"""
 REFUSED = """
-    GetTableBucketMetricsConfiguration PutTableBucketMetricsConfiguration
-    DeleteTableBucketMetricsConfiguration GetTableBucketLogging PutTableBucketLogging
+    GetTableBucketLogging PutTableBucketLogging
     StartTableMigration SyncTableMigration UpdateTableMigration CompleteTableMigration
     GetTableMigration ListTableMigrations GetChannel PutRows
     GetStorageLensConfiguration PutStorageLensConfiguration DeleteStorageLensConfiguration

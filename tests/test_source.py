@@ -18,7 +18,7 @@ LAYERS = [
     ["access", "engine"],
     ["catalog"],
     ["maintenance", "ingest", "query", "replication"],
-    ["workflows"],
+    ["insight", "workflows"],
     ["api"],
     ["server"],
     ["cli"],

@@ -1,4 +1,4 @@
-"""Creates the pinned toolchain, test clients, JVM engines and peers in the user's cache folder.
+"""Creates the pinned toolchain, Node, test clients, JVM engines and peers in the user's cache.
 
 Each is keyed by a hash of the file that pins it, so clones share them and a changed pin makes a
 new one. Runs on any Python 3.9 or later, with the standard library alone.
@@ -24,6 +24,7 @@ ENVIRONMENT = ROOT / "environment.yml"
 REQUIREMENTS = ROOT / "requirements-dev.txt"
 ENGINES = ROOT / "tests/engines"
 PEERS = ROOT / "bench/environment.yml"
+NODE = ROOT / "web/environment.yml"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 RATTLER = "py-rattler==0.30.0"
 READY = ".firn-ready"
@@ -59,6 +60,10 @@ def clients_folder() -> Path:
 
 def java_folder() -> Path:
     return keyed_folder("java", ENGINES / "environment.yml")
+
+
+def node_folder() -> Path:
+    return keyed_folder("node", NODE)
 
 
 def peers_folder() -> Path:
@@ -149,13 +154,21 @@ def ensure(folder: Path, what: str, create: Callable[[Path], None]) -> None:
         (folder / READY).touch()
 
 
+def ensure_node() -> None:
+    ensure(node_folder(), "Node, which builds the console", partial(create_conda, environment=NODE))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["toolchain", "clients", "engines", "peers"])
+    parser.add_argument("what", choices=["toolchain", "node", "clients", "engines", "peers"])
     parser.add_argument("--path", action="store_true", help="print the folder and do nothing")
     args = parser.parse_args()
     if args.path:
-        print(toolchain_folder() if args.what == "toolchain" else clients_folder())
+        folders = {"toolchain": toolchain_folder, "node": node_folder}
+        print(folders.get(args.what, clients_folder)())
+        return
+    if args.what == "node":
+        ensure_node()
         return
     ensure(toolchain_folder(), "the compiler and libraries (2 GB)", create_toolchain)
     if args.what == "clients":

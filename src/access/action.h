@@ -61,6 +61,9 @@ inline constexpr Action kActions[] = {
     {"GetTableBucketReplication", Level::kAdmin},
     {"PutTableBucketReplication", Level::kAdmin, Trail::kEach},
     {"DeleteTableBucketReplication", Level::kAdmin, Trail::kEach},
+    {"GetTableBucketMetricsConfiguration", Level::kRead},
+    {"PutTableBucketMetricsConfiguration", Level::kAdmin, Trail::kEach},
+    {"DeleteTableBucketMetricsConfiguration", Level::kAdmin, Trail::kEach},
 
     {"ListNamespaces", Level::kList},
     {"CreateNamespace", Level::kWrite, Trail::kEach},
@@ -121,6 +124,8 @@ inline constexpr Action kActions[] = {
     {"firn:ManageStreams", Level::kAdmin, Trail::kEach},
     // To have the server connect to a broker or a webhook.
     {"firn:CallOut", Level::kAdmin},
+    {"firn:SetPrices", Level::kAdmin, Trail::kEach},
+    {"firn:MakeSignInLink", Level::kAnyone, Trail::kEach},
     {"firn:ReadAudit", Level::kAdmin},
     {"firn:ReadStorage", Level::kAdmin, Trail::kCounted},
 };

@@ -13,9 +13,7 @@ using Kind = PolicyPrincipal::Kind;
 
 // S3 Tables has these too. A policy may name them, though firn refuses the calls themselves.
 constexpr std::string_view kUnservedActions =
-    "PutTableBucketMetricsConfiguration GetTableBucketMetricsConfiguration "
-    "DeleteTableBucketMetricsConfiguration PutTableBucketLogging GetTableBucketLogging "
-    "StartTableMigration "
+    "PutTableBucketLogging GetTableBucketLogging StartTableMigration "
     "SyncTableMigration UpdateTableMigration CompleteTableMigration GetTableMigration "
     "ListTableMigrations";
 

@@ -72,7 +72,15 @@ CREATE TABLE unsaved (
 ) WITHOUT ROWID;
 )";
 
-constexpr std::string_view kMigrations[] = {kKeys, kGovernance, kRecovery};
+constexpr std::string_view kSignInCodes = R"(
+CREATE TABLE sign_in_codes (
+  sha256 TEXT PRIMARY KEY,
+  access_key TEXT NOT NULL,
+  expires_ms BIGINT NOT NULL
+);
+)";
+
+constexpr std::string_view kMigrations[] = {kKeys, kGovernance, kRecovery, kSignInCodes};
 
 }  // namespace
 

@@ -5,8 +5,21 @@
 #include "api/mcp/mcp.h"
 #include "api/s3/s3_api.h"
 #include "api/s3tables/s3tables.h"
+#include "insight/meter.h"
 
 namespace firn::api {
+namespace {
+
+void CountRequest(insight::Meter& meter, const http::Request& request, std::string_view door,
+                  const std::string& table_id, bool failed, std::chrono::duration<double> took) {
+  const bool reads = request.method == "GET" || request.method == "HEAD";
+  meter.CountRequest(table_id, reads, failed, took.count());
+  // What S3 Tables would bill. It has no other doors, and deletes are free.
+  if (door == "api" || door == "mcp" || request.method == "DELETE") return;
+  meter.Add(table_id, {{reads ? catalog::kGets : catalog::kPuts, 1}});
+}
+
+}  // namespace
 
 // Nothing that the stranger wrote is kept: it may be a secret, and it must not fill the log.
 void AuditFailedSignIn(const Services& services, const http::Request& request,
@@ -48,10 +61,14 @@ Reply Admit(const Services& services, const http::Request& request, std::string_
   access::Rights rights =
       FIRN_TRY(catalog::Viewpoint::RightsOf(services.catalog, *std::move(principal)));
   catalog::Gate gate(services.catalog, std::move(rights), std::move(actor));
+  const auto start = std::chrono::steady_clock::now();
   Reply reply = serve(gate);
   if (reply && door != "s3" && request.method != "GET" && request.method != "HEAD") {
     if (const Status saved = SaveRecords(services); !saved) reply = Failure(saved.error());
   }
+  if (!gate.table_id().empty())
+    CountRequest(services.meter, request, door, gate.table_id(), !reply,
+                 std::chrono::steady_clock::now() - start);
   gate.Finish(reply ? nullptr : &reply.error());
   return reply;
 }
@@ -69,6 +86,7 @@ access::ConditionKeys TagConditions(const Properties& set, std::span<const std::
 JsonArray AllRoutes() {
   JsonArray routes;
   routes.emplace_back(JsonObject{{"door", "health"}, {"method", "GET"}, {"path", "/health"}});
+  routes.emplace_back(JsonObject{{"door", "console"}, {"method", "GET"}, {"path", "/ui/"}});
   for (const auto add : {iceberg_rest::AddRoutes, own::AddRoutes, s3tables::AddRoutes,
                          s3::AddRoutes, mcp::AddRoutes})
     add(routes);

@@ -2,6 +2,7 @@
 
 #include "access/authenticate.h"
 #include "base/log.h"
+#include "http/request_id.h"
 
 namespace firn::api {
 namespace {
@@ -97,8 +98,12 @@ http::Response ErrorResponse(const Error& error) {
   int status = error.kind == ErrorKind::kUnsupported ? 406 : http::StatusOf(error.kind);
   if (error.code == "UnprocessableEntity") status = 422;
   if (error.code == access::kSlowDown) status = 429;
+  // Engines show the message alone.
+  const std::string id = http::RequestId();
+  const std::string message =
+      RepairUtf8(error.message) + (status >= 500 ? " (request " + id + ")" : "");
   const JsonObject detail{
-      {"message", RepairUtf8(error.message)}, {"type", TypeOf(error)}, {"code", status}};
+      {"message", message}, {"type", TypeOf(error)}, {"code", status}, {"request_id", id}};
   http::Response response = http::JsonResponse(JsonObject{{"error", detail}}, status);
   if (status == 401) response.headers.Add("WWW-Authenticate", "Bearer realm=\"firn\"");
   if (status == 429) response.headers.Add("Retry-After", "1");

@@ -17,6 +17,10 @@ namespace firn::ingest {
 class RowBuffer;
 class Streams;
 }  // namespace firn::ingest
+namespace firn::insight {
+class Meter;
+class Surveyor;
+}  // namespace firn::insight
 namespace firn::workflows {
 class Quality;
 }
@@ -34,6 +38,8 @@ struct Services {
   ingest::RowBuffer& rows;
   ingest::Streams& streams;
   workflows::Quality& quality;
+  insight::Surveyor& surveyor;
+  insight::Meter& meter;
   query::Queries& queries;
   access::Keyring& keyring;
   access::Throttle& throttle;

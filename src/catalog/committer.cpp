@@ -4,12 +4,35 @@
 #include <map>
 #include <thread>
 
+#include "base/metrics.h"
 #include "catalog/commit_rules.h"
 
 namespace firn::catalog {
 namespace {
 
 constexpr int kMaxAttempts = 20;
+
+const metrics::Counter kCommits("firn_commits_total", "Commits, by how they ended.",
+                                {{{"outcome", "committed"}},
+                                 {{"outcome", "conflict"}},
+                                 {{"outcome", "refused"}},
+                                 {{"outcome", "failed"}}});
+const metrics::Timer kCommitTime("firn_commit_duration_seconds",
+                                 "From a commit's arrival to its outcome.", 0.001);
+
+std::string OutcomeOf(ErrorKind kind) {
+  if (kind == ErrorKind::kConflict) return "conflict";
+  return kind < ErrorKind::kUnavailable ? "refused" : "failed";
+}
+
+template <class Work>
+auto Measured(const Work& commit) {
+  const metrics::Timer::Start start = metrics::Timer::Now();
+  auto outcome = commit();
+  kCommitTime.Observe({}, start);
+  kCommits.Add({{"outcome", outcome ? "committed" : OutcomeOf(outcome.error().kind)}});
+  return outcome;
+}
 
 template <class T>
 bool IsLostSwap(const Result<T>& result) {
@@ -36,13 +59,14 @@ bool AssertsCreate(const CommitRequest& request) {
 Result<TablePtr> Committer::Commit(const std::string& table_id, const CommitRequest& request) {
   const std::shared_ptr<CommitQueue> queue = queues_.Hold(table_id);
   recent_queues_.Put(table_id, queue, 1);
-  return queue->Join(request, [&](std::span<Waiter* const> batch) {
+  const CommitQueue::Serve serve = [&](std::span<Waiter* const> batch) {
     const Status done =
         Catching(ErrorKind::kOutcomeUnknown, [&] { return CommitBatch(table_id, batch); });
     for (Waiter* waiter : batch) {
       if (!done) waiter->outcome = Failure(done.error());
     }
-  });
+  };
+  return Measured([&] { return queue->Join(request, serve); });
 }
 
 // A failure is that of the whole batch, since a refusal may rest on a commit that then failed.
@@ -127,13 +151,17 @@ Result<TablePtr> Committer::Commit(const TableName& name, CommitRequest request)
 }
 
 Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> changes) {
-  std::map<std::string, std::vector<const CommitRequest*>> by_table;
+  RequestsByTable by_table;
   for (auto& [name, request] : changes)
     by_table[FIRN_TRY(Permitted(name, request))].push_back(&request);
   if (changes.size() == 1) {
     FIRN_TRY(Commit(by_table.begin()->first, changes[0].second));
     return {};
   }
+  return Measured([&] { return CommitTogether(by_table); });
+}
+
+Status Committer::CommitTogether(const RequestsByTable& by_table) {
   // Taken in the order of their ids, so that two transactions cannot wait for each other.
   std::vector<std::shared_ptr<CommitQueue>> queues;
   std::vector<std::unique_lock<std::mutex>> turns;

@@ -40,6 +40,9 @@ class Committer {
   Result<TablePtr> StageCreate(const TableName& name, iceberg::TableDefinition definition);
 
  private:
+  using RequestsByTable = std::map<std::string, std::vector<const CommitRequest*>>;
+
+  Status CommitTogether(const RequestsByTable& by_table);
   using Waiter = CommitQueue::Waiter;
 
   Status CommitBatch(const std::string& table_id, std::span<Waiter* const> batch);

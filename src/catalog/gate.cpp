@@ -49,6 +49,7 @@ Status Gate::Judge(Actions actions, const Resource& resource, std::string_view l
                      why);
   }
   last_ = EntryFor(actions.first(), resource);
+  if (!last_->table_id.empty()) table_id_ = last_->table_id;
   if (actions.first().trail == access::Trail::kEach && !change_) change_ = last_;
   const auto is_same = [&](const access::AuditEntry& each) {
     return each.action == last_->action && each.table_id == last_->table_id;

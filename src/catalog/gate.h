@@ -17,6 +17,8 @@ class Gate {
   const access::Principal& principal() const { return view_.rights().principal; }
   Viewpoint& view() { return view_; }
   access::Actor& actor() { return actor_; }
+  // Of the last table on which something was allowed; empty if there is none.
+  const std::string& table_id() const { return table_id_; }
 
   // On the server as a whole.
   Status Permit(Actions actions);
@@ -82,6 +84,7 @@ class Gate {
   JsonObject detail_;
   std::optional<int64_t> snapshot_id_;
   std::set<std::string> writable_;
+  std::string table_id_;
 };
 
 }  // namespace firn::catalog

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 
 namespace firn::catalog {
@@ -18,6 +20,11 @@ constexpr std::string_view kColumns =
 }  // namespace
 
 std::string_view NameOf(JobState state) { return kStates[static_cast<size_t>(state)]; }
+
+Status CheckJobState(std::string_view name) {
+  if (name.empty() || std::ranges::contains(kStates, name)) return {};
+  return Invalid("state must be one of {}", fmt::to_string(fmt::join(kStates, ", ")));
+}
 
 Status Jobs::Save(const Job& job) {
   Status saved = context_.database.Write([&](db::Session& session) -> Status {
@@ -78,12 +85,13 @@ Result<std::vector<Job>> Jobs::Running(std::string_view table_id) const {
 Result<std::vector<Job>> Jobs::Select(std::string_view condition, db::Parameters parameters) const {
   std::vector<Job> jobs;
   for (const db::Row& row : FIRN_TRY(context_.database.Query(
-           fmt::format("SELECT {} FROM jobs WHERE {}", kColumns, condition), parameters))) {
+           fmt::format("SELECT {}, number FROM jobs WHERE {}", kColumns, condition), parameters))) {
     jobs.push_back({row.Text(0), row.Text(1), row.Text(2), row.Int(3) != 0,
                     static_cast<JobState>(std::ranges::find(kStates, row.Text(4)) - kStates),
                     row.Text(5), row.Text(6), row.Int(7), row.OptionalInt(8), row.Int(9),
                     row.Int(10), row.Int(11), row.Int(12), row.Int(13)});
     jobs.back().details = FIRN_TRY(ParseJson(row.Text(14))).as_object();
+    jobs.back().number = row.Int(15);
   }
   return jobs;
 }
@@ -103,6 +111,25 @@ Result<std::vector<Job>> Jobs::Finished(std::string_view table_id, std::string_v
   return Select(
       "table_id = ? AND kind = ? AND finished_ms IS NOT NULL ORDER BY number DESC LIMIT ?",
       {table_id, kind, limit});
+}
+
+Result<std::vector<Job>> Jobs::Newest(std::string_view bucket, std::string_view state,
+                                      int64_t before, int64_t limit) const {
+  std::vector<db::Parameter> parameters{before, bucket, limit};
+  if (!state.empty()) parameters.insert(parameters.begin(), state);
+  return Select(
+      fmt::format("{}number < ? AND (SELECT bucket FROM tables WHERE tables.id = table_id) = ? "
+                  "ORDER BY number DESC LIMIT ?",
+                  state.empty() ? "" : "state = ? AND "),
+      parameters);
+}
+
+Result<std::vector<Job>> Jobs::Failing() const {
+  return Select(
+      "state = 'failed' AND NOT EXISTS (SELECT 1 FROM jobs AS later WHERE "
+      "later.table_id = jobs.table_id AND later.kind = jobs.kind AND later.number > jobs.number "
+      "AND later.finished_ms IS NOT NULL AND later.state NOT IN ('cancelled', 'interrupted'))",
+      {});
 }
 
 Status Jobs::Redact(std::string_view table_id) {

@@ -20,6 +20,8 @@ enum class JobState {
 };
 
 std::string_view NameOf(JobState state);
+// It may also be empty.
+Status CheckJobState(std::string_view name);
 
 struct Job {
   std::string id;
@@ -38,6 +40,7 @@ struct Job {
   int64_t records = 0;
   // What it did, as "summary" for people and in fields that depend on its kind.
   JsonObject details;
+  int64_t number = 0;  // Rises with each Save.
 };
 
 // The record of each table's newest maintenance jobs.
@@ -57,6 +60,11 @@ class Jobs {
   // Newest first. Of every kind if `kind` is empty.
   Result<std::vector<Job>> Finished(std::string_view table_id, std::string_view kind,
                                     int64_t limit) const;
+  // Of a bucket's tables, with numbers below `before`. In any state if `state` is empty.
+  Result<std::vector<Job>> Newest(std::string_view bucket, std::string_view state, int64_t before,
+                                  int64_t limit) const;
+  // Those that have failed, and are the last of their table and kind to have run to an end.
+  Result<std::vector<Job>> Failing() const;
   // Blanks the texts of the table's records, which may quote paths and partition values.
   Status Redact(std::string_view table_id);
 

@@ -196,12 +196,28 @@ Result<std::vector<LiveFile>> Ledger::DataFiles(const std::string& table_id, int
   return files;
 }
 
+Result<FileCounts> Ledger::CountBySize(const std::string& table_id, int64_t least,
+                                       int64_t below) const {
+  const auto row = FIRN_TRY(
+      context_.database.QueryOne("SELECT COUNT(*), CAST(SUM(size) AS BIGINT) FROM live_files "
+                                 "WHERE table_id = ? AND is_data = 1 AND size >= ? AND size < ?",
+                                 {table_id, least, below}));
+  return FileCounts{row->Int(0), row->Int(1)};
+}
+
 Status Ledger::NoteDamage(const std::string& table_id, const std::string& identity,
                           std::string_view why) {
   FIRN_TRY(context_.database.Execute(
       "UPDATE live_files SET problem = ? WHERE table_id = ? AND identity = ?",
       {std::string(kDamaged).append(why), table_id, identity}));
   return {};
+}
+
+Result<int64_t> Ledger::CountDamaged(const std::string& table_id) const {
+  return FIRN_TRY(context_.database.QueryOne(
+                      "SELECT COUNT(*) FROM live_files WHERE table_id = ? AND problem LIKE ?",
+                      {table_id, std::string(kDamaged) + "%"}))
+      ->Int(0);
 }
 
 Status Ledger::ForgetDamage(const std::string& table_id) {
@@ -255,11 +271,12 @@ Status Ledger::PruneReferences(const TableVersion& table, const Reach& reach) {
 Status Ledger::Forget(const std::string& table_id) {
   const KeyLock lock(locks_, table_id);
   return context_.database.Write([&](db::Session& session) -> Status {
-    for (const char* name :
-         {"referenced_files", "live_files", "partitions", "objects", "receipts", "usage",
-          "own_snapshots", "spent_metadata", "noncurrent_files", "loaded_files", "snapshot_locks",
-          "facts", "file_tiers", "replications", "row_receipts", "stream_states", "verdicts",
-          "quality", "alerts"}) {
+    for (const char* name : {"referenced_files", "live_files",   "partitions",     "objects",
+                             "receipts",         "usage",        "own_snapshots",  "spent_metadata",
+                             "noncurrent_files", "loaded_files", "snapshot_locks", "facts",
+                             "file_tiers",       "replications", "row_receipts",   "stream_states",
+                             "verdicts",         "quality",      "alerts",         "surveys",
+                             "samples",          "daily_usage"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
     return ForgetAttributes(session, table_id);

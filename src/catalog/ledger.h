@@ -60,8 +60,11 @@ class Ledger {
   // Those below `size`, and unless `arrangement` is 0 those that are arranged otherwise.
   Result<std::vector<LiveFile>> DataFiles(const std::string& table_id, int64_t size,
                                           int64_t arrangement) const;
+  // Of the data files with at least `least` bytes and less than `below`.
+  Result<FileCounts> CountBySize(const std::string& table_id, int64_t least, int64_t below) const;
   // Keeps a file out of plans until ForgetDamage.
   Status NoteDamage(const std::string& table_id, const std::string& identity, std::string_view why);
+  Result<int64_t> CountDamaged(const std::string& table_id) const;
   Status ForgetDamage(const std::string& table_id);
   // For files that another engine has sorted, which do not say so themselves.
   Status NoteArrangement(const std::string& table_id, std::span<const std::string> identities,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/metrics.h"
 #include "catalog/attributes.h"
 #include "table/rebase.h"
 
@@ -12,6 +13,11 @@ namespace {
 using iceberg::Requirement;
 using iceberg::Snapshot;
 using iceberg::Update;
+
+const metrics::Counter kRebases(
+    "firn_commit_rebases_total",
+    "Stale commits that were moved onto the head, by what had come between.",
+    {{{"over", "maintenance"}}, {{"over", "appends"}}});
 
 class Reconciler {
  public:
@@ -124,6 +130,7 @@ class Reconciler {
     const Context& context = present_.context;
     auto moved =
         table::RebaseUpdates(present_.table, rebase, updates_, context.ids, context.clock.NowMs());
+    if (moved) kRebases.Add({{"over", rebase.over_appends ? "appends" : "maintenance"}});
     if (moved || Is(moved, ErrorKind::kUnavailable)) return moved;
     return Conflict("{} (firn could not rebase it: {})", refusal.message, moved.error().message);
   }

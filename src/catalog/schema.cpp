@@ -384,8 +384,41 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_due ON alerts (due_ms);
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst, kLoadedFiles, kGovernance, kSeveralServers,
-                                            kStreams};
+constexpr std::string_view kInsight = R"(
+-- What the last survey of each table found.
+CREATE TABLE surveys (
+  table_id TEXT PRIMARY KEY,
+  version BIGINT NOT NULL,
+  changes BIGINT NOT NULL DEFAULT 0,       -- Counts those that made no new version,
+  seen_changes BIGINT NOT NULL DEFAULT 0,  -- and this how many the survey had seen.
+  rest_ms BIGINT NOT NULL,                 -- The next waits until then.
+  due_ms BIGINT,                           -- When one is needed without a change.
+  found TEXT NOT NULL
+);
+
+-- One for each hour in which a table changed.
+CREATE TABLE samples (
+  table_id TEXT NOT NULL,
+  hour BIGINT NOT NULL,
+  at_ms BIGINT NOT NULL,
+  data_files BIGINT NOT NULL,
+  delete_files BIGINT NOT NULL,
+  records BIGINT NOT NULL,
+  deletes BIGINT NOT NULL,
+  PRIMARY KEY (table_id, hour)
+) WITHOUT ROWID;
+
+CREATE TABLE daily_usage (
+  table_id TEXT NOT NULL,
+  day BIGINT NOT NULL,
+  name TEXT NOT NULL,
+  total BIGINT NOT NULL,
+  PRIMARY KEY (table_id, day, name)
+) WITHOUT ROWID;
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst,          kLoadedFiles, kGovernance,
+                                            kSeveralServers, kStreams,     kInsight};
 
 }  // namespace
 

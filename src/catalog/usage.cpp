@@ -3,9 +3,14 @@
 #include <algorithm>
 
 namespace firn::catalog {
+namespace {
+
+// So that no sum of a month's overflows.
+constexpr int64_t kMost = INT64_MAX / 128;
+
+}  // namespace
 
 Status Usage::Add(std::string_view table_id, const Counts& counts) {
-  constexpr int64_t kMost = INT64_MAX / 2;
   return context_.database.Write([&](db::Session& session) -> Status {
     for (const auto& [name, count] : counts) {
       FIRN_TRY(session.Execute(
@@ -24,6 +29,49 @@ Result<Usage::Counts> Usage::Of(std::string_view table_id) const {
     counts[row.Text(0)] = row.Int(1);
   }
   return counts;
+}
+
+Status Usage::AddToday(const ByTable& counts) {
+  return context_.database.Write([&](db::Session& session) -> Status {
+    for (const auto& [table_id, own] : counts) {
+      FIRN_TRY(session.Execute("DELETE FROM daily_usage WHERE table_id = ? AND day <= ?",
+                               {table_id, Today() - kUsageDays}));
+      for (const auto& [name, count] : own) {
+        FIRN_TRY(session.Execute(
+            "INSERT INTO daily_usage VALUES (?, ?, ?, ?) ON CONFLICT (table_id, day, name) "
+            "DO UPDATE SET total = daily_usage.total + excluded.total WHERE daily_usage.total < ?",
+            {table_id, Today(), name, std::clamp<int64_t>(count, 0, kMost), kMost}));
+      }
+    }
+    return {};
+  });
+}
+
+Result<Usage::Counts> Usage::Recent(std::string_view table_id) const {
+  Counts counts;
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           "SELECT name, total FROM daily_usage WHERE table_id = ? AND day > ?",
+           {table_id, Today() - kUsageDays}))) {
+    counts[row.Text(0)] += row.Int(1);
+  }
+  return counts;
+}
+
+Result<Usage::ByTable> Usage::RecentOfAll() const {
+  ByTable counts;
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           "SELECT table_id, name, CAST(SUM(total) AS BIGINT) FROM daily_usage WHERE day > ? "
+           "GROUP BY table_id, name",
+           {Today() - kUsageDays}))) {
+    counts[row.Text(0)][row.Text(1)] = row.Int(2);
+  }
+  return counts;
+}
+
+Status Usage::OutdateSurvey(std::string_view table_id) {
+  FIRN_TRY(context_.database.Execute("UPDATE surveys SET changes = changes + 1 WHERE table_id = ?",
+                                     {table_id}));
+  return {};
 }
 
 }  // namespace firn::catalog

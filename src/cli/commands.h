@@ -7,7 +7,7 @@
 namespace firn::cli {
 
 // Runs until SIGTERM or SIGINT.
-Status Serve(const GlobalOptions& global, server::Options options);
+Status Serve(const GlobalOptions& global, server::Options options, bool prints_link);
 
 std::vector<std::string> ConnectableClients();
 Status Connect(Session& session, const std::string& client);
@@ -21,6 +21,11 @@ Status ShowJobs(Session& session, const client::TableRef& table);
 Status ShowNoncurrent(Session& session, const client::TableRef& table);
 // What a job that has ended did, as in "merged 60 files (98 KB) into 1 (3 KB) in 40ms".
 std::string Outcome(const Json& job);
+
+// The job once it has ended, with its progress on a terminal.
+Result<Json> AwaitJob(client::Client& client, Json job);
+// A failure unless it has done its work.
+Status Verdict(const client::TableRef& table, const Json& job);
 
 // `options` are those of the API's request.
 Status Maintain(Session& session, const client::TableRef& table, const JsonObject& options);

@@ -191,11 +191,7 @@ std::string RenderReplay(const Json& reply) {
 }
 
 Status ShowLineage(Session& session, const client::TableRef& table, const JsonObject& options) {
-  std::string view = "lineage?";
-  for (const auto& [key, value] : options)
-    view += fmt::format("{}={}&", std::string_view(key), PercentEncode(Text(options, key)));
-  view.pop_back();
-  session.Show(FIRN_TRY(session.client().Show(table, view)),
+  session.Show(FIRN_TRY(session.client().Show(table, "lineage" + QueryOf(options))),
                [](const Json& reply) { return RenderLineage(reply, ""); });
   return {};
 }

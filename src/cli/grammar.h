@@ -109,6 +109,26 @@ struct Grammar {
         ->allow_extra_args(false);
   }
 
+  void SetAndUnset(CLI::App& command, const std::string& what = "a property") {
+    Set(command, "Set " + what);
+    List(command, "--unset", "unset", "KEY", "Unset " + what);
+  }
+
+  void Set(CLI::App& command, const std::string& help) {
+    const auto store = [this](const Cells& pairs) {
+      JsonObject& set = request["set"].emplace_object();
+      for (const std::string& pair : pairs) {
+        const auto [key, value] = Cut(pair, '=');
+        if (key.empty() || key == pair)
+          throw CLI::ValidationError("--set", "write it as KEY=VALUE");
+        set[key] = value;
+      }
+    };
+    command.add_option_function<Cells>("--set", store, help)
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+  }
+
   void Whole(CLI::App& command, const std::string& name, const char* key, const std::string& help) {
     command
         .add_option_function<int64_t>(
@@ -142,6 +162,8 @@ void AddGrowthCommands(Grammar& grammar, server::Options& options);
 void AddGrowthOptions(CLI::App& serve, server::Options& options);
 // Streams and contracts; and lineage and replay, which go into the group `table`.
 void AddFlowCommands(Grammar& grammar, CLI::App& table);
+// The console's link, cost, prices and the demo.
+void AddInsightCommands(Grammar& grammar);
 // These two declare options that several commands share.
 void AddChangeOptions(Grammar& grammar, CLI::App& command);
 void AddColumnChanges(Grammar& grammar, CLI::App& command);

@@ -14,30 +14,6 @@ namespace {
 
 using client::TableRef;
 
-Result<Json> AwaitJob(client::Client& client, Json job) {
-  const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  Result<Json> latest = std::move(job);
-  while (latest && Find(*latest, "finished_at") == nullptr) {
-    if (on_terminal) {
-      fmt::print(stderr, "\r\x1b[K{} {}", Text(*latest, "kind"),
-                 ProgressBar(Number(*latest, "bytes_done"), Number(*latest, "bytes_planned")));
-    }
-    latest = client.WatchJob(Text(*latest, "id"), on_terminal ? 100 : 10'000);
-  }
-  if (on_terminal) fmt::print(stderr, "\r\x1b[K");
-  if (latest) return latest;
-  return OutcomeUnknown("{}; the job may have finished, which `firn table jobs` will show",
-                        latest.error().message);
-}
-
-Status Verdict(const TableRef& table, const Json& job) {
-  const std::string state = Text(job, "state");
-  if (state == "succeeded" || state == "skipped") return {};
-  return Failure(
-      Error{state == "interrupted" ? ErrorKind::kOutcomeUnknown : ErrorKind::kInvalid,
-            fmt::format("{}: {} {}", table.ToString(), Text(job, "kind"), Outcome(job))});
-}
-
 std::string RenderPlan(const Json& reply) {
   std::vector<Cells> rows;
   for (const Json& step : Items(reply, "plan")) {
@@ -98,6 +74,30 @@ Status Confirm(const TableRef& table, const Json& plan) {
 }
 
 }  // namespace
+
+Result<Json> AwaitJob(client::Client& client, Json job) {
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  Result<Json> latest = std::move(job);
+  while (latest && Find(*latest, "finished_at") == nullptr) {
+    if (on_terminal) {
+      fmt::print(stderr, "\r\x1b[K{} {}", Text(*latest, "kind"),
+                 ProgressBar(Number(*latest, "bytes_done"), Number(*latest, "bytes_planned")));
+    }
+    latest = client.WatchJob(Text(*latest, "id"), on_terminal ? 100 : 10'000);
+  }
+  if (on_terminal) fmt::print(stderr, "\r\x1b[K");
+  if (latest) return latest;
+  return OutcomeUnknown("{}; the job may have finished, which `firn table jobs` will show",
+                        latest.error().message);
+}
+
+Status Verdict(const TableRef& table, const Json& job) {
+  const std::string state = Text(job, "state");
+  if (state == "succeeded" || state == "skipped") return {};
+  return Failure(
+      Error{state == "interrupted" ? ErrorKind::kOutcomeUnknown : ErrorKind::kInvalid,
+            fmt::format("{}: {} {}", table.ToString(), Text(job, "kind"), Outcome(job))});
+}
 
 Status Maintain(Session& session, const TableRef& table, const JsonObject& options) {
   Json reply = FIRN_TRY(session.client().Do(table, "maintain", options));

@@ -85,6 +85,14 @@ std::string Joined(const JsonArray& items, const std::function<std::string(const
   return text;
 }
 
+std::string QueryOf(const JsonObject& options) {
+  std::string query;
+  for (const auto& [key, value] : options)
+    query += fmt::format("{}{}={}", query.empty() ? '?' : '&', std::string_view(key),
+                         PercentEncode(Text(options, key)));
+  return query;
+}
+
 std::string TableName(const Json& table) {
   return client::TableRef{GetList(table, "namespace", As<std::string>).value_or(Cells()),
                           Text(table, "name")}

@@ -30,6 +30,8 @@ const JsonArray& Items(const Json& object, std::string_view key);
 // With commas between. Without `write`, the items are strings.
 std::string Joined(const JsonArray& items,
                    const std::function<std::string(const Json&)>& write = {});
+// As the end of a URL, with its ?; empty for none.
+std::string QueryOf(const JsonObject& options);
 // Of any view of a table, as the commands take it.
 std::string TableName(const Json& table);
 // To the second: "2024-05-01 12:00:00 UTC".

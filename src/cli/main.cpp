@@ -54,6 +54,7 @@ class Program : Grammar {
     AddTableCommands();
     AddAccessCommands(*this);
     AddGrowthCommands(*this, server_);
+    AddInsightCommands(*this);
   }
 
   int Run(int argc, char** argv) {
@@ -72,26 +73,6 @@ class Program : Grammar {
   }
 
  private:
-  void SetAndUnset(CLI::App& command) {
-    Set(command, "Set a property");
-    List(command, "--unset", "unset", "KEY", "Remove a property");
-  }
-
-  void Set(CLI::App& command, const std::string& help) {
-    const auto store = [this](const Cells& pairs) {
-      JsonObject& set = request["set"].emplace_object();
-      for (const std::string& pair : pairs) {
-        const auto [key, value] = Cut(pair, '=');
-        if (key.empty() || key == pair)
-          throw CLI::ValidationError("--set", "write it as KEY=VALUE");
-        set[key] = value;
-      }
-    };
-    command.add_option_function<Cells>("--set", store, help)
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
-  }
-
   static void AddLimits(CLI::App& command, server::Options& server, const std::string& group) {
     const auto add = [&](const std::string& name, int64_t& target, auto parse, const char* variable,
                          const char* type, const std::string& help) {
@@ -115,8 +96,9 @@ class Program : Grammar {
     CLI::App& serve =
         Add(app, "serve", "Run the catalog, the S3 endpoint and maintenance", [this]() -> Status {
           SetLogLevel(log_level_);
+          SetLogFormat(log_format_);
           server_.auto_maintenance = !no_auto_maintenance_;
-          return Serve(global, server_);
+          return Serve(global, server_, flag_);
         });
     serve.add_option("--listen", server_.listen, "The address to serve on")
         ->envname("FIRN_LISTEN")
@@ -158,6 +140,11 @@ class Program : Grammar {
               "debug, info (the default), warning, error or off")
         ->envname("FIRN_LOG_LEVEL")
         ->type_name("LEVEL");
+    AddParsed(serve, "--log-format", log_format_, ParseLogFormat, "text (the default) or json")
+        ->envname("FIRN_LOG_FORMAT")
+        ->type_name("FORMAT");
+    serve.add_flag("--sign-in-link", flag_, "Print a link that signs root in to the console, once")
+        ->envname("FIRN_SIGN_IN_LINK");
     serve.add_flag("--no-auto-maintenance", no_auto_maintenance_, "Run jobs only when asked to")
         ->envname("FIRN_NO_AUTO_MAINTENANCE");
     AddSecurityOptions(serve, server_);
@@ -382,6 +369,7 @@ class Program : Grammar {
   bool flag_ = false;
   server::Options server_;
   LogLevel log_level_ = LogLevel::kInfo;
+  LogFormat log_format_ = LogFormat::kText;
   bool no_auto_maintenance_ = false;
 };
 

@@ -22,19 +22,25 @@ std::string CredentialCode(const server::DataFolder& folder, const access::KeyPa
   return PythonString(keys.access_key + ":") + R"( + os.environ["FIRN_SECRET_KEY"])";
 }
 
-void Greet(const GlobalOptions& global, const server::Server& server, const std::string& url) {
+void Greet(const GlobalOptions& global, const server::Server& server, const std::string& url,
+           const std::string& link) {
   const server::DataFolder folder = FolderOf(global);
   if (global.json) {
-    fmt::println("{}", Serialize(JsonObject{{"url", url},
-                                            {"local_url", server.url()},
-                                            {"data", folder.root.string()},
-                                            {"storage", server.StorageDescription()}}));
+    JsonObject greeting{{"url", url},
+                        {"local_url", server.url()},
+                        {"data", folder.root.string()},
+                        {"storage", server.StorageDescription()}};
+    if (!link.empty()) greeting["sign_in_link"] = link;
+    fmt::println("{}", Serialize(greeting));
   } else {
     const std::string credential = CredentialCode(folder, server.root_keys());
-    fmt::print("firn {} is ready at {}\nTables are in {}\n\nPaste this into Python:\n\n{}{}\n",
-               Version(), url, server.StorageDescription(),
-               credential.ends_with("\"]") ? "import os\n" : "",
-               PyIcebergSnippet(url, global.bucket, credential));
+    fmt::print(
+        "firn {} is ready at {}\nTables are in {}\nThe console is at {}\n\nPaste this into "
+        "Python:\n\n{}{}\n",
+        Version(), url, server.StorageDescription(),
+        link.empty() ? url + "/ui/" : link + " (signs you in, once)",
+        credential.ends_with("\"]") ? "import os\n" : "",
+        PyIcebergSnippet(url, global.bucket, credential));
   }
   std::ignore = std::fflush(stdout);
 }
@@ -48,7 +54,7 @@ void RaiseFileLimit() {
 
 }  // namespace
 
-Status Serve(const GlobalOptions& global, server::Options options) {
+Status Serve(const GlobalOptions& global, server::Options options, bool prints_link) {
   // Blocked before any thread starts, so that they reach only the wait below.
   sigset_t stops;
   sigemptyset(&stops);
@@ -73,7 +79,9 @@ Status Serve(const GlobalOptions& global, server::Options options) {
   const auto server = FIRN_TRY(server::Server::Start(folder, *std::move(lock), options));
   std::string url = options.public_url.empty() ? server->url() : options.public_url;
   while (url.ends_with('/')) url.pop_back();
-  Greet(global, *server, url);
+  const Result<std::string> link = prints_link ? server->SignInLink(url) : "";
+  if (!link) Log(LogLevel::kWarning, "there is no sign-in link: {}", link.error().message);
+  Greet(global, *server, url, link.value_or(""));
 
   int received = 0;
   sigwait(&stops, &received);

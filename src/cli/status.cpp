@@ -49,6 +49,23 @@ std::string Laggards(const Json& reply) {
   return '\n' + Columns(rows);
 }
 
+// The problems that Laggards does not name, and all advice.
+std::string Findings(const Json& reply) {
+  std::vector<Cells> rows;
+  for (const Json& table : Items(reply, "tables")) {
+    for (const Json& each : Items(table, "problems")) {
+      const std::string kind = Text(each, "kind");
+      if (kind == "compaction" || kind == "maintenance" || kind == "integrity")
+        rows.push_back({TableName(table), Text(each, "text")});
+    }
+    for (const Json& each : Items(table, "advice"))
+      rows.push_back({TableName(table), Text(each, "text")});
+  }
+  if (rows.empty()) return "";
+  rows.insert(rows.begin(), {"TABLE", "NEEDS YOU"});
+  return '\n' + Columns(rows);
+}
+
 std::string RenderOne(const Json& table) {
   std::vector<Cells> rows{
       {"Table", TableName(table)},
@@ -84,6 +101,9 @@ std::string RenderOne(const Json& table) {
     rows.push_back({"Last job", "none yet"});
   }
   rows.push_back({"Next job", Next(table)});
+  for (const auto& [key, label] : {std::pair("problems", "Problem"), {"advice", "Advice"}}) {
+    for (const Json& each : Items(table, key)) rows.push_back({label, Text(each, "text")});
+  }
   const char* label = "Skipped";
   for (const Json& note : Items(table, "skipped")) {
     rows.push_back({std::exchange(label, ""), std::string(note.as_string())});
@@ -116,7 +136,7 @@ std::string RenderAll(const Json& reply) {
                     WithCommas(Number(table, "snapshots")),
                     last == nullptr ? "none" : Text(*last, "state"), Next(table)});
   }
-  return Columns(rows) + Laggards(reply);
+  return Columns(rows) + Laggards(reply) + Findings(reply);
 }
 
 }  // namespace

@@ -44,6 +44,10 @@ class Client {
   // `action` is "maintain", "delete", "erase", "rollback", "refs", "alter", "undrop", "verify",
   // "lock" or "annotate".
   Result<Json> Do(const TableRef& table, std::string_view action, const JsonObject& options);
+  // `lines` are JSON, and `query` has the route's parameters.
+  Result<Json> PostRows(const TableRef& table, const std::string& query, const std::string& lines) {
+    return Call("POST", PathOf(table, "rows?" + query), lines);
+  }
   Result<Json> Delete(const TableRef& table, std::string_view part) {
     return Call("DELETE", PathOf(table, part));
   }

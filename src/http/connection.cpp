@@ -7,8 +7,10 @@
 #include <boost/beast/http/status.hpp>
 
 #include "base/clock.h"
+#include "base/ids.h"
 #include "base/log.h"
 #include "base/numbers.h"
+#include "http/request_id.h"
 
 namespace firn::http {
 namespace {
@@ -71,6 +73,7 @@ class Connection final : public BodyReader, public Exchange {
     if (unparsed_.empty()) {
       if (!socket_.AwaitInput(stop_, kIdleTimeoutMs) || !Fill()) return false;
     }
+    const LogField id(kRequestIdField, fmt::format("{:016x}", next_id_++));
     parser_.emplace();
     const Status head = ReadHead();
     Response response = head ? Call(handler) : Refusal(head.error());
@@ -116,10 +119,10 @@ class Connection final : public BodyReader, public Exchange {
   }
 
   static std::string HeadOf(const Response& response, std::string_view framing, bool keep) {
-    std::string head =
-        fmt::format("HTTP/1.1 {} {}\r\nServer: firn\r\nDate: {}\r\n{}Connection: {}\r\n",
-                    response.status, ReasonOf(response.status),
-                    FormatHttpTime(SystemClock().NowMs()), framing, keep ? "keep-alive" : "close");
+    std::string head = fmt::format(
+        "HTTP/1.1 {} {}\r\nServer: firn\r\nDate: {}\r\nX-Request-Id: {}\r\n{}Connection: {}\r\n",
+        response.status, ReasonOf(response.status), FormatHttpTime(SystemClock().NowMs()),
+        RequestId(), framing, keep ? "keep-alive" : "close");
     for (const auto& [name, value] : response.headers.items()) {
       head += fmt::format("{}: {}\r\n", name, Printable(value));
     }
@@ -211,6 +214,7 @@ class Connection final : public BodyReader, public Exchange {
   std::optional<Parser> parser_;
   bool owes_continue_ = false;
   bool streaming_ = false;
+  uint64_t next_id_ = RandomIds().PositiveInt64();
 };
 
 }  // namespace

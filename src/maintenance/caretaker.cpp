@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "catalog/commit_audit.h"
 #include "maintenance/purge.h"
+#include "maintenance/tally.h"
 #include "table/merge.h"
 
 namespace firn::maintenance {
@@ -59,6 +60,8 @@ Result<Run> Caretaker::Open(const std::string& table_id, const RunOptions& optio
 
 Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start,
                           const Work& work) {
+  const LogField id("job_id", job.id);
+  const metrics::Timer::Start start = metrics::Timer::Now();
   job.state = JobState::kRunning;
   job.started_ms = NowMs();
   control.bytes_done = control.bytes_planned = 0;
@@ -76,6 +79,7 @@ Status Caretaker::Perform(Job& job, JobControl& control, const OnStart& on_start
         job.error.empty() ? job.details["summary"].as_string().c_str() : job.error);
   }
   if (job.requested || job.details.contains("summary")) Audit(catalog_, job, outcome);
+  LogIfFailed("counting a job", TallyJob(catalog_, job, start));
   return catalog_.jobs.Save(job);
 }
 

@@ -207,6 +207,8 @@ Status Compact(Run& run, catalog::Job& job) {
   if (parts.empty()) return outcome;
   job.details["summary"] = fmt::to_string(fmt::join(parts, " and "));
   job.details["delete_files_dropped"] = spent;
+  job.details["sorted"] = run.settings.strategy != table::Strategy::kBinPack &&
+                          run.metadata().default_sort_order_id != 0;
   return outcome;
 }
 

@@ -15,6 +15,7 @@ struct Visit {
   std::vector<SnapshotRead>& read;
   std::map<std::string, catalog::TablePtr> tables;  // By id.
   Properties pinned;                                // As in Scope.
+  std::atomic<int64_t>* scanned_bytes = nullptr;    // Of the files that its scans have opened.
 };
 
 // `visit` must outlive the result.

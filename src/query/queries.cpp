@@ -12,6 +12,7 @@
 #include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/reader.h>
 
+#include "base/metrics.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "query/channel.h"
@@ -25,6 +26,10 @@ Result<engine::ResultColumn> ColumnFromJson(const Json& json) {
   std::string name = FIRN_TRY(Get<std::string>(json, "name"));
   return engine::ResultColumn{std::move(name), FIRN_TRY(Get<std::string>(json, "type"))};
 }
+
+const metrics::Counter kScanned("firn_sql_scanned_bytes_total",
+                                "The sizes of the data files that firn's own queries have opened.",
+                                {metrics::Labels()});
 
 }  // namespace
 
@@ -89,6 +94,7 @@ class Queries::Worker {
       } else {
         finished_ = true;
         used_ms_ = SystemClock().ElapsedMs();
+        kScanned.Add({}, FIRN_TRY(Get<int64_t>(json, "scanned_bytes")));
         if (Find(json, "kind") == nullptr) return {};
         read = FIRN_TRY(GetList(json, "read", SnapshotReadFromJson));
         const auto kind = static_cast<ErrorKind>(FIRN_TRY(Get<int32_t>(json, "kind")));

@@ -131,6 +131,8 @@ class TableReading final : public engine::Reading {
   Status Read(const Part& part, const table::ReadSchema& target, const table::BatchSink& sink) {
     const iceberg::ManifestEntry& data = *tasks_[part.task].data;
     const iceberg::Positions& deleted = *FIRN_TRY(deleted_.Of(part.task));
+    if (part.first_byte == 0 && !target.schema.fields.empty())
+      *table_.visit_.scanned_bytes += data.file.size;
     if (target.schema.fields.empty()) {
       int64_t left = part.first_byte == 0
                          ? data.file.record_count - deleted.CountBelow(data.file.record_count)

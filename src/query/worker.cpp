@@ -32,7 +32,8 @@ void Watch(const std::stop_token& stop, int socket, int64_t memory) {
 }
 
 Status Answer(catalog::Catalog& catalog, int socket, const Json& request,
-              table::Resources resources, std::vector<SnapshotRead>& read) {
+              table::Resources resources, std::vector<SnapshotRead>& read,
+              std::atomic<int64_t>& scanned_bytes) {
   engine::Query query{FIRN_TRY(Get<std::string>(request, "sql"))};
   query.cells = static_cast<engine::Cells>(FIRN_TRY(Get<int32_t>(request, "cells")));
   query.start = [&](const std::vector<engine::ResultColumn>& columns,
@@ -66,6 +67,7 @@ Status Answer(catalog::Catalog& catalog, int socket, const Json& request,
   Visit visit{catalog, gate,   *FromHex(*Get<std::string>(request, "hash_key")),
               reading, prunes, read};
   visit.pinned = FIRN_TRY(Get<Properties>(request, "pinned"));
+  visit.scanned_bytes = &scanned_bytes;
   const auto space =
       catalog::NamespaceName::FromJoined(FIRN_TRY(Get<std::string>(request, "bucket")),
                                          FIRN_TRY(Get<std::string>(request, "namespace")));
@@ -96,14 +98,17 @@ void ServeQueries(catalog::Catalog& catalog, int socket) {
                                      *FromHex(*Get<std::string>(request, "scratch"))};
     const std::jthread watcher(Watch, socket, resources.memory);
     std::vector<SnapshotRead> read;
-    const Status outcome = Catching(
-        ErrorKind::kInternal, [&] { return Answer(catalog, socket, request, resources, read); });
+    std::atomic<int64_t> scanned_bytes = 0;
+    const Status outcome = Catching(ErrorKind::kInternal, [&] {
+      return Answer(catalog, socket, request, resources, read, scanned_bytes);
+    });
     if (ResidentBytes(getpid()) > resources.memory / 4) table::ReleaseFreedMemory();
     JsonObject end;
     if (!outcome)
       end = {{"kind", static_cast<int>(outcome.error().kind)},
              {"message", RepairUtf8(outcome.error().message)},
              {"read", ToJson(read)}};
+    end["scanned_bytes"] = scanned_bytes.load();
     if (!Send(socket, Frame::kEnd, Serialize(end))) return;
   }
 }

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <csignal>
 
+#include "api/console.h"
 #include "api/direct_s3.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "http/server.h"
 #include "ingest/row_buffer.h"
 #include "ingest/stream_runner.h"
+#include "insight/meter.h"
+#include "insight/surveyor.h"
 #include "maintenance/spark.h"
 #include "replication/replicator.h"
 #include "server/front_door.h"
@@ -152,14 +155,16 @@ class Running final : public Server {
     streams_.emplace(catalog, keyring_->sealer());
     if (works) stream_runner_.emplace(catalog, *loader_, *streams_);
     quality_.emplace(catalog, *queries_, keyring_->sealer(), options.issuer.ca_file, works);
+    surveyor_.emplace(catalog, works);
+    meter_.emplace(catalog);
     throttle_.emplace(SystemClock(), options.quota);
     const auto on_root_keys = [this](const access::KeyPair& keys) {
       if (std::filesystem::exists(folder_.Credential()))
         LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
     };
     services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *rows_, *streams_, *quality_,
-                      *queries_, *keyring_, *throttle_, *peers_, direct_.get(), on_root_keys,
-                      std::move(public_url), options.identity);
+                      *surveyor_, *meter_, *queries_, *keyring_, *throttle_, *peers_, direct_.get(),
+                      on_root_keys, std::move(public_url), options.identity);
     http_.emplace(std::move(listener), tls,
                   [this](const http::Request& request) { return Route(*services_, request); });
     return options.for_one_command ? Status() : lock_.Advertise(url_, tls ? tls->Pin() : "");
@@ -167,6 +172,9 @@ class Running final : public Server {
 
   const std::string& url() const override { return url_; }
   const access::KeyPair& root_keys() const override { return root_keys_; }
+  Result<std::string> SignInLink(std::string_view url) const override {
+    return api::console::SignInLink(*services_, url, root_keys_.access_key);
+  }
   std::string StorageDescription() const override {
     const table::Warehouse& warehouse = *state_->storage.warehouse;
     return warehouse.store.IsRemote() ? warehouse.Uri("")
@@ -194,6 +202,8 @@ class Running final : public Server {
   std::optional<ingest::Streams> streams_;
   std::optional<ingest::StreamRunner> stream_runner_;
   std::optional<workflows::Quality> quality_;
+  std::optional<insight::Surveyor> surveyor_;
+  std::optional<insight::Meter> meter_;
   std::optional<access::Throttle> throttle_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;

@@ -50,6 +50,8 @@ class Server {
   // Where this machine reaches it.
   virtual const std::string& url() const = 0;
   virtual const access::KeyPair& root_keys() const = 0;
+  // To the console at `url`, for root.
+  virtual Result<std::string> SignInLink(std::string_view url) const = 0;
   // For people: where the tables' files are.
   virtual std::string StorageDescription() const = 0;
 };

@@ -4,7 +4,11 @@
 
 #include <fmt/ranges.h>
 
+#include "access/sign_in_codes.h"
+#include "api/assets.h"
+#include "api/console.h"
 #include "api/firn/handlers.h"
+#include "api/firn/insight.h"
 #include "api/firn/views.h"
 #include "api/json_api.h"
 #include "base/units.h"
@@ -41,11 +45,13 @@ Reply ListTables(const Call& call) {
   return http::JsonResponse(JsonObject{{"tables", ToJsonArray(records, view)}});
 }
 
-Result<JsonObject> StatusOf(const Call& call, const catalog::TableRecord& record) {
+Result<JsonObject> StatusOf(const Call& call, const insight::TableHealth& table) {
+  const catalog::TableRecord& record = table.record;
   JsonObject json = FIRN_TRY(
       StatusJson(call.catalog(), record, FIRN_TRY(call.services.scheduler.StatusOf(record.id))));
   json["streams"] = FIRN_TRY(StreamsJson(call, record));
   json["quality"] = FIRN_TRY(QualityJson(call, record));
+  AddHealth(table, json);
   return json;
 }
 
@@ -53,11 +59,10 @@ Result<JsonObject> StatusOf(const Call& call, const catalog::TableRecord& record
 Reply BucketStatus(const Call& call) {
   FIRN_TRY(call.catalog().context.database.CheckWritable());
   JsonArray tables;
-  for (const auto& record : FIRN_TRY(call.catalog().tables.ListBucket(call.space().bucket))) {
-    catalog::Viewpoint& view = call.gate.view();
-    if (!view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(record)))) continue;
-    const Result<JsonObject> status = StatusOf(call, record);
-    JsonObject json = status.value_or(TableJson(call.catalog(), record));
+  for (const auto& table :
+       FIRN_TRY(HealthOf(call, FIRN_TRY(InspectableOf(call, call.space().bucket))))) {
+    const Result<JsonObject> status = StatusOf(call, table);
+    JsonObject json = status.value_or(TableJson(call.catalog(), table.record));
     if (!status) json["error"] = RepairUtf8(status.error().message);
     tables.emplace_back(std::move(json));
   }
@@ -65,7 +70,7 @@ Reply BucketStatus(const Call& call) {
 }
 
 Reply TableStatus(const Call& call) {
-  return http::JsonResponse(FIRN_TRY(StatusOf(call, FIRN_TRY(call.record))));
+  return http::JsonResponse(FIRN_TRY(StatusOf(call, FIRN_TRY(HealthOfOne(call)))));
 }
 
 Reply Describe(const Call& call) {
@@ -78,6 +83,27 @@ Reply History(const Call& call) {
   JsonObject json = HistoryJson(TableJson(call.catalog(), *call.record), *table);
   FIRN_TRY(AddVerdicts(call, json["snapshots"].as_array()));
   return http::JsonResponse(json);
+}
+
+Reply ListBuckets(const Call& call) {
+  const auto view = [&](const catalog::BucketRecord& bucket) {
+    return JsonObject{{"name", bucket.name}, {"arn", call.services.BucketArn(bucket.name)}};
+  };
+  return http::JsonResponse(
+      JsonObject{{"buckets", ToJsonArray(FIRN_TRY(call.gate.view().Buckets({})), view)}});
+}
+
+Reply MakeSignInLink(const Call& call) {
+  FIRN_TRY(OptionsOf(call, {}));
+  const int64_t until_ms = call.catalog().context.clock.NowMs() + access::kSignInCodeMs;
+  const std::string url = FIRN_TRY(console::SignInLink(
+      call.services, call.services.UrlFor(call.request), call.principal().access_key));
+  return http::JsonResponse(JsonObject{{"url", url}, {"expires_at", FormatIsoTime(until_ms)}});
+}
+
+Reply OpenApi(const Call&) {
+  return http::Response{
+      200, {{"Content-Type", "application/yaml"}}, std::string(*FindAsset("openapi.yaml"))};
 }
 
 Reply ListRoutes(const Call&) { return http::JsonResponse(JsonObject{{"routes", AllRoutes()}}); }
@@ -176,10 +202,29 @@ constexpr Route kRoutes[] = {
      OnTable("firn:Maintain GetTableData"), CheckContract},
     {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/diff",
      OnTable("firn:Inspect"), DiffContract},
+    {"GET", "/table-buckets", OnServer("ListTableBuckets"), ListBuckets},
+    {"GET", "/buckets/{prefix}/overview", OnSpace("ListTables"), Overview},
+    {"GET", "/buckets/{prefix}/jobs", OnSpace("ListTables"), ListBucketJobs},
+    {"GET", "/buckets/{prefix}/cost", OnSpace("ListTables"), Cost},
+    {"GET", "/buckets/{prefix}/prices", OnSpace("ListTables"), ShowPrices},
+    {"POST", "/buckets/{prefix}/prices", OnSpace("firn:SetPrices"), ChangePrices},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/health",
+     OnTable("firn:Inspect"), TableHealth},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/files",
+     OnTable("firn:Inspect"), TableFiles},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/trend",
+     OnTable("firn:Inspect"), TableTrend},
+    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/schemas",
+     OnTable("firn:Inspect"), TableSchemas},
+    {"POST", "/sign-in-links", OnServer("firn:MakeSignInLink"), MakeSignInLink},
+    {"GET", "/openapi.yaml", kAnyone, OpenApi},
     {"GET", "/routes", kAnyone, ListRoutes},
 };
 
 constexpr Api kApi{"api", kRoot, kRoutes};
+
+constexpr Route kMetricsRoutes[] = {{"GET", kMetrics, kAnyone, Metrics}};
+constexpr Api kMetricsApi{"metrics", "", kMetricsRoutes};
 
 }  // namespace
 
@@ -187,7 +232,14 @@ http::Response Handle(const Services& services, const http::Request& request) {
   return Dispatch(services, kApi, request, std::string_view(request.path).substr(kRoot.size()));
 }
 
-void AddRoutes(JsonArray& routes) { kApi.AddTo(routes); }
+http::Response HandleMetrics(const Services& services, const http::Request& request) {
+  return Dispatch(services, kMetricsApi, request, request.path);
+}
+
+void AddRoutes(JsonArray& routes) {
+  kApi.AddTo(routes);
+  kMetricsApi.AddTo(routes);
+}
 
 Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known) {
   Json body = FIRN_TRY(ParseJson(call.body.empty() ? "{}" : call.body));
@@ -203,6 +255,19 @@ Status CheckFields(const Json& options, std::span<const std::string_view> known)
                    fmt::to_string(fmt::join(known, ", ")));
   }
   return {};
+}
+
+Result<catalog::PropertyChange> ChangeOf(const Json& options) {
+  Properties set = FIRN_TRY(GetOr<Properties>(options, "set", {}));
+  return catalog::PropertyChange{std::move(set),
+                                 FIRN_TRY(GetOptionalList(options, "unset", As<std::string>))};
+}
+
+Result<int64_t> WholeOf(const Call& call, std::string_view key, int64_t usual, int64_t most) {
+  const std::optional<std::string_view> text = call.request.query.Find(key);
+  const int64_t number = text ? ParseInt(*text).value_or(-1) : usual;
+  if (number >= 0 && number <= most) return number;
+  return Invalid("{} must be a whole number from 0 to {}", key, most);
 }
 
 Result<std::optional<int64_t>> DurationOf(const Json& options, std::string_view key) {

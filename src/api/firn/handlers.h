@@ -63,6 +63,17 @@ Reply ListPeers(const Call& call);
 Reply PutPeer(const Call& call);
 Reply RemovePeer(const Call& call);
 
+Reply Overview(const Call& call);
+Reply ListBucketJobs(const Call& call);
+Reply Metrics(const Call& call);
+Reply TableHealth(const Call& call);
+Reply TableFiles(const Call& call);
+Reply TableTrend(const Call& call);
+Reply TableSchemas(const Call& call);
+Reply Cost(const Call& call);
+Reply ShowPrices(const Call& call);
+Reply ChangePrices(const Call& call);
+
 Reply PutGrant(const Call& call);
 Reply RevokeGrants(const Call& call);
 Reply ListGrants(const Call& call);
@@ -85,6 +96,10 @@ Reply Queue(const Call& call, maintenance::Order order);
 // The body, which may be empty. A field that is not `known` is refused.
 Result<Json> OptionsOf(const Call& call, std::initializer_list<std::string_view> known);
 Status CheckFields(const Json& options, std::span<const std::string_view> known);
+// Of the options "set" and "unset".
+Result<catalog::PropertyChange> ChangeOf(const Json& options);
+// Of a parameter in the query.
+Result<int64_t> WholeOf(const Call& call, std::string_view key, int64_t usual, int64_t most);
 Result<std::optional<int64_t>> DurationOf(const Json& options, std::string_view key);
 
 }  // namespace firn::api::own

@@ -19,12 +19,6 @@ Reply Change(const Call& call, const std::function<Updates(const TableMetadata&)
   return http::JsonResponse(FIRN_TRY(DescriptionJson(call, record, *table)));
 }
 
-Result<catalog::PropertyChange> ChangeOf(const Json& options) {
-  Properties set = FIRN_TRY(GetOr<Properties>(options, "set", {}));
-  return catalog::PropertyChange{std::move(set),
-                                 FIRN_TRY(GetOptionalList(options, "unset", As<std::string>))};
-}
-
 }  // namespace
 
 Reply Rollback(const Call& call) {

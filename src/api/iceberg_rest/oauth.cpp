@@ -1,3 +1,4 @@
+#include "access/sign_in_codes.h"
 #include "api/iceberg_rest/handlers.h"
 
 namespace firn::api::iceberg_rest {
@@ -15,10 +16,13 @@ Result<access::Principal> ByBasicHeader(const access::Keyring& keyring, std::str
                               PercentDecode(secret, Plus::kSpace).value_or("")});
 }
 
-Result<access::Principal> Identify(const access::Keyring& keyring, const http::Request& request) {
+Result<access::Principal> Identify(const Services& services, const http::Request& request) {
+  const access::Keyring& keyring = services.keyring;
   http::Fields form = FIRN_TRY(http::ParseQuery(FIRN_TRY(request.ReadBody(kMaxFormBytes))));
   for (const auto& [name, value] : request.query.items()) form.Add(name, value);
   const std::string_view grant = form.Get("grant_type");
+  if (grant == "authorization_code")
+    return access::RedeemSignInCode(services.catalog.context.database, keyring, form.Get("code"));
   const bool exchanges = grant == "urn:ietf:params:oauth:grant-type:token-exchange";
   if (!exchanges && grant != "client_credentials") {
     return Coded("unsupported_grant_type",
@@ -47,13 +51,19 @@ http::Response OAuthError(const Error& error) {
 }  // namespace
 
 http::Response IssueToken(const Services& services, const http::Request& request) {
-  const Result<access::Principal> principal = Identify(services.keyring, request);
+  const Result<access::Principal> principal = Identify(services, request);
   if (!principal) {
     AuditFailedSignIn(services, request, "iceberg", principal.error());
     return OAuthError(principal.error());
   }
   const auto turn = services.throttle.Admit(*principal);
-  if (!turn) return ErrorResponse(turn.error());
+  if (!turn) {
+    services.catalog.audit.Count(
+        {{principal->name, principal->access_key, std::string(request.peer), "iceberg"},
+         "firn:Throttle",
+         access::kDenied});
+    return ErrorResponse(turn.error());
+  }
   http::Response response = http::JsonResponse(
       JsonObject{{"access_token",
                   services.keyring.IssueToken(*principal, services.identity.token_lifetime_ms)},

@@ -3,8 +3,11 @@
 
 #include "api/iceberg_rest/handlers.h"
 #include "base/digest.h"
+#include "base/metrics.h"
 #include "base/text.h"
 #include "catalog/contracts.h"
+#include "insight/advice.h"
+#include "insight/meter.h"
 #include "maintenance/spark.h"
 
 namespace firn::api::iceberg_rest {
@@ -14,6 +17,11 @@ using catalog::TableName;
 using catalog::TablePtr;
 using catalog::TableRecord;
 using catalog::TableState;
+
+const metrics::Counter kScanned(
+    "firn_engine_scanned_bytes_total",
+    "The sizes of the files that engines have planned to read, by their scan reports.",
+    {metrics::Labels()});
 
 std::string ETagOf(const catalog::TableVersion& table, bool only_refs = false) {
   return fmt::format("\"{}{}\"", Sha256Hex(table.metadata_location).substr(0, 32),
@@ -285,14 +293,23 @@ Reply ReportMetrics(const Call& call) {
   const std::string kind = FIRN_TRY(Get<std::string>(report, "report-type"));
   if (kind != "scan-report" && kind != "commit-report")
     return Invalid("report-type must be scan-report or commit-report");
-  const Json& metrics = *FIRN_TRY(Member(report, "metrics"));
+  const Json& counters = *FIRN_TRY(Member(report, "metrics"));
   catalog::Usage::Counts counts{{kind + 's', 1}};
   for (const char* name : {"result-data-files", "result-delete-files", "skipped-data-files",
                            "total-file-size-in-bytes", "attempts"}) {
-    if (const Json* counter = Find(metrics, name))
+    if (const Json* counter = Find(counters, name))
       counts[name] = FIRN_TRY(Get<int64_t>(*counter, "value"));
   }
-  FIRN_TRY(call.catalog().usage.Add(FIRN_TRY(call.FindTable()).id, counts));
+  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
+  FIRN_TRY(call.catalog().usage.Add(call.record->id, counts));
+  if (kind != "scan-report") return NoContent();
+  kScanned.Add({}, std::max<int64_t>(0, counts["total-file-size-in-bytes"]));
+  if (const Json* filter = Find(report, "filter")) {
+    call.services.meter.Add(
+        call.record->id,
+        insight::CountsOfScan(*filter, table->metadata.CurrentSchema(), counts["result-data-files"],
+                              counts["skipped-data-files"]));
+  }
   return NoContent();
 }
 

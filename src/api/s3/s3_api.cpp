@@ -6,6 +6,7 @@
 #include "api/s3/xml.h"
 #include "base/log.h"
 #include "catalog/encryption.h"
+#include "http/request_id.h"
 
 namespace firn::api::s3 {
 namespace {
@@ -205,7 +206,10 @@ std::string_view CodeOf(const Error& error) {
 
 http::Response ErrorResponse(const Error& error, const http::Request& request) {
   XmlReply reply("Error");
-  reply.Add("Code", CodeOf(error)).Add("Message", error.message).Add("Resource", request.path);
+  reply.Add("Code", CodeOf(error))
+      .Add("Message", error.message)
+      .Add("Resource", request.path)
+      .Add("RequestId", http::RequestId());
   const int status = StatusOf(error);
   const bool is_fault = (status == 500 || status == 503) && error.code != access::kSlowDown;
   Log(is_fault ? LogLevel::kError : LogLevel::kDebug, "{} {}: {}", request.method, request.path,

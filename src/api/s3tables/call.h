@@ -95,6 +95,9 @@ Reply GetTableStorageClass(const Call& call);
 Reply PutTableBucketEncryption(const Call& call);
 Reply GetTableBucketEncryption(const Call& call);
 Reply DeleteTableBucketEncryption(const Call& call);
+Reply PutMetricsConfiguration(const Call& call);
+Reply GetMetricsConfiguration(const Call& call);
+Reply DeleteMetricsConfiguration(const Call& call);
 Reply GetTableEncryption(const Call& call);
 
 Reply GetTableBucketMaintenanceConfiguration(const Call& call);

@@ -88,6 +88,12 @@ constexpr Operation kServed[] = {
      &Call::OnBucket, GetTableBucketStorageClass},
     {"GET", "/tables/{tableBucketARN}/{namespace}/{name}/storage-class", "GetTableStorageClass",
      &Call::OnTable, GetTableStorageClass},
+    {"PUT", "/buckets/{tableBucketARN}/metrics", "PutTableBucketMetricsConfiguration",
+     &Call::OnBucket, PutMetricsConfiguration},
+    {"GET", "/buckets/{tableBucketARN}/metrics", "GetTableBucketMetricsConfiguration",
+     &Call::OnBucket, GetMetricsConfiguration},
+    {"DELETE", "/buckets/{tableBucketARN}/metrics", "DeleteTableBucketMetricsConfiguration",
+     &Call::OnBucket, DeleteMetricsConfiguration},
     {"PUT", "/table-bucket-replication", "PutTableBucketReplication", &Call::OnBucket,
      PutReplication},
     {"GET", "/table-bucket-replication", "GetTableBucketReplication", &Call::OnBucket,
@@ -114,7 +120,7 @@ constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
     {"/start-table-migration", "migration from Glue"},
     {"/sync-table-migration", "migration from Glue"},
     {"/update-table-migration", "migration from Glue"},
-    {"/buckets/{tableBucketARN}/metrics", "request metrics"},
+
     {"/tables/channel", "streaming channels"},
     {"/tables/rows", "streaming channels"},
 };

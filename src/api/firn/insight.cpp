@@ -1,0 +1,66 @@
+#include "api/firn/insight.h"
+
+#include "api/firn/views.h"
+
+namespace firn::api::own {
+namespace {
+
+constexpr int64_t kPatienceMs = 250;
+constexpr int64_t kPatienceForOneMs = kSecondMs;
+
+Result<std::vector<insight::TableHealth>> Surveyed(const Call& call,
+                                                   std::vector<catalog::TableRecord> tables,
+                                                   int64_t patience_ms) {
+  insight::Surveys surveys = FIRN_TRY(call.services.surveyor.Of(tables, patience_ms));
+  return insight::HealthOf(call.catalog(), std::move(tables), std::move(surveys));
+}
+
+JsonArray FindingsJson(std::span<const insight::Finding> findings) {
+  return ToJsonArray(findings, [](const insight::Finding& each) { return ToJson(each); });
+}
+
+}  // namespace
+
+Result<bool> MayInspect(const Call& call, const catalog::TableRecord& table) {
+  catalog::Viewpoint& view = call.gate.view();
+  return view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(table)));
+}
+
+Result<std::vector<catalog::TableRecord>> InspectableOf(const Call& call, std::string_view bucket,
+                                                        catalog::TableState state) {
+  std::vector<catalog::TableRecord> allowed;
+  for (catalog::TableRecord& table :
+       FIRN_TRY(call.catalog().tables.ListBucket(bucket, {}, state))) {
+    if (FIRN_TRY(MayInspect(call, table))) allowed.push_back(std::move(table));
+  }
+  return allowed;
+}
+
+Result<std::vector<insight::TableHealth>> HealthOf(const Call& call,
+                                                   std::vector<catalog::TableRecord> tables) {
+  return Surveyed(call, std::move(tables), kPatienceMs);
+}
+
+Result<insight::TableHealth> HealthOfOne(const Call& call) {
+  return FIRN_TRY(Surveyed(call, {FIRN_TRY(call.FindTable())}, kPatienceForOneMs)).front();
+}
+
+void AddHealth(const insight::TableHealth& table, JsonObject& json) {
+  json["health"] = insight::kHealths[static_cast<size_t>(table.health())];
+  json["problems"] = FindingsJson(table.problems);
+  json["advice"] = table.survey ? FindingsJson(table.survey->advice) : JsonArray();
+}
+
+JsonObject HealthJson(const Call& call, const insight::TableHealth& table) {
+  JsonObject json = TableJson(call.catalog(), table.record);
+  AddHealth(table, json);
+  json["figures"] = table.survey ? Json(ToJson(table.survey->figures)) : Json();
+  json["written_at"] =
+      DueJson(table.survey && table.survey->written_ms > 0 ? table.survey->written_ms : kNever);
+  json["stream_lag"] = OrNull(table.stream_lag);
+  json["replication_lag_ms"] = OrNull(table.replication_lag_ms);
+  json["passes_checks"] = OrNull(table.passes_checks);
+  return json;
+}
+
+}  // namespace firn::api::own

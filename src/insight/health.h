@@ -1,0 +1,36 @@
+// How each table is doing, from its survey and from what jobs, streams, replicas and checks record.
+#pragma once
+
+#include "insight/surveyor.h"
+
+namespace firn::insight {
+
+// The worst first.
+enum class Health { kFailing, kWarning, kOk, kUnknown };
+inline constexpr std::string_view kHealths[] = {"failing", "warning", "ok", "unknown"};
+
+// The kinds of a problem.
+inline constexpr std::string_view kProblemKinds[] = {"compaction", "maintenance", "integrity",
+                                                     "unreadable", "stream",      "replication",
+                                                     "quality",    "stale",       "webhook"};
+
+struct TableHealth {
+  catalog::TableRecord record;
+  std::optional<Survey> survey;
+  std::vector<Finding> problems;
+  // These are set if it has a stream, a replica or a contract.
+  std::optional<int64_t> stream_lag;
+  std::optional<int64_t> replication_lag_ms;
+  std::optional<bool> passes_checks;
+
+  Health health() const;
+  Figures figures() const { return survey ? survey->figures : Figures(); }
+  // The worse, and then the larger.
+  bool ComesBefore(const TableHealth& other) const;
+};
+
+Result<std::vector<TableHealth>> HealthOf(const catalog::Catalog& catalog,
+                                          std::vector<catalog::TableRecord> tables,
+                                          Surveys surveys);
+
+}  // namespace firn::insight

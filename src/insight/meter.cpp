@@ -1,0 +1,85 @@
+#include "insight/meter.h"
+
+#include "base/log.h"
+#include "insight/advice.h"
+
+namespace firn::insight {
+namespace {
+
+constexpr int64_t kFlushPauseMs = 10 * kSecondMs;
+// Past this the counts start again, as after a restart, so that dropped tables do not pile up.
+constexpr size_t kMostTables = 200'000;
+// No honest count comes near it, and no sum of such overflows.
+constexpr int64_t kMostCount = int64_t{1} << 40;
+constexpr std::string_view kMetricsKind = "metrics";
+
+}  // namespace
+
+Meter::Meter(catalog::Catalog& catalog) : catalog_(catalog) {
+  routine_.emplace("saving the counts of requests", kFlushPauseMs, [this](const std::stop_token&) {
+    return Flush().transform([] { return kNever; });
+  });
+}
+
+Meter::~Meter() {
+  routine_.reset();
+  LogIfFailed("saving the counts of requests", Flush());
+}
+
+void Meter::CountRequest(const std::string& table_id, bool reads, bool failed, double seconds) {
+  const std::scoped_lock lock(mutex_);
+  if (requests_.size() > kMostTables) requests_.clear();
+  Requests& requests = requests_[table_id];
+  ++(reads ? requests.reads : requests.writes);
+  requests.errors += failed;
+  requests.seconds += seconds;
+}
+
+Meter::Requests Meter::RequestsOf(const std::string& table_id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = requests_.find(table_id);
+  return found == requests_.end() ? Requests() : found->second;
+}
+
+void Meter::Add(const std::string& table_id, const catalog::Usage::Counts& counts) {
+  const std::scoped_lock lock(mutex_);
+  if (unsaved_.empty()) routine_->Wake();
+  for (const auto& [name, count] : counts) {
+    int64_t& total = unsaved_[table_id][name];
+    total = After(total, std::clamp<int64_t>(count, 0, kMostCount));
+  }
+}
+
+// Counts that cannot be written are lost, since a failure may leave it open whether they were.
+Status Meter::Flush() {
+  const std::scoped_lock one_at_a_time(flushing_);
+  std::unique_lock lock(mutex_);
+  const catalog::Usage::ByTable counts = std::exchange(unsaved_, {});
+  lock.unlock();
+  if (counts.empty() || !catalog_.context.database.CheckWritable()) return {};
+  FIRN_TRY(catalog_.usage.AddToday(counts));
+  for (const auto& [table_id, own] : counts) {
+    if (std::ranges::any_of(own, [](const auto& each) { return IsOfScan(each.first); })) {
+      FIRN_TRY(catalog_.usage.OutdateSurvey(table_id));
+      catalog_.feed.Tell();
+    }
+  }
+  return {};
+}
+
+Result<std::string> RequestMetricsId(db::Database& database, std::string_view bucket_id) {
+  Properties stored = FIRN_TRY(database.Fetch([&](db::Session& session) {
+    return catalog::ReadAttributes(session, bucket_id, kMetricsKind);
+  }));
+  return stored["id"];
+}
+
+Status SetRequestMetricsId(db::Database& database, std::string_view bucket_id, std::string id) {
+  catalog::PropertyChange change{.unset = {"id"}};
+  if (!id.empty()) change.set["id"] = std::move(id);
+  return database.Write([&](db::Session& session) {
+    return catalog::WriteAttributes(session, bucket_id, kMetricsKind, change);
+  });
+}
+
+}  // namespace firn::insight

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "base/routine.h"
+#include "catalog/catalog.h"
+
+namespace firn::insight {
+
+// Counts what is asked of each table, in memory, and writes it to the database a little later. Safe
+// to share between threads.
+class Meter {
+ public:
+  // Since this server started.
+  struct Requests {
+    int64_t reads = 0;
+    int64_t writes = 0;
+    int64_t errors = 0;
+    double seconds = 0;
+  };
+
+  // `catalog` must outlive it.
+  explicit Meter(catalog::Catalog& catalog);
+  ~Meter();
+
+  void CountRequest(const std::string& table_id, bool reads, bool failed, double seconds);
+  Requests RequestsOf(const std::string& table_id);
+
+  // As Usage::AddToday.
+  void Add(const std::string& table_id, const catalog::Usage::Counts& counts);
+  Status Flush();
+
+ private:
+  catalog::Catalog& catalog_;
+  std::mutex mutex_;
+  std::mutex flushing_;
+  std::unordered_map<std::string, Requests> requests_;
+  catalog::Usage::ByTable unsaved_;
+  std::optional<Routine> routine_;
+};
+
+// Whether `/metrics` has the requests of each of the bucket's tables. The id is empty if not.
+Result<std::string> RequestMetricsId(db::Database& database, std::string_view bucket_id);
+Status SetRequestMetricsId(db::Database& database, std::string_view bucket_id, std::string id);
+
+}  // namespace firn::insight
