@@ -24,7 +24,7 @@ std::string Rides(int64_t first, int64_t end, std::string_view seconds_ago) {
   return fmt::format(
       "SELECT i AS ride_id, make_timestamp(epoch_us(now()) - 1000000 * ({})) AS requested_at, "
       "['Lisbon', 'Nairobi', 'Oslo', 'Seoul'][1 + i % 4] AS city, "
-      "'rider-' || i * 7919 % 900 || '@example.com' AS rider, i * 31 % 120 AS driver_id, "
+      "'rider-' || i * 7919 % 901 || '@example.com' AS rider, i * 31 % 120 AS driver_id, "
       "(1 + i * 104729 % 240) / 10 AS km, (3 + km * 1.4)::DECIMAL(9, 2) AS fare, "
       "0::DECIMAL(9, 2) AS tip FROM range({}, {}) t(i)",
       seconds_ago, first, end);

@@ -10,6 +10,7 @@ double Real(const Json& object, std::string_view key) { return object.at(key).to
 
 // Small tables cost fractions of a cent, which still compare.
 std::string Money(double amount) {
+  if (amount > 0 && amount < 0.0001) return "<0.0001";
   return fmt::format("{:.{}f}", amount, amount > 0 && amount < 1 ? 4 : 2);
 }
 

@@ -68,9 +68,12 @@ Result<Surveyor::Entry> Surveyor::Stored(const std::string& table_id) const {
 void Surveyor::Update(Entry& entry, Listing listing, const std::stop_token& stop) {
   Survey& survey = entry.survey;
   const auto work = [&] -> Status {
-    entry.version = FIRN_TRY(catalog_.tables.FindById(entry.table_id)).version;
+    const catalog::TableRecord table = FIRN_TRY(catalog_.tables.FindById(entry.table_id));
+    entry.version = table.version;
     const int64_t start_ms = clock().ElapsedMs();
-    FIRN_TRY(SurveyMetadata(catalog_, entry.table_id, survey));
+    // Of a dropped table, only what its folder costs matters.
+    if (table.state == catalog::TableState::kLive)
+      FIRN_TRY(SurveyMetadata(catalog_, entry.table_id, survey));
     survey.took_ms = clock().ElapsedMs() - start_ms;
     const bool is_remote = catalog_.context.warehouse.store.IsRemote();
     entry.due_ms = survey.listed_ms + std::max(is_remote ? kRemoteListingRestMs : 0,
@@ -93,8 +96,9 @@ Status Surveyor::Save(std::span<const Entry> entries) {
   const int64_t now_ms = clock().NowMs();
   return catalog_.context.database.Write([&](db::Session& session) -> Status {
     for (const Entry& each : entries) {
-      if (!FIRN_TRY(session.QueryOne("SELECT 1 FROM tables WHERE id = ? AND state = 'live'",
-                                     {each.table_id})))
+      if (!FIRN_TRY(
+              session.QueryOne("SELECT 1 FROM tables WHERE id = ? AND state IN ('live', 'dropped')",
+                               {each.table_id})))
         continue;
       const int64_t rest_ms = std::max(kLeastRestMs, each.survey.took_ms * kRestAfterTable);
       FIRN_TRY(session.Execute(
@@ -157,8 +161,8 @@ Result<Surveys> Surveyor::Of(std::span<const catalog::TableRecord> tables, int64
     const bool is_due =
         entry.due_ms && (listing == Listing::kNow || entry.due_ms <= clock().NowMs());
     const int64_t expected_ms = entry.survey.took_ms + entry.survey.listing_took_ms;
-    if ((entry.HasChanged(table) || is_due) && table.state == catalog::TableState::kLive &&
-        !table.metadata_path.empty() && may_write && clock().ElapsedMs() + expected_ms < until_ms) {
+    if ((entry.HasChanged(table) || is_due) && !table.metadata_path.empty() && may_write &&
+        clock().ElapsedMs() + expected_ms < until_ms) {
       Update(entry, listing, {});
       updated.push_back(entry);
     }
