@@ -1,1 +1,2002 @@
 openapi: 3.1.0
+info:
+  title: firn
+  version: '1'
+  description: |
+    What firn does beyond the Iceberg REST catalog, S3 and the s3tables API, which have their own specifications.
+
+    A request with a field that is not listed here is refused. Replies may gain fields. Snapshot ids need all 64 bits, so do not
+    read them as doubles. Every reply has the header X-Request-Id.
+servers:
+  - {url: /}
+security:
+  - {bearer: []}
+tags:
+  - {name: server, description: The server itself}
+  - {name: tables, description: 'Finding, describing and repairing tables. The Iceberg REST catalog creates and drops them'}
+  - {name: rows, description: Reading and writing rows}
+  - {name: maintenance, description: Jobs and their settings}
+  - {name: health, description: 'How tables are doing, and what they cost'}
+  - {name: streams, description: Kafka topics that feed tables}
+  - {name: contracts, description: What a table promises}
+  - {name: access, description: 'Users, groups and grants'}
+  - {name: replication, description: Copies of tables in other buckets and on other servers}
+paths:
+  /health:
+    get:
+      operationId: getHealth
+      tags: [server]
+      summary: Whether the server answers
+      security: []
+      responses:
+        '200':
+          description: OK
+          content: {application/json: {schema: {type: object, required: [status], properties: {status: {enum: [ok]}}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [server]
+      summary: The server's counters, and gauges of the tables that the caller may inspect
+      responses:
+        '200': {description: OK, content: {text/plain: {schema: {type: string, description: Prometheus' text format}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getOpenApi
+      tags: [server]
+      summary: This document
+      responses:
+        '200': {description: OK, content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/routes:
+    get:
+      operationId: listRoutes
+      tags: [server]
+      summary: Every route, operation and tool, of every protocol
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [routes]
+                properties:
+                  routes:
+                    type: array
+                    items:
+                      type: object
+                      required: [door]
+                      properties:
+                        door: {type: string}
+                        method: {type: string}
+                        path: {type: string}
+                        name: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/sign-in-links:
+    post:
+      operationId: makeSignInLink
+      tags: [server]
+      summary: Make a link that signs the caller in to the console
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [url, expires_at]
+                properties:
+                  url: {type: string}
+                  expires_at: {type: string, format: date-time}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/encryption/rotate:
+    post:
+      operationId: rotateEncryptionKey
+      tags: [server]
+      summary: Wrap every table's key anew
+      requestBody: {content: {application/json: {schema: {type: object, properties: {new_key: {type: boolean, default: true}}}}}}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [key_id, tables]
+                properties:
+                  key_id: {type: string}
+                  tables: {type: integer, format: int64}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/table-buckets:
+    get:
+      operationId: listBuckets
+      tags: [server]
+      summary: The table buckets that the caller sees
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [buckets]
+                properties:
+                  buckets:
+                    type: array
+                    items: {type: object, required: [name, arn], properties: {name: {type: string}, arn: {type: string}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: getBucket
+      tags: [server]
+      summary: The server's version and URL, and where the bucket's tables are stored
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Bucket'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/tables:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: listTables
+      tags: [tables]
+      summary: The bucket's tables
+      parameters:
+        - {name: dropped, in: query, schema: {type: boolean, default: false}, description: List those that can be undropped instead}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables]
+                properties:
+                  tables:
+                    type: array
+                    items:
+                      allOf: [{$ref: '#/components/schemas/Table'}]
+                      properties:
+                        dropped_at: {type: string, format: date-time}
+                        kept_until: {type: [string, 'null'], format: date-time}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/search:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: searchTables
+      tags: [tables]
+      summary: Up to 200 tables, by their names, facts and columns
+      parameters:
+        - {name: q, in: query, schema: {type: string}, description: Words that must all be found}
+        - {name: tag, in: query, schema: {type: string}, description: KEY or KEY=VALUE}
+        - {name: owner, in: query, schema: {type: string}}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables, truncated]
+                properties:
+                  tables:
+                    type: array
+                    items:
+                      allOf: [{$ref: '#/components/schemas/Table'}, {$ref: '#/components/schemas/Facts'}]
+                      required: [columns]
+                      properties:
+                        columns:
+                          type: array
+                          items:
+                            type: object
+                            required: [name, doc, tags]
+                            properties:
+                              name: {type: string}
+                              doc: {type: string}
+                              tags: {$ref: '#/components/schemas/Properties'}
+                  truncated: {type: boolean}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: describeTable
+      tags: [tables]
+      summary: Columns, layout, refs, properties and locks
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/history:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getHistory
+      tags: [tables]
+      summary: The retained snapshots
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Table'}]
+                required: [current_snapshot_id, snapshots]
+                properties:
+                  current_snapshot_id: {type: [integer, 'null'], format: int64}
+                  snapshots:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, parent_id, sequence_number, committed_at, operation, refs, summary, quality]
+                      properties:
+                        id: {type: integer, format: int64}
+                        parent_id: {type: [integer, 'null'], format: int64}
+                        sequence_number: {type: integer, format: int64}
+                        committed_at: {type: string, format: date-time}
+                        operation: {type: string}
+                        refs: {type: array, items: {type: string}}
+                        summary: {$ref: '#/components/schemas/Properties'}
+                        quality: {anyOf: [{$ref: '#/components/schemas/Verdict'}, {type: 'null'}]}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/schemas:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getSchemas
+      tags: [tables]
+      summary: Each schema, and how it differs from the one before
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Table'}]
+                required: [schemas]
+                properties:
+                  schemas:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, current, first_used_at, column_count, changes]
+                      properties:
+                        id: {type: integer}
+                        current: {type: boolean}
+                        first_used_at: {type: [string, 'null'], format: date-time}
+                        column_count: {type: integer}
+                        changes: {type: array, items: {$ref: '#/components/schemas/SchemaChange'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/lineage:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getLineage
+      tags: [tables]
+      summary: Where the rows came from
+      parameters:
+        - {name: at, in: query, schema: {type: string}, description: 'A snapshot''s id, a branch or tag, or a time in UTC'}
+        - {name: limit, in: query, schema: {type: integer, default: 10, minimum: 1}, description: Snapshots of each table}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Lineage'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/alter:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: alterTable
+      tags: [tables]
+      summary: Change columns, partitions, sort order, format or properties
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/ColumnChanges'}, {$ref: '#/components/schemas/PropertyChange'}]
+              properties:
+                partition_by: {type: string}
+                sort_by: {type: string}
+                format_version: {type: integer}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/annotate:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: annotateTable
+      tags: [tables]
+      summary: Set the owner, description, column docs and tags
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                owner: {type: string, description: Empty text removes it}
+                description: {type: string}
+                column_docs: {type: array, items: {type: string}, description: Each COLUMN=TEXT}
+                tags: {type: array, items: {type: string}, description: Each KEY=VALUE}
+                untag: {type: array, items: {type: string}}
+                column_tags: {type: array, items: {type: string}, description: 'Each COLUMN:KEY=VALUE'}
+                column_untag: {type: array, items: {type: string}, description: 'Each COLUMN:KEY'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/rollback:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: rollBack
+      tags: [tables]
+      summary: Move a branch to a retained snapshot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [to]
+              properties:
+                to: {type: string, description: 'A snapshot''s id, a branch or tag, or a time in UTC'}
+                branch: {type: string, default: main}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/refs:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: changeRef
+      tags: [tables]
+      summary: Make, move or drop a tag or branch
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, type]
+              properties:
+                name: {type: string}
+                type: {enum: [tag, branch]}
+                at: {type: string, default: main, description: 'A snapshot''s id, a branch or tag, or a time in UTC'}
+                keep_for: {$ref: '#/components/schemas/Duration'}
+                replace: {type: boolean, default: false}
+                drop: {type: boolean, default: false}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/lock:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: lockSnapshot
+      tags: [tables]
+      summary: Keep a snapshot until a time. Nobody can undo it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [until]
+              properties:
+                until: {type: string, description: 'A time in UTC, or a duration'}
+                at: {type: string, default: main, description: 'A snapshot''s id, a branch or tag, or a time in UTC'}
+                reason: {type: string}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/undrop:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: undropTable
+      tags: [tables]
+      summary: Bring back a dropped table
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                id: {type: string, description: If several had the name}
+                namespace: {type: array, items: {type: string}, description: 'With `name`, where it comes back'}
+                name: {type: string}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/sql:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: query
+      tags: [rows]
+      summary: Run a query
+      description: A failure after the first 256 KB cuts a `json` or `arrow` answer short.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [sql]
+              properties:
+                sql: {type: string}
+                namespace: {type: string, description: For bare names}
+                format: {enum: [json, jsonl, arrow], default: json}
+                text: {type: boolean, default: false, description: Rows as arrays of strings}
+                prune: {type: boolean, default: true}
+                timeout: {$ref: '#/components/schemas/Duration'}
+      responses:
+        '200':
+          description: The result
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [columns, rows, row_count, snapshots]
+                properties:
+                  columns:
+                    type: array
+                    items: {type: object, required: [name, type], properties: {name: {type: string}, type: {type: string}}}
+                  rows:
+                    type: array
+                    items: {anyOf: [{type: object, additionalProperties: true}, {type: array, items: {type: [string, 'null']}}]}
+                  row_count: {type: integer, format: int64}
+                  snapshots: {type: array, items: {$ref: '#/components/schemas/SnapshotRead'}}
+            application/x-ndjson: {schema: {type: string, description: 'Lines of {columns}, each {row}, and {end} or {error}'}}
+            application/vnd.apache.arrow.stream: {}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/load:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: load
+      tags: [rows]
+      summary: Load files or a query's result, and create the table if need be
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/LoadOptions'}}
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                options: {$ref: '#/components/schemas/LoadOptions'}
+                file: {type: array, items: {type: string, contentMediaType: application/octet-stream}}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Loaded'}}
+            application/x-ndjson: {schema: {type: string, description: 'Lines of {progress}, and then {end} or {error}'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/rows:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: postRows
+      tags: [rows]
+      summary: Write rows, in a commit that requests share
+      parameters:
+        - {name: Idempotency-Key, in: header, schema: {type: string}, description: A repeat within 7 days gets the first answer}
+        - {name: mode, in: query, schema: {$ref: '#/components/schemas/RowMode'}}
+        - {name: key, in: query, schema: {type: string}, description: 'Columns, with commas between'}
+        - {name: evolve, in: query, schema: {type: boolean, default: false}}
+        - {name: order_by, in: query, schema: {type: string}, description: 'Fields, with commas between'}
+        - {name: keep_log, in: query, schema: {type: boolean, default: false}}
+        - {name: timezone, in: query, schema: {type: string}}
+        - {name: date_order, in: query, schema: {enum: [dmy, mdy, ymd]}}
+        - {name: on_error, in: query, schema: {enum: [fail, quarantine]}}
+        - {name: run_id, in: query, schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {anyOf: [{type: object, additionalProperties: true}, {type: array, items: {type: object, additionalProperties: true}}]}
+          application/x-ndjson: {schema: {type: string}}
+          application/vnd.apache.arrow.stream: {}
+      responses:
+        '200':
+          description: Committed
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshot_id, run_id, rows, rows_quarantined, repeated]
+                properties:
+                  snapshot_id: {type: [integer, 'null'], format: int64}
+                  run_id: {type: [string, 'null']}
+                  rows: {type: integer, format: int64}
+                  rows_quarantined: {type: integer, format: int64}
+                  repeated: {type: boolean}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/replay:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: replayQuarantine
+      tags: [rows]
+      summary: Load the quarantine's rows that are good by now
+      requestBody:
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/RowOptions'}]
+              properties:
+                where: {type: string}
+                mode: {$ref: '#/components/schemas/RowMode'}
+                run_id: {type: string}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Table'}]
+                required: [rows, rows_left, snapshot_id]
+                properties:
+                  rows: {type: integer, format: int64}
+                  rows_left: {type: integer, format: int64}
+                  snapshot_id: {type: [integer, 'null'], format: int64}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/delete:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: deleteRows
+      tags: [rows]
+      summary: Delete rows from main
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [where], properties: {where: {type: string}}}}}
+      responses:
+        '202': {description: Queued, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/erase:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: eraseRows
+      tags: [rows]
+      summary: Erase rows from every snapshot and file
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [where]
+              properties:
+                where: {type: string}
+                dry_run: {type: boolean, default: false}
+                override_locks: {type: boolean, default: false}
+      responses:
+        '202': {description: Queued, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
+        '200':
+          description: What a dry run found
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [refs, files_rewritten, snapshots_expired, survives, warnings]
+                properties:
+                  refs:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, rows]
+                      properties:
+                        name: {type: string}
+                        rows: {type: integer, format: int64}
+                  files_rewritten: {type: integer, format: int64}
+                  snapshots_expired: {type: integer, format: int64}
+                  survives:
+                    type: array
+                    items: {type: object, required: [location, why], properties: {location: {type: string}, why: {type: string}}}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/status:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: getBucketStatus
+      tags: [maintenance]
+      summary: The status of each table, or why it cannot be read
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables]
+                properties:
+                  tables:
+                    type: array
+                    items: {anyOf: [{$ref: '#/components/schemas/Status'}, {allOf: [{$ref: '#/components/schemas/Table'}], required: [error], properties: {error: {type: string}}}]}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/status:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getStatus
+      tags: [maintenance]
+      summary: Files, snapshots, and each job's last and next run
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Status'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/maintain:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: maintain
+      tags: [maintenance]
+      summary: Run maintenance now
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                only: {enum: [compact, expire, tier, sweep]}
+                grace: {$ref: '#/components/schemas/Duration'}
+                dry_run: {type: boolean, default: false}
+      responses:
+        '202':
+          description: Queued
+          content:
+            application/json:
+              schema: {type: object, required: [jobs], properties: {jobs: {type: array, items: {$ref: '#/components/schemas/Job'}}}}
+        '200':
+          description: What a dry run found
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [plan]
+                properties:
+                  plan:
+                    type: array
+                    items:
+                      type: object
+                      required: [kind, has_work, reason, notes]
+                      properties:
+                        kind: {type: string}
+                        has_work: {type: boolean}
+                        reason: {type: string}
+                        notes: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/verify:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: verify
+      tags: [maintenance]
+      summary: Check the table's files and the audit log
+      responses:
+        '202': {description: Queued, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    get:
+      operationId: getJob
+      tags: [maintenance]
+      summary: A job, once it has ended or the wait is over
+      parameters:
+        - {name: wait_ms, in: query, schema: {type: integer, default: 0, minimum: 0, maximum: 30000}}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/jobs:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: listBucketJobs
+      tags: [maintenance]
+      summary: The bucket's jobs, newest first
+      parameters:
+        - {name: state, in: query, schema: {$ref: '#/components/schemas/JobState'}}
+        - {name: limit, in: query, schema: {type: integer, default: 100, minimum: 0, maximum: 1000}}
+        - {name: before, in: query, schema: {type: integer, format: int64}, description: The last page's `next`}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs, next]
+                properties:
+                  jobs:
+                    type: array
+                    items:
+                      allOf: [{$ref: '#/components/schemas/Job'}]
+                      required: [table]
+                      properties:
+                        table: {$ref: '#/components/schemas/Table'}
+                  next: {type: [integer, 'null'], format: int64, description: 'Only null ends the list, as a page may be short'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/jobs:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: listJobs
+      tags: [maintenance]
+      summary: The table's past jobs
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema: {type: object, required: [jobs], properties: {jobs: {type: array, items: {$ref: '#/components/schemas/Job'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/noncurrent:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: listNoncurrent
+      tags: [maintenance]
+      summary: Files that wait to be swept
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [files]
+                properties:
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required: [location, size, noncurrent_since, kept_until]
+                      properties:
+                        location: {type: string}
+                        size: {type: integer, format: int64}
+                        noncurrent_since: {type: string, format: date-time}
+                        kept_until: {type: [string, 'null'], format: date-time}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/defaults:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: getBucketDefaults
+      tags: [maintenance]
+      summary: The settings that the bucket's tables inherit
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Defaults'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: changeBucketDefaults
+      tags: [maintenance]
+      summary: Change the settings that the bucket's tables inherit
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/PropertyChange'}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Defaults'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/defaults:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}]
+    get:
+      operationId: getNamespaceDefaults
+      tags: [maintenance]
+      summary: The settings that the namespace's tables inherit
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Defaults'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: changeNamespaceDefaults
+      tags: [maintenance]
+      summary: Change the settings that the namespace's tables inherit
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/PropertyChange'}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Defaults'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/overview:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: getOverview
+      tags: [health]
+      summary: The bucket's totals, and a page of its tables
+      parameters:
+        - {name: q, in: query, schema: {type: string}, description: Part of a name}
+        - {name: health, in: query, schema: {enum: [failing, warning, ok, unknown]}}
+        - {name: sort, in: query, schema: {enum: [health, name, bytes, files, backlog, written], default: health}}
+        - {name: offset, in: query, schema: {type: integer, default: 0, minimum: 0}}
+        - {name: limit, in: query, schema: {type: integer, default: 100, minimum: 0, maximum: 1000}}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [table_count, totals, work, healths, matched, tables]
+                properties:
+                  table_count: {type: integer, format: int64}
+                  totals: {$ref: '#/components/schemas/Figures'}
+                  work: {$ref: '#/components/schemas/Work'}
+                  healths:
+                    type: object
+                    required: [failing, warning, ok, unknown]
+                    properties:
+                      failing: {type: integer, format: int64}
+                      warning: {type: integer, format: int64}
+                      ok: {type: integer, format: int64}
+                      unknown: {type: integer, format: int64}
+                  matched: {type: integer, format: int64}
+                  tables:
+                    type: array
+                    items: {allOf: [{$ref: '#/components/schemas/Health'}], required: [limited], properties: {limited: {type: boolean}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/health:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getTableHealth
+      tags: [health]
+      summary: Problems, advice, figures and cost
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Health'}]
+                required: [cost]
+                properties:
+                  cost: {$ref: '#/components/schemas/Cost'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/files:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getFiles
+      tags: [health]
+      summary: Files by size, and the partitions with the most
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, default: 100, minimum: 0, maximum: 10000}, description: Of partitions}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Table'}]
+                required: [target_file_bytes, histogram, partition_count, partitions]
+                properties:
+                  target_file_bytes: {type: integer, format: int64}
+                  histogram:
+                    type: array
+                    items:
+                      type: object
+                      required: [from_bytes, below_bytes, files, bytes]
+                      properties:
+                        from_bytes: {type: integer, format: int64}
+                        below_bytes: {type: [integer, 'null'], format: int64}
+                        files: {type: integer, format: int64}
+                        bytes: {type: integer, format: int64}
+                  partition_count: {type: integer, format: int64}
+                  partitions:
+                    type: array
+                    items:
+                      type: object
+                      required: [label, spec_id, data_files, data_bytes, records, delete_files, deletes]
+                      properties:
+                        label: {type: string}
+                        spec_id: {type: integer}
+                        data_files: {type: integer, format: int64}
+                        data_bytes: {type: integer, format: int64}
+                        records: {type: integer, format: int64}
+                        delete_files: {type: integer, format: int64}
+                        deletes: {type: integer, format: int64}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/trend:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getTrend
+      tags: [health]
+      summary: Counts of files and rows over time
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Table'}]
+                required: [samples]
+                properties:
+                  samples:
+                    type: array
+                    items:
+                      type: object
+                      required: [at, data_files, delete_files, records, deletes]
+                      properties:
+                        at: {type: string, format: date-time}
+                        data_files: {type: integer, format: int64}
+                        delete_files: {type: integer, format: int64}
+                        records: {type: integer, format: int64}
+                        deletes: {type: integer, format: int64}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/cost:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: getCost
+      tags: [health]
+      summary: Storage and work with their price, the dearest first
+      parameters:
+        - {name: by, in: query, schema: {type: string, default: table}, description: 'table, namespace or tag:KEY'}
+        - {name: limit, in: query, schema: {type: integer, default: 100, minimum: 0}}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [by, days, groups, group_count, total, tables_unmeasured, prices]
+                properties:
+                  by: {type: string}
+                  days: {type: integer}
+                  groups:
+                    type: array
+                    items:
+                      allOf: [{$ref: '#/components/schemas/Cost'}]
+                      required: [name, tables]
+                      properties:
+                        name: {type: [string, 'null'], description: Null for the tables that lack the tag}
+                        tables: {type: integer, format: int64}
+                  group_count: {type: integer, format: int64}
+                  total:
+                    allOf: [{$ref: '#/components/schemas/Cost'}]
+                    required: [tables]
+                    properties:
+                      tables: {type: integer, format: int64}
+                  tables_unmeasured: {type: integer, format: int64}
+                  prices: {$ref: '#/components/schemas/PriceSheet'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/prices:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: getPrices
+      tags: [health]
+      summary: The prices behind the cost
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/PriceSheet'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: changePrices
+      tags: [health]
+      summary: Change prices
+      requestBody:
+        content:
+          application/json:
+            schema:
+              description: A key is a price in the reply, such as own.storage_gb_month.
+              type: object
+              properties:
+                set: {type: object, additionalProperties: {type: [number, string]}}
+                unset: {type: array, items: {type: string}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/PriceSheet'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/streams:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: listStreams
+      tags: [streams]
+      summary: The bucket's streams
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [streams]
+                properties:
+                  streams: {type: array, items: {$ref: '#/components/schemas/Stream'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/streams:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: addStream
+      tags: [streams]
+      summary: Feed the table from a topic
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/RowOptions'}]
+              required: [name, brokers, topic]
+              properties:
+                name: {type: string}
+                brokers: {type: string}
+                topic: {type: string}
+                settings: {$ref: '#/components/schemas/Properties', description: librdkafka's}
+                from: {enum: [earliest, latest], default: earliest}
+                commit_every: {$ref: '#/components/schemas/Duration', default: 5s}
+                mode: {$ref: '#/components/schemas/RowMode'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/streams/{id}/pause:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
+    post:
+      operationId: pauseStream
+      tags: [streams]
+      summary: Pause a stream
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/streams/{id}/resume:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
+    post:
+      operationId: resumeStream
+      tags: [streams]
+      summary: Resume a stream
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/streams/{id}:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
+    delete:
+      operationId: removeStream
+      tags: [streams]
+      summary: Remove a stream
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/contract:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    get:
+      operationId: getContract
+      tags: [contracts]
+      summary: The contract, and main's verdict
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/TableContract'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: setContract
+      tags: [contracts]
+      summary: Set the contract, and check the whole table
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Contract'}}
+          application/yaml: {schema: {$ref: '#/components/schemas/Contract'}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/TableContract'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: removeContract
+      tags: [contracts]
+      summary: Remove the contract and the ref `trusted`
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Table'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/contract/check:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: checkContract
+      tags: [contracts]
+      summary: Wait for the verdict on the newest snapshot
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/TableContract'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/contract/diff:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: diffContract
+      tags: [contracts]
+      summary: Class a change of schema, without making it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/ColumnChanges'}]
+              properties:
+                schema: {type: object, additionalProperties: true, description: 'In Iceberg''s JSON, in place of the changes'}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Table'}]
+                required: [changes, has_contract, refused]
+                properties:
+                  changes:
+                    type: array
+                    items: {allOf: [{$ref: '#/components/schemas/SchemaChange'}], required: [allowed], properties: {allowed: {type: boolean}}}
+                  has_contract: {type: boolean}
+                  refused: {type: [string, 'null']}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/whoami:
+    get:
+      operationId: whoAmI
+      tags: [access]
+      summary: The caller
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, groups]
+                properties:
+                  name: {type: string}
+                  groups: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/users:
+    get:
+      operationId: listUsers
+      tags: [access]
+      summary: The users
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema: {type: object, required: [users], properties: {users: {type: array, items: {$ref: '#/components/schemas/User'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: addUser
+      tags: [access]
+      summary: Add a user
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+                groups: {type: array, items: {type: string}}
+                oidc: {type: boolean, default: false}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UserWithKeys'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/users/{id}:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    delete:
+      operationId: removeUser
+      tags: [access]
+      summary: Remove a user
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Removed'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/users/{id}/rotate:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: rotateKeys
+      tags: [access]
+      summary: Give a user new keys, and end the old ones
+      requestBody: {content: {application/json: {schema: {type: object, properties: {grace: {$ref: '#/components/schemas/Duration'}}}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UserWithKeys'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/users/{id}/revoke:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: revokeKeys
+      tags: [access]
+      summary: End a user's keys
+      requestBody:
+        content: {application/json: {schema: {type: object, properties: {key: {type: string, description: Only this access key}}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/User'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/groups:
+    get:
+      operationId: listGroups
+      tags: [access]
+      summary: The groups
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [groups]
+                properties:
+                  groups: {type: array, items: {$ref: '#/components/schemas/Group'}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: addGroup
+      tags: [access]
+      summary: Add a group
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [name], properties: {name: {type: string}}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Group'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/groups/{id}:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    delete:
+      operationId: removeGroup
+      tags: [access]
+      summary: Remove a group
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Removed'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/groups/{id}/members:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: changeMembers
+      tags: [access]
+      summary: Add and remove members
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                add: {type: array, items: {type: string}}
+                remove: {type: array, items: {type: string}}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Group'}]
+                required: [notices]
+                properties:
+                  notices: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/grants:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: listGrants
+      tags: [access]
+      summary: The caller's grants, and those on what it is an admin of
+      parameters:
+        - {name: principal, in: query, schema: {type: string}}
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [grants]
+                properties:
+                  grants: {type: array, items: {$ref: '#/components/schemas/Grant'}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: grant
+      tags: [access]
+      summary: Give a user or group a level
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/Target'}]
+              required: [principal, level]
+              properties:
+                principal: {type: string}
+                level: {$ref: '#/components/schemas/Level'}
+                tag: {type: string, description: KEY or KEY=VALUE}
+                rows: {type: string, description: A condition}
+                columns: {type: array, items: {type: string}}
+                masks: {type: array, items: {type: string}, description: Each COLUMN=MASK}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: '#/components/schemas/Grant'}]
+                required: [notices]
+                properties:
+                  replaced: {$ref: '#/components/schemas/Grant'}
+                  notices: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/grants/revoke:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: revoke
+      tags: [access]
+      summary: Take grants back
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/Target'}]
+              required: [principal]
+              properties:
+                principal: {type: string}
+                level: {$ref: '#/components/schemas/Level'}
+                tag: {type: string}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revoked, notices]
+                properties:
+                  revoked: {type: array, items: {$ref: '#/components/schemas/Grant'}}
+                  notices: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/grants/explain:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: explainAccess
+      tags: [access]
+      summary: Say whether someone may do something, and why
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/Target'}]
+              required: [principal, action]
+              properties:
+                principal: {type: string}
+                action: {type: string, description: 'A level, or an action such as GetTableData'}
+                groups: {type: array, items: {type: string}, description: As an issuer's token would claim}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [principal, allowed, checks, limits]
+                properties:
+                  principal: {type: string}
+                  allowed: {type: boolean}
+                  checks:
+                    type: array
+                    items:
+                      type: object
+                      required: [action, allowed, reason]
+                      properties:
+                        action: {type: string}
+                        allowed: {type: boolean}
+                        reason: {type: string}
+                  limits: {type: array, items: {$ref: '#/components/schemas/Grant'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/replication:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: changeBucketReplication
+      tags: [replication]
+      summary: Change where the bucket's tables are copied to
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RuleChange'}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Rule'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/replication:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: changeTableReplication
+      tags: [replication]
+      summary: Change where the table is copied to
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RuleChange'}}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Rule'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/promote:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: promoteReplica
+      tags: [replication]
+      summary: Make a replica writable for good
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Table'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/peers:
+    get:
+      operationId: listPeers
+      tags: [replication]
+      summary: The servers that can hold replicas
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Peers'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: putPeer
+      tags: [replication]
+      summary: Add or change a peer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, url, access_key, secret_key]
+              properties:
+                name: {type: string}
+                url: {type: string}
+                access_key: {type: string}
+                secret_key: {type: string}
+                allow_plain_http: {type: boolean, default: false}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Peers'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/peers/{id}:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    delete:
+      operationId: removePeer
+      tags: [replication]
+      summary: Remove a peer
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Peers'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/replicas:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: openReplica
+      tags: [replication]
+      summary: Find or stage a replica. A source calls this on its peer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [namespace, name, source]
+              properties:
+                namespace: {type: array, items: {type: string}}
+                name: {type: string}
+                source: {type: string, description: The source's ARN}
+                id: {type: string}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, location, version, snapshots]
+                properties:
+                  id: {type: string}
+                  location: {type: string}
+                  version: {type: integer, format: int64}
+                  snapshots: {type: array, items: {type: integer, format: int64}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/replicas/{id}:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
+    post:
+      operationId: updateReplica
+      tags: [replication]
+      summary: Publish what was copied. A source calls this on its peer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [version, incoming]
+              properties:
+                version: {type: integer, format: int64, description: The replica's}
+                incoming: {type: string, description: A metadata file in the replica's location}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Error'}
+components:
+  securitySchemes:
+    bearer:
+      type: http
+      scheme: bearer
+      description: A token from /iceberg/v1/oauth/tokens or the issuer, or ACCESS_KEY:SECRET_KEY. SigV4 for any service but s3 works too.
+  parameters:
+    bucket: {name: bucket, in: path, required: true, schema: {type: string}, description: A table bucket's name}
+    namespace: {name: namespace, in: path, required: true, schema: {type: string}, description: With %1F between its levels}
+    table: {name: table, in: path, required: true, schema: {type: string}, description: The table's name}
+    id: {name: id, in: path, required: true, schema: {type: string}, description: 'A job''s or replica''s id, or the name of anything else'}
+  responses:
+    Error:
+      description: |
+        400 the request is wrong, 401 no valid keys, 403 not allowed, 404 not found, 406 not supported, 409 it exists or has changed,
+        413 too large, 422 an Idempotency-Key was reused, 429 send it again later. After a 5xx a change may have been made.
+      content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [message, type, code]
+          properties:
+            message: {type: string, description: The cause and any remedy}
+            type: {type: string, description: Such as NoSuchTableException}
+            code: {type: integer, description: The HTTP status}
+            request_id: {type: string, description: As in X-Request-Id and the log}
+    Properties: {type: object, additionalProperties: {type: string}}
+    Duration: {type: string, examples: [90s, 12h, 7d]}
+    Bucket:
+      type: object
+      required: [version, url, region, arn, bucket, storage_bucket, storage_prefix]
+      properties:
+        version: {type: string, description: firn's}
+        url: {type: string}
+        region: {type: string}
+        arn: {type: string}
+        bucket: {type: string}
+        storage_bucket: {type: string}
+        storage_prefix: {type: string}
+    Table:
+      type: object
+      required: [bucket, namespace, name, id, location]
+      properties:
+        bucket: {type: string}
+        namespace: {type: array, items: {type: string}}
+        name: {type: string}
+        id: {type: string, description: Never reused}
+        location: {type: string}
+    Facts:
+      type: object
+      required: [owner, description, tags]
+      properties:
+        owner: {type: [string, 'null']}
+        description: {type: [string, 'null']}
+        tags: {$ref: '#/components/schemas/Properties'}
+    Description:
+      description: A reader with limits gets only the required fields.
+      allOf: [{$ref: '#/components/schemas/Table'}, {$ref: '#/components/schemas/Facts'}]
+      required: [limited, columns, column_tags, masks]
+      properties:
+        limited: {type: boolean}
+        columns:
+          type: array
+          items:
+            type: object
+            required: [id, name, type, required, doc]
+            properties:
+              id: {type: integer}
+              name: {type: string}
+              type: {type: string}
+              required: {type: boolean}
+              doc: {type: [string, 'null']}
+        column_tags: {type: object, additionalProperties: {$ref: '#/components/schemas/Properties'}}
+        masks: {type: object, additionalProperties: {enum: [last4, hash, 'null']}}
+        uuid: {type: string}
+        format_version: {type: integer}
+        metadata_location: {type: string}
+        updated_at: {type: string, format: date-time}
+        current_snapshot_id: {type: [integer, 'null'], format: int64}
+        partition_by:
+          type: array
+          items:
+            type: object
+            required: [name, column, transform]
+            properties:
+              name: {type: string}
+              column: {type: string}
+              transform: {type: string}
+        sort_by:
+          type: array
+          items:
+            type: object
+            required: [column, transform, descending, nulls_first]
+            properties:
+              column: {type: string}
+              transform: {type: string}
+              descending: {type: boolean}
+              nulls_first: {type: boolean}
+        refs:
+          type: array
+          items:
+            type: object
+            required: [name, type, snapshot_id]
+            properties:
+              name: {type: string}
+              type: {enum: [tag, branch]}
+              snapshot_id: {type: integer, format: int64}
+        properties: {$ref: '#/components/schemas/Properties'}
+        locks:
+          type: array
+          items:
+            type: object
+            required: [snapshot_id, until, locked_by, reason]
+            properties:
+              snapshot_id: {type: integer, format: int64}
+              until: {type: string, format: date-time}
+              locked_by: {type: string}
+              reason: {type: string}
+    Job:
+      type: object
+      required: [id, kind, trigger, state, reason, error, started_at, finished_at, duration_ms, files_in, bytes_in, files_out, bytes_out, records, details, bytes_done, bytes_planned]
+      properties:
+        id: {type: string}
+        kind: {type: string, description: Such as compact or verify}
+        trigger: {enum: [requested, automatic]}
+        state: {$ref: '#/components/schemas/JobState'}
+        reason: {type: string}
+        error: {type: [string, 'null']}
+        started_at: {type: string, format: date-time}
+        finished_at: {type: [string, 'null'], format: date-time}
+        duration_ms: {type: [integer, 'null'], format: int64}
+        files_in: {type: integer, format: int64}
+        bytes_in: {type: integer, format: int64}
+        files_out: {type: integer, format: int64}
+        bytes_out: {type: integer, format: int64}
+        records: {type: integer, format: int64}
+        details: {type: object, additionalProperties: true, description: Depends on the kind}
+        bytes_done: {type: integer, format: int64}
+        bytes_planned: {type: integer, format: int64}
+    JobState: {enum: [queued, running, succeeded, skipped, failed, cancelled, interrupted]}
+    Outlook:
+      type: object
+      required: [kind, due_at, reason]
+      properties:
+        kind: {type: string}
+        due_at: {type: [string, 'null'], format: date-time, description: Null if none is planned}
+        reason: {type: string}
+    Finding: {type: object, required: [kind, text], properties: {kind: {type: string}, text: {type: string}}}
+    Findings:
+      type: object
+      required: [health, problems, advice]
+      properties:
+        health: {enum: [failing, warning, ok, unknown]}
+        problems: {type: array, items: {$ref: '#/components/schemas/Finding'}}
+        advice: {type: array, items: {$ref: '#/components/schemas/Finding'}}
+    Status:
+      allOf: [{$ref: '#/components/schemas/Table'}, {$ref: '#/components/schemas/Findings'}]
+      required: [data_files, data_bytes, small_files, delete_files, delete_bytes, records, deletes, partitions, snapshots, current_snapshot_id, running_job, last_job, next_job,
+        maintenance, reported_by_engines, storage_class, cold_files, replica_of, replication, skipped, streams, quality]
+      properties:
+        data_files: {type: integer, format: int64}
+        data_bytes: {type: integer, format: int64}
+        small_files: {type: integer, format: int64}
+        delete_files: {type: integer, format: int64}
+        delete_bytes: {type: integer, format: int64}
+        records: {type: integer, format: int64}
+        deletes: {type: integer, format: int64}
+        partitions: {type: integer, format: int64}
+        snapshots: {type: integer, format: int64}
+        current_snapshot_id: {type: [integer, 'null'], format: int64}
+        running_job: {anyOf: [{$ref: '#/components/schemas/Job'}, {type: 'null'}]}
+        last_job: {anyOf: [{$ref: '#/components/schemas/Job'}, {type: 'null'}]}
+        next_job: {$ref: '#/components/schemas/Outlook'}
+        maintenance:
+          type: array
+          items:
+            allOf: [{$ref: '#/components/schemas/Outlook'}]
+            required: [enabled, last_job]
+            properties:
+              enabled: {type: boolean}
+              last_job: {anyOf: [{$ref: '#/components/schemas/Job'}, {type: 'null'}]}
+        reported_by_engines: {type: object, additionalProperties: {type: integer, format: int64}}
+        storage_class: {enum: [STANDARD, INTELLIGENT_TIERING]}
+        cold_files: {type: integer, format: int64}
+        replica_of: {type: [string, 'null'], description: The source's ARN}
+        replication:
+          type: array
+          items:
+            type: object
+            required: [destination, state, lag_ms, copied_at, error]
+            properties:
+              destination: {type: string}
+              state: {enum: [pending, completed, failed]}
+              lag_ms: {type: integer, format: int64}
+              copied_at: {type: [string, 'null'], format: date-time}
+              error: {type: [string, 'null']}
+        skipped: {type: array, items: {type: string}, description: 'What compaction leaves out, and why'}
+        streams: {type: array, items: {$ref: '#/components/schemas/Stream'}}
+        quality: {anyOf: [{$ref: '#/components/schemas/Quality'}, {type: 'null'}]}
+    Figures:
+      type: object
+      required: [data_files, data_bytes, small_files, damaged_files, delete_files, delete_bytes, records, deletes, partitions, manifests, backlog_bytes, snapshots, objects,
+        history_bytes, noncurrent_bytes]
+      properties:
+        data_files: {type: integer, format: int64}
+        data_bytes: {type: integer, format: int64}
+        small_files: {type: integer, format: int64}
+        damaged_files: {type: integer, format: int64}
+        delete_files: {type: integer, format: int64}
+        delete_bytes: {type: integer, format: int64}
+        records: {type: integer, format: int64}
+        deletes: {type: integer, format: int64}
+        partitions: {type: integer, format: int64}
+        manifests: {type: integer, format: int64}
+        backlog_bytes: {type: integer, format: int64}
+        snapshots: {type: integer, format: int64}
+        objects: {type: integer, format: int64}
+        history_bytes: {type: integer, format: int64}
+        noncurrent_bytes: {type: integer, format: int64}
+    Health:
+      allOf: [{$ref: '#/components/schemas/Table'}, {$ref: '#/components/schemas/Findings'}]
+      required: [figures, written_at, stream_lag, replication_lag_ms, passes_checks]
+      properties:
+        figures: {anyOf: [{$ref: '#/components/schemas/Figures'}, {type: 'null'}]}
+        written_at: {type: [string, 'null'], format: date-time}
+        stream_lag: {type: [integer, 'null'], format: int64, description: In records}
+        replication_lag_ms: {type: [integer, 'null'], format: int64}
+        passes_checks: {type: [boolean, 'null']}
+    Work:
+      type: object
+      required: [get_requests, put_requests, files_compacted, files_written, bytes_compacted, bytes_sorted, bytes_swept]
+      properties:
+        get_requests: {type: integer, format: int64}
+        put_requests: {type: integer, format: int64}
+        files_compacted: {type: integer, format: int64}
+        files_written: {type: integer, format: int64}
+        bytes_compacted: {type: integer, format: int64}
+        bytes_sorted: {type: integer, format: int64}
+        bytes_swept: {type: integer, format: int64}
+    Charges:
+      type: object
+      required: [storage, requests, monitoring, compaction, total]
+      properties:
+        storage: {type: number}
+        requests: {type: number}
+        monitoring: {type: number}
+        compaction: {type: number}
+        total: {type: number}
+    Cost:
+      allOf: [{$ref: '#/components/schemas/Work'}]
+      required: [live_bytes, history_bytes, noncurrent_bytes, objects, own, s3_tables]
+      properties:
+        live_bytes: {type: integer, format: int64}
+        history_bytes: {type: integer, format: int64}
+        noncurrent_bytes: {type: integer, format: int64}
+        objects: {type: integer, format: int64}
+        own: {$ref: '#/components/schemas/Charges'}
+        s3_tables: {$ref: '#/components/schemas/Charges'}
+    Prices:
+      type: object
+      required: [storage_gb_month, put_per_1000, get_per_1000, objects_per_1000_month, compaction_per_1000_files, compaction_gb, sorted_compaction_gb]
+      properties:
+        storage_gb_month: {type: number}
+        put_per_1000: {type: number}
+        get_per_1000: {type: number}
+        objects_per_1000_month: {type: number}
+        compaction_per_1000_files: {type: number}
+        compaction_gb: {type: number}
+        sorted_compaction_gb: {type: number}
+    PriceSheet:
+      type: object
+      required: [own, s3_tables]
+      properties:
+        own: {$ref: '#/components/schemas/Prices'}
+        s3_tables: {$ref: '#/components/schemas/Prices'}
+    Defaults:
+      type: object
+      required: [own, effective]
+      properties:
+        own: {$ref: '#/components/schemas/Properties'}
+        effective: {$ref: '#/components/schemas/Properties'}
+    PropertyChange:
+      type: object
+      properties:
+        set: {$ref: '#/components/schemas/Properties'}
+        unset: {type: array, items: {type: string}}
+    ColumnChanges:
+      type: object
+      properties:
+        add_columns: {type: array, items: {type: string}, description: Each NAME TYPE}
+        drop_columns: {type: array, items: {type: string}}
+        rename_columns: {type: array, items: {type: string}, description: Each OLD=NEW}
+        widen_columns: {type: array, items: {type: string}, description: Each NAME TYPE}
+    SchemaChange:
+      type: object
+      required: [class, change]
+      properties:
+        class: {enum: [compatible, review, breaking]}
+        change: {type: string}
+    SnapshotRead:
+      type: object
+      required: [bucket, table, snapshot_id]
+      properties:
+        bucket: {type: string}
+        table: {type: string}
+        snapshot_id: {type: [integer, 'null'], format: int64}
+    Lineage:
+      allOf: [{$ref: '#/components/schemas/SnapshotRead'}]
+      required: [snapshots, ends]
+      properties:
+        snapshots:
+          type: array
+          items:
+            type: object
+            required: [id, committed_at, operation, engine, run_id, rows_added, files, file_count, stream, requests, inputs]
+            properties:
+              id: {type: integer, format: int64}
+              committed_at: {type: string, format: date-time}
+              operation: {type: string}
+              engine: {type: [string, 'null']}
+              run_id: {type: [string, 'null']}
+              rows_added: {description: This and the next four are as the writer stated them}
+              files: {type: array, items: {}}
+              file_count: {}
+              stream: {}
+              requests: {}
+              inputs: {type: array, items: {$ref: '#/components/schemas/Lineage'}}
+        ends: {enum: [expired, limit, shown, hidden, null], description: Why the list stops short}
+    RowOptions:
+      type: object
+      properties:
+        key: {type: array, items: {type: string}}
+        evolve: {type: boolean, default: false}
+        order_by: {type: array, items: {type: string}}
+        keep_log: {type: boolean, default: false}
+        timezone: {type: string}
+        date_order: {enum: [dmy, mdy, ymd]}
+    RowMode: {enum: [append, upsert, cdc]}
+    LoadOptions:
+      description: As the flags of `firn load`.
+      allOf: [{$ref: '#/components/schemas/RowOptions'}]
+      properties:
+        query: {type: string, description: In place of files}
+        namespace: {type: string, description: For the query's bare names}
+        mode: {enum: [append, overwrite, upsert, cdc], default: append}
+        where: {type: string, description: The rows to overwrite}
+        force: {type: boolean, default: false}
+        on_error: {enum: [fail, quarantine]}
+        types: {type: array, items: {type: string}, description: Each NAME=TYPE}
+        partition_by: {type: string}
+        sort_by: {type: string}
+        format_version: {type: integer}
+        set: {$ref: '#/components/schemas/Properties'}
+        format: {enum: [csv, tsv, json, jsonl, parquet, orc]}
+        encoding: {type: string}
+        delimiter: {type: string}
+        quote: {type: string}
+        header: {type: boolean}
+        skip_lines: {type: integer}
+        keep_names: {type: boolean, default: false}
+        decimal: {enum: [., ',']}
+        nulls: {type: array, items: {type: string}}
+        folder_columns: {type: boolean, default: true}
+        backslash_escapes: {type: boolean, default: false}
+        run_id: {type: string}
+    Loaded:
+      type: object
+      required: [bucket, table, mode, created, run_id, snapshot_id, rows_added, rows_removed, rows_superseded, rows_quarantined, quarantine_table, files_written, bytes_written,
+        sources, snapshots, notices]
+      properties:
+        bucket: {type: string}
+        table: {type: string}
+        mode: {enum: [append, overwrite, upsert, cdc]}
+        created: {type: boolean}
+        run_id: {type: string}
+        snapshot_id: {type: [integer, 'null'], format: int64}
+        rows_added: {type: integer, format: int64}
+        rows_removed: {type: integer, format: int64}
+        rows_superseded: {type: integer, format: int64}
+        rows_quarantined: {type: integer, format: int64}
+        quarantine_table: {type: [string, 'null']}
+        files_written: {type: integer, format: int64}
+        bytes_written: {type: integer, format: int64}
+        sources:
+          type: array
+          items:
+            type: object
+            required: [name, sha256, bytes, rows, skipped]
+            properties:
+              name: {type: string}
+              sha256: {type: string}
+              bytes: {type: integer, format: int64}
+              rows: {type: integer, format: int64}
+              skipped: {type: boolean}
+        snapshots: {type: array, items: {$ref: '#/components/schemas/SnapshotRead'}}
+        notices: {type: array, items: {type: string}}
+    Stream:
+      type: object
+      required: [name, table, brokers, topic, options, commit_every_ms, state, since, lag, offsets, error]
+      properties:
+        name: {type: string}
+        table: {type: string}
+        brokers: {type: string}
+        topic: {type: string}
+        options: {allOf: [{$ref: '#/components/schemas/RowOptions'}], properties: {mode: {$ref: '#/components/schemas/RowMode'}}}
+        commit_every_ms: {type: integer, format: int64}
+        state: {enum: [starting, running, failing, paused, removed]}
+        since: {type: [string, 'null'], format: date-time}
+        lag: {type: [integer, 'null'], format: int64, description: In records}
+        offsets: {type: [object, 'null'], additionalProperties: {type: integer, format: int64}, description: 'The next to read, by partition'}
+        error: {type: [string, 'null']}
+    Contract:
+      type: object
+      properties:
+        owner: {type: string}
+        description: {type: string}
+        key: {anyOf: [{type: string}, {type: array, items: {type: string}}]}
+        freshness: {$ref: '#/components/schemas/Duration'}
+        schema_changes: {enum: [none, compatible, review, breaking], default: compatible}
+        webhook: {type: string}
+        checks: {type: array, items: {type: object, additionalProperties: true}, description: See docs/contracts.md}
+    Verdict:
+      type: object
+      required: [status, failures, checked_at]
+      properties:
+        status: {enum: [passed, failed, skipped, pending, empty]}
+        failures:
+          type: array
+          items: {type: object, required: [check, why], properties: {check: {type: string}, why: {type: string}}}
+        checked_at: {type: [string, 'null'], format: date-time}
+    Quality:
+      allOf: [{$ref: '#/components/schemas/Verdict'}]
+      required: [snapshot_id, trusted_snapshot_id, owner, stale, written_at, error, webhook_error]
+      properties:
+        snapshot_id: {type: [integer, 'null'], format: int64}
+        trusted_snapshot_id: {type: [integer, 'null'], format: int64}
+        owner: {type: [string, 'null']}
+        stale: {type: boolean}
+        written_at: {type: [string, 'null'], format: date-time}
+        error: {type: [string, 'null']}
+        webhook_error: {type: [string, 'null']}
+    TableContract:
+      allOf: [{$ref: '#/components/schemas/Table'}]
+      required: [contract, set_by, set_at, quality]
+      properties:
+        contract: {$ref: '#/components/schemas/Contract'}
+        set_by: {type: string}
+        set_at: {type: string, format: date-time}
+        quality: {$ref: '#/components/schemas/Quality'}
+    Level: {enum: [read, write, admin]}
+    Target:
+      description: Give exactly one of these, or a `tag` where that is taken.
+      type: object
+      properties:
+        table: {type: string, description: namespace.table}
+        namespace: {type: string}
+        scope: {enum: [bucket, all, audit]}
+    Grant:
+      type: object
+      required: [principal, level, scope, bucket, 'on', limited, rows, columns, masks, granted_at, granted_by]
+      properties:
+        principal: {type: string}
+        level: {$ref: '#/components/schemas/Level'}
+        scope: {enum: [all, audit, bucket, namespace, table, tag]}
+        bucket: {type: [string, 'null']}
+        'on': {type: string}
+        limited: {type: boolean}
+        rows: {type: [string, 'null']}
+        columns: {type: array, items: {type: string}}
+        masks: {type: array, items: {type: string}}
+        granted_at: {type: string, format: date-time}
+        granted_by: {type: string}
+    User:
+      type: object
+      required: [name, created_at, oidc, groups, keys]
+      properties:
+        name: {type: string}
+        created_at: {type: string, format: date-time}
+        oidc: {type: boolean}
+        groups: {type: array, items: {type: string}}
+        keys:
+          type: array
+          items:
+            type: object
+            required: [access_key, created_at, expires_at]
+            properties:
+              access_key: {type: string}
+              created_at: {type: string, format: date-time}
+              expires_at: {type: [string, 'null'], format: date-time}
+    UserWithKeys:
+      description: The secret is shown this once. An issuer's user gets no keys.
+      allOf: [{$ref: '#/components/schemas/User'}]
+      properties:
+        access_key: {type: string}
+        secret_key: {type: string}
+    Group:
+      type: object
+      required: [name, created_at, members]
+      properties:
+        name: {type: string}
+        created_at: {type: string, format: date-time}
+        members: {type: array, items: {type: string}}
+    Removed:
+      type: object
+      required: [name, removed, notices]
+      properties:
+        name: {type: string}
+        removed: {type: boolean}
+        notices: {type: array, items: {type: string}}
+    RuleChange:
+      description: Each destination is BUCKET, PEER/BUCKET or an ARN.
+      type: object
+      properties:
+        add: {type: array, items: {type: string}}
+        remove: {type: array, items: {type: string}}
+    Rule:
+      type: object
+      required: [destinations]
+      properties:
+        destinations: {type: array, items: {type: string}, description: ARNs}
+    Peers:
+      type: object
+      required: [peers]
+      properties:
+        peers:
+          type: array
+          items:
+            type: object
+            required: [name, url, access_key]
+            properties:
+              name: {type: string}
+              url: {type: string}
+              access_key: {type: string}
