@@ -1,0 +1,93 @@
+// The secret key is traded for a token at once, and only the token is kept, for this tab.
+
+import { navigate } from "../lib/router";
+import { Store } from "../lib/store";
+import { asError, errorOf, statusOf, unreachable } from "./error";
+
+const KEY = "firn.session";
+const RETRY_MS = 10_000;
+const LONGEST_WAIT_MS = 86_400_000;
+
+interface Token {
+  value: string;
+  renewAt: number;
+}
+
+type Session =
+  { state: "in"; token: Token } | { state: "out"; notice?: string } | { state: "redeeming" };
+
+export const session = new Store<Session>({ state: "out" });
+let renewal: number | undefined;
+
+export const bearer = () =>
+  `Bearer ${session.value.state === "in" ? session.value.token.value : ""}`;
+
+async function askForToken(form: Record<string, string>): Promise<Token> {
+  const request = { method: "POST", body: new URLSearchParams(form) };
+  const response = await fetch("/iceberg/v1/oauth/tokens", request).catch(() => {
+    throw unreachable();
+  });
+  if (!response.ok) throw errorOf(response.status, await response.text());
+  const reply = (await response.json()) as { access_token: string; expires_in: number };
+  return { value: reply.access_token, renewAt: Date.now() + reply.expires_in * 500 };
+}
+
+function keep(token: Token) {
+  sessionStorage.setItem(KEY, JSON.stringify(token));
+  session.set({ state: "in", token });
+  clearTimeout(renewal);
+  const wait = Math.min(LONGEST_WAIT_MS, token.renewAt - Date.now());
+  renewal = setTimeout(() => void renew(token), wait);
+}
+
+async function renew(old: Token) {
+  const next = await askForToken({
+    grant_type: "urn:ietf:params:oauth:grant-type:token-exchange",
+    subject_token: old.value,
+  }).catch(asError);
+  // The user may have signed out meanwhile.
+  if (session.value.state !== "in" || session.value.token !== old) return;
+  if (!(next instanceof Error)) keep(next);
+  else if (statusOf(next) === 401) expire();
+  else keep({ ...old, renewAt: Date.now() + RETRY_MS });
+}
+
+export async function signIn(accessKey: string, secretKey: string) {
+  const form = { grant_type: "client_credentials", client_id: accessKey, client_secret: secretKey };
+  keep(await askForToken(form));
+}
+
+export function signOut(notice?: string) {
+  clearTimeout(renewal);
+  sessionStorage.removeItem(KEY);
+  session.set({ state: "out", notice });
+}
+
+export function expire() {
+  if (session.value.state === "in") signOut("Your sign-in has ended. Sign in again to go on.");
+}
+
+function restore(notice?: string) {
+  const kept = sessionStorage.getItem(KEY);
+  if (kept) keep(JSON.parse(kept) as Token);
+  else session.set({ state: "out", notice });
+}
+
+function redeemLink(): boolean {
+  const code = new URLSearchParams(location.hash.slice(1)).get("code");
+  if (code == null) return false;
+  navigate(location.pathname + location.search, "replace");
+  session.set({ state: "redeeming" });
+  askForToken({ grant_type: "authorization_code", code }).then(keep, (thrown: unknown) => {
+    const error = asError(thrown);
+    const spent = "That sign-in link has been used or has expired. `firn ui` prints a new one.";
+    restore(statusOf(error) === 401 ? spent : error.message);
+  });
+  return true;
+}
+
+export function startSession() {
+  // A link pasted into an open console loads no new page.
+  addEventListener("hashchange", redeemLink);
+  if (!redeemLink()) restore();
+}

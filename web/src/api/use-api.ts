@@ -1,0 +1,67 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+
+import { Store, useStore } from "../lib/store";
+import { get } from "./client";
+import { asError, statusOf } from "./error";
+
+/** How often a view that shows live figures asks again. */
+export const LIVE_MS = 10_000;
+
+export interface Resource<T> {
+  data?: T;
+  error?: Error;
+  /** `data` still answers an earlier request, so that a list does not blink while it is filtered. */
+  stale: boolean;
+}
+
+const changes = new Store(0);
+
+/** Has every view ask again, as after a change. */
+export const refresh = () => changes.set(changes.value + 1);
+
+/** Calls `load` whenever `key` changes, unless that is null. */
+export function useLoad<T>(
+  key: string | null,
+  load: (signal: AbortSignal) => Promise<T>,
+  everyMs?: number,
+): Resource<T> {
+  const [state, setState] = useState<{ key?: string; data?: T; error?: Error }>({});
+  const change = useStore(changes);
+  const latest = useRef(load);
+  latest.current = load;
+
+  useEffect(() => {
+    if (key == null) return;
+    const control = new AbortController();
+    let timer: number | undefined;
+    const later = () => {
+      if (everyMs) timer = setTimeout(() => (document.hidden ? later() : void run()), everyMs);
+    };
+    const run = async () => {
+      try {
+        const data = await latest.current(control.signal);
+        if (control.signal.aborted) return;
+        setState({ key, data });
+      } catch (thrown) {
+        if (control.signal.aborted) return;
+        const error = asError(thrown);
+        // Each refusal is an audit record, so it is not asked for again.
+        if (statusOf(error) === 403 || statusOf(error) === 404) { setState({ key, error }); return; }
+        setState((old) => ({ key, error, data: old.key === key ? old.data : undefined }));
+      }
+      later();
+    };
+    void run();
+    return () => {
+      control.abort();
+      clearTimeout(timer);
+    };
+  }, [key, change, everyMs]);
+
+  if (key == null) return { stale: false };
+  const stale = state.key !== key;
+  return { data: state.data, error: stale ? undefined : state.error, stale };
+}
+
+export const useApi = <T>(path: string | null, everyMs?: number) =>
+  useLoad(path, (signal) => get<T>(path ?? "", signal), everyMs);

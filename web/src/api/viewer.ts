@@ -1,0 +1,67 @@
+// What the signed-in user may do. It only decides what to offer: the server checks each request.
+
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+
+import { spell, type TableName } from "../lib/names";
+import { bucketPath, get, post } from "./client";
+import type { Grant } from "./types";
+import { useLoad } from "./use-api";
+
+export interface Viewer {
+  name: string;
+  buckets: string[];
+  isAdmin: boolean;
+  isBucketAdmin: boolean;
+  readsAudit: boolean;
+  writes: boolean;
+}
+
+const ROOT_USER = "root";
+
+export const NOBODY: Viewer = {
+  name: "",
+  buckets: [],
+  isAdmin: false,
+  isBucketAdmin: false,
+  readsAudit: false,
+  writes: false,
+};
+
+export const ViewerContext = createContext(NOBODY);
+export const useViewer = () => useContext(ViewerContext);
+
+/** From the user's own grants, since trying each door would fill the audit log with denials. */
+export async function loadViewer(signal: AbortSignal): Promise<Viewer> {
+  const [me, { buckets }] = await Promise.all([
+    get<{ name: string; groups: string[] }>("/whoami", signal),
+    get<{ buckets: { name: string }[] }>("/table-buckets", signal).catch(() => ({ buckets: [] })),
+  ]);
+  const isRoot = me.name === ROOT_USER;
+  const none = { grants: [] };
+  const { grants } = isRoot
+    ? none
+    : await get<{ grants: Grant[] }>(bucketPath("/grants"), signal).catch(() => none);
+  const mine = grants.filter((each) => [me.name, ...me.groups].includes(each.principal));
+  const isAdminOf = (scope: string) =>
+    mine.some((each) => each.scope === scope && each.level === "admin");
+  const isAdmin = isRoot || isAdminOf("all");
+  return {
+    name: me.name,
+    buckets: buckets.map((bucket) => bucket.name),
+    isAdmin,
+    isBucketAdmin: isAdmin || isAdminOf("bucket"),
+    readsAudit: isAdmin || mine.some((each) => each.scope === "audit"),
+    writes: isRoot || mine.some((each) => each.level !== "read"),
+  };
+}
+
+export function useMay(action: "write" | "admin", table: TableName | undefined): boolean {
+  const { name } = useViewer();
+  const isRoot = name === ROOT_USER;
+  const question = { principal: name, action, table: table && spell(table) };
+  const { data } = useLoad(isRoot || !table ? null : JSON.stringify(question), (signal) =>
+    post<{ allowed: boolean }>(bucketPath("/grants/explain"), question, signal),
+  );
+  return isRoot || data?.allowed === true;
+}

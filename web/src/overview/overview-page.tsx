@@ -1,0 +1,90 @@
+import { Lock } from "lucide-preact";
+
+import { bucketPath } from "../api/client";
+import { statusOf } from "../api/error";
+import type { Overview } from "../api/types";
+import { LIVE_MS, useApi } from "../api/use-api";
+import { useViewer } from "../api/viewer";
+import { EngineSettings } from "../connect/connect-page";
+import { RecentJobs } from "../jobs/recent-jobs";
+import { currentBucket, usePage, useParam } from "../lib/router";
+import { Loaded } from "../ui/feedback";
+import { Card, Empty, Page } from "../ui/layout";
+import { FirstUpload, UploadButton } from "../upload/upload";
+import { PAGE_SIZE, TableList } from "./table-list";
+import { Totals } from "./totals";
+
+function NothingGranted() {
+  const { name } = useViewer();
+  return (
+    <div class="card">
+      <Empty icon={Lock} title="No tables are shared with you yet">
+        An admin can share one from its Access tab, or with{" "}
+        <code>firn grant {name} read TABLE</code>.
+      </Empty>
+    </div>
+  );
+}
+
+function Welcome() {
+  return (
+    <div class="columns welcome">
+      <Card title="Start with a file" note="It becomes an Iceberg table that any engine can read.">
+        <div class="card-body stack fill">
+          <FirstUpload />
+          <p class="muted small">
+            Nothing at hand? <code>firn demo</code> makes a table and takes it through its life.
+          </p>
+        </div>
+      </Card>
+      <Card
+        title="Or paste these settings into your engine"
+        note="Tables that it creates show up here, and firn maintains them."
+      >
+        <EngineSettings />
+      </Card>
+    </div>
+  );
+}
+
+export function OverviewPage() {
+  const viewer = useViewer();
+  const [page] = usePage();
+  const params = {
+    q: useParam("q"),
+    health: useParam("health"),
+    sort: useParam("sort"),
+    offset: page * PAGE_SIZE,
+    limit: PAGE_SIZE,
+  };
+  const overview = useApi<Overview>(bucketPath("/overview", params), LIVE_MS);
+  const isEmpty = overview.data?.table_count === 0;
+  const isClosed = statusOf(overview.error) === 403 || (isEmpty && !viewer.writes);
+  return (
+    <Page
+      title="Overview"
+      note={`${isEmpty ? "There are no tables yet in" : "The tables of"} the bucket ${currentBucket()}`}
+      actions={viewer.writes && <UploadButton label="Upload a file" look="primary" />}
+    >
+      {isClosed ? (
+        <NothingGranted />
+      ) : (
+        <Loaded from={overview}>
+          {(data) =>
+            isEmpty ? (
+              <Welcome />
+            ) : (
+              <>
+                <Totals overview={data} />
+                <div class="columns with-side">
+                  <TableList overview={data} stale={overview.stale} />
+                  <RecentJobs />
+                </div>
+              </>
+            )
+          }
+        </Loaded>
+      )}
+    </Page>
+  );
+}

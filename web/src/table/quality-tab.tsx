@@ -1,0 +1,121 @@
+import { RefreshCw, ShieldCheck } from "lucide-preact";
+
+import { post, tablePath } from "../api/client";
+import type { Quality, Status } from "../api/types";
+import { LIVE_MS, refresh, useApi } from "../api/use-api";
+import { capitalized } from "../lib/format";
+import { spell } from "../lib/names";
+import { tableHref } from "../lib/router";
+import { Loaded, Notice, Problem } from "../ui/feedback";
+import { Card, Details, Empty } from "../ui/layout";
+import { Badge, CodeBlock, StateBadge, Time } from "../ui/text";
+import { useTask } from "../ui/use-task";
+import type { TabProps } from "./tab";
+
+interface Contract {
+  contract: Record<string, unknown>;
+  set_by: string;
+  set_at: string;
+}
+
+/** YAML, as `firn contract set` takes it, with a line for each check. */
+function yamlOf(contract: Contract["contract"]): string {
+  const flow = (value: unknown) => JSON.stringify(value, null, 1).replaceAll(/\n\s*/g, " ");
+  const lines = Object.entries(contract).map(([key, value]) =>
+    key === "checks" && Array.isArray(value) && value.length
+      ? ["checks:", ...value.map((check) => `  - ${flow(check)}`)].join("\n")
+      : `${key}: ${flow(value)}`,
+  );
+  return lines.join("\n");
+}
+
+function Verdict({ table, mayWrite, quality }: TabProps & { quality: Quality }) {
+  const task = useTask();
+  const check = () => post(tablePath(table, "/contract/check")).then(refresh);
+  const trusted = quality.trusted_snapshot_id;
+  const checker = (
+    <button aria-disabled={task.busy} onClick={() => task.run(check)}>
+      {task.busy ? <i class="spinner" /> : <RefreshCw size={15} />} Check now
+    </button>
+  );
+  return (
+    <Card title="Status" actions={mayWrite && checker}>
+      <Problem error={task.error} />
+      {quality.failures.map((failure) => (
+        <Notice key={failure.check} tone="bad">
+          <p class="strong">{failure.check}</p>
+          <p>{capitalized(failure.why)}</p>
+        </Notice>
+      ))}
+      <Details
+        items={[
+          ["Newest snapshot", <StateBadge state={quality.status} />],
+          ["Checked", <Time at={quality.checked_at} />],
+          [
+            "Last trusted",
+            trusted == null ? (
+              "None has passed"
+            ) : (
+              <a class="mono" href={tableHref(table, "data", { at: trusted })}>
+                {trusted}
+              </a>
+            ),
+          ],
+          [
+            "Last written",
+            <span class="row">
+              <Time at={quality.written_at} />
+              {quality.stale && <Badge tone="warn">Stale</Badge>}
+            </span>,
+          ],
+          ["Owner", quality.owner],
+          ["Cannot be checked", quality.error],
+          ["The webhook fails", quality.webhook_error],
+        ]}
+      />
+    </Card>
+  );
+}
+
+function Terms({ table }: Pick<TabProps, "table">) {
+  const terms = useApi<Contract>(tablePath(table, "/contract"));
+  const note = terms.data && (
+    <>
+      Set by {terms.data.set_by} <Time at={terms.data.set_at} />
+    </>
+  );
+  return (
+    <Card title="Contract" note={note}>
+      <Loaded from={terms}>
+        {({ contract }) => (
+          <div class="card-body">
+            <CodeBlock label="contract" text={yamlOf(contract)} />
+          </div>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+export function QualityTab(props: TabProps) {
+  const status = useApi<Status>(tablePath(props.table, "/status"), LIVE_MS);
+  return (
+    <Loaded from={status}>
+      {({ quality }) =>
+        quality ? (
+          <div class="columns">
+            <Verdict {...props} quality={quality} />
+            <Terms table={props.table} />
+          </div>
+        ) : (
+          <div class="card">
+            <Empty icon={ShieldCheck} title="This table has no contract">
+              A contract says what the table promises, and firn checks each commit against it. Set
+              one with <code>firn contract set {spell(props.table)} FILE</code>.
+            </Empty>
+          </div>
+        )
+      }
+    </Loaded>
+  );
+}

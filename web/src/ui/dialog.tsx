@@ -1,0 +1,102 @@
+import type { LucideIcon } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+import { refresh } from "../api/use-api";
+import { Problem, toast, type Toast } from "./feedback";
+import { useTask, valuesOf, type Values } from "./use-task";
+
+interface DialogProps {
+  title: string;
+  onClose: () => void;
+  wide?: boolean;
+  children?: ComponentChildren;
+}
+
+/** The browser's own, which holds the focus, closes on Escape, and gives the focus back. */
+export function Dialog({ title, onClose, wide, children }: DialogProps) {
+  const element = useRef<HTMLDialogElement>(null);
+  useLayoutEffect(() => {
+    const dialog = element.current;
+    dialog?.showModal();
+    return () => dialog?.close();
+  }, []);
+  return (
+    <dialog ref={element} class={wide ? "wide" : undefined} aria-label={title} onClose={onClose}>
+      <h2>{title}</h2>
+      {children}
+    </dialog>
+  );
+}
+
+interface FormProps extends DialogProps {
+  confirm: string;
+  danger?: boolean;
+  /** What it returns is shown once the dialog has closed. */
+  onSubmit: (values: Values) => Promise<Toast | undefined>;
+}
+
+export function FormDialog({ confirm, danger, onSubmit, children, ...dialog }: FormProps) {
+  const task = useTask();
+  return (
+    <Dialog {...dialog}>
+      <form
+        class="stack"
+        onSubmit={(event) => {
+          event.preventDefault();
+          const values = valuesOf(event.currentTarget);
+          task.run(async () => {
+            const outcome = await onSubmit(values);
+            dialog.onClose();
+            if (outcome) toast(outcome);
+            refresh();
+          });
+        }}
+      >
+        {children}
+        <Problem error={task.error} />
+        <footer>
+          <button type="button" onClick={dialog.onClose}>
+            Cancel
+          </button>
+          <button class={danger ? "danger" : "primary"} aria-disabled={task.busy}>
+            {task.busy && <i class="spinner" />}
+            {confirm}
+          </button>
+        </footer>
+      </form>
+    </Dialog>
+  );
+}
+
+interface ButtonProps {
+  label: string;
+  icon?: LucideIcon;
+  look?: "primary" | "subtle";
+}
+
+/** A button that opens a dialog. */
+export function Opener(
+  props: ButtonProps & { children: (close: () => void) => ComponentChildren },
+) {
+  const { label, icon: Icon, look, children } = props;
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <>
+      <button type="button" class={look} aria-haspopup="dialog" onClick={() => setOpen(true)}>
+        {Icon && <Icon size={15} />}
+        {label}
+      </button>
+      {isOpen && children(() => setOpen(false))}
+    </>
+  );
+}
+
+/** A button that asks before it acts. */
+export function Action({ label, icon, look, ...form }: ButtonProps & Omit<FormProps, "onClose">) {
+  return (
+    <Opener label={label} icon={icon} look={look}>
+      {(close) => <FormDialog {...form} onClose={close} />}
+    </Opener>
+  );
+}

@@ -1,0 +1,151 @@
+import { Upload } from "lucide-preact";
+import { useState } from "preact/hooks";
+
+import { tablePath, upload } from "../api/client";
+import { count } from "../lib/format";
+import { requireName, spell, type TableName } from "../lib/names";
+import { navigate, tableHref } from "../lib/router";
+import { FormDialog, Opener } from "../ui/dialog";
+import { Notice, type Toast } from "../ui/feedback";
+import { Field, SelectField, Tick, splitList } from "../ui/fields";
+import type { Values } from "../ui/use-task";
+import { DropZone } from "./drop-zone";
+
+interface Outcome {
+  table: string;
+  rows_added: number;
+  rows_quarantined: number;
+  quarantine_table: string | null;
+  sources: { skipped: boolean }[];
+  notices: string[];
+}
+
+const MODES: [string, string][] = [
+  ["append", "Add the rows"],
+  ["upsert", "Replace rows that have the same key"],
+  ["overwrite", "Replace all rows"],
+];
+
+function nameFor(file: File | undefined): string {
+  const stem = file?.name.split(".")[0] ?? "";
+  const name = (stem.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []).join("_");
+  return name && spell({ namespace: ["uploads"], name });
+}
+
+function report(outcome: Outcome): Toast {
+  const notices = [...outcome.notices];
+  if (outcome.quarantine_table)
+    notices.push(`${count(outcome.rows_quarantined, "row")} went to ${outcome.quarantine_table}`);
+  const text = outcome.sources.every((source) => source.skipped)
+    ? `Nothing was added, as ${outcome.table} has these files already`
+    : `Loaded ${count(outcome.rows_added, "row")} into ${outcome.table}`;
+  return { text, notices };
+}
+
+function UploadDialog(props: { table?: TableName; files?: File[]; onClose: () => void }) {
+  const [files, setFiles] = useState(props.files ?? []);
+  const [mode, setMode] = useState("append");
+  const [sent, setSent] = useState<number>();
+
+  const load = async (values: Values) => {
+    if (!files.length) throw new Error("Choose a file first.");
+    const table = props.table ?? requireName(values("table"));
+    const options = {
+      mode,
+      evolve: Boolean(values("evolve")),
+      key: values("key") ? splitList(values("key")) : undefined,
+      on_error: values("quarantine") ? "quarantine" : undefined,
+      date_order: values("date_order") || undefined,
+      decimal: values("decimal") || undefined,
+      partition_by: values("partition_by") || undefined,
+    };
+    const form = new FormData();
+    form.append("options", JSON.stringify(options));
+    for (const file of files) form.append("file", file);
+    const outcome = await upload<Outcome>(tablePath(table, "/load"), form, setSent).finally(() =>
+      setSent(undefined),
+    );
+    navigate(tableHref(table, "data"));
+    return report(outcome);
+  };
+
+  const replaces = mode === "overwrite";
+  return (
+    <FormDialog
+      title={props.table ? `Add rows to ${spell(props.table)}` : "Upload a file"}
+      confirm={replaces ? "Replace all rows" : "Load"}
+      danger={replaces}
+      onSubmit={load}
+      onClose={props.onClose}
+    >
+      <DropZone files={files} onFiles={setFiles} />
+      {!props.table && (
+        <Field
+          label="Table"
+          name="table"
+          required
+          placeholder="namespace.table"
+          defaultValue={nameFor(files[0])}
+          hint="It is created if it does not exist, with the types that the file has."
+        />
+      )}
+      <SelectField label="If the table has rows" options={MODES} value={mode} onChange={setMode} />
+      {mode === "upsert" && <Field label="Key columns" name="key" placeholder="id" />}
+      {replaces && (
+        <Notice tone="warn">
+          The rows that the table has now are removed. A rollback brings them back until their
+          snapshot expires.
+        </Notice>
+      )}
+      <details>
+        <summary>More options</summary>
+        <div class="stack">
+          <Tick name="evolve">Add columns that the table lacks</Tick>
+          <Tick name="quarantine">Set bad rows aside, and load the others</Tick>
+          <SelectField
+            label="Order of dates"
+            name="date_order"
+            options={[
+              ["", "Work it out"],
+              ["dmy", "Day, month, year"],
+              ["mdy", "Month, day, year"],
+              ["ymd", "Year, month, day"],
+            ]}
+          />
+          <SelectField
+            label="Decimal mark"
+            name="decimal"
+            options={[
+              ["", "Work it out"],
+              [".", "Point"],
+              [",", "Comma"],
+            ]}
+          />
+          {!props.table && <Field label="Partition by" name="partition_by" placeholder="day(ts)" />}
+        </div>
+      </details>
+      {sent !== undefined && (
+        <div>
+          <progress aria-label="Upload" value={sent} />
+          <p class="muted small">{sent < 1 ? "Sending…" : "Writing the table…"}</p>
+        </div>
+      )}
+    </FormDialog>
+  );
+}
+
+export const UploadButton = (props: { label: string; look?: "primary"; table?: TableName }) => (
+  <Opener label={props.label} look={props.look} icon={Upload}>
+    {(close) => <UploadDialog table={props.table} onClose={close} />}
+  </Opener>
+);
+
+export function FirstUpload() {
+  const [files, setFiles] = useState<File[]>();
+  return (
+    <>
+      <DropZone files={[]} onFiles={setFiles} />
+      {files && <UploadDialog files={files} onClose={() => setFiles(undefined)} />}
+    </>
+  );
+}
