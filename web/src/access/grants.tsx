@@ -117,6 +117,7 @@ function Limits({ grant }: { grant: Grant }) {
 export function GrantList(props: { grants: Grant[]; mayRevoke: (grant: Grant) => boolean }) {
   return (
     <List
+      stacks
       rows={props.grants}
       keyOf={({ principal, level, scope, on }) => JSON.stringify([principal, level, scope, on])}
       empty={

@@ -75,6 +75,7 @@ export function GroupsCard() {
       <Loaded from={list}>
         {({ groups }) => (
           <List
+            stacks
             rows={groups}
             keyOf={(group) => group.name}
             empty={

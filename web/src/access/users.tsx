@@ -132,6 +132,7 @@ export function UsersCard() {
       <Loaded from={list}>
         {({ users }) => (
           <List
+            stacks
             rows={users}
             keyOf={(user) => user.name}
             columns={[

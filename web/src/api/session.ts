@@ -1,4 +1,5 @@
-// The secret key is traded for a token at once, and only the token is kept, for this tab.
+// The secret key is traded for a token at once, and only the token is kept, until the
+// last tab of the console closes.
 
 import { navigate } from "../lib/router";
 import { Store } from "../lib/store";
@@ -6,6 +7,7 @@ import { asError, errorOf, statusOf, unreachable } from "./error";
 
 const KEY = "firn.session";
 const RETRY_MS = 10_000;
+const OTHER_TABS_MS = 200;
 const LONGEST_WAIT_MS = 86_400_000;
 
 interface Token {
@@ -14,10 +16,14 @@ interface Token {
 }
 
 type Session =
-  { state: "in"; token: Token } | { state: "out"; notice?: string } | { state: "redeeming" };
+  { state: "in"; token: Token } | { state: "out"; notice?: string } | { state: "starting" };
 
 export const session = new Store<Session>({ state: "out" });
 let renewal: number | undefined;
+
+const tabs = new BroadcastChannel(KEY);
+type Message = "ask" | "leave" | Token;
+const tell = (message: Message) => tabs.postMessage(message);
 
 export const bearer = () =>
   `Bearer ${session.value.state === "in" ? session.value.token.value : ""}`;
@@ -57,14 +63,19 @@ export async function signIn(accessKey: string, secretKey: string) {
   keep(await askForToken(form));
 }
 
-export function signOut(notice?: string) {
+function end(notice?: string) {
   clearTimeout(renewal);
   sessionStorage.removeItem(KEY);
   session.set({ state: "out", notice });
 }
 
+export function signOut() {
+  tell("leave");
+  end();
+}
+
 export function expire() {
-  if (session.value.state === "in") signOut("Your sign-in has ended. Sign in again to go on.");
+  if (session.value.state === "in") end("Your sign-in has ended. Sign in again to go on.");
 }
 
 function restore(notice?: string) {
@@ -77,7 +88,7 @@ function redeemLink(): boolean {
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
   if (code == null) return false;
   navigate(location.pathname + location.search, "replace");
-  session.set({ state: "redeeming" });
+  session.set({ state: "starting" });
   askForToken({ grant_type: "authorization_code", code }).then(keep, (thrown: unknown) => {
     const error = asError(thrown);
     const spent = "That sign-in link has been used or has expired. `firn ui` prints a new one.";
@@ -86,8 +97,29 @@ function redeemLink(): boolean {
   return true;
 }
 
+function hear({ data }: MessageEvent<Message>) {
+  const now = session.value;
+  if (data === "leave") end();
+  else if (data === "ask") {
+    if (now.state === "in") tell(now.token);
+  } else if (now.state !== "in") keep(data);
+}
+
+/** So that a link opened in a new tab needs no sign-in. */
+function askOtherTabs() {
+  const waiting: Session = { state: "starting" };
+  session.set(waiting);
+  tell("ask");
+  setTimeout(() => {
+    if (session.value === waiting) end();
+  }, OTHER_TABS_MS);
+}
+
 export function startSession() {
+  tabs.onmessage = hear;
   // A link pasted into an open console loads no new page.
   addEventListener("hashchange", redeemLink);
-  if (!redeemLink()) restore();
+  if (redeemLink()) return;
+  if (sessionStorage.getItem(KEY)) restore();
+  else askOtherTabs();
 }

@@ -46,7 +46,10 @@ export function useLoad<T>(
         if (control.signal.aborted) return;
         const error = asError(thrown);
         // Each refusal is an audit record, so it is not asked for again.
-        if (statusOf(error) === 403 || statusOf(error) === 404) { setState({ key, error }); return; }
+        if (statusOf(error) === 403 || statusOf(error) === 404) {
+          setState({ key, error });
+          return;
+        }
         setState((old) => ({ key, error, data: old.key === key ? old.data : undefined }));
       }
       later();

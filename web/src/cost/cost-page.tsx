@@ -4,11 +4,11 @@ import { bucketPath } from "../api/client";
 import type { Cost } from "../api/types";
 import { useApi } from "../api/use-api";
 import { count, dollars, size, whole } from "../lib/format";
-import { useParam, withParams } from "../lib/router";
+import { usePage, useParam, withParams } from "../lib/router";
 import { Loaded, Notice } from "../ui/feedback";
 import { Filter } from "../ui/fields";
 import { Choices, Empty, Page } from "../ui/layout";
-import { List } from "../ui/list";
+import { List, Pager, ShareBar, pageOf } from "../ui/list";
 import { SpelledLink } from "../ui/text";
 import { BillCard, CostStats, billedBytes } from "./bill";
 import { PriceSheet, type Prices } from "./price-sheet";
@@ -27,23 +27,23 @@ interface Report {
   prices: Prices;
 }
 
-const MOST_GROUPS = 100;
+const MOST_GROUPS = 200;
+const PAGE_SIZE = 10;
 
 function Groups({ report, stale }: { report: Report; stale: boolean }) {
   const { by, groups, group_count, total } = report;
+  const [page, setPage] = usePage();
   const name = (group: Group) => {
     if (group.name == null) return <span class="muted">Without this tag</span>;
     if (by === "table" && !group.name.endsWith(" (dropped)"))
       return <SpelledLink name={group.name} tab="cost" />;
     return <span class="strong">{group.name || "No value"}</span>;
   };
-  const share = (group: Group) => (
-    <meter aria-label="Share of the cost" value={group.own.total / (total.own.total || 1)} />
-  );
+  const share = (group: Group) => <ShareBar share={group.own.total / (total.own.total || 1)} />;
   return (
     <>
       <List
-        rows={groups}
+        rows={pageOf(groups, page, PAGE_SIZE)}
         stale={stale}
         empty={<Empty icon={Coins} title="Nothing costs anything yet" />}
         columns={[
@@ -60,6 +60,7 @@ function Groups({ report, stale }: { report: Report; stale: boolean }) {
           { head: "S3 Tables", look: "number", cell: (each) => dollars(each.s3_tables.total) },
         ]}
       />
+      <Pager page={page} size={PAGE_SIZE} total={groups.length} onPage={setPage} />
       {group_count > groups.length && (
         <footer class="card-foot muted">
           The {groups.length} dearest of {whole(group_count)}. The totals count them all.
@@ -77,7 +78,7 @@ export function CostPage() {
   const report = useApi<Report>(bucketPath("/cost", { by: grouping, limit: MOST_GROUPS }));
   const choices = ["table", "namespace", "tag"].map((each) => ({
     label: `By ${each}`,
-    href: withParams({ by: each }),
+    href: withParams({ by: each, page: "" }),
     isCurrent: each === by,
   }));
   return (
@@ -92,10 +93,6 @@ export function CostPage() {
               </Notice>
             )}
             <CostStats cost={data.total} />
-            <div class="columns">
-              <BillCard cost={data.total} />
-              <PriceSheet prices={data.prices} />
-            </div>
             <section class="card" aria-label="Groups">
               <div class="toolbar">
                 <Choices label="Grouping" look="segments" items={choices} />
@@ -109,6 +106,10 @@ export function CostPage() {
                 <Groups report={data} stale={report.stale} />
               )}
             </section>
+            <div class="columns">
+              <BillCard cost={data.total} />
+              <PriceSheet prices={data.prices} />
+            </div>
           </>
         )}
       </Loaded>

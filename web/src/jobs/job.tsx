@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 
 import type { Job } from "../api/types";
-import { NONE, capitalized, count, duration, size } from "../lib/format";
+import { NONE, capitalized, count, duration, size, withoutPaths } from "../lib/format";
 import { List } from "../ui/list";
 import { Prose, StateBadge, TableLink, Time } from "../ui/text";
 
@@ -38,8 +38,8 @@ export function Outcome({ job }: { job: Job }) {
   const hasReason = (job.details.summary ?? job.error) && job.reason !== "requested";
   return (
     <>
-      <p>
-        <Prose text={outcomeOf(job)} />
+      <p class={job.state === "skipped" ? "muted" : undefined} title={job.error ?? undefined}>
+        <Prose text={withoutPaths(outcomeOf(job))} />
       </p>
       {job.state === "running" && job.bytes_planned > 0 && (
         <progress aria-label="Progress" value={job.bytes_done} max={job.bytes_planned} />
@@ -52,6 +52,7 @@ export function Outcome({ job }: { job: Job }) {
 export function JobList(props: { jobs: Job[]; empty: ComponentChildren; stale?: boolean }) {
   return (
     <List
+      stacks
       rows={props.jobs}
       empty={props.empty}
       stale={props.stale}

@@ -16,16 +16,16 @@ export function JobsPage() {
   const state = useParam("state");
   const before = useParam("before");
   const list = useApi<{ jobs: Job[]; next: Id | null }>(
-    bucketPath("/jobs", { state, before, limit: 50 }),
+    bucketPath("/jobs", { state, before }),
     LIVE_MS,
   );
   const choices = STATES.map((each) => ({
-    label: capitalized(each || "all"),
+    label: capitalized(each || "all but skipped"),
     href: withParams({ state: each, before: "" }),
     isCurrent: each === state,
   }));
   const empty = (
-    <Empty icon={ListChecks} title={state ? `No ${state} jobs` : "No jobs yet"}>
+    <Empty icon={ListChecks} title={state ? `No ${state} jobs` : "No work has been needed"}>
       firn compacts, expires and sweeps a table when it needs it, and records each job here.
     </Empty>
   );
@@ -38,7 +38,11 @@ export function JobsPage() {
         <Loaded from={list}>
           {({ jobs, next }) => (
             <>
-              <JobList jobs={jobs} empty={empty} stale={list.stale} />
+              <JobList
+                jobs={jobs.filter((job) => state || job.state !== "skipped")}
+                empty={empty}
+                stale={list.stale}
+              />
               <OlderLinks
                 newest={before && withParams({ before: "" })}
                 older={next == null ? undefined : withParams({ before: next })}

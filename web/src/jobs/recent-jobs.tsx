@@ -3,6 +3,7 @@ import { ListChecks } from "lucide-preact";
 import { bucketPath } from "../api/client";
 import type { Job } from "../api/types";
 import { LIVE_MS, useApi } from "../api/use-api";
+import { withoutPaths } from "../lib/format";
 import { href } from "../lib/router";
 import { Loaded } from "../ui/feedback";
 import { Card, Empty } from "../ui/layout";
@@ -35,7 +36,7 @@ function Feed({ jobs }: { jobs: Job[] }) {
             </p>
             {job.table && <TableLink table={job.table} tab="jobs" />}
             <p class="muted small clamp" title={outcomeOf(job)}>
-              {outcomeOf(job)}
+              {withoutPaths(outcomeOf(job))}
             </p>
           </div>
         </li>

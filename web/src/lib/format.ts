@@ -51,3 +51,7 @@ export function relative(iso: string): string {
 export const utc = (iso: string) => `${iso.slice(0, 19).replace("T", " ")} UTC`;
 
 export const capitalized = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A message with only the last part of each file's path, for where there is little room. */
+export const withoutPaths = (text: string) =>
+  text.replaceAll(/(?:s3:\/\/\S+?)?tables\/[\da-f-]{36}\/(?:\S*\/)?/g, "…/");

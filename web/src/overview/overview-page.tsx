@@ -7,6 +7,7 @@ import { LIVE_MS, useApi } from "../api/use-api";
 import { useViewer } from "../api/viewer";
 import { EngineSettings } from "../connect/connect-page";
 import { RecentJobs } from "../jobs/recent-jobs";
+import { count } from "../lib/format";
 import { currentBucket, usePage, useParam } from "../lib/router";
 import { Loaded } from "../ui/feedback";
 import { Card, Empty, Page } from "../ui/layout";
@@ -58,12 +59,13 @@ export function OverviewPage() {
     limit: PAGE_SIZE,
   };
   const overview = useApi<Overview>(bucketPath("/overview", params), LIVE_MS);
-  const isEmpty = overview.data?.table_count === 0;
+  const tables = overview.data?.table_count;
+  const isEmpty = tables === 0;
   const isClosed = statusOf(overview.error) === 403 || (isEmpty && !viewer.writes);
   return (
     <Page
       title="Overview"
-      note={`${isEmpty ? "There are no tables yet in" : "The tables of"} the bucket ${currentBucket()}`}
+      note={`${tables ? count(tables, "table") : "Tables"} in the bucket “${currentBucket()}”`}
       actions={viewer.writes && <UploadButton label="Upload a file" look="primary" />}
     >
       {isClosed ? (

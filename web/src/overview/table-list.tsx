@@ -1,12 +1,13 @@
 import { Search } from "lucide-preact";
 
 import type { Figures, Health, Overview, TableHealth } from "../api/types";
-import { NONE, size, whole } from "../lib/format";
+import { NONE, size, whole, withoutPaths } from "../lib/format";
 import { navigate, usePage, useParam, withParams } from "../lib/router";
 import { Filter, Select } from "../ui/fields";
 import { Choices, Empty } from "../ui/layout";
 import { List, Pager } from "../ui/list";
 import { Badge, HEALTHS, HealthBadge, Prose, TableLink, Time } from "../ui/text";
+import { headingOf } from "./findings";
 import { storedBytes } from "./totals";
 
 export const PAGE_SIZE = 25;
@@ -30,7 +31,8 @@ function NameCell({ table }: { table: TableHealth }) {
       <TableLink table={table} />
       {finding && (
         <p class="muted small clamp" title={finding.text}>
-          <Prose text={finding.text} />
+          <span class={`ink ${HEALTHS[table.health].tone}`}>{headingOf(finding).heading}.</span>{" "}
+          <Prose text={withoutPaths(finding.text)} />
         </p>
       )}
     </>

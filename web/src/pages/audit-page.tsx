@@ -59,6 +59,7 @@ const EntryDetails = ({ entry }: { entry: Entry }) => (
 
 const EntryList = ({ entries, stale }: { entries: Entry[]; stale: boolean }) => (
   <List
+    stacks
     rows={entries}
     stale={stale}
     keyOf={(entry) => entry.seq ?? ""}

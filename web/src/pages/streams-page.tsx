@@ -104,6 +104,7 @@ export function StreamsPage() {
         <Loaded from={list}>
           {({ streams }) => (
             <List
+              stacks
               rows={streams}
               keyOf={(stream) => stream.name}
               empty={empty}

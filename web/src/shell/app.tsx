@@ -61,7 +61,7 @@ function SignedIn({ bucket }: { bucket: string }) {
 export function App() {
   const now = useStore(session);
   useStore(place);
-  if (now.state === "redeeming") return <Loading />;
+  if (now.state === "starting") return <Loading />;
   if (now.state === "out") return <SignIn notice={now.notice} />;
   return <SignedIn key={currentBucket()} bucket={currentBucket()} />;
 }

@@ -54,7 +54,7 @@ function Account() {
       <button class="icon" aria-label={theme} title={theme} onClick={toggleTheme}>
         {dark ? <Sun size={16} /> : <Moon size={16} />}
       </button>
-      <button class="icon" aria-label="Sign out" title="Sign out" onClick={() => signOut()}>
+      <button class="icon" aria-label="Sign out" title="Sign out" onClick={signOut}>
         <LogOut size={16} />
       </button>
     </div>

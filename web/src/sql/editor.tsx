@@ -1,4 +1,9 @@
-import { acceptCompletion, autocompletion, closeBrackets } from "@codemirror/autocomplete";
+import {
+  acceptCompletion,
+  autocompletion,
+  closeBrackets,
+  closeCompletion,
+} from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { PostgreSQL, SQLDialect, keywordCompletionSource } from "@codemirror/lang-sql";
 import { HighlightStyle, bracketMatching, syntaxHighlighting } from "@codemirror/language";
@@ -36,13 +41,15 @@ interface Props {
 }
 
 function extensions(props: RefObject<Props>) {
-  const run = () => {
+  const run = (view: EditorView) => {
+    closeCompletion(view);
     props.current.onRun();
     return true;
   };
   const keywords = keywordCompletionSource(DUCKDB, true);
   return [
     lineNumbers(),
+    EditorView.lineWrapping,
     history(),
     bracketMatching(),
     closeBrackets(),
@@ -62,6 +69,8 @@ function extensions(props: RefObject<Props>) {
       ...defaultKeymap,
       ...historyKeymap,
     ]),
+    // CodeMirror closes a list that is open, but not one that is about to.
+    EditorView.domEventHandlers({ blur: (_event, view) => void closeCompletion(view) }),
     placeholder("SELECT * FROM namespace.table LIMIT 100"),
     EditorView.contentAttributes.of({ "aria-label": "SQL" }),
     EditorView.updateListener.of((update) => {

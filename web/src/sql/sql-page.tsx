@@ -5,8 +5,9 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { bucketPath, get } from "../api/client";
 import type { TableRef } from "../api/types";
 import { useLoad } from "../api/use-api";
+import { useViewer } from "../api/viewer";
 import { count, duration } from "../lib/format";
-import { navigate, place, sqlHref } from "../lib/router";
+import { currentBucket, navigate, place, sqlHref } from "../lib/router";
 import { useStore } from "../lib/store";
 import { Loaded, Loading, Problem } from "../ui/feedback";
 import { Card, Empty, Page } from "../ui/layout";
@@ -20,6 +21,9 @@ import { useRun, type Answer } from "./use-run";
 
 const TYPING_PAUSE_MS = 400;
 const RUN_KEYS = navigator.userAgent.includes("Mac") ? "⌘ Enter" : "Ctrl Enter";
+
+/** So that a look at another page does not lose the query. */
+const drafts = new Map<string, string>();
 
 const sqlIn = (url: URL) => new URLSearchParams(url.hash.slice(1)).get("q");
 
@@ -37,7 +41,9 @@ function setText(editor: EditorView | null, text: string) {
 
 export function SqlPage() {
   const inUrl = sqlIn(useStore(place));
-  const [sql, setSql] = useState(inUrl ?? "");
+  const author = JSON.stringify([useViewer().name, currentBucket()]);
+  const [sql, setSql] = useState(inUrl ?? drafts.get(author) ?? "");
+  drafts.set(author, sql);
   const view = useRef<EditorView>(null);
   const { doing, answer, error, run, download, cancel } = useRun();
   const catalog = useLoad("tables", async (signal) => {

@@ -4,9 +4,9 @@ import { tablePath } from "../api/client";
 import type { Figures, Files, Finding, Job, Status, TableHealth } from "../api/types";
 import { LIVE_MS, useApi } from "../api/use-api";
 import { kindLabel } from "../jobs/job";
-import { capitalized, count, deleteShare, percent, size, whole } from "../lib/format";
-import { own } from "../lib/names";
+import { count, deleteShare, percent, size, whole } from "../lib/format";
 import { tableHref } from "../lib/router";
+import { headingOf } from "../overview/findings";
 import { SavedStat, StorageStat } from "../overview/totals";
 import { Loaded, Notice } from "../ui/feedback";
 import { Card, Empty, Stat } from "../ui/layout";
@@ -19,26 +19,9 @@ import type { Sample } from "./trend";
 
 const Trend = lazy(async () => (await import("./trend")).Trend);
 
-/** Each kind's heading, and the tab where it is looked into. */
-const FINDINGS: Record<string, [string, string?]> = {
-  compaction: ["Compaction is failing", "jobs"],
-  maintenance: ["Maintenance is failing", "jobs"],
-  integrity: ["Files are damaged", "jobs"],
-  unreadable: ["The table cannot be read"],
-  quality: ["Quality checks fail", "quality"],
-  stale: ["The data is stale", "quality"],
-  webhook: ["The webhook is failing", "quality"],
-  stream: ["A stream is failing"],
-  replication: ["Replication is failing"],
-  over_partitioned: ["Too many partitions", "partitions"],
-  tiny_commits: ["Commits are too small", "snapshots"],
-  pinned_storage: ["An old tag or branch holds storage", "snapshots"],
-  sort_order: ["A sort order would speed up reads", "partitions"],
-};
-
 function Findings({ health }: { health: TableHealth }) {
   const show = (tone: Tone) => (finding: Finding) => {
-    const [heading, tab] = own(FINDINGS, finding.kind) ?? [capitalized(finding.kind)];
+    const { heading, tab } = headingOf(finding);
     return (
       <Notice key={finding.text} tone={tone}>
         <p class="spread">
@@ -67,7 +50,7 @@ const FigureStats = ({ figures, cost }: { figures: Figures; cost: TableHealth["c
   <div class="stats">
     <Stat label="Rows" value={whole(Math.max(0, figures.records - figures.deletes))}>
       {figures.deletes > 0
-        ? `${percent(deleteShare(figures))} more are deleted, in ${count(figures.delete_files, "file")}`
+        ? `${percent(deleteShare(figures))} deleted, by ${count(figures.delete_files, "delete file")}`
         : `In ${count(figures.partitions, "partition")}`}
     </Stat>
     <Stat label="Data files" value={whole(figures.data_files)}>
@@ -91,7 +74,12 @@ export function HealthTab({ table, health }: TabProps) {
           <Findings health={data} />
           {running && <Notice tone="info">{kindLabel(running.kind)} is under way.</Notice>}
           {data.figures && <FigureStats figures={data.figures} cost={data.cost} />}
-          <Card title="Files and deletes over time">
+          <Card
+            title="Files and deletes over time"
+            note={
+              Boolean(trend.data?.samples.length) && "Drag to zoom in, and double-click to go back"
+            }
+          >
             <Loaded from={trend}>
               {({ samples }) =>
                 samples.length ? (

@@ -53,7 +53,7 @@ const Progress = ({ jobs }: { jobs: Job[] }) => (
     {jobs.map((job) => (
       <li key={job.id}>
         <span class="strong">{kindLabel(job.kind)}</span>
-        <div class={job.state === "skipped" ? "muted" : undefined}>
+        <div>
           <Outcome job={job} />
         </div>
         <StateBadge state={job.state} />

@@ -10,7 +10,7 @@ import { Action } from "../ui/dialog";
 import { Loaded } from "../ui/feedback";
 import { Field } from "../ui/fields";
 import { Card, Details, Empty } from "../ui/layout";
-import { List, Pager, pageOf } from "../ui/list";
+import { List, Pager, ShareBar, pageOf } from "../ui/list";
 import type { Values } from "../ui/use-task";
 import type { TabProps } from "./tab";
 
@@ -81,7 +81,7 @@ function PartitionList({ files: { partitions, partition_count } }: { files: File
           {
             head: "Against the largest",
             look: "minor",
-            cell: (each) => <meter aria-label="Size" value={each.data_bytes / largest} />,
+            cell: (each) => <ShareBar share={each.data_bytes / largest} />,
           },
           { head: "Delete files", look: "number minor", cell: (each) => whole(each.delete_files) },
           {

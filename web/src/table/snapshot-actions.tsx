@@ -1,6 +1,7 @@
 import { post, tablePath } from "../api/client";
-import type { Description, Ref, Snapshot } from "../api/types";
-import { utc, whole } from "../lib/format";
+import type { Description, History, Ref, Snapshot } from "../api/types";
+import { useApi } from "../api/use-api";
+import { NONE, utc, whole } from "../lib/format";
 import { spell } from "../lib/names";
 import { Action } from "../ui/dialog";
 import { Notice } from "../ui/feedback";
@@ -52,7 +53,15 @@ export function AddRef({ table, snapshot }: Props) {
   );
 }
 
-export function RollBack({ table, snapshot, head }: Props & { head?: Snapshot }) {
+/** It asks again, since writers may have committed after the graph was drawn. */
+function RowsNow({ table }: Pick<Props, "table">) {
+  const { data } = useApi<History>(tablePath(table, "/history"));
+  return (
+    <>{rowsOf(data?.snapshots.find((each) => each.id === data.current_snapshot_id)) ?? NONE}</>
+  );
+}
+
+export function RollBack({ table, snapshot }: Props) {
   const rollBack = async () => {
     await post(tablePath(table, "/rollback"), { to: String(snapshot.id) });
     return { text: `Rolled ${spell(table)} back to ${utc(snapshot.committed_at)}` };
@@ -70,7 +79,7 @@ export function RollBack({ table, snapshot, head }: Props & { head?: Snapshot })
         items={[
           ["To the snapshot", <code>{snapshot.id}</code>],
           ["Committed", utc(snapshot.committed_at)],
-          ["Rows now", rowsOf(head)],
+          ["Rows now", <RowsNow table={table} />],
           ["Rows afterwards", rowsOf(snapshot)],
         ]}
       />

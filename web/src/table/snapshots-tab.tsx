@@ -26,6 +26,12 @@ const RefBadge = ({ named }: { named: Ref }) => (
   </span>
 );
 
+/** Placed by the history, as the description may be newer or older than the graph. */
+const refsAt = (snapshot: Snapshot, { refs = [] }: Description): Ref[] =>
+  refs
+    .filter((each) => snapshot.refs.includes(each.name))
+    .map((each) => ({ ...each, snapshot_id: snapshot.id }));
+
 function changeOf({ operation, summary }: Snapshot): string {
   const figure = (name: string) => Number(summary[name]) || 0;
   const [added, removed] = [figure("added-data-files"), figure("deleted-data-files")];
@@ -51,11 +57,9 @@ function About(props: { table: Description; snapshot: Snapshot; isOnMain: boolea
           {snapshot.operation === "replace" ? "Rewrite" : capitalized(snapshot.operation)}
         </span>
         <span>{changeOf(snapshot)}</span>
-        {table.refs
-          ?.filter((each) => snapshot.refs.includes(each.name))
-          .map((each) => (
-            <RefBadge key={each.name} named={each} />
-          ))}
+        {refsAt(snapshot, table).map((each) => (
+          <RefBadge key={each.name} named={each} />
+        ))}
         {snapshot.quality?.status === "failed" && <Badge tone="bad">Failed its checks</Badge>}
         {lock && (
           <Badge>
@@ -77,7 +81,7 @@ function Graph({ table, mayWrite, history }: TabProps & { history: History }) {
   const all = useMemo(() => placeSnapshots(history), [history]);
   const rows = pageOf(all, page, PAGE_SIZE);
   const lanes = laneCount(rows);
-  const head = history.snapshots.find((each) => each.id === history.current_snapshot_id);
+
   if (!all.length) {
     return (
       <Empty icon={GitCommitVertical} title="No snapshots yet">
@@ -94,8 +98,8 @@ function Graph({ table, mayWrite, history }: TabProps & { history: History }) {
             <div class="snapshot">
               <About table={table} snapshot={row.snapshot} isOnMain={row.isOnMain} />
               <div class="actions">
-                {mayWrite && row.snapshot !== head && (
-                  <RollBack table={table} snapshot={row.snapshot} head={head} />
+                {mayWrite && row.snapshot.id !== history.current_snapshot_id && (
+                  <RollBack table={table} snapshot={row.snapshot} />
                 )}
                 {mayWrite && <AddRef table={table} snapshot={row.snapshot} />}
                 <a class="button subtle" href={tableHref(table, "data", { at: row.snapshot.id })}>
@@ -122,9 +126,13 @@ export function SnapshotsTab(props: TabProps) {
       </Card>
       <Card title="Branches and tags">
         <List
-          rows={table.refs ?? []}
+          rows={
+            history.data
+              ? history.data.snapshots.flatMap((each) => refsAt(each, table)).reverse()
+              : []
+          }
           keyOf={(each) => each.name}
-          empty={<Empty icon={GitBranch} title="None yet" />}
+          empty={history.data && <Empty icon={GitBranch} title="None yet" />}
           columns={[
             {
               head: "Name",

@@ -38,6 +38,7 @@ function drawMarks(plot: UPlot, marks: Mark[], colors: { good: string; bad: stri
   ctx.setLineDash([3 * unit, 3 * unit]);
   for (const mark of marks) {
     const x = Math.round(plot.valToPos(mark.at, "x", true)) + 0.5;
+    if (x < bbox.left || x > bbox.left + bbox.width) continue;
     ctx.strokeStyle = ctx.fillStyle = mark.hasFailed ? colors.bad : colors.good;
     ctx.globalAlpha = marks.length > 30 ? 0.15 : 0.55;
     ctx.beginPath();
@@ -68,7 +69,10 @@ export function trendOptions(
   const line = { width: 1.75, points: { show: false }, paths: UPlot.paths.stepped?.({ align: 1 }) };
   const point = (plot: UPlot) => {
     const { left = -1 } = plot.cursor;
-    if (left < 0) { onPoint({}); return; }
+    if (left < 0) {
+      onPoint({});
+      return;
+    }
     const away = (mark: Mark) => Math.abs(plot.valToPos(mark.at, "x") - left);
     const [nearest] = marks().toSorted((a, b) => away(a) - away(b));
     const at = plot.posToVal(left, "x");
@@ -82,11 +86,11 @@ export function trendOptions(
     height: HEIGHT,
     padding: [12, 0, 0, 0],
     legend: { show: false },
-    cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
+    cursor: { y: false, points: { show: false }, drag: { dist: NEAR_PIXELS } },
     tzDate: (at) => UPlot.tzDate(new Date(at * 1000), "Etc/UTC"),
     scales: {
       y: { range: (_plot, _least, most) => [0, Math.max(4, most * 1.1)] },
-      share: { range: (_plot, _least, most) => [0, Math.min(1, Math.max(0.1, most * 1.1))] },
+      share: { range: (_plot, _least, most) => [0, Math.min(1, Math.max(0.1, (most || 0) * 1.1))] },
     },
     axes: [
       { ...axis, size: 28, space: 110, values: timeLabels },
@@ -97,7 +101,14 @@ export function trendOptions(
         grid: { stroke: color("line"), width: 1 },
         values: (_plot, ticks) => ticks.map(short),
       },
-      { ...axis, scale: "share", side: RIGHT, size: 48, values: (_plot, ticks) => ticks.map(percent) },
+      {
+        ...axis,
+        scale: "share",
+        side: RIGHT,
+        size: 48,
+        space: 45,
+        values: (_plot, ticks) => ticks.map(percent),
+      },
     ],
     series: [
       {},

@@ -29,6 +29,9 @@ const marksOf = (jobs: Job[], since: number): Mark[] =>
     }))
     .filter((mark) => mark.at >= since);
 
+/** A line that never leaves zero would only smudge the axis. */
+const unlessFlat = (values: number[]) => (values.some(Boolean) ? values : values.map(() => null));
+
 /** The last sample holds on, to a little past the last thing that happened. */
 function seriesOf(samples: Sample[], marks: Mark[]): UPlot.AlignedData {
   const times = samples.map((sample) => seconds(sample.at));
@@ -37,8 +40,8 @@ function seriesOf(samples: Sample[], marks: Mark[]): UPlot.AlignedData {
   return [
     [...times, end + Math.max(0.2, (end - (times[0] ?? end)) * 0.04 || 60)],
     held.map((sample) => sample.data_files),
-    held.map((sample) => sample.delete_files),
-    held.map(deleteShare),
+    unlessFlat(held.map((sample) => sample.delete_files)),
+    unlessFlat(held.map(deleteShare)),
   ];
 }
 
@@ -67,7 +70,16 @@ export function Trend({ samples, jobs }: { samples: Sample[]; jobs?: Job[] }) {
 
   useEffect(() => {
     marks.current = marksOf(jobs ?? [], samples[0] ? seconds(samples[0].at) : 0);
-    plot.current?.setData(seriesOf(samples, marks.current));
+    const shown = plot.current;
+    if (!shown) return;
+    const { min, max } = shown.scales.x ?? {};
+    const times = shown.data[0];
+    const isZoomed =
+      min != null &&
+      max != null &&
+      (min > (times[0] ?? min) || max < (times[times.length - 1] ?? max));
+    shown.setData(seriesOf(samples, marks.current), !isZoomed);
+    if (isZoomed) shown.redraw();
   }, [samples, jobs, dark]);
 
   const sample = samples[pointed.index ?? samples.length] ?? samples.at(-1);

@@ -2,6 +2,7 @@ import type { LucideIcon } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
+import { asError } from "../api/error";
 import { refresh } from "../api/use-api";
 import { Problem, toast, type Toast } from "./feedback";
 import { useTask, valuesOf, type Values } from "./use-task";
@@ -38,6 +39,24 @@ interface FormProps extends DialogProps {
 
 export function FormDialog({ confirm, danger, onSubmit, children, ...dialog }: FormProps) {
   const task = useTask();
+  const isOpen = useRef(true);
+  useLayoutEffect(() => () => void (isOpen.current = false), []);
+  const submit = async (values: Values) => {
+    try {
+      const outcome = await onSubmit(values);
+      if (isOpen.current) dialog.onClose();
+      if (outcome) toast(outcome);
+      refresh();
+    } catch (thrown) {
+      if (isOpen.current) throw thrown;
+      // Closing the dialog does not take the request back, so its end is still told.
+      toast({
+        text: `Failed: ${dialog.title}`,
+        notices: [asError(thrown).message],
+        hasFailed: true,
+      });
+    }
+  };
   return (
     <Dialog {...dialog}>
       <form
@@ -45,19 +64,14 @@ export function FormDialog({ confirm, danger, onSubmit, children, ...dialog }: F
         onSubmit={(event) => {
           event.preventDefault();
           const values = valuesOf(event.currentTarget);
-          task.run(async () => {
-            const outcome = await onSubmit(values);
-            dialog.onClose();
-            if (outcome) toast(outcome);
-            refresh();
-          });
+          task.run(() => submit(values));
         }}
       >
         {children}
         <Problem error={task.error} />
         <footer>
           <button type="button" onClick={dialog.onClose}>
-            Cancel
+            {task.busy ? "Close" : "Cancel"}
           </button>
           <button class={danger ? "danger" : "primary"} aria-disabled={task.busy}>
             {task.busy && <i class="spinner" />}

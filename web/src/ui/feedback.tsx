@@ -61,6 +61,7 @@ export function Loaded<T>(props: { from: Resource<T>; children: (data: T) => Com
 export interface Toast {
   text: string;
   notices?: string[];
+  hasFailed?: boolean;
 }
 
 const TOAST_MS = 6000;
@@ -78,7 +79,11 @@ export function Toasts() {
     <div class="toasts" role="status">
       {useStore(toasts).map((each, i) => (
         <div key={i} class="toast">
-          <CircleCheck size={16} />
+          {each.hasFailed ? (
+            <CircleAlert class="ink bad" size={16} />
+          ) : (
+            <CircleCheck class="ink good" size={16} />
+          )}
           <div>
             <p>{each.text}</p>
             {each.notices?.map((text) => (

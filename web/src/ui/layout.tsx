@@ -1,6 +1,6 @@
 import type { LucideIcon } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 
 interface Parent {
   children?: ComponentChildren;
@@ -101,8 +101,16 @@ export interface Choice {
 
 /** Links to the variants of a view, so that each has its URL. */
 export function Choices(props: { label: string; look: "tabs" | "segments"; items: Choice[] }) {
+  const nav = useRef<HTMLElement>(null);
+  const current = props.items.findIndex((item) => item.isCurrent);
+  // On a narrow screen it may be out of sight.
+  useEffect(() => {
+    const link = nav.current?.querySelector<HTMLElement>("[aria-current]");
+    if (!link || !nav.current) return;
+    nav.current.scrollLeft = link.offsetLeft - (nav.current.clientWidth - link.clientWidth) / 2;
+  }, [current]);
   return (
-    <nav class={props.look} aria-label={props.label}>
+    <nav ref={nav} class={props.look} aria-label={props.label}>
       {props.items.map((item, i) => (
         <a key={i} href={item.href} aria-current={item.isCurrent ? "page" : undefined}>
           {item.label}

@@ -1,7 +1,7 @@
 import { ChevronLeft, ChevronRight } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 
-import { whole } from "../lib/format";
+import { percent, whole } from "../lib/format";
 
 export interface ListColumn<T> {
   head: string;
@@ -17,14 +17,16 @@ interface ListProps<T> {
   keyOf?: (row: T) => string;
   empty?: ComponentChildren;
   stale?: boolean;
+  /** On a narrow screen each row becomes a block, for cells that need no heading. */
+  stacks?: boolean;
 }
 
-export function List<T>({ rows, columns, keyOf, empty, stale }: ListProps<T>) {
+export function List<T>({ rows, columns, keyOf, empty, stale, stacks }: ListProps<T>) {
   if (!rows.length && empty) return <>{empty}</>;
   const shown = columns.filter((column) => column !== false);
   return (
     <div class="scroller" aria-busy={stale}>
-      <table class="list">
+      <table class={stacks ? "list stacks" : "list"}>
         <thead>
           <tr>
             {shown.map(({ head, look }) => (
@@ -49,6 +51,12 @@ export function List<T>({ rows, columns, keyOf, empty, stale }: ListProps<T>) {
     </div>
   );
 }
+
+export const ShareBar = ({ share }: { share: number }) => (
+  <span class="share-bar" role="img" aria-label={percent(share)}>
+    <i style={{ width: `${100 * share}%` }} />
+  </span>
+);
 
 interface PagerProps {
   page: number;
