@@ -316,6 +316,7 @@ def test_a_catalog_of_the_first_schema_is_migrated(start):
         later += "audit_pending audit_head audit_adopted "
         later += "unsaved leases servers records file_tiers replications peers "
         later += "row_receipts stream_states verdicts quality alerts"
+        later += " sign_in_codes surveys samples daily_usage"
         undo = "".join(f"DROP TABLE {name};" for name in later.split())
         undo += """
             DROP INDEX attributes_by_kind;

@@ -139,8 +139,6 @@ def test_a_reply_is_as_documented(cast, full, route):
     if "requestBody" in OPERATIONS[route] and route not in FREE_BODIES:
         refusal = checked(world, method, path, {"other": 1}, fails=True)["error"]["message"]
         known = set(re.search("there are (.*)", refusal)[1].split(", "))
-        if path.endswith("/replay"):
-            known.add("where")  # It is taken out before the others are checked.
         assert known == fields(OPERATIONS[route]["requestBody"]["content"][JSON]["schema"])
     checked(world, method, path, body)
 

@@ -178,7 +178,7 @@ def main() -> None:
     if args.what == "engines":
         ensure(
             java_folder(),
-            "Java, Trino and promtool",
+            "Java, Trino and Prometheus",
             partial(create_conda, environment=ENGINES / "environment.yml"),
         )
         for pom in sorted(ENGINES.glob("*.pom.xml")):

@@ -113,8 +113,10 @@ class Connection final : public BodyReader, public Exchange {
  private:
   static Response Refusal(const Error& error) {
     const int status = StatusOf(error.kind);
-    const JsonObject detail{
-        {"message", RepairUtf8(error.message)}, {"type", "HttpError"}, {"code", status}};
+    const JsonObject detail{{"message", RepairUtf8(error.message)},
+                            {"type", "HttpError"},
+                            {"code", status},
+                            {"request_id", RequestId()}};
     return JsonResponse(JsonObject{{"error", detail}}, status);
   }
 

@@ -109,6 +109,10 @@ Status AddGauges(const catalog::Catalog& catalog, Meter& meter, std::vector<Tabl
                  metrics::Page& page) {
   AddTotals(tables, page);
   std::ranges::stable_sort(tables, &TableHealth::ComesBefore);
+  // No total has the lags, so the rules need these tables' own series.
+  std::ranges::stable_partition(tables, [](const TableHealth& each) {
+    return each.health() == Health::kFailing || each.stream_lag || each.replication_lag_ms > 0;
+  });
   std::set<std::string> with_requests;
   for (const catalog::BucketRecord& bucket : FIRN_TRY(catalog.buckets.List({}))) {
     if (!FIRN_TRY(RequestMetricsId(catalog.context.database, bucket.id)).empty())

@@ -6,7 +6,8 @@
 
 namespace firn::insight {
 
-// Only so many tables get series of their own: those that are unwell, and then the largest.
+// Only so many tables get series of their own: those that fail or may lag, those with warnings, and
+// then the largest.
 inline constexpr size_t kMostTablesInMetrics = 500;
 
 // Adds totals over `tables`, and the series of each.

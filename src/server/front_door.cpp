@@ -17,7 +17,17 @@ bool IsUnder(std::string_view path, std::string_view root) {
   return Consume(path, root) && (path.empty() || path.starts_with('/'));
 }
 
-const metrics::Counter kRequests("firn_requests_total", "Requests that have been answered.");
+std::vector<metrics::Labels> Faults() {
+  std::vector<metrics::Labels> series;
+  for (const char* door : {"api", "iceberg", "s3", "s3tables"}) {
+    for (const char* status : {"500", "503"})
+      series.push_back({{"door", door}, {"status", status}});
+  }
+  return series;
+}
+
+const metrics::Counter kRequests("firn_requests_total", "Requests that have been answered.",
+                                 Faults());
 const metrics::Timer kRequestTime("firn_request_duration_seconds",
                                   "Until an answer was ready to be sent.", 0.001);
 

@@ -1,4 +1,4 @@
-# Java, Trino and promtool, for the tests alone. `make test` creates it; see tools/setup_env.py.
+# Java, Trino and Prometheus, for the tests alone. `make test` creates it; see tools/setup_env.py.
 name: firn-engines
 channels:
   - conda-forge

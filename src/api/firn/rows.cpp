@@ -116,7 +116,7 @@ Reply Replay(const Call& call) {
           "the table was last loaded by key; give --mode upsert to replace each row's key, or "
           "--mode append");
   }
-  ingest::Request request{call.name, FIRN_TRY(RowOptionsOf(json, {"run_id"}))};
+  ingest::Request request{call.name, FIRN_TRY(RowOptionsOf(json, {"run_id", "where"}))};
   const catalog::TableName name = ingest::QuarantineOf(call.name);
   const Result<catalog::TableRecord> quarantine = call.gate.Find(access::kToWrite, name);
   request.table_id = call.record->id;
