@@ -361,6 +361,7 @@ def test_a_limited_reader_gets_its_rows_and_no_errors(server, console):
     limits = ("--rows", "region = 'us'", "--columns", "id,ssn", "--mask", "ssn=last4")
     console.sign_in("", user_with(server, "read", name, *limits))
     expect(console.card("Tables").locator("tbody tr")).to_have_text([re.compile("Limited view")])
+    expect(console.stat("Storage")).to_have_count(0)
     console.follow(name)
     console.expect_cells("2", "****6666", "3", "****9999")
     expect(page.get_by_role("button", name="Maintain")).to_have_count(0)

@@ -48,6 +48,22 @@ function Welcome() {
   );
 }
 
+function Tables({ overview, stale }: { overview: Overview; stale: boolean }) {
+  // A reader with limits on every table gets no figures, and zeros would be false.
+  const hasFigures =
+    overview.healths.unknown < overview.table_count ||
+    overview.tables.some((each) => !each.limited);
+  return (
+    <>
+      {hasFigures && <Totals overview={overview} />}
+      <div class={hasFigures ? "columns with-side" : undefined}>
+        <TableList overview={overview} stale={stale} />
+        {hasFigures && <RecentJobs />}
+      </div>
+    </>
+  );
+}
+
 export function OverviewPage() {
   const viewer = useViewer();
   const [page] = usePage();
@@ -72,19 +88,7 @@ export function OverviewPage() {
         <NothingGranted />
       ) : (
         <Loaded from={overview}>
-          {(data) =>
-            isEmpty ? (
-              <Welcome />
-            ) : (
-              <>
-                <Totals overview={data} />
-                <div class="columns with-side">
-                  <TableList overview={data} stale={overview.stale} />
-                  <RecentJobs />
-                </div>
-              </>
-            )
-          }
+          {(data) => (isEmpty ? <Welcome /> : <Tables overview={data} stale={overview.stale} />)}
         </Loaded>
       )}
     </Page>
