@@ -334,6 +334,7 @@ paths:
               properties:
                 to: {type: string, description: 'A snapshot''s id, a branch or tag, or a time in UTC'}
                 branch: {type: string, default: main}
+                from: {type: string, description: 'The id of the snapshot that the branch must still be at, or the answer is 409'}
       responses:
         '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
         default: {$ref: '#/components/responses/Error'}

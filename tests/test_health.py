@@ -5,7 +5,7 @@ import requests
 from pyiceberg.transforms import IdentityTransform
 
 from flows import new_orders, posted, route
-from governance import load, new_user, send, user_with
+from governance import flip_byte, load, new_user, send, user_with
 from helpers import (
     Rest,
     append_each,
@@ -18,6 +18,7 @@ from helpers import (
     stored_rows,
     unique,
 )
+from tools.harness import wait_for
 
 BUCKET = "/api/v1/buckets/default"
 GB = 1 << 30
@@ -61,11 +62,12 @@ def test_over_partitioning(firn):
 
 
 def test_a_tag_that_pins_most_of_the_storage(firn):
-    name = new_orders(firn, properties={"history.expire.max-snapshot-age-ms": "1"})
+    name = new_orders(firn, properties={"history.expire.max-snapshot-age-ms": "2000"})
     posted(firn, name, [{"id": i, "status": unique()} for i in range(1000)])
     firn.json("table", "tag", name, "audit")
     load(firn, name, "id\n1\n", "--mode", "overwrite")
-    assert "The tag 'audit' keeps" in advice(firn, name)["pinned_storage"]
+    # It comes with time alone.
+    assert "The tag 'audit' keeps" in wait_for(lambda: advice(firn, name), "it")["pinned_storage"]
     firn.json("table", "tag", name, "audit", "--drop")
     assert advice(firn, name) == {}
 
@@ -90,6 +92,33 @@ def test_scan_reports_ask_for_a_sort_order(firn):
     assert "10 scans filtered on 'status'" in advice(firn, name)["sort_order"]
     firn.json("table", "alter", name, "--sort-by", "status")
     assert advice(firn, name) == {}
+
+
+def test_figures_follow_a_default(firn):
+    name = load(firn, load(firn))
+    assert got(firn, route(name, "health"))["figures"]["small_files"] == 2
+    firn.json("defaults", name.split(".")[0], "--set", "write.target-file-size-bytes=100")
+    assert got(firn, route(name, "health"))["figures"]["small_files"] == 0
+
+
+def test_a_failed_compaction_stops_counting_once_its_files_are_gone(firn):
+    table = new_table(firn)
+    append_each(table, range(3))
+    victim = firn.local_path(data_files(table)[0].file_path)
+    flip_byte(victim, -1)
+    assert firn.run("maintain", name_of(table), "--only", "compact").returncode == 1
+    assert firn.json("status", name_of(table))["health"] == "failing"
+    table.refresh().delete()
+    assert firn.json("status", name_of(table))["problems"] == []
+
+
+def test_a_rollback_can_insist_on_the_head_that_was_seen(firn):
+    name = new_orders(firn)
+    first, seen, last = (str(posted(firn, name, [{"id": i}])["snapshot_id"]) for i in range(3))
+    stale = send(firn, "POST", route(name, "rollback"), {"to": first, "from": seen})
+    assert (refusal(stale)[0], len(stored_rows(firn, name))) == (409, 3)
+    assert send(firn, "POST", route(name, "rollback"), {"to": first, "from": last}).ok
+    assert len(stored_rows(firn, name)) == 1
 
 
 def test_files_trend_and_schemas(firn):
@@ -140,6 +169,11 @@ def test_the_overview_and_jobs_page_and_show_what_the_caller_may_see(own):
         each["table"]["name"] for each in got(reader, BUCKET + "/jobs", state="succeeded")["jobs"]
     ] == ["one"]
     assert [each["name"] for each in reader.json("cost")["groups"]] == ["a.one"]
+
+    own.json("grant", reader.name, "read", "--namespace", "a")
+    own.catalog().purge_table("a.two")
+    wait_for(lambda: len(reader.json("access", "list")["grants"]) == 2, "the purge")
+    assert {each["table"]["name"] for each in got(reader, BUCKET + "/jobs")["jobs"]} == {"one"}
 
 
 def test_cost_adds_up_to_what_is_on_the_disk(own):
@@ -206,9 +240,10 @@ def test_the_demo(auto):
     }
     assert steps["stream"]["data_files"] > 100
     assert steps["compact"]["data_files"] == 4
-    assert steps["upsert"]["rows"] == 21_500 > steps["erase"]["rows"] > steps["mistake"]["rows"]
+    assert steps["erase"]["rows"] < steps["load"]["rows"] < steps["stream"]["rows"]
+    assert steps["stream"]["rows"] == steps["upsert"]["rows"] > steps["mistake"]["rows"]
     rows = stored_rows(auto, f"{space}.rides")
-    assert len(rows) == steps["rollback"]["rows"] == steps["erase"]["rows"]
+    assert len(rows) == steps["rollback"]["rows"] == steps["upsert"]["rows"]
     assert "rider-42@example.com" not in {row[3] for row in rows}
     assert any(row[-1] for row in rows)
     assert "exists already" in failure(auto, "demo", "--namespace", space)

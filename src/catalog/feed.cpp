@@ -10,6 +10,10 @@ Status Feed::Append(db::Session& session, const FeedEntry& entry) const {
       "INSERT INTO feed (table_id, version, event, origin, snapshot_id, at_ms) "
       "VALUES (?, ?, ?, ?, ?, ?)",
       {entry.table_id, entry.version, entry.event, entry.origin, entry.snapshot_id, now_ms}));
+  // Settings decide what counts as small or old, and make no new version.
+  if (entry.event == "settings")
+    FIRN_TRY(session.Execute("UPDATE surveys SET changes = changes + 1 WHERE table_id = ?",
+                             {entry.table_id}));
   return {};
 }
 

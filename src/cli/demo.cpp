@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <ranges>
+#include <set>
 #include <thread>
 
 #include <fmt/ranges.h>
@@ -51,14 +52,14 @@ class Tour {
     JsonArray steps;
     for (const Step& step :
          {Step{"load", "A week of rides is loaded, partitioned by city", &Tour::Load},
+          Step{"erase", "A rider asks to be forgotten, and is erased from every snapshot and file",
+               &Tour::Erase},
           Step{"stream", "New rides stream in over HTTP, and each commit adds small files",
                &Tour::Stream},
           Step{"compact",
                "Compaction merges them. firn does this by itself; here it is asked to, at once",
                &Tour::Compact},
           Step{"upsert", "Tips come in later, as an upsert on ride_id", &Tour::Upsert},
-          Step{"erase", "A rider asks to be forgotten, and is erased from every snapshot and file",
-               &Tour::Erase},
           Step{"mistake", "Someone deletes all of Oslo by mistake", &Tour::Blunder},
           Step{"rollback", "A rollback brings it back, and the erased rider stays gone",
                &Tour::RollBack}}) {
@@ -132,7 +133,8 @@ class Tour {
   Result<std::string> Stream() {
     Say(fmt::format("   POST …/tables/rides/rows, {} times", kBatches));
     const JsonArray rides =
-        FIRN_TRY(Ask(Rides(kFirstRides, kFirstRides + kBatches * kRidesPerBatch, "0")));
+        FIRN_TRY(Ask(Rides(kFirstRides, kFirstRides + kBatches * kRidesPerBatch, "0") +
+                     " WHERE NOT " + std::string(kLeavingRider)));
     std::set<int64_t> snapshots;
     for (const auto batch : std::views::chunk(rides, kRidesPerBatch)) {
       snapshots.insert(Number(FIRN_TRY(Post(batch, "mode=append")), "snapshot_id"));

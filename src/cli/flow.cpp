@@ -81,7 +81,7 @@ std::string RenderLineage(const Json& table, const std::string& indent) {
 }  // namespace
 
 std::string StreamHealth(const Json& stream) {
-  const std::string state = Text(stream, "state");
+  std::string state = Text(stream, "state");
   if (state == "failing")
     return fmt::format("failing since {}: {}", Moment(stream, "since"), Text(stream, "error"));
   if (state != "running" || Find(stream, "lag") == nullptr) return state;

@@ -1,5 +1,7 @@
 #include "ingest/attempt.h"
 
+#include <ranges>
+
 #include "catalog/commit_audit.h"
 #include "ingest/debezium.h"
 #include "table/marks.h"

@@ -1,6 +1,7 @@
 // Where the rows of a JSON text start and end.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 

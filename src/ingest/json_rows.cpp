@@ -2,6 +2,7 @@
 
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "iceberg/value_text.h"

@@ -1,5 +1,7 @@
 #include "ingest/keys.h"
 
+#include <ranges>
+
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
 

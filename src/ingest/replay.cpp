@@ -1,5 +1,6 @@
 #include "ingest/replay.h"
 
+#include <ranges>
 #include <unordered_map>
 
 #include <arrow/array.h>
@@ -48,7 +49,7 @@ class Replayer {
         tasks_, {}, [](const table::ScanTask& task) { return task.data->sequence_number; });
     const Selection selection{manifests, columns, ids, filter};
     // After a rollback, a stream sets its bad records aside again.
-    FIRN_TRY(ForEach(selection, [&](Held row) {
+    FIRN_TRY(ForEach(selection, [&](const Held& row) {
       if (!row.record.empty()) copies_[row.record].push_back(row.place);
       return Status();
     }));

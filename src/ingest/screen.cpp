@@ -1,7 +1,10 @@
 #include "ingest/screen.h"
 
+#include <ranges>
+
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "catalog/viewpoint.h"

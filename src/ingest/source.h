@@ -16,7 +16,7 @@ using Faults = std::map<int64_t, Fault>;  // By row.
 
 // What a change event does, by Debezium's letter. kNone is one that changes no row.
 enum class Op : char {
-  kNone,
+  kNone = 0,
   kCreate = 'c',
   kUpdate = 'u',
   kRead = 'r',

@@ -61,7 +61,7 @@ struct Adviser {
     int64_t tiny = 0;
     const Snapshot* head = metadata.Head();
     for (const Snapshot* each : metadata.Ancestry(head) | std::views::take(kCommitsLookedAt)) {
-      if (each->timestamp_ms < head->timestamp_ms - kDayMs) break;
+      if (each->timestamp_ms < now_ms - kDayMs) break;
       if (each->Operation() == "replace") continue;
       ++writes;
       const auto added = each->summary.find("added-records");
@@ -69,6 +69,7 @@ struct Adviser {
               ParseInt(added->second).value_or(INT64_MAX) <= kTinyRows;
     }
     if (tiny < kManyTinyCommits || 2 * tiny < writes) return;
+    until_ms = std::min(until_ms, now_ms + kHourMs);
     advice.emplace_back(
         "tiny_commits",
         fmt::format("{} of the last {} added at most {} rows each, and each costs four files. Have "
@@ -81,10 +82,13 @@ struct Adviser {
     std::multimap<int64_t, std::string> by_age;
     for (const auto& [name, ref] : metadata.refs) {
       const Snapshot* snapshot = metadata.FindSnapshot(ref.snapshot_id);
-      if (snapshot != metadata.Head() &&
-          After(snapshot->timestamp_ms, settings.max_snapshot_age_ms) <
-              catalog.context.clock.NowMs())
+      if (snapshot == metadata.Head()) continue;
+      const int64_t old_ms = After(snapshot->timestamp_ms, settings.max_snapshot_age_ms);
+      if (old_ms <= now_ms) {
         by_age.emplace(snapshot->timestamp_ms, name);
+      } else {
+        until_ms = std::min(until_ms, old_ms);
+      }
     }
     std::pair<int64_t, std::string> most;
     for (const std::string& name : by_age | std::views::values | std::views::take(kRefsLookedAt)) {
@@ -128,6 +132,7 @@ struct Adviser {
     }
     const auto [scans, id] = most;
     if (scans == 0 || plan.totals.data_files < kFilesWorthSkipping) return;
+    until_ms = std::min(until_ms, now_ms + kDayMs);
     advice.emplace_back(
         "sort_order",
         fmt::format("{} filtered on '{}' and still read {} each, skipping few or none. With it in "
@@ -142,7 +147,9 @@ struct Adviser {
   const maintenance::CompactionPlan& plan;
   const table::Settings settings;
   const iceberg::TableMetadata& metadata = manifests.metadata();
+  const int64_t now_ms = catalog.context.clock.NowMs();
   std::vector<Finding> advice;
+  int64_t until_ms = kNever;
 };
 
 }  // namespace
@@ -151,12 +158,10 @@ JsonObject ToJson(const Finding& finding) {
   return {{"kind", finding.kind}, {"text", RepairUtf8(finding.text)}};
 }
 
-Result<std::vector<Finding>> Advise(const catalog::Catalog& catalog,
-                                    const catalog::TableRecord& record,
-                                    const catalog::TableVersion& table,
-                                    const maintenance::CompactionPlan& plan) {
+Result<Advice> Advise(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+                      const catalog::TableVersion& table, const maintenance::CompactionPlan& plan) {
   // A replica's layout is its source's.
-  if (record.IsReplica() || table.metadata.Head() == nullptr) return {};
+  if (record.IsReplica() || table.metadata.Head() == nullptr) return Advice();
   const table::Manifests manifests = catalog.ManifestsOf(table);
   const table::Settings settings =
       FIRN_TRY(catalog::SettingsOf(catalog.context.database, record, table.metadata.properties));
@@ -165,7 +170,7 @@ Result<std::vector<Finding>> Advise(const catalog::Catalog& catalog,
   adviser.LookAtCommits();
   FIRN_TRY(adviser.LookAtRefs());
   adviser.LookAtScans(FIRN_TRY(catalog.usage.Recent(record.id)));
-  return std::move(adviser.advice);
+  return Advice{std::move(adviser.advice), adviser.until_ms};
 }
 
 catalog::Usage::Counts CountsOfScan(const Json& filter, const iceberg::Schema& schema,

@@ -12,10 +12,14 @@ struct Finding {
 };
 JsonObject ToJson(const Finding& finding);
 
-Result<std::vector<Finding>> Advise(const catalog::Catalog& catalog,
-                                    const catalog::TableRecord& record,
-                                    const catalog::TableVersion& table,
-                                    const maintenance::CompactionPlan& plan);
+struct Advice {
+  std::vector<Finding> findings;
+  // When time alone may change them.
+  int64_t until_ms = kNever;
+};
+
+Result<Advice> Advise(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+                      const catalog::TableVersion& table, const maintenance::CompactionPlan& plan);
 
 // The daily counts by which advice knows of an engine's scan report. They name the columns of its
 // filter, and no value.

@@ -5,6 +5,12 @@
 namespace firn::insight {
 namespace {
 
+// A later write has taken its work away, so no other will run and end the failure.
+bool IsMoot(const catalog::Job& compaction, const std::optional<Survey>& survey) {
+  return survey && survey->written_ms > compaction.finished_ms &&
+         survey->figures.backlog_bytes == 0 && survey->figures.damaged_files == 0;
+}
+
 class Gatherer {
  public:
   Gatherer(const catalog::Catalog& catalog, std::span<TableHealth> tables) : catalog_(catalog) {
@@ -15,10 +21,14 @@ class Gatherer {
     for (const catalog::Job& job : FIRN_TRY(catalog_.jobs.Failing())) {
       // Whoever asked for these has been told, and the table is as it was.
       if (job.kind == "delete" || job.kind == "erase") continue;
-      const char* other = job.kind == "verify" ? "integrity" : "maintenance";
-      Of(job.table_id)
-          .problems.emplace_back(job.kind == "compact" ? "compaction" : other,
-                                 fmt::format("The last {} job failed: {}", job.kind, job.error));
+      TableHealth& table = Of(job.table_id);
+      if (job.kind == "compact" && IsMoot(job, table.survey)) continue;
+      const bool verifies = job.kind == "verify";
+      const char* other = verifies ? "integrity" : "maintenance";
+      table.problems.emplace_back(
+          job.kind == "compact" ? "compaction" : other,
+          fmt::format("The last {} job failed: {}. Once that is mended, run `firn {}`", job.kind,
+                      job.error, verifies ? "verify" : "maintain"));
     }
     return {};
   }
@@ -87,7 +97,7 @@ class Gatherer {
   TableHealth unwanted_;
 };
 
-void AddSurvey(Survey survey, TableHealth& table) {
+void AddProblems(const Survey& survey, TableHealth& table) {
   if (!survey.error.empty())
     table.problems.emplace_back("unreadable", "It cannot be read: " + survey.error);
   if (const int64_t files = survey.figures.damaged_files; files > 0) {
@@ -97,7 +107,6 @@ void AddSurvey(Survey survey, TableHealth& table) {
                     "status` names, and run `firn maintain`",
                     Count(files, "damaged file")));
   }
-  table.survey = std::move(survey);
 }
 
 }  // namespace
@@ -122,13 +131,17 @@ Result<std::vector<TableHealth>> HealthOf(const catalog::Catalog& catalog,
                                           Surveys surveys) {
   std::vector<TableHealth> all;
   all.reserve(tables.size());
-  for (catalog::TableRecord& record : tables) all.emplace_back(std::move(record));
+  for (catalog::TableRecord& record : tables) {
+    auto found = surveys.extract(record.id);
+    all.emplace_back(std::move(record),
+                     found ? std::optional(std::move(found.mapped())) : std::nullopt);
+  }
   Gatherer gatherer(catalog, all);
   for (const auto add :
        {&Gatherer::AddJobs, &Gatherer::AddStreams, &Gatherer::AddReplicas, &Gatherer::AddContracts})
     FIRN_TRY((gatherer.*add)());
   for (TableHealth& table : all) {
-    if (auto found = surveys.extract(table.record.id)) AddSurvey(std::move(found.mapped()), table);
+    if (table.survey) AddProblems(*table.survey, table);
   }
   return all;
 }

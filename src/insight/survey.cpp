@@ -100,7 +100,9 @@ Status SurveyMetadata(catalog::Catalog& catalog, const std::string& table_id, Su
     survey.written_ms = snapshot->timestamp_ms;
     break;
   }
-  survey.advice = FIRN_TRY(Advise(catalog, run.record, *run.table, plan));
+  Advice advice = FIRN_TRY(Advise(catalog, run.record, *run.table, plan));
+  survey.advice = std::move(advice.findings);
+  survey.advice_until_ms = advice.until_ms;
   return {};
 }
 

@@ -35,7 +35,8 @@ JsonObject ToJson(const Figures& figures);
 struct Survey {
   Figures figures;
   std::vector<Finding> advice;
-  std::string error;  // Why it could not be read. The rest is then from before.
+  int64_t advice_until_ms = kNever;  // Not stored.
+  std::string error;                 // Why it could not be read. The rest is then from before.
   // 0 for never.
   int64_t oldest_snapshot_ms = 0;
   int64_t written_ms = 0;  // When main's rows last changed.

@@ -76,13 +76,15 @@ void Surveyor::Update(Entry& entry, Listing listing, const std::stop_token& stop
       FIRN_TRY(SurveyMetadata(catalog_, entry.table_id, survey));
     survey.took_ms = clock().ElapsedMs() - start_ms;
     const bool is_remote = catalog_.context.warehouse.store.IsRemote();
-    entry.due_ms = survey.listed_ms + std::max(is_remote ? kRemoteListingRestMs : 0,
-                                               survey.listing_took_ms * kRestAfterTable);
-    if (listing == Listing::kIfRested && entry.due_ms > clock().NowMs()) return {};
+    const int64_t rested_ms = survey.listed_ms + std::max(is_remote ? kRemoteListingRestMs : 0,
+                                                          survey.listing_took_ms * kRestAfterTable);
+    entry.due_ms = std::min(rested_ms, survey.advice_until_ms);
+    if (listing == Listing::kIfRested && rested_ms > clock().NowMs()) return {};
     FIRN_TRY(SurveyFolder(catalog_, entry.table_id, stop, survey));
     survey.listed_ms = clock().NowMs();
     survey.listing_took_ms = clock().ElapsedMs() - start_ms - survey.took_ms;
     entry.due_ms.reset();
+    if (survey.advice_until_ms != kNever) entry.due_ms = survey.advice_until_ms;
     return {};
   };
   entry.seen_changes = entry.changes;

@@ -7,7 +7,7 @@
 namespace firn::insight {
 namespace {
 
-constexpr size_t kMostSamples = 600;
+constexpr int64_t kMostSamples = 600;
 
 std::optional<Sample> SampleOf(const iceberg::Snapshot& snapshot, int64_t at_ms) {
   if (!snapshot.summary.contains("total-data-files")) return std::nullopt;
@@ -21,9 +21,9 @@ std::optional<Sample> SampleOf(const iceberg::Snapshot& snapshot, int64_t at_ms)
 }
 
 std::vector<Sample> Thinned(std::vector<Sample> samples) {
-  if (samples.size() <= kMostSamples) return samples;
+  if (std::ssize(samples) <= kMostSamples) return samples;
   std::vector<Sample> kept;
-  for (const auto some : std::views::chunk(samples, 2 * samples.size() / kMostSamples + 1)) {
+  for (const auto some : std::views::chunk(samples, 2 * std::ssize(samples) / kMostSamples + 1)) {
     const auto [least, most] = std::ranges::minmax_element(some, {}, &Sample::data_files);
     kept.push_back(*std::min(least, most));
     if (least != most) kept.push_back(*std::max(least, most));

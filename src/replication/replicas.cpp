@@ -97,7 +97,7 @@ TableMetadata Merged(const TableMetadata& own, TableMetadata next) {
   // A gap would make time travel give an older snapshot, where it should fail.
   std::set<int64_t> ids;
   for (const auto& snapshot : next.snapshots) ids.insert(snapshot->id);
-  const auto gap = std::find_if(log.rbegin(), log.rend(), [&](const auto& entry) {
+  const auto gap = std::ranges::find_if(std::views::reverse(log), [&](const auto& entry) {
     return !ids.contains(entry.snapshot_id);
   });
   log.erase(log.begin(), gap.base());

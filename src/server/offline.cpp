@@ -29,7 +29,7 @@ Status RequireSetUp(const DataFolder& folder) {
 
 // So that nothing takes it for the current one.
 Result<std::string> SetAside(const Path& path, std::string_view suffix) {
-  const std::string aside = fmt::format("{}.{}", path.string(), suffix);
+  std::string aside = fmt::format("{}.{}", path.string(), suffix);
   if (rename(path.c_str(), aside.c_str()) != 0) return FileError("rename", path);
   FIRN_TRY(SyncFolder(path.parent_path()));
   return aside;

@@ -137,7 +137,7 @@ Result<std::vector<ManifestEntry>> Manifests::Sift(
 
 Status Manifests::ForEachLive(std::span<const ManifestFile> manifests, const Visit& visit,
                               Source source) const {
-  for (const auto some :
+  for (const std::span<const ManifestFile> some :
        std::views::chunk(manifests, files_.store().IsRemote() ? kRemoteReads : 1)) {
     std::vector<std::shared_ptr<const Manifest>> read(some.size());
     std::vector<size_t> missing;

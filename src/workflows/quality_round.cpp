@@ -1,5 +1,7 @@
 #include "workflows/quality_round.h"
 
+#include <ranges>
+
 #include <fmt/ranges.h>
 
 #include "base/units.h"

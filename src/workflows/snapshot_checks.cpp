@@ -1,5 +1,7 @@
 #include "workflows/snapshot_checks.h"
 
+#include <ranges>
+
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
 #include <fmt/ranges.h>

@@ -65,6 +65,13 @@ Result<std::vector<Table>> TablesInSight(const Call& call, std::set<std::string>
   return tables;
 }
 
+// A purge takes a table's grants with it, and so the limits of its readers.
+Result<bool> MaySeeJobs(const Call& call, const catalog::TableRecord& table) {
+  if (table.state <= catalog::TableState::kDropped) return MayInspect(call, table);
+  catalog::Viewpoint& view = call.gate.view();
+  return view.Allows("DeleteTableBucket", FIRN_TRY(view.Resolve(call.space())));
+}
+
 }  // namespace
 
 Reply Overview(const Call& call) {
@@ -131,7 +138,7 @@ Reply ListBucketJobs(const Call& call) {
       const auto [table, is_new] = tables.try_emplace(job.table_id);
       if (is_new) {
         const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(job.table_id));
-        if (FIRN_TRY(MayInspect(call, record))) table->second = TableJson(call.catalog(), record);
+        if (FIRN_TRY(MaySeeJobs(call, record))) table->second = TableJson(call.catalog(), record);
       }
       if (table->second.is_null()) continue;
       JsonObject json = JobJson(job);

@@ -22,7 +22,8 @@ Reply Change(const Call& call, const std::function<Updates(const TableMetadata&)
 }  // namespace
 
 Reply Rollback(const Call& call) {
-  const Json options = FIRN_TRY(OptionsOf(call, {"to", "branch"}));
+  const Json options = FIRN_TRY(OptionsOf(call, {"to", "branch", "from"}));
+  const auto from = FIRN_TRY(GetOptional<std::string>(options, "from"));
   const std::string to = FIRN_TRY(Get<std::string>(options, "to"));
   const std::string branch = FIRN_TRY(GetOr<std::string>(options, "branch", "main"));
   return Change(call, [&](const TableMetadata& table) -> Updates {
@@ -30,6 +31,9 @@ Reply Rollback(const Call& call) {
     if (found == table.refs.end() || found->second.is_tag)
       return Invalid("the table has no branch '{}'", branch);
     iceberg::SnapshotRef ref = found->second;
+    if (from && *from != std::to_string(ref.snapshot_id))
+      return Conflict("{} has moved on to snapshot {}; look at what came since, and try again",
+                      branch, ref.snapshot_id);
     ref.snapshot_id = FIRN_TRY(iceberg::FindSnapshotAt(table, to))->id;
     return std::vector<iceberg::Update>{iceberg::SetRef{branch, ref}};
   });

@@ -1,5 +1,6 @@
 #include "access/sign_in_codes.h"
 #include "api/iceberg_rest/handlers.h"
+#include "http/request_id.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
@@ -44,8 +45,10 @@ http::Response OAuthError(const Error& error) {
   if (status >= 500) return ErrorResponse(error);
   std::string_view code = status == 401 ? "invalid_client" : "invalid_request";
   if (error.code == "unsupported_grant_type") code = error.code;
-  return http::JsonResponse(
-      JsonObject{{"error", code}, {"error_description", RepairUtf8(error.message)}}, status);
+  return http::JsonResponse(JsonObject{{"error", code},
+                                       {"error_description", RepairUtf8(error.message)},
+                                       {"request_id", http::RequestId()}},
+                            status);
 }
 
 }  // namespace
