@@ -167,6 +167,22 @@ def test_a_bad_upload_says_why_and_can_be_mended(server, console):
     console.confirm("Replace all rows")
     console.expect_cells("2", "Lima")
     assert stored_rows(server, name) == [(2, "Lima")]
+    [tag] = set(server.catalog().load_table(name).refs()) - {"main"}
+    assert server.rows(f"FROM {name} AT (VERSION => '{tag}')") == [(1, "Oslo")]
+
+    console.click("Add rows")
+    choose("id,city\n2,Lima\n")
+    mode = console.dialog.get_by_label("If the table has rows")
+    mode.select_option("upsert")
+    console.click("Load", console.dialog)
+    expect(console.dialog.get_by_role("alert")).to_contain_text("Fill in “Key columns”")
+    assert console.take_refusals() == [400]
+    mode.select_option("append")
+    console.click("Load", console.dialog)
+    expect(console.dialog).to_contain_text("loaded before: more.csv")
+    expect(console.page.locator("body")).not_to_contain_text("--force")
+    console.confirm("Load it again")
+    assert stored_rows(server, name) == [(2, "Lima")] * 2
 
 
 def test_a_query_completes_travels_in_time_and_downloads(server, console):
@@ -240,25 +256,96 @@ def test_a_snapshot_is_tagged_and_rolled_back_to(server, console):
     console.confirm("Cancel")
     assert read_ids(table) == [1, 2, 3]
     console.click("Roll back", row)
+    expect(console.dialog).to_contain_text("Rows now3")
+    table.refresh().append(ids(4))
+    head = table.current_snapshot().snapshot_id
+    console.click("Roll back", console.dialog)
+    expect(console.dialog).to_contain_text(re.compile("Rows now4.*confirm again", re.DOTALL))
+    assert console.take_refusals() == [409]
+    assert read_ids(table) == [1, 2, 3, 4]
     console.confirm("Roll back")
-    expect(console.page.get_by_text("not on main")).to_have_count(2)
+    expect(console.page.get_by_text("not on main")).to_have_count(3)
     assert read_ids(table) == [1]
+    refs = table.refresh().refs()
+    [tag] = set(refs) - {"main", "before"}
+    assert refs[tag].snapshot_id == head
+    assert refs[tag].max_ref_age_ms >= 7 * 86_400_000
 
-    console.click("Drop", console.card("Branches and tags"))
+    console.click("Drop", console.card("Branches and tags").get_by_role("row", name=tag))
     console.confirm("Drop")
-    assert set(table.refresh().refs()) == {"main"}
+    assert set(table.refresh().refs()) == {"main", "before"}
+
+
+def test_dialogs_send_only_what_was_changed_in_them(server, console):
+    page, table = console.page, new_table(server)
+    name = name_of(table)
+    facts = ["--description", "one\ntwo", "--tag", "teams=red,blue", "--tag", "old"]
+    server.json("table", "annotate", name, *facts)
+    page.clock.install()
+    console.sign_in(table_path(*table.name(), tab="settings"))
+
+    console.click("Edit")
+    server.json("table", "annotate", name, "--tag", "pii", "--owner", "ann")
+    page.clock.fast_forward(10_000)
+    expect(page.get_by_text("Owned by ann")).to_be_visible()
+    expect(console.dialog.get_by_label("Description")).to_have_value("one\ntwo")
+    console.click("Remove the tag old")
+    expect(console.dialog).to_contain_text("This removes old.")
+    console.click("Add a tag")
+    console.dialog.get_by_label("Tag key").last.fill("zones")
+    console.dialog.get_by_label("Tag value").last.fill("a,b")
+    with page.expect_request("**/annotate") as sent:
+        console.confirm("Save")
+    assert sent.value.post_data_json == {"tags": ["zones=a,b"], "untag": ["old"]}
+    expect(console.card("About").get_by_role("link")).to_have_text(
+        ["pii", "teams=red,blue", "zones=a,b"]
+    )
+
+    console.open_tab("Partitions")
+    console.click("Change")
+    console.dialog.get_by_label("Partition by").fill("bucket(4, id)")
+    server.json("table", "alter", name, "--sort-by", "id desc")
+    page.clock.fast_forward(10_000)
+    expect(console.card("Layout")).to_contain_text("id desc")
+    with page.expect_request("**/alter") as sent:
+        console.confirm("Save")
+    assert sent.value.post_data_json == {"partition_by": "bucket(4, id)"}
+
+
+def test_views_wait_for_a_server_that_is_down(console):
+    page = console.page
+    console.sign_in("connect")
+    for link, sign in [("Users", console.card("Groups")), ("SQL", console.editor)]:
+        page.route("**/*", lambda route: route.abort())
+        page.get_by_role("navigation", name="Main").get_by_role("link", name=link).click()
+        expect(page.get_by_role("alert")).to_have_text([re.compile("cannot be reached")])
+        page.unroute("**/*")
+        expect(sign).to_be_visible()
+        console.settle()
+        expect(page.get_by_role("alert")).to_have_count(0)
+    console.faults = [each for each in console.faults if "ERR_FAILED" not in each]
 
 
 def test_settings_are_confirmed_and_saved(server, console):
-    table = new_table(server, properties={"firn.compaction.strategy": "binpack"})
+    age = "history.expire.max-snapshot-age-ms"
+    properties = {"firn.compaction.strategy": "binpack", age: "600000", "long" * 20: "x"}
+    table = new_table(server, properties=properties)
     console.sign_in(table_path(*table.name(), tab="settings"))
-    console.page.get_by_label("Keep snapshots for").fill("1.5")
+    scroller = console.card("Properties").locator(".scroller")
+    assert scroller.evaluate("element => element.scrollWidth <= element.clientWidth")
+    kept_for = console.page.get_by_label("Keep snapshots for")
+    expect(kept_for).to_have_value("10m")
+    kept_for.fill("7")
+    console.click("Review changes")
+    assert "7d" in kept_for.evaluate("input => input.validationMessage")
+    expect(console.dialog).to_have_count(0)
+    kept_for.fill("1.5h")
     console.page.get_by_label("Compaction strategy").select_option("")
     console.click("Review changes")
     expect(console.dialog).to_contain_text("for good")
     console.confirm("Save")
     properties = table.refresh().properties
-    assert properties["history.expire.max-snapshot-age-ms"] == "5400000"
+    assert properties[age] == "5400000"
     assert "firn.compaction.strategy" not in properties
 
     console.open_tab("Partitions")
@@ -312,6 +399,21 @@ def test_a_user_is_added_granted_and_audited(server, console):
     keys = [console.page.get_by_label(f"{each} key", exact=True) for each in ("access", "secret")]
     user = server.with_keys(*(each.inner_text() for each in keys))
     console.confirm("Done")
+
+    group = unique()
+    console.click("Add a group")
+    console.dialog.get_by_label("Name").fill(group)
+    console.confirm("Add")
+    row = console.card("Groups").get_by_role("row", name=group)
+    console.click("Members", row)
+    console.dialog.get_by_label("Users").fill(who)
+    console.confirm("Save")
+    expect(row).to_contain_text(who)
+    console.click("Members", row)
+    console.dialog.get_by_label("Users").fill("")
+    expect(console.dialog).to_contain_text(f"This removes {who}")
+    console.confirm("Save")
+    expect(row).not_to_contain_text(who)
 
     console.visit(table_path(*name.split("."), tab="access"))
     console.click("Grant access")

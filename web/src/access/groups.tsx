@@ -1,10 +1,11 @@
 import { Plus, Users } from "lucide-preact";
+import { useState } from "preact/hooks";
 
 import { post, remove } from "../api/client";
 import { useApi } from "../api/use-api";
 import { NONE } from "../lib/format";
-import { Action } from "../ui/dialog";
-import { Loaded } from "../ui/feedback";
+import { Action, FormDialog, Opener } from "../ui/dialog";
+import { Loaded, Notice } from "../ui/feedback";
 import { Field, splitList } from "../ui/fields";
 import { Card, Empty } from "../ui/layout";
 import { List } from "../ui/list";
@@ -15,36 +16,55 @@ interface Group {
   members: string[];
 }
 
-function Controls({ group: { name, members } }: { group: Group }) {
-  const path = `/groups/${encodeURIComponent(name)}`;
-  const change = async (values: Values) => {
-    const wanted = splitList(values("members"));
-    const { notices } = await post<{ notices: string[] }>(`${path}/members`, {
+const pathOf = ({ name }: Group) => `/groups/${encodeURIComponent(name)}`;
+
+function MembersDialog({ group, onClose }: { group: Group; onClose: () => void }) {
+  // Edits count from here, so that what others change meanwhile is not undone.
+  const [{ name, members }] = useState(group);
+  const [wanted, setWanted] = useState(members);
+  const leaving = members.filter((each) => !wanted.includes(each));
+  const change = async () => {
+    const { notices } = await post<{ notices: string[] }>(`${pathOf(group)}/members`, {
       add: wanted.filter((each) => !members.includes(each)),
-      remove: members.filter((each) => !wanted.includes(each)),
+      remove: leaving,
     });
     return { text: `Changed the members of ${name}`, notices };
   };
+  return (
+    <FormDialog
+      title={`Members of ${name}`}
+      confirm="Save"
+      danger={leaving.length > 0}
+      onSubmit={change}
+      onClose={onClose}
+    >
+      <Field
+        label="Users"
+        defaultValue={members.join(", ")}
+        placeholder="ann, bob"
+        onInput={(event) => setWanted(splitList(event.currentTarget.value))}
+      />
+      {leaving.length > 0 && (
+        <Notice tone="warn">
+          This removes {leaving.join(", ")}, who will lose the group's grants, and the limits that
+          those set.
+        </Notice>
+      )}
+    </FormDialog>
+  );
+}
+
+function Controls({ group }: { group: Group }) {
+  const { name } = group;
   const removeGroup = async () => {
-    const { notices } = await remove<{ notices: string[] }>(path);
+    const { notices } = await remove<{ notices: string[] }>(pathOf(group));
     return { text: `Removed ${name}`, notices };
   };
   return (
     <>
-      <Action
-        label="Members"
-        look="subtle"
-        title={`Members of ${name}`}
-        confirm="Save"
-        onSubmit={change}
-      >
-        <Field
-          label="Users"
-          name="members"
-          defaultValue={members.join(", ")}
-          placeholder="ann, bob"
-        />
-      </Action>
+      <Opener label="Members" look="subtle">
+        {(close) => <MembersDialog group={group} onClose={close} />}
+      </Opener>
       <Action
         label="Remove"
         look="subtle"

@@ -42,7 +42,11 @@ export async function send(method: string, path: string, body?: object, signal?:
 }
 
 async function call<T>(...request: Parameters<typeof send>) {
-  return parseReply(await (await send(...request)).text()) as T;
+  const response = await send(...request);
+  const text = await response.text().catch(() => {
+    throw unreachable();
+  });
+  return parseReply(text) as T;
 }
 
 export const get = <T>(path: string, signal?: AbortSignal) =>

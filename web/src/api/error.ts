@@ -32,5 +32,6 @@ export function errorOf(status: number, body: string): ApiError {
 export const asError = (thrown: unknown) =>
   thrown instanceof Error ? thrown : new Error(String(thrown));
 
-export const statusOf = (error: Error | undefined) =>
-  error instanceof ApiError ? error.status : undefined;
+export const statusOf = (error: unknown) => (error instanceof ApiError ? error.status : undefined);
+
+export const isUnreachable = (error: unknown) => statusOf(error) === 0;

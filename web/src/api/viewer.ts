@@ -5,6 +5,7 @@ import { useContext } from "preact/hooks";
 
 import { spell, type TableName } from "../lib/names";
 import { bucketPath, get, post } from "./client";
+import { isUnreachable } from "./error";
 import type { Grant } from "./types";
 import { useLoad } from "./use-api";
 
@@ -31,17 +32,25 @@ export const NOBODY: Viewer = {
 export const ViewerContext = createContext(NOBODY);
 export const useViewer = () => useContext(ViewerContext);
 
+/** A refusal means that there is nothing to see. An outage does not. */
+const orElse =
+  <T>(nothing: T) =>
+  (thrown: unknown) => {
+    if (isUnreachable(thrown)) throw thrown;
+    return nothing;
+  };
+
 /** From the user's own grants, since trying each door would fill the audit log with denials. */
 export async function loadViewer(signal: AbortSignal): Promise<Viewer> {
   const [me, { buckets }] = await Promise.all([
     get<{ name: string; groups: string[] }>("/whoami", signal),
-    get<{ buckets: { name: string }[] }>("/table-buckets", signal).catch(() => ({ buckets: [] })),
+    get<{ buckets: { name: string }[] }>("/table-buckets", signal).catch(orElse({ buckets: [] })),
   ]);
   const isRoot = me.name === ROOT_USER;
   const none = { grants: [] };
   const { grants } = isRoot
     ? none
-    : await get<{ grants: Grant[] }>(bucketPath("/grants"), signal).catch(() => none);
+    : await get<{ grants: Grant[] }>(bucketPath("/grants"), signal).catch(orElse(none));
   const mine = grants.filter((each) => [me.name, ...me.groups].includes(each.principal));
   const isAdminOf = (scope: string) =>
     mine.some((each) => each.scope === scope && each.level === "admin");

@@ -1,8 +1,9 @@
 import { Pencil } from "lucide-preact";
+import { useState } from "preact/hooks";
 
 import { bucketPath, post } from "../api/client";
 import { useViewer } from "../api/viewer";
-import { Action } from "../ui/dialog";
+import { FormDialog, Opener } from "../ui/dialog";
 import { Card } from "../ui/layout";
 import { List } from "../ui/list";
 import type { Values } from "../ui/use-task";
@@ -27,7 +28,9 @@ export type Prices = Record<(typeof SIDES)[number][0], Record<Price[0], number>>
 
 const ITEM = { head: "US dollars for", look: "wide", cell: ([, label]: Price) => label };
 
-function EditPrices({ prices }: { prices: Prices }) {
+function PricesDialog(props: { prices: Prices; onClose: () => void }) {
+  // Edits count from here, so that what others change meanwhile is not undone.
+  const [prices] = useState(props.prices);
   const save = async (values: Values) => {
     const set: Record<string, string> = {};
     const unset: string[] = [];
@@ -55,12 +58,18 @@ function EditPrices({ prices }: { prices: Prices }) {
     ),
   }));
   return (
-    <Action label="Edit prices" icon={Pencil} title="Prices" confirm="Save" wide onSubmit={save}>
+    <FormDialog onClose={props.onClose} title="Prices" confirm="Save" wide onSubmit={save}>
       <List rows={[...PRICES]} columns={[ITEM, ...inputs]} />
       <p class="muted small">They hold for this bucket. An empty one goes back to its default.</p>
-    </Action>
+    </FormDialog>
   );
 }
+
+const EditPrices = ({ prices }: { prices: Prices }) => (
+  <Opener label="Edit prices" icon={Pencil}>
+    {(close) => <PricesDialog prices={prices} onClose={close} />}
+  </Opener>
+);
 
 export function PriceSheet({ prices }: { prices: Prices }) {
   const shown = SIDES.map(([side, head]) => ({

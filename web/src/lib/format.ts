@@ -50,7 +50,9 @@ export function relative(iso: string): string {
 
 export const utc = (iso: string) => `${iso.slice(0, 19).replace("T", " ")} UTC`;
 
-export const capitalized = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+/** Text that starts with a path, or a name such as sales.orders, stays as it is. */
+export const capitalized = (text: string) =>
+  /^\S*[/._]\S/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);
 
 /** A message with only the last part of each file's path, for where there is little room. */
 export const withoutPaths = (text: string) =>

@@ -8,7 +8,7 @@ import { LEVEL_SEPARATOR } from "../lib/names";
 import { currentBucket, href, navigate, place, segmentsOf, withParams } from "../lib/router";
 import { useStore } from "../lib/store";
 import { TablePage } from "../table/table-page";
-import { Loaded, Loading, Toasts } from "../ui/feedback";
+import { Loaded, Loading, Outage, Toasts } from "../ui/feedback";
 import { Empty, Page } from "../ui/layout";
 import { Frame } from "./frame";
 import { SECTIONS } from "./sections";
@@ -63,5 +63,10 @@ export function App() {
   useStore(place);
   if (now.state === "starting") return <Loading />;
   if (now.state === "out") return <SignIn notice={now.notice} />;
-  return <SignedIn key={currentBucket()} bucket={currentBucket()} />;
+  return (
+    <>
+      <Outage />
+      <SignedIn key={currentBucket()} bucket={currentBucket()} />
+    </>
+  );
 }

@@ -1,4 +1,5 @@
 import { Layers, Pencil } from "lucide-preact";
+import { useState } from "preact/hooks";
 
 import { post, tablePath } from "../api/client";
 import type { Description, Files } from "../api/types";
@@ -6,7 +7,7 @@ import { useApi } from "../api/use-api";
 import { NONE, count, deleteShare, percent, size, whole } from "../lib/format";
 import { spellPart } from "../lib/names";
 import { usePage } from "../lib/router";
-import { Action } from "../ui/dialog";
+import { FormDialog, Opener } from "../ui/dialog";
 import { Loaded } from "../ui/feedback";
 import { Field } from "../ui/fields";
 import { Card, Details, Empty } from "../ui/layout";
@@ -34,32 +35,39 @@ function layoutOf({ partition_by = [], sort_by = [] }: Description) {
   return { partition_by: partition_by.map(term).join(", "), sort_by: sorted.join(", ") };
 }
 
-function ChangeLayout({ table }: { table: Description }) {
-  const now = layoutOf(table);
+function LayoutDialog({ table, onClose }: { table: Description; onClose: () => void }) {
+  // Edits count from here, so that what others change meanwhile is not undone.
+  const [opened] = useState(() => layoutOf(table));
   const save = async (values: Values) => {
-    const changed = Object.entries(now).filter(([key, text]) => values(key) !== text);
+    const changed = Object.entries(opened).filter(([key, text]) => values(key) !== text);
     if (!changed.length) return undefined;
     const options = Object.fromEntries(changed.map(([key]) => [key, values(key)]));
     await post(tablePath(table, "/alter"), options);
     return { text: "Changed the layout" };
   };
   return (
-    <Action label="Change" icon={Pencil} title="Change the layout" confirm="Save" onSubmit={save}>
+    <FormDialog onClose={onClose} title="Change the layout" confirm="Save" onSubmit={save}>
       <Field
         label="Partition by"
         name="partition_by"
-        defaultValue={now.partition_by}
+        defaultValue={opened.partition_by}
         hint="As in day(ts), bucket(16, id). It holds for files that are written from now on."
       />
       <Field
         label="Sort by"
         name="sort_by"
-        defaultValue={now.sort_by}
+        defaultValue={opened.sort_by}
         hint="As in city, ts desc. Compaction then rewrites the table's files in this order."
       />
-    </Action>
+    </FormDialog>
   );
 }
+
+const ChangeLayout = ({ table }: { table: Description }) => (
+  <Opener label="Change" icon={Pencil}>
+    {(close) => <LayoutDialog table={table} onClose={close} />}
+  </Opener>
+);
 
 function PartitionList({ files: { partitions, partition_count } }: { files: Files }) {
   const [page, setPage] = usePage();

@@ -39,8 +39,11 @@ function Input({ setting, value, fallback, onChange }: InputProps) {
       />
     );
   }
+  const isUnread = storedOf(setting, value.trim()) === undefined;
+  const complaint = isUnread && setting.unit ? `Write ${setting.unit.example}.` : "";
   return (
     <input
+      ref={(input) => input?.setCustomValidity(complaint)}
       aria-label={setting.label}
       value={value}
       placeholder={fallback}
@@ -61,7 +64,7 @@ export function SettingsForm({ table, mayWrite }: TabProps) {
       : "Default";
   const savedOf = (setting: Setting) => typedOf(setting, table.properties?.[setting.key] ?? "");
   const typed = (setting: Setting) => edits[setting.key] ?? savedOf(setting);
-  const stored = (setting: Setting) => storedOf(setting, typed(setting).trim());
+  const stored = (setting: Setting) => storedOf(setting, typed(setting).trim()) ?? "";
   const changed = SETTINGS.filter((setting) => typed(setting).trim() !== savedOf(setting));
   const destroys = changed.some((setting) => canDestroy(setting.key));
 
@@ -87,7 +90,7 @@ export function SettingsForm({ table, mayWrite }: TabProps) {
             <label key={setting.key}>
               <span>
                 <span class="strong">{setting.label}</span>
-                {setting.unit && <span class="muted">, in {setting.unit.name}</span>}
+                {setting.unit?.name && <span class="muted">, in {setting.unit.name}</span>}
                 <span class="muted small mono key">{setting.key}</span>
               </span>
               <Input

@@ -1,49 +1,19 @@
-import { Pencil, Plus } from "lucide-preact";
+import { Plus } from "lucide-preact";
 import { useState } from "preact/hooks";
 
 import { post, tablePath } from "../api/client";
 import type { Description } from "../api/types";
 import { NONE } from "../lib/format";
 import { Action } from "../ui/dialog";
-import { Field, splitList } from "../ui/fields";
+import { Field } from "../ui/fields";
 import { Card, Details } from "../ui/layout";
 import { List } from "../ui/list";
 import { Tags } from "../ui/text";
 import type { Values } from "../ui/use-task";
+import { EditFacts } from "./edit-facts";
 import { canDestroy } from "./settings";
 import { RetentionWarning, SettingsForm } from "./settings-form";
 import type { TabProps } from "./tab";
-
-function EditFacts({ table, mayAdmin }: TabProps) {
-  const spelled = Object.entries(table.tags)
-    .map(([key, value]) => (value ? `${key}=${value}` : key))
-    .join(", ");
-  const save = async (values: Values) => {
-    const tags = splitList(values("tags"));
-    const keys = tags.map((tag) => tag.split("=")[0]);
-    const untag = Object.keys(table.tags).filter((key) => !keys.includes(key));
-    await post(tablePath(table, "/annotate"), {
-      owner: values("owner"),
-      description: values("description"),
-      ...(mayAdmin && values("tags") !== spelled && { tags, untag }),
-    });
-    return { text: "Saved" };
-  };
-  return (
-    <Action label="Edit" icon={Pencil} title="About this table" confirm="Save" onSubmit={save}>
-      <Field label="Description" name="description" defaultValue={table.description ?? ""} />
-      <Field label="Owner" name="owner" defaultValue={table.owner ?? ""} />
-      {mayAdmin && (
-        <Field
-          label="Tags"
-          name="tags"
-          defaultValue={spelled}
-          hint="As in tier=gold, pii. Grants and policies can go by them."
-        />
-      )}
-    </Action>
-  );
-}
 
 function SetProperty({ table }: { table: Description }) {
   const [key, setKey] = useState("");
@@ -101,7 +71,7 @@ export function SettingsTab(props: TabProps) {
         <Card title="About" actions={mayWrite && <EditFacts {...props} />}>
           <Details
             items={[
-              ["Description", table.description ?? NONE],
+              ["Description", <span class="lines">{table.description ?? NONE}</span>],
               ["Owner", table.owner ?? NONE],
               [
                 "Tags",
@@ -120,10 +90,10 @@ export function SettingsTab(props: TabProps) {
             keyOf={([key]) => key}
             empty={<p class="card-body muted">None are set.</p>}
             columns={[
-              { head: "Key", look: "roomy mono", cell: ([key]) => key },
+              { head: "Key", look: "half mono", cell: ([key]) => key },
               {
                 head: "Value",
-                look: "wide",
+                look: "half",
                 cell: ([, value]) => (
                   <p class="clamp" title={value}>
                     {value}

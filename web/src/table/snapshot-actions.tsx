@@ -1,13 +1,17 @@
-import { post, tablePath } from "../api/client";
+import { useState } from "preact/hooks";
+
+import { get, post, tablePath } from "../api/client";
+import { asError, statusOf } from "../api/error";
 import type { Description, History, Ref, Snapshot } from "../api/types";
-import { useApi } from "../api/use-api";
+import { refresh, useLoad } from "../api/use-api";
 import { NONE, utc, whole } from "../lib/format";
 import { spell } from "../lib/names";
-import { Action } from "../ui/dialog";
-import { Notice } from "../ui/feedback";
+import { Action, FormDialog, Opener } from "../ui/dialog";
+import { Problem } from "../ui/feedback";
 import { Field, SelectField } from "../ui/fields";
 import { Details } from "../ui/layout";
 import type { Values } from "../ui/use-task";
+import { WayBack, withWayBack } from "./way-back";
 
 interface Props {
   table: Description;
@@ -53,43 +57,64 @@ export function AddRef({ table, snapshot }: Props) {
   );
 }
 
-/** It asks again, since writers may have committed after the graph was drawn. */
-function RowsNow({ table }: Pick<Props, "table">) {
-  const { data } = useApi<History>(tablePath(table, "/history"));
-  return (
-    <>{rowsOf(data?.snapshots.find((each) => each.id === data.current_snapshot_id)) ?? NONE}</>
+function RollBackDialog({ table, snapshot, onClose }: Props & { onClose: () => void }) {
+  // It asks again, since writers may have committed after the graph was drawn.
+  const [attempt, setAttempt] = useState(0);
+  const history = useLoad(String(attempt), (signal) =>
+    get<History>(tablePath(table, "/history"), signal),
   );
-}
+  const now = history.stale ? undefined : history.data;
+  const head = now?.snapshots.find((each) => each.id === now.current_snapshot_id);
 
-export function RollBack({ table, snapshot }: Props) {
-  const rollBack = async () => {
-    await post(tablePath(table, "/rollback"), { to: String(snapshot.id) });
-    return { text: `Rolled ${spell(table)} back to ${utc(snapshot.committed_at)}` };
+  const rollBack = async (values: Values) => {
+    const options = { to: String(snapshot.id), from: head && String(head.id) };
+    const kept = values("way_back") ? head?.id : undefined;
+    try {
+      const { notices } = await withWayBack(table, kept, "rollback", () =>
+        post(tablePath(table, "/rollback"), options),
+      );
+      return { text: `Rolled ${spell(table)} back to ${utc(snapshot.committed_at)}`, notices };
+    } catch (thrown) {
+      if (statusOf(thrown) !== 409) throw thrown;
+      setAttempt(attempt + 1);
+      const error = asError(thrown);
+      error.message += "\nNothing was rolled back. Check the new figures, and confirm again.";
+      throw error;
+    }
   };
   return (
-    <Action
-      label="Roll back"
-      look="subtle"
+    <FormDialog
       title={`Roll back ${spell(table)}?`}
       confirm="Roll back"
       danger
+      waits={!now}
       onSubmit={rollBack}
+      onClose={() => {
+        onClose();
+        // The graph lacks the commits that got the rollback refused.
+        if (attempt) refresh();
+      }}
     >
       <Details
         items={[
+          ["From the snapshot", head ? <code>{head.id}</code> : NONE],
           ["To the snapshot", <code>{snapshot.id}</code>],
           ["Committed", utc(snapshot.committed_at)],
-          ["Rows now", <RowsNow table={table} />],
+          ["Rows now", rowsOf(head) ?? NONE],
           ["Rows afterwards", rowsOf(snapshot)],
         ]}
       />
-      <Notice tone="warn">
-        Every reader of main sees the table as it was then. The snapshots that you leave stay until
-        they expire, so you can return to them.
-      </Notice>
-    </Action>
+      <Problem error={history.error} />
+      <WayBack change="Every reader of main sees the table as it was then." />
+    </FormDialog>
   );
 }
+
+export const RollBack = (props: Props) => (
+  <Opener label="Roll back" look="subtle">
+    {(close) => <RollBackDialog {...props} onClose={close} />}
+  </Opener>
+);
 
 export function DropRef({ table, named: { name, type } }: { table: Description; named: Ref }) {
   const drop = async () => {

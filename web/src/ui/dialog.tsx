@@ -4,6 +4,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { asError } from "../api/error";
 import { refresh } from "../api/use-api";
+import { withoutFlags } from "../lib/flags";
 import { Problem, toast, type Toast } from "./feedback";
 import { useTask, valuesOf, type Values } from "./use-task";
 
@@ -33,26 +34,33 @@ export function Dialog({ title, onClose, wide, children }: DialogProps) {
 interface FormProps extends DialogProps {
   confirm: string;
   danger?: boolean;
-  /** What it returns is shown once the dialog has closed. */
-  onSubmit: (values: Values) => Promise<Toast | undefined>;
+  /** What the user is to confirm has not loaded yet. */
+  waits?: boolean;
+  /** The command that has the options which the dialog lacks. */
+  command?: string;
+  /** What it returns is shown as a toast. The dialog closes, unless that `asksMore`. */
+  onSubmit: (values: Values) => Promise<(Toast & { asksMore?: boolean }) | undefined>;
 }
 
-export function FormDialog({ confirm, danger, onSubmit, children, ...dialog }: FormProps) {
+export function FormDialog(props: FormProps) {
+  const { confirm, danger, waits = false, command, onSubmit, children, ...dialog } = props;
   const task = useTask();
   const isOpen = useRef(true);
   useLayoutEffect(() => () => void (isOpen.current = false), []);
   const submit = async (values: Values) => {
     try {
       const outcome = await onSubmit(values);
-      if (isOpen.current) dialog.onClose();
+      if (isOpen.current && !outcome?.asksMore) dialog.onClose();
       if (outcome) toast(outcome);
       refresh();
     } catch (thrown) {
-      if (isOpen.current) throw thrown;
+      const error = asError(thrown);
+      error.message = withoutFlags(error.message, command);
+      if (isOpen.current) throw error;
       // Closing the dialog does not take the request back, so its end is still told.
       toast({
         text: `Failed: ${dialog.title}`,
-        notices: [asError(thrown).message],
+        notices: [error.message],
         hasFailed: true,
       });
     }
@@ -63,6 +71,7 @@ export function FormDialog({ confirm, danger, onSubmit, children, ...dialog }: F
         class="stack"
         onSubmit={(event) => {
           event.preventDefault();
+          if (waits) return;
           const values = valuesOf(event.currentTarget);
           task.run(() => submit(values));
         }}
@@ -73,7 +82,7 @@ export function FormDialog({ confirm, danger, onSubmit, children, ...dialog }: F
           <button type="button" onClick={dialog.onClose}>
             {task.busy ? "Close" : "Cancel"}
           </button>
-          <button class={danger ? "danger" : "primary"} aria-disabled={task.busy}>
+          <button class={danger ? "danger" : "primary"} aria-disabled={task.busy || waits}>
             {task.busy && <i class="spinner" />}
             {confirm}
           </button>

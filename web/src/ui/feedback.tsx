@@ -2,7 +2,7 @@ import { CircleAlert, CircleCheck, Info, Lock, TriangleAlert, X } from "lucide-p
 import type { ComponentChildren } from "preact";
 
 import { ApiError, statusOf } from "../api/error";
-import type { Resource } from "../api/use-api";
+import { isServerDown, type Resource } from "../api/use-api";
 import { Store, useStore } from "../lib/store";
 import { Empty } from "./layout";
 import { Prose, type Tone } from "./text";
@@ -30,6 +30,18 @@ export function Problem({ error }: { error: Error | undefined }) {
         <p class="muted small">Request {error.requestId}</p>
       )}
     </Notice>
+  );
+}
+
+/** Said once for all the views that wait. */
+export function Outage() {
+  if (!useStore(isServerDown)) return null;
+  return (
+    <div class="outage">
+      <Notice tone="bad" role="alert">
+        The server cannot be reached. Is firn still running? Trying again…
+      </Notice>
+    </div>
   );
 }
 

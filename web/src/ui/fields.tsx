@@ -56,10 +56,21 @@ export const SelectField = (props: SelectProps) => (
   </label>
 );
 
-export const Tick = (props: { name: string; children: ComponentChildren }) => (
-  <label class="row">
-    <input type="checkbox" name={props.name} />
-    {props.children}
+interface TickProps {
+  name: string;
+  checked?: boolean;
+  onChange?: (checked: boolean) => void;
+  children: ComponentChildren;
+}
+
+export const Tick = ({ children, onChange, ...input }: TickProps) => (
+  <label class="row tick">
+    <input
+      type="checkbox"
+      onChange={(event) => onChange?.(event.currentTarget.checked)}
+      {...input}
+    />
+    {children}
   </label>
 );
 

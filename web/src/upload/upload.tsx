@@ -1,10 +1,14 @@
 import { Upload } from "lucide-preact";
 import { useState } from "preact/hooks";
 
-import { tablePath, upload } from "../api/client";
+import { get, tablePath, upload } from "../api/client";
+import { statusOf } from "../api/error";
+import type { Description } from "../api/types";
+import { withoutFlags } from "../lib/flags";
 import { count } from "../lib/format";
 import { requireName, spell, type TableName } from "../lib/names";
 import { navigate, tableHref } from "../lib/router";
+import { WayBack, withWayBack } from "../table/way-back";
 import { FormDialog, Opener } from "../ui/dialog";
 import { Notice, type Toast } from "../ui/feedback";
 import { Field, SelectField, Tick, splitList } from "../ui/fields";
@@ -20,6 +24,8 @@ interface Outcome {
   notices: string[];
 }
 
+const COMMAND = "firn load";
+
 const MODES: [string, string][] = [
   ["append", "Add the rows"],
   ["upsert", "Replace rows that have the same key"],
@@ -32,8 +38,19 @@ function nameFor(file: File | undefined): string {
   return name && spell({ namespace: ["uploads"], name });
 }
 
-function report(outcome: Outcome): Toast {
-  const notices = [...outcome.notices];
+/** Undefined if the table is new, or has no snapshot. */
+async function headOf(table: TableName) {
+  try {
+    const { refs } = await get<Description>(tablePath(table));
+    return refs?.find((each) => each.name === "main")?.snapshot_id;
+  } catch (thrown) {
+    if (statusOf(thrown) === 404) return undefined;
+    throw thrown;
+  }
+}
+
+function report(outcome: Outcome, more: string[]): Toast {
+  const notices = [...outcome.notices.map((each) => withoutFlags(each, COMMAND)), ...more];
   if (outcome.quarantine_table)
     notices.push(`${count(outcome.rows_quarantined, "row")} went to ${outcome.quarantine_table}`);
   const text = outcome.sources.every((source) => source.skipped)
@@ -46,12 +63,16 @@ function UploadDialog(props: { table?: TableName; files?: File[]; onClose: () =>
   const [files, setFiles] = useState(props.files ?? []);
   const [mode, setMode] = useState("append");
   const [sent, setSent] = useState<number>();
+  // The files that the last load left out, until the user chooses anything else.
+  const [skipped, setSkipped] = useState<File[]>();
+  const replaces = mode === "overwrite";
 
   const load = async (values: Values) => {
     if (!files.length) throw new Error("Choose a file first.");
     const table = props.table ?? requireName(values("table"));
     const options = {
       mode,
+      force: Boolean(skipped),
       evolve: Boolean(values("evolve")),
       key: values("key") ? splitList(values("key")) : undefined,
       on_error: values("quarantine") ? "quarantine" : undefined,
@@ -61,24 +82,37 @@ function UploadDialog(props: { table?: TableName; files?: File[]; onClose: () =>
     };
     const form = new FormData();
     form.append("options", JSON.stringify(options));
-    for (const file of files) form.append("file", file);
-    const outcome = await upload<Outcome>(tablePath(table, "/load"), form, setSent).finally(() =>
-      setSent(undefined),
+    const sending = skipped ?? files;
+    for (const file of sending) form.append("file", file);
+    const head = values("way_back") ? await headOf(table) : undefined;
+    const { outcome, notices } = await withWayBack(table, head, "replace", () =>
+      upload<Outcome>(tablePath(table, "/load"), form, setSent).finally(() => setSent(undefined)),
     );
-    navigate(tableHref(table, "data"));
-    return report(outcome);
+    const left = sending.filter((_, i) => outcome.sources[i]?.skipped);
+    // A second overwrite would remove what the first has loaded.
+    const asksMore = left.length > 0 && !replaces;
+    if (asksMore) setSkipped(left);
+    else navigate(tableHref(table, "data"));
+    return { ...report(outcome, notices), asksMore };
   };
 
-  const replaces = mode === "overwrite";
+  const again = skipped && (skipped.length === 1 ? "Load it again" : "Load them again");
   return (
     <FormDialog
       title={props.table ? `Add rows to ${spell(props.table)}` : "Upload a file"}
-      confirm={replaces ? "Replace all rows" : "Load"}
+      confirm={again ?? (replaces ? "Replace all rows" : "Load")}
+      command={COMMAND}
       danger={replaces}
       onSubmit={load}
       onClose={props.onClose}
     >
-      <DropZone files={files} onFiles={setFiles} />
+      <DropZone
+        files={files}
+        onFiles={(chosen) => {
+          setFiles(chosen);
+          setSkipped(undefined);
+        }}
+      />
       {!props.table && (
         <Field
           label="Table"
@@ -86,15 +120,27 @@ function UploadDialog(props: { table?: TableName; files?: File[]; onClose: () =>
           required
           placeholder="namespace.table"
           defaultValue={nameFor(files[0])}
+          onInput={() => setSkipped(undefined)}
           hint="It is created if it does not exist, with the types that the file has."
         />
       )}
-      <SelectField label="If the table has rows" options={MODES} value={mode} onChange={setMode} />
+      <SelectField
+        label="If the table has rows"
+        options={MODES}
+        value={mode}
+        onChange={(chosen) => {
+          setMode(chosen);
+          setSkipped(undefined);
+        }}
+      />
       {mode === "upsert" && <Field label="Key columns" name="key" placeholder="id" />}
-      {replaces && (
-        <Notice tone="warn">
-          The rows that the table has now are removed. A rollback brings them back until their
-          snapshot expires.
+      {replaces && <WayBack change="The rows that the table has now are removed." />}
+      {skipped && (
+        <Notice tone="warn" role="alert">
+          Skipped, as loaded before: {skipped.map((file) => file.name).join(", ")}.{" "}
+          {mode === "append"
+            ? "Loading again adds the same rows once more."
+            : "Loading again replaces newer rows that have the same keys."}
         </Notice>
       )}
       <details>
