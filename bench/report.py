@@ -26,7 +26,9 @@ def require(holds: object, what: str) -> None:
 def free_space(folder: Path) -> None:
     """Deletes nothing: after many deletions, ext4 without a journal creates files slowly."""
     for path in folder.rglob("*"):
-        if path.is_file() and path.stat().st_size > 64 * 1024:
+        # An extension stays mapped into this process.
+        is_data = path.is_file() and path.suffix != ".duckdb_extension"
+        if is_data and path.stat().st_size > 64 * 1024:
             os.truncate(path, 0)
 
 
