@@ -34,7 +34,12 @@ def fresh(server: Firn, schema: pa.Schema) -> tuple[Table, str]:
 
 def append_seconds(server: Firn) -> float:
     table, _ = fresh(server, ONE)
-    return timed(lambda: [table.append(pa.table({"n": [i]})) for i in range(APPENDS)])[0] / APPENDS
+
+    def append_all() -> None:
+        for i in range(APPENDS):
+            table.append(pa.table({"n": [i]}))
+
+    return timed(append_all)[0] / APPENDS
 
 
 def measure_single(report: Report, server: Firn) -> None:
