@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/insight.h"
 #include "cli/layout.h"
+#include "query/quoting.h"
 
 namespace firn::cli {
 namespace {
@@ -94,10 +95,7 @@ class Tour {
   }
 
   std::string InSql() const {
-    std::string name;
-    for (const char letter : fmt::to_string(fmt::join(table_.levels, ".")))
-      name.append(letter == '"' ? 2 : 1, letter);
-    return fmt::format(R"("{}".rides)", name);
+    return query::SqlName(fmt::to_string(fmt::join(table_.levels, "."))) + ".rides";
   }
 
   Result<int64_t> CountRows(std::string_view where) {

@@ -47,7 +47,7 @@ void AddTotals(std::span<const TableHealth> tables, metrics::Page& page) {
   std::map<std::string_view, int64_t> problems;
   for (const TableHealth& table : tables) {
     total += table.figures();
-    ++healths[kHealths[static_cast<size_t>(table.health())]];
+    ++healths[table.HealthName()];
     for (const Finding& problem : table.problems) ++problems[problem.kind];
   }
   all.SetStorage(total);

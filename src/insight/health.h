@@ -24,6 +24,7 @@ struct TableHealth {
   std::optional<bool> passes_checks;
 
   Health health() const;
+  std::string_view HealthName() const { return kHealths[static_cast<size_t>(health())]; }
   Figures figures() const { return survey ? survey->figures : Figures(); }
   // The worse, and then the larger.
   bool ComesBefore(const TableHealth& other) const;

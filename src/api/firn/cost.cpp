@@ -46,11 +46,6 @@ insight::Figures StoredOf(const catalog::TableRecord& table, const insight::Figu
   return {.objects = figures.objects, .noncurrent_bytes = figures.StoredBytes()};
 }
 
-Result<insight::PriceSheet> PricesOf(const Call& call) {
-  return insight::PriceSheet::Of(call.catalog().context.database,
-                                 FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id);
-}
-
 }  // namespace
 
 Reply Cost(const Call& call) {

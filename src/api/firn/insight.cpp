@@ -45,8 +45,13 @@ Result<insight::TableHealth> HealthOfOne(const Call& call) {
   return FIRN_TRY(Surveyed(call, {FIRN_TRY(call.FindTable())}, kPatienceForOneMs)).front();
 }
 
+Result<insight::PriceSheet> PricesOf(const Call& call) {
+  return insight::PriceSheet::Of(call.catalog().context.database,
+                                 FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id);
+}
+
 void AddHealth(const insight::TableHealth& table, JsonObject& json) {
-  json["health"] = insight::kHealths[static_cast<size_t>(table.health())];
+  json["health"] = table.HealthName();
   json["problems"] = FindingsJson(table.problems);
   json["advice"] = table.survey ? FindingsJson(table.survey->advice) : JsonArray();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/json_api.h"
+#include "insight/cost.h"
 #include "insight/health.h"
 
 namespace firn::api::own {
@@ -17,6 +18,9 @@ Result<std::vector<insight::TableHealth>> HealthOf(const Call& call,
                                                    std::vector<catalog::TableRecord> tables);
 // Of the path's table.
 Result<insight::TableHealth> HealthOfOne(const Call& call);
+
+// Of the path's bucket.
+Result<insight::PriceSheet> PricesOf(const Call& call);
 
 // Adds "health", "problems" and "advice".
 void AddHealth(const insight::TableHealth& table, JsonObject& json);

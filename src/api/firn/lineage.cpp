@@ -1,6 +1,7 @@
 // Where a table's rows came from, as its snapshots and those of its inputs say.
 
 #include "api/firn/handlers.h"
+#include "api/firn/insight.h"
 #include "api/firn/views.h"
 #include "client/table_ref.h"
 #include "table/marks.h"
@@ -105,8 +106,7 @@ class Walk {
     if (Is(found, ErrorKind::kNotFound) || FIRN_TRY(found).state != catalog::TableState::kLive ||
         found->kind != catalog::Kind::kTable)
       return cut("hidden");
-    catalog::Viewpoint& view = call_.gate.view();
-    if (!view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(*found)))) return cut("hidden");
+    if (!FIRN_TRY(MayInspect(call_, *found))) return cut("hidden");
     const catalog::TablePtr table = FIRN_TRY(tables.Load(*found));
     const Snapshot* start = table->metadata.FindSnapshot(snapshot_id);
     if (snapshot_id && start == nullptr) return cut("expired");

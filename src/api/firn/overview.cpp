@@ -83,15 +83,12 @@ Reply Overview(const Call& call) {
     return Invalid("health must be failing, warning, ok or unknown");
   std::set<std::string> limited;
   std::vector<Table> tables = FIRN_TRY(TablesInSight(call, limited));
-  const auto health_of = [](const Table& table) {
-    return insight::kHealths[static_cast<size_t>(table.health())];
-  };
 
   catalog::Usage::ByTable work = FIRN_TRY(call.catalog().usage.RecentOfAll());
   insight::Consumption total;
   std::map<std::string_view, int64_t> healths;
   for (const Table& table : tables) {
-    ++healths[health_of(table)];
+    ++healths[table.HealthName()];
     if (!limited.contains(table.record.id))
       total += {table.figures(), std::move(work[table.record.id])};
   }
@@ -103,7 +100,7 @@ Reply Overview(const Call& call) {
   const std::string words = Lower(Trim(query.Get("q")));
   std::erase_if(tables, [&](const Table& table) {
     const auto& [space, name] = table.record.name;
-    return (!wanted.empty() && health_of(table) != wanted) ||
+    return (!wanted.empty() && table.HealthName() != wanted) ||
            (!words.empty() &&
             !Lower(client::TableRef{space.levels, name}.ToString()).contains(words));
   });

@@ -1,6 +1,7 @@
 #include "ingest/streams.h"
 
 #include "api/firn/handlers.h"
+#include "api/firn/insight.h"
 #include "api/firn/views.h"
 #include "api/firn/work.h"
 #include "catalog/contracts.h"
@@ -112,11 +113,9 @@ Reply AddStream(const Call& call) {
 
 Reply ListStreams(const Call& call) {
   JsonArray streams;
-  catalog::Viewpoint& view = call.gate.view();
   for (const ingest::Stream& each : FIRN_TRY(call.services.streams.List())) {
     const catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(each.table_id));
-    if (table.name.space.bucket == call.space().bucket &&
-        view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(table))))
+    if (table.name.space.bucket == call.space().bucket && FIRN_TRY(MayInspect(call, table)))
       streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
   }
   return http::JsonResponse(JsonObject{{"streams", std::move(streams)}});

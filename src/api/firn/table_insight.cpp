@@ -48,12 +48,10 @@ JsonObject PartitionJson(const catalog::PartitionFigures& partition) {
 Reply TableHealth(const Call& call) {
   FIRN_TRY(call.services.meter.Flush());
   const insight::TableHealth table = FIRN_TRY(HealthOfOne(call));
-  catalog::Catalog& catalog = call.catalog();
-  const insight::PriceSheet prices = FIRN_TRY(insight::PriceSheet::Of(
-      catalog.context.database, FIRN_TRY(catalog.buckets.Find(call.space().bucket)).id));
+  const insight::PriceSheet prices = FIRN_TRY(PricesOf(call));
   JsonObject json = HealthJson(call, table);
   json["cost"] =
-      CostJson({table.figures(), FIRN_TRY(catalog.usage.Recent(table.record.id))}, prices);
+      CostJson({table.figures(), FIRN_TRY(call.catalog().usage.Recent(table.record.id))}, prices);
   return http::JsonResponse(json);
 }
 
