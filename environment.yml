@@ -27,6 +27,7 @@ dependencies:
   - libsqlite=3.54.1
   - libpq=18.6
   - librdkafka=2.14.1
+  - libfuse3=3.18.2
   - yaml-cpp=0.8.0
   - libcurl=8.23.0
   - openssl=3.6.5

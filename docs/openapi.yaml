@@ -21,6 +21,7 @@ tags:
   - {name: contracts, description: What a table promises}
   - {name: access, description: 'Users, groups and grants'}
   - {name: replication, description: Copies of tables in other buckets and on other servers}
+  - {name: import, description: Tables from other formats and catalogs}
 paths:
   /health:
     get:
@@ -1376,6 +1377,86 @@ paths:
       responses:
         '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Table'}}}}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/import:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: importTable
+      tags: [import]
+      summary: Make the table from files that the server reads, bring it up to date, or cut it over
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/ImportOptions'}]
+              properties:
+                source: {type: string, description: An absolute path or an s3 URI. A table that follows its source needs none}
+                format: {enum: [parquet, delta, hudi, paimon, iceberg]}
+                types: {type: object, additionalProperties: {type: string}, description: Of the columns in folders' names}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Imported'}}
+            application/x-ndjson: {schema: {type: string, description: 'Lines of {progress}, and then {end} or {error}'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/import:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: importCatalog
+      tags: [import]
+      summary: Import each table and view of another catalog. One that fails does not stop the others
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: '#/components/schemas/ImportOptions'}]
+              required: [catalog]
+              properties:
+                catalog: {type: string, description: 'The URL of an Iceberg REST catalog, or glue'}
+                namespaces: {type: array, items: {type: string}, description: 'Only these, and those in them'}
+      responses:
+        '200':
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [catalog, dry_run, failed, tables, views]
+                properties:
+                  catalog: {type: string}
+                  dry_run: {type: boolean}
+                  failed: {type: integer}
+                  tables: {type: array, items: {$ref: '#/components/schemas/Imported'}}
+                  views: {type: array, items: {$ref: '#/components/schemas/Imported'}}
+            application/x-ndjson: {schema: {type: string, description: 'Lines of {progress}, and then {end} or {error}'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/locations:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    get:
+      operationId: listLocations
+      tags: [import]
+      summary: The folders from which tables of this bucket may be imported
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Locations'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: changeLocations
+      tags: [import]
+      summary: Allow a folder, or stop allowing it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                allow: {type: string}
+                remove: {type: string}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Locations'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/peers:
     get:
       operationId: listPeers
@@ -1623,10 +1704,52 @@ components:
         health: {enum: [failing, warning, ok, unknown]}
         problems: {type: array, items: {$ref: '#/components/schemas/Finding'}}
         advice: {type: array, items: {$ref: '#/components/schemas/Finding'}}
+    ImportOptions:
+      type: object
+      properties:
+        in_place: {type: boolean, default: false}
+        follow: {type: boolean, default: false}
+        every: {type: string, default: 10s}
+        cut_over: {type: boolean, default: false}
+        dry_run: {type: boolean, default: false}
+        quick: {type: boolean, default: false, description: Reconcile without reading the rows}
+        convert: {type: boolean, default: false, description: Rewrite the files that Iceberg readers would get wrong}
+        history: {type: integer, description: The most versions to bring}
+        format_version: {enum: [2, 3]}
+        with: {type: object, additionalProperties: {type: string}, description: How to reach the source}
+    Imported:
+      type: object
+      required: [name, outcome]
+      properties:
+        name: {type: string}
+        outcome: {enum: [imported, updated, unchanged, planned, failed]}
+        error: {type: string}
+        source: {type: string}
+        format: {type: string}
+        position: {type: string, description: 'What the source was at, such as a version'}
+        in_place: {type: boolean}
+        follows: {type: boolean}
+        snapshots: {type: integer, description: Added}
+        files: {type: integer, description: Of the current snapshot}
+        rows: {type: integer, format: int64}
+        files_copied: {type: integer}
+        bytes_copied: {type: integer, format: int64}
+        files_converted: {type: integer}
+        files_read: {type: integer, description: To reconcile}
+        partition_by: {type: array, items: {type: string}}
+        columns:
+          type: array
+          description: With nulls and bounds where every row was read
+          items:
+            type: object
+            required: [name, type]
+            properties: {name: {type: string}, type: {type: string}, nulls: {type: integer, format: int64}, min: {type: string}, max: {type: string}}
+        notes: {type: array, items: {type: string}}
+    Locations: {type: object, required: [locations], properties: {locations: {type: array, items: {type: string}}}}
     Status:
       allOf: [{$ref: '#/components/schemas/Table'}, {$ref: '#/components/schemas/Findings'}]
       required: [data_files, data_bytes, small_files, delete_files, delete_bytes, records, deletes, partitions, snapshots, current_snapshot_id, running_job, last_job, next_job,
-        maintenance, reported_by_engines, storage_class, cold_files, replica_of, replication, skipped, streams, quality]
+        maintenance, reported_by_engines, storage_class, cold_files, replica_of, replication, skipped, streams, quality, import, delta_mirror]
       properties:
         data_files: {type: integer, format: int64}
         data_bytes: {type: integer, format: int64}
@@ -1653,6 +1776,27 @@ components:
         storage_class: {enum: [STANDARD, INTELLIGENT_TIERING]}
         cold_files: {type: integer, format: int64}
         replica_of: {type: [string, 'null'], description: The source's ARN}
+        import:
+          type: [object, 'null']
+          required: [source, format, position, in_place, imported_at, follows, checked_at, error]
+          properties:
+            source: {type: string}
+            format: {type: string}
+            position: {type: string}
+            in_place: {type: boolean}
+            imported_at: {type: string, format: date-time}
+            follows: {type: boolean}
+            checked_at: {type: [string, 'null'], format: date-time, description: When it was last in step}
+            error: {type: [string, 'null']}
+        delta_mirror:
+          type: [object, 'null']
+          required: [state, location, version, snapshot_id, reason]
+          properties:
+            state: {enum: [current, pending, behind]}
+            location: {type: string}
+            version: {type: [integer, 'null'], format: int64}
+            snapshot_id: {type: [integer, 'null'], format: int64}
+            reason: {type: [string, 'null'], description: Why it is behind}
         replication:
           type: array
           items:

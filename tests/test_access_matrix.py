@@ -8,6 +8,7 @@ import re
 
 import boto3
 import botocore
+import pyarrow.parquet as pq
 import pytest
 import requests
 from botocore import UNSIGNED
@@ -16,7 +17,7 @@ from botocore.exceptions import ClientError
 from confluent_kafka import Producer
 
 from governance import audit, new_user
-from helpers import ID_SCHEMA, split, unique
+from helpers import ID_SCHEMA, ids, split, unique
 from tools.harness import wait_for
 
 ROLES = ["anonymous", "stranger", "limited", "reader", "writer", "admin"]
@@ -172,6 +173,21 @@ class World:
         peer = self.peer()
         self.after("POST", "/api/v1/peers", peer, self.using(id=peer["name"]))
 
+    def outside(self):
+        folder = self.cast.server.data.with_name(unique())
+        folder.mkdir()
+        pq.write_table(ids(1), folder / "part.parquet")
+        return str(folder)
+
+    def importable(self):
+        folder = self.outside()
+        self.root("POST", BUCKET + "/locations", {"allow": folder})
+        return self.using({"source": folder}, table="new")
+
+    def catalog(self):
+        settings = {"credential": self.cast.server.credential, "warehouse": self.bucket}
+        return {"catalog": self.cast.url + "/iceberg", "with": settings, "dry_run": True}
+
     def contracted(self):
         self.root("POST", OWN_TABLE + "/contract", {"key": "id"})
 
@@ -313,6 +329,10 @@ ENTRIES = {
     f"POST {OWN_TABLE}/promote": (ADMIN, lambda w: w.replica() and {}),
     f"POST {BUCKET}/replicas": (ADMIN, named("new") | {"source": "arn:of-a-table"}),
     f"POST {BUCKET}/replicas/{{id}}": (ADMIN, World.incoming),
+    f"POST {OWN_TABLE}/import": (WRITER, World.importable),
+    f"POST {BUCKET}/import": (ADMIN, World.catalog),
+    f"GET {BUCKET}/locations": (LIMITED, None),
+    f"POST {BUCKET}/locations": (ADMIN, lambda w: {"allow": w.outside()}),
     f"POST {OWN_TABLE}/rows": (WRITER, {"id": 3}),
     f"POST {OWN_TABLE}/replay": (WRITER, {}),
     f"GET {OWN_TABLE}/lineage": (READER, None),
@@ -496,6 +516,7 @@ class Cast:
     """A user for each role, and their clients."""
 
     def __init__(self, server):
+        self.server = server
         self.url = server.url
         self.users = {role: new_user(server, name=role) for role in ROLES[1:]} | {"root": server}
         server.json("grant", ADMIN, "admin", "--all")

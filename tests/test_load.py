@@ -317,6 +317,7 @@ def test_a_catalog_of_the_first_schema_is_migrated(start):
         later += "unsaved leases servers records file_tiers replications peers "
         later += "row_receipts stream_states verdicts quality alerts"
         later += " sign_in_codes surveys samples daily_usage"
+        later += " follows mirrors mirror_versions"
         undo = "".join(f"DROP TABLE {name};" for name in later.split())
         undo += """
             DROP INDEX attributes_by_kind;

@@ -17,7 +17,7 @@ LAYERS = [
     ["table", "client"],
     ["access", "engine"],
     ["catalog"],
-    ["maintenance", "ingest", "query", "replication"],
+    ["maintenance", "ingest", "query", "interop", "replication"],
     ["insight", "workflows"],
     ["api"],
     ["server"],

@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / "environment.yml"
 REQUIREMENTS = ROOT / "requirements-dev.txt"
 ENGINES = ROOT / "tests/engines"
+MAKERS = ENGINES / "makers.txt"
 PEERS = ROOT / "bench/environment.yml"
 NODE = ROOT / "web/environment.yml"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
@@ -56,6 +57,10 @@ def toolchain_folder() -> Path:
 
 def clients_folder() -> Path:
     return keyed_folder("py", ENVIRONMENT, REQUIREMENTS)
+
+
+def makers_folder() -> Path:
+    return keyed_folder("makers", ENVIRONMENT, MAKERS)
 
 
 def java_folder() -> Path:
@@ -125,9 +130,9 @@ def create_toolchain(folder: Path) -> None:
     add_duckdb_headers(folder)
 
 
-def create_clients(folder: Path) -> None:
+def create_venv(folder: Path, requirements: Path) -> None:
     run(toolchain_folder() / "bin/python", "-m", "venv", folder)
-    run(folder / "bin/pip", "install", "--quiet", "--requirement", REQUIREMENTS)
+    run(folder / "bin/pip", "install", "--quiet", "--requirement", requirements)
 
 
 def create_jars(folder: Path, pom: Path) -> None:
@@ -172,7 +177,9 @@ def main() -> None:
         return
     ensure(toolchain_folder(), "the compiler and libraries (2 GB)", create_toolchain)
     if args.what == "clients":
-        ensure(clients_folder(), "the test clients", create_clients)
+        ensure(
+            clients_folder(), "the test clients", partial(create_venv, requirements=REQUIREMENTS)
+        )
     if args.what == "peers":
         ensure(peers_folder(), "SeaweedFS", partial(create_conda, environment=PEERS))
     if args.what == "engines":
@@ -181,6 +188,7 @@ def main() -> None:
             "Java, Trino and Prometheus",
             partial(create_conda, environment=ENGINES / "environment.yml"),
         )
+        ensure(makers_folder(), "pypaimon and the CDK", partial(create_venv, requirements=MAKERS))
         for pom in sorted(ENGINES.glob("*.pom.xml")):
             name = pom.name.removesuffix(".pom.xml")
             ensure(jars_folder(name), f"the {name} jars", partial(create_jars, pom=pom))

@@ -34,13 +34,14 @@ struct Action {
   bool IsOwn() const { return name.starts_with("firn:") && alias.empty(); }
   std::string_view PolicyName() const { return alias.empty() ? name : alias; }
   // Whether policies ask it of a table's ARN, and whether of a bucket's.
-  bool IsOnTable() const { return IsOnBoth() || !IsOnBucket(); }
+  bool IsOnTable() const { return IsOnBoth() || (!IsOnBucket() && !IsOnVolume()); }
   bool IsOnBucket() const {
     const std::string_view known = PolicyName();
     return IsOnBoth() || known.contains("Bucket") || known.contains("Namespace") ||
            known == "CreateTable" || known == "ListTables";
   }
   bool IsOnBoth() const { return name.ends_with("Resource"); }
+  bool IsOnVolume() const { return name.ends_with("Volume"); }
 };
 
 inline constexpr Action kActions[] = {
@@ -122,12 +123,21 @@ inline constexpr Action kActions[] = {
     {"firn:HoldReplicas", Level::kAdmin, Trail::kEach},
     {"firn:SetContract", Level::kAdmin, Trail::kEach},
     {"firn:ManageStreams", Level::kAdmin, Trail::kEach},
-    // To have the server connect to a broker or a webhook.
+    {"firn:Import", Level::kOwn, Trail::kEach},
+    {"firn:AllowLocation", Level::kAdmin, Trail::kEach},
+    // To have the server connect to a broker, a webhook or a source of tables.
     {"firn:CallOut", Level::kAdmin},
     {"firn:SetPrices", Level::kAdmin, Trail::kEach},
     {"firn:MakeSignInLink", Level::kAnyone, Trail::kEach},
     {"firn:ReadAudit", Level::kAdmin},
     {"firn:ReadStorage", Level::kAdmin, Trail::kCounted},
+
+    {"firn:CreateVolume", Level::kAdmin, Trail::kEach},
+    {"firn:GetVolume", Level::kRead},
+    {"firn:ReadVolume", Level::kRead, Trail::kCounted},
+    {"firn:WriteVolume", Level::kWrite, Trail::kCounted},
+    {"firn:ChangeVolume", Level::kAdmin, Trail::kEach},
+    {"firn:DeleteVolume", Level::kAdmin, Trail::kEach},
 };
 
 // What one request needs. The first names it in the audit log.

@@ -23,6 +23,7 @@ bool Covers(const Target& target, const Resource& resource) {
     case Scope::kNamespace:
       return std::ranges::contains(resource.namespace_ids, target.id);
     case Scope::kTable:
+    case Scope::kVolume:
       return target.id == resource.id;
     default:
       return resource.kind == Kind::kTable && target.id == resource.bucket_id &&
@@ -133,6 +134,10 @@ bool IsKeptFrom(Rights rights, const Resource& table) {
 }
 
 }  // namespace
+
+Resource VolumeResource(std::string_view name, std::string_view id) {
+  return {.kind = Kind::kVolume, .table = fmt::format("volumes/{}", name), .id = std::string(id)};
+}
 
 Decision Authorize(const Rights& rights, const Action& action, const Resource& resource) {
   if (const auto& table_id = rights.principal.only_table_id) {

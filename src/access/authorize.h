@@ -24,7 +24,7 @@ struct Rules {
 
 // What is asked for, with its names resolved.
 struct Resource {
-  enum class Kind { kServer, kAuditLog, kBucket, kNamespace, kTable };
+  enum class Kind { kServer, kAuditLog, kBucket, kNamespace, kTable, kVolume };
 
   Kind kind = Kind::kServer;
   std::string bucket;
@@ -33,7 +33,7 @@ struct Resource {
   // These are empty for what does not exist.
   std::string bucket_id;
   std::vector<std::string> namespace_ids;  // Of the namespace, and of those above it.
-  std::string id;                          // Of the namespace or table itself.
+  std::string id;                          // Of the namespace, table or volume itself.
   Rules bucket_rules;
   Rules rules;
   // The tables whose raw rows it holds, as a quarantine table does.
@@ -69,6 +69,9 @@ struct Decision {
 
   bool allowed() const { return ground <= Ground::kPolicy; }
 };
+
+// `id` is empty if there is no such volume. The audit log has it as the table "volumes/NAME".
+Resource VolumeResource(std::string_view name, std::string_view id);
 
 // The one decision behind every protocol. A policy's Deny wins; else a grant or a policy must
 // allow it. The result points into the arguments.

@@ -6,7 +6,8 @@ namespace firn::access {
 namespace {
 
 // In the order of Target::Scope.
-constexpr std::string_view kScopes[] = {"all", "audit", "bucket", "namespace", "table", "tag"};
+constexpr std::string_view kScopes[] = {"all",   "audit", "bucket", "namespace",
+                                        "table", "tag",   "volume"};
 
 }  // namespace
 

@@ -8,7 +8,7 @@ namespace firn::access {
 
 // What a grant is on. It binds to an id, so it follows a rename and ends with the thing.
 struct Target {
-  enum class Scope { kAll, kAudit, kBucket, kNamespace, kTable, kTag };
+  enum class Scope { kAll, kAudit, kBucket, kNamespace, kTable, kTag, kVolume };
 
   Scope scope = Scope::kAll;
   std::string id;   // For a tag, that of the bucket whose tables it picks.
@@ -49,7 +49,7 @@ class Grants {
   db::Database& database_;
 };
 
-// For use inside another transaction, when a bucket, namespace or table is gone for good.
+// For use inside another transaction, when a bucket, namespace, table or volume is gone for good.
 Status ForgetGrantsOn(db::Session& session, std::string_view target_id);
 
 }  // namespace firn::access

@@ -172,6 +172,12 @@ Result<Verified> Verify(const Keyring& keyring, const http::Request& request,
 
 http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::string_view region,
                        int64_t now_ms) {
+  return SignForService(std::move(request), "", keys, "s3", region, now_ms);
+}
+
+http::Fields SignForService(http::Request request, std::string_view body, const VendedKeys& keys,
+                            std::string_view service, std::string_view region, int64_t now_ms) {
+  const bool is_s3 = service == "s3";
   http::Fields added;
   const auto add = [&](std::string_view name, std::string_view value) {
     if (request.headers.Has(name)) return;
@@ -181,7 +187,7 @@ http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::strin
   std::string now = FormatIsoTime(now_ms).substr(0, 19) + 'Z';
   std::erase_if(now, [](char c) { return c == '-' || c == ':'; });
   add("x-amz-date", now);
-  add("x-amz-content-sha256", "UNSIGNED-PAYLOAD");
+  add("x-amz-content-sha256", is_s3 ? "UNSIGNED-PAYLOAD" : Sha256Hex(body));
   if (!keys.session_token.empty()) add("x-amz-security-token", keys.session_token);
 
   std::set<std::string> names;
@@ -190,10 +196,12 @@ http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::strin
   }
   Signature signature;
   signature.timestamp = request.headers.Get("x-amz-date");
-  signature.scope = fmt::format("{}/{}/s3/aws4_request", signature.timestamp.substr(0, 8), region);
+  signature.scope =
+      fmt::format("{}/{}/{}/aws4_request", signature.timestamp.substr(0, 8), region, service);
   signature.signed_headers = fmt::to_string(fmt::join(names, ";"));
   const std::string value =
-      SignatureOf(request, request.path, signature, request.headers.Get("x-amz-content-sha256"),
+      SignatureOf(request, is_s3 ? request.path : PercentEncode(request.path, "/"), signature,
+                  request.headers.Get("x-amz-content-sha256"),
                   SigningKey(keys.keys.secret_key, signature.scope));
   added.Add("Authorization",
             fmt::format("{} Credential={}/{}, SignedHeaders={}, Signature={}", kAlgorithm,

@@ -56,5 +56,8 @@ Result<Verified> Verify(const Keyring& keyring, const http::Request& request,
 // headers that it must gain.
 http::Fields SignForS3(http::Request request, const VendedKeys& keys, std::string_view region,
                        int64_t now_ms);
+// The same for a request to any other service, and its body.
+http::Fields SignForService(http::Request request, std::string_view body, const VendedKeys& keys,
+                            std::string_view service, std::string_view region, int64_t now_ms);
 
 }  // namespace firn::access

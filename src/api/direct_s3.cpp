@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "catalog/encryption.h"
+#include "catalog/links.h"
 #include "http/client.h"
 
 namespace firn::api {
@@ -130,6 +131,8 @@ Result<bool> DirectS3::RefusesUnsignedHeaders() const {
 
 Result<bool> DirectS3::Covers(const catalog::TableRecord& table) const {
   return !table.is_tiered &&
+         FIRN_TRY(catalog::FoldersOf(catalog_.context.database, table.id, catalog::kLinkKind))
+             .empty() &&
          FIRN_TRY(catalog::EncryptionOf({warehouse_, table.id}, catalog_.context))
              .algorithm.empty();
 }

@@ -17,10 +17,16 @@ namespace firn::ingest {
 class RowBuffer;
 class Streams;
 }  // namespace firn::ingest
+namespace firn::interop {
+class Importer;
+}
 namespace firn::insight {
 class Meter;
 class Surveyor;
 }  // namespace firn::insight
+namespace firn::volume {
+class Volumes;
+}
 namespace firn::workflows {
 class Quality;
 }
@@ -44,6 +50,8 @@ struct Services {
   access::Keyring& keyring;
   access::Throttle& throttle;
   replication::Peers& peers;
+  interop::Importer& importer;
+  volume::Volumes& volumes;
   const DirectS3* direct;  // Null while every file passes through firn.
   std::function<void(const access::KeyPair&)> on_root_keys;
   // Empty to use the host by which each client reached the server.

@@ -34,6 +34,11 @@ std::string Sealed(std::string_view start) {
 }
 
 Failure ReadOnly(const TableRecord& replica) {
+  if (replica.IsFollower()) {
+    return Invalid(
+        "{} follows {}, and is read-only; write to that, or run `firn import {} --cut-over`",
+        replica.name.ToString(), replica.source, replica.name.ToString());
+  }
   return Invalid("{} is a read-only replica of {}; write to that, or run `firn replica promote`",
                  replica.name.ToString(), replica.source);
 }
@@ -246,8 +251,10 @@ Status Draft::Replace(iceberg::TableMetadata next, const access::Actor& actor,
 
 Status Draft::Mirror(const CommitRequest& request) {
   if (!record_.IsReplica()) return Invalid("{} is not a replica", record_.name.ToString());
-  return Replace(FIRN_TRY(request.mirror(metadata_, empty() ? record_.version : version_)),
-                 request.author.actor, kFromReplication);
+  FIRN_TRY(Replace(FIRN_TRY(request.mirror(metadata_, empty() ? record_.version : version_)),
+                   request.author.actor, kFromReplication));
+  if (request.also) also_.push_back(request.also);
+  return {};
 }
 
 Status Draft::Adopt(std::string_view uri, const access::Actor& actor) {

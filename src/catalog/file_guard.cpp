@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "catalog/interop_state.h"
 
 namespace firn::catalog {
 namespace {
@@ -70,6 +71,13 @@ Status Settle(db::Session& session, const TablePath& place) {
   return {};
 }
 
+Status RefuseDeltaLog(const TablePath& place) {
+  if (!place.path.starts_with(kDeltaLog)) return {};
+  return Forbidden(
+      "this table is Iceberg, and only firn writes its Delta log; write through the Iceberg "
+      "catalog");
+}
+
 // After a change that failed. If it may yet land, the tombstone must stay.
 Failure Abandon(const Context& context, const TablePath& place, const Error& error) {
   if (error.kind != ErrorKind::kOutcomeUnknown) {
@@ -91,6 +99,7 @@ Result<TablePath> FileGuard::PlaceForWriting(std::string_view key) const {
     return Forbidden("{} is in no table's location; create a table, and write under its location",
                      context_.warehouse.Uri(key));
   }
+  FIRN_TRY(RefuseDeltaLog(*place));
   return *std::move(place);
 }
 
@@ -168,6 +177,7 @@ Result<StoredObject> FileGuard::Store(const TablePath& place, const Write& write
 }
 
 Status FileGuard::Remove(const TablePath& place, const Precondition& precondition) {
+  FIRN_TRY(RefuseDeltaLog(place));
   const KeyLock lock(locks_, place.Key());
   const std::optional<StoredObject> existing = FIRN_TRY(Find(place));
   if (!existing) return {};

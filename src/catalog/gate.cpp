@@ -52,7 +52,8 @@ Status Gate::Judge(Actions actions, const Resource& resource, std::string_view l
   if (!last_->table_id.empty()) table_id_ = last_->table_id;
   if (actions.first().trail == access::Trail::kEach && !change_) change_ = last_;
   const auto is_same = [&](const access::AuditEntry& each) {
-    return each.action == last_->action && each.table_id == last_->table_id;
+    return each.action == last_->action && each.table_id == last_->table_id &&
+           each.table == last_->table;
   };
   const bool exists = resource.kind != Resource::Kind::kTable || !resource.id.empty();
   if (actions.first().trail == access::Trail::kCounted && exists &&
@@ -67,6 +68,10 @@ Status Gate::PermitAuditLog() {
   return Judge("firn:ReadAudit",
                {.kind = Resource::Kind::kAuditLog, .space = "system", .table = "audit"},
                "the audit log");
+}
+
+Status Gate::PermitVolume(Actions actions, std::string_view name, std::string_view id) {
+  return Judge(actions, access::VolumeResource(name, id), fmt::format("the volume {}", name));
 }
 
 Status Gate::Permit(Actions actions, const NamespaceName& space, const Keys& request) {

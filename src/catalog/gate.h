@@ -28,6 +28,8 @@ class Gate {
   // For a caller who has given only its id, and is not told its name.
   Status PermitById(Actions actions, const TableRecord& table, const Keys& request = {});
   Status PermitAuditLog();
+  // `id` is empty if there is no such volume.
+  Status PermitVolume(Actions actions, std::string_view name, std::string_view id);
   // For a refusal that follows from the request itself, whatever the caller's rights.
   Failure Refuse(Actions actions, const TableRecord& table, const std::string& why);
 

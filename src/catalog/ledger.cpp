@@ -28,8 +28,9 @@ struct Changes {
   std::map<std::string, PartitionFigures> partitions;  // Of what is added; without counts.
 };
 
-std::string ProblemOf(const DataFile& file, const table::TableFiles& files) {
-  if (files.IsForeign(file.path)) return "it is outside the table's location";
+Result<std::string> ProblemOf(const DataFile& file, const table::TableFiles& files) {
+  if (files.IsForeign(file.path) && !FIRN_TRY(files.IsLinked(file.path)))
+    return "it is outside the table's location";
 
   return file.key_metadata ? "it is encrypted" : "";
 }
@@ -46,7 +47,7 @@ Result<Changes> ChangesSince(const table::Manifests& manifests, const std::strin
     }
     changes.added.push_back(
         {{file.Identity(), key, file.size, file.record_count, *entry.sequence_number,
-          ProblemOf(file, manifests.files()), table::Arrangement::MarkOf(file)},
+          FIRN_TRY(ProblemOf(file, manifests.files())), table::Arrangement::MarkOf(file)},
          file.content == iceberg::Content::kData});
     return {};
   };
@@ -276,7 +277,8 @@ Status Ledger::Forget(const std::string& table_id) {
                              "noncurrent_files", "loaded_files", "snapshot_locks", "facts",
                              "file_tiers",       "replications", "row_receipts",   "stream_states",
                              "verdicts",         "quality",      "alerts",         "surveys",
-                             "samples",          "daily_usage"}) {
+                             "samples",          "daily_usage",  "follows",        "mirrors",
+                             "mirror_versions"}) {
       FIRN_TRY(session.Execute(fmt::format("DELETE FROM {} WHERE table_id = ?", name), {table_id}));
     }
     return ForgetAttributes(session, table_id);

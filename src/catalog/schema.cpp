@@ -417,8 +417,41 @@ CREATE TABLE daily_usage (
 ) WITHOUT ROWID;
 )";
 
-constexpr std::string_view kMigrations[] = {kFirst,          kLoadedFiles, kGovernance,
-                                            kSeveralServers, kStreams,     kInsight};
+constexpr std::string_view kInterop = R"(
+-- The imported tables that are kept in step with their sources.
+CREATE TABLE follows (
+  table_id TEXT PRIMARY KEY,
+  request TEXT NOT NULL,  -- Sealed, as it may hold keys.
+  due_ms BIGINT NOT NULL,
+  checked_ms BIGINT NOT NULL,  -- When it was last found to be in step.
+  error TEXT NOT NULL
+);
+CREATE INDEX follows_by_due ON follows (due_ms);
+
+-- The tables that have a Delta log.
+CREATE TABLE mirrors (
+  table_id TEXT PRIMARY KEY,
+  due_ms BIGINT,
+  changes BIGINT NOT NULL DEFAULT 0,  -- Shows whether it changed while it was being written.
+  restarts_asked BIGINT NOT NULL DEFAULT 0,
+  restarts_done BIGINT NOT NULL DEFAULT 0,
+  version BIGINT NOT NULL DEFAULT -1,  -- Of the log.
+  snapshot_id BIGINT,                  -- That the log shows.
+  problem TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX mirrors_by_due ON mirrors (due_ms) WHERE due_ms IS NOT NULL;
+
+CREATE TABLE mirror_versions (
+  table_id TEXT NOT NULL,
+  version BIGINT NOT NULL,
+  snapshot_id BIGINT,
+  is_checkpoint BIGINT NOT NULL,
+  PRIMARY KEY (table_id, version)
+) WITHOUT ROWID;
+)";
+
+constexpr std::string_view kMigrations[] = {kFirst,   kLoadedFiles, kGovernance, kSeveralServers,
+                                            kStreams, kInsight,     kInterop};
 
 }  // namespace
 

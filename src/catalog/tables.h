@@ -42,10 +42,12 @@ struct TableRecord {
   int64_t overwrites = 0;
   int64_t created_ms = 0;
   int64_t modified_ms = 0;
-  std::string source;  // Of a replica: its source table's ARN.
+  std::string source;  // Of a replica: its source table's ARN, or what it is imported from.
   bool is_tiered = false;
 
   bool IsReplica() const { return !source.empty(); }
+  // A replica that an import keeps in step.
+  bool IsFollower() const { return IsReplica() && !source.starts_with("arn:"); }
 };
 
 // Whether a change needs the table to be still at the version of the record that is given.

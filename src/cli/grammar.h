@@ -114,17 +114,18 @@ struct Grammar {
     List(command, "--unset", "unset", "KEY", "Unset " + what);
   }
 
-  void Set(CLI::App& command, const std::string& help) {
-    const auto store = [this](const Cells& pairs) {
-      JsonObject& set = request["set"].emplace_object();
+  void Set(CLI::App& command, const std::string& help) { Pairs(command, "--set", "set", help); }
+  CLI::Option* Pairs(CLI::App& command, const std::string& name, const char* field,
+                     const std::string& help) {
+    const auto store = [this, name, field](const Cells& pairs) {
+      JsonObject& set = request[field].emplace_object();
       for (const std::string& pair : pairs) {
         const auto [key, value] = Cut(pair, '=');
-        if (key.empty() || key == pair)
-          throw CLI::ValidationError("--set", "write it as KEY=VALUE");
+        if (key.empty() || key == pair) throw CLI::ValidationError(name, "write it as KEY=VALUE");
         set[key] = value;
       }
     };
-    command.add_option_function<Cells>("--set", store, help)
+    return command.add_option_function<Cells>(name, store, help)
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
   }
@@ -164,6 +165,11 @@ void AddGrowthOptions(CLI::App& serve, server::Options& options);
 void AddFlowCommands(Grammar& grammar, CLI::App& table);
 // The console's link, cost, prices and the demo.
 void AddInsightCommands(Grammar& grammar);
+// Imports, and the locations that they may read.
+void AddImportCommands(Grammar& grammar);
+void AddApplyCommand(Grammar& grammar);
+// Volumes, and `mount`.
+void AddVolumeCommands(Grammar& grammar);
 // These two declare options that several commands share.
 void AddChangeOptions(Grammar& grammar, CLI::App& command);
 void AddColumnChanges(Grammar& grammar, CLI::App& command);

@@ -1,36 +1,11 @@
-#include <unistd.h>
-
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/layout.h"
+#include "cli/meter.h"
 
 namespace firn::cli {
 namespace {
-
-// On a terminal, one line that is drawn again and again. In a log, a line now and then.
-class Meter {
- public:
-  ~Meter() {
-    if (on_terminal_ && is_drawn_) std::ignore = std::fputs("\r\x1b[K", stderr);
-  }
-
-  void Show(std::string_view phase, int64_t done, int64_t total) {
-    const int64_t now_ms = SystemClock().ElapsedMs();
-    if (now_ms < shown_ms_ + (on_terminal_ ? 100 : 5 * kSecondMs)) return;
-    shown_ms_ = now_ms;
-    is_drawn_ = true;
-    std::string figure = total == 0 ? "" : ProgressBar(done, total);
-    if (phase == "writing") figure = fmt::format("{} of {}", WithCommas(done), Count(total, "row"));
-    fmt::print(stderr, "{}{:9}{}{}", on_terminal_ ? "\r\x1b[K" : "", phase, figure,
-               on_terminal_ ? "" : "\n");
-  }
-
- private:
-  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  int64_t shown_ms_ = SystemClock().ElapsedMs();
-  bool is_drawn_ = false;
-};
 
 Result<Json> Send(Session& session, const client::TableRef& table,
                   std::vector<http::FormFile> files, const JsonObject& options) {
@@ -44,12 +19,7 @@ Result<Json> Send(Session& session, const client::TableRef& table,
       return read(offset, out);
     };
   }
-  const auto take = [&](std::string_view line) -> Status {
-    const Json progress = FIRN_TRY(ParseJson(line)).at("progress");
-    meter.Show(Printable(Text(progress, "phase")), Number(progress, "done"),
-               Number(progress, "total"));
-    return {};
-  };
+  const auto take = [&](std::string_view line) { return meter.Take(line); };
   return session.client().Load(table, options, files, {take});
 }
 

@@ -55,6 +55,8 @@ class Program : Grammar {
     AddAccessCommands(*this);
     AddGrowthCommands(*this, server_);
     AddInsightCommands(*this);
+    AddImportCommands(*this);
+    AddApplyCommand(*this);
   }
 
   int Run(int argc, char** argv) {

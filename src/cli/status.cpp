@@ -28,6 +28,23 @@ std::string Lag(const Json& copy) {
          (error.empty() ? "" : "; failing: " + error);
 }
 
+std::string Imported(const Json& origin) {
+  const std::string what = fmt::format("{} ({}, at {})", Text(origin, "source"),
+                                       Text(origin, "format"), Text(origin, "position"));
+  if (Text(origin, "follows") != "true")
+    return fmt::format("{} at {}{}", what, Moment(origin, "imported_at"),
+                       Text(origin, "in_place") == "true" ? ", in place" : "");
+  return what + (Find(origin, "error") != nullptr ? "; failing: " + Text(origin, "error")
+                                                  : "; in step at " + Moment(origin, "checked_at"));
+}
+
+std::string Mirrored(const Json& mirror) {
+  const std::string version = Text(mirror, "version");
+  return fmt::format("{}{}: {}", Text(mirror, "state"),
+                     version.empty() ? "" : ", at version " + version,
+                     Text(mirror, Find(mirror, "reason") == nullptr ? "location" : "reason"));
+}
+
 // One line for each replica, stream and contract that is not as it should be.
 std::string Laggards(const Json& reply) {
   std::vector<Cells> rows;
@@ -55,7 +72,8 @@ std::string Findings(const Json& reply) {
   for (const Json& table : Items(reply, "tables")) {
     for (const Json& each : Items(table, "problems")) {
       const std::string kind = Text(each, "kind");
-      if (kind == "compaction" || kind == "maintenance" || kind == "integrity")
+      if (kind == "compaction" || kind == "maintenance" || kind == "integrity" ||
+          kind == "import" || kind == "mirror")
         rows.push_back({TableName(table), Text(each, "text")});
     }
     for (const Json& each : Items(table, "advice"))
@@ -84,6 +102,11 @@ std::string RenderOne(const Json& table) {
     rows.push_back({"Cold files", WithCommas(Number(table, "cold_files"))});
   if (Find(table, "replica_of") != nullptr)
     rows.push_back({"Replica of", Text(table, "replica_of")});
+  if (const Json* origin = Find(table, "import"))
+    rows.push_back(
+        {Text(*origin, "follows") == "true" ? "Follows" : "Imported", Imported(*origin)});
+  if (const Json* mirror = Find(table, "delta_mirror"))
+    rows.push_back({"Delta mirror", Mirrored(*mirror)});
   for (const Json& copy : Items(table, "replication"))
     rows.push_back({"Replica in", Text(copy, "destination") + ": " + Lag(copy)});
   for (const Json& stream : Items(table, "streams"))

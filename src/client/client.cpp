@@ -63,14 +63,22 @@ Status Client::SignIn() {
 
 Result<Json> Client::Call(const std::string& method, const std::string& path,
                           const std::string& body) {
+  return Decode(FIRN_TRY(Transfer(method, path, body, {.check = endpoint_.check})));
+}
+
+Result<http::Response> Client::Transfer(const std::string& method, const std::string& path,
+                                        const std::string& body, const http::Streaming& streaming) {
   const auto send = [&] {
-    return Send(method, path,
-                {{"Authorization", "Bearer " + token_}, {"Content-Type", "application/json"}},
-                body);
+    const http::Fields headers{
+        {"Authorization", "Bearer " + token_},
+        {"Content-Type",
+         streaming.body == nullptr ? "application/json" : "application/octet-stream"}};
+    return Within("no answer from firn at " + endpoint_.url,
+                  http_.Send(method, endpoint_.url + path, headers, body, streaming));
   };
   if (!token_.empty()) {
-    Result<Json> reply = send();
-    if (!Is(reply, ErrorKind::kUnauthenticated)) return reply;
+    Result<http::Response> reply = send();
+    if (!reply || reply->status != 401) return reply;
   }
   FIRN_TRY(SignIn());
   return send();
@@ -166,6 +174,11 @@ Result<Json> Client::Sql(const JsonObject& options, const Lines& lines) {
 Result<Json> Client::Load(const TableRef& table, const JsonObject& options,
                           std::span<const http::FormFile> files, const Lines& lines) {
   return Stream(PathOf(table, "load"), options, files, lines);
+}
+
+Result<Json> Client::Import(const std::optional<TableRef>& table, const JsonObject& options,
+                            const Lines& lines) {
+  return Stream(table ? PathOf(*table, "import") : bucket_path_ + "/import", options, {}, lines);
 }
 
 Result<std::string> Client::Mcp(const std::string& message, bool allow_write,

@@ -60,10 +60,21 @@ class Client {
   Result<Json> OfBucket(const std::string& method, const std::string& path,
                         const JsonObject& options = {});
 
-  // These two return what the reply ends with. Its other lines, each a JSON object, go to `take`.
+  // For any route that answers in JSON, those of the s3tables API too.
+  Result<Json> Call(const std::string& method, const std::string& path,
+                    const std::string& body = "");
+
+  // For a route that takes or gives plain bytes. Any status is a result.
+  Result<http::Response> Transfer(const std::string& method, const std::string& path,
+                                  const std::string& body, const http::Streaming& streaming);
+
+  // These three return what the reply ends with. Its other lines, each a JSON object, go to `take`.
   Result<Json> Sql(const JsonObject& options, const Lines& lines);
   Result<Json> Load(const TableRef& table, const JsonObject& options,
                     std::span<const http::FormFile> files, const Lines& lines);
+  // Without a table, of a whole catalog.
+  Result<Json> Import(const std::optional<TableRef>& table, const JsonObject& options,
+                      const Lines& lines);
   // Passes on one message of the Model Context Protocol. The answer is empty for a notification.
   Result<std::string> Mcp(const std::string& message, bool allow_write,
                           const std::function<Status()>& check);
@@ -71,8 +82,7 @@ class Client {
  private:
   std::string PathOf(const std::vector<std::string>& levels) const;
   std::string PathOf(const TableRef& table, std::string_view action) const;
-  Result<Json> Call(const std::string& method, const std::string& path,
-                    const std::string& body = "");
+
   Result<Json> Send(const std::string& method, const std::string& path, const http::Fields& headers,
                     const std::string& body);
   Result<Json> Stream(const std::string& path, const JsonObject& options,

@@ -22,6 +22,8 @@ struct Streaming {
   std::function<Status(std::string_view)> take;
   // Asked at least once a second, and at once after a signal. An error ends the request.
   std::function<Status()> check;
+  // The whole body of a PUT. It is read from its start again if the request is resent.
+  const FormFile* body = nullptr;
 };
 
 // How a server is known over TLS. With neither, by the system's authorities.

@@ -15,6 +15,12 @@ Result<NameMapping> FromJson(const Json& json) {
   return mapping;
 }
 
+JsonObject ToJson(const NameMapping& mapping) {
+  JsonObject json{{"field-id", mapping.field_id}, {"names", ToJsonArray(mapping.names)}};
+  if (!mapping.fields.empty()) json["fields"] = ToJsonArray(mapping.fields, ToJson);
+  return json;
+}
+
 }  // namespace
 
 const NameMapping* NameMapping::Find(std::string_view name) const {
@@ -27,6 +33,10 @@ const NameMapping* NameMapping::Find(std::string_view name) const {
 Result<NameMapping> ParseNameMapping(std::string_view text) {
   const Json fields = FIRN_TRY(ParseJson(text));
   return FromJson(JsonObject{{"fields", fields}});
+}
+
+std::string ToJsonText(const NameMapping& mapping) {
+  return Serialize(ToJsonArray(mapping.fields, ToJson));
 }
 
 }  // namespace firn::iceberg

@@ -21,5 +21,6 @@ struct NameMapping {
 
 // The top-level columns are the result's `fields`.
 Result<NameMapping> ParseNameMapping(std::string_view text);
+std::string ToJsonText(const NameMapping& mapping);
 
 }  // namespace firn::iceberg

@@ -83,6 +83,16 @@ class Gatherer {
     return {};
   }
 
+  Status AddInterop() {
+    for (const db::Row& row :
+         FIRN_TRY(Query("SELECT table_id, error FROM follows WHERE error <> ''")))
+      Of(row.Text(0)).problems.emplace_back("import", "Following its source fails: " + row.Text(1));
+    for (const db::Row& row :
+         FIRN_TRY(Query("SELECT table_id, problem FROM mirrors WHERE problem <> ''")))
+      Of(row.Text(0)).problems.emplace_back("mirror", "Its Delta log is behind: " + row.Text(1));
+    return {};
+  }
+
  private:
   Result<std::vector<db::Row>> Query(std::string_view sql) const {
     return catalog_.context.database.Query(sql);
@@ -113,7 +123,7 @@ void AddProblems(const Survey& survey, TableHealth& table) {
 
 Health TableHealth::health() const {
   const auto is_grave = [](const Finding& each) {
-    return each.kind != "stale" && each.kind != "webhook";
+    return each.kind != "stale" && each.kind != "webhook" && each.kind != "mirror";
   };
   if (std::ranges::any_of(problems, is_grave)) return Health::kFailing;
   if (!problems.empty() || (survey && !survey->advice.empty())) return Health::kWarning;
@@ -137,8 +147,8 @@ Result<std::vector<TableHealth>> HealthOf(const catalog::Catalog& catalog,
                      found ? std::optional(std::move(found.mapped())) : std::nullopt);
   }
   Gatherer gatherer(catalog, all);
-  for (const auto add :
-       {&Gatherer::AddJobs, &Gatherer::AddStreams, &Gatherer::AddReplicas, &Gatherer::AddContracts})
+  for (const auto add : {&Gatherer::AddJobs, &Gatherer::AddStreams, &Gatherer::AddReplicas,
+                         &Gatherer::AddContracts, &Gatherer::AddInterop})
     FIRN_TRY((gatherer.*add)());
   for (TableHealth& table : all) {
     if (table.survey) AddProblems(*table.survey, table);

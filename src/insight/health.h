@@ -10,9 +10,9 @@ enum class Health { kFailing, kWarning, kOk, kUnknown };
 inline constexpr std::string_view kHealths[] = {"failing", "warning", "ok", "unknown"};
 
 // The kinds of a problem.
-inline constexpr std::string_view kProblemKinds[] = {"compaction", "maintenance", "integrity",
-                                                     "unreadable", "stream",      "replication",
-                                                     "quality",    "stale",       "webhook"};
+inline constexpr std::string_view kProblemKinds[] = {
+    "compaction", "maintenance", "integrity", "unreadable", "stream", "replication",
+    "quality",    "stale",       "webhook",   "import",     "mirror"};
 
 struct TableHealth {
   catalog::TableRecord record;

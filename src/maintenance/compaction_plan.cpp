@@ -60,7 +60,8 @@ class Planner {
     plan_.partitions = FIRN_TRY(run_.catalog.ledger.Partitions(run_.table_id()));
     for (const PartitionFigures& partition : plan_.partitions) Add(plan_.totals, partition.counts);
     if (run_.record.IsReplica()) {
-      plan_.reason = "a replica gets its source's compactions";
+      plan_.reason = run_.record.IsFollower() ? "it keeps its source's files until it is cut over"
+                                              : "a replica gets its source's compactions";
       return std::move(plan_);
     }
     ChooseArrangement();
@@ -101,8 +102,8 @@ class Planner {
       const bool global = spec == nullptr || spec->IsUnpartitioned();
       all_over_ratio |= global && Reaches(counts.deletes, plan_.totals.records, ratio);
       if (Reaches(counts.deletes, counts.records, ratio)) over_ratio.insert(partition.key);
-      worth_a_look |=
-          run_.options.requested || !over_ratio.empty() || counts.delete_files >= kManyDeleteFiles;
+      worth_a_look |= run_.options.requested || run_.settings.mirrors_delta ||
+                      !over_ratio.empty() || counts.delete_files >= kManyDeleteFiles;
     }
     if (!worth_a_look) return {};
 
@@ -116,7 +117,12 @@ class Planner {
       for (const table::EntryPtr& each : task.deletes) deleted += each->file.record_count;
       const bool due = (all_over_ratio || over_ratio.contains(file.PartitionId())) &&
                        Reaches(deleted, file.record_count, ratio / 2);
-      if (due || run_.options.requested || std::ssize(task.deletes) >= kManyDeleteFiles)
+      const bool blocks_mirror = run_.settings.mirrors_delta &&
+                                 std::ranges::any_of(task.deletes, [](const table::EntryPtr& each) {
+                                   return each->file.content == iceberg::Content::kEqualityDeletes;
+                                 });
+      if (due || blocks_mirror || run_.options.requested ||
+          std::ssize(task.deletes) >= kManyDeleteFiles)
         with_deletes_.insert(identity);
     }
     table::SnapshotChange nothing;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/units.h"
+#include "catalog/interop_state.h"
 #include "table/marks.h"
 
 namespace firn::maintenance {
@@ -59,6 +60,16 @@ void KeepHistory(std::span<const Snapshot* const> line, const iceberg::SnapshotR
 Result<std::vector<catalog::SnapshotLock>> HoldsOn(const Run& run,
                                                    const iceberg::TableMetadata& table) {
   auto locks = FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()));
+  db::Database& database = run.catalog.context.database;
+  // The files of the snapshot that a Delta log shows stay for as long as it does.
+  if (const auto mirror = FIRN_TRY(catalog::MirrorStateOf(database, run.table_id()));
+      mirror && mirror->snapshot_id)
+    locks.push_back({*mirror->snapshot_id, run.NowMs() + kMinuteMs});
+  // History that an import brings is as old as the import.
+  if (const auto origin = FIRN_TRY(catalog::OriginOf(database, run.table_id()))) {
+    for (const auto& snapshot : table.snapshots)
+      locks.push_back({snapshot->id, After(origin->imported_ms, run.settings.max_snapshot_age_ms)});
+  }
   int64_t copied_ms = kNever;
   for (const catalog::Replication& each : FIRN_TRY(run.catalog.replications.Of(run.table_id()))) {
     if (each.is_wanted) copied_ms = std::min(copied_ms, each.newest_ms);

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "base/units.h"
+#include "catalog/interop_state.h"
 
 namespace firn::maintenance {
 namespace {
@@ -56,7 +57,7 @@ Result<Survey> SurveyFolder(const Run& run) {
       ForEachPage(run.catalog, run.table_id(), [&](std::span<const ObjectInfo> page) -> Status {
         for (const ObjectInfo& object : page) {
           const std::string path = PathOf(object);
-          if (survey.reach.paths.contains(path)) continue;
+          if (survey.reach.paths.contains(path) || path.starts_with(catalog::kDeltaLog)) continue;
           if (const auto number = catalog::MetadataFileNumber(path); number > run.table->version) {
             FIRN_TRY(CheckNotBehind(run, *number, path));
           }

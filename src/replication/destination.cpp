@@ -1,42 +1,10 @@
 #include "replication/destination.h"
 
-#include "base/digest.h"
+#include "catalog/copies.h"
 #include "storage/s3_store.h"
 
 namespace firn::replication {
 namespace {
-
-// Writes as a client would, so that the file guard knows.
-class GuardedFolder final : public table::MoveTarget {
- public:
-  GuardedFolder(catalog::FileGuard& guard, const table::TableFiles& files)
-      : MoveTarget(files.store(), files.Folder(), files.Location()),
-        guard_(guard),
-        table_id_(files.table_id()) {}
-
-  Status Put(const std::string& path, const storage::ObjectReader& bytes, const See& see) override {
-    const table::TablePath place{table_id_, path};
-    catalog::FileGuard::Write write{.size = bytes.info().size};
-    write.commit = [&](storage::IfExists if_exists) {
-      Digest crc(DigestKind::kCrc64Nvme);
-      auto stored =
-          storage::Copy(bytes, store(), place.Key(), if_exists, [&](std::string_view piece) {
-            crc.Update(piece);
-            return see(piece);
-          });
-      // Known only now, and recorded next. The suffix says that the ETag is no MD5.
-      write.facts.crc64 = Hex(crc.Finish());
-      write.facts.etag = Hex(DigestOf(DigestKind::kMd5, write.facts.crc64)) + "-1";
-      return stored;
-    };
-    FIRN_TRY(guard_.Store(place, write));
-    return {};
-  }
-
- private:
-  catalog::FileGuard& guard_;
-  const std::string table_id_;
-};
 
 class Own final : public Destination {
  public:
@@ -62,7 +30,7 @@ class Own final : public Destination {
   catalog::Catalog& catalog_;
   const std::string bucket_;
   const catalog::Lease lease_;
-  std::optional<GuardedFolder> folder_;
+  std::optional<catalog::GuardedFolder> folder_;
 };
 
 class Remote final : public Destination {

@@ -27,8 +27,4 @@ Result<Replica> OpenReplica(catalog::Catalog& catalog, const catalog::TableName&
 Status UpdateReplica(catalog::Catalog& catalog, const Replica& opened,
                      const iceberg::TableMetadata& incoming, const catalog::Author& author);
 
-// The snapshots of `source` that the replica should get: those since its last, and the heads of
-// refs. Others it has expired.
-std::set<int64_t> SnapshotsToCopy(const iceberg::TableMetadata& source, const Replica& replica);
-
 }  // namespace firn::replication

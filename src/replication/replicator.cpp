@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "catalog/copies.h"
 #include "replication/destination.h"
 
 namespace firn::replication {
@@ -133,7 +134,8 @@ Status Replicator::Copy(Replication& state, const catalog::Lease& lease,
   };
   table::Mover mover(manifests, destination->folder(), {checksum_of, progress});
   FIRN_TRY(destination->Update(
-      replica, FIRN_TRY(mover.Move(SnapshotsToCopy(table->metadata, replica), replica.snapshots))));
+      replica, FIRN_TRY(mover.Move(catalog::SnapshotsToCopy(table->metadata, replica.snapshots),
+                                   replica.snapshots))));
 
   state.version = table->version;
   state.metadata_location = table->metadata_location;

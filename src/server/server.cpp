@@ -14,11 +14,14 @@
 #include "ingest/stream_runner.h"
 #include "insight/meter.h"
 #include "insight/surveyor.h"
+#include "interop/delta_mirror.h"
+#include "interop/importer.h"
 #include "maintenance/spark.h"
 #include "replication/replicator.h"
 #include "server/front_door.h"
 #include "server/pulse.h"
 #include "server/state.h"
+#include "volume/volumes.h"
 #include "workflows/quality.h"
 
 namespace firn::server {
@@ -139,9 +142,8 @@ class Running final : public Server {
                           folder_.Scratch());
     }
     pulse_.emplace(catalog, *scheduler_, works ? &*erasures_ : nullptr);
-    loader_.emplace(
-        catalog, table::Resources{UsableCores(), std::clamp(memory / 4, 32 * kMiB, kMaxLoadMemory),
-                                  folder_.Scratch()});
+    const int64_t load_memory = std::clamp(memory / 4, 32 * kMiB, kMaxLoadMemory);
+    loader_.emplace(catalog, table::Resources{UsableCores(), load_memory, folder_.Scratch()});
     const int64_t query_memory =
         options.query_memory > 0 ? options.query_memory : std::max(memory / 2, kLeastMemory);
     queries_.emplace(
@@ -157,14 +159,22 @@ class Running final : public Server {
     quality_.emplace(catalog, *queries_, keyring_->sealer(), options.issuer.ca_file, works);
     surveyor_.emplace(catalog, works);
     meter_.emplace(catalog);
+    importer_.emplace(catalog, keyring_->sealer(),
+                      interop::Importer::Options{{UsableCores(), load_memory, folder_.Scratch()},
+                                                 folder_.root,
+                                                 options.issuer.ca_file,
+                                                 works});
+    if (database.CheckWritable())
+      mirror_.emplace(catalog, table::Resources{1, load_memory, folder_.Scratch()}, !works);
     throttle_.emplace(SystemClock(), options.quota);
     const auto on_root_keys = [this](const access::KeyPair& keys) {
       if (std::filesystem::exists(folder_.Credential()))
         LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
     };
     services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *rows_, *streams_, *quality_,
-                      *surveyor_, *meter_, *queries_, *keyring_, *throttle_, *peers_, direct_.get(),
-                      on_root_keys, std::move(public_url), options.identity);
+                      *surveyor_, *meter_, *queries_, *keyring_, *throttle_, *peers_, *importer_,
+                      volumes_, direct_.get(), on_root_keys, std::move(public_url),
+                      options.identity);
     http_.emplace(std::move(listener), tls,
                   [this](const http::Request& request) { return Route(*services_, request); });
     return options.for_one_command ? Status() : lock_.Advertise(url_, tls ? tls->Pin() : "");
@@ -193,6 +203,7 @@ class Running final : public Server {
   std::jthread auditor_;
   std::optional<workflows::Erasures> erasures_;
   std::optional<replication::Peers> peers_;
+  std::optional<interop::DeltaMirror> mirror_;
   std::optional<maintenance::Scheduler> scheduler_;
   std::optional<Pulse> pulse_;
   std::optional<replication::Replicator> replicator_;
@@ -204,6 +215,8 @@ class Running final : public Server {
   std::optional<workflows::Quality> quality_;
   std::optional<insight::Surveyor> surveyor_;
   std::optional<insight::Meter> meter_;
+  std::optional<interop::Importer> importer_;
+  volume::Volumes volumes_;
   std::optional<access::Throttle> throttle_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;
@@ -225,6 +238,8 @@ Status RunQueryWorker(const DataFolder& folder) {
   const auto database = FIRN_TRY(folder.OpenDatabase());
   const StorageRoot storage = FIRN_TRY(ReadStorage(folder, *database));
   table::Warehouse& warehouse = *storage.warehouse;
+  const catalog::Links links(*database);
+  warehouse.linked = &links;
   table::ManifestCache manifests(kWorkerCacheBytes);
   catalog::Catalog catalog({*database, warehouse, manifests, SystemClock(), RandomIds()},
                            kWorkerCacheBytes / 4);

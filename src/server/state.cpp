@@ -16,6 +16,7 @@ Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Optio
   state->database = FIRN_TRY(folder.OpenDatabase(options.database));
   FIRN_TRY(storage::ResetScratchFolder(folder.Scratch()));
   state->storage = FIRN_TRY(OpenStorage(folder, *state->database, options));
+  state->storage.warehouse->linked = &state->links.emplace(*state->database);
   // An eighth for each cache, and the rest for jobs.
   state->manifests.emplace(state->memory / 8);
   state->catalog = FIRN_TRY(catalog::Catalog::Open(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "catalog/links.h"
 #include "server/storage_root.h"
 
 namespace firn::server {
@@ -15,6 +16,7 @@ struct State {
 
   int64_t memory = 0;
   std::unique_ptr<db::Database> database;
+  std::optional<catalog::Links> links;
   StorageRoot storage;
   std::optional<table::ManifestCache> manifests;
   std::unique_ptr<catalog::Catalog> catalog;

@@ -72,9 +72,11 @@ std::unique_ptr<Aws::S3::S3Client> NewClient(const S3Options& options) {
                                         Aws::Client::AWSAuthV4Signer::PayloadSigningPolicy::Never,
                                         endpoint.empty());
   if (!options.ca_file.empty()) config.caFile = options.ca_file;
+  if (!options.region.empty()) config.region = options.region;
   if (options.access_key.empty()) return std::make_unique<Aws::S3::S3Client>(config);
   return std::make_unique<Aws::S3::S3Client>(
-      Aws::Auth::AWSCredentials(options.access_key, options.secret_key), nullptr, config);
+      Aws::Auth::AWSCredentials(options.access_key, options.secret_key, options.session_token),
+      nullptr, config);
 }
 
 // After a retry even a refusal leaves the outcome open, as an earlier try may have landed.

@@ -24,6 +24,8 @@ struct S3Options {
   std::string access_key;
   std::string secret_key;
   std::string ca_file;
+  std::string session_token;
+  std::string region;
 };
 
 // Keeps objects in an S3 bucket, under `prefix`, which is empty or ends in '/'. It asks nothing of

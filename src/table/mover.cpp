@@ -41,14 +41,24 @@ Status MoveTarget::Put(const std::string& path, const storage::ObjectReader& byt
   return {};
 }
 
+Result<std::string> Mover::PathOf(std::string_view uri) const {
+  if (!options_.path_of) return source_.files().PathOf(uri);
+  if (std::optional<std::string> path = options_.path_of(uri)) return *std::move(path);
+  return Invalid("{} has no place in the copy", uri);
+}
+
+bool Mover::Stays(std::string_view uri) const {
+  return options_.path_of ? !options_.path_of(uri) : source_.files().IsForeign(uri);
+}
+
 iceberg::PathChange Mover::Change() {
   const auto moved = [this](std::string_view uri) -> std::optional<std::string> {
-    const Result<std::string> path = source_.files().PathOf(uri);
+    const Result<std::string> path = PathOf(uri);
     return path ? std::optional(target_.Uri(*path)) : std::nullopt;
   };
   const auto rewritten = [this](std::string_view uri) -> const iceberg::Rewritten* {
     const std::scoped_lock lock(mutex_);
-    const auto found = rewritten_.find(source_.files().PathOf(uri).value_or(""));
+    const auto found = rewritten_.find(PathOf(uri).value_or(""));
     return found == rewritten_.end() ? nullptr : &found->second;
   };
   return {moved, rewritten};
@@ -56,8 +66,7 @@ iceberg::PathChange Mover::Change() {
 
 Result<std::string> Mover::ReadChecked(const std::string& uri) const {
   std::string bytes = FIRN_TRY(source_.files().Read(uri, kMaxManifestBytes));
-  FIRN_TRY(CompareChecksums(ChecksumOf(bytes),
-                            FIRN_TRY(options_.checksum_of(*source_.files().PathOf(uri)))));
+  FIRN_TRY(CompareChecksums(ChecksumOf(bytes), FIRN_TRY(options_.checksum_of(*PathOf(uri)))));
   return bytes;
 }
 
@@ -81,7 +90,7 @@ Result<bool> Mover::IsThere(const std::string& uri, const std::string& path, int
 }
 
 Status Mover::CopyAsItIs(const std::string& uri, int64_t size) {
-  const std::string path = FIRN_TRY(source_.files().PathOf(uri));
+  const std::string path = FIRN_TRY(PathOf(uri));
   FIRN_TRY(options_.progress(0));
   if (FIRN_TRY(IsThere(uri, path, size))) return {};
   const std::string recorded = FIRN_TRY(options_.checksum_of(path));
@@ -96,7 +105,7 @@ Status Mover::CopyAsItIs(const std::string& uri, int64_t size) {
 
 Status Mover::CopyRewritten(const std::string& uri, std::string format, const Rewrite& rewrite) {
   if (Change().rewritten(uri) != nullptr) return {};
-  const std::string path = FIRN_TRY(source_.files().PathOf(uri));
+  const std::string path = FIRN_TRY(PathOf(uri));
   FIRN_TRY(options_.progress(0));
   int64_t size = FIRN_TRY(target_.Find(path)).size;
   if (size < 0) {
@@ -134,8 +143,7 @@ Result<std::string> Mover::RewritePositionDeletes(const DataFile& file) {
     return FromArrow(writer->WriteRecordBatch(
         *arrow::RecordBatch::Make(schema, batch->num_rows(), {column, batch->column(1)})));
   };
-  const ReadScope scope{.checksum =
-                            FIRN_TRY(options_.checksum_of(*source_.files().PathOf(file.path)))};
+  const ReadScope scope{.checksum = FIRN_TRY(options_.checksum_of(*PathOf(file.path)))};
   FIRN_TRY(ReadDataFile(source_.files(), file, columns, kDeleteReaderBytes, write, scope));
   FIRN_TRY(FromArrow(writer->Close()));
   return FIRN_TRY(FromArrow(out->Finish()))->ToString();
@@ -143,7 +151,7 @@ Result<std::string> Mover::RewritePositionDeletes(const DataFile& file) {
 
 Status Mover::MoveFile(const DataFile& file) {
   const bool holds_paths = file.content == iceberg::Content::kPositionDeletes;
-  if (source_.files().IsForeign(file.path)) {
+  if (Stays(file.path)) {
     if (target_.Shelters(file.path))
       return Invalid(
           "{} is outside the table's location, but inside the new storage; give that a prefix of "
@@ -205,7 +213,7 @@ Result<iceberg::TableMetadata> Mover::Move(const std::set<int64_t>& wanted,
   for (auto* files : {&table.statistics, &table.partition_statistics}) {
     std::erase_if(*files, [&](const auto& file) { return !present.contains(file.snapshot_id); });
     for (const iceberg::StatisticsFile& file : *files) {
-      if (source_.files().IsForeign(file.path)) continue;
+      if (Stays(file.path)) continue;
       FIRN_TRY(CopyAsItIs(file.path, FIRN_TRY(Get<int64_t>(file.json, "file-size-in-bytes"))));
     }
   }

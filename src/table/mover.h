@@ -51,6 +51,9 @@ class Mover {
     std::function<Result<std::string>(const std::string&)> checksum_of;
     // Hears of bytes that are written. An error from it stops the work.
     std::function<Status(int64_t)> progress;
+    // Where a file goes, if not to its path in the source's folder; nothing if it stays. Paths
+    // must sort as their URIs do, since delete files have bounds on them.
+    std::function<std::optional<std::string>(std::string_view uri)> path_of;
   };
 
   // The arguments must outlive it.
@@ -67,6 +70,8 @@ class Mover {
  private:
   using Rewrite = std::function<Result<std::string>()>;
 
+  Result<std::string> PathOf(std::string_view uri) const;
+  bool Stays(std::string_view uri) const;
   Status MoveSnapshot(const iceberg::Snapshot& snapshot, const iceberg::Snapshot* parent);
   Status MoveFile(const iceberg::DataFile& file);
   Status MoveManifest(const std::string& uri);

@@ -70,7 +70,8 @@ Status RowDropper::Work(const Manifests& table, std::span<const ScanTask> tasks,
       stored = MergeFiles({table, settings_, ids_, resources_, progress_}, {&tasks[i], 1},
                           {&gone, 1}, outcome.added);
     } else if (format == 2) {
-      stored = WritePositions(table, data, rows.at(data.path), outcome.added);
+      stored = WritePositions(table.files(), settings_, ids_, resources_, data, rows.at(data.path),
+                              outcome.added);
     } else {
       // A file has one vector, which takes in its earlier position deletes.
       for (const EntryPtr& each : tasks[i].deletes) {
@@ -95,15 +96,16 @@ Status RowDropper::Work(const Manifests& table, std::span<const ScanTask> tasks,
   return {};
 }
 
-Status RowDropper::WritePositions(const Manifests& table, const DataFile& data,
-                                  const Positions& rows, std::vector<DataFile>& added) const {
+Status WritePositions(const TableFiles& files, Settings settings, IdSource& ids,
+                      const Resources& resources, const DataFile& data, const Positions& rows,
+                      std::vector<DataFile>& added) {
   const iceberg::Schema schema = PositionDeleteSchema();
-  Settings settings = settings_;
+
   settings.bloom_filters.clear();
   // Readers find the data file by the whole path in the bounds.
   settings.column_metrics = {{"file_path", {true, SIZE_MAX}}, {"pos", {true, SIZE_MAX}}};
-  DataWriter writer({table.files(), schema, settings, ids_, data.spec_id, data.partition,
-                     resources_, 0, "deletes-"});
+  DataWriter writer(
+      {files, schema, settings, ids, data.spec_id, data.partition, resources, 0, "deletes-"});
   const Status stored = [&] -> Status {
     for (int64_t start = 0; start < data.record_count; start += kPositionsPerBatch) {
       std::vector<int64_t> positions = rows.Within(start, start + kPositionsPerBatch);

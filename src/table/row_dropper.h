@@ -9,6 +9,11 @@ namespace firn::table {
 // Rows of data files, by the files' URIs.
 using RowsByFile = std::map<std::string, iceberg::Positions>;
 
+// Writes position delete files for `rows` of `data`. After a failure `added` has what was stored.
+Status WritePositions(const TableFiles& files, Settings settings, IdSource& ids,
+                      const Resources& resources, const iceberg::DataFile& data,
+                      const iceberg::Positions& rows, std::vector<iceberg::DataFile>& added);
+
 // Takes rows out of a table in the cheapest way that its format has: deletion vectors in format 3,
 // position delete files in 2, and rewritten files in 1. It remembers its work, so a first pass can
 // do the bulk, and a second one in the commit queue only what has changed since.
@@ -37,9 +42,6 @@ class RowDropper {
   };
 
   Status Work(const Manifests& table, std::span<const ScanTask> tasks, const RowsByFile& rows);
-  Status WritePositions(const Manifests& table, const iceberg::DataFile& data,
-                        const iceberg::Positions& rows,
-                        std::vector<iceberg::DataFile>& added) const;
 
   const Settings& settings_;
   IdSource& ids_;

@@ -65,6 +65,7 @@ constexpr Named<bool> kFlags[] = {
     {"firn.sweep.enabled", &Settings::sweep_enabled},
     {"firn.record-expiry.enabled", &Settings::record_expiry_enabled},
     {"firn.tiering.enabled", &Settings::tiering_enabled},
+    {"firn.mirror.delta", &Settings::mirrors_delta},
 };
 
 template <class T>
@@ -195,7 +196,8 @@ bool IsInherited(std::string_view key) {
 bool IsRetention(std::string_view key) {
   return key.starts_with("history.expire.") || key.starts_with("firn.expiry.") ||
          key.starts_with("firn.sweep.") || key.starts_with("firn.tiering.") ||
-         key == "gc.enabled" || key == "firn.ingest.max-snapshots";
+         key.starts_with("firn.mirror.") || key == "gc.enabled" ||
+         key == "firn.ingest.max-snapshots";
 }
 
 Result<const iceberg::Field*> RecordColumn(const Settings& settings,

@@ -45,6 +45,7 @@ struct Settings {
   int64_t previous_versions = 100;
   bool trims_metadata = true;
   bool blind_appends = false;
+  bool mirrors_delta = false;
 
   bool compaction_enabled = true;
   Strategy strategy = Strategy::kAuto;
@@ -84,7 +85,7 @@ Result<Settings> ParseSettings(const Properties& properties);
 
 // Whether tables take this property from their namespaces and their bucket.
 bool IsInherited(std::string_view key);
-// Whether it says how long snapshots and files are kept.
+// Whether it says how long snapshots and files are kept, or in what forms. A copy has its own.
 bool IsRetention(std::string_view key);
 
 // The column by which rows expire, which must hold dates or timestamps.

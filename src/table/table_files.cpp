@@ -45,6 +45,11 @@ std::string TableFiles::Key(std::string_view path) const {
   return TablePath{table_id_, std::string(path)}.Key();
 }
 
+Result<bool> TableFiles::IsLinked(std::string_view uri) const {
+  if (warehouse_->linked == nullptr || !IsForeign(uri)) return false;
+  return warehouse_->linked->Covers(table_id_, uri);
+}
+
 Result<std::string> TableFiles::PathOf(std::string_view uri) const {
   const std::string key = warehouse_->KeyOf(uri).value_or("");
   std::optional<TablePath> place = TablePath::OfKey(key);
@@ -57,6 +62,7 @@ Result<std::string> TableFiles::PathOf(std::string_view uri) const {
 }
 
 Result<std::string> TableFiles::Read(std::string_view uri, int64_t limit) const {
+  if (FIRN_TRY(IsLinked(uri))) return storage::ReadWhole(*FIRN_TRY(Open(uri)), limit);
   const std::string key = Key(FIRN_TRY(PathOf(uri)));
   if (held_ != nullptr) {
     const auto found = std::ranges::find(*held_, key, &storage::NewObject::key);
@@ -104,6 +110,7 @@ Result<std::string> TableFiles::ReadUnzipped(std::string_view uri, int64_t limit
 }
 
 Result<std::shared_ptr<storage::ObjectReader>> TableFiles::Open(std::string_view uri) const {
+  if (FIRN_TRY(IsLinked(uri))) return warehouse_->linked->Open(table_id_, uri);
   const std::string key = Key(FIRN_TRY(PathOf(uri)));
   if (warehouse_->on_read) warehouse_->on_read(key);
   return store().Open(key);

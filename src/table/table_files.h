@@ -28,6 +28,16 @@ struct TablePath {
   std::string Key() const;
 };
 
+// The files that tables were imported with in place. They are only ever read.
+class LinkedFiles {
+ public:
+  virtual ~LinkedFiles() = default;
+  virtual Result<bool> Covers(std::string_view table_id, std::string_view uri) const = 0;
+  // kInvalid unless it covers the file.
+  virtual Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view table_id,
+                                                              std::string_view uri) const = 0;
+};
+
 // A store, and the URI by which Iceberg files and S3 clients know it.
 struct Warehouse {
   storage::ObjectStore& store;
@@ -37,6 +47,7 @@ struct Warehouse {
   storage::TieredStore* tiers = nullptr;  // Null unless firn itself moves cold files.
   // If set, it hears the key of each file that is read through TableFiles.
   std::function<void(std::string_view)> on_read;
+  const LinkedFiles* linked = nullptr;
   mutable FreshChecksums checksums;
 
   std::string Uri(std::string_view key) const;
@@ -56,8 +67,8 @@ struct SeenFiles {
   LruCache<int64_t> sizes{100'000};
 };
 
-// One table's folder. Every read of a table goes through here, so a manifest that names a file
-// elsewhere cannot make firn touch it.
+// One table's folder, and what it was imported from in place. Every read of a table goes through
+// here, so a manifest that names a file elsewhere cannot make firn touch it.
 class TableFiles {
  public:
   // `warehouse` must outlive it.
@@ -75,6 +86,8 @@ class TableFiles {
 
   // Whether `uri` is not in firn's storage at all.
   bool IsForeign(std::string_view uri) const { return !warehouse_->KeyOf(uri); }
+  // Whether it is foreign, but can be read as this table's.
+  Result<bool> IsLinked(std::string_view uri) const;
   // The path of `uri` in this table's folder, or kInvalid.
   Result<std::string> PathOf(std::string_view uri) const;
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/units.h"
+#include "catalog/interop_state.h"
 #include "catalog/side_tables.h"
 #include "maintenance/expiry.h"
 #include "maintenance/row_removal.h"
@@ -357,6 +358,10 @@ Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
       Within("the rows have left the table, but old files still hold them; erase again", swept));
 
   catalog::Catalog& catalog = run.catalog;
+  // Its statistics may hold values of the rows.
+  FIRN_TRY(
+      Within("the rows have left the table; erase again",
+             catalog::RestartMirror(catalog, run.record, [&] { return run.control.Advance(); })));
   FIRN_TRY(catalog.ledger.CatchUp(run.table_id()));
   FIRN_TRY(catalog.jobs.Redact(run.table_id()));
   FIRN_TRY(catalog::ForgetLoadedNames(catalog.context.database, run.table_id()));

@@ -18,7 +18,8 @@ Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::Ma
   // First, since a Puffin file also has entries in other partitions.
   if (const auto known = files_.find(file.path); known != files_.end()) return known->second;
   if (!pruner.MayMatch(file)) return false;
-  if (table.files().IsForeign(file.path)) {
+  const bool is_linked = FIRN_TRY(table.files().IsLinked(file.path));
+  if (table.files().IsForeign(file.path) && !is_linked) {
     foreign_files_.insert(file.path);
     return false;
   }
@@ -39,6 +40,8 @@ Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::Ma
     if (!entry.IsLive() || file.content == Content::kEqualityDeletes) return true;
   }
   if (!matching) return Failure(matching.error());
+  // The table stops using it, but the file is not firn's to remove.
+  if (is_linked && matching->CountBelow(INT64_MAX) > 0) foreign_files_.insert(file.path);
   return files_[file.path] = matching->CountBelow(INT64_MAX) > 0;
 }
 

@@ -1,6 +1,7 @@
 """Each engine, set up with exactly what `firn connect` prints."""
 
 import contextlib
+import json
 import os
 import shlex
 import subprocess
@@ -19,6 +20,15 @@ JAVA_HOME = java_folder() / "lib/jvm"
 JVM_FLAGS = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
 
+LOCAL_SPARK = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.session.timeZone": "UTC",
+}
+
+
 def java(jars, *args, classes=""):
     path = f"{jars_folder(jars)}/*:{classes}".rstrip(":")
     command = [JAVA_HOME / "bin/java", *JVM_FLAGS, "-cp", path, *args]
@@ -34,7 +44,7 @@ def trusting(authority, folder):
     return [f"-Djavax.net.ssl.trustStore={store}", "-Djavax.net.ssl.trustStorePassword=changeit"]
 
 
-def start_spark(server, folder, jvm_flags=()):
+def start_spark(server, folder, jvm_flags=(), with_delta=False):
     from pyspark.sql import SparkSession
 
     words = shlex.split(server.run("connect", "spark").stdout.replace("\\\n", ""))
@@ -46,23 +56,49 @@ def start_spark(server, folder, jvm_flags=()):
     os.environ.update(
         JAVA_HOME=str(JAVA_HOME), SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable
     )
-    local = {
+    if with_delta:
+        jars += jars_folder("delta").glob("*.jar")
+        settings["spark.sql.extensions"] += ",io.delta.sql.DeltaSparkSessionExtension"
+        settings["spark.sql.catalog.spark_catalog"] = (
+            "org.apache.spark.sql.delta.catalog.DeltaCatalog"
+        )
+        settings["spark.databricks.delta.snapshotPartitions"] = "1"
+    local = LOCAL_SPARK | {
         "spark.driver.extraClassPath": ":".join(map(str, jars)),
         "spark.driver.extraJavaOptions": " ".join(
             [*JVM_FLAGS, *jvm_flags, "-XX:ReservedCodeCacheSize=256m"]
         ),
-        "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "2g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.shuffle.partitions": "1",
-        "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(folder),
         "spark.sql.catalog.firn.cache-enabled": "false",
     }
     session = SparkSession.builder.master("local[2]").config(map=settings | local).getOrCreate()
     session.sparkContext.setLogLevel("OFF")
     return session
+
+
+def hudi_and_paimon(folder, *statements):
+    """What the statements select, as a dict for each row. Paimon's catalog is `paimon`."""
+    extensions = (
+        "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
+        "org.apache.paimon.spark.extensions.PaimonSparkSessionExtensions",
+    )
+    settings = LOCAL_SPARK | {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+        "spark.sql.extensions": ",".join(extensions),
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
+        "spark.sql.catalog.paimon": "org.apache.paimon.spark.SparkCatalog",
+        "spark.sql.catalog.paimon.warehouse": folder / "paimon",
+        "spark.sql.warehouse.dir": folder / "hudi",
+    }
+    packages = ("nio", "util", "lang", "lang.invoke", "net", "util.concurrent")
+    flags = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in packages]
+    flags += [f"--add-opens=java.base/sun.{n}=ALL-UNNAMED" for n in ("nio.ch", "util.calendar")]
+    flags += [f"-D{key}={value}" for key, value in settings.items()]
+    result = java("formats", *flags, ENGINES / "SparkSql.java", *statements)
+    assert result.returncode == 0, result.stderr[-6000:]
+    return [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
 
 
 def add_catalog(spark, name, settings):

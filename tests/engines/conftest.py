@@ -13,7 +13,7 @@ def spark(firn, authority, tmp_path_factory):
         patch.setenv("AWS_ACCESS_KEY_ID", ACCESS_KEY)
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
         folder = tmp_path_factory.mktemp("spark")
-        session = start_spark(firn, folder, trusting(authority, folder))
+        session = start_spark(firn, folder, trusting(authority, folder), with_delta=True)
     yield session
     session.stop()
 

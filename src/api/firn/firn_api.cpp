@@ -51,6 +51,7 @@ Result<JsonObject> StatusOf(const Call& call, const insight::TableHealth& table)
       StatusJson(call.catalog(), record, FIRN_TRY(call.services.scheduler.StatusOf(record.id))));
   json["streams"] = FIRN_TRY(StreamsJson(call, record));
   json["quality"] = FIRN_TRY(QualityJson(call, record));
+  FIRN_TRY(AddImportAndMirror(call, record, json));
   AddHealth(table, json);
   return json;
 }
@@ -202,6 +203,10 @@ constexpr Route kRoutes[] = {
      OnTable("firn:Maintain GetTableData"), CheckContract},
     {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/diff",
      OnTable("firn:Inspect"), DiffContract},
+    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/import", kAsks, ImportTable},
+    {"POST", "/buckets/{prefix}/import", OnServer("firn:CallOut"), ImportCatalog},
+    {"GET", "/buckets/{prefix}/locations", OnSpace("GetTableBucket"), ListLocations},
+    {"POST", "/buckets/{prefix}/locations", OnServer("firn:AllowLocation"), ChangeLocations},
     {"GET", "/table-buckets", OnServer("ListTableBuckets"), ListBuckets},
     {"GET", "/buckets/{prefix}/overview", OnSpace("ListTables"), Overview},
     {"GET", "/buckets/{prefix}/jobs", OnSpace("ListTables"), ListBucketJobs},

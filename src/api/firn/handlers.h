@@ -63,6 +63,13 @@ Reply ListPeers(const Call& call);
 Reply PutPeer(const Call& call);
 Reply RemovePeer(const Call& call);
 
+Reply ImportTable(const Call& call);
+Reply ImportCatalog(const Call& call);
+Reply ListLocations(const Call& call);
+Reply ChangeLocations(const Call& call);
+// To a table's status.
+Status AddImportAndMirror(const Call& call, const catalog::TableRecord& table, JsonObject& status);
+
 Reply Overview(const Call& call);
 Reply ListBucketJobs(const Call& call);
 Reply Metrics(const Call& call);

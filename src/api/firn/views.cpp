@@ -148,7 +148,7 @@ Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::Ta
   for (const auto& [name, count] : FIRN_TRY(catalog.usage.Of(record.id))) reported[name] = count;
   json["storage_class"] = record.is_tiered ? catalog::kTieredClass : catalog::kStandardClass;
   json["cold_files"] = plan.cold_files;
-  json["replica_of"] = record.IsReplica() ? Json(record.source) : Json();
+  json["replica_of"] = record.IsReplica() && !record.IsFollower() ? Json(record.source) : Json();
   const int64_t now_ms = catalog.context.clock.NowMs();
   json["replication"] =
       ToJsonArray(FIRN_TRY(ProgressOf(catalog, record)), [&](const ReplicationProgress& each) {

@@ -57,7 +57,7 @@ std::string ReceiptOf(const Call& call);
 
 // How a client reaches the files of a table, as the fields of a reply.
 JsonObject StorageAccess(const Call& call, const catalog::TableName& name,
-                         const table::TableFiles& files);
+                         const catalog::TableVersion& table);
 
 Reply List(const Call& call, catalog::Kind kind);
 Reply Rename(const Call& call, catalog::Kind kind);

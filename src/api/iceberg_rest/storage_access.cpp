@@ -4,6 +4,7 @@
 #include "api/iceberg_rest/iceberg_rest.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/links.h"
 
 namespace firn::api::iceberg_rest {
 namespace {
@@ -82,6 +83,22 @@ Result<JsonObject> WithBestKeys(const Call& call, const TableName& name,
                   CatalogUri(call) + '/' + PathOf(name, "credentials"));
 }
 
+// For a table that was imported in place. Its files on S3 pass through firn like the others.
+JsonObject WithLinks(const Call& call, const table::TableFiles& files, JsonObject access) {
+  for (const std::string& folder :
+       catalog::FoldersOf(call.catalog().context.database, files.table_id(), catalog::kLinkKind)
+           .value_or({})) {
+    if (folder.starts_with("file:")) {
+      access["config"].as_object()["io-impl"] = "org.apache.iceberg.io.ResolvingFileIO";
+    } else if (Json* credentials = access.if_contains("storage-credentials")) {
+      Json more = credentials->at(0);
+      more.at("prefix") = folder;
+      credentials->as_array().push_back(std::move(more));
+    }
+  }
+  return access;
+}
+
 // Each generation of clients has its own names for these.
 JsonObject WithSigner(const Call& call, const TableName& name) {
   JsonObject config = EndpointConfig(call);
@@ -112,9 +129,7 @@ Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view t
                   call.name.ToString()));
 }
 
-}  // namespace
-
-JsonObject StorageAccess(const Call& call, const TableName& name, const table::TableFiles& files) {
+JsonObject AccessToFolder(const Call& call, const TableName& name, const table::TableFiles& files) {
   const std::string_view wanted = call.request.headers.Get("x-iceberg-access-delegation");
   const bool prefers_signing = call.services.direct != nullptr && !HasRole(call);
   // Java can sign, but does not say so unless it is told to.
@@ -127,6 +142,16 @@ JsonObject StorageAccess(const Call& call, const TableName& name, const table::T
   if (best) return *std::move(best);
   Log(LogLevel::kWarning, "{}; the client goes through firn instead", best.error().message);
   return WithOwnKeys(call, name, files);
+}
+
+}  // namespace
+
+JsonObject StorageAccess(const Call& call, const TableName& name,
+                         const catalog::TableVersion& table) {
+  JsonObject access = AccessToFolder(call, name, table.files);
+  // Only an imported table is worth a look at the database.
+  if (!table.metadata.properties.contains(catalog::kInPlaceProperty)) return access;
+  return WithLinks(call, table.files, std::move(access));
 }
 
 Reply LoadCredentials(const Call& call) {

@@ -47,7 +47,7 @@ http::Response Tagged(JsonObject reply, const catalog::TableVersion& table,
 }
 
 http::Response Loaded(const Call& call, const TableName& name, const catalog::TableVersion& table) {
-  return Tagged(StorageAccess(call, name, table.files), table);
+  return Tagged(StorageAccess(call, name, table), table);
 }
 
 // For engines that cannot read a ref, NAME@trusted is the table with main at that one.
@@ -68,8 +68,7 @@ Reply LoadTrusted(const Call& call, const TableName& name) {
   metadata.refs = {{std::string(iceberg::kMainBranch), {trusted->id}}};
   metadata.snapshot_log = {{trusted->timestamp_ms, trusted->id}};
   // Without the file's location, so that no engine reads main from there.
-  return WithMetadata(StorageAccess(call, name, table->files), "",
-                      WithOnlyRefs(std::move(metadata)));
+  return WithMetadata(StorageAccess(call, name, *table), "", WithOnlyRefs(std::move(metadata)));
 }
 
 Result<catalog::CommitRequest> CommitFromJson(const Json& json) {
@@ -193,7 +192,7 @@ Reply LoadTable(const Call& call) {
   const std::string etag = ETagOf(*table, snapshots == "refs");
   if (call.request.headers.Get("if-none-match").contains(etag))
     return http::Response{304, {{"ETag", etag}}};
-  return Tagged(StorageAccess(call, call.name, table->files), *table, snapshots == "refs");
+  return Tagged(StorageAccess(call, call.name, *table), *table, snapshots == "refs");
 }
 
 Reply TableExists(const Call& call) {

@@ -35,6 +35,8 @@ Reply ListObjects(const Call& call);
 Reply ListUploads(const Call& call);
 
 Reply GetObject(const Call& call);
+// Of a file that a table was imported with in place. Nothing if `uri` is not one.
+Result<std::optional<http::Response>> GetLinkedObject(const Call& call, const std::string& uri);
 Reply PutObject(const Call& call);
 Reply DeleteObject(const Call& call);
 Reply DeleteObjects(const Call& call);

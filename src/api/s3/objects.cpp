@@ -2,6 +2,7 @@
 #include "api/s3/payload.h"
 #include "api/s3/xml.h"
 #include "base/parallel.h"
+#include "catalog/links.h"
 
 namespace firn::api::s3 {
 namespace {
@@ -68,14 +69,9 @@ void AuditRefusals(const Call& call, std::span<const Result<table::TablePath>> p
   if (std::ranges::none_of(outcomes, &Status::has_value)) call.gate.Forget();
 }
 
-}  // namespace
-
-Reply GetObject(const Call& call) {
-  const std::string key = FIRN_TRY(call.Permit(call.full_key, "GetTableData"));
-  const std::shared_ptr<storage::ObjectReader> reader = FIRN_TRY(call.warehouse().store.Open(key));
+Reply Respond(const Call& call, const std::shared_ptr<storage::ObjectReader>& reader) {
   const catalog::StoredObject object = FIRN_TRY(call.catalog().guard.Describe(reader->info()));
   http::Response response;
-  if (call.request.method == "GET") call.catalog().tiering.NoteRead(key);
   response.headers = {{"ETag", Quoted(object.facts.etag)},
                       {"Last-Modified", FormatHttpTime(object.info.modified_ms)},
                       {"Accept-Ranges", "bytes"},
@@ -103,6 +99,33 @@ Reply GetObject(const Call& call) {
     return reader->ReadAt(range.offset + offset, out);
   };
   return response;
+}
+
+}  // namespace
+
+Reply GetObject(const Call& call) {
+  const std::string key = FIRN_TRY(call.Permit(call.full_key, "GetTableData"));
+  const std::shared_ptr<storage::ObjectReader> reader = FIRN_TRY(call.warehouse().store.Open(key));
+  if (call.request.method == "GET") call.catalog().tiering.NoteRead(key);
+  return Respond(call, reader);
+}
+
+Result<std::optional<http::Response>> GetLinkedObject(const Call& call, const std::string& uri) {
+  std::optional<catalog::TableRecord> chosen;
+  for (const std::string& id :
+       FIRN_TRY(catalog::TablesLinking(call.catalog().context.database, uri))) {
+    catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(id));
+    if (table.state != catalog::TableState::kLive) continue;
+    catalog::Viewpoint& view = call.gate.view();
+    if (!chosen || view.Allows("GetTableData", FIRN_TRY(view.Resolve(table))))
+      chosen = std::move(table);
+  }
+  if (!chosen) return std::nullopt;
+  call.gate.actor().request = call.request.method == "GET" ? "GetObject" : "HeadObject";
+  FIRN_TRY(call.gate.PermitById("GetTableData", *chosen));
+  if (call.request.method != "GET" && call.request.method != "HEAD")
+    return Forbidden("{} was imported in place, and firn never changes or removes it", uri);
+  return Respond(call, FIRN_TRY(table::TableFiles(call.warehouse(), chosen->id).Open(uri)));
 }
 
 Reply PutObject(const Call& call) {

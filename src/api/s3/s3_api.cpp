@@ -120,6 +120,11 @@ Reply Serve(Call call) {
   const std::string path = FIRN_TRY(PercentDecode(call.request.path, Plus::kLiteral));
   const auto [bucket, key] = Cut(Cut(path, '/').second, '/');
   call.full_key = key;
+  if (const std::string uri = fmt::format("s3://{}/{}", bucket, key);
+      !key.empty() && !call.warehouse().KeyOf(uri)) {
+    FIRN_TRY(CheckSupported(call.request));
+    if (auto linked = FIRN_TRY(GetLinkedObject(call, uri))) return *std::move(linked);
+  }
   On on = On::kService;
   if (!bucket.empty() || !key.empty() || call.request.method != "GET") {
     if (bucket != call.warehouse().bucket) {

@@ -35,7 +35,8 @@ JsonObject Summary(const Call& call, const TableRecord& table, const std::string
                   {"modifiedAt", FormatIsoTime(table.modified_ms)},
                   {"namespaceId", namespace_id},
                   {"tableBucketId", bucket_id}};
-  if (table.IsReplica()) json["managedByService"] = "replication.s3tables.amazonaws.com";
+  if (table.IsReplica() && !table.IsFollower())
+    json["managedByService"] = "replication.s3tables.amazonaws.com";
   return json;
 }
 
@@ -128,7 +129,7 @@ Reply GetTable(const Call& call) {
   if (shows_files.ground == access::Decision::Ground::kLimited) json.erase("metadataLocation");
   for (const char* key : {"createdBy", "modifiedBy", "ownerAccountId"})
     json[key] = call.services.identity.account;
-  if (table.IsReplica()) {
+  if (table.IsReplica() && !table.IsFollower()) {
     json["managedTableInformation"]
         .emplace_object()["replicationInformation"]
         .emplace_object()["sourceTableARN"] = table.source;

@@ -1,0 +1,136 @@
+#include "api/firn/handlers.h"
+#include "api/firn/reply_stream.h"
+#include "api/firn/views.h"
+#include "api/firn/work.h"
+#include "catalog/links.h"
+#include "interop/delta_mirror.h"
+#include "interop/importer.h"
+
+namespace firn::api::own {
+namespace {
+
+constexpr int64_t kProgressIntervalMs = 100;
+
+Result<interop::Request> RequestOf(const Call& call, const Json& options,
+                                   std::vector<std::string_view> known) {
+  known.insert(known.end(), {"in_place", "follow", "every", "cut_over", "dry_run", "quick",
+                             "convert", "history", "format_version", "with"});
+  FIRN_TRY(CheckFields(options, known));
+  interop::Request request = FIRN_TRY(interop::Request::Parse(options));
+  request.is_trusted = call.gate.view().Allows("firn:CallOut", {});
+  return request;
+}
+
+// With lines of progress, for a client that takes them.
+Reply Serve(const Call& call, const interop::Request& request,
+            const std::function<Result<JsonObject>(const interop::Caller&)>& work) {
+  const bool lines = call.request.headers.Get("accept").contains(kJsonLines);
+  ReplyStream reply(call, kJsonLines);
+  const Clock& clock = call.catalog().context.clock;
+  int64_t told_ms = clock.ElapsedMs();
+  const auto progress = [&](std::string_view phase, int64_t done, int64_t total) -> Status {
+    if (clock.ElapsedMs() < told_ms + kProgressIntervalMs) return {};
+    told_ms = clock.ElapsedMs();
+    FIRN_TRY(CheckWanted(call));
+    if (!lines) return {};
+    const JsonObject figures{{"phase", RepairUtf8(phase)}, {"done", done}, {"total", total}};
+    reply.held() += Serialize(JsonObject{{"progress", figures}}) + '\n';
+    return reply.Flush();
+  };
+  const auto permit = [&](const catalog::TableName& name,
+                          const catalog::TableRecord* table) -> Status {
+    FIRN_TRY(table == nullptr ? call.gate.PermitCreateWithNamespace(name)
+                              : call.gate.Permit("firn:Import PutTableData GetTableData", *table));
+    // The commit writes the record of a new table.
+    if (table == nullptr || request.dry_run) std::ignore = call.gate.AsAuthor();
+    return {};
+  };
+  if (request.cut_over) call.gate.Note("cut_over", true);
+  const Result<JsonObject> outcome =
+      work({call.gate.actor(), permit, progress}).and_then([&](JsonObject report) {
+        return SaveRecords(call.services).transform([&] { return std::move(report); });
+      });
+  if (!outcome) call.gate.Finish(&outcome.error());
+  if (lines) return std::move(reply).FinishLines(outcome);
+  return http::JsonResponse(FIRN_TRY(outcome));
+}
+
+Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(RepairUtf8(text)); }
+
+}  // namespace
+
+Reply ImportTable(const Call& call) {
+  const auto request =
+      FIRN_TRY(RequestOf(call, FIRN_TRY(ParseJson(call.body)), {"source", "format", "types"}));
+  return Serve(call, request, [&](const interop::Caller& caller) {
+    return call.services.importer.ImportTable(call.name, request, caller);
+  });
+}
+
+Reply ImportCatalog(const Call& call) {
+  const Json options = FIRN_TRY(ParseJson(call.body));
+  const auto request = FIRN_TRY(RequestOf(call, options, {"catalog", "namespaces"}));
+  if (request.catalog.empty()) return Invalid("give the catalog: its URL, or 'glue'");
+  const auto only = FIRN_TRY(GetOptionalList(options, "namespaces", As<std::string>));
+  FIRN_TRY(call.gate.Permit("CreateNamespace", call.space()));
+  return Serve(call, request, [&](const interop::Caller& caller) {
+    return call.services.importer.ImportCatalog(call.space().bucket, request, only, caller);
+  });
+}
+
+Reply ListLocations(const Call& call) {
+  const std::string id = FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id;
+  const auto folders =
+      FIRN_TRY(catalog::FoldersOf(call.catalog().context.database, id, catalog::kLocationKind));
+  return http::JsonResponse(JsonObject{{"locations", ToJsonArray(folders, RepairUtf8)}});
+}
+
+Reply ChangeLocations(const Call& call) {
+  const Json options = FIRN_TRY(OptionsOf(call, {"allow", "remove"}));
+  const catalog::BucketRecord bucket = FIRN_TRY(call.catalog().buckets.Find(call.space().bucket));
+  call.gate.Note("bucket", bucket.name);
+  for (const auto& [key, change] : {std::pair("allow", &interop::Importer::AllowLocation),
+                                    {"remove", &interop::Importer::RemoveLocation}}) {
+    const auto folder = FIRN_TRY(GetOptional<std::string>(options, key));
+    if (!folder) continue;
+    FIRN_TRY((call.services.importer.*change)(bucket, *folder));
+    call.gate.Note(key, *folder);
+  }
+  return ListLocations(call);
+}
+
+Status AddImportAndMirror(const Call& call, const catalog::TableRecord& table, JsonObject& status) {
+  db::Database& database = call.catalog().context.database;
+  status["import"] = nullptr;
+  if (const auto origin = FIRN_TRY(catalog::OriginOf(database, table.id))) {
+    std::optional<catalog::FollowState> state;
+    if (table.IsFollower()) {
+      state = FIRN_TRY(catalog::FollowStateOf(database, table.id))
+                  .value_or(catalog::FollowState{
+                      kNever, "it was recovered; run `firn import --follow` again"});
+    }
+    status["import"] = JsonObject{{"source", RepairUtf8(origin->source)},
+                                  {"format", origin->format},
+                                  {"position", origin->position},
+                                  {"in_place", origin->in_place},
+                                  {"imported_at", FormatIsoTime(origin->imported_ms)},
+                                  {"follows", table.IsFollower()},
+                                  {"checked_at", DueJson(state ? state->checked_ms : kNever)},
+                                  {"error", TextOrNull(state ? state->error : "")}};
+  }
+  status["delta_mirror"] = nullptr;
+  if (const auto mirror = FIRN_TRY(catalog::MirrorStateOf(database, table.id))) {
+    const bool is_current = FIRN_TRY(interop::IsMirrorCurrent(call.catalog(), table.id));
+    status["delta_mirror"] = JsonObject{
+        {"state", !mirror->problem.empty() ? "behind"
+                  : is_current             ? "current"
+                                           : "pending"},
+        {"location", table::TableFiles(call.catalog().context.warehouse, table.id).Location()},
+        {"version", mirror->version < 0 ? Json() : Json(mirror->version)},
+        {"snapshot_id", mirror->snapshot_id ? Json(*mirror->snapshot_id) : Json()},
+        {"reason", TextOrNull(mirror->problem)}};
+  }
+  return {};
+}
+
+}  // namespace firn::api::own

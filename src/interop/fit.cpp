@@ -1,0 +1,135 @@
+#include "interop/fit.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/units.h"
+#include "table/settings.h"
+
+namespace firn::interop {
+namespace {
+
+using iceberg::NameMapping;
+using iceberg::TypeId;
+
+void AddMetrics(const Column& column, const FileColumn& stored, iceberg::DataFile& entry) {
+  entry.column_sizes.emplace_back(column.id, stored.size);
+  entry.value_counts.emplace_back(column.id, stored.values);
+  if (stored.nulls) entry.null_counts.emplace_back(column.id, *stored.nulls);
+  if (iceberg::IsNull(stored.lower) || !iceberg::Fits(column.type, stored.lower) ||
+      !iceberg::Fits(column.type, stored.upper))
+    return;
+  std::string lower = iceberg::ToBytes(column.type, stored.lower);
+  std::optional<std::string> upper = iceberg::ToBytes(column.type, stored.upper);
+  if (column.type.id == TypeId::kString || column.type.id == TypeId::kBinary) {
+    const size_t length = table::MetricsMode().bound_length;
+    lower = iceberg::CutLowerBound(column.type, lower, length);
+    upper = iceberg::CutUpperBound(column.type, *upper, length);
+  }
+  entry.lower_bounds.emplace_back(column.id, std::move(lower));
+  if (upper) entry.upper_bounds.emplace_back(column.id, *std::move(upper));
+}
+
+// The columns at one depth: of the table, of the shape that the file was written with, and of it.
+struct Level {
+  std::span<const Column> wanted;
+  std::span<const Column> written;
+  std::span<const FileColumn> stored;
+  NameMapping& names;
+  NameMapping& meaning;
+  std::string path;
+  bool has_metrics = true;
+};
+
+struct Walk {
+  const FileColumn* MeantBySource(const Level& level, const Column& written) const {
+    if (by_id && has_ids && written.id >= 0) {
+      if (const FileColumn* found = SeenByIceberg(level.stored, written.id, nullptr)) return found;
+    }
+    return FindByName(level.stored, written.physical, [&](const std::string& name) {
+      return std::ranges::contains(level.written, name, &Column::physical);
+    });
+  }
+
+  void Misfit(std::string why) {
+    if (fit.misfit.empty()) fit.misfit = std::move(why);
+  }
+
+  Status Check(const Level& level) {
+    for (const Column& column : level.wanted) {
+      const std::string name = level.path + column.name;
+      const auto written = std::ranges::find(level.written, column.id, &Column::id);
+      const FileColumn* meant =
+          written == level.written.end() ? nullptr : MeantBySource(level, *written);
+      NameMapping& names =
+          *std::ranges::find(level.names.fields, column.id, &NameMapping::field_id);
+      if (meant != nullptr && !has_ids && level.names.Find(meant->name) == nullptr)
+        names.names.push_back(meant->name);
+      if (meant != SeenByIceberg(level.stored, column.id, has_ids ? nullptr : &level.names))
+        Misfit(fmt::format("its names or field ids do not lead Iceberg to column '{}'", name));
+      if (meant == nullptr) {
+        if (column.required) return Invalid("it lacks the column '{}', which is NOT NULL", name);
+        continue;
+      }
+      NameMapping& meaning =
+          level.meaning.fields.emplace_back(column.id, std::vector<std::string>{meant->name});
+      if (!meant->oddity.empty() || !ReadsAs(meant->type, column.type)) {
+        const std::string stored = meant->oddity.empty() ? meant->type.ToString() : meant->oddity;
+        Misfit(fmt::format("its column '{}' is stored as {}, which not every engine reads as {}",
+                           name, meant->type.id == TypeId::kUnknown ? "null" : stored,
+                           column.type.ToString()));
+      } else if (level.has_metrics && !column.type.IsNested()) {
+        AddMetrics(column, *meant, fit.entry);
+      }
+      if (meant->type.id != column.type.id) continue;
+      FIRN_TRY(Check({column.children, written->children, meant->children, names, meaning,
+                      name + '.', level.has_metrics && column.type.id == TypeId::kStruct}));
+    }
+    return {};
+  }
+
+  Fit& fit;
+  bool has_ids;
+  bool by_id;
+};
+
+// Some engines take such a column from the file, and others from the partition.
+Status CheckPartition(const Footer& footer, const SourceFile& file, const Shape& shape,
+                      const NameMapping& meaning) {
+  for (const auto& [name, value] : std::views::zip(shape.partition_by, file.partition)) {
+    const FileColumn* stored = SeenByIceberg(footer.columns, shape.Find(name)->id, &meaning);
+    if (stored == nullptr || footer.rows == 0) continue;
+    const bool is_bounded = !iceberg::IsNull(stored->lower);
+    const bool differs =
+        iceberg::IsNull(value)
+            ? is_bounded
+            : stored->nulls > 0 ||
+                  (is_bounded && (stored->lower != value || stored->upper != value));
+    if (differs) return Invalid("its column '{}' has other values than its partition says", name);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Fit> Fit::Of(const Footer& footer, const SourceFile& file, const Shape& shape,
+                    NameMapping& names) {
+  if (footer.size != file.size || footer.rows != file.rows.value_or(footer.rows)) {
+    return Invalid("it has {} in {}, but the source says {} in {}", Count(footer.rows, "row"),
+                   Count(footer.size, "byte"), WithCommas(file.rows.value_or(footer.rows)),
+                   WithCommas(file.size));
+  }
+  Fit fit{{.partition = file.partition,
+           .record_count = footer.rows,
+           .size = footer.size,
+           .split_offsets = footer.split_offsets}};
+  Walk walk{fit, footer.HasAnyId(), shape.by_id};
+  // Java then reads the others as null.
+  if (walk.has_ids && !footer.HasAllIds()) walk.Misfit("only some of its columns have field ids");
+  FIRN_TRY(walk.Check({shape.columns, (file.shape ? *file.shape : shape).columns, footer.columns,
+                       names, fit.meaning}));
+  FIRN_TRY(CheckPartition(footer, file, shape, fit.meaning));
+  return fit;
+}
+
+}  // namespace firn::interop

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "iceberg/manifest.h"
+#include "interop/job.h"
+
+// Whether Iceberg's readers get from a file what its own format's readers do.
+namespace firn::interop {
+
+struct Fit {
+  // `shape` must be bound, as must the file's own. `names` gains the file's spellings.
+  static Result<Fit> Of(const Footer& footer, const SourceFile& file, const Shape& shape,
+                        iceberg::NameMapping& names);
+
+  // The file's manifest entry, but for its path and spec.
+  iceberg::DataFile entry;
+  // Why they do not, if rewriting the file would help.
+  std::string misfit;
+  // The id of each of its columns, as the source means them.
+  iceberg::NameMapping meaning;
+};
+
+// Writes the same rows in the same order as one file of the table.
+Result<iceberg::DataFile> Convert(const Job& job, const table::TableFiles& files,
+                                  const SourceFile& file, const Fit& fit, const Shape& shape,
+                                  const iceberg::PartitionSpec& spec);
+
+}  // namespace firn::interop

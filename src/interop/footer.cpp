@@ -1,0 +1,238 @@
+#include "interop/footer.h"
+
+#include <algorithm>
+
+#include <arrow/type.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/metadata.h>
+#include <parquet/statistics.h>
+
+#include "base/digest.h"
+#include "table/arrow_bridge.h"
+
+namespace firn::interop {
+namespace {
+
+using iceberg::Type;
+using iceberg::TypeId;
+using iceberg::Value;
+
+// One read takes most footers whole.
+constexpr int64_t kTailBytes = 64 * kKiB;
+constexpr int64_t kMaxFooterBytes = 256 * kMiB;
+
+Type TypeOfTimestamp(const arrow::TimestampType& type) {
+  if (type.unit() == arrow::TimeUnit::NANO)
+    return {type.timezone().empty() ? TypeId::kTimestampNs : TypeId::kTimestampTzNs};
+  return {type.timezone().empty() ? TypeId::kTimestamp : TypeId::kTimestampTz};
+}
+
+// Nothing if no Iceberg type holds its values.
+std::optional<Type> TypeOf(const arrow::DataType& type) {
+  using enum arrow::Type::type;
+  switch (type.id()) {
+      // clang-format off
+    case NA: return Type{TypeId::kUnknown};
+    case BOOL: return Type{TypeId::kBoolean};
+    case INT8: case INT16: case INT32: case UINT8: case UINT16: return Type{TypeId::kInt};
+    case INT64: case UINT32: case UINT64: return Type{TypeId::kLong};
+    case FLOAT: return Type{TypeId::kFloat};
+    case DOUBLE: return Type{TypeId::kDouble};
+    case DATE32: return Type{TypeId::kDate};
+    case TIME32: case TIME64: return Type{TypeId::kTime};
+    case TIMESTAMP: return TypeOfTimestamp(static_cast<const arrow::TimestampType&>(type));
+    case STRING: return Type{TypeId::kString};
+    case BINARY: return Type{TypeId::kBinary};
+    case FIXED_SIZE_BINARY: return Type{TypeId::kFixed, type.byte_width()};
+    case STRUCT: return Type{TypeId::kStruct};
+    case LIST: return Type{TypeId::kList};
+    case MAP: return Type{TypeId::kMap};
+      // clang-format on
+    case DECIMAL128: {
+      const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+      return Type{TypeId::kDecimal, decimal.precision(), decimal.scale()};
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+// Null if it is no use as a bound.
+Value BoundOf(std::string plain, const parquet::ColumnDescriptor& stored, const Type& type,
+              int64_t scale) {
+  const parquet::Type::type physical = stored.physical_type();
+  if (type.id == TypeId::kDecimal &&
+      (physical == parquet::Type::INT32 || physical == parquet::Type::INT64))
+    std::ranges::reverse(plain);
+  Value value = iceberg::FromBytes(type, plain).value_or(Value());
+  if (auto* number = std::get_if<int64_t>(&value);
+      number != nullptr && __builtin_mul_overflow(*number, scale, number))
+    return {};
+  return iceberg::IsNan(value) || !iceberg::Fits(type, value) ? Value() : value;
+}
+
+void AddStatistics(const parquet::FileMetaData& file, const parquet::arrow::SchemaField& leaf,
+                   FileColumn& column) {
+  const arrow::DataType& type = *leaf.field->type();
+  const bool is_millis =
+      type.id() == arrow::Type::TIMESTAMP &&
+      static_cast<const arrow::TimestampType&>(type).unit() == arrow::TimeUnit::MILLI;
+  // Writers disagree on the order of uuids.
+  bool is_bounded = column.oddity.empty() && column.type.id != TypeId::kUuid;
+  column.nulls = 0;
+  for (int g = 0; g < file.num_row_groups(); ++g) {
+    const auto chunk = file.RowGroup(g)->ColumnChunk(leaf.column_index);
+    column.size += chunk->total_compressed_size();
+    column.values += chunk->num_values();
+    if (chunk->num_values() == 0) continue;
+    const auto stats = chunk->statistics();
+    const bool is_counted = stats && stats->HasNullCount();
+    column.nulls = is_counted && column.nulls ? std::optional(*column.nulls + stats->null_count())
+                                              : std::nullopt;
+    if (is_counted && stats->null_count() == chunk->num_values()) continue;
+    is_bounded = is_bounded && stats && stats->HasMinMax();
+    if (!is_bounded) continue;
+    const int64_t scale = is_millis ? 1000 : 1;
+    Value lower = BoundOf(stats->EncodeMin(), *stats->descr(), column.type, scale);
+    Value upper = BoundOf(stats->EncodeMax(), *stats->descr(), column.type, scale);
+    is_bounded = !iceberg::IsNull(lower) && !iceberg::IsNull(upper);
+    if (!is_bounded) continue;
+    // Parquet takes the two zeros as equal, and Iceberg does not.
+    if (lower == Value(0.0)) lower = -0.0;
+    if (upper == Value(0.0)) upper = 0.0;
+    if (iceberg::IsNull(column.lower) || iceberg::Compare(lower, column.lower) < 0)
+      column.lower = std::move(lower);
+    if (iceberg::IsNull(column.upper) || iceberg::Compare(upper, column.upper) > 0)
+      column.upper = std::move(upper);
+  }
+  if (!is_bounded) column.lower = column.upper = Value();
+}
+
+Result<FileColumn> ColumnOf(const parquet::FileMetaData& file,
+                            const parquet::arrow::SchemaField& field) {
+  const arrow::DataType& stored = *field.field->type();
+  const std::optional<Type> type = TypeOf(stored);
+  if (!type) {
+    return Unsupported("column '{}' is {}, which Iceberg lacks; `firn load` can convert files",
+                       field.field->name(), stored.ToString());
+  }
+  FileColumn column{field.field->name(), table::FieldIdOf(*field.field), *type};
+  for (const auto& child :
+       type->id == TypeId::kMap ? field.children.at(0).children : field.children)
+    column.children.push_back(FIRN_TRY(ColumnOf(file, child)));
+  // Writers name these as they like, and readers go by position.
+  if (type->id == TypeId::kList) column.children.at(0).name = "element";
+  if (type->id == TypeId::kMap) {
+    column.children.at(0).name = "key";
+    column.children.at(1).name = "value";
+  }
+  if (!field.is_leaf()) return column;
+
+  const parquet::ColumnDescriptor& leaf = *file.schema()->Column(field.column_index);
+  if (leaf.logical_type()->is_UUID()) column.type = {TypeId::kUuid};
+  if (leaf.logical_type()->is_enum()) column.type = {TypeId::kString};
+  if (stored.id() == arrow::Type::UINT32 || stored.id() == arrow::Type::UINT64 ||
+      (type->id == TypeId::kTime && !stored.Equals(table::ToArrow(*type))))
+    column.oddity = stored.ToString();
+  AddStatistics(file, field, column);
+  if (leaf.physical_type() == parquet::Type::INT96) {
+    column.type = {TypeId::kTimestampTz};
+    column.lower = column.upper = Value();
+  }
+  return column;
+}
+
+Result<std::string> FooterBytes(const storage::ObjectReader& file) {
+  const int64_t size = file.info().size;
+  std::string tail(std::min(size, kTailBytes), '\0');
+  FIRN_TRY(file.ReadAt(size - std::ssize(tail), tail));
+  if (tail.ends_with("PARE")) return Unsupported("it has Parquet's own encryption");
+  if (size < 12 || !tail.ends_with("PAR1")) return Invalid("it is not Parquet, or is cut short");
+  const int64_t length = FromLittleEndian<uint32_t>(std::string_view(tail).substr(tail.size() - 8));
+  if (length > std::min(size - 12, kMaxFooterBytes)) return Invalid("its footer is damaged");
+  if (length + 8 <= std::ssize(tail)) return tail.substr(tail.size() - 8 - length, length);
+  std::string bytes(length, '\0');
+  FIRN_TRY(file.ReadAt(size - 8 - length, bytes));
+  return bytes;
+}
+
+template <class Test>
+bool AnyColumn(std::span<const FileColumn> columns, Test test) {
+  return std::ranges::any_of(columns, [&](const FileColumn& each) {
+    return test(each) || AnyColumn(each.children, test);
+  });
+}
+
+std::string Describe(std::span<const FileColumn> columns) {
+  std::string text;
+  for (const FileColumn& each : columns) {
+    text += fmt::format("{} {} {}{}({})", Quoted(each.name), each.id, each.type.ToString(),
+                        each.oddity, Describe(each.children));
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<Footer> Footer::Read(const storage::ObjectReader& file) {
+  const std::string bytes = FIRN_TRY(FooterBytes(file));
+  return Catching(ErrorKind::kInvalid, [&]() -> Result<Footer> {
+    auto length = static_cast<uint32_t>(bytes.size());
+    const auto metadata = parquet::FileMetaData::Make(bytes.data(), &length);
+    if (metadata->is_encryption_algorithm_set())
+      return Unsupported("it has Parquet's own encryption");
+    parquet::ArrowReaderProperties options;
+    options.set_arrow_extensions_enabled(false);
+    parquet::arrow::SchemaManifest manifest;
+    FIRN_TRY(table::FromArrow(
+        parquet::arrow::SchemaManifest::Make(metadata->schema(), nullptr, options, &manifest)));
+    Footer footer{.rows = metadata->num_rows(), .size = file.info().size};
+    for (const auto& field : manifest.schema_fields)
+      footer.columns.push_back(FIRN_TRY(ColumnOf(*metadata, field)));
+    for (int g = 0; g < metadata->num_row_groups() && metadata->num_columns() > 0; ++g) {
+      const auto chunk = metadata->RowGroup(g)->ColumnChunk(0);
+      const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
+      footer.split_offsets.push_back(dictionary > 0 ? dictionary : chunk->data_page_offset());
+    }
+    if (std::ranges::adjacent_find(footer.split_offsets, std::greater_equal()) !=
+        footer.split_offsets.end())
+      footer.split_offsets.clear();
+    return footer;
+  });
+}
+
+bool Footer::HasAnyId() const {
+  return AnyColumn(columns, [](const FileColumn& each) { return each.id >= 0; });
+}
+
+bool Footer::HasAllIds() const {
+  return !AnyColumn(columns, [](const FileColumn& each) { return each.id < 0; });
+}
+
+std::string Footer::Layout() const { return Sha256Hex(Describe(columns)).substr(0, 24); }
+
+const FileColumn* SeenByIceberg(std::span<const FileColumn> columns, int32_t field_id,
+                                const iceberg::NameMapping* names) {
+  const auto found = std::ranges::find_if(columns, [&](const FileColumn& each) {
+    if (names == nullptr) return each.id == field_id;
+    const iceberg::NameMapping* named = names->Find(each.name);
+    return named != nullptr && named->field_id == field_id;
+  });
+  return found == columns.end() ? nullptr : &*found;
+}
+
+const iceberg::NameMapping* NamesBelow(const iceberg::NameMapping* names, int32_t field_id) {
+  static const iceberg::NameMapping nothing;
+  if (names == nullptr) return nullptr;
+  const auto found = std::ranges::find(names->fields, field_id, &iceberg::NameMapping::field_id);
+  return found == names->fields.end() ? &nothing : &*found;
+}
+
+bool ReadsAs(const Type& stored, const Type& wanted) {
+  if (stored.id == TypeId::kUnknown || stored.id == TypeId::kDate) return stored.id == wanted.id;
+  const auto are = [&](TypeId from, TypeId to) { return stored.id == from && wanted.id == to; };
+  return iceberg::CanPromote(stored, wanted) || are(TypeId::kBinary, TypeId::kString) ||
+         are(TypeId::kTimestamp, TypeId::kTimestampTz);
+}
+
+}  // namespace firn::interop

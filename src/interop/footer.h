@@ -1,0 +1,50 @@
+#pragma once
+
+#include "iceberg/name_mapping.h"
+#include "iceberg/value.h"
+#include "storage/object_store.h"
+
+namespace firn::interop {
+
+// A column of a Parquet file, at any depth.
+struct FileColumn {
+  std::string name;
+  int32_t id = -1;
+  iceberg::Type type;  // Without its fields. Unknown if it holds only nulls.
+  std::vector<FileColumn> children;
+  // What it is stored as, if Iceberg's readers do not take that for `type`.
+  std::string oddity;
+
+  int64_t size = 0;
+  int64_t values = 0;
+  std::optional<int64_t> nulls;
+  iceberg::Value lower;  // Both are null unless every row group with values has them.
+  iceberg::Value upper;
+};
+
+struct Footer {
+  // kInvalid if it is not Parquet.
+  static Result<Footer> Read(const storage::ObjectReader& file);
+
+  // Whether any column has a field id, and whether each has.
+  bool HasAnyId() const;
+  bool HasAllIds() const;
+  // Equal for files whose columns have the same names, ids and types.
+  std::string Layout() const;
+
+  std::vector<FileColumn> columns;
+  int64_t rows = 0;
+  int64_t size = 0;
+  std::vector<int64_t> split_offsets;
+};
+
+// The column that an Iceberg reader takes for a field, or null. `names` are for files without ids.
+const FileColumn* SeenByIceberg(std::span<const FileColumn> columns, int32_t field_id,
+                                const iceberg::NameMapping* names);
+// The part of `names` for what is in a field. It is null if `names` is.
+const iceberg::NameMapping* NamesBelow(const iceberg::NameMapping* names, int32_t field_id);
+
+// Whether every engine reads values that are stored as `stored` as a column of type `wanted`.
+bool ReadsAs(const iceberg::Type& stored, const iceberg::Type& wanted);
+
+}  // namespace firn::interop

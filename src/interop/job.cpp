@@ -1,0 +1,77 @@
+#include "interop/job.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/parallel.h"
+
+namespace firn::interop {
+namespace {
+
+constexpr size_t kKeyDigits = 32;
+constexpr size_t kFootersAtOnce = 256;
+constexpr int kParallelReads = 16;
+constexpr int64_t kBytesPerColumn = 512;
+
+}  // namespace
+
+std::string KeyOf(std::string_view source_uri) {
+  return Sha256Hex(source_uri).substr(0, kKeyDigits);
+}
+
+std::string KeyOf(const iceberg::DataFile& file, const table::TableFiles& files) {
+  if (files.IsForeign(file.path)) return KeyOf(file.path);
+  return file.path.substr(file.path.rfind('/') + 1, kKeyDigits);
+}
+
+std::string CopyName(const SourceFile& file) {
+  return fmt::format("{}-{}", KeyOf(file.uri),
+                     Sha256Hex(fmt::format("{} {}", file.size, file.stamp)).substr(0, 8));
+}
+
+bool Job::Has(const SourceFile& file) const {
+  const auto found = live.find(KeyOf(file.uri));
+  if (found == live.end()) return false;
+  const iceberg::DataFile& own = found->second;
+  return own.path == file.uri ? own.size == file.size : own.path.contains(CopyName(file));
+}
+
+Result<Job::FooterPtr> Job::FooterOf(const SourceFile& file) const {
+  if (FooterPtr known = footers.Get(file.uri)) return known;
+  auto footer = std::make_shared<const Footer>(
+      FIRN_TRY(Within(file.uri, Footer::Read(*FIRN_TRY(reach.Open(file.uri))))));
+  footers.Put(file.uri, footer, std::ssize(footer->columns) * kBytesPerColumn);
+  return footer;
+}
+
+Status Job::ForEachFooter(
+    std::span<const SourceFile* const> files,
+    const std::function<Status(size_t, const Result<FooterPtr>&)>& visit) const {
+  for (size_t start = 0; start < files.size(); start += kFootersAtOnce) {
+    FIRN_TRY(Tell("reading", static_cast<int64_t>(start), std::ssize(files)));
+    std::vector<Result<FooterPtr>> read(std::min(kFootersAtOnce, files.size() - start));
+    FIRN_TRY(ParallelFor(read.size(), kParallelReads, [&](size_t i) {
+      read[i] = FooterOf(*files[start + i]);
+      return Status();
+    }));
+    for (size_t i = 0; i < read.size(); ++i) FIRN_TRY(visit(start + i, read[i]));
+  }
+  return {};
+}
+
+Status Job::Tell(std::string_view phase, int64_t done, int64_t total) const {
+  const std::scoped_lock lock(telling);
+  return progress(phase, done, total);
+}
+
+void Job::Note(std::string note) const {
+  if (!std::ranges::contains(notes, note)) notes.push_back(std::move(note));
+}
+
+void ReportColumns(const Job& job, const iceberg::Schema& schema) {
+  job.report["columns"] = ToJsonArray(schema.fields, [](const iceberg::Field& field) {
+    return JsonObject{{"name", field.name}, {"type", field.type.ToString()}};
+  });
+}
+
+}  // namespace firn::interop

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "catalog/interop_state.h"
+#include "interop/delta_commit.h"
+
+namespace firn::interop {
+
+// What is kept from one commit to the next.
+struct MirrorMemory {
+  // By table. Whoever has the table's lease may change it.
+  LruCache<std::shared_ptr<DeltaState>> logs{200'000};
+  LruCache<Footer> layouts{50'000};
+};
+
+// Brings one table's log up to date, trims it, or removes it. The caller holds the table's lease.
+Status SyncMirror(catalog::Catalog& catalog, const std::string& table_id,
+                  const catalog::Lease& lease, const table::Resources& resources,
+                  MirrorMemory& memory);
+
+}  // namespace firn::interop

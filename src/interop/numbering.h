@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+
+#include "iceberg/name_mapping.h"
+#include "iceberg/table_metadata.h"
+#include "interop/footer.h"
+#include "interop/history.h"
+
+namespace firn::interop {
+
+inline constexpr std::string_view kNameMapping = "schema.name-mapping.default";
+
+// Gives a source's columns the table's field ids, and builds the name mapping by which files
+// without ids are read.
+class Numbering {
+ public:
+  // `table` is null for one that is yet to be made.
+  static Result<Numbering> Of(const iceberg::TableMetadata* table);
+
+  // Newest first, since the newest keeps a name that two columns have had. False if files of this
+  // shape and those of the shapes before cannot be in one table.
+  bool Bind(Shape& shape);
+  // For the shape of a single file, after all others.
+  void BindOld(Shape& shape);
+  // So that a column which is added later does not get an id that the file has.
+  void Reserve(std::span<const FileColumn> columns);
+
+  iceberg::NameMapping mapping;
+  int32_t last_id = 0;
+
+ private:
+  void Survey(std::span<const Column> columns);
+  bool BindAll(std::vector<Column>& columns, iceberg::NameMapping& level, bool is_old);
+
+  std::set<int32_t> used_;
+  std::map<int32_t, iceberg::Type> past_;   // The types that the table has.
+  std::map<int32_t, iceberg::Type> later_;  // Those of the last shape to be bound.
+};
+
+// Takes the ids that a file has as hints for the columns that have none.
+void TakeHints(std::vector<Column>& columns, std::span<const FileColumn> stored);
+
+}  // namespace firn::interop

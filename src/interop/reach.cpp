@@ -1,0 +1,87 @@
+#include "interop/reach.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace firn::interop {
+namespace {
+
+constexpr int64_t kMaxMetadataFileBytes = kGiB;
+// A source also holds its old versions.
+constexpr size_t kMaxListed = 4 * kMaxFiles;
+constexpr std::string_view kOwnFolders[] = {"audit",  "catalog", "encryption",
+                                            "tables", "tiers",   "volumes"};
+
+bool IsInAny(std::string_view uri, std::span<const std::string> folders) {
+  return std::ranges::any_of(folders,
+                             [&](const auto& folder) { return storage::IsWithin(uri, folder); });
+}
+
+std::string_view FolderOf(std::string_view uri) { return uri.substr(0, uri.rfind('/')); }
+
+}  // namespace
+
+bool Home::Holds(std::string_view uri) const {
+  if (storage::IsWithin(uri, data_folder)) return true;
+  const std::optional<std::string> key = warehouse.KeyOf(fmt::format("{}/", uri));
+  // Without a prefix, firn shares the bucket with what was there before.
+  return key && (!warehouse.prefix.empty() || key->empty() ||
+                 std::ranges::contains(kOwnFolders, Cut(*key, '/').first));
+}
+
+Status Reach::Trust(std::string_view folder) {
+  if (is_trusted_) trusted_.insert(FIRN_TRY(storage::ResolvedUri(folder)));
+  return {};
+}
+
+Status Reach::Permit(std::string_view uri) const {
+  const std::string real = FIRN_TRY(storage::ResolvedUri(uri));
+  if (home_.Holds(real) && !(is_other_store_ && real.starts_with("s3:"))) {
+    return Invalid("{} is in firn's own storage; copy a table with `firn load --query`", uri);
+  }
+  for (std::string_view above = real; above.contains('/'); above = FolderOf(above)) {
+    if (trusted_.contains(above)) return {};
+  }
+  if (IsInAny(real, allowed_)) return {};
+  return Forbidden("{} is {}in no allowed location; an admin adds one with `firn location allow`",
+                   real, is_trusted_ ? "outside the source's folder, and " : "");
+}
+
+Result<std::string> Reach::LinkFor(std::string_view uri, std::string_view root) const {
+  const std::string real = FIRN_TRY(storage::ResolvedUri(uri));
+  if (home_.warehouse.KeyOf(real))
+    return Invalid("{} is in the bucket that firn fills, so it must be copied", uri);
+  if (uri.find_first_of("#?") != std::string_view::npos)
+    return Invalid("clients cannot read {} in place, for its # or ?; let it be copied", uri);
+  std::string folder = FIRN_TRY(storage::ResolvedUri(root));
+  if (real == folder || !storage::IsWithin(real, folder)) folder = FolderOf(real);
+  if (IsInAny(folder, allowed_)) return folder;
+  return Forbidden("files stay in place only where an admin has run `firn location allow {}`",
+                   folder);
+}
+
+Result<std::shared_ptr<storage::ObjectReader>> Reach::Open(std::string_view uri) const {
+  FIRN_TRY(Permit(uri));
+  return elsewhere_.Open(uri);
+}
+
+Result<std::string> Reach::Read(std::string_view uri) const {
+  return storage::ReadWhole(*FIRN_TRY(Open(uri)), kMaxMetadataFileBytes);
+}
+
+Result<Json> Reach::ReadJson(std::string_view uri) const {
+  return Within(uri, ParseJson(FIRN_TRY(Read(uri))));
+}
+
+Result<std::vector<storage::ObjectInfo>> Reach::List(std::string_view folder) const {
+  FIRN_TRY(Permit(folder));
+  return elsewhere_.List(folder, kMaxListed);
+}
+
+Result<bool> Reach::HasFiles(std::string_view folder) const {
+  FIRN_TRY(Permit(folder));
+  return elsewhere_.HasFiles(folder);
+}
+
+}  // namespace firn::interop

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace firn::volume {
+
+class Volumes {};
+
+}  // namespace firn::volume
