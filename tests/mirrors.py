@@ -23,7 +23,9 @@ def open_mirror(server, table, state="current", **options):
 
 def delta_rows(delta):
     """By delta-rs's own engine, which knows more features than its PyArrow reader."""
-    return by_id(pa.table(QueryBuilder().register("t", delta).execute("FROM t").read_all()))
+    return by_id(
+        pa.table(QueryBuilder().register("t", delta).execute("SELECT * FROM t").read_all())
+    )
 
 
 class Series:

@@ -151,6 +151,24 @@ def test_nanoseconds_are_kept_or_converted_without_loss(firn, tmp_path):
     assert "would lose data" in failure(firn, "import", fresh_name(), tmp_path, "--convert")
 
 
+def test_a_copy_hides_arrow_types_that_pyiceberg_cannot_combine(firn, tmp_path):
+    at = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
+    kinds = [pa.string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())]
+    for number, kind in enumerate(kinds):
+        zoned = pa.array([at], pa.timestamp("us", "Europe/Oslo" if number else "UTC"))
+        write_file(
+            tmp_path / f"{number}.parquet",
+            {"id": [number], "v": pa.array(["a"], kind), "at": zoned},
+        )
+    name, report = imported(firn, tmp_path)
+    assert rows_of(firn, name) == [{"id": number, "v": "a", "at": at} for number in range(3)]
+    assert "differ in one byte" in report["notes"][0]
+    originals = [path.read_bytes() for path in sorted(tmp_path.iterdir())]
+    copies = (firn.local_path(firn.catalog().load_table(name).location()) / "data").iterdir()
+    hidden = [each.replace(b"ARROW:schema", b"_RROW:schema") for each in originals[1:]]
+    assert {path.read_bytes() for path in copies} == {originals[0], *hidden}
+
+
 def cut_short(path):
     write_file(path, ids(2))
     path.write_bytes(path.read_bytes()[:-5])
@@ -159,8 +177,9 @@ def cut_short(path):
 def with_false_bounds(path):
     """As a writer with a fault would leave it: the footer's greatest value is too small."""
     write_file(path, ids(0x1111, 0x7777), compression="none")
-    body, _, footer = path.read_bytes().rpartition(b"schema")
-    path.write_bytes(body + b"schema" + footer.replace(b"\x77\x77\0", b"\x22\x22\0"))
+    whole = path.read_bytes()
+    start = len(whole) - 8 - pq.read_metadata(path).serialized_size
+    path.write_bytes(whole[:start] + whole[start:].replace(b"\x77\x77\0", b"\x22\x22\0"))
 
 
 FAULTS = {

@@ -5,10 +5,10 @@ import json
 
 import boto3
 import pytest
+import requests
 from deltalake import write_deltalake
 from moto.server import ThreadedMotoServer
 from pyiceberg.catalog.glue import GlueCatalog
-from pyiceberg.catalog.memory import InMemoryCatalog
 
 from helpers import (
     ID_SCHEMA,
@@ -28,9 +28,25 @@ from tools.harness import ACCESS_KEY, SECRET_KEY, s3_client, wait_for
 
 
 @pytest.fixture
-def local(tmp_path):
+def aws():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    requests.post("http://{}:{}/moto-api/reset".format(*server.get_host_and_port()))
+    server.stop()
+
+
+@pytest.fixture
+def glue(aws):
+    return boto3.client(
+        "glue", endpoint_url=aws, aws_access_key_id="key", aws_secret_access_key="secret"
+    )
+
+
+@pytest.fixture
+def local(glue, tmp_path):
     """An Iceberg table on a disk, with a tag, a rename and files outside its own folder."""
-    catalog = InMemoryCatalog("local", warehouse=tmp_path.as_uri())
+    catalog = GlueCatalog("local", glue, warehouse=tmp_path.as_uri())
     catalog.create_namespace("a")
     table = catalog.create_table("a.t", trips(0, 1).schema)
     table.update_spec().add_identity("day").commit()
@@ -150,14 +166,6 @@ def test_a_catalog_that_wants_signatures_as_s3_tables_does(firn, auto):
     assert "no namespace 'none'" in failure(firn, *command, "none")
 
 
-@pytest.fixture
-def aws():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
 def stored_as(location, kind="parquet.MapredParquetInputFormat", **columns):
     return {
         "Location": location,
@@ -166,13 +174,10 @@ def stored_as(location, kind="parquet.MapredParquetInputFormat", **columns):
     }
 
 
-def test_glue_is_imported_whole(firn, aws, tmp_path):
+def test_glue_is_imported_whole(firn, aws, glue, tmp_path):
     space, bucket = unique(), unique()
     s3 = s3_client(aws, "key", "secret")
     s3.create_bucket(Bucket=bucket)
-    glue = boto3.client(
-        "glue", endpoint_url=aws, aws_access_key_id="key", aws_secret_access_key="secret"
-    )
     keys = {"s3.endpoint": aws, "s3.access-key-id": "key", "s3.secret-access-key": "secret"}
     iceberg = GlueCatalog("glue", glue, warehouse=f"s3://{bucket}/iceberg", **keys)
     iceberg.create_namespace(space)

@@ -123,6 +123,7 @@ Result<Fit> Fit::Of(const Footer& footer, const SourceFile& file, const Shape& s
            .record_count = footer.rows,
            .size = footer.size,
            .split_offsets = footer.split_offsets}};
+  fit.odd_hint_at = footer.odd_hint_at;
   Walk walk{fit, footer.HasAnyId(), shape.by_id};
   // Java then reads the others as null.
   if (walk.has_ids && !footer.HasAllIds()) walk.Misfit("only some of its columns have field ids");

@@ -17,6 +17,7 @@ struct Fit {
   std::string misfit;
   // The id of each of its columns, as the source means them.
   iceberg::NameMapping meaning;
+  int64_t odd_hint_at = 0;  // As in Footer.
 };
 
 // Writes the same rows in the same order as one file of the table.

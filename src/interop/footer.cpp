@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <arrow/extension_type.h>
 #include <arrow/type.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/metadata.h>
@@ -156,6 +157,47 @@ Result<std::string> FooterBytes(const storage::ObjectReader& file) {
   return bytes;
 }
 
+bool IsOdd(const std::shared_ptr<arrow::Field>& field) {
+  using enum arrow::Type::type;
+  const arrow::DataType& type = *field->type();
+  if (type.id() == TIMESTAMP) {
+    const std::string& zone = static_cast<const arrow::TimestampType&>(type).timezone();
+    return !zone.empty() && zone != "UTC" && zone != "+00:00";
+  }
+  if (type.id() == EXTENSION)
+    return static_cast<const arrow::ExtensionType&>(type).extension_name() != "arrow.uuid";
+  constexpr arrow::Type::type kOdd[] = {STRING_VIEW, BINARY_VIEW, LIST_VIEW, LARGE_LIST_VIEW, FIXED_SIZE_LIST,
+                                        DICTIONARY, DURATION, DECIMAL32, DECIMAL64, DECIMAL256};
+  return std::ranges::contains(kOdd, type.id()) || std::ranges::any_of(type.fields(), IsOdd);
+}
+
+// Its place in the footer, or npos.
+size_t FindOddHint(const parquet::FileMetaData& file, std::string_view footer) {
+  // In Thrift: a first field that is text, its length, and the key.
+  const size_t at = footer.rfind("\x18\x0c" "ARROW:schema");
+  std::shared_ptr<arrow::Schema> hinted;
+  if (at == std::string_view::npos ||
+      (parquet::arrow::FromParquetSchema(file.schema(), parquet::ArrowReaderProperties(), file.key_value_metadata(), &hinted).ok() &&
+       std::ranges::none_of(hinted->fields(), IsOdd)))
+    return std::string_view::npos;
+  return at + 2;
+}
+
+class Unhinted final : public storage::ObjectReader {
+ public:
+  Unhinted(std::shared_ptr<ObjectReader> file, int64_t at) : file_(std::move(file)), at_(at) {}
+  const storage::ObjectInfo& info() const override { return file_->info(); }
+  Status ReadAt(int64_t offset, std::span<char> out) const override {
+    FIRN_TRY(file_->ReadAt(offset, out));
+    if (at_ >= offset && at_ - offset < std::ssize(out) && out[at_ - offset] == 'A') out[at_ - offset] = '_';
+    return {};
+  }
+
+ private:
+  std::shared_ptr<ObjectReader> file_;
+  int64_t at_;
+};
+
 template <class Test>
 bool AnyColumn(std::span<const FileColumn> columns, Test test) {
   return std::ranges::any_of(columns, [&](const FileColumn& each) {
@@ -187,6 +229,8 @@ Result<Footer> Footer::Read(const storage::ObjectReader& file) {
     FIRN_TRY(table::FromArrow(
         parquet::arrow::SchemaManifest::Make(metadata->schema(), nullptr, options, &manifest)));
     Footer footer{.rows = metadata->num_rows(), .size = file.info().size};
+    if (const size_t at = FindOddHint(*metadata, bytes); at != std::string_view::npos)
+      footer.odd_hint_at = footer.size - 8 - static_cast<int64_t>(bytes.size() - at);
     for (const auto& field : manifest.schema_fields)
       footer.columns.push_back(FIRN_TRY(ColumnOf(*metadata, field)));
     for (int g = 0; g < metadata->num_row_groups() && metadata->num_columns() > 0; ++g) {
@@ -210,6 +254,11 @@ bool Footer::HasAllIds() const {
 }
 
 std::string Footer::Layout() const { return Sha256Hex(Describe(columns)).substr(0, 24); }
+
+std::shared_ptr<storage::ObjectReader> WithoutHint(std::shared_ptr<storage::ObjectReader> file,
+                                                   int64_t hint_at) {
+  return hint_at == 0 ? file : std::make_shared<Unhinted>(std::move(file), hint_at);
+}
 
 const FileColumn* SeenByIceberg(std::span<const FileColumn> columns, int32_t field_id,
                                 const iceberg::NameMapping* names) {

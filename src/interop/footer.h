@@ -36,7 +36,14 @@ struct Footer {
   int64_t rows = 0;
   int64_t size = 0;
   std::vector<int64_t> split_offsets;
+  // Where it names an Arrow schema with types that PyIceberg would take, and then cannot combine
+  // with others, such as string views or categories. 0 if it has none.
+  int64_t odd_hint_at = 0;
 };
+
+// The same bytes but for one, which keeps readers from finding the hint at that place.
+std::shared_ptr<storage::ObjectReader> WithoutHint(std::shared_ptr<storage::ObjectReader> file,
+                                                   int64_t hint_at);
 
 // The column that an Iceberg reader takes for a field, or null. `names` are for files without ids.
 const FileColumn* SeenByIceberg(std::span<const FileColumn> columns, int32_t field_id,

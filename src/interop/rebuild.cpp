@@ -63,6 +63,7 @@ class Rebuild final : public Transfer {
     int64_t conversions = 0;
     for (const auto& [name, arrival] : survey_.arrivals) {
       if (arrival.fit.entry.record_count == 0) continue;
+      if (arrival.fit.odd_hint_at != 0 && arrival.fit.misfit.empty()) NoteHint(Stays(arrival));
       if (Stays(arrival)) {
         links.insert(FIRN_TRY(job_.reach.LinkFor(arrival.file->uri, job_.source.uri)));
         continue;
@@ -109,7 +110,15 @@ class Rebuild final : public Transfer {
   };
 
   bool Stays(const Survey::Arrival& arrival) const {
-    return job_.request.in_place && arrival.fit.misfit.empty();
+    return job_.request.in_place && arrival.fit.misfit.empty() &&
+ (arrival.fit.odd_hint_at == 0 || !job_.request.convert);
+  }
+
+  void NoteHint(bool stays) const {
+    job_.Note(fmt::format(
+        "some footers ask for Arrow types, such as string views, that PyIceberg cannot combine; {}",
+        stays ? "--convert would copy those files without the hint"
+              : "the copies of those files differ in one byte, which hides that hint"));
   }
 
   const DataFile& EntryOf(const SourceFile& file) const {
@@ -143,7 +152,7 @@ class Rebuild final : public Transfer {
         ++kept;
         return job_.Tell("copying", done += file.size, bytes_);
       }
-      const auto original = FIRN_TRY(job_.reach.Open(file.uri));
+      const auto original = WithoutHint(FIRN_TRY(job_.reach.Open(file.uri)), copies[i]->fit.odd_hint_at);
       if (original->info().size != file.size)
         return Conflict("{} has changed meanwhile; run the import again", file.uri);
       return folder.Put(path, *original, [&](std::string_view piece) {

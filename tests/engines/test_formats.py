@@ -223,9 +223,8 @@ def test_spark_reads_the_mirror_of_a_seeded_series(firn, sql, select):
         check()
     series.alter("--widen-column", f"{series.numbers[0]} long", "--add-column", "at timestamp")
     sql(f"ALTER TABLE {table} ADD COLUMN `odd name` ARRAY<STRUCT<a: INT>>")
-    sql(
-        f"UPDATE {table} SET `odd name` = array(named_struct('a', 1)), at = TIMESTAMP_NTZ '2024-01-01 10:00' WHERE id < 5"
-    )
+    values = "`odd name` = array(named_struct('a', 1)), at = TIMESTAMP_NTZ '2024-01-01 10:00'"
+    sql(f"UPDATE {table} SET {values} WHERE id < 5")
     folder = check()
     with pytest.raises(Exception, match="firnReadOnlyMirror"):
         sql(f"DELETE FROM delta.`{folder}`")
