@@ -11,8 +11,15 @@ namespace {
 constexpr int kMaxDepth = 64;
 constexpr int64_t kMaxNodes = 100'000;
 
-Result<Json> FromNode(const YAML::Node& node, int depth, int64_t& nodes) {
-  if (depth > kMaxDepth || ++nodes > kMaxNodes)
+struct Reading {
+  const YamlTagReader& read_tag;
+  int64_t nodes = 0;
+};
+
+Result<Json> FromNode(const YAML::Node& node, int depth, Reading& reading);
+
+Result<Json> Untagged(const YAML::Node& node, int depth, Reading& reading) {
+  if (depth > kMaxDepth || ++reading.nodes > kMaxNodes)
     return TooLarge("the YAML passes the limit of {} levels or {} values", kMaxDepth, kMaxNodes);
   if (node.IsScalar()) {
     if (IsUtf8(node.Scalar())) return Json(node.Scalar());
@@ -20,20 +27,29 @@ Result<Json> FromNode(const YAML::Node& node, int depth, int64_t& nodes) {
   }
   if (node.IsSequence()) {
     JsonArray items;
-    for (const YAML::Node& item : node) items.push_back(FIRN_TRY(FromNode(item, depth + 1, nodes)));
+    for (const YAML::Node& item : node)
+      items.push_back(FIRN_TRY(FromNode(item, depth + 1, reading)));
     return items;
   }
   if (!node.IsMap()) return Json();
   JsonObject members;
   for (const auto& member : node) {
     const int line = member.first.Mark().line + 1;
-    const Json key = FIRN_TRY(FromNode(member.first, depth + 1, nodes));
+    const Json key = FIRN_TRY(FromNode(member.first, depth + 1, reading));
     if (!key.is_string()) return Invalid("line {}: a key must be text", line);
     if (members.contains(key.get_string()))
       return Invalid("line {}: the key '{}' is there twice", line, member.first.Scalar());
-    members[key.get_string()] = FIRN_TRY(FromNode(member.second, depth + 1, nodes));
+    members[key.get_string()] = FIRN_TRY(FromNode(member.second, depth + 1, reading));
   }
   return members;
+}
+
+Result<Json> FromNode(const YAML::Node& node, int depth, Reading& reading) {
+  Json value = FIRN_TRY(Untagged(node, depth, reading));
+  // A quoted scalar has the tag "!".
+  std::string_view tag = node.Tag();
+  if (!reading.read_tag || !Consume(tag, "!") || tag.empty()) return value;
+  return reading.read_tag(tag, std::move(value));
 }
 
 void Emit(const Json& value, YAML::Emitter& out) {
@@ -56,7 +72,7 @@ void Emit(const Json& value, YAML::Emitter& out) {
 
 }  // namespace
 
-Result<Json> ParseYaml(std::string_view text) {
+Result<Json> ParseYaml(std::string_view text, const YamlTagReader& read_tag) {
   try {
     std::vector<YAML::Node> documents;
     for (const YAML::Node& each : YAML::LoadAll(std::string(text))) {
@@ -64,8 +80,8 @@ Result<Json> ParseYaml(std::string_view text) {
     }
     if (documents.size() != 1)
       return Invalid("it holds {} YAML documents, and must hold one", documents.size());
-    int64_t nodes = 0;
-    return FromNode(documents[0], 0, nodes);
+    Reading reading{read_tag};
+    return FromNode(documents[0], 0, reading);
   } catch (const YAML::Exception& error) {
     return Invalid("line {} is not YAML: {}{}", error.mark.line + 1, RepairUtf8(error.msg),
                    text.contains("\n\t") ? "; indent with spaces, not tabs" : "");
