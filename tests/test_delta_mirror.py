@@ -14,10 +14,11 @@ from deltalake.exceptions import DeltaError
 from pyiceberg.transforms import BucketTransform, MonthTransform
 from pyiceberg.types import StringType, TimeType
 
-from crafted import commit_equality_delete
+from crafted import commit_equality_delete, commit_position_delete
 from helpers import (
     Rest,
     compaction_of,
+    data_files,
     ids,
     name_of,
     new_table,
@@ -78,7 +79,9 @@ def test_the_reader_version_is_no_higher_than_it_must_be(firn):
     table.update_schema().add_column("note", StringType()).commit()
     table.append(pa.table({"id": [4], "note": ["a"]}))
     assert needs() == (1, None)
-    firn.json("delete", name, "--where", "id = 2")
+    firn.json(
+        "load", name, "--query", "SELECT 2 AS id, 'b' AS note", "--mode", "upsert", "--key", "id"
+    )
     assert needs() == (3, ["deletionVectors"])
     firn.maintain(name, "--only", "compact")
     assert needs() == (1, None)
@@ -105,7 +108,7 @@ def test_the_log_is_spared_by_the_sweeper_and_trimmed_with_the_snapshots(firn):
     for number in range(12):
         table.append(ids(number, number + 100))
         mirror_of(firn, name_of(table))
-    firn.json("delete", name_of(table), "--where", "id = 0")
+    commit_position_delete(Rest(firn), table, data_files(table)[0].file_path, 0)
     version = mirror_of(firn, name_of(table))["version"]
     log = stored(firn, table, "_delta_log/")
     assert f"{table.location()}/_delta_log/{10:020}.checkpoint.parquet" in log

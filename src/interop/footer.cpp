@@ -157,6 +157,25 @@ Result<std::string> FooterBytes(const storage::ObjectReader& file) {
   return bytes;
 }
 
+// Iceberg's Java reader loses its place in such a list.
+bool HasOldList(const parquet::schema::Node& node) {
+  const auto* group =
+      node.is_group() ? static_cast<const parquet::schema::GroupNode*>(&node) : nullptr;
+  if (node.is_repeated()) {
+    const bool is_in_list = node.parent()->logical_type()->is_list();
+    const bool is_in_map = node.parent()->logical_type()->is_map() ||
+                           node.parent()->converted_type() == parquet::ConvertedType::MAP_KEY_VALUE;
+    if (group == nullptr || (!is_in_list && !is_in_map) ||
+        (is_in_list &&
+         (group->field_count() != 1 || node.name() == "array" || node.name().ends_with("_tuple"))))
+      return true;
+  }
+  for (int i = 0; group != nullptr && i < group->field_count(); ++i) {
+    if (HasOldList(*group->field(i))) return true;
+  }
+  return false;
+}
+
 bool IsOdd(const std::shared_ptr<arrow::Field>& field) {
   using enum arrow::Type::type;
   const arrow::DataType& type = *field->type();
@@ -166,18 +185,23 @@ bool IsOdd(const std::shared_ptr<arrow::Field>& field) {
   }
   if (type.id() == EXTENSION)
     return static_cast<const arrow::ExtensionType&>(type).extension_name() != "arrow.uuid";
-  constexpr arrow::Type::type kOdd[] = {STRING_VIEW, BINARY_VIEW, LIST_VIEW, LARGE_LIST_VIEW, FIXED_SIZE_LIST,
-                                        DICTIONARY, DURATION, DECIMAL32, DECIMAL64, DECIMAL256};
+  constexpr arrow::Type::type kOdd[] = {STRING_VIEW,     BINARY_VIEW, LIST_VIEW, LARGE_LIST_VIEW,
+                                        FIXED_SIZE_LIST, DICTIONARY,  DURATION,  DECIMAL32,
+                                        DECIMAL64,       DECIMAL256};
   return std::ranges::contains(kOdd, type.id()) || std::ranges::any_of(type.fields(), IsOdd);
 }
 
 // Its place in the footer, or npos.
 size_t FindOddHint(const parquet::FileMetaData& file, std::string_view footer) {
   // In Thrift: a first field that is text, its length, and the key.
-  const size_t at = footer.rfind("\x18\x0c" "ARROW:schema");
+  const size_t at = footer.rfind(
+      "\x18\x0c"
+      "ARROW:schema");
   std::shared_ptr<arrow::Schema> hinted;
   if (at == std::string_view::npos ||
-      (parquet::arrow::FromParquetSchema(file.schema(), parquet::ArrowReaderProperties(), file.key_value_metadata(), &hinted).ok() &&
+      (parquet::arrow::FromParquetSchema(file.schema(), parquet::ArrowReaderProperties(),
+                                         file.key_value_metadata(), &hinted)
+           .ok() &&
        std::ranges::none_of(hinted->fields(), IsOdd)))
     return std::string_view::npos;
   return at + 2;
@@ -189,7 +213,8 @@ class Unhinted final : public storage::ObjectReader {
   const storage::ObjectInfo& info() const override { return file_->info(); }
   Status ReadAt(int64_t offset, std::span<char> out) const override {
     FIRN_TRY(file_->ReadAt(offset, out));
-    if (at_ >= offset && at_ - offset < std::ssize(out) && out[at_ - offset] == 'A') out[at_ - offset] = '_';
+    if (at_ >= offset && at_ - offset < std::ssize(out) && out[at_ - offset] == 'A')
+      out[at_ - offset] = '_';
     return {};
   }
 
@@ -231,8 +256,11 @@ Result<Footer> Footer::Read(const storage::ObjectReader& file) {
     Footer footer{.rows = metadata->num_rows(), .size = file.info().size};
     if (const size_t at = FindOddHint(*metadata, bytes); at != std::string_view::npos)
       footer.odd_hint_at = footer.size - 8 - static_cast<int64_t>(bytes.size() - at);
-    for (const auto& field : manifest.schema_fields)
-      footer.columns.push_back(FIRN_TRY(ColumnOf(*metadata, field)));
+    for (int i = 0; i < std::ssize(manifest.schema_fields); ++i) {
+      footer.columns.push_back(FIRN_TRY(ColumnOf(*metadata, manifest.schema_fields[i])));
+      if (HasOldList(*metadata->schema()->group_node()->field(i)))
+        footer.columns.back().oddity = "a list in Parquet's old two-level form";
+    }
     for (int g = 0; g < metadata->num_row_groups() && metadata->num_columns() > 0; ++g) {
       const auto chunk = metadata->RowGroup(g)->ColumnChunk(0);
       const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;

@@ -12,6 +12,7 @@ namespace {
 using catalog::TableRecord;
 
 constexpr std::string_view kSealedFor = "import";
+constexpr int kTries = 3;
 
 Result<std::string> FormatOf(const Reach& reach, const std::string& uri) {
   if (uri.ends_with(".json") || uri.ends_with(".json.gz")) return "iceberg";
@@ -274,11 +275,13 @@ class Importer::Run {
   std::unique_ptr<Reach> reach_;
 };
 
-Result<JsonObject> Importer::ImportTable(const catalog::TableName& name, Request request,
+Result<JsonObject> Importer::ImportTable(const catalog::TableName& name, const Request& request,
                                          const Caller& caller, RemoteCatalog* remote) {
-  Result<JsonObject> report = Catching(ErrorKind::kInternal, [&] {
-    return Run(*this, name, std::move(request), caller).Do(remote);
-  });
+  const auto run = [&] { return Run(*this, name, request, caller).Do(remote); };
+  Result<JsonObject> report = Catching(ErrorKind::kInternal, run);
+  // The table's own expiry may have come between. What was copied stays.
+  for (int tried = 1; tried < kTries && Is(report, ErrorKind::kConflict); ++tried)
+    report = Catching(ErrorKind::kInternal, run);
   if (report && report->at("follows") == true) std::ranges::for_each(followers_, &Routine::Wake);
   return report;
 }

@@ -34,7 +34,7 @@ class Importer {
   Importer(catalog::Catalog& catalog, const Sealer& sealer, Options options);
 
   // What it has copied stays after a failure, and the same call goes on from there.
-  Result<JsonObject> ImportTable(const catalog::TableName& name, Request request,
+  Result<JsonObject> ImportTable(const catalog::TableName& name, const Request& request,
                                  const Caller& caller, RemoteCatalog* remote = nullptr);
   // Of the namespaces in `only` and below, or without any of all.
   Result<JsonObject> ImportCatalog(const std::string& bucket, const Request& request,

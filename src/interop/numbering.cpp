@@ -33,9 +33,15 @@ Result<Numbering> Numbering::Of(const iceberg::TableMetadata* table) {
   return numbering;
 }
 
+int32_t Numbering::SpareId() {
+  last_id = std::max(last_id, is_numbered_ ? kFirstSpareId : 0);
+  return ++last_id;
+}
+
 void Numbering::Survey(std::span<const Column> columns) {
   for (const Column& column : columns) {
     if (column.id >= 0) used_.insert(column.id);
+    is_numbered_ |= column.id >= 0;
     if (column.hint <= kLastPlainId) last_id = std::max(last_id, column.hint);
     Survey(column.children);
   }
@@ -43,14 +49,14 @@ void Numbering::Survey(std::span<const Column> columns) {
 
 bool Numbering::BindAll(std::vector<Column>& columns, NameMapping& level, bool is_old) {
   bool fits = true;
-  const bool is_numbered = std::ranges::any_of(columns, [](auto& each) { return each.id >= 0; });
+
   for (Column& column : columns) {
     const NameMapping* named = level.Find(column.physical);
     if (column.id < 0 && named != nullptr) column.id = named->field_id;
     if (column.id < 0 && column.hint >= 0 && column.hint <= kLastPlainId &&
         !used_.contains(column.hint))
       column.id = column.hint;
-    if (column.id < 0) column.id = ++last_id;
+    if (column.id < 0) column.id = SpareId();
     used_.insert(column.id);
     last_id = std::max(last_id, column.id);
 
@@ -66,8 +72,6 @@ bool Numbering::BindAll(std::vector<Column>& columns, NameMapping& level, bool i
     auto own = std::ranges::find(level.fields, column.id, &NameMapping::field_id);
     if (own == level.fields.end()) own = level.fields.insert(own, {column.id});
     if (is_name_free) own->names.push_back(column.physical);
-    if (is_numbered && std::ranges::contains(column.children, -1, &Column::id))
-      last_id = std::max(last_id, kFirstSpareId);
     fits &= BindAll(column.children, *own, is_old);
   }
   return fits;
@@ -81,11 +85,20 @@ bool Numbering::Bind(Shape& shape) {
 
 void Numbering::BindOld(Shape& shape) { BindAll(shape.columns, mapping, true); }
 
-void Numbering::Reserve(std::span<const FileColumn> columns) {
+void Numbering::ReserveAll(std::span<const FileColumn> columns, NameMapping* level) {
   for (const FileColumn& column : columns) {
     if (column.id <= kLastPlainId) last_id = std::max(last_id, column.id);
-    Reserve(column.children);
+    NameMapping* own = nullptr;
+    if (level != nullptr) {
+      if (level->Find(column.name) == nullptr) level->fields.push_back({SpareId(), {column.name}});
+      own = &level->fields[level->Find(column.name) - level->fields.data()];
+    }
+    ReserveAll(column.children, own);
   }
+}
+
+void Numbering::Reserve(const Footer& footer) {
+  ReserveAll(footer.columns, footer.HasAnyId() ? nullptr : &mapping);
 }
 
 void TakeHints(std::vector<Column>& columns, std::span<const FileColumn> stored) {

@@ -23,16 +23,21 @@ class Numbering {
   bool Bind(Shape& shape);
   // For the shape of a single file, after all others.
   void BindOld(Shape& shape);
-  // So that a column which is added later does not get an id that the file has.
-  void Reserve(std::span<const FileColumn> columns);
+  // Sets ids aside for the file's columns that the table lacks, so that no later column gets them.
+  // PyIceberg also needs each name in the mapping.
+  void Reserve(const Footer& footer);
 
   iceberg::NameMapping mapping;
   int32_t last_id = 0;
 
  private:
+  int32_t SpareId();
   void Survey(std::span<const Column> columns);
   bool BindAll(std::vector<Column>& columns, iceberg::NameMapping& level, bool is_old);
 
+  void ReserveAll(std::span<const FileColumn> columns, iceberg::NameMapping* level);
+
+  bool is_numbered_ = false;  // By the source.
   std::set<int32_t> used_;
   std::map<int32_t, iceberg::Type> past_;   // The types that the table has.
   std::map<int32_t, iceberg::Type> later_;  // Those of the last shape to be bound.

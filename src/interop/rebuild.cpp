@@ -111,7 +111,7 @@ class Rebuild final : public Transfer {
 
   bool Stays(const Survey::Arrival& arrival) const {
     return job_.request.in_place && arrival.fit.misfit.empty() &&
- (arrival.fit.odd_hint_at == 0 || !job_.request.convert);
+           (arrival.fit.odd_hint_at == 0 || !job_.request.convert);
   }
 
   void NoteHint(bool stays) const {
@@ -152,7 +152,8 @@ class Rebuild final : public Transfer {
         ++kept;
         return job_.Tell("copying", done += file.size, bytes_);
       }
-      const auto original = WithoutHint(FIRN_TRY(job_.reach.Open(file.uri)), copies[i]->fit.odd_hint_at);
+      const auto original =
+          WithoutHint(FIRN_TRY(job_.reach.Open(file.uri)), copies[i]->fit.odd_hint_at);
       if (original->info().size != file.size)
         return Conflict("{} has changed meanwhile; run the import again", file.uri);
       return folder.Put(path, *original, [&](std::string_view piece) {

@@ -110,7 +110,7 @@ class Surveyor {
   Status FitOne(const Footer& footer, const Span& span,
                 std::span<const std::shared_ptr<Shape>> shapes, Start& start) {
     Numbering& numbering = survey_.numbering;
-    numbering.Reserve(footer.columns);
+
     SourceFile file = *span.file;
     if (file.shape) {
       std::shared_ptr<Shape>& bound = old_shapes_[file.shape.get()];
@@ -119,6 +119,7 @@ class Surveyor {
     }
     const Shape& shape = *shapes[span.last];
     Fit fit = FIRN_TRY(Fit::Of(footer, file, shape, numbering.mapping));
+    numbering.Reserve(footer);
     size_t since = span.last;
     while (since > span.first && shapes[since - 1] == shapes[span.last]) --since;
     if (since > span.first) {

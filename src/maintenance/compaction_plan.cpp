@@ -7,8 +7,8 @@
 #include <fmt/ranges.h>
 
 #include "base/units.h"
-#include "maintenance/rewrite.h"
 #include "catalog/interop_state.h"
+#include "maintenance/rewrite.h"
 
 namespace firn::maintenance {
 namespace {
@@ -68,7 +68,8 @@ class Planner {
     ChooseArrangement();
     FIRN_TRY(FindFilesWithDeletes());
     if (run_.settings.mirrors_delta) {
-      if (const auto mirror = FIRN_TRY(catalog::MirrorStateOf(run_.catalog.context.database, run_.table_id())))
+      if (const auto mirror =
+              FIRN_TRY(catalog::MirrorStateOf(run_.catalog.context.database, run_.table_id())))
         for_mirror_.insert_range(mirror->to_rewrite);
     }
     FIRN_TRY(GatherCandidates());
@@ -107,8 +108,8 @@ class Planner {
       const bool global = spec == nullptr || spec->IsUnpartitioned();
       all_over_ratio |= global && Reaches(counts.deletes, plan_.totals.records, ratio);
       if (Reaches(counts.deletes, counts.records, ratio)) over_ratio.insert(partition.key);
-      worth_a_look |= run_.options.requested ||
-                      !over_ratio.empty() || counts.delete_files >= kManyDeleteFiles;
+      worth_a_look |=
+          run_.options.requested || !over_ratio.empty() || counts.delete_files >= kManyDeleteFiles;
     }
     if (!worth_a_look) return {};
 
@@ -122,8 +123,7 @@ class Planner {
       for (const table::EntryPtr& each : task.deletes) deleted += each->file.record_count;
       const bool due = (all_over_ratio || over_ratio.contains(file.PartitionId())) &&
                        Reaches(deleted, file.record_count, ratio / 2);
-      if (due || run_.options.requested ||
-          std::ssize(task.deletes) >= kManyDeleteFiles)
+      if (due || run_.options.requested || std::ssize(task.deletes) >= kManyDeleteFiles)
         with_deletes_.insert(identity);
     }
     table::SnapshotChange nothing;
@@ -143,13 +143,15 @@ class Planner {
     plan_.cold_files = std::ssize(cold);
     int64_t passed_over = 0;
     for (LiveFile& file : FIRN_TRY(run_.catalog.ledger.DataFiles(
-             run_.table_id(), with_deletes_.empty() && for_mirror_.empty() ? large : INT64_MAX, mark))) {
+             run_.table_id(), with_deletes_.empty() && for_mirror_.empty() ? large : INT64_MAX,
+             mark))) {
       const bool small = file.size < large;
       plan_.small_files += small;
       // Small files are sorted when they are merged.
       const bool unsorted =
           mark != 0 && file.arrangement != mark && (!small || run_.options.requested);
-      const bool forced = unsorted || with_deletes_.contains(file.identity) || for_mirror_.contains(file.identity);
+      const bool forced =
+          unsorted || with_deletes_.contains(file.identity) || for_mirror_.contains(file.identity);
       if (!small && !forced) continue;
       if (!cold.empty() && cold.contains(run_.table->files.PathOf(file.identity).value_or(""))) {
         ++passed_over;
@@ -203,18 +205,19 @@ class Planner {
       return Count(plan_.spent_deletes, "delete file") + " with no row left to delete";
     int64_t with_deletes = 0;
     int64_t unsorted = 0;
- int64_t for_mirror = 0;
+    int64_t for_mirror = 0;
     for (const LiveFile& file : std::views::join(plan_.bins)) {
       if (for_mirror_.contains(file.identity)) {
         ++for_mirror;
       } else if (forced_.contains(file.identity)) {
         ++(with_deletes_.contains(file.identity) ? with_deletes : unsorted);
- }
+      }
     }
     std::vector<std::string> parts;
     if (const int64_t small = files_ - with_deletes - unsorted - for_mirror; small > 0)
       parts.push_back(Count(small, "small file"));
-    if (for_mirror > 0) parts.push_back(Count(for_mirror, "file") + " that the Delta mirror cannot show");
+    if (for_mirror > 0)
+      parts.push_back(Count(for_mirror, "file") + " that the Delta mirror cannot show");
     if (with_deletes > 0) parts.push_back(Count(with_deletes, "file") + " with deleted rows");
     if (unsorted > 0) parts.push_back(Count(unsorted, "unsorted file"));
     return fmt::format("{} ({}) in {}", fmt::join(parts, " and "), FormatSize(bytes_),

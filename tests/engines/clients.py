@@ -57,7 +57,11 @@ def start_spark(server, folder, jvm_flags=(), with_delta=False):
         JAVA_HOME=str(JAVA_HOME), SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable
     )
     if with_delta:
-        jars += jars_folder("delta").glob("*.jar")
+        # Spark has newer versions of the other libraries.
+        jars += [
+            *jars_folder("delta").glob("delta-*"),
+            *jars_folder("delta").glob("unitycatalog-*"),
+        ]
         settings["spark.sql.extensions"] += ",io.delta.sql.DeltaSparkSessionExtension"
         settings["spark.sql.catalog.spark_catalog"] = (
             "org.apache.spark.sql.delta.catalog.DeltaCatalog"

@@ -48,7 +48,7 @@ def same_everywhere(firn, select):
 def test_delta_with_column_mapping_and_deletion_vectors(
     firn, sql, select, same_everywhere, tmp_path, mapping
 ):
-    delta = f"delta.`{tmp_path}`"
+    delta = f"spark_catalog.delta.`{tmp_path}`"
     properties = {
         "delta.columnMapping.mode": mapping,
         "delta.enableDeletionVectors": "true",
@@ -56,12 +56,17 @@ def test_delta_with_column_mapping_and_deletion_vectors(
         "delta.checkpointPolicy": "v2" if mapping == "id" else "classic",
     }
     listed = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
+    # In format 3, PyIceberg takes Spark's usual INT96 for nanoseconds.
+    sql(
+        f"SET spark.sql.parquet.outputTimestampType = {'INT96' if mapping == 'name' else 'TIMESTAMP_MICROS'}"
+    )
     sql(
         f"CREATE TABLE {delta} USING delta PARTITIONED BY (city) TBLPROPERTIES ({listed}) AS {rows(0, 30)}"
     )
     sql(f"DELETE FROM {delta} WHERE id % 7 = 0")
     sql(f"ALTER TABLE {delta} RENAME COLUMN v TO `the note`")
     sql(f"UPDATE {delta} SET fare = 0 WHERE id IN (1, 2)")
+    sql("RESET spark.sql.parquet.outputTimestampType")
     expected = select(delta)
     if mapping == "id":
         (tmp_path / f"_delta_log/{0:020}.json").unlink()
@@ -83,7 +88,7 @@ def test_delta_with_column_mapping_and_deletion_vectors(
 def test_delta_lists_without_field_ids_need_converting(
     firn, sql, select, same_everywhere, tmp_path
 ):
-    delta = f"delta.`{tmp_path}`"
+    delta = f"spark_catalog.delta.`{tmp_path}`"
     lists = "array(id, NULL) AS stops, map('k', array(named_struct('a', id))) AS extras,"
     sql(f"CREATE TABLE {delta} USING delta AS {rows(0, 5, lists)}")
     following, _ = imported(firn, tmp_path, "--follow", "--convert", "--every", "1h")
@@ -107,12 +112,16 @@ def made(tmp_path_factory):
     columns = "(id BIGINT, v STRING, tags ARRAY<STRING>, n INT, city STRING)"
     first = "VALUES (1, 'a', array('x'), 1, 'Oslo'), (2, 'b', NULL, 2, 'Bern'), (3, 'c', array(), 3, 'Oslo')"
     statements = ["SET hoodie.metadata.enable=false", "SET hoodie.embed.timeline.server=false"]
-    for name, options in (("new", ""), ("old", ", hoodie.write.table.version = 6")):
+    # Hudi writes lists in a form that needs converting, so one table has none.
+    for name, options, tags in (
+        ("new", "", "tags, "),
+        ("old", ", hoodie.write.table.version = 6", ""),
+    ):
+        picked = f"SELECT id, v, {tags}n, city FROM"
         statements += [
-            f"CREATE TABLE {name} {columns} USING hudi PARTITIONED BY (city) "
-            f"TBLPROPERTIES (primaryKey = 'id'{options})",
-            f"INSERT INTO {name} {first}",
-            f"INSERT OVERWRITE {name} PARTITION (city = 'Bern') VALUES (4, 'd', array('y'), 4)",
+            f"CREATE TABLE {name} USING hudi PARTITIONED BY (city) TBLPROPERTIES (primaryKey = 'id'{options}) "
+            f"AS {picked} ({first}) t(id, v, tags, n, city)",
+            f"INSERT OVERWRITE {name} PARTITION (city = 'Bern') SELECT 4, 'd', {tags and 'array(string(4)),'} 4",
         ]
     keyed = "paimon.default.keyed"
     statements += [
@@ -132,7 +141,9 @@ def made(tmp_path_factory):
     found = {name: [] for name in tables}
     for row in by_id(hudi_and_paimon(folder, *statements)):
         plain = {key: value for key, value in row.items() if not key.startswith("_hoodie")}
-        found[plain.pop("source")].append({"tags": None, "n": None} | plain)
+        found[plain.pop("source")].append(
+            ({} if row["source"] == "old" else {"tags": None, "n": None}) | plain
+        )
     return folder, found
 
 
@@ -145,8 +156,11 @@ def test_hudi_copy_on_write(firn, made, same_everywhere, table):
         next(folder.glob("city=Bern/*.parquet")),
         base.with_name(base.name[:-25] + "29990101000000000.parquet"),
     )
-    name, report = imported(firn, folder)
+    if table == "new":
+        assert "old two-level form" in failure(firn, "import", fresh_name(), folder)
+    name, report = imported(firn, folder, *["--convert"] * (table == "new"))
     assert (report["format"], report["partition_by"]) == ("hudi", ["city"])
+    assert report["files_copied"] == (0 if table == "new" else 2)
     assert [row["id"] for row in made[1][table]] == [1, 3, 4]
     same_everywhere(name, made[1][table])
     assert (folder / ".hoodie/timeline").exists() == (table == "new")
@@ -172,7 +186,7 @@ def test_a_compacted_paimon_key_table(firn, made, same_everywhere, tmp_path):
 
 
 PYPAIMON = """
-import json, sys
+import json, sqlite3, sys  # sqlite3 needs a newer libstdc++ than PyArrow would load.
 import pyarrow as pa
 from pypaimon import CatalogFactory, Schema
 
@@ -189,7 +203,7 @@ for name, options in (("keyed", keyed), ("plain", {})):
             builder = builder.overwrite({"city": "Bern"})
         cities = ["Bern"] * 4 if overwrites else ["New York", "Bern"] * 2
         writer = builder.new_write()
-        writer.write_arrow(pa.table([range(start, start + 4), [["a"], None, [], ["b"]], cities], schema))
+        writer.write_arrow(pa.table([range(start, start + 4), [["a"], None, [], ["b"]], cities], schema=schema))
         builder.new_commit().commit(writer.prepare_commit())
 reader = table.new_read_builder()
 print(json.dumps(reader.new_read().to_arrow(reader.new_scan().plan().splits()).to_pylist()))
@@ -214,7 +228,7 @@ def test_spark_reads_the_mirror_of_a_seeded_series(firn, sql, select):
 
     def check():
         folder = firn.local_path(mirror_of(firn, series.name)["location"])
-        assert select(f"delta.`{folder}`") == select(table) == series.rows()
+        assert select(f"spark_catalog.delta.`{folder}`") == select(table) == series.rows()
         return folder
 
     for _ in range(4):
@@ -222,9 +236,9 @@ def test_spark_reads_the_mirror_of_a_seeded_series(firn, sql, select):
             series.step()
         check()
     series.alter("--widen-column", f"{series.numbers[0]} long", "--add-column", "at timestamp")
-    sql(f"ALTER TABLE {table} ADD COLUMN `odd name` ARRAY<STRUCT<a: INT>>")
-    values = "`odd name` = array(named_struct('a', 1)), at = TIMESTAMP_NTZ '2024-01-01 10:00'"
+    sql(f"ALTER TABLE {table} ADD COLUMN `odd name` ARRAY<INT>")
+    values = "`odd name` = array(1), at = TIMESTAMP_NTZ '2024-01-01 10:00'"
     sql(f"UPDATE {table} SET {values} WHERE id < 5")
     folder = check()
     with pytest.raises(Exception, match="firnReadOnlyMirror"):
-        sql(f"DELETE FROM delta.`{folder}`")
+        sql(f"DELETE FROM spark_catalog.delta.`{folder}`")

@@ -1,0 +1,36 @@
+"""docs/migrate.md, step by step."""
+
+import os
+import re
+import subprocess
+
+import pyarrow as pa
+from deltalake import write_deltalake
+
+from mirrors import delta_rows, open_mirror
+from tools.harness import BINARY
+from tools.setup_env import ROOT
+
+
+def test_the_guide_works_as_written(start, tmp_path):
+    steps = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/migrate.md").read_text(), re.DOTALL)
+
+    def old_pipeline(number):
+        rows = pa.table({"id": [number], "amount": [2.5]})
+        write_deltalake(tmp_path / "lake/orders", rows, mode="append")
+
+    with start() as server:
+        env = server.env | {"FIRN_URL": server.url, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+        shown = []
+        for number, step in enumerate(steps):
+            old_pipeline(number)
+            shown.append(
+                subprocess.check_output(["sh", "-ec", step], cwd=tmp_path, env=env, text=True)
+            )
+
+        assert "a dry run" in shown[0]
+        assert "2 rows in 2 files" in shown[1]
+        assert re.search(r"Follows .* in step at.*3\W+7\.5", shown[2], re.DOTALL)
+        assert "agree in 4 files" in shown[3]
+        table = server.catalog().load_table("shop.orders")
+        assert [row["id"] for row in delta_rows(open_mirror(server, table))] == [0, 1, 2, 3, 4]
