@@ -46,7 +46,7 @@ Result<JsonObject> Importer::ImportView(const catalog::TableName& name, const Re
     FIRN_TRY(reach->Trust(*uri));
     loaded = FIRN_TRY(iceberg::ParseViewMetadata(FIRN_TRY(reach->Read(*uri))));
   }
-  iceberg::ViewMetadata& view = std::get<iceberg::ViewMetadata>(loaded);
+  auto& view = std::get<iceberg::ViewMetadata>(loaded);
   view.properties[std::string(kImportedFrom)] = request.Label();
   const auto updates = FIRN_TRY(UpdatesToMake(view));
   JsonObject report{{"name", name.ToString()},

@@ -17,7 +17,7 @@ constexpr int64_t kActionsPerBatch = 10'000;
 std::shared_ptr<arrow::DataType> ActionType() {
   using arrow::field;
   using arrow::struct_;
-  const auto text = arrow::utf8();
+  const auto& text = arrow::utf8();
   const auto texts = arrow::list(text);
   const auto pairs = arrow::map(text, text);
   const auto vector = struct_(

@@ -51,6 +51,7 @@ class Planner {
     if (const auto text = FIRN_TRY(table::ParseSettings(table_.properties)).name_mapping)
       names_ = FIRN_TRY(iceberg::ParseNameMapping(*text));
     std::vector<const Footer*> layouts;
+    layouts.reserve(layouts_.size());
     for (const auto& [name, footer] : layouts_) layouts.push_back(footer.get());
     Result<DeltaSchema> delta = DeltaSchema::Of(schema_, names_, layouts);
     if (!delta) return DeltaCommit{.obstacle = delta.error().message};
@@ -114,9 +115,9 @@ class Planner {
     std::vector<size_t> unread;
     for (size_t i = 0; i < files_.size(); ++i) {
       const std::string& layout = files_[i].layout;
-      if (layout.empty() ||
-          (!layouts_.contains(layout) && !(layouts_[layout] = in_.layouts.Get(layout))))
-        unread.push_back(i);
+      if (!layout.empty() && !layouts_.try_emplace(layout, in_.layouts.Get(layout)).second)
+        continue;
+      if (layout.empty() || !layouts_[layout]) unread.push_back(i);
     }
     std::mutex mutex;
     FIRN_TRY(ParallelFor(unread.size(), kParallelReads, [&](size_t i) -> Status {
@@ -200,9 +201,8 @@ class Planner {
   Json Protocol() const {
     std::set<std::string> features = delta_.features;
     const bool is_mapped = delta_.mapping != Mapping::kNone;
-    JsonObject protocol{{"minReaderVersion", !features.empty() ? 3
-                                             : is_mapped       ? 2
-                                                               : 1},
+    const int without_features = is_mapped ? 2 : 1;
+    JsonObject protocol{{"minReaderVersion", features.empty() ? without_features : 3},
                         {"minWriterVersion", 7}};
     if (is_mapped) features.insert("columnMapping");
     if (!delta_.features.empty()) protocol["readerFeatures"] = ToJsonArray(features);
@@ -270,10 +270,9 @@ class Planner {
       const std::string deletes =
           tasks_[i].deletes.empty() ? "none" : Sha256Hex(tasks_[i].Identity()).substr(0, 24);
       const bool is_known = TagOf(file.known, kDeletesTag) == deletes;
-      const Json* old = is_known ? Find(*file.known, "deletionVector") : nullptr;
-      const Json vector = !is_known        ? FIRN_TRY(VectorOf(i, deleted))
-                          : old == nullptr ? Json()
-                                           : *old;
+      Json vector = is_known ? Json() : FIRN_TRY(VectorOf(i, deleted));
+      if (is_known && Find(*file.known, "deletionVector") != nullptr)
+        vector = file.known->at("deletionVector");
       if (!vector.is_null()) delta_.features.insert("deletionVectors");
       if (!is_known || lists_all) Add(i, vector, deletes);
     }

@@ -19,7 +19,7 @@ Result<std::string> FromZ85(std::string_view text) {
     if (text.size() < 5 || text.substr(0, 5).find_first_not_of(kZ85) != std::string_view::npos)
       return Invalid("a deletion vector's text is not Z85");
     uint32_t word = 0;
-    for (const char c : text.substr(0, 5)) word = word * 85 + kZ85.find(c);
+    for (const char c : text.substr(0, 5)) word = word * 85 + static_cast<uint32_t>(kZ85.find(c));
     bytes += BigEndian(word);
   }
   return bytes;

@@ -21,6 +21,7 @@ Type InMicros(const Type& type) {
 
 Column ColumnOf(const FileColumn& stored, bool converts) {
   std::vector<Column> children;
+  children.reserve(stored.children.size());
   for (const FileColumn& child : stored.children) children.push_back(ColumnOf(child, converts));
   Column column =
       NewColumn(stored.name, converts ? InMicros(stored.type) : stored.type, std::move(children));

@@ -30,7 +30,9 @@ Column NewColumn(std::string name, iceberg::Type type, std::vector<Column> child
     if (is_map) children.back().name = children.back().physical = "value";
     children.front().required |= is_map;
   }
-  return {name, name, std::move(type), std::move(children)};
+  Column column{std::move(name), "", std::move(type), std::move(children)};
+  column.physical = column.name;
+  return column;
 }
 
 const Column* Shape::Find(std::string_view name) const {

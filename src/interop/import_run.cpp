@@ -29,8 +29,9 @@ Result<std::string> FormatOf(const Reach& reach, const std::string& uri) {
 
 Result<std::unique_ptr<Transfer>> Plan(Job& job, std::string_view format) {
   if (format == "iceberg") return PlanIceberg(job);
-  const auto read = format == "delta" ? ReadDelta : format == "hudi" ? ReadHudi : ReadPaimon;
-  return PlanRebuild(job, FIRN_TRY(format == "parquet" ? ReadFolder(job) : read(job)));
+  if (format == "delta") return PlanRebuild(job, FIRN_TRY(ReadDelta(job)));
+  if (format == "hudi") return PlanRebuild(job, FIRN_TRY(ReadHudi(job)));
+  return PlanRebuild(job, FIRN_TRY(format == "paimon" ? ReadPaimon(job) : ReadFolder(job)));
 }
 
 }  // namespace

@@ -53,9 +53,10 @@ Result<Column> ParseNested(std::string name, std::string_view text, int depth) {
   if (!rest.ends_with('>')) return NewColumn(std::move(name), FIRN_TRY(ParseSqlType(text)));
   const std::string word = Lower(Trim(kind));
   const auto parts = Parts(rest.substr(0, rest.size() - 1));
-  if (depth > kMaxDepth ||
-      !((word == "struct" && !parts.empty()) || (word == "array" && parts.size() == 1) ||
-        (word == "map" && parts.size() == 2)))
+  const bool is_known = (word == "struct" && !parts.empty()) ||
+                        (word == "array" && parts.size() == 1) ||
+                        (word == "map" && parts.size() == 2);
+  if (depth > kMaxDepth || !is_known)
     return Unsupported("Iceberg has no type like {}", Utf8Prefix(text, 80));
   std::vector<Column> children;
   for (const std::string_view part : parts) {

@@ -60,7 +60,7 @@ Result<std::string> NormalUri(std::string_view text) {
 }
 
 Result<std::string> ResolvedUri(std::string_view text) {
-  const std::string uri = FIRN_TRY(NormalUri(text));
+  std::string uri = FIRN_TRY(NormalUri(text));
   if (!uri.starts_with(kFileScheme)) return uri;
   std::error_code error;
   const Path path = std::filesystem::weakly_canonical(uri.substr(kFileScheme.size()) + '/', error);

@@ -120,11 +120,10 @@ Status AddImportAndMirror(const Call& call, const catalog::TableRecord& table, J
   }
   status["delta_mirror"] = nullptr;
   if (const auto mirror = FIRN_TRY(catalog::MirrorStateOf(database, table.id))) {
-    const bool is_current = FIRN_TRY(interop::IsMirrorCurrent(call.catalog(), table.id));
+    const char* progress =
+        FIRN_TRY(interop::IsMirrorCurrent(call.catalog(), table.id)) ? "current" : "pending";
     status["delta_mirror"] = JsonObject{
-        {"state", !mirror->problem.empty() ? "behind"
-                  : is_current             ? "current"
-                                           : "pending"},
+        {"state", mirror->problem.empty() ? progress : "behind"},
         {"location", table::TableFiles(call.catalog().context.warehouse, table.id).Location()},
         {"version", mirror->version < 0 ? Json() : Json(mirror->version)},
         {"snapshot_id", mirror->snapshot_id ? Json(*mirror->snapshot_id) : Json()},
