@@ -1,6 +1,7 @@
 import uuid
 
 import pytest
+from pyiceberg.table.snapshots import MetadataLogEntry, Snapshot, SnapshotLogEntry
 
 from helpers import Rest
 from pki import Authority, Issuer
@@ -8,6 +9,11 @@ from tools.harness import Firn, Minio, isolate_environment
 from tools.postgres import Postgres
 
 isolate_environment()
+
+# PyIceberg copies all of these twenty times for each commit, though they are frozen. On a table with
+# a long history that was most of a test's time.
+for frozen in (Snapshot, SnapshotLogEntry, MetadataLogEntry):
+    frozen.__deepcopy__ = lambda self, _memo=None: self
 
 
 def pytest_addoption(parser):

@@ -85,6 +85,10 @@ def test_the_reader_version_is_no_higher_than_it_must_be(firn):
     assert needs() == (3, ["deletionVectors"])
     firn.maintain(name, "--only", "compact")
     assert needs() == (1, None)
+    firn.json("table", "alter", name, "--add-column", "n int")
+    table.refresh().append(pa.table({"id": [6], "n": pa.array([1], pa.int32())}))
+    firn.json("table", "alter", name, "--widen-column", "n long")
+    assert needs() == (1, None)
     table.refresh().update_schema().rename_column("note", "remark").commit()
     assert needs() == (2, None)
     table.append(pa.table({"id": [5], "remark": ["b"]}))
@@ -108,7 +112,7 @@ def test_the_log_is_spared_by_the_sweeper_and_trimmed_with_the_snapshots(firn):
     for number in range(12):
         table.append(ids(number, number + 100))
         mirror_of(firn, name_of(table))
-    commit_position_delete(Rest(firn), table, data_files(table)[0].file_path, 0)
+    commit_position_delete(Rest(firn), table, data_files(table)[0], 0)
     version = mirror_of(firn, name_of(table))["version"]
     log = stored(firn, table, "_delta_log/")
     assert f"{table.location()}/_delta_log/{10:020}.checkpoint.parquet" in log

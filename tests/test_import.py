@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.exceptions import BadRequestError, NoSuchTableError
+from pyiceberg.types import StringType
 
 from governance import new_user
 from helpers import (
@@ -94,7 +95,7 @@ def test_it_needs_no_server(tmp_path, hive):
 
 def test_files_that_differ_make_one_schema(firn, tmp_path):
     at = dt.datetime(2024, 5, 1, 12, 0, 0, 123000)
-    old = {"id": pa.array([1], pa.int32()), "Name": ["a"], "at": pa.array([at], pa.timestamp("ms"))}
+    old = {"id": pa.array([1], pa.int32()), "Name": ["a"], "at": [at]}
     write_file(tmp_path / "zip=007/n=1/old.parquet", old)
     write_file(tmp_path / "zip=10/n=-2/000000_0", {"name": ["b"], "id": [2**40], "more": [1.5]})
     write_file(tmp_path / "zip=10/n=-2/none.parquet", pa.table({"id": pa.array([], pa.int64())}))
@@ -115,6 +116,10 @@ def with_id(name, number):
 
 
 MISFITS = {
+    "milliseconds": (
+        [{"id": [1], "v": pa.array([1700000000123], pa.timestamp("ms"))}],
+        "stored as timestamp[ms]",
+    ),
     "unsigned": ([{"id": [1], "v": pa.array([2**31], pa.uint32())}], "stored as uint32"),
     "only nulls": ([{"id": [1], "v": [None]}, {"id": [2], "v": [5]}], "stored as null"),
     "swapped ids": (
@@ -167,6 +172,53 @@ def test_a_copy_hides_arrow_types_that_pyiceberg_cannot_combine(firn, tmp_path):
     copies = (firn.local_path(firn.catalog().load_table(name).location()) / "data").iterdir()
     hidden = [each.replace(b"ARROW:schema", b"_RROW:schema") for each in originals[1:]]
     assert {path.read_bytes() for path in copies} == {originals[0], *hidden}
+
+
+def test_times_that_engines_would_shift_are_refused(firn, tmp_path):
+    forever = {"id": [1], "at": [dt.datetime(9999, 12, 31, tzinfo=dt.UTC)]}
+    write_file(
+        tmp_path / "far/a.parquet",
+        forever,
+        use_deprecated_int96_timestamps=True,
+        store_schema=False,
+    )
+    assert "far/a.parquet: column 'at' is INT96" in failure(
+        firn, "import", fresh_name(), tmp_path / "far"
+    )
+    assert (
+        rows_of(firn, imported(firn, tmp_path / "far", "--convert")[0])
+        == pa.table(forever).to_pylist()
+    )
+
+    legacy = {"org.apache.spark.version": "3.5.1", "org.apache.spark.legacyDateTime": ""}
+    for year in (1000, 1600):
+        write_file(
+            tmp_path / f"{year}/a.parquet", pa.table({"id": [dt.date(year, 1, 1)]}, metadata=legacy)
+        )
+    assert "legacy calendar" in failure(firn, "import", fresh_name(), tmp_path / "1000")
+    assert imported(firn, tmp_path / "1600")[1]["rows"] == 1
+
+
+def test_a_name_that_is_used_again_does_not_take_an_imported_columns_values(firn, tmp_path):
+    write_file(tmp_path / "a.parquet", {"id": [1], "w": ["kept"], "v": ["dropped"]})
+    name, _ = imported(firn, tmp_path)
+    firn.json("table", "alter", name, "--rename-column", "w=x", "--drop-column", "v")
+    firn.json("table", "alter", name, "--add-column", "w string")
+    firn.catalog().load_table(name).update_schema().add_column("v", StringType()).commit()
+    assert rows_of(firn, name) == [{"id": 1, "x": "kept", "w": None, "v": None}]
+    assert firn.rows(f"FROM {name}") == [(1, "kept", None, None)]
+
+
+def test_following_sees_a_file_in_place_that_was_replaced(firn, tmp_path):
+    write_file(tmp_path / "k=7/a.parquet", ids(1, 2))
+    firn.json("location", "allow", tmp_path)
+    name, _ = imported(firn, tmp_path, "--in-place", "--follow", "--every", "1h")
+    write_file(tmp_path / "k=7/a.parquet", ids(8, 9))
+    firn.json("import", name)
+    assert firn.rows(f"FROM {name} WHERE id = 8") == [(8, 7)]
+    write_file(tmp_path / "k=007/a.parquet", ids(3))
+    assert "'007' is not a value" in failure(firn, "import", name)
+    assert "is a long already" in failure(firn, "import", name, "--type", "k=string")
 
 
 def cut_short(path):
@@ -248,6 +300,8 @@ def test_engines_read_another_buckets_files_through_firn(start, minio, tmp_path)
     minio.s3.create_bucket(Bucket=bucket)
     write_file(tmp_path / "t/a.parquet", ids(1, 2))
     write_file(tmp_path / "other/secret.parquet", ids(9))
+    write_file(tmp_path / "t/_unused.parquet", ids(9))
+    write_file(tmp_path / "one.parquet", ids(5))
     root = upload(minio.s3, tmp_path, bucket, "old")
     with start("minio", "--no-auto-maintenance") as server:
         assert "firn's own files" in failure(server, "location", "allow", "s3://lake")
@@ -263,6 +317,12 @@ def test_engines_read_another_buckets_files_through_firn(start, minio, tmp_path)
             s3_error(vended.get_object, **split(f"{root}/other/secret.parquet"))[0]
             == "NoSuchBucket"
         )
+        server.json(
+            "grant", reader.name, "read", imported(server, f"{root}/one.parquet", "--in-place")[0]
+        )
+        assert reader.s3().get_object(**split(f"{root}/one.parquet"))
+        for key in ("other/secret.parquet", "t/_unused.parquet"):
+            assert s3_error(reader.s3().get_object, **split(f"{root}/{key}"))[0] == "NoSuchBucket"
         assert s3_error(stranger.s3().get_object, **file)[0] == "AccessDenied"
         assert "never changes or removes" in s3_error(server.s3().delete_object, **file)[1]
 

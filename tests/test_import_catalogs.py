@@ -63,6 +63,7 @@ def local(glue, tmp_path):
 
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_metadata_file_brings_its_snapshots_and_refs(firn, local, tmp_path, in_place):
+    assert "allowed location" in failure(firn, "import", fresh_name(), local.metadata_location)
     firn.json("location", "allow", tmp_path)
     before = digests(tmp_path)
     name, report = imported(firn, local.metadata_location, *["--in-place"] * in_place)
@@ -82,7 +83,8 @@ def test_a_metadata_file_brings_its_snapshots_and_refs(firn, local, tmp_path, in
     assert digests(tmp_path) == before
 
 
-def test_a_folder_does_not_say_which_metadata_file_is_current(firn, local):
+def test_a_folder_does_not_say_which_metadata_file_is_current(firn, local, tmp_path):
+    firn.json("location", "allow", tmp_path)
     assert local.metadata_location in failure(firn, "import", fresh_name(), local.location())
     assert "--catalog" in failure(firn, "import", fresh_name(), local.metadata_location, "--follow")
     name, _ = imported(firn, local.metadata_location, "--history", "1")
@@ -227,8 +229,10 @@ def test_glue_is_imported_whole(firn, aws, glue, tmp_path):
     ]
 
     add("text", stored_as(f"{root}/csv", "TextInputFormat", id="int"))
+    add("projected", stored_as(f"{root}/hive", id="int"), Parameters={"projection.enabled": "true"})
     again = firn.run(*command, "--json")
     outcomes = {each["name"].split(".")[1]: each for each in json.loads(again.stdout)["tables"]}
     assert again.returncode == 1
+    assert "partition projection" in outcomes.pop("projected")["error"]
     assert "not Parquet" in outcomes.pop("text")["error"]
     assert {each["outcome"] for each in outcomes.values()} == {"unchanged"}

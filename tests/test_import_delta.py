@@ -1,6 +1,7 @@
 """Delta tables that delta-rs wrote. Spark's are in engines/test_formats.py."""
 
 import json
+import re
 import shutil
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from tools.harness import wait_for
 
 
 def delta_rows(folder, version=None):
-    return by_id(DeltaTable(folder, version=version).to_pyarrow_table())
+    return by_id(DeltaTable(folder, version=version).to_pyarrow_table(engine="datafusion"))
 
 
 def snapshots_of(server, name):
@@ -143,6 +144,21 @@ def test_it_is_followed_on_s3_with_keys_that_stay_secret(start, minio, tmp_path)
         server.stop()
     for file in (path for path in server.data.rglob("*") if path.is_file()):
         assert b"minio-password" not in file.read_bytes()
+
+
+def test_a_partitions_folder_is_not_taken_for_plain_files(firn, delta):
+    assert "part of the table in" in failure(firn, "import", fresh_name(), delta / "day=2024-01-01")
+
+
+def test_a_cut_over_looks_at_a_source_that_seems_unchanged(firn, tmp_path):
+    write_deltalake(tmp_path / "t", ids(1))
+    name, _ = imported(firn, tmp_path / "t", "--follow", "--every", "1h")
+    assert "Would be  writable" in re.sub(
+        "  +", "  ", firn.run("import", name, "--cut-over", "--dry-run").stdout
+    )
+    shutil.rmtree(tmp_path / "t")
+    write_deltalake(tmp_path / "t", ids(2))
+    assert "another table" in failure(firn, "import", name, "--cut-over")
 
 
 def test_a_source_that_was_made_anew_is_not_followed(auto, tmp_path):

@@ -1,13 +1,26 @@
 #include "catalog/interop_state.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/text.h"
+#include "iceberg/name_mapping.h"
 
 namespace firn::catalog {
 namespace {
 
 constexpr std::string_view kOriginKind = "origin";
+
+void AddFreeNames(iceberg::NameMapping& kept, const iceberg::NameMapping& more) {
+  for (const iceberg::NameMapping& field : more.fields) {
+    auto own = std::ranges::find(kept.fields, field.field_id, &iceberg::NameMapping::field_id);
+    if (own == kept.fields.end()) own = kept.fields.insert(own, {field.field_id});
+    for (const std::string& name : field.names) {
+      if (kept.Find(name) == nullptr) own->names.push_back(name);
+    }
+    AddFreeNames(*own, field);
+  }
+}
 
 }  // namespace
 
@@ -31,6 +44,20 @@ Status WriteOrigin(db::Session& session, std::string_view table_id, const Origin
                            {"position", origin.position},
                            {"in-place", origin.in_place ? "true" : "false"},
                            {"imported-ms", std::to_string(origin.imported_ms)}}});
+}
+
+Status KeepImportedNames(db::Database& database, std::string_view table_id,
+                         const iceberg::TableMetadata& before, iceberg::TableMetadata& next) {
+  if (before.current_schema_id == next.current_schema_id || before.Head() == nullptr) return {};
+  const auto old = before.properties.find(kNameMapping);
+  const auto now = next.properties.find(kNameMapping);
+  if (old == before.properties.end() || now == next.properties.end() ||
+      old->second == now->second || !FIRN_TRY(OriginOf(database, table_id)))
+    return {};
+  iceberg::NameMapping kept = FIRN_TRY(iceberg::ParseNameMapping(old->second));
+  AddFreeNames(kept, FIRN_TRY(iceberg::ParseNameMapping(now->second)));
+  now->second = iceberg::ToJsonText(kept);
+  return {};
 }
 
 Result<std::optional<FollowState>> FollowStateOf(db::Database& database,

@@ -17,6 +17,12 @@ struct Origin {
 Result<std::optional<Origin>> OriginOf(db::Database& database, std::string_view table_id);
 Status WriteOrigin(db::Session& session, std::string_view table_id, const Origin& origin);
 
+inline constexpr std::string_view kNameMapping = "schema.name-mapping.default";
+// Engines give a name in the mapping to whichever column has it last, and an imported file's values
+// would go with it. So when an imported table's schema changes, each name keeps its column.
+Status KeepImportedNames(db::Database& database, std::string_view table_id,
+                         const iceberg::TableMetadata& before, iceberg::TableMetadata& next);
+
 struct FollowState {
   int64_t checked_ms = 0;
   std::string error;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
+
+#include "catalog/catalog.h"
 
 namespace firn::catalog {
 
@@ -14,7 +17,7 @@ Result<std::vector<std::string>> FoldersOf(db::Database& database, std::string_v
 
 Result<std::vector<std::string>> TablesLinking(db::Database& database, std::string_view uri) {
   std::vector<std::string> ids;
-  for (size_t end = uri.rfind('/'); end != std::string_view::npos && end > uri.find("//") + 1;
+  for (size_t end = uri.size(); end != std::string_view::npos && end > uri.find("//") + 1;
        end = uri.rfind('/', end - 1)) {
     for (const db::Row& row :
          FIRN_TRY(database.Query("SELECT owner_id FROM attributes WHERE kind = ? AND key = ?",
@@ -24,13 +27,29 @@ Result<std::vector<std::string>> TablesLinking(db::Database& database, std::stri
   return ids;
 }
 
+Result<bool> HasLinkedFile(const Catalog& catalog, const TableRecord& table, std::string_view uri) {
+  using Files = std::unordered_set<std::string>;
+  // By metadata file, since an engine asks for each part of each file.
+  static LruCache<Files> known(500'000);
+  const TablePtr version = FIRN_TRY(catalog.tables.Load(table));
+  std::shared_ptr<const Files> files = known.Get(version->metadata_location);
+  if (!files) {
+    Files found;
+    for (const std::string& each : FIRN_TRY(ReachOf(*version, catalog.context.manifests)).outside)
+      found.insert(storage::NormalUri(each).value_or(each));
+    files = std::make_shared<const Files>(std::move(found));
+    known.Put(version->metadata_location, files, std::ssize(*files) + 1);
+  }
+  return files->contains(std::string(uri));
+}
+
 Result<bool> Links::Covers(std::string_view table_id, std::string_view uri) const {
-  const auto folders = FIRN_TRY(FoldersOf(database_, table_id, kLinkKind));
-  if (folders.empty()) return false;
+  if (!FIRN_TRY(
+          database_.QueryOne("SELECT 1 FROM attributes WHERE owner_id = ? AND kind = ? LIMIT 1",
+                             {table_id, kLinkKind})))
+    return false;
   const Result<std::string> real = storage::ResolvedUri(uri);
-  return real && std::ranges::any_of(folders, [&](const std::string& folder) {
-           return storage::IsWithin(*real, folder);
-         });
+  return real && std::ranges::contains(FIRN_TRY(TablesLinking(database_, *real)), table_id);
 }
 
 Result<std::shared_ptr<storage::ObjectReader>> Links::Open(std::string_view table_id,

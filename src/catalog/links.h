@@ -5,8 +5,10 @@
 
 namespace firn::catalog {
 
-// The keys are folders outside firn's storage: of a bucket, those that it may import from; of a
-// table, those in which it has files.
+struct Catalog;
+
+// The keys are places outside firn's storage: of a bucket, the folders that it may import from; of
+// a table, the folder that it was imported from in place, and each file that lay outside that.
 inline constexpr std::string_view kLocationKind = "location";
 inline constexpr std::string_view kLinkKind = "link";
 
@@ -17,6 +19,9 @@ Result<std::vector<std::string>> FoldersOf(db::Database& database, std::string_v
                                            std::string_view kind);
 // The tables that have files in a folder above `uri`.
 Result<std::vector<std::string>> TablesLinking(db::Database& database, std::string_view uri);
+
+// Whether a retained snapshot of the table has this file outside its folder.
+Result<bool> HasLinkedFile(const Catalog& catalog, const TableRecord& table, std::string_view uri);
 
 // Reads with the server's own AWS settings. `database` must outlive it.
 class Links final : public table::LinkedFiles {

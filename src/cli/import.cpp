@@ -54,9 +54,9 @@ std::string RenderTable(const Json& report) {
                                             : fmt::format("rows, nulls and bounds agree in {} read",
                                                           Count(read, "file"))});
   }
-  rows.push_back({"Mode", IsSet(report, "follows")
-                              ? "read-only, and follows its source until --cut-over"
-                              : "takes writes"});
+  rows.push_back({outcome == "planned" ? "Would be" : "It is",
+                  IsSet(report, "follows") ? "read-only, and follows its source until --cut-over"
+                                           : "writable"});
   std::vector<Cells> columns{{"COLUMN", "TYPE"}};
   for (const Json& column : Items(report, "columns")) {
     columns.push_back({Text(column, "name"), Text(column, "type")});

@@ -33,6 +33,9 @@ Result<iceberg::DataFile> Convert(const Job& job, const table::TableFiles& files
                     return writer.Finish();
                   })));
   if (writer.written().size() != 1) return TooLarge("{} is too large to convert", file.uri);
+  FIRN_TRY(
+      Within(file.uri,
+             CheckMoments(schema, writer.written()[0], [&] { return job.FooterOf(file); }, true)));
   return writer.written()[0];
 }
 

@@ -73,9 +73,6 @@ Status Examine(std::span<const Field> fields, std::span<const Level> levels, boo
         delta.obstacles[level.layout] =
             fmt::format("lacks column '{}', which has a default", field.name);
       if (seen == nullptr) continue;
-      if (seen->type != field.type && !field.type.IsNested() &&
-          iceberg::CanPromote(seen->type, field.type))
-        delta.features.insert("typeWidening");
       below.push_back({level.layout, seen->children, NamesBelow(level.names, field.id)});
     }
     FIRN_TRY(Examine(field.type.fields, below, field.type.id == TypeId::kStruct, delta));

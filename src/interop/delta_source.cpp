@@ -165,7 +165,7 @@ Result<History> ReadDelta(const Job& job) {
   const int64_t latest = log.Latest();
   if (latest < 0) return NotFound("there is no Delta log in {}", job.source.uri);
   const int64_t known = ParseInt(job.position).value_or(-1);
-  if (known == latest) return History();
+  if (job.IsAt(std::to_string(latest))) return History();
   if (known > latest) {
     return Invalid(
         "it has gone back from version {} to {}, so it may be another table; import it anew", known,

@@ -34,6 +34,11 @@ Status Merge(std::vector<Column>& known, std::vector<Column> more);
 Status MergeOne(Column& known, Column more) {
   if (known.hint < 0) known.hint = more.hint;
   if (more.type.id == TypeId::kUnknown) return {};
+  // Old writers did not mark text as such.
+  if (std::minmax(known.type.id, more.type.id) == std::minmax(TypeId::kString, TypeId::kBinary)) {
+    known.type = {TypeId::kString};
+    return {};
+  }
   if (known.type.id == TypeId::kUnknown) known.children = more.children;
   if (iceberg::CanPromote(more.type, known.type) && ReadsAs(more.type, known.type))
     return Merge(known.children, std::move(more.children));

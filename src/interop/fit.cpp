@@ -81,6 +81,7 @@ struct Walk {
       } else if (level.has_metrics && !column.type.IsNested()) {
         AddMetrics(column, *meant, fit.entry);
       }
+      if (meant->is_int96 && converts) Misfit("it has INT96");
       if (meant->type.id != column.type.id) continue;
       FIRN_TRY(Check({column.children, written->children, meant->children, names, meaning,
                       name + '.', level.has_metrics && column.type.id == TypeId::kStruct}));
@@ -91,7 +92,13 @@ struct Walk {
   Fit& fit;
   bool has_ids;
   bool by_id;
+  bool converts;
 };
+
+bool HasInt96(std::span<const FileColumn> columns) {
+  return std::ranges::any_of(
+      columns, [](const auto& each) { return each.is_int96 || HasInt96(each.children); });
+}
 
 // Some engines take such a column from the file, and others from the partition.
 Status CheckPartition(const Footer& footer, const SourceFile& file, const Shape& shape,
@@ -113,7 +120,7 @@ Status CheckPartition(const Footer& footer, const SourceFile& file, const Shape&
 }  // namespace
 
 Result<Fit> Fit::Of(const Footer& footer, const SourceFile& file, const Shape& shape,
-                    NameMapping& names) {
+                    NameMapping& names, bool converts) {
   if (footer.size != file.size || footer.rows != file.rows.value_or(footer.rows)) {
     return Invalid("it has {} in {}, but the source says {} in {}", Count(footer.rows, "row"),
                    Count(footer.size, "byte"), WithCommas(file.rows.value_or(footer.rows)),
@@ -124,13 +131,50 @@ Result<Fit> Fit::Of(const Footer& footer, const SourceFile& file, const Shape& s
            .size = footer.size,
            .split_offsets = footer.split_offsets}};
   fit.odd_hint_at = footer.odd_hint_at;
-  Walk walk{fit, footer.HasAnyId(), shape.by_id};
+  Walk walk{fit, footer.HasAnyId(), shape.by_id, converts};
   // Java then reads the others as null.
   if (walk.has_ids && !footer.HasAllIds()) walk.Misfit("only some of its columns have field ids");
   FIRN_TRY(walk.Check({shape.columns, (file.shape ? *file.shape : shape).columns, footer.columns,
                        names, fit.meaning}));
   FIRN_TRY(CheckPartition(footer, file, shape, fit.meaning));
   return fit;
+}
+
+Status CheckMoments(const iceberg::Schema& schema, const iceberg::DataFile& found,
+                    const std::function<Result<Job::FooterPtr>()>& read_footer, bool is_converted) {
+  // As days from 1970: the Gregorian calendar's first, 1900's, and those that nanoseconds reach.
+  constexpr int64_t kGregorian = -141'427;
+  constexpr int64_t kStandardZones = -25'567;
+  constexpr int64_t kMostInNanos = 106'750;
+  for (const auto& [id, bytes] : found.lower_bounds) {
+    const iceberg::Type& type = schema.Find(id)->type;
+    const std::string* upper = iceberg::FindMetric(found.upper_bounds, id);
+    const bool is_date = type.id == TypeId::kDate;
+    if ((!is_date && type.id != TypeId::kTimestamp && type.id != TypeId::kTimestampTz) ||
+        upper == nullptr)
+      continue;
+    const int64_t unit = is_date ? 1 : iceberg::kMicrosPerDay;
+    const int64_t first = std::get<int64_t>(FIRN_TRY(iceberg::FromBytes(type, bytes))) / unit;
+    const int64_t last = std::get<int64_t>(FIRN_TRY(iceberg::FromBytes(type, *upper))) / unit;
+    const bool is_early = first < (is_date ? kGregorian : kStandardZones);
+    const bool is_far = !is_date && (first < -kMostInNanos || last > kMostInNanos);
+    if (!is_early && !is_far) continue;
+    const Job::FooterPtr footer = FIRN_TRY(read_footer());
+    const bool is_int96 = type.IsZoned() && HasInt96(footer->columns);
+    if (is_early && (is_int96 ? footer->has_old_int96_calendar : footer->has_old_calendar)) {
+      return Unsupported(
+          "column '{}' has early dates in Spark's legacy calendar, which Iceberg's readers would "
+          "shift; write the file again with Spark's rebase modes set to CORRECTED",
+          schema.NameOf(id));
+    }
+    if (is_far && is_int96 && !is_converted) {
+      return Unsupported(
+          "column '{}' is INT96 with times outside the years 1678 to 2262, which PyIceberg reads "
+          "as others; --convert rewrites such files",
+          schema.NameOf(id));
+    }
+  }
+  return {};
 }
 
 }  // namespace firn::interop

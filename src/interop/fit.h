@@ -9,7 +9,7 @@ namespace firn::interop {
 struct Fit {
   // `shape` must be bound, as must the file's own. `names` gains the file's spellings.
   static Result<Fit> Of(const Footer& footer, const SourceFile& file, const Shape& shape,
-                        iceberg::NameMapping& names);
+                        iceberg::NameMapping& names, bool converts);
 
   // The file's manifest entry, but for its path and spec.
   iceberg::DataFile entry;
@@ -19,6 +19,11 @@ struct Fit {
   iceberg::NameMapping meaning;
   int64_t odd_hint_at = 0;  // As in Footer.
 };
+
+// Refuses dates and times that engines would take for others. `found` has the bounds of the rows,
+// since footers have none for INT96.
+Status CheckMoments(const iceberg::Schema& schema, const iceberg::DataFile& found,
+                    const std::function<Result<Job::FooterPtr>()>& read_footer, bool is_converted);
 
 // Writes the same rows in the same order as one file of the table.
 Result<iceberg::DataFile> Convert(const Job& job, const table::TableFiles& files,

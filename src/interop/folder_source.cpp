@@ -69,6 +69,13 @@ std::string Unescaped(std::string_view text) {
 
 Result<Listing> ListByNames(const Job& job) {
   const std::string& root = job.source.uri;
+  if (const std::string table = job.reach.TableAbove(root);
+      !table.empty() && job.request.format != "parquet") {
+    return Invalid(
+        "it is part of the table in {}, whose log says which files count; import that, or give "
+        "--format parquet to take every file",
+        table);
+  }
   Listing listing{FIRN_TRY(DataFilesIn(job, root))};
   if (listing.files.empty()) {
     if (const auto file = job.reach.Open(root))
@@ -107,6 +114,14 @@ Result<Listing> ListDeclared(const Job& job) {
       listing.values.push_back(values);
     }
   }
+  std::set<std::string_view> seen;
+  for (const SourceFile& file : listing.files) {
+    if (!seen.insert(file.uri).second)
+      return Unsupported("{} is in the folders of two partitions", file.uri);
+  }
+  if (!listing.files.empty()) return listing;
+  if (!job.live.empty()) return NotFound("its folders have no files any more");
+  job.Note("its folders have no files, so the table is empty");
   return listing;
 }
 
@@ -133,13 +148,33 @@ Status AddPartitionColumns(const Job& job, const Listing& listing, Shape& shape)
   shape.partition_by = listing.names;
   for (size_t i = 0; i < listing.names.size(); ++i) {
     const std::string& name = listing.names[i];
-    if (shape.Find(name) != nullptr) continue;
     const auto given = job.request.types.find(name);
+    if (const Column* known = shape.Find(name)) {
+      if (given == job.request.types.end() || FIRN_TRY(ParseSqlType(given->second)) == known->type)
+        continue;
+      return Invalid("column '{}' is a {} already, in the table or in its files", name,
+                     known->type.ToString());
+    }
     shape.columns.push_back(NewColumn(name, given == job.request.types.end()
                                                 ? InferType(listing, i)
                                                 : FIRN_TRY(ParseSqlType(given->second))));
   }
   return {};
+}
+
+Result<iceberg::Value> ValueOf(const Job& job, const SourceFile& file, const Column& column,
+                               const std::string& text) {
+  if (text == kHiveNull) return iceberg::Value();
+  Result<iceberg::Value> value = iceberg::ParseValue(column.type, text);
+  if (!job.table || job.Has(file) || job.source.declared || job.request.types.contains(column.name))
+    return value;
+  // The type was inferred from the folders of that time.
+  if (value && (column.type.id != TypeId::kLong || iceberg::ToText(column.type, *value) == text))
+    return value;
+  return Invalid(
+      "'{}' is not a value of type {} as the other folders spell them; rename the folder, or "
+      "import the table anew",
+      text, column.type.ToString());
 }
 
 // The catalog says which columns there are. Files know better what kind of timestamp they hold.
@@ -160,7 +195,7 @@ void Refine(std::vector<Column>& declared, std::span<const Column> found) {
 Result<History> ReadFolder(const Job& job) {
   Listing listing = FIRN_TRY(job.source.declared ? ListDeclared(job) : ListByNames(job));
   Version version{DigestOfFiles(listing.files), job.catalog.context.clock.NowMs()};
-  if (version.position == job.position) return History();
+  if (job.IsAt(version.position)) return History();
   Shape shape = FIRN_TRY(ShapeOfFiles(job, listing.files));
   if (job.source.declared) {
     const Shape found = std::exchange(shape, *job.source.declared);
@@ -169,10 +204,8 @@ Result<History> ReadFolder(const Job& job) {
   FIRN_TRY(AddPartitionColumns(job, listing, shape));
   for (auto&& [file, values] : std::views::zip(listing.files, listing.values)) {
     for (const auto& [name, text] : std::views::zip(listing.names, values)) {
-      file.partition.push_back(
-          text == kHiveNull ? iceberg::Value()
-                            : FIRN_TRY(Within(fmt::format("{}: column '{}'", file.uri, name),
-                                              iceberg::ParseValue(shape.Find(name)->type, text))));
+      file.partition.push_back(FIRN_TRY(Within(fmt::format("{}: column '{}'", file.uri, name),
+                                               ValueOf(job, file, *shape.Find(name), text))));
     }
   }
   version.shape = std::make_shared<Shape>(std::move(shape));

@@ -4,6 +4,8 @@
 
 #include <arrow/extension_type.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/metadata.h>
 #include <parquet/statistics.h>
@@ -59,25 +61,17 @@ std::optional<Type> TypeOf(const arrow::DataType& type) {
 }
 
 // Null if it is no use as a bound.
-Value BoundOf(std::string plain, const parquet::ColumnDescriptor& stored, const Type& type,
-              int64_t scale) {
+Value BoundOf(std::string plain, const parquet::ColumnDescriptor& stored, const Type& type) {
   const parquet::Type::type physical = stored.physical_type();
   if (type.id == TypeId::kDecimal &&
       (physical == parquet::Type::INT32 || physical == parquet::Type::INT64))
     std::ranges::reverse(plain);
   Value value = iceberg::FromBytes(type, plain).value_or(Value());
-  if (auto* number = std::get_if<int64_t>(&value);
-      number != nullptr && __builtin_mul_overflow(*number, scale, number))
-    return {};
   return iceberg::IsNan(value) || !iceberg::Fits(type, value) ? Value() : value;
 }
 
 void AddStatistics(const parquet::FileMetaData& file, const parquet::arrow::SchemaField& leaf,
                    FileColumn& column) {
-  const arrow::DataType& type = *leaf.field->type();
-  const bool is_millis =
-      type.id() == arrow::Type::TIMESTAMP &&
-      static_cast<const arrow::TimestampType&>(type).unit() == arrow::TimeUnit::MILLI;
   // Writers disagree on the order of uuids.
   bool is_bounded = column.oddity.empty() && column.type.id != TypeId::kUuid;
   column.nulls = 0;
@@ -93,9 +87,8 @@ void AddStatistics(const parquet::FileMetaData& file, const parquet::arrow::Sche
     if (is_counted && stats->null_count() == chunk->num_values()) continue;
     is_bounded = is_bounded && stats && stats->HasMinMax();
     if (!is_bounded) continue;
-    const int64_t scale = is_millis ? 1000 : 1;
-    Value lower = BoundOf(stats->EncodeMin(), *stats->descr(), column.type, scale);
-    Value upper = BoundOf(stats->EncodeMax(), *stats->descr(), column.type, scale);
+    Value lower = BoundOf(stats->EncodeMin(), *stats->descr(), column.type);
+    Value upper = BoundOf(stats->EncodeMax(), *stats->descr(), column.type);
     is_bounded = !iceberg::IsNull(lower) && !iceberg::IsNull(upper);
     if (!is_bounded) continue;
     // Parquet takes the two zeros as equal, and Iceberg does not.
@@ -132,12 +125,16 @@ Result<FileColumn> ColumnOf(const parquet::FileMetaData& file,
   const parquet::ColumnDescriptor& leaf = *file.schema()->Column(field.column_index);
   if (leaf.logical_type()->is_UUID()) column.type = {TypeId::kUuid};
   if (leaf.logical_type()->is_enum()) column.type = {TypeId::kString};
-  if (stored.id() == arrow::Type::UINT32 || stored.id() == arrow::Type::UINT64 ||
+  const bool is_millis =
+      stored.id() == arrow::Type::TIMESTAMP &&
+      static_cast<const arrow::TimestampType&>(stored).unit() == arrow::TimeUnit::MILLI;
+  if (arrow::is_unsigned_integer(stored.id()) || is_millis ||
       (type->id == TypeId::kTime && !stored.Equals(table::ToArrow(*type))))
     column.oddity = stored.ToString();
   AddStatistics(file, field, column);
   if (leaf.physical_type() == parquet::Type::INT96) {
     column.type = {TypeId::kTimestampTz};
+    column.is_int96 = true;
     column.lower = column.upper = Value();
   }
   return column;
@@ -207,6 +204,16 @@ size_t FindOddHint(const parquet::FileMetaData& file, std::string_view footer) {
   return at + 2;
 }
 
+void NoteCalendar(const parquet::FileMetaData& file, Footer& footer) {
+  const auto& pairs = file.key_value_metadata();
+  if (!pairs || !pairs->Contains("org.apache.spark.version")) return;
+  const std::string version = pairs->Get("org.apache.spark.version").ValueOr("");
+  footer.has_old_calendar =
+      version.starts_with("2.") || pairs->Contains("org.apache.spark.legacyDateTime");
+  footer.has_old_int96_calendar = version.starts_with("2.") || version.starts_with("3.0.") ||
+                                  pairs->Contains("org.apache.spark.legacyINT96");
+}
+
 class Unhinted final : public storage::ObjectReader {
  public:
   Unhinted(std::shared_ptr<ObjectReader> file, int64_t at) : file_(std::move(file)), at_(at) {}
@@ -254,6 +261,7 @@ Result<Footer> Footer::Read(const storage::ObjectReader& file) {
     FIRN_TRY(table::FromArrow(
         parquet::arrow::SchemaManifest::Make(metadata->schema(), nullptr, options, &manifest)));
     Footer footer{.rows = metadata->num_rows(), .size = file.info().size};
+    NoteCalendar(*metadata, footer);
     if (const size_t at = FindOddHint(*metadata, bytes); at != std::string_view::npos)
       footer.odd_hint_at = footer.size - 8 - static_cast<int64_t>(bytes.size() - at);
     for (int i = 0; i < std::ssize(manifest.schema_fields); ++i) {
@@ -307,9 +315,8 @@ const iceberg::NameMapping* NamesBelow(const iceberg::NameMapping* names, int32_
 
 bool ReadsAs(const Type& stored, const Type& wanted) {
   if (stored.id == TypeId::kUnknown || stored.id == TypeId::kDate) return stored.id == wanted.id;
-  const auto are = [&](TypeId from, TypeId to) { return stored.id == from && wanted.id == to; };
-  return iceberg::CanPromote(stored, wanted) || are(TypeId::kBinary, TypeId::kString) ||
-         are(TypeId::kTimestamp, TypeId::kTimestampTz);
+  return iceberg::CanPromote(stored, wanted) ||
+         (stored.id == TypeId::kTimestamp && wanted.id == TypeId::kTimestampTz);
 }
 
 }  // namespace firn::interop

@@ -15,6 +15,8 @@ struct FileColumn {
   // What it is stored as, if Iceberg's readers do not take that for `type`.
   std::string oddity;
 
+  bool is_int96 = false;
+
   int64_t size = 0;
   int64_t values = 0;
   std::optional<int64_t> nulls;
@@ -39,6 +41,9 @@ struct Footer {
   // Where it names an Arrow schema with types that PyIceberg would take, and then cannot combine
   // with others, such as string views or categories. 0 if it has none.
   int64_t odd_hint_at = 0;
+  // Spark wrote its dates and times, or its INT96 ones, in the Julian calendar before 1582.
+  bool has_old_calendar = false;
+  bool has_old_int96_calendar = false;
 };
 
 // The same bytes but for one, which keeps readers from finding the hint at that place.

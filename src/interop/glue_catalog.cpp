@@ -100,8 +100,10 @@ class GlueCatalog final : public RemoteCatalog {
     if (!source.format.empty()) return source;
 
     FIRN_TRY(RequireParquet(table));
-    // Its partitions are not listed, and so are taken from the folders' names.
-    if (Lower(TextAt(table, {"Parameters", "projection.enabled"})) == "true") return source;
+    if (Lower(TextAt(table, {"Parameters", "projection.enabled"})) == "true")
+      return Unsupported(
+          "Glue does not list the partitions of a table with partition projection; import its "
+          "folder");
     source.format = "parquet";
     source.declared = FIRN_TRY(ShapeOf(table));
     if (source.declared->partition_by.empty()) source.partitions = {{source.uri, {}}};

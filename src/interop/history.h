@@ -36,7 +36,7 @@ struct Shape {
 struct SourceFile {
   std::string uri;
   int64_t size = 0;
-  std::string stamp;  // Where a file may be replaced: changes when it is.
+  std::string stamp;  // Where a file may be replaced: when it was written, in milliseconds.
   iceberg::Partition partition;
   std::optional<int64_t> rows;  // As the source's metadata has it.
   Json deletion_vector;

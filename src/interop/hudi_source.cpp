@@ -166,7 +166,7 @@ Result<History> ReadHudi(const Job& job) {
   Version version{fmt::format("{} ({} of {})", timeline.completed.rbegin()->first,
                               timeline.completed.size(), timeline.first),
                   job.catalog.context.clock.NowMs()};
-  if (version.position == job.position) return History();
+  if (job.IsAt(version.position)) return History();
   version.added = FIRN_TRY(LatestFiles(job, timeline));
   version.shape = std::make_shared<Shape>(FIRN_TRY(ShapeOfFiles(job, version.added)));
   if (std::erase_if(version.shape->columns,

@@ -49,13 +49,12 @@ class IcebergTransfer final : public Transfer {
     identity = source_.uuid;
     position = fmt::format("{} ({})", source_.Head() == nullptr ? 0 : source_.Head()->id,
                            Sha256Hex(iceberg::ToJsonText(source_)).substr(0, 8));
-    if (position == job_.position) return false;
+    if (job_.IsAt(position)) return false;
     while (source_.location.ends_with('/')) source_.location.pop_back();
-    FIRN_TRY(job_.reach.Trust(source_.location));
-    for (const std::string_view key : kPathProperties) {
-      if (const auto path = source_.properties.extract(std::string(key)))
-        FIRN_TRY(job_.reach.Trust(path.mapped()));
-    }
+    // A file's word counts only for the folder that it lies in.
+    if (storage::IsWithin(job_.source.uri, FIRN_TRY(storage::NormalUri(source_.location))))
+      FIRN_TRY(job_.reach.Trust(source_.location));
+    for (const std::string_view key : kPathProperties) source_.properties.erase(std::string(key));
     // Whatever kept its files from being removed there, the copies are firn's.
     source_.properties.erase("gc.enabled");
     FIRN_TRY(table::ParseSettings(source_.properties));

@@ -72,7 +72,9 @@ class Importer::Run {
     if (request_.dry_run) {
       outcome = "planned";
     } else {
-      FIRN_TRY(transfer ? Bring(job, *transfer) : Settle(job));
+      FIRN_TRY(transfer ? Bring(job, *transfer) : database_.Write([&](db::Session& session) {
+        return NoteFollowing(session, record_->id);
+      }));
     }
     return Report(std::move(job.report), transfer ? outcome : "unchanged", job.notes);
   }
@@ -128,6 +130,7 @@ class Importer::Run {
       request_.dry_run = asked.dry_run;
       request_.quick |= asked.quick;
       request_.convert |= asked.convert;
+      if (!asked.types.empty()) request_.types = asked.types;
     }
     request_.follow = true;
     request_.in_place = origin_.in_place;
@@ -154,6 +157,7 @@ class Importer::Run {
     if (origin_.format.empty())
       origin_.format =
           source_.format.empty() ? FIRN_TRY(FormatOf(*reach_, source_.uri)) : source_.format;
+    source_.format = origin_.format;
     if (origin_.format != "parquet" && !request_.types.empty())
       return Invalid("--type is for folders of Parquet files, and this is a {} table",
                      origin_.format);
@@ -237,16 +241,6 @@ class Importer::Run {
         record.id,
         {.mirror = mirror, .author = {.actor = caller_.actor, .lease = *lease_}, .also = also}));
     return {};
-  }
-
-  // The table is where its source is.
-  Status Settle(Job& job) const {
-    if (request_.cut_over) {
-      FIRN_TRY(Reconcile(job, catalog_.ManifestsOf(*job.table), -1));
-      FIRN_TRY(catalog_.tables.Promote(*record_));
-    }
-    return database_.Write(
-        [&](db::Session& session) { return NoteFollowing(session, record_->id); });
   }
 
   JsonObject Report(JsonObject report, std::string_view outcome,

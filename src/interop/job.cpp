@@ -33,7 +33,16 @@ bool Job::Has(const SourceFile& file) const {
   const auto found = live.find(KeyOf(file.uri));
   if (found == live.end()) return false;
   const iceberg::DataFile& own = found->second;
-  return own.path == file.uri ? own.size == file.size : own.path.contains(CopyName(file));
+  if (own.path != file.uri) return own.path.contains(CopyName(file));
+  // Nothing records the stamp of a file in place, but one that was replaced is newer than the
+  // table.
+  return own.size == file.size &&
+         ParseInt(file.stamp).value_or(0) <= table->metadata.Head()->timestamp_ms;
+}
+
+std::string Job::SourceOf(const iceberg::DataFile& copy) const {
+  const auto found = originals.find(copy.path);
+  return found == originals.end() ? copy.path : found->second;
 }
 
 Result<Job::FooterPtr> Job::FooterOf(const SourceFile& file) const {

@@ -38,6 +38,10 @@ struct Job {
                        const std::function<Status(size_t, const Result<FooterPtr>&)>& visit) const;
   // Whether the table has this file of the source.
   bool Has(const SourceFile& file) const;
+  // Whether the source need not be looked at, if it is at `found`. A cut-over always looks.
+  bool IsAt(std::string_view found) const { return found == position && !request.cut_over; }
+  // For messages.
+  std::string SourceOf(const iceberg::DataFile& copy) const;
   // Safe on any thread.
   Status Tell(std::string_view phase, int64_t done, int64_t total) const;
   void Note(std::string note) const;
@@ -52,6 +56,7 @@ struct Job {
   catalog::TablePtr table;
   std::string position;
   std::map<std::string, iceberg::DataFile> live;  // By KeyOf.
+  std::map<std::string, std::string> originals;   // The URI of each copy that is made.
 
   // The reply, as far as it is known.
   mutable JsonObject report;
@@ -92,7 +97,7 @@ Result<History> ReadPaimon(const Job& job);
 
 void ReportColumns(const Job& job, const iceberg::Schema& schema);
 // Reads the files of `table` that are new as an engine would, and holds what they give against what
-// the source says of them. `rows` is negative if the source has not been counted again.
+// the source says of them.
 Status Reconcile(const Job& job, const table::Manifests& table, int64_t rows);
 
 }  // namespace firn::interop

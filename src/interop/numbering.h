@@ -9,8 +9,6 @@
 
 namespace firn::interop {
 
-inline constexpr std::string_view kNameMapping = "schema.name-mapping.default";
-
 // Gives a source's columns the table's field ids, and builds the name mapping by which files
 // without ids are read.
 class Numbering {

@@ -63,7 +63,7 @@ class Reader {
     const int64_t snapshot_id = FIRN_TRY(Highest(job_, "snapshot"));
     const int64_t schema_id = FIRN_TRY(Highest(job_, "schema"));
     Version version{fmt::format("{} (schema {})", std::max<int64_t>(snapshot_id, 0), schema_id)};
-    if (version.position == job_.position) return History();
+    if (job_.IsAt(version.position)) return History();
     version.shape = std::make_shared<Shape>(*FIRN_TRY(ShapeOf(schema_id)));
     if (snapshot_id >= 0) {
       const Json snapshot =

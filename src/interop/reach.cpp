@@ -55,10 +55,10 @@ Result<std::string> Reach::LinkFor(std::string_view uri, std::string_view root) 
   if (uri.find_first_of("#?") != std::string_view::npos)
     return Invalid("clients cannot read {} in place, for its # or ?; let it be copied", uri);
   std::string folder = FIRN_TRY(storage::ResolvedUri(root));
-  if (real == folder || !storage::IsWithin(real, folder)) folder = FolderOf(real);
+  if (!storage::IsWithin(real, folder)) folder = real;
   if (IsInAny(folder, allowed_)) return folder;
   return Forbidden("files stay in place only where an admin has run `firn location allow {}`",
-                   folder);
+                   real == folder ? FolderOf(real) : folder);
 }
 
 Result<std::shared_ptr<storage::ObjectReader>> Reach::Open(std::string_view uri) const {
@@ -82,6 +82,20 @@ Result<std::vector<storage::ObjectInfo>> Reach::List(std::string_view folder) co
 Result<bool> Reach::HasFiles(std::string_view folder) const {
   FIRN_TRY(Permit(folder));
   return elsewhere_.HasFiles(folder);
+}
+
+std::string Reach::TableAbove(std::string_view folder) const {
+  const auto is_part = [](std::string_view name) {
+    return name.contains('=') || name == "data" || name.starts_with("bucket-");
+  };
+  while (is_part(folder.substr(folder.rfind('/') + 1))) {
+    folder = FolderOf(folder);
+    for (const char* log : {"_delta_log", ".hoodie", "manifest", "metadata"}) {
+      if (elsewhere_.HasFiles(fmt::format("{}/{}", folder, log)).value_or(false))
+        return std::string(folder);
+    }
+  }
+  return "";
 }
 
 }  // namespace firn::interop

@@ -33,7 +33,7 @@ class Reach final : public table::LinkedFiles {
 
   // Of a folder that the source is said to lie in. Not while other threads read.
   Status Trust(std::string_view folder);
-  // The folder to link for a file that is to stay where it is: `root` if it lies in that.
+  // What to link for a file that is to stay where it is: `root` if it lies in that, or else itself.
   Result<std::string> LinkFor(std::string_view uri, std::string_view root) const;
 
   Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view uri) const;
@@ -42,6 +42,9 @@ class Reach final : public table::LinkedFiles {
   // As Elsewhere's.
   Result<std::vector<storage::ObjectInfo>> List(std::string_view folder) const;
   Result<bool> HasFiles(std::string_view folder) const;
+
+  // The nearest folder above that holds a table's log, as far up as partitions go. Empty if none.
+  std::string TableAbove(std::string_view folder) const;
 
   Result<bool> Covers(std::string_view, std::string_view) const override { return true; }
   Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view,

@@ -98,7 +98,7 @@ class Rebuild final : public Transfer {
     for (const Version& version : history_.versions) {
       const int64_t at = &version - history_.versions.data();
       FIRN_TRY(job_.Tell("writing", at, std::ssize(history_.versions)));
-      if (at > 0 || version.position != job_.position) FIRN_TRY(Apply(version, at == 0));
+      if (at > 0 || !job_.IsAt(version.position)) FIRN_TRY(Apply(version, at == 0));
     }
     return iceberg::ApplyUpdates(table_, {}, job_.catalog.context.clock.NowMs());
   }
@@ -107,6 +107,7 @@ class Rebuild final : public Transfer {
   struct Live {
     DataFile file;
     std::vector<std::string> deletes;  // Their identities.
+    std::string name;                  // As CopyName, if this import has added it.
   };
 
   bool Stays(const Survey::Arrival& arrival) const {
@@ -139,6 +140,7 @@ class Rebuild final : public Transfer {
         entry.path = arrival.file->uri;
       } else {
         entry.path = files_->Uri(fmt::format("data/{}.parquet", name));
+        job_.originals[entry.path] = arrival.file->uri;
         copies.push_back(&arrival);
       }
     }
@@ -177,7 +179,8 @@ class Rebuild final : public Transfer {
                 .metadata_log = table_.metadata_log};
       table_.properties.emplace("write.parquet.compression-codec", "zstd");
     }
-    table_.properties[std::string(kNameMapping)] = iceberg::ToJsonText(survey_.numbering.mapping);
+    table_.properties[std::string(catalog::kNameMapping)] =
+        iceberg::ToJsonText(survey_.numbering.mapping);
     if (table_.Head() == nullptr) return {};
     for (const auto& [path, task] : FIRN_TRY(table::LiveFiles::Of(Now(), table_.Head())).tasks) {
       Live& live = live_[KeyOf(task.data->file, *files_)] = {task.data->file};
@@ -234,7 +237,8 @@ class Rebuild final : public Transfer {
       gone.erase(key);
       Live& live = live_[key];
       change.removed.insert_range(std::exchange(live.deletes, {}));
-      if (live.file.path != entry.path || live.file.size != entry.size) {
+      if (live.file.path.empty() || (!job_.Has(file) && live.name != CopyName(file))) {
+        live.name = CopyName(file);
         if (!live.file.path.empty()) change.removed.insert(live.file.path);
         if (!job_.Has(file)) entry.spec_id = table_.default_spec_id;
         entry.first_row_id.reset();

@@ -5,7 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
-#include "interop/job.h"
+#include "interop/fit.h"
 #include "table/metrics.h"
 #include "table/row_reader.h"
 
@@ -121,8 +121,15 @@ Status ReadBack(const Job& job, const table::Manifests& table, const table::Read
     return Invalid(
         "it does not reconcile: {}: {}. Engines would skip or miscount its rows; rewrite it at the "
         "source",
-        file.path, same.error().message);
+        job.SourceOf(file), same.error().message);
   }
+  const auto footer = [&]() -> Result<Job::FooterPtr> {
+    return std::make_shared<const Footer>(
+        FIRN_TRY(Footer::Read(*FIRN_TRY(table.files().Open(file.path)))));
+  };
+  // Engines read an Iceberg table's files as they did before.
+  if (job.source.format != "iceberg")
+    FIRN_TRY(Within(job.SourceOf(file), CheckMoments(target.schema, found, footer, false)));
   if (has_deletes) live.WriteTo(found = {});
   totals.Add(found);
   return {};
@@ -151,7 +158,7 @@ Status Reconcile(const Job& job, const table::Manifests& table, int64_t rows) {
     unread.push_back(i);
     to_read += file.record_count;
   }
-  if (rows >= 0 && found != rows) {
+  if (found != rows) {
     return Invalid("it does not reconcile: the table would have {}, but the source has {}",
                    Count(found, "row"), WithCommas(rows));
   }

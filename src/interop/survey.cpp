@@ -82,7 +82,7 @@ class Surveyor {
     std::vector<Span> spans;
     std::vector<const SourceFile*> files;
     for (const Span& span : all) {
-      if (!span.file->deletion_vector.is_null() && versions_[span.first].position != job_.position)
+      if (!span.file->deletion_vector.is_null() && !job_.IsAt(versions_[span.first].position))
         FIRN_TRY(Bear(DeletedRowsOf(job_, *span.file).transform([](auto&&) {}), span, start));
       if (job_.Has(*span.file)) continue;
       spans.push_back(span);
@@ -118,13 +118,14 @@ class Surveyor {
       file.shape = bound;
     }
     const Shape& shape = *shapes[span.last];
-    Fit fit = FIRN_TRY(Fit::Of(footer, file, shape, numbering.mapping));
+    Fit fit = FIRN_TRY(Fit::Of(footer, file, shape, numbering.mapping, job_.request.convert));
     numbering.Reserve(footer);
     size_t since = span.last;
     while (since > span.first && shapes[since - 1] == shapes[span.last]) --since;
     if (since > span.first) {
       // What is left out of a converted file, or cannot be read, would show in the older versions.
-      const Result<Fit> then = Fit::Of(footer, file, *shapes[span.first], numbering.mapping);
+      const Result<Fit> then =
+          Fit::Of(footer, file, *shapes[span.first], numbering.mapping, job_.request.convert);
       const auto lacks = [&](const auto& column) {
         return !std::ranges::contains(fit.meaning.fields, column.field_id,
                                       &iceberg::NameMapping::field_id);

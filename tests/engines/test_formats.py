@@ -5,12 +5,13 @@ import random
 import shutil
 import subprocess
 
+import pyarrow as pa
 import pytest
 
 from engines.clients import hudi_and_paimon
 from helpers import failure, fresh_name, stored_types
 from mirrors import Series
-from sources import by_id, imported, mirror_of, rows_of
+from sources import by_id, imported, mirror_of, rows_of, write_file
 from tools.setup_env import makers_folder
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -103,6 +104,38 @@ def test_delta_lists_without_field_ids_need_converting(
     )
     assert firn.json("import", following, "--cut-over")["files_converted"] == 1
     same_everywhere(following, select(delta))
+
+
+def test_spark_reads_each_type_that_is_imported(firn, select, tmp_path):
+    kinds = [
+        pa.int8(),
+        pa.int16(),
+        pa.float32(),
+        pa.decimal128(30, 4),
+        pa.large_string(),
+        pa.timestamp("us"),
+    ]
+    odd = [
+        pa.uint8(),
+        pa.uint16(),
+        pa.uint32(),
+        pa.uint64(),
+        pa.timestamp("ms"),
+        pa.timestamp("ms", "UTC"),
+    ]
+    for folder, types in (("plain", kinds), ("odd", odd)):
+        columns = {f"c{i}": pa.array([100, None]).cast(kind) for i, kind in enumerate(types)}
+        rows = pa.table({"id": [1, 2]} | columns)
+        write_file(tmp_path / folder / "a.parquet", rows)
+        name, report = imported(firn, tmp_path / folder, "--convert")
+        assert report["files_converted"] == (folder == "odd")
+        assert select(f"firn.{name}") == rows.to_pylist()
+    # Old writers did not mark text as such.
+    write_file(tmp_path / "text/a.parquet", {"id": [1, 2], "v": [b"a", b"a"]}, use_dictionary=False)
+    write_file(tmp_path / "text/b.parquet", {"id": [3, 4], "v": [b"b", b"b"]})
+    write_file(tmp_path / "text/c.parquet", {"id": [5], "v": ["c"]})
+    name, _ = imported(firn, tmp_path / "text", "--convert")
+    assert [row["v"] for row in select(f"firn.{name}")] == list("aabbc")
 
 
 @pytest.fixture(scope="module")
