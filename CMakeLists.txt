@@ -18,7 +18,7 @@ find_package(aws-checksums REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS context json)
 find_package(CURL REQUIRED)
 # These bring no package file.
-foreach(name IN ITEMS duckdb edit iconv pq rdkafka utf8proc)
+foreach(name IN ITEMS duckdb edit fuse3 iconv pq rdkafka utf8proc)
   find_library(${name}_LIBRARY ${name} REQUIRED)
 endforeach()
 find_package(fmt REQUIRED)

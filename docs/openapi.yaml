@@ -22,6 +22,7 @@ tags:
   - {name: access, description: 'Users, groups and grants'}
   - {name: replication, description: Copies of tables in other buckets and on other servers}
   - {name: import, description: Tables from other formats and catalogs}
+  - {name: volumes, description: 'Files beside the tables. A path is relative to its volume, and a folder''s ends in /'}
 paths:
   /health:
     get:
@@ -1545,6 +1546,260 @@ paths:
       responses:
         '200': {description: Done, content: {application/json: {schema: {type: object}}}}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes:
+    get:
+      operationId: listVolumes
+      tags: [volumes]
+      summary: The volumes that the caller may read
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {type: object, required: [volumes], properties: {volumes: {type: array, items: {$ref: '#/components/schemas/Volume'}}}}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: createVolume
+      tags: [volumes]
+      summary: Make a volume
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+                quota: {type: string, examples: [500GB, none]}
+                adopt: {type: boolean, default: false, description: Take the objects that are at its location already}
+                unencrypted: {type: boolean, default: false, description: Needed on a server that encrypts its tables}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    get:
+      operationId: getVolume
+      tags: [volumes]
+      summary: A volume, by its name or id
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: changeVolume
+      tags: [volumes]
+      summary: Change its quota, or count its files again
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                quota: {type: string, examples: [500GB, none]}
+                recount: {type: boolean, default: false}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: deleteVolume
+      tags: [volumes]
+      summary: Delete it, with its grants
+      parameters:
+        - {name: force, in: query, schema: {type: boolean}, description: 'Even if it has files'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/entries:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    get:
+      operationId: listEntries
+      tags: [volumes]
+      summary: What is directly in a folder, in the byte order of the paths
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {name: after, in: query, schema: {type: string}, description: 'The last name of the page before, with a slash if it is a folder''s'}
+        - {name: limit, in: query, schema: {type: integer, default: 1000, maximum: 100000}, description: 'A page with fewer is the last'}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {type: object, required: [entries], properties: {entries: {type: array, items: {$ref: '#/components/schemas/Entry'}}}}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/entry:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    get:
+      operationId: getEntry
+      tags: [volumes]
+      summary: The file of that path, or else the folder
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Entry'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: changeEntry
+      tags: [volumes]
+      summary: Set attributes. A folder that is missing is made
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {$ref: '#/components/parameters/mode'}
+        - {$ref: '#/components/parameters/owner'}
+        - {$ref: '#/components/parameters/group'}
+        - {$ref: '#/components/parameters/modified_ns'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Entry'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: removeEntry
+      tags: [volumes]
+      summary: Remove a file or an empty folder, if it is there
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/move:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: moveEntry
+      tags: [volumes]
+      summary: Rename a file or a folder, and give the files whose version has changed by that
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {$ref: '#/components/parameters/resent'}
+        - {name: to, in: query, schema: {type: string}, description: 'The new path'}
+        - {name: replace, in: query, schema: {type: boolean}, description: 'Take the place of a file or an empty folder'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {type: object, required: [versions], properties: {versions: {type: array, items: {type: object, properties: {path: {type: string}, before: {type: string}, after: {type: string}}}}}}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/changes:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    get:
+      operationId: watchVolume
+      tags: [volumes]
+      summary: The paths that others have changed through firn
+      parameters:
+        - {$ref: '#/components/parameters/mount'}
+        - {name: cursor, in: query, schema: {type: integer}, description: 'From the reply before'}
+        - {name: wait_ms, in: query, schema: {type: integer, maximum: 2000}, description: 'Wait for a change, and take a lease. 0 gives the lease up'}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/VolumeChanges'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/content:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    get:
+      operationId: getContent
+      tags: [volumes]
+      summary: Up to 16 MB of a file
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {name: version, in: query, schema: {type: string}, description: '409 if it has another'}
+        - {name: offset, in: query, schema: {type: integer}, description: 'In bytes'}
+        - {name: length, in: query, schema: {type: integer}, description: 'With a version, the file must have that many'}
+      responses:
+        '200': {description: OK, content: {application/octet-stream: {}}}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: putContent
+      tags: [volumes]
+      summary: Store a file of up to 16 MB
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {$ref: '#/components/parameters/replaces'}
+        - {$ref: '#/components/parameters/aside'}
+        - {$ref: '#/components/parameters/mode'}
+        - {$ref: '#/components/parameters/owner'}
+        - {$ref: '#/components/parameters/group'}
+        - {$ref: '#/components/parameters/modified_ns'}
+        - {$ref: '#/components/parameters/resent'}
+        - {name: link, in: query, schema: {type: boolean}, description: 'The body is a symbolic link''s target'}
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Entry'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/contents:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: getContents
+      tags: [volumes]
+      summary: Several small files. For each comes a byte that is 1 if it has that version, and then `size` bytes
+      parameters:
+        - {$ref: '#/components/parameters/mount'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [files]
+              properties:
+                files:
+                  type: array
+                  maxItems: 1000
+                  items: {type: object, required: [path, version, size], properties: {path: {type: string}, version: {type: string}, size: {type: integer}}}
+      responses:
+        '200': {description: Done, content: {application/octet-stream: {}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/uploads:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: beginUpload
+      tags: [volumes]
+      summary: Start on a larger file
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {type: object, required: [upload], properties: {upload: {type: string}}}}}}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: putPart
+      tags: [volumes]
+      summary: Store a part. Each but the last has 16 MB
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {$ref: '#/components/parameters/upload'}
+        - {name: part, in: query, schema: {type: integer, minimum: 1, maximum: 10000}, description: 'Its number'}
+        - {name: version, in: query, schema: {type: string}, description: 'In place of a body, copy the part from this version of the file'}
+        - {name: length, in: query, schema: {type: integer}, description: 'Of that copy'}
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: abortUpload
+      tags: [volumes]
+      summary: Drop an upload
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {$ref: '#/components/parameters/upload'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/volumes/{id}/uploads/finish:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    post:
+      operationId: finishUpload
+      tags: [volumes]
+      summary: Make the parts the file
+      parameters:
+        - {$ref: '#/components/parameters/path'}
+        - {$ref: '#/components/parameters/mount'}
+        - {$ref: '#/components/parameters/upload'}
+        - {name: size, in: query, schema: {type: integer}, description: 'Of the whole'}
+        - {$ref: '#/components/parameters/replaces'}
+        - {$ref: '#/components/parameters/aside'}
+        - {$ref: '#/components/parameters/mode'}
+        - {$ref: '#/components/parameters/owner'}
+        - {$ref: '#/components/parameters/group'}
+        - {$ref: '#/components/parameters/modified_ns'}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Entry'}}}}
+        default: {$ref: '#/components/responses/Error'}
 components:
   securitySchemes:
     bearer:
@@ -1556,6 +1811,16 @@ components:
     namespace: {name: namespace, in: path, required: true, schema: {type: string}, description: With %1F between its levels}
     table: {name: table, in: path, required: true, schema: {type: string}, description: The table's name}
     id: {name: id, in: path, required: true, schema: {type: string}, description: 'A job''s or replica''s id, or the name of anything else'}
+    path: {name: path, in: query, schema: {type: string}, description: 'Empty for the top'}
+    mount: {name: mount, in: query, schema: {type: string}, description: 'The caller''s own id for a mount, which is not told of its own changes'}
+    upload: {name: upload, in: query, schema: {type: string}, description: 'From beginUpload'}
+    replaces: {name: replaces, in: query, schema: {type: string}, description: 'The version that the writer started from, or empty for none. With another there, it is a conflict'}
+    aside: {name: aside, in: query, schema: {enum: [conflict, always]}, description: 'When to store it under a new name beside the file. Without it a conflict is a 409'}
+    resent: {name: resent, in: query, schema: {type: boolean}, description: 'An earlier try may have landed'}
+    mode: {name: mode, in: query, schema: {type: integer}, description: 'Permission bits, in decimal'}
+    owner: {name: owner, in: query, schema: {type: integer}, description: 'A user id, or -1 for whoever mounts the volume'}
+    group: {name: group, in: query, schema: {type: integer}, description: 'A group id, or -1'}
+    modified_ns: {name: modified_ns, in: query, schema: {type: integer}, description: 'Since 1970'}
   responses:
     Error:
       description: |
@@ -2061,6 +2326,41 @@ components:
         set_by: {type: string}
         set_at: {type: string, format: date-time}
         quality: {$ref: '#/components/schemas/Quality'}
+    Volume:
+      type: object
+      required: [name, id, location, files, bytes, quota_bytes, may_write, max_path_bytes, created_at]
+      properties:
+        name: {type: string}
+        id: {type: string}
+        location: {type: string}
+        files: {type: integer}
+        bytes: {type: integer}
+        quota_bytes: {type: [integer, 'null']}
+        may_write: {type: boolean, description: Whether the caller may}
+        max_path_bytes: {type: integer}
+        created_at: {type: string, format: date-time}
+    Entry:
+      type: object
+      required: [name, kind, size, mode, modified_ns]
+      properties:
+        name: {type: string}
+        kind: {enum: [file, folder, link]}
+        size: {type: integer}
+        version: {type: string, description: Changes with the bytes}
+        mode: {type: integer}
+        owner: {type: integer}
+        group: {type: integer}
+        modified_ns: {type: integer}
+        target: {type: string, description: Of a link}
+    VolumeChanges:
+      type: object
+      required: [cursor, changes, lease_ms]
+      properties:
+        cursor: {type: integer}
+        changes:
+          type: array
+          items: {type: object, properties: {path: {type: string}, deep: {type: boolean, description: All below it may have changed too}}}
+        lease_ms: {type: integer, description: 'For so long after the request, a change is answered only once this mount has asked for what follows it'}
     Level: {enum: [read, write, admin]}
     Target:
       description: Give exactly one of these, or a `tag` where that is taken.
@@ -2068,6 +2368,7 @@ components:
       properties:
         table: {type: string, description: namespace.table}
         namespace: {type: string}
+        volume: {type: string}
         scope: {enum: [bucket, all, audit]}
     Grant:
       type: object
@@ -2075,7 +2376,7 @@ components:
       properties:
         principal: {type: string}
         level: {$ref: '#/components/schemas/Level'}
-        scope: {enum: [all, audit, bucket, namespace, table, tag]}
+        scope: {enum: [all, audit, bucket, namespace, table, tag, volume]}
         bucket: {type: [string, 'null']}
         'on': {type: string}
         limited: {type: boolean}

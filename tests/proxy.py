@@ -33,7 +33,7 @@ class Proxy:
                 self.end_headers()
                 self.wfile.write(data)
 
-            do_GET = do_HEAD = do_POST = do_DELETE = forward
+            do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = forward
 
             def log_message(self, *_):
                 pass

@@ -31,6 +31,7 @@ VIEW = SPACE + "/views/{view}"
 BUCKET = "/api/v1/buckets/{prefix}"
 OWN_SPACE = BUCKET + "/namespaces/{namespace}"
 OWN_TABLE = OWN_SPACE + "/tables/{table}"
+VOLUME = "/api/v1/volumes/{id}"
 VIEW_BODY = {
     "schema": ID_SCHEMA,
     "view-version": {
@@ -81,9 +82,12 @@ class World:
         self.grant(LIMITED, "read", table="ledgers.payroll", columns=["id"], rows="id = 1")
         self.file = split(self.table["metadata_location"])
         self.new_file = split(self.table["location"] + "/data/new")
+        self.query = {}
 
     def http(self, role, method, pattern, body=None, **options):
         path = re.sub(r"\{([\w-]+)}", lambda found: self.ids[found[1]], pattern)
+        if pattern.startswith(VOLUME):
+            options.setdefault("params", self.query)
         return self.cast.session(role).request(method, self.cast.url + path, json=body, **options)
 
     def root(self, method, pattern, body=None):
@@ -197,6 +201,32 @@ class World:
 
     def streamed(self):
         self.after("POST", OWN_TABLE + "/streams", self.stream(), self.using(id="s"))
+
+    def volume(self, body=None, **query):
+        """With the file payroll. `query` goes with the requests that follow."""
+        name = self.ids["id"] = self.root(
+            "POST", "/api/v1/volumes", {"name": unique(), "unencrypted": True}
+        )["name"]
+        for role, level in ((READER, "read"), (WRITER, "write")):
+            self.grant(role, level, volume=name)
+        self.http("root", "PUT", VOLUME + "/content", params={"path": "payroll"}, data="classified")
+        self.query = {"path": "payroll"} | query
+        return body
+
+    def bare_volume(self, body=None, **query):
+        self.volume()
+        self.query = query
+        return body
+
+    def file_upload(self, **query):
+        self.volume()
+        self.query |= self.root("POST", VOLUME + "/uploads")
+        self.http("root", "PUT", VOLUME + "/uploads", params=self.query | {"part": 1}, data="x")
+        self.query |= query
+
+    def in_volume(self, **arguments):
+        self.volume()
+        return {"volume": self.ids["id"]} | arguments
 
     def version(self):
         return self.cast.boto("root", "s3tables").get_table(**self.by_name)["versionToken"]
@@ -361,6 +391,24 @@ ENTRIES = {
     "GET /api/v1/peers": (ADMIN, None),
     "POST /api/v1/peers": (ADMIN, World.peer),
     "DELETE /api/v1/peers/{id}": (ADMIN, World.spare_peer),
+    "GET /api/v1/volumes": (SIGNED_IN, World.volume),
+    "POST /api/v1/volumes": (ADMIN, lambda w: {"name": unique(), "unencrypted": True}),
+    f"GET {VOLUME}": (READER, World.bare_volume),
+    f"POST {VOLUME}": (ADMIN, lambda w: w.bare_volume({"quota": "1GB"})),
+    f"DELETE {VOLUME}": (ADMIN, lambda w: w.bare_volume(force="true")),
+    f"GET {VOLUME}/entries": (READER, World.bare_volume),
+    f"GET {VOLUME}/entry": (READER, World.volume),
+    f"POST {VOLUME}/entry": (WRITER, lambda w: w.volume(mode=0o600)),
+    f"DELETE {VOLUME}/entry": (WRITER, World.volume),
+    f"POST {VOLUME}/move": (WRITER, lambda w: w.volume(to="new")),
+    f"GET {VOLUME}/changes": (READER, lambda w: w.bare_volume(cursor=0)),
+    f"GET {VOLUME}/content": (READER, World.volume),
+    f"PUT {VOLUME}/content": (WRITER, World.volume),
+    f"POST {VOLUME}/contents": (READER, lambda w: w.bare_volume({"files": []})),
+    f"POST {VOLUME}/uploads": (WRITER, World.volume),
+    f"PUT {VOLUME}/uploads": (WRITER, lambda w: w.file_upload(part=2)),
+    f"DELETE {VOLUME}/uploads": (WRITER, World.file_upload),
+    f"POST {VOLUME}/uploads/finish": (WRITER, lambda w: w.file_upload(size=1)),
     "GET /api/v1/whoami": (SIGNED_IN, None),
     "GET /api/v1/routes": (SIGNED_IN, None),
     "GET /api/v1/users": (ADMIN, None),
@@ -382,6 +430,10 @@ ENTRIES = {
     "mcp query": (LIMITED, {"sql": "FROM ledgers.summary"}),
     "mcp table_history": (READER, T),
     "mcp maintenance_status": (READER, T),
+    "mcp list_volumes": (SIGNED_IN, lambda w: w.volume({})),
+    "mcp list_files": (READER, World.in_volume),
+    "mcp read_file": (READER, lambda w: w.in_volume(path="payroll")),
+    "mcp write_file": (WRITER, lambda w: w.in_volume(path="new", content="x")),
     "mcp create_bucket": (ADMIN, lambda w: {"name": unique()}),
     "mcp create_namespace": (WRITER, {"namespace": "ledgers.below"}),
     "mcp create_table": (

@@ -124,6 +124,8 @@ def busy(start):
         server.s3tables().create_table_bucket(name="spare")
         server.json("replica", "add", "a.copied", "--to", "spare")
 
+        server.json("volume", "create", "files", "--quota", "1GB")
+
         load(server, "a.streamed")
         (broker,) = mock_kafka().list_topics("t").brokers.values()
         source = ("--brokers", f"{broker.host}:{broker.port}", "--topic", "t")

@@ -8,7 +8,17 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from helpers import unique
-from test_access_matrix import BUCKET, ENTRIES, LIMITED, OWN_TABLE, PUBLIC, TABLE, Cast, World
+from test_access_matrix import (
+    BUCKET,
+    ENTRIES,
+    LIMITED,
+    OWN_TABLE,
+    PUBLIC,
+    TABLE,
+    VOLUME,
+    Cast,
+    World,
+)
 from tools.harness import wait_for
 from tools.setup_env import ROOT
 
@@ -69,7 +79,8 @@ def checked(world, method, path, body=None, *, role="root", fails=False, **optio
     operation = OPERATIONS[f"{method} {path}"]
     if body and not fails:
         assert faults(body, operation["requestBody"]["content"][JSON]["schema"]) == []
-    assert set(options.get("params", ())) <= {p["name"] for p in operation.get("parameters", ())}
+    params = options.get("params", world.query if path.startswith(VOLUME) else ())
+    assert set(params) <= {resolved(each)["name"] for each in operation.get("parameters", ())}
     reply = world.http(role, method, path, body, **options)
     assert reply.ok != fails, reply.text
     response = resolved(operation["responses"]["default" if fails else str(reply.status_code)])
@@ -128,7 +139,7 @@ def test_its_operations_are_the_routes(full):
 def test_a_reply_is_as_documented(cast, full, route):
     method, path = route.split(" ")
     _, prepare = ENTRIES[route]
-    if method == "GET":
+    if method == "GET" and "/volumes" not in path:
         world, body = full, None
     else:
         world = World(cast)
@@ -136,7 +147,10 @@ def test_a_reply_is_as_documented(cast, full, route):
     is_open = OPERATIONS[route].get("security") == []
     checked(world, method, path, body, role=PUBLIC, fails=not is_open)
 
-    if "requestBody" in OPERATIONS[route] and route not in FREE_BODIES:
+    if (
+        JSON in OPERATIONS[route].get("requestBody", {}).get("content", ())
+        and route not in FREE_BODIES
+    ):
         refusal = checked(world, method, path, {"other": 1}, fails=True)["error"]["message"]
         known = set(re.search("there are (.*)", refusal)[1].split(", "))
         assert known == fields(OPERATIONS[route]["requestBody"]["content"][JSON]["schema"])

@@ -17,10 +17,10 @@ LAYERS = [
     ["table", "client"],
     ["access", "engine"],
     ["catalog"],
-    ["maintenance", "ingest", "query", "interop", "replication"],
+    ["maintenance", "ingest", "query", "interop", "replication", "volume"],
     ["insight", "workflows"],
     ["api"],
-    ["server"],
+    ["server", "mount"],
     ["cli"],
 ]
 

@@ -10,7 +10,9 @@ namespace {
 std::string TypeOf(const Error& error) {
   if (error.code == access::kSlowDown) return "TooManyRequestsException";
   if (error.code.starts_with("NoSuch") || error.code == "NamespaceNotEmpty" ||
-      error.code == "IllegalArgument" || error.code == "UnprocessableEntity") {
+      error.code == "QuotaExceeded" || error.code == "FolderNotEmpty" ||
+      error.code == "PathTooLong" || error.code == "IllegalArgument" ||
+      error.code == "UnprocessableEntity") {
     return fmt::format("{}Exception", error.code);
   }
   switch (error.kind) {

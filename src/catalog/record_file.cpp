@@ -20,6 +20,7 @@ constexpr RecordedTable kTables[] = {
     {"attributes", "owner_id,kind,key,value"},
     {"snapshot_locks", "table_id,snapshot_id,until_ms,locked_by,reason,fingerprint"},
     {"accounts", "id,name,kind,created_ms"},
+    {"volumes", "id,name,quota_bytes,is_deleted,created_ms"},
     {"members", "user_id,group_id"},
     {"grants", "account_id,scope,target_id,tag,level,limits,created_ms,created_by"},
 };

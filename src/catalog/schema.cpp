@@ -450,8 +450,60 @@ CREATE TABLE mirror_versions (
 ) WITHOUT ROWID;
 )";
 
+constexpr std::string_view kVolumes = R"(
+CREATE TABLE volumes (
+  id TEXT PRIMARY KEY,
+  name TEXT NOT NULL UNIQUE,
+  quota_bytes BIGINT,
+  is_deleted BIGINT NOT NULL,  -- It keeps its name until its files are gone.
+  created_ms BIGINT NOT NULL
+);
+
+CREATE TABLE volume_states (
+  volume_id TEXT PRIMARY KEY,
+  files BIGINT NOT NULL DEFAULT 0,    -- These two are sums over volume_files.
+  bytes BIGINT NOT NULL DEFAULT 0,
+  changes BIGINT NOT NULL DEFAULT 0,  -- The number of the last,
+  saved BIGINT NOT NULL DEFAULT 0,    -- and of the last that the bucket's journal has; or -1.
+  counted_ms BIGINT NOT NULL DEFAULT 0
+);
+
+-- What an object cannot say of itself. The bucket decides which files there are.
+CREATE TABLE volume_files (
+  volume_id TEXT NOT NULL,
+  folder TEXT NOT NULL,
+  name TEXT NOT NULL,     -- A folder's ends in '/'.
+  size BIGINT NOT NULL,
+  version TEXT NOT NULL,  -- The store's, of the bytes that modified_ns and facts are about.
+  mode BIGINT,
+  owner_id BIGINT,
+  group_id BIGINT,
+  modified_ns BIGINT,
+  target TEXT NOT NULL,   -- Of a symbolic link.
+  facts TEXT NOT NULL,    -- What an S3 client is to get back.
+  PRIMARY KEY (volume_id, folder, name)
+) WITHOUT ROWID;
+
+CREATE TABLE volume_changes (
+  volume_id TEXT NOT NULL,
+  number BIGINT NOT NULL,
+  path TEXT NOT NULL,
+  is_deep BIGINT NOT NULL,  -- All that is below it may have changed too.
+  origin TEXT NOT NULL,     -- The mount that made it.
+  PRIMARY KEY (volume_id, number)
+) WITHOUT ROWID;
+
+-- The renames that are under way.
+CREATE TABLE volume_moves (
+  id TEXT PRIMARY KEY,
+  volume_id TEXT NOT NULL,
+  source TEXT NOT NULL,
+  target TEXT NOT NULL
+);
+)";
+
 constexpr std::string_view kMigrations[] = {kFirst,   kLoadedFiles, kGovernance, kSeveralServers,
-                                            kStreams, kInsight,     kInterop};
+                                            kStreams, kInsight,     kInterop,    kVolumes};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "catalog/uploads.h"
 
 #include "base/log.h"
+#include "catalog/upload_key.h"
 
 namespace firn::catalog {
 namespace {
@@ -21,14 +22,14 @@ Result<Upload> UploadOf(const db::Row& row) {
 }  // namespace
 
 Result<Upload> Uploads::Begin(const table::TablePath& place, Properties headers) {
-  std::string store_upload = FIRN_TRY(context_.warehouse.store.BeginUpload(place.Key()));
+  std::string store_upload = FIRN_TRY(context_.warehouse.store.BeginUpload(UploadKey(place)));
   Upload upload{context_.ids.Uuid(), place, std::move(store_upload), std::move(headers),
                 context_.clock.NowMs()};
   FIRN_TRY(feed_.Change([&](db::Session& session) -> Status {
     FIRN_TRY(session.Execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)",
                              {upload.id, place.table_id, place.path, upload.store_upload,
                               Serialize(ToJson(upload.headers)), upload.created_ms}));
-    return feed_.NoteUpload(session, place.table_id);
+    return IsInVolume(place) ? Status() : feed_.NoteUpload(session, place.table_id);
   }));
   return upload;
 }
@@ -103,7 +104,7 @@ Result<StoredObject> Uploads::Finish(const Upload& upload, std::span<const stora
 }
 
 Status Uploads::Abort(const Upload& upload) {
-  FIRN_TRY(context_.warehouse.store.AbortUpload(upload.place.Key(), upload.store_upload));
+  FIRN_TRY(context_.warehouse.store.AbortUpload(UploadKey(upload.place), upload.store_upload));
   FIRN_TRY(context_.database.Execute("DELETE FROM uploads WHERE id = ?", {upload.id}));
   return {};
 }

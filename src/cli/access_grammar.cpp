@@ -57,6 +57,7 @@ void AddTarget(Grammar& g, CLI::App& command, bool with_tags) {
   const std::string group = "In place of TABLE (or --bucket alone, for all of that)";
   g.Field(command, "TABLE", "table", "TEXT", "namespace.table, or a view");
   g.Field(command, "--namespace", "namespace", "NAME", "It, and all in and below it")->group(group);
+  g.Field(command, "--volume", "volume", "NAME", "A volume")->group(group);
   if (with_tags) {
     g.Field(command, "--tag", "tag", "KEY[=VALUE]", "The bucket's tables that have this tag")
         ->group(group);
@@ -83,12 +84,12 @@ void CheckTarget(Grammar& g) {
   if (request.contains("level") && !access::ParseLevel(Text(request, "level")))
     throw CLI::ValidationError("LEVEL", "it must be read, write or admin");
   const size_t targets = request.count("table") + request.count("namespace") +
-                         request.count("tag") + request.count("scope");
+                         request.count("tag") + request.count("volume") + request.count("scope");
   if (targets == 0 && g.global.bucket_is_explicit) {
     request["scope"] = "bucket";
   } else if (targets != 1 || (request.contains("scope") && g.global.bucket_is_explicit)) {
     throw CLI::ValidationError(
-        "name one TABLE, or one of --namespace, --bucket, --tag, --all and --audit");
+        "name one TABLE, or one of --namespace, --bucket, --tag, --volume, --all and --audit");
   }
 }
 

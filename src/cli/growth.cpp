@@ -7,6 +7,11 @@
 namespace firn::cli {
 namespace {
 
+std::string AndVolumes(const Json& report) {
+  const int64_t volumes = Number(report, "volumes");
+  return volumes == 0 ? "" : " and " + Count(volumes, "volume");
+}
+
 Result<JsonObject> WithoutServer(
     const GlobalOptions& global,
     const std::function<Result<JsonObject>(const server::DataFolder&)>& work,
@@ -25,9 +30,10 @@ std::string RenderRecovery(const Json& report) {
   const auto count = [&](std::string_view noun) {
     return Count(Number(report, fmt::format("{}s", noun)), noun);
   };
-  std::string text = fmt::format("Recovered {}, {}, {}, {} and {} from {}\n", count("table"),
-                                 count("view"), count("namespace"), count("bucket"), count("user"),
-                                 Printable(Text(report, "storage")));
+  std::string text =
+      fmt::format("Recovered {}, {}, {}, {} and {} from {}\n", count("table") + AndVolumes(report),
+                  count("view"), count("namespace"), count("bucket"), count("user"),
+                  Printable(Text(report, "storage")));
   if (const JsonArray& rolled = Items(report, "rolled_forward"); !rolled.empty())
     text += fmt::format("Found later commits of {}\n", Printable(Joined(rolled)));
   for (const Json& problem : Items(report, "problems"))
@@ -50,8 +56,9 @@ std::string RenderRelocation(const Json& report) {
   std::string text = fmt::format(
       "Moved {} with {} to {}\nDelete {} and any cold store once the server runs well: `erase` "
       "does not reach them.\n",
-      Count(Number(report, "tables"), "table"), Count(Number(report, "files"), "file"),
-      Printable(Text(report, "storage")), Printable(Text(report, "old_files")));
+      Count(Number(report, "tables"), "table") + AndVolumes(report),
+      Count(Number(report, "files"), "file"), Printable(Text(report, "storage")),
+      Printable(Text(report, "old_files")));
   if (const int64_t untiered = Number(report, "tables_untiered"); untiered > 0)
     text += fmt::format("The store does not take INTELLIGENT_TIERING, so {} became STANDARD.\n",
                         Count(untiered, "table"));

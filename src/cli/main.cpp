@@ -57,6 +57,7 @@ class Program : Grammar {
     AddInsightCommands(*this);
     AddImportCommands(*this);
     AddApplyCommand(*this);
+    AddVolumeCommands(*this);
   }
 
   int Run(int argc, char** argv) {

@@ -5,6 +5,8 @@
 namespace firn::http {
 namespace {
 
+constexpr long kBufferBytes = 256 * 1024L;
+
 // What curl's callbacks share.
 struct Transfer {
   CURL* curl;
@@ -38,6 +40,11 @@ size_t Supply(char* bytes, size_t, size_t room, void* context) {
   upload.transfer->stop = upload.file->read(upload.offset, {bytes, static_cast<size_t>(size)});
   upload.offset += size;
   return upload.transfer->stop ? size : CURL_READFUNC_ABORT;
+}
+
+int Rewind(void* context, curl_off_t offset, int) {
+  static_cast<Upload*>(context)->offset = offset;
+  return CURL_SEEKFUNC_OK;
 }
 
 int Ask(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
@@ -104,6 +111,8 @@ Result<Response> Client::Send(const std::string& method, const std::string& url,
   } else if (!trust_.ca_file.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, trust_.ca_file.c_str());
   }
+  if (streaming.take) curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
+  Upload whole{&transfer, streaming.body};
   std::vector<Upload> uploads;
   uploads.reserve(streaming.files.size());
   for (const FormFile& file : streaming.files) uploads.push_back({&transfer, &file});
@@ -112,6 +121,14 @@ Result<Response> Client::Send(const std::string& method, const std::string& url,
     FillForm(form.get(), body, uploads);
     curl_easy_setopt(curl, CURLOPT_MIMEPOST, form.get());
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 2L << 20);
+  } else if (streaming.body != nullptr) {
+    curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(streaming.body->size));
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, Supply);
+    curl_easy_setopt(curl, CURLOPT_READDATA, &whole);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, Rewind);
+    curl_easy_setopt(curl, CURLOPT_SEEKDATA, &whole);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
   } else if (method == "POST" || method == "PUT") {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data());
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));

@@ -41,7 +41,13 @@ Result<std::string> BodyReader::ReadAll(int64_t limit) {
 
 Result<std::string> Request::ReadBody(int64_t limit) const {
   if (content_length.value_or(0) > limit) return BodyTooLarge(limit);
-  return body->ReadAll(limit);
+  if (!content_length) return body->ReadAll(limit);
+  // Growing would copy a large body several times.
+  std::string all;
+  all.reserve(*content_length);
+  for (auto piece = FIRN_TRY(body->Next()); !piece.empty(); piece = FIRN_TRY(body->Next()))
+    all += piece;
+  return all;
 }
 
 Response JsonResponse(const Json& json, int status) {

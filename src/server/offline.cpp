@@ -5,6 +5,7 @@
 #include "catalog/schema.h"
 #include "db/postgres.h"
 #include "server/state.h"
+#include "volume/volumes.h"
 #include "workflows/erasures.h"
 #include "workflows/recover.h"
 #include "workflows/relocate.h"
@@ -53,11 +54,9 @@ Result<JsonObject> MoveToBucket(const DataFolder& folder, const std::string& uri
   if (from.store.IsRemote()) {
     // An earlier run was cut off after the switch.
     if (from.Uri("") == to.warehouse->Uri("") && fs::exists(folder.Objects()))
-      return JsonObject{{"storage", from.Uri("")},
-                        {"tables", 0},
-                        {"files", 0},
-                        {"bytes_copied", 0},
-                        {"tables_untiered", 0}};
+      return JsonObject{
+          {"storage", from.Uri("")}, {"tables", 0},         {"volumes", 0}, {"files", 0},
+          {"bytes_copied", 0},       {"tables_untiered", 0}};
     return Invalid("the tables are on S3 already, in {}; replication copies them from there",
                    from.Uri(""));
   }
@@ -101,6 +100,9 @@ Result<JsonObject> Recover(const DataFolder& folder, const Options& options,
           .and_then([&](const std::unique_ptr<State>& state) -> Result<JsonObject> {
             Result<JsonObject> done = workflows::Recover(*state->catalog, chosen);
             if (done) FIRN_TRY(folder.RememberDatabase(options.database));
+            // Which restores their attributes.
+            if (done)
+              FIRN_TRY(volume::Volumes::Open(*state->catalog, *state->storage.plain, false));
             // A mistyped --storage must not become the place of this database's tables.
             if (Is(done, ErrorKind::kNotFound) && state->catalog->records.IsNew().value_or(false) &&
                 state->catalog->tables.ListBucket(catalog::kDefaultBucket, {.limit = 1})
@@ -146,7 +148,10 @@ Result<JsonObject> Migrate(const DataFolder& folder, const std::string& url) {
 Result<JsonObject> Relocate(const DataFolder& folder, const std::string& uri) {
   FIRN_TRY(RequireSetUp(folder));
   JsonObject report = FIRN_TRY(MoveToBucket(folder, uri));
-  FIRN_TRY(FIRN_TRY(State::Open(folder, {}))->catalog->records.Condense());
+  const auto state = FIRN_TRY(State::Open(folder, {}));
+  FIRN_TRY(state->catalog->records.Condense());
+  FIRN_TRY(FIRN_TRY(volume::Volumes::Open(*state->catalog, *state->storage.plain, false))
+               ->SaveJournals());
   report["old_files"] = FIRN_TRY(SetAside(folder.Objects(), "relocated"));
   return report;
 }

@@ -166,6 +166,7 @@ class Running final : public Server {
                                                  works});
     if (database.CheckWritable())
       mirror_.emplace(catalog, table::Resources{1, load_memory, folder_.Scratch()}, !works);
+    volumes_ = FIRN_TRY(volume::Volumes::Open(catalog, *state_->storage.plain, works));
     throttle_.emplace(SystemClock(), options.quota);
     const auto on_root_keys = [this](const access::KeyPair& keys) {
       if (std::filesystem::exists(folder_.Credential()))
@@ -173,7 +174,7 @@ class Running final : public Server {
     };
     services_.emplace(catalog, *scheduler_, *erasures_, *loader_, *rows_, *streams_, *quality_,
                       *surveyor_, *meter_, *queries_, *keyring_, *throttle_, *peers_, *importer_,
-                      volumes_, direct_.get(), on_root_keys, std::move(public_url),
+                      *volumes_, direct_.get(), on_root_keys, std::move(public_url),
                       options.identity);
     http_.emplace(std::move(listener), tls,
                   [this](const http::Request& request) { return Route(*services_, request); });
@@ -216,7 +217,7 @@ class Running final : public Server {
   std::optional<insight::Surveyor> surveyor_;
   std::optional<insight::Meter> meter_;
   std::optional<interop::Importer> importer_;
-  volume::Volumes volumes_;
+  std::unique_ptr<volume::Volumes> volumes_;
   std::optional<access::Throttle> throttle_;
   std::optional<api::Services> services_;
   std::optional<http::Server> http_;

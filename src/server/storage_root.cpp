@@ -113,6 +113,7 @@ Result<StorageRoot> InFolder(const DataFolder& folder, const Place& place, Use u
     parts = FIRN_TRY(storage::OpenFolderStore(work / "encrypted/parts", work / "encrypted"));
   StorageRoot root{
       std::make_unique<storage::Vault>(plain, storage::Vault::By::kFirn, place.key_file)};
+  root.plain = plain.get();
   std::shared_ptr<storage::TieredStore> tiers;
   if (!place.cold_storage.empty() || !FIRN_TRY(plain->List(storage::kStubsFolder, "", 1)).empty())
     plain = tiers =
@@ -218,6 +219,7 @@ Result<StorageRoot> OpenBucket(const DataFolder& folder, const std::string& uri)
                    std::make_unique<storage::KeyTest>([](std::string_view) { return false; })};
   root.store = FIRN_TRY(storage::OpenS3Store(
       bucket, prefix, {folder.Scratch(), root.vault.get(), root.is_tiered.get()}));
+  root.plain = root.store.get();
   root.warehouse =
       std::make_unique<table::Warehouse>(*root.store, bucket, prefix, root.vault.get());
   return root;

@@ -18,6 +18,8 @@ struct StorageRoot {
   std::unique_ptr<storage::KeyTest> is_tiered;
   std::unique_ptr<storage::ObjectStore> store;
   std::unique_ptr<table::Warehouse> warehouse;
+  // The store below encryption and tiers, which volumes do without.
+  storage::ObjectStore* plain = nullptr;
 };
 
 // The first start fixes where a data folder's tables live: in `storage`, an s3:// URI, or in the

@@ -1,5 +1,6 @@
 #include "storage/folder_store.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include "base/ids.h"
 #include "base/parallel.h"
 #include "storage/scratch.h"
+#include "storage/tree_store.h"
 
 namespace firn::storage {
 namespace {
@@ -38,7 +40,7 @@ Result<ObjectInfo> InfoOf(std::string_view key, const File& file) {
   return InfoOf(key, info);
 }
 
-int Move(const Path& from, const Path& to, IfExists if_exists) {
+int Rename(const Path& from, const Path& to, IfExists if_exists) {
   if (if_exists == IfExists::kReplace) return rename(from.c_str(), to.c_str());
   const int moved = renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE);
   // Network file systems lack the flag, but a link is exclusive too.
@@ -99,7 +101,7 @@ class FileWriter final : public ObjectWriter {
   int64_t unflushed_ = 0;
 };
 
-class FolderStore final : public ObjectStore {
+class FolderStore final : public TreeStore {
  public:
   FolderStore(Path root, const Path& work)
       : root_(std::move(root)), drafts_(work / "drafts"), uploads_(work / "uploads") {}
@@ -163,14 +165,12 @@ class FolderStore final : public ObjectStore {
   Status Delete(std::string_view key) override {
     const Path path = FIRN_TRY(PathOf(key));
     if (unlink(path.c_str()) != 0) {
-      if (errno == ENOENT || errno == ENOTDIR || errno == EISDIR) return {};
-      return FileError("delete", path);
+      if (errno != ENOENT && errno != ENOTDIR && errno != EISDIR) return FileError("delete", path);
+      if (key.ends_with('/')) Prune(path.parent_path());  // One made by hand has no marker.
+      return {};
     }
     FIRN_TRY(SyncChange(path));
-    // S3 has no empty folders, and one left here would block a key of its name.
-    const std::scoped_lock lock(folders_);
-    Path folder = path.parent_path();
-    while (folder != root_ && rmdir(folder.c_str()) == 0) folder = folder.parent_path();
+    Prune(path.parent_path());
     return {};
   }
 
@@ -195,7 +195,7 @@ class FolderStore final : public ObjectStore {
     std::unique_ptr<ScratchFile> draft = FIRN_TRY(ScratchFile::Create(drafts_));
     return std::make_unique<FileWriter>(key, std::move(draft),
                                         [part](const Path& from, IfExists) -> Status {
-                                          if (Move(from, part, IfExists::kReplace) != 0)
+                                          if (Rename(from, part, IfExists::kReplace) != 0)
                                             return FileError("store", part);
                                           return SyncChange(part);
                                         });
@@ -227,7 +227,100 @@ class FolderStore final : public ObjectStore {
     return {};
   }
 
+  Result<std::vector<ObjectInfo>> Children(std::string_view folder, std::string_view after,
+                                           size_t limit) override {
+    FIRN_TRY(CheckKey(folder));
+    std::vector<ObjectInfo> found;
+    const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir((root_ / folder).c_str()), closedir);
+    if (!open && (errno == ENOENT || errno == ENOTDIR)) return found;
+    if (!open) return FileError("list", root_ / folder);
+    const auto inspect = [&](const char* name, struct stat& info) {
+      return fstatat(dirfd(open.get()), name, &info, AT_SYMLINK_NOFOLLOW) == 0;
+    };
+    std::vector<std::string> keys;
+    struct stat info{};
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream.
+    for (const dirent* each = nullptr; (errno = 0, each = readdir(open.get())) != nullptr;) {
+      const bool is_folder =
+          each->d_type == DT_DIR ||
+          (each->d_type == DT_UNKNOWN && inspect(each->d_name, info) && S_ISDIR(info.st_mode));
+      std::string key = fmt::format("{}{}{}", folder, each->d_name, is_folder ? "/" : "");
+      if (key > after && CheckKey(key)) keys.push_back(std::move(key));
+    }
+    if (errno != 0) return FileError("list", root_ / folder);
+    std::ranges::sort(keys);
+    for (std::string& key : keys) {
+      if (found.size() >= limit) break;
+      if (key.ends_with('/')) {
+        found.push_back({std::move(key)});
+      } else if (!inspect(key.c_str() + folder.size(), info)) {
+        if (errno != ENOENT) return FileError("inspect", root_ / key);
+      } else if (S_ISREG(info.st_mode)) {  // A link could lead out of the store.
+        found.push_back(InfoOf(key, info));
+      }
+    }
+    return found;
+  }
+
+  Result<bool> HasFolder(std::string_view folder) override {
+    const Path path = FIRN_TRY(PathOf(folder)).parent_path();
+    struct stat info{};
+    if (lstat(path.c_str(), &info) == 0) return S_ISDIR(info.st_mode);
+    if (errno == ENOENT || errno == ENOTDIR) return false;
+    return FileError("inspect", path);
+  }
+
+  Status ReadAt(const ObjectInfo& object, int64_t offset, std::span<char> out) override {
+    const auto reader = FIRN_TRY(Open(object.key));
+    if (reader->info().version != object.version) return Replaced(object.key);
+    if (offset + std::ssize(out) > reader->info().size)
+      return Invalid("'{}' has only {} bytes", object.key, reader->info().size);
+    return reader->ReadAt(offset, out);
+  }
+
+  Result<std::string> PutPart(std::string_view key, std::string_view upload, int number,
+                              std::string_view bytes) override {
+    const auto writer = FIRN_TRY(NewPartWriter(key, upload, number));
+    FIRN_TRY(writer->Append(bytes));
+    return FIRN_TRY(writer->Commit(IfExists::kReplace)).version;
+  }
+
+  Result<std::string> CopyPart(std::string_view key, std::string_view upload, int number,
+                               const ObjectInfo& from, int64_t offset, int64_t length) override {
+    std::string bytes(length, '\0');
+    FIRN_TRY(ReadAt(from, offset, bytes));
+    return PutPart(key, upload, number, bytes);
+  }
+
+  Result<ObjectInfo> Move(const ObjectInfo& from, std::string_view to) override {
+    const Path source = FIRN_TRY(PathOf(from.key));
+    FIRN_TRY(Publish(source, to, IfExists::kReplace));
+    if (source.parent_path() != (root_ / to).parent_path()) FIRN_TRY(SyncChange(source));
+    Prune(source.parent_path());
+    return ObjectInfo{std::string(to), from.size, from.modified_ms, from.version};
+  }
+
+  Status MoveFolder(std::string_view from, std::string_view to) override {
+    const Path source = FIRN_TRY(PathOf(from)).parent_path();
+    const Path target = FIRN_TRY(PathOf(to)).parent_path();
+    {
+      const std::scoped_lock lock(folders_);
+      FIRN_TRY(MakeFolders(target.parent_path()));
+      if (rename(source.c_str(), target.c_str()) != 0) return FileError("move", source);
+    }
+    FIRN_TRY(SyncChange(target));
+    FIRN_TRY(SyncChange(source));
+    Prune(source.parent_path());
+    return {};
+  }
+
  private:
+  // S3 has no empty folders, and one left here would block a key of its name.
+  void Prune(Path folder) {
+    const std::scoped_lock lock(folders_);
+    while (folder != root_ && rmdir(folder.c_str()) == 0) folder = folder.parent_path();
+  }
+
   static Failure Missing(std::string_view key, const Error& error) {
     return error.kind == ErrorKind::kNotFound ? NoSuchKey(key) : Failure(error);
   }
@@ -269,7 +362,7 @@ class FolderStore final : public ObjectStore {
 
   Result<Path> Place(const Path& draft, std::string_view key, IfExists if_exists) {
     Path path = FIRN_TRY(PathOf(key));
-    const auto move = [&] { return Move(draft, path, if_exists) == 0 ? 0 : errno; };
+    const auto move = [&] { return Rename(draft, path, if_exists) == 0 ? 0 : errno; };
     int error = 0;
     {
       const std::shared_lock lock(folders_);

@@ -1,19 +1,26 @@
 #include "storage/s3_store.h"
 
+#include <algorithm>
 #include <fstream>
 #include <functional>
+#include <mutex>
+#include <optional>
 #include <sstream>
 
 #include <aws/core/auth/AWSCredentials.h>
+#include <aws/core/auth/AWSCredentialsProvider.h>
+#include <aws/core/utils/stream/PreallocatedStreamBuf.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>
+#include <aws/s3/model/CopyObjectRequest.h>
 #include <aws/s3/model/CreateMultipartUploadRequest.h>
 #include <aws/s3/model/DeleteObjectRequest.h>
 #include <aws/s3/model/GetObjectRequest.h>
 #include <aws/s3/model/HeadObjectRequest.h>
 #include <aws/s3/model/ListObjectsV2Request.h>
 #include <aws/s3/model/PutObjectRequest.h>
+#include <aws/s3/model/UploadPartCopyRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
 
 #include "base/clock.h"
@@ -22,7 +29,9 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "storage/aws_settings.h"
+#include "storage/quick_s3.h"
 #include "storage/scratch.h"
+#include "storage/tree_store.h"
 #include "storage/vault.h"
 
 namespace firn::storage {
@@ -32,6 +41,9 @@ namespace model = Aws::S3::Model;
 
 constexpr size_t kMaxBytesInMemory = 1 * kMiB;
 constexpr const char* kMark = "firn-write";
+// A larger copy could outlast the wait for an answer.
+constexpr int64_t kCopyPartBytes = 256 * kMiB;
+constexpr int kParallelCopies = 4;
 
 enum class Effect { kReads, kWrites };
 
@@ -66,17 +78,42 @@ std::string EtagOf(std::span<const Part> parts) {
   return fmt::format("{}-{}", Hex(md5.Finish()), parts.size());
 }
 
-std::unique_ptr<Aws::S3::S3Client> NewClient(const S3Options& options) {
+class Client final : public Aws::S3::S3Client {
+ public:
+  using S3Client::S3Client;
+
+  // With the address, region and keys that the SDK has worked out. Null if it cannot tell.
+  std::unique_ptr<QuickS3> NewQuickS3(const std::string& bucket) {
+    const std::string example = GeneratePresignedUrl(bucket, "x", Aws::Http::HttpMethod::HTTP_GET);
+    const std::string_view url = Cut(example, '?').first;
+    const auto provider = GetCredentialsProvider();
+    if (!url.ends_with("/x") || !provider) return nullptr;
+    const auto keys = [provider] {
+      const Aws::Auth::AWSCredentials now = provider->GetAWSCredentials();
+      return QuickS3::Keys{now.GetAWSAccessKeyId(), now.GetAWSSecretKey(), now.GetSessionToken()};
+    };
+    return std::make_unique<QuickS3>(
+        QuickS3::Settings{std::string(url.substr(0, url.size() - 1)), region, ca_file, keys});
+  }
+
+  std::string region;
+  std::string ca_file;
+};
+
+std::unique_ptr<Client> NewClient(const S3Options& options) {
   const std::string endpoint = options.endpoint.empty() ? EndpointOf("S3") : options.endpoint;
   Aws::S3::S3ClientConfiguration config(AwsSettings(endpoint),
                                         Aws::Client::AWSAuthV4Signer::PayloadSigningPolicy::Never,
                                         endpoint.empty());
   if (!options.ca_file.empty()) config.caFile = options.ca_file;
   if (!options.region.empty()) config.region = options.region;
-  if (options.access_key.empty()) return std::make_unique<Aws::S3::S3Client>(config);
-  return std::make_unique<Aws::S3::S3Client>(
-      Aws::Auth::AWSCredentials(options.access_key, options.secret_key, options.session_token),
-      nullptr, config);
+  const Aws::Auth::AWSCredentials keys(options.access_key, options.secret_key,
+                                       options.session_token);
+  auto client = options.access_key.empty() ? std::make_unique<Client>(config)
+                                           : std::make_unique<Client>(keys, nullptr, config);
+  client->region = config.region;
+  client->ca_file = config.caFile;
+  return client;
 }
 
 // After a retry even a refusal leaves the outcome open, as an earlier try may have landed.
@@ -139,6 +176,23 @@ class SpoolingWriter final : public ObjectWriter {
   std::unique_ptr<ScratchFile> spool_;
 };
 
+// Lets the SDK send from memory that is not its own.
+class SpanStream final : Aws::Utils::Stream::PreallocatedStreamBuf, public std::iostream {
+ public:
+  SpanStream(const char* bytes, size_t size)
+      : PreallocatedStreamBuf(reinterpret_cast<unsigned char*>(const_cast<char*>(bytes)), size),
+        std::iostream(this) {}
+};
+
+// Of a request that names the version which it wants of `key`.
+template <class Outcome>
+Status CheckVersion(const Outcome& outcome, std::string_view key) {
+  const int status =
+      outcome.IsSuccess() ? 200 : static_cast<int>(outcome.GetError().GetResponseCode());
+  if (status == 412 || status == 416) return Replaced(key);
+  return {};
+}
+
 class RangeReader final : public ObjectReader {
  public:
   RangeReader(Aws::S3::S3Client& client, model::GetObjectRequest request, ObjectInfo info)
@@ -166,7 +220,7 @@ class RangeReader final : public ObjectReader {
   ObjectInfo info_;
 };
 
-class S3Store final : public ObjectStore {
+class S3Store final : public TreeStore {
  public:
   S3Store(std::string bucket, std::string prefix, const S3Options& options)
       : client_(NewClient(options)),
@@ -305,13 +359,150 @@ class S3Store final : public ObjectStore {
     return IgnoringAbsence(Unwrap(client_->AbortMultipartUpload(request), key, Effect::kWrites));
   }
 
+  Result<std::vector<ObjectInfo>> Children(std::string_view folder, std::string_view after,
+                                           size_t limit) override {
+    FIRN_TRY(CheckKey(folder));
+    std::vector<ObjectInfo> found;
+    model::ListObjectsV2Request request;
+    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(folder)).WithDelimiter("/");
+    request.SetEncodingType(model::EncodingType::url);  // XML cannot carry every name.
+    if (!after.empty()) request.SetStartAfter(prefix_ + std::string(after));
+    while (found.size() < limit) {
+      // Its marker, and the folder that `after` names, may come too.
+      request.SetMaxKeys(static_cast<int>(std::min<size_t>(limit - found.size(), 998) + 2));
+      const auto page = FIRN_TRY(Unwrap(client_->ListObjectsV2(request), folder, Effect::kReads));
+      const auto add = [&](const std::string& key, ObjectInfo info) {
+        info.key = page.GetEncodingType() == model::EncodingType::url
+                       ? PercentDecode(key, Plus::kSpace).value_or(key)
+                       : key;
+        info.key.erase(0, prefix_.size());
+        if (info.key > after && info.key != folder && CheckKey(info.key))
+          found.push_back(std::move(info));
+      };
+      for (const model::Object& each : page.GetContents())
+        add(each.GetKey(),
+            {"", each.GetSize(), each.GetLastModified().Millis(), Unquoted(each.GetETag())});
+      for (const model::CommonPrefix& each : page.GetCommonPrefixes()) add(each.GetPrefix(), {});
+      if (!page.GetIsTruncated()) break;
+      request.SetContinuationToken(page.GetNextContinuationToken());
+    }
+    std::ranges::sort(found, {}, &ObjectInfo::key);
+    found.erase(std::ranges::unique(found, {}, &ObjectInfo::key).begin(), found.end());
+    found.resize(std::min(found.size(), limit));
+    return found;
+  }
+
+  Result<bool> HasFolder(std::string_view folder) override {
+    FIRN_TRY(CheckKey(folder));
+    model::ListObjectsV2Request request;
+    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(folder)).WithDelimiter("/");
+    request.SetMaxKeys(2);  // For one, MinIO looks only for the marker.
+    const auto page = FIRN_TRY(Unwrap(client_->ListObjectsV2(request), folder, Effect::kReads));
+    return !page.GetContents().empty() || !page.GetCommonPrefixes().empty();
+  }
+
+  Status ReadAt(const ObjectInfo& object, int64_t offset, std::span<char> out) override {
+    if (out.empty()) return {};
+    FIRN_TRY(CheckKey(object.key));
+    if (Quick() != nullptr && Quick()->ReadAt(prefix_ + object.key, object.version, offset, out))
+      return {};
+    auto request = FIRN_TRY(For<model::GetObjectRequest>(object.key));
+    request.SetIfMatch('"' + object.version + '"');
+    request.SetRange(fmt::format("bytes={}-{}", offset, offset + std::ssize(out) - 1));
+    auto outcome = client_->GetObject(request);
+    FIRN_TRY(CheckVersion(outcome, object.key));
+    const auto reply = FIRN_TRY(Unwrap(std::move(outcome), object.key, Effect::kReads));
+    if (reply.GetContentLength() != std::ssize(out))
+      return Invalid("'{}' ends before byte {}", object.key, offset + std::ssize(out));
+    if (!reply.GetBody().read(out.data(), std::ssize(out)))
+      return Unavailable("the S3 store sent too few bytes of '{}'", object.key);
+    return {};
+  }
+
+  Result<std::string> PutPart(std::string_view key, std::string_view upload, int number,
+                              std::string_view bytes) override {
+    auto request = FIRN_TRY(For<model::UploadPartRequest>(key));
+    if (Quick() != nullptr) {
+      std::string etag = Quick()->PutPart(request.GetKey(), upload, number, bytes);
+      if (!etag.empty()) return etag;
+    }
+    request.WithUploadId(std::string(upload)).WithPartNumber(number);
+    request.WithContentLength(std::ssize(bytes))
+        .SetBody(std::make_shared<SpanStream>(bytes.data(), bytes.size()));
+    return Unquoted(FIRN_TRY(Unwrap(client_->UploadPart(request), key, Effect::kWrites)).GetETag());
+  }
+
+  Result<std::string> CopyPart(std::string_view key, std::string_view upload, int number,
+                               const ObjectInfo& from, int64_t offset, int64_t length) override {
+    auto request = FIRN_TRY(CopyOf<model::UploadPartCopyRequest>(from, key));
+    request.WithUploadId(std::string(upload)).WithPartNumber(number);
+    request.SetCopySourceRange(fmt::format("bytes={}-{}", offset, offset + length - 1));
+    auto outcome = client_->UploadPartCopy(request);
+    FIRN_TRY(CheckVersion(outcome, from.key));
+    const auto reply = FIRN_TRY(Unwrap(std::move(outcome), from.key, Effect::kWrites));
+    return Unquoted(reply.GetCopyPartResult().GetETag());
+  }
+
+  Result<ObjectInfo> Move(const ObjectInfo& from, std::string_view to) override {
+    ObjectInfo moved =
+        FIRN_TRY(from.size > kCopyPartBytes ? CopyInParts(from, to) : CopyWhole(from, to));
+    if (const Status removed = Delete(from.key); !removed)
+      return OutcomeUnknown("{}", removed.error().message);
+    return moved;
+  }
+
+  Status MoveFolder(std::string_view from, std::string_view) override {
+    return Unsupported("S3 cannot move '{}' at once", from);
+  }
+
  private:
+  QuickS3* Quick() {
+    std::call_once(has_quick_, [&] { quick_ = client_->NewQuickS3(bucket_); });
+    return quick_.get();
+  }
+
   template <class Request>
   Result<Request> For(std::string_view key) const {
     FIRN_TRY(CheckKey(key));
     Request request;
     request.WithBucket(bucket_).WithKey(prefix_ + std::string(key));
     return request;
+  }
+
+  template <class Request>
+  Result<Request> CopyOf(const ObjectInfo& from, std::string_view to) const {
+    Request request = FIRN_TRY(For<Request>(to));
+    // The SDK escapes it.
+    request.SetCopySource(fmt::format("{}/{}{}", bucket_, prefix_, from.key));
+    request.SetCopySourceIfMatch('"' + from.version + '"');
+    return request;
+  }
+
+  Result<ObjectInfo> CopyWhole(const ObjectInfo& from, std::string_view to) {
+    auto outcome = client_->CopyObject(FIRN_TRY(CopyOf<model::CopyObjectRequest>(from, to)));
+    FIRN_TRY(CheckVersion(outcome, from.key));
+    const auto copy = FIRN_TRY(Unwrap(std::move(outcome), from.key, Effect::kWrites))
+                          .GetCopyObjectResultDetails();
+    return ObjectInfo{std::string(to), from.size, copy.GetLastModified().Millis(),
+                      Unquoted(copy.GetETag())};
+  }
+
+  Result<ObjectInfo> CopyInParts(const ObjectInfo& from, std::string_view to) {
+    const int64_t step = std::max(kCopyPartBytes, from.size / 9000);
+    const std::string upload = FIRN_TRY(BeginUpload(to));
+    std::vector<Part> parts((from.size + step - 1) / step);
+    const auto copy = [&](size_t i) -> Status {
+      const int number = static_cast<int>(i) + 1;
+      const int64_t offset = (number - 1) * step;
+      parts[i] = {number, FIRN_TRY(CopyPart(to, upload, number, from, offset,
+                                            std::min(step, from.size - offset)))};
+      return {};
+    };
+    Result<ObjectInfo> whole = ParallelFor(parts.size(), kParallelCopies, copy).and_then([&] {
+      return FinishUpload(to, upload, parts, IfExists::kReplace);
+    });
+    if (!whole) std::ignore = AbortUpload(to, upload);
+    return whole;
   }
 
   template <class Request>
@@ -353,10 +544,12 @@ class S3Store final : public ObjectStore {
     return Failure(reply.error());
   }
 
-  const std::unique_ptr<Aws::S3::S3Client> client_;
+  const std::unique_ptr<Client> client_;
   const std::string bucket_;
   const std::string prefix_;
   const S3Options options_;
+  std::once_flag has_quick_;
+  std::unique_ptr<QuickS3> quick_;
 };
 
 }  // namespace

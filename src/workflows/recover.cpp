@@ -103,6 +103,7 @@ class Recovery {
     report["namespaces"] = FIRN_TRY(count("namespaces"));
     report["tables"] = FIRN_TRY(count("tables WHERE state = 'live' AND kind = 'table'"));
     report["views"] = FIRN_TRY(count("tables WHERE state = 'live' AND kind = 'view'"));
+    report["volumes"] = FIRN_TRY(count("volumes WHERE is_deleted = 0"));
     report["users"] = FIRN_TRY(count("accounts WHERE kind <> 'group'"));
     report["keys_kept"] = !is_stale;
     report["rolled_forward"] = ToJsonArray(rolled_);

@@ -6,6 +6,7 @@
 #include "storage/vault.h"
 #include "table/mover.h"
 #include "workflows/reinstate.h"
+#include "workflows/volume_relocation.h"
 
 namespace firn::workflows {
 namespace {
@@ -132,6 +133,8 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
   }));
   FIRN_TRY(ParallelFor(ids.size(), kParallelTables,
                        [&](size_t i) { return relocation.RemoveOthers(ids[i], moves[i].paths); }));
+  VolumeRelocation volumes;
+  FIRN_TRY(volumes.Copy(database, catalog.context.warehouse.store, to.store));
   FIRN_TRY(relocation.CopyAuditLog());
 
   int64_t tables = 0;
@@ -148,13 +151,15 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
       ++tables;
       files += std::ssize(moved.paths);
     }
+    FIRN_TRY(volumes.Switch(session));
     FIRN_TRY(session.Execute("UPDATE records SET stored = 0, whole = 0"));
     return also(session);
   }));
   return JsonObject{{"storage", to.Uri("")},
                     {"tables", tables},
-                    {"files", files},
-                    {"bytes_copied", relocation.bytes.load()}};
+                    {"volumes", volumes.volumes()},
+                    {"files", files + volumes.files()},
+                    {"bytes_copied", relocation.bytes.load() + volumes.bytes()}};
 }
 
 }  // namespace firn::workflows

@@ -10,6 +10,7 @@
 #include "api/firn/handlers.h"
 #include "api/firn/insight.h"
 #include "api/firn/views.h"
+#include "api/firn/volumes.h"
 #include "api/json_api.h"
 #include "base/units.h"
 #include "base/version.h"
@@ -110,6 +111,26 @@ Reply OpenApi(const Call&) {
 Reply ListRoutes(const Call&) { return http::JsonResponse(JsonObject{{"routes", AllRoutes()}}); }
 
 constexpr Route kRoutes[] = {
+    // These come first, as a mount asks often.
+    {"GET", "/volumes", kAnyone, ListVolumes},
+    {"POST", "/volumes", kAsks, CreateVolume},
+    {"GET", "/volumes/{id}", kAsks, ShowVolume},
+    {"POST", "/volumes/{id}", kAsks, ChangeVolume},
+    {"DELETE", "/volumes/{id}", kAsks, DeleteVolume},
+    {"GET", "/volumes/{id}/entries", kAsks, ListEntries},
+    {"GET", "/volumes/{id}/entry", kAsks, ShowEntry},
+    {"POST", "/volumes/{id}/entry", kAsks, ChangeEntry},
+    {"DELETE", "/volumes/{id}/entry", kAsks, RemoveEntry},
+    {"POST", "/volumes/{id}/move", kAsks, MoveEntry},
+    {"GET", "/volumes/{id}/changes", kAsks, WatchVolume},
+    {"GET", "/volumes/{id}/content", kAsks, GetContent},
+    {"PUT", "/volumes/{id}/content", kAsks, PutContent},
+    {"POST", "/volumes/{id}/contents", kAsks, GetContents},
+    {"POST", "/volumes/{id}/uploads", kAsks, BeginFileUpload},
+    {"PUT", "/volumes/{id}/uploads", kAsks, PutFilePart},
+    {"DELETE", "/volumes/{id}/uploads", kAsks, AbortFileUpload},
+    {"POST", "/volumes/{id}/uploads/finish", kAsks, FinishFileUpload},
+
     {"GET", "/buckets/{prefix}", kAnyone, Info},
     {"GET", "/buckets/{prefix}/tables", OnSpace("ListTables"), ListTables},
     {"POST", "/buckets/{prefix}/sql", kAsks, Sql},

@@ -1,5 +1,6 @@
 #include "api/firn/grant_subject.h"
 
+#include "api/firn/volumes.h"
 #include "client/table_ref.h"
 
 namespace firn::api::own {
@@ -24,8 +25,20 @@ Result<Subject> Subject::Of(const Call& call, const Json& options, access::Actio
   const auto space = FIRN_TRY(GetOptional<std::string>(options, "namespace"));
   const auto tag = FIRN_TRY(GetOptional<std::string>(options, "tag"));
   const auto scope = FIRN_TRY(GetOptional<std::string>(options, "scope"));
-  if (table.has_value() + space.has_value() + tag.has_value() + scope.has_value() != 1)
-    return Invalid("name one of a table, a namespace, a tag, the bucket, the audit log or all");
+  const auto volume = FIRN_TRY(GetOptional<std::string>(options, "volume"));
+  if (table.has_value() + space.has_value() + tag.has_value() + scope.has_value() +
+          volume.has_value() !=
+      1)
+    return Invalid(
+        "name one of a table, a namespace, a tag, a volume, the bucket, the audit log or all");
+  if (volume) {
+    // Whoever asks about their own access need only be able to read it.
+    const access::Actions needed = on_table.first().level == access::Level::kRead
+                                       ? "firn:GetVolume"
+                                       : access::Actions(on_table.first());
+    const volume::Volume found = FIRN_TRY(PermitVolume(call.gate, call.services, needed, *volume));
+    return Subject{{Scope::kVolume, found.id}, {call.space().bucket}, std::nullopt, found.name};
+  }
   if (table == "system.audit" &&
       !call.catalog().tables.Find({{call.space().bucket, {"system"}}, "audit"}))
     return Invalid("the audit log is no table; write --audit in its place");
@@ -61,6 +74,10 @@ Result<std::optional<Subject>> Subject::Of(const Call& call, const access::Targe
     const Result<catalog::NamespaceRecord> found = call.catalog().namespaces.FindById(target.id);
     if (Is(found, ErrorKind::kNotFound)) return std::nullopt;
     subject.space = FIRN_TRY(found).name;
+  } else if (target.scope == Scope::kVolume) {
+    const auto found = volume::FindVolume(call.catalog().context.database, target.id);
+    if (Is(found, ErrorKind::kNotFound)) return std::nullopt;
+    subject.volume = FIRN_TRY(found).name;
   } else if (subject.IsInBucket()) {
     const auto buckets = FIRN_TRY(call.catalog().buckets.List({}));
     const auto found = std::ranges::find(buckets, target.id, &catalog::BucketRecord::id);
@@ -72,6 +89,7 @@ Result<std::optional<Subject>> Subject::Of(const Call& call, const access::Targe
 
 Result<access::Resource> Subject::Resolve(catalog::Viewpoint& view) const {
   using Kind = access::Resource::Kind;
+  if (!volume.empty()) return access::VolumeResource(volume, target.id);
   if (IsInBucket()) return table ? view.Resolve(*table) : view.Resolve(space);
   return access::Resource{target.scope == Scope::kAudit ? Kind::kAuditLog : Kind::kServer};
 }
@@ -83,6 +101,7 @@ Result<catalog::TablePtr> Subject::Load(const Call& call) const {
 }
 
 std::string Subject::Name() const {
+  if (!volume.empty()) return volume;
   if (table) return client::TableRef{space.levels, table->name.name}.ToString();
   if (target.scope == Scope::kNamespace)
     return client::TableRef{space.Parent().levels, space.levels.back()}.ToString();

@@ -9,20 +9,23 @@ struct Subject {
   access::Target target;
   catalog::NamespaceName space;
   std::optional<catalog::TableRecord> table;
+  std::string volume;
 
-  // From one of the options table, namespace, tag and scope, in the path's bucket. The caller must
-  // be allowed `on_table` for a table, `on_space` for the others in a bucket, and else the first of
-  // those.
+  // From one of the options table, namespace, tag, volume and scope, in the path's bucket. The
+  // caller must be allowed `on_table` for a table, `on_space` for the others in a bucket, and else
+  // the first of those.
   static Result<Subject> Of(const Call& call, const Json& options, access::Actions on_table,
                             access::Actions on_space);
   // Nothing if it has been dropped.
   static Result<std::optional<Subject>> Of(const Call& call, const access::Target& target);
 
-  bool IsInBucket() const { return target.scope >= access::Target::Scope::kBucket; }
+  bool IsInBucket() const {
+    return target.scope >= access::Target::Scope::kBucket && volume.empty();
+  }
   Result<access::Resource> Resolve(catalog::Viewpoint& view) const;
   // Null unless it is a table with metadata.
   Result<catalog::TablePtr> Load(const Call& call) const;
-  // "sales.orders", "sales", "pii=true", or the bucket's name. Empty for all and audit.
+  // "sales.orders", "sales", "pii=true", or the bucket's or volume's name. Empty for all and audit.
   std::string Name() const;
 };
 

@@ -31,6 +31,8 @@ Result<access::Limits> LimitsOf(const Call& call, const Json& options, const Sub
   if (!written.rows && written.columns.empty() && written.masks.empty()) return {};
   if (level != Level::kRead)
     return Invalid("limits on rows and columns are for read, since a writer has the files");
+  if (!subject.volume.empty())
+    return Invalid("limits on rows and columns are for tables, not volumes");
   const catalog::TablePtr table = FIRN_TRY(subject.Load(call));
   if ((subject.table && !table) || subject.target.scope == Scope::kAudit) {
     return Invalid(
@@ -68,6 +70,8 @@ Result<std::vector<const access::Action*>> ActionsMeant(std::string_view name,
                                                         const Subject& subject) {
   const auto listed = [](Actions actions) { return std::ranges::to<std::vector>(actions.items()); };
   if (name == "admin") return listed("firn:Grant");
+  if (name == "write" && !subject.volume.empty()) return listed("firn:WriteVolume");
+  if (name == "read" && !subject.volume.empty()) return listed("firn:ReadVolume");
   if (name == "write") return listed(subject.table ? access::kToWrite : "CreateTable");
   if (name == "read" && subject.target.scope == Scope::kAudit) return listed("firn:ReadAudit");
   if (name == "read") return listed(kReadRows);
@@ -82,7 +86,7 @@ Result<std::vector<const access::Action*>> ActionsMeant(std::string_view name,
 
 Reply PutGrant(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"principal", "level", "table", "namespace", "tag",
-                                                 "scope", "rows", "columns", "masks"}));
+                                                 "volume", "scope", "rows", "columns", "masks"}));
   const Subject subject = FIRN_TRY(
       Subject::Of(call, options, "firn:Grant PutTablePolicy", "firn:Grant PutTableBucketPolicy"));
   const access::Account account = FIRN_TRY(GranteeOf(call, options));
@@ -112,8 +116,8 @@ Reply PutGrant(const Call& call) {
 }
 
 Reply RevokeGrants(const Call& call) {
-  const Json options =
-      FIRN_TRY(OptionsOf(call, {"principal", "level", "table", "namespace", "tag", "scope"}));
+  const Json options = FIRN_TRY(
+      OptionsOf(call, {"principal", "level", "table", "namespace", "tag", "volume", "scope"}));
   const Subject subject = FIRN_TRY(
       Subject::Of(call, options, "firn:Revoke PutTablePolicy", "firn:Revoke PutTableBucketPolicy"));
   const access::Account account = FIRN_TRY(GranteeOf(call, options));
@@ -165,8 +169,8 @@ Reply ListGrants(const Call& call) {
 }
 
 Reply ExplainAccess(const Call& call) {
-  const Json options =
-      FIRN_TRY(OptionsOf(call, {"principal", "action", "groups", "table", "namespace", "scope"}));
+  const Json options = FIRN_TRY(
+      OptionsOf(call, {"principal", "action", "groups", "table", "namespace", "volume", "scope"}));
   const std::string name = FIRN_TRY(Get<std::string>(options, "principal"));
   const auto groups = FIRN_TRY(GetOptionalList(options, "groups", As<std::string>));
   const bool is_self = name == call.principal().name && groups.empty();

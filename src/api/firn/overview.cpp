@@ -5,6 +5,7 @@
 #include "api/firn/handlers.h"
 #include "api/firn/insight.h"
 #include "api/firn/views.h"
+#include "api/firn/volumes.h"
 #include "base/version.h"
 #include "client/table_ref.h"
 #include "insight/cost.h"
@@ -157,6 +158,15 @@ Reply Metrics(const Call& call) {
            call.catalog().context.database.CheckWritable() ? 1 : 0);
   FIRN_TRY(insight::AddGauges(call.catalog(), call.services.meter,
                               FIRN_TRY(HealthOf(call, std::move(tables))), page));
+  for (const volume::Volume& volume : FIRN_TRY(VisibleVolumes(call))) {
+    const auto set = [&](const char* name, const char* help, int64_t value) {
+      page.Set(name, help, {{"volume", volume.name}}, static_cast<double>(value));
+    };
+    set("firn_volume_files", "Files in a volume.", volume.files);
+    set("firn_volume_used_bytes", "Bytes in a volume.", volume.bytes);
+    if (volume.quota_bytes)
+      set("firn_volume_quota_bytes", "A volume's quota.", *volume.quota_bytes);
+  }
   return http::Response{
       200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, page.Text()};
 }

@@ -5,6 +5,7 @@
 #include "api/firn/views.h"
 #include "api/firn/work.h"
 #include "api/mcp/tools.h"
+#include "api/mcp/volume_tools.h"
 #include "client/table_ref.h"
 #include "query/quoting.h"
 
@@ -224,6 +225,20 @@ constexpr Tool kTools[] = {
      "Gives a table's file counts and sizes, its maintenance settings, and its last and next jobs.",
      R"({"table": {"type": "string", "description": "namespace.table"}})", "table",
      MaintenanceStatus},
+    {"list_volumes", "Lists the volumes, which hold files rather than tables.", "{}", "",
+     ListVolumes},
+    {"list_files", "Lists the files and folders directly in a folder of a volume.",
+     R"({"volume": {"type": "string"}, "path": {"type": "string", "description": "The folder; without it, the top"},
+         "after": {"type": "string", "description": "The next_after of the page before"},
+         "limit": {"type": "integer", "minimum": 1, "maximum": 500, "default": 200}})",
+     "volume", ListFiles},
+    {"read_file",
+     "Reads up to 64 KB of a volume's file, as text, or as base64 if it is none. Go on from "
+     "next_offset.",
+     R"({"volume": {"type": "string"}, "path": {"type": "string"},
+         "offset": {"type": "integer", "minimum": 0, "default": 0},
+         "length": {"type": "integer", "minimum": 1, "maximum": 65536, "default": 65536}})",
+     "volume path", ReadVolumeFile},
 };
 
 }  // namespace

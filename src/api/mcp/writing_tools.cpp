@@ -1,6 +1,7 @@
 #include "api/firn/views.h"
 #include "api/firn/work.h"
 #include "api/mcp/tools.h"
+#include "api/mcp/volume_tools.h"
 #include "api/s3tables/call.h"
 #include "catalog/commit_audit.h"
 #include "client/table_ref.h"
@@ -184,6 +185,11 @@ constexpr Tool kTools[] = {
          "date_order": {"type": "string", "enum": ["dmy", "mdy", "ymd"]},
          "nulls": {"type": "array", "items": {"type": "string"}}, "timezone": {"type": "string"}})json",
      "table", Load, true},
+    {"write_file", "Writes a whole file of a volume, with the folders above it.",
+     R"({"volume": {"type": "string"}, "path": {"type": "string"}, "content": {"type": "string"},
+         "encoding": {"type": "string", "enum": ["text", "base64"], "default": "text"},
+         "replaces": {"type": "string", "description": "The version from read_file, or empty for a new file. The write fails if another is there"}})",
+     "volume path content", WriteVolumeFile, true},
 };
 
 }  // namespace

@@ -24,10 +24,8 @@ struct Call {
   const table::Warehouse& warehouse() const { return services.catalog.context.warehouse; }
   std::string_view Header(std::string_view name) const { return request.headers.Get(name); }
 
-  // The store's key for a client's, if the caller may do `action` there.
+  // The store's key for a client's, if the caller may do `action` there, or its like in a volume.
   Result<std::string> Permit(std::string_view key, access::Actions action) const;
-  // The place of `full_key`, if the caller may write there.
-  Result<table::TablePath> Destination() const;
 };
 
 Reply ListBuckets(const Call& call);

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "api/s3/call.h"
+#include "api/s3/destination.h"
 #include "api/s3/xml.h"
+#include "catalog/upload_key.h"
 
 namespace firn::api::s3 {
 namespace {
@@ -24,7 +26,12 @@ struct Listing {
 Result<std::string> PermitPrefix(const Call& call) {
   const std::string& root = call.warehouse().prefix;
   const std::string_view prefix = call.request.query.Get("prefix");
-  return call.Permit(root.starts_with(prefix) ? root : prefix, "GetTableData");
+  std::string key = FIRN_TRY(call.Permit(root.starts_with(prefix) ? root : prefix, "GetTableData"));
+  // Without its slash, a volume's name also starts the names of others.
+  const auto files = FIRN_TRY(VolumeAt(call, key));
+  if (files && key == files->volume().Folder() && !call.gate.view().Allows("firn:ReadStorage", {}))
+    key += '/';
+  return key;
 }
 
 // A Deny on one table also holds in a listing of many.
@@ -140,7 +147,7 @@ Reply ListObjects(const Call& call) {
     if (listing.truncated) reply.Add("NextMarker", Encoded(call, listing.last));
   }
   for (storage::ObjectInfo& info : listing.objects) {
-    const catalog::StoredObject object = FIRN_TRY(call.catalog().guard.Describe(std::move(info)));
+    const catalog::StoredObject object = FIRN_TRY(Describe(call, std::move(info)));
     reply.Child("Contents")
         .Add("Key", Encoded(call, call.warehouse().prefix + object.info.key))
         .Add("LastModified", FormatIsoTime(object.info.modified_ms))
@@ -161,14 +168,15 @@ Reply ListUploads(const Call& call) {
   const std::string prefix = FIRN_TRY(PermitPrefix(call));
   const size_t limit = FIRN_TRY(PageSize(call, "max-uploads"));
   const auto key_of = [&](const catalog::Upload& each) {
-    return call.warehouse().prefix + each.place.Key();
+    return call.warehouse().prefix + catalog::UploadKey(each.place);
   };
   const std::pair<std::string, std::string> after(
       query.Get("key-marker"), query.Find("upload-id-marker").value_or(kAfterAll));
   auto uploads = FIRN_TRY(call.catalog().uploads.List(
       table::TablePath::OfKey(prefix).value_or(table::TablePath()).table_id));
   std::erase_if(uploads, [&](const catalog::Upload& each) {
-    return !each.place.Key().starts_with(prefix) || std::pair(key_of(each), each.id) <= after ||
+    return !catalog::UploadKey(each.place).starts_with(prefix) ||
+           std::pair(key_of(each), each.id) <= after ||
            IsClosed(call, each.place.table_id).value_or(true);
   });
   XmlReply reply("ListMultipartUploadsResult");

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/s3/conditions.h"
+#include "api/s3/destination.h"
 #include "api/s3/payload.h"
 #include "api/s3/xml.h"
 
@@ -18,11 +19,15 @@ std::string ValueOf(const Properties& headers, std::string_view name) {
   return found == headers.end() ? "" : found->second;
 }
 
-Result<Upload> UploadOf(const Call& call) {
-  // Not Destination: the uploads of a table that was dropped can still be listed and aborted.
+// The uploads of a table that was dropped can still be listed and aborted.
+Result<Destination> PlaceOfUpload(const Call& call) {
   const std::string key = FIRN_TRY(call.Permit(call.full_key, "PutTableData"));
-  return call.catalog().uploads.Find(call.request.query.Get("uploadId"),
-                                     table::TablePath::OfKey(key).value_or(table::TablePath()));
+  if (volume::SplitKey(key)) return Destination::ForRemoving(call, call.full_key);
+  return Destination{&call.catalog(), table::TablePath::OfKey(key).value_or(table::TablePath())};
+}
+
+Result<Upload> UploadOf(const Call& call, const Destination& place) {
+  return call.catalog().uploads.Find(call.request.query.Get("uploadId"), place.place);
 }
 
 void AddChecksums(XmlNode& node, const Properties& headers) {
@@ -131,7 +136,7 @@ http::Response Finished(const Call& call, const catalog::ObjectFacts& facts) {
 }  // namespace
 
 Reply BeginUpload(const Call& call) {
-  const table::TablePath place = FIRN_TRY(call.Destination());
+  const Destination place = FIRN_TRY(Destination::ForWriting(call));
   if (place.Key().ends_with('/'))
     return Invalid("a key that ends in '/' marks a folder, and has no parts");
   Properties checksum;
@@ -145,7 +150,7 @@ Reply BeginUpload(const Call& call) {
   }
   Properties headers = FIRN_TRY(HeadersToKeep(call));
   headers.insert(checksum.begin(), checksum.end());
-  const Upload upload = FIRN_TRY(call.catalog().uploads.Begin(place, std::move(headers)));
+  const Upload upload = FIRN_TRY(call.catalog().uploads.Begin(place.place, std::move(headers)));
   XmlReply reply("InitiateMultipartUploadResult");
   reply.Add("Bucket", call.warehouse().bucket).Add("Key", call.full_key).Add("UploadId", upload.id);
   http::Response response = reply.ToResponse();
@@ -156,15 +161,17 @@ Reply BeginUpload(const Call& call) {
 Reply UploadPart(const Call& call) {
   const int64_t number = ParseInt(call.request.query.Get("partNumber")).value_or(0);
   if (number < 1 || number > kMaxParts) return Invalid("partNumber must be 1 to {}", kMaxParts);
-  const Upload upload = FIRN_TRY(UploadOf(call));
+  const Destination place = FIRN_TRY(PlaceOfUpload(call));
+  const Upload upload = FIRN_TRY(UploadOf(call, place));
   const Algorithm* wanted =
       FIRN_TRY(FindAlgorithm(ValueOf(upload.headers, kChecksumAlgorithmHeader)));
   const auto writer = FIRN_TRY(call.warehouse().store.NewPartWriter(
-      upload.place.Key(), upload.store_upload, static_cast<int>(number)));
+      place.Key(), upload.store_upload, static_cast<int>(number)));
   const auto append = [&](std::string_view bytes) { return writer->Append(bytes); };
   const bool is_copy = call.request.headers.Has("x-amz-copy-source");
   const Received received = is_copy ? FIRN_TRY(ReceiveCopy(call, wanted, append)).first
                                     : FIRN_TRY(ReceiveBody(call, wanted, append));
+  FIRN_TRY(place.CheckRoom(upload, static_cast<int>(number), received.size));
   FIRN_TRY(call.catalog().uploads.AddPart(
       upload, {{static_cast<int>(number)}, received.size, received.facts}, *writer));
   if (!is_copy) return Acknowledge(received);
@@ -176,7 +183,7 @@ Reply UploadPart(const Call& call) {
 }
 
 Reply ListParts(const Call& call) {
-  const Upload upload = FIRN_TRY(UploadOf(call));
+  const Upload upload = FIRN_TRY(UploadOf(call, FIRN_TRY(PlaceOfUpload(call))));
   const size_t limit = FIRN_TRY(PageSize(call, "max-parts"));
   const int64_t after = ParseInt(call.request.query.Get("part-number-marker")).value_or(0);
   std::vector<UploadedPart> parts = FIRN_TRY(call.catalog().uploads.Parts(upload));
@@ -197,18 +204,17 @@ Reply ListParts(const Call& call) {
 }
 
 Reply FinishUpload(const Call& call) {
-  const table::TablePath place = FIRN_TRY(call.Destination());
+  const Destination place = FIRN_TRY(Destination::ForWriting(call));
   const auto document = FIRN_TRY(
       ParseXml(FIRN_TRY(ReceiveXml(call, ChecksumHeaders::kOfObject)), "CompleteMultipartUpload"));
   // A client that lost the reply asks again.
   if (auto info = call.warehouse().store.Head(place.Key())) {
-    const catalog::ObjectFacts facts =
-        FIRN_TRY(call.catalog().guard.Describe(*std::move(info))).facts;
+    const catalog::ObjectFacts facts = FIRN_TRY(Describe(call, *std::move(info))).facts;
     if (!facts.upload_id.empty() && facts.upload_id == call.request.query.Get("uploadId")) {
       return Finished(call, facts);
     }
   }
-  const Upload upload = FIRN_TRY(UploadOf(call));
+  const Upload upload = FIRN_TRY(UploadOf(call, place));
   const std::vector<UploadedPart> parts = FIRN_TRY(
       ChooseParts(document->document_element(), FIRN_TRY(call.catalog().uploads.Parts(upload))));
   FIRN_TRY(CheckWhole(call, upload, parts));
@@ -221,12 +227,11 @@ Reply FinishUpload(const Call& call) {
       FIRN_TRY(WriteCondition(call.Header("if-match"), call.Header("if-none-match")));
   std::vector<storage::Part> stored;
   std::ranges::transform(parts, std::back_inserter(stored), &UploadedPart::part);
-  return Finished(call,
-                  FIRN_TRY(call.catalog().uploads.Finish(upload, stored, std::move(write))).facts);
+  return Finished(call, FIRN_TRY(place.Finish(upload, stored, std::move(write))).facts);
 }
 
 Reply AbortUpload(const Call& call) {
-  FIRN_TRY(call.catalog().uploads.Abort(FIRN_TRY(UploadOf(call))));
+  FIRN_TRY(call.catalog().uploads.Abort(FIRN_TRY(UploadOf(call, FIRN_TRY(PlaceOfUpload(call))))));
   return http::Response{204};
 }
 

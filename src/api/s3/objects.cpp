@@ -1,8 +1,10 @@
 #include "api/s3/conditions.h"
+#include "api/s3/destination.h"
 #include "api/s3/payload.h"
 #include "api/s3/xml.h"
 #include "base/parallel.h"
 #include "catalog/links.h"
+#include "catalog/upload_key.h"
 
 namespace firn::api::s3 {
 namespace {
@@ -37,30 +39,24 @@ Properties ObjectHeaders(const Call& call, const catalog::ObjectFacts& facts, bo
 // Clients that make folders mark each one on the way down, and those above the tables exist.
 bool IsFolderAboveTables(const Call& call) {
   const std::string tables = call.warehouse().prefix + table::TablePath().Key();
-  return call.full_key.ends_with('/') && tables.starts_with(call.full_key) &&
+  const std::string volumes = call.warehouse().prefix + std::string(catalog::kVolumesFolder);
+  return call.full_key.ends_with('/') &&
+         (tables.starts_with(call.full_key) || call.full_key == volumes) &&
          ParseInt(call.Header("x-amz-decoded-content-length"))
                  .value_or(call.request.content_length.value_or(-1)) == 0;
 }
 
-Result<table::TablePath> PlaceToDelete(const Call& call, std::string_view full_key) {
-  const std::string key = FIRN_TRY(call.Permit(full_key, "PutTableData"));
-  FIRN_TRY(storage::CheckKey(key));
-  std::optional<table::TablePath> place = table::TablePath::OfKey(key);
-  if (!place) return Forbidden("'{}' is in no table's location, so firn leaves it alone", full_key);
-  return *std::move(place);
-}
-
-Status Delete(const Call& call, const Result<table::TablePath>& place, std::string_view if_match) {
-  FIRN_TRY(place);
-  return call.catalog().guard.Remove(*place, FIRN_TRY(WriteCondition(if_match, "")));
+Status Delete(const Result<Destination>& place, std::string_view if_match) {
+  return FIRN_TRY(place).Remove(FIRN_TRY(WriteCondition(if_match, "")));
 }
 
 // A bulk delete succeeds as a request, whatever becomes of its keys.
-void AuditRefusals(const Call& call, std::span<const Result<table::TablePath>> places,
+void AuditRefusals(const Call& call, std::span<const Result<Destination>> places,
                    std::span<const Status> outcomes) {
   std::set<std::string> tables;
   for (size_t i = 0; i < places.size(); ++i) {
-    if (places[i] && Is(outcomes[i], ErrorKind::kForbidden)) tables.insert(places[i]->table_id);
+    if (places[i] && Is(outcomes[i], ErrorKind::kForbidden))
+      tables.insert(places[i]->place.table_id);
   }
   for (const std::string& id : tables) {
     if (const auto table = call.catalog().tables.FindById(id))
@@ -70,7 +66,7 @@ void AuditRefusals(const Call& call, std::span<const Result<table::TablePath>> p
 }
 
 Reply Respond(const Call& call, const std::shared_ptr<storage::ObjectReader>& reader) {
-  const catalog::StoredObject object = FIRN_TRY(call.catalog().guard.Describe(reader->info()));
+  const catalog::StoredObject object = FIRN_TRY(Describe(call, reader->info()));
   http::Response response;
   response.headers = {{"ETag", Quoted(object.facts.etag)},
                       {"Last-Modified", FormatHttpTime(object.info.modified_ms)},
@@ -133,7 +129,7 @@ Reply PutObject(const Call& call) {
     const Received nothing = FIRN_TRY(ReceiveBody(call, nullptr, [](auto) { return Status(); }));
     return http::Response{200, {{"ETag", Quoted(nothing.facts.etag)}}};
   }
-  const table::TablePath place = FIRN_TRY(call.Destination());
+  const Destination place = FIRN_TRY(Destination::ForWriting(call));
   catalog::FileGuard::Write write;
   write.precondition =
       FIRN_TRY(WriteCondition(call.Header("if-match"), call.Header("if-none-match")));
@@ -161,7 +157,7 @@ Reply PutObject(const Call& call) {
   write.facts = received.facts;
   write.facts.headers.merge(kept);
   write.commit = [&](storage::IfExists if_exists) { return writer->Commit(if_exists); };
-  const catalog::StoredObject stored = FIRN_TRY(call.catalog().guard.Store(place, write));
+  const catalog::StoredObject stored = FIRN_TRY(place.Store(write));
 
   if (is_copy) {
     XmlReply reply("CopyObjectResult");
@@ -173,7 +169,7 @@ Reply PutObject(const Call& call) {
 }
 
 Reply DeleteObject(const Call& call) {
-  FIRN_TRY(Delete(call, PlaceToDelete(call, call.full_key), call.Header("if-match")));
+  FIRN_TRY(Delete(Destination::ForRemoving(call, call.full_key), call.Header("if-match")));
   return http::Response{204};
 }
 
@@ -186,15 +182,15 @@ Reply DeleteObjects(const Call& call) {
   if (objects.empty() || objects.size() > kMaxKeysPerDelete) {
     return Coded("MalformedXML", Invalid("a bulk delete takes 1 to {} keys", kMaxKeysPerDelete));
   }
-  std::vector<Result<table::TablePath>> places;
+  std::vector<Result<Destination>> places;
   places.reserve(objects.size());
   for (const pugi::xml_node object : objects)
-    places.push_back(PlaceToDelete(call, object.child_value("Key")));
+    places.push_back(Destination::ForRemoving(call, object.child_value("Key")));
   std::vector<Status> outcomes(objects.size());
   FIRN_TRY(ParallelFor(objects.size(), kParallelDeletes, [&](size_t i) {
     const std::string_view version = objects[i].child_value("VersionId");
     outcomes[i] = version.empty() || version == "null"
-                      ? Delete(call, places[i], objects[i].child_value("ETag"))
+                      ? Delete(places[i], objects[i].child_value("ETag"))
                       : Unsupported("firn keeps no object versions");
     return Status();
   }));

@@ -7,6 +7,7 @@
 
 #include "api/s3/aws_chunked.h"
 #include "api/s3/conditions.h"
+#include "api/s3/destination.h"
 #include "base/units.h"
 
 namespace firn::api::s3 {
@@ -176,7 +177,7 @@ Result<std::pair<Received, catalog::StoredObject>> ReceiveCopy(const Call& call,
                                                                const Algorithm* wanted,
                                                                const ByteSink& sink) {
   const auto reader = FIRN_TRY(call.warehouse().store.Open(FIRN_TRY(SourceKey(call))));
-  catalog::StoredObject source = FIRN_TRY(call.catalog().guard.Describe(reader->info()));
+  catalog::StoredObject source = FIRN_TRY(Describe(call, reader->info()));
   if (!FIRN_TRY(CheckReadConditions(call.request.headers, "x-amz-copy-source-", source))) {
     return PreconditionFailed("x-amz-copy-source-if-none-match or -if-modified-since");
   }

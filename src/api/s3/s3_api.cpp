@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "api/s3/call.h"
+#include "api/s3/destination.h"
 #include "api/s3/xml.h"
 #include "base/log.h"
-#include "catalog/encryption.h"
 #include "http/request_id.h"
 
 namespace firn::api::s3 {
@@ -156,6 +156,7 @@ Reply Authenticate(const Services& services, const http::Request& request,
 
 int StatusOf(const Error& error) {
   if (error.code == "PreconditionFailed") return 412;
+  if (error.code == client::kQuotaExceeded) return 403;
   if (error.code == "InvalidRange") return 416;
   if (error.kind == ErrorKind::kTooLarge || error.code == "ExpiredToken" ||
       error.code == "InvalidToken") {
@@ -170,6 +171,12 @@ Result<std::string> Call::Permit(std::string_view key, access::Actions action) c
   if (!Consume(key, warehouse().prefix)) {
     return Forbidden("firn serves only the keys under {}", warehouse().Uri(""));
   }
+  if (const auto files = FIRN_TRY(VolumeAt(*this, key))) {
+    const bool writes = action.first().level == access::Level::kWrite;
+    FIRN_TRY(gate.PermitVolume(writes ? access::Actions("firn:WriteVolume") : "firn:ReadVolume",
+                               files->volume().name, files->volume().id));
+    return std::string(key);
+  }
   // A table's location itself, without the slash, counts as the table's.
   const auto place = table::TablePath::OfKey(std::string(key) + "/");
   const auto table = catalog().tables.FindById(place ? place->table_id : "");
@@ -178,19 +185,8 @@ Result<std::string> Call::Permit(std::string_view key, access::Actions action) c
   return std::string(key);
 }
 
-Result<table::TablePath> Call::Destination() const {
-  table::TablePath place =
-      FIRN_TRY(catalog().guard.PlaceForWriting(FIRN_TRY(Permit(full_key, "PutTableData"))));
-  const std::string_view asked = Header("x-amz-server-side-encryption");
-  if (asked.empty()) return place;
-  const table::TableFiles files(warehouse(), place.table_id);
-  if (asked == FIRN_TRY(catalog::EncryptionOf(files, catalog().context)).algorithm) return place;
-  return Unsupported(
-      "x-amz-server-side-encryption is not the table's encryption, which is set when it is made; "
-      "leave it out");
-}
-
 std::string_view CodeOf(const Error& error) {
+  if (error.code == client::kPathTooLong) return "KeyTooLongError";
   if (!error.code.empty()) return error.code;
   switch (error.kind) {
       // clang-format off

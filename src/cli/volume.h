@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/session.h"
+#include "mount/session.h"
+#include "mount/volume_files.h"
+
+namespace firn::cli {
+
+std::string RenderVolume(const Json& volume);
+std::string RenderVolumes(const Json& reply);
+Status DeleteVolume(Session& session, const std::string& name, bool force);
+
+struct MountRequest {
+  std::string volume;  // Empty for the tables.
+  mount::MountOptions mount;
+  mount::VolumeOptions files;
+  bool in_background = false;
+  std::string log = "/dev/null";  // In the background.
+};
+Status Mount(const GlobalOptions& global, MountRequest request);
+
+}  // namespace firn::cli

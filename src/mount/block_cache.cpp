@@ -1,0 +1,91 @@
+#include "mount/block_cache.h"
+
+namespace firn::mount {
+namespace {
+
+constexpr size_t kBlocksPerRequest = 8;
+constexpr size_t kFilesPerRequest = 32;
+constexpr int64_t kSmallBytesPerRequest = 4 * kMiB;
+// What a block costs beyond its bytes.
+constexpr int64_t kOverheadBytes = 400;
+
+std::string KeyOf(const Source& source, int64_t index) {
+  return fmt::format("{:x}.{:x}", source.id, index);
+}
+
+}  // namespace
+
+BlockCache::Coming BlockCache::Enter(const Source& source, int64_t index,
+                                     std::vector<Order>& orders) {
+  Order& order = orders.emplace_back(KeyOf(source, index));
+  Coming coming = order.promise.get_future();
+  blocks_.Put(order.key, std::make_shared<Coming>(coming),
+              std::min(kBlockBytes, source.size - index * kBlockBytes) + kOverheadBytes);
+  return coming;
+}
+
+void BlockCache::Place(std::vector<Order> orders,
+                       std::function<Result<std::vector<Block>>()> read) {
+  workers_.Run([this, orders = std::move(orders), read = std::move(read)]() mutable {
+    const Result<std::vector<Block>> blocks = Catching(ErrorKind::kInternal, read);
+    for (size_t i = 0; i < orders.size(); ++i) {
+      Result<Block> block = blocks.transform([i](const auto& all) { return all[i]; });
+      if (block && !*block) block = Conflict("a file has been replaced since it was looked up");
+      if (!block) blocks_.Erase(orders[i].key);
+      orders[i].promise.set_value(std::move(block));
+    }
+  });
+}
+
+std::vector<BlockCache::Coming> BlockCache::Fetch(const Source& source, int64_t first,
+                                                  int64_t count) {
+  std::vector<Coming> all;
+  std::vector<Order> run;
+  const auto place = [&](int64_t end) {
+    const int64_t size = std::ssize(run);
+    if (size > 0)
+      Place(std::exchange(run, {}),
+            [this, source, end, size] { return remote_.Read(source, end - size, size); });
+  };
+  const std::scoped_lock lock(mutex_);
+  for (int64_t index = first; index < first + count; ++index) {
+    const auto known = blocks_.Get(KeyOf(source, index));
+    if (known || run.size() == kBlocksPerRequest) place(index);
+    all.push_back(known ? *known : Enter(source, index, run));
+  }
+  place(first + count);
+  return all;
+}
+
+void BlockCache::FetchSmall(std::span<const Source> sources) {
+  std::vector<Source> batch;
+  std::vector<Order> orders;
+  int64_t bytes = 0;
+  const auto place = [&] {
+    if (std::exchange(bytes, 0) > 0)
+      Place(std::exchange(orders, {}),
+            [this, batch = std::exchange(batch, {})] { return remote_.ReadSmall(batch); });
+  };
+  const std::scoped_lock lock(mutex_);
+  for (const Source& source : sources) {
+    if (source.size == 0 || blocks_.Get(KeyOf(source, 0))) continue;
+    Enter(source, 0, orders);
+    batch.push_back(source);
+    bytes += source.size;
+    if (batch.size() == kFilesPerRequest || bytes >= kSmallBytesPerRequest) place();
+  }
+  place();
+}
+
+Block BlockCache::Peek(const Source& source, int64_t index) {
+  const auto known = blocks_.Get(KeyOf(source, index));
+  return known ? known->get().value_or(nullptr) : nullptr;
+}
+
+void BlockCache::Put(const Source& source, int64_t index, Block block) {
+  std::vector<Order> orders;
+  Enter(source, index, orders);
+  orders[0].promise.set_value(std::move(block));
+}
+
+}  // namespace firn::mount

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <future>
+
+#include "base/lru_cache.h"
+#include "mount/remote.h"
+#include "mount/workers.h"
+
+namespace firn::mount {
+
+// The blocks of stored files, in memory, and their fetching. Safe to share between threads.
+class BlockCache {
+ public:
+  using Coming = std::shared_future<Result<Block>>;
+
+  BlockCache(Remote& remote, int64_t capacity)
+      : remote_(remote), capacity_(capacity), blocks_(capacity) {}
+
+  // Those who read ahead share half of it. Each holds one of these meanwhile.
+  std::shared_ptr<void> JoinReaders() const { return readers_; }
+  int64_t BlocksPerReader() const { return capacity_ / kBlockBytes / 2 / readers_.use_count(); }
+
+  uint64_t NewId() { return ++last_id_; }
+
+  // Starts on those that are missing, in few requests. The file must have them all.
+  std::vector<Coming> Fetch(const Source& source, int64_t first, int64_t count);
+  // The same for files of one block.
+  void FetchSmall(std::span<const Source> sources);
+  // Null unless it is there.
+  Block Peek(const Source& source, int64_t index);
+  void Put(const Source& source, int64_t index, Block block);
+
+ private:
+  struct Order {
+    std::string key;
+    std::promise<Result<Block>> promise;
+  };
+
+  Coming Enter(const Source& source, int64_t index, std::vector<Order>& orders);
+  // Has a worker run `read`, which gives a block for each order.
+  void Place(std::vector<Order> orders, std::function<Result<std::vector<Block>>()> read);
+
+  Remote& remote_;
+  const int64_t capacity_;
+  const std::shared_ptr<void> readers_ = std::make_shared<char>();
+  std::atomic<uint64_t> last_id_ = 0;
+  std::mutex mutex_;  // So that no block is ordered twice.
+  LruCache<Coming> blocks_;
+  Workers workers_{16};
+};
+
+}  // namespace firn::mount

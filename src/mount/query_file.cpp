@@ -1,0 +1,114 @@
+#include "mount/query_file.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace firn::mount {
+namespace {
+
+// How far the query runs ahead of the reader, and how much is kept behind it.
+constexpr int64_t kWindowBytes = 4 * kMiB;
+
+std::string CsvLine(const JsonArray& cells) {
+  std::string line;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (i > 0) line += ',';
+    if (cells[i].is_null() && cells.size() > 1) continue;
+    const std::string_view text =
+        cells[i].is_null() ? std::string_view() : std::string_view(cells[i].as_string());
+    const std::string_view quote =
+        text.empty() || text.find_first_of(",\"\r\n") != std::string_view::npos ? "\"" : "";
+    line += quote;
+    for (const char c : text) line.append(c == '"' ? 2 : 1, c);
+    line += quote;
+  }
+  return line + '\n';
+}
+
+// For a line of the API's answer.
+Result<std::string> TextOf(std::string_view line, RowFormat format) {
+  const bool is_row = Consume(line, R"({"row":)");
+  if (is_row) line.remove_suffix(1);
+  if (format == RowFormat::kJsonLines) return is_row ? std::string(line) + '\n' : "";
+  const Json json = FIRN_TRY(ParseJson(line));
+  if (is_row) return CsvLine(json.as_array());
+  return CsvLine(ToJsonArray(FIRN_TRY(
+      GetList(json, "columns", [](const Json& each) { return Get<std::string>(each, "name"); }))));
+}
+
+class QueryFile final : public OpenFile {
+ public:
+  QueryFile(const client::Endpoint& endpoint, std::string_view bucket, std::string sql,
+            RowFormat format)
+      : client_(endpoint, bucket),
+        thread_([this, sql = std::move(sql), format](const std::stop_token& stop) {
+          Run(stop, sql, format);
+        }) {}
+
+  bool IsDirect() const override { return true; }
+
+  Status Read(int64_t offset, int64_t size, const Take& take) override {
+    std::unique_lock lock(mutex_);
+    wanted_ = offset;
+    changed_.notify_all();
+    // As much as was asked for, since some programs take a short read of a file for its end.
+    changed_.wait(lock, [&] { return outcome_ || end() >= offset + size; });
+    if (offset < start_) return Errno(ESPIPE);
+    if (outcome_ && !*outcome_ && end() < offset + size)
+      return Unavailable("{}", outcome_->error().message);
+    const std::string_view piece =
+        std::string_view(text_).substr(std::min(offset, end()) - start_, size);
+    take({&piece, 1});
+    return {};
+  }
+
+ private:
+  int64_t end() const { return start_ + std::ssize(text_); }
+
+  void Run(const std::stop_token& stop, const std::string& sql, RowFormat format) {
+    const auto check = [&] {
+      return stop.stop_requested() ? Cancelled("the file was closed") : Status();
+    };
+    const auto take = [&](std::string_view line) -> Status {
+      const std::string text = FIRN_TRY(TextOf(line, format));
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, stop, [&] { return end() < wanted_ + kWindowBytes; });
+      if (const int64_t behind = std::min(wanted_, end()) - start_; behind > 2 * kWindowBytes) {
+        text_.erase(0, behind - kWindowBytes);
+        start_ += behind - kWindowBytes;
+      }
+      text_ += text;
+      // Waking the reader for each row would cost more than the row.
+      if (end() / (4 * kKiB) != (end() - std::ssize(text)) / (4 * kKiB)) changed_.notify_all();
+      return check();
+    };
+    const Status outcome = Catching(ErrorKind::kInternal, [&] {
+      return client_.Sql({{"sql", sql}, {"text", format == RowFormat::kCsv}}, {take, check})
+          .transform([](const Json&) {});
+    });
+    const std::scoped_lock lock(mutex_);
+    outcome_ = outcome;
+    changed_.notify_all();
+  }
+
+  client::Client client_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::string text_;
+  int64_t start_ = 0;  // Of `text_` in the file.
+  int64_t wanted_ = 0;
+  std::optional<Status> outcome_;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<OpenFile>> OpenQuery(const client::Endpoint& endpoint,
+                                            std::string_view bucket, std::string sql,
+                                            RowFormat format) {
+  return std::make_unique<QueryFile>(endpoint, bucket, std::move(sql), format);
+}
+
+}  // namespace firn::mount

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "storage/object_store.h"
+
+namespace firn::storage {
+
+// A store with what a file system needs beyond plain objects. A folder's key ends in '/'. Where an
+// ObjectInfo is passed, only that version will do: kConflict if it has been replaced.
+class TreeStore : public ObjectStore {
+ public:
+  // The first `limit` objects and folders directly in `folder` whose keys follow `after`, in byte
+  // order. Its own marker is left out, and of a folder only the key is set.
+  virtual Result<std::vector<ObjectInfo>> Children(std::string_view folder, std::string_view after,
+                                                   size_t limit) = 0;
+  virtual Result<bool> HasFolder(std::string_view folder) = 0;
+  // Fills all of `out`, with one request.
+  virtual Status ReadAt(const ObjectInfo& object, int64_t offset, std::span<char> out) = 0;
+
+  // These two return the part's version.
+  virtual Result<std::string> PutPart(std::string_view key, std::string_view upload, int number,
+                                      std::string_view bytes) = 0;
+  virtual Result<std::string> CopyPart(std::string_view key, std::string_view upload, int number,
+                                       const ObjectInfo& from, int64_t offset, int64_t length) = 0;
+
+  // Replaces what is at `to` at once. If it is cut off, the object may be at both keys.
+  virtual Result<ObjectInfo> Move(const ObjectInfo& from, std::string_view to) = 0;
+  // At once, and with the same versions. Only a store that is not remote can. `to` must be free.
+  virtual Status MoveFolder(std::string_view from, std::string_view to) = 0;
+};
+
+// For a store from OpenFolderStore or OpenS3Store.
+inline TreeStore& AsTree(ObjectStore& store) { return dynamic_cast<TreeStore&>(store); }
+
+inline Failure Replaced(std::string_view key) {
+  return Conflict("'{}' has been replaced since it was opened; open it again", key);
+}
+
+}  // namespace firn::storage

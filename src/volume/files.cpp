@@ -1,0 +1,372 @@
+#include "volume/files.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "volume/commons.h"
+
+namespace firn::volume {
+namespace {
+
+using storage::IfExists;
+using storage::ObjectInfo;
+
+constexpr int64_t kFileMode = 0644;
+constexpr int64_t kFolderMode = 0755;
+constexpr size_t kMaxTargetBytes = 4095;
+constexpr int64_t kAsideSuffixBytes = 40;
+constexpr int kParallelVisits = 16;
+
+const metrics::Counter kConflicts(
+    "firn_volume_conflicts_total",
+    "Files that were saved under another name, so that none was lost.", {{}});
+
+}  // namespace
+
+std::string EncodeFacts(const catalog::ObjectFacts& facts) {
+  return Serialize(JsonObject{{"etag", facts.etag},
+                              {"crc64", facts.crc64},
+                              {"headers", ToJson(facts.headers)},
+                              {"upload_id", facts.upload_id}});
+}
+
+storage::TreeStore& Files::store() const { return commons_.store; }
+
+int64_t Files::MaxPathBytes() const {
+  return static_cast<int64_t>(storage::kMaxKeyBytes) - kAsideSuffixBytes -
+         std::ssize(commons_.catalog.context.warehouse.prefix) - std::ssize(volume_.Key(""));
+}
+
+Result<std::string> Files::KeyOf(std::string_view path) const {
+  std::string key = volume_.Key(path);
+  if (commons_.catalog.context.warehouse.prefix.size() + key.size() > storage::kMaxKeyBytes ||
+      std::ranges::any_of(Split(path, '/'),
+                          [](auto name) { return name.size() > storage::kMaxKeySegmentBytes; })) {
+    return Coded(client::kPathTooLong,
+                 Invalid("a path in this volume may have {} bytes, and a name {}", MaxPathBytes(),
+                         storage::kMaxKeySegmentBytes));
+  }
+  FIRN_TRY(storage::CheckKey(key));
+  return key;
+}
+
+Result<std::optional<ObjectInfo>> Files::Head(std::string_view path) const {
+  Result<ObjectInfo> object = store().Head(FIRN_TRY(KeyOf(path)));
+  if (Is(object, ErrorKind::kNotFound)) return std::nullopt;
+  return FIRN_TRY(std::move(object));
+}
+
+Result<std::optional<Note>> Files::NoteOf(std::string_view path) const {
+  return commons_.database().Fetch(
+      [&](db::Session& session) { return Index(session, volume_.id).Find(path); });
+}
+
+Entry Files::EntryOf(const ObjectInfo& object, const Note* note) const {
+  Entry entry{std::string(client::SplitPath(volume_.PathOf(object.key)).second)};
+  if (object.key.ends_with('/')) {
+    if (!entry.name.empty()) entry.name.pop_back();
+    entry.kind = Entry::Kind::kFolder;
+    entry.attributes = {.mode = kFolderMode, .modified_ns = volume_.created_ms * 1'000'000};
+    if (note != nullptr) entry.attributes.Merge(note->attributes);
+    return entry;
+  }
+  entry.size = object.size;
+  entry.version = object.version;
+  entry.attributes = {.mode = kFileMode, .modified_ns = object.modified_ms * 1'000'000};
+  if (note == nullptr) return entry;
+  Attributes kept = note->attributes;
+  const bool is_current = note->version == object.version;
+  if (!is_current) kept.modified_ns.reset();
+  if (!note->target.empty()) {
+    // A restored copy of the store has new versions, and must still have its links.
+    if (!is_current && (object.size != std::ssize(note->target) ||
+                        store().Get(object.key, object.size) != note->target))
+      return entry;
+    entry.kind = Entry::Kind::kLink;
+    entry.target = note->target;
+  }
+  entry.attributes.Merge(kept);
+  return entry;
+}
+
+Result<Entry> Files::Find(std::string_view path) const {
+  std::optional<ObjectInfo> object;
+  const bool may_be_file = !path.empty() && !path.ends_with('/');
+  if (may_be_file) object = FIRN_TRY(Head(path));
+  if (!object) {
+    object = {FIRN_TRY(KeyOf(std::string(path) + (may_be_file ? "/" : "")))};
+    if (!path.empty() && !FIRN_TRY(store().HasFolder(object->key)))
+      return NotFound("the volume {} has no '{}'", volume_.name, path);
+  }
+  const std::optional<Note> note = FIRN_TRY(NoteOf(volume_.PathOf(object->key)));
+  return EntryOf(*object, note ? &*note : nullptr);
+}
+
+Result<std::vector<Entry>> Files::List(std::string_view folder, std::string_view after,
+                                       size_t limit) const {
+  if (!folder.empty() && !folder.ends_with('/')) return Invalid("a folder's path must end in /");
+  const std::string key = FIRN_TRY(KeyOf(folder));
+  const auto objects =
+      FIRN_TRY(store().Children(key, after.empty() ? "" : key + std::string(after), limit));
+  std::vector<Entry> entries;
+  if (objects.empty()) return entries;
+  const std::vector<Note> notes = FIRN_TRY(commons_.database().Fetch([&](db::Session& session) {
+    return Index(session, volume_.id)
+        .InFolder(folder, objects[0].key.substr(key.size()), objects.back().key.substr(key.size()));
+  }));
+  entries.reserve(objects.size());
+  for (const ObjectInfo& object : objects) {
+    const std::string_view path = volume_.PathOf(object.key);
+    const auto note = std::ranges::lower_bound(notes, path, std::less(), &Note::path);
+    entries.push_back(
+        EntryOf(object, note != notes.end() && note->path == path ? &*note : nullptr));
+  }
+  return entries;
+}
+
+Status Files::Read(std::string_view path, std::string_view version, int64_t offset,
+                   std::span<char> out) const {
+  if (version.empty() || PercentEncode(version) != version)
+    return Invalid("that is no file's version");
+  return store().ReadAt({.key = FIRN_TRY(KeyOf(path)), .version = std::string(version)}, offset,
+                        out);
+}
+
+Result<client::Changes> Files::ChangesAfter(int64_t cursor, std::optional<int64_t> wait_ms,
+                                            const std::function<bool()>& has_left) const {
+  const auto read = [&] {
+    return commons_.database().Fetch([&](db::Session& session) {
+      return Index(session, volume_.id).ChangesAfter(cursor, origin_);
+    });
+  };
+  const Watchers::Key mount(volume_.id, origin_);
+  if (wait_ms == 0) commons_.watchers.Leave(mount);
+  if (wait_ms.value_or(0) == 0) return read();
+  if (origin_.empty()) return Invalid("to wait for changes, give the mount's id");
+  commons_.watchers.Renew(mount, cursor);
+  client::Changes found = FIRN_TRY(read());
+  if (found.changes.empty()) {
+    commons_.watchers.AwaitNews(mount, *wait_ms, has_left);
+    found = FIRN_TRY(read());
+  }
+  // Another server would not wait for this mount. A folder has no other, whatever its database.
+  const bool is_alone = !commons_.database().IsShared() || !store().IsRemote();
+  if (is_alone && !has_left()) found.lease_ms = kLeaseMs;
+  return found;
+}
+
+Status Files::Walk(const std::string& folder,
+                   const std::function<Status(const ObjectInfo&)>& visit) const {
+  const std::string key = volume_.Key(folder);
+  for (std::string after;;) {
+    const auto page = FIRN_TRY(store().Children(key, after, client::kMaxEntriesPerPage));
+    FIRN_TRY(ParallelFor(page.size(), kParallelVisits, [&](size_t i) {
+      return page[i].key.ends_with('/') ? Status() : visit(page[i]);
+    }));
+    for (const ObjectInfo& each : page) {
+      if (each.key.ends_with('/')) FIRN_TRY(Walk(std::string(volume_.PathOf(each.key)), visit));
+    }
+    if (std::ssize(page) < client::kMaxEntriesPerPage) return visit({key});
+    after = page.back().key;
+  }
+}
+
+Result<Files::Held> Files::Lock(std::vector<std::string_view> paths) {
+  FIRN_TRY(commons_.database().CheckWritable());
+  Held held{std::make_shared<WholeLock<std::shared_lock>>(commons_, volume_.id)};
+  std::ranges::sort(paths);
+  for (const std::string_view path : paths)
+    held.push_back(FIRN_TRY(commons_.Lock(FIRN_TRY(KeyOf(path)))));
+  // Its name may belong to another by now.
+  FIRN_TRY(FindVolume(commons_.database(), volume_.id));
+  return held;
+}
+
+Status Files::Record(std::span<const client::Change> changes,
+                     const std::function<Status(Index&)>& work) {
+  int64_t number = 0;
+  const Status recorded = commons_.database().Write([&](db::Session& session) -> Status {
+    Index index(session, volume_.id);
+    for (const client::Change& change : changes) number = FIRN_TRY(index.Announce(change, origin_));
+    return work(index);
+  });
+  // The store has changed by now.
+  if (!recorded)
+    return Is(recorded, ErrorKind::kNotFound) ? recorded
+                                              : OutcomeUnknown("{}", recorded.error().message);
+  commons_.on_change();
+  commons_.watchers.Tell({volume_.id, origin_}, number);
+  return {};
+}
+
+Status Files::CheckRoom(int64_t more_bytes) const {
+  if (!volume_.quota_bytes || more_bytes <= 0) return {};
+  const int64_t used = FIRN_TRY(FindVolume(commons_.database(), volume_.id)).bytes;
+  if (more_bytes <= *volume_.quota_bytes - used) return {};
+  return Coded(
+      client::kQuotaExceeded,
+      TooLarge("the volume {} holds {} of its quota of {}, and has no room for {} more; remove "
+               "files, or raise it with `firn volume set {} --quota`",
+               volume_.name, FormatSize(used), FormatSize(*volume_.quota_bytes),
+               FormatSize(more_bytes), volume_.name));
+}
+
+Result<ObjectInfo> Files::Store(Note& note, bool exists, const Commit& commit) {
+  const std::optional<Note> old = FIRN_TRY(NoteOf(note.path));
+  if (old && old->target.empty() && (exists || !note.IsFile())) {
+    Attributes kept{old->attributes.mode, old->attributes.owner, old->attributes.group};
+    kept.Merge(note.attributes);
+    note.attributes = kept;
+  }
+  const int64_t more = std::max<int64_t>(note.size - (old ? old->size : 0), 0);
+  const auto promised = commons_.promised_bytes.Hold(volume_.id);
+  const int64_t all = *promised += more;
+  const std::shared_ptr<void> promise(nullptr, [&](void*) { *promised -= more; });
+  if (more > 0) FIRN_TRY(CheckRoom(all));
+
+  Result<ObjectInfo> stored = commit(exists ? IfExists::kReplace : IfExists::kFail);
+  if (Is(stored, ErrorKind::kAlreadyExists))
+    return Unavailable("'{}' was put straight into the store at the same moment; try again",
+                       note.path);
+  note.version = FIRN_TRY(stored).version;
+  // So that a rename, which is a copy on S3, leaves the time alone.
+  if (!note.attributes.modified_ns) note.attributes.modified_ns = stored->modified_ms * 1'000'000;
+  const Status recorded = Record({{{note.path}}}, [&](Index& index) { return index.Put(note); });
+  // Another server has deleted the volume meanwhile.
+  if (Is(recorded, ErrorKind::kNotFound) && !exists)
+    LogIfFailed("removing a late file", store().Delete(stored->key));
+  FIRN_TRY(recorded);
+  return stored;
+}
+
+Status Files::Erase(std::string_view path) {
+  FIRN_TRY(store().Delete(volume_.Key(path)));
+  return Record({{{std::string(path)}}}, [&](Index& index) { return index.Remove(path); });
+}
+
+Result<bool> Files::GoesAside(std::string_view path, const std::optional<ObjectInfo>& existing,
+                              const Saving& saving) {
+  if (saving.aside != Saving::Aside::kAlways) {
+    // One that has been removed meanwhile comes back, which loses nothing.
+    if (!existing || !saving.replaces || existing->version == *saving.replaces) return false;
+    if (saving.aside == Saving::Aside::kNever)
+      return Conflict("someone else has written '{}'; read it again, and redo the change", path);
+  }
+  kConflicts.Add({});
+  return true;
+}
+
+std::string Files::AsidePath(std::string_view path) const {
+  const auto [folder, name] = client::SplitPath(path);
+  std::string stem(name.substr(0, storage::kMaxKeySegmentBytes - kAsideSuffixBytes));
+  while (!IsUtf8(stem)) stem.pop_back();
+  const catalog::Context& context = commons_.catalog.context;
+  std::string time = FormatIsoTime(context.clock.NowMs()).substr(0, 19);
+  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
+  return fmt::format("{}{}.conflict-{}-{}", folder, stem, time, Hex(context.ids.Bytes(3)));
+}
+
+Result<Entry> Files::PutBytes(std::string_view path, bool exists, std::string_view bytes,
+                              const Saving& saving) {
+  Note note{std::string(path), std::ssize(bytes), "", saving.attributes,
+            std::string(saving.is_link ? bytes : "")};
+  const std::string key = FIRN_TRY(KeyOf(path));
+  const ObjectInfo stored = FIRN_TRY(
+      Store(note, exists, [&](IfExists if_exists) { return store().Put(key, bytes, if_exists); }));
+  return EntryOf(stored, &note);
+}
+
+Result<Entry> Files::Put(std::string_view path, std::string_view bytes, const Saving& saving) {
+  if (path.empty() || path.ends_with('/'))
+    return Invalid("'{}' is the path of a folder, not of a file", path);
+  if (saving.is_link &&
+      (bytes.empty() || bytes.size() > kMaxTargetBytes || !IsUtf8(bytes) || bytes.contains('\0')))
+    return Invalid("a link's target must be 1 to {} bytes of UTF-8", kMaxTargetBytes);
+  const Held held = FIRN_TRY(Lock({path}));
+  const std::optional<ObjectInfo> existing = FIRN_TRY(Head(path));
+  // On a folder the store refuses this itself. MinIO would hide all that is below.
+  if (!existing && !saving.replaces && FIRN_TRY(store().HasFolder(volume_.Key(path) + '/')))
+    return AlreadyExists("'{}' is a folder; pick another name", path);
+  const bool has_landed = saving.is_resent && saving.aside != Saving::Aside::kAlways && existing &&
+                          existing->size == std::ssize(bytes) &&
+                          store().Get(existing->key, existing->size) == bytes;
+  if (!has_landed && FIRN_TRY(GoesAside(path, existing, saving)))
+    return PutBytes(AsidePath(path), false, bytes, saving);
+  return PutBytes(path, existing.has_value(), bytes, saving);
+}
+
+Result<Entry> Files::SetAttributes(std::string_view path, const Attributes& attributes) {
+  const Held held = FIRN_TRY(Lock({path}));
+  const std::optional<Note> old = FIRN_TRY(NoteOf(path));
+  Note note{std::string(path)};
+  std::optional<ObjectInfo> object = FIRN_TRY(Head(path));
+  if (!object && note.IsFile()) return NotFound("the volume {} has no '{}'", volume_.name, path);
+  if (!object)
+    object = path.empty() ? ObjectInfo{volume_.Key("")}
+                          : FIRN_TRY(store().Put(volume_.Key(path), "", IfExists::kReplace));
+  const Entry before = EntryOf(*object, old ? &*old : nullptr);
+  note = {note.path,      before.size,
+          before.version, before.attributes,
+          before.target,  old && old->version == before.version ? old->facts : ""};
+  note.attributes.Merge(attributes);
+  FIRN_TRY(Record({{{note.path}}}, [&](Index& index) { return index.Put(note); }));
+  return EntryOf(*object, &note);
+}
+
+Status Files::KeepFolderOf(std::string_view path) {
+  const std::string_view folder = client::SplitPath(path).first;
+  if (!folder.empty() && !FIRN_TRY(NoteOf(folder)) &&
+      FIRN_TRY(store().HasFolder(FIRN_TRY(KeyOf(folder)))))
+    FIRN_TRY(SetAttributes(folder, {}));
+  return {};
+}
+
+Status Files::Remove(std::string_view path) {
+  if (path.empty()) return Invalid("the top of a volume goes only with `firn volume delete`");
+  FIRN_TRY(KeepFolderOf(path));
+  const Held held = FIRN_TRY(Lock({path}));
+  if (path.ends_with('/') && !FIRN_TRY(store().Children(volume_.Key(path), "", 1)).empty())
+    return Coded(client::kFolderNotEmpty,
+                 Conflict("'{}' is not empty; remove what is in it first", path));
+  return Erase(path);
+}
+
+Result<catalog::StoredObject> Files::Describe(ObjectInfo info) const {
+  const std::optional<Note> note = FIRN_TRY(NoteOf(volume_.PathOf(info.key)));
+  const bool has_facts = note && note->version == info.version && !note->facts.empty();
+  const Json json = has_facts ? FIRN_TRY(ParseJson(note->facts)) : Json();
+  const auto text = [&](std::string_view key) { return Get<std::string>(json, key).value_or(""); };
+  catalog::ObjectFacts facts{text("etag"), text("crc64"),
+                             Get<Properties>(json, "headers").value_or({}), text("upload_id")};
+  // The suffix tells clients that this is no MD5 of the bytes.
+  if (facts.etag.empty()) facts.etag = Hex(DigestOf(DigestKind::kMd5, info.version)) + "-1";
+  return catalog::StoredObject{std::move(info), std::move(facts)};
+}
+
+Result<catalog::StoredObject> Files::StoreObject(std::string_view path,
+                                                 const catalog::FileGuard::Write& write) {
+  const Held held = FIRN_TRY(Lock({path}));
+  std::optional<catalog::StoredObject> existing;
+  if (auto object = FIRN_TRY(Head(path))) existing = FIRN_TRY(Describe(*std::move(object)));
+  if (write.precondition) FIRN_TRY(write.precondition(existing ? &*existing : nullptr));
+  Note note{.path = std::string(path), .size = write.size, .facts = EncodeFacts(write.facts)};
+  ObjectInfo stored = FIRN_TRY(Store(note, existing.has_value(), write.commit));
+  return catalog::StoredObject{std::move(stored), write.facts};
+}
+
+Status Files::RemoveObject(std::string_view path,
+                           const catalog::FileGuard::Precondition& precondition) {
+  const Held held = FIRN_TRY(Lock({path}));
+  std::optional<ObjectInfo> object = FIRN_TRY(Head(path));
+  if (!object) return precondition(nullptr);
+  const catalog::StoredObject existing = FIRN_TRY(Describe(*std::move(object)));
+  FIRN_TRY(precondition(&existing));
+  return Erase(path);
+}
+
+}  // namespace firn::volume

@@ -1,0 +1,190 @@
+// The part of Files that renames. Each is noted in the database first, so that it can be finished
+// after a crash.
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/log.h"
+#include "volume/commons.h"
+#include "volume/files.h"
+
+namespace firn::volume {
+namespace {
+
+using storage::ObjectInfo;
+
+Result<std::string> HashOf(storage::ObjectStore& store, const ObjectInfo& object) {
+  Digest digest(DigestKind::kSha256);
+  FIRN_TRY(storage::ForEachPiece(*FIRN_TRY(store.Open(object.key)), [&](std::string_view piece) {
+    digest.Update(piece);
+    return Status();
+  }));
+  return digest.Finish();
+}
+
+Result<bool> HaveSameBytes(storage::ObjectStore& store, const ObjectInfo& a, const ObjectInfo& b) {
+  if (a.size != b.size || a.version == b.version) return a.size == b.size;
+  const std::string first = FIRN_TRY(HashOf(store, a));
+  return first == FIRN_TRY(HashOf(store, b));
+}
+
+// With those of earlier tries, which must not run again on what has the old name by then.
+Status EndMove(db::Database& database, std::string_view volume_id, std::string_view from,
+               std::string_view to) {
+  FIRN_TRY(
+      database.Execute("DELETE FROM volume_moves WHERE volume_id = ? AND source = ? AND target = ?",
+                       {volume_id, from, to}));
+  return {};
+}
+
+}  // namespace
+
+Result<ObjectInfo> Files::MoveOne(const ObjectInfo& from, const std::string& to) {
+  const std::string path(volume_.PathOf(from.key));
+  const std::string key = FIRN_TRY(KeyOf(to));
+  Note note = FIRN_TRY(NoteOf(path)).value_or(Note{path});
+  const Entry before = EntryOf(from, &note);
+  ObjectInfo moved;
+  if (before.IsFolder()) {
+    moved = FIRN_TRY(store().Put(key, "", storage::IfExists::kReplace));
+    FIRN_TRY(store().Delete(from.key));
+  } else {
+    moved = FIRN_TRY(store().Move(from, key));
+  }
+  note = {to,
+          from.size,
+          moved.version,
+          before.attributes,
+          before.target,
+          note.version == from.version ? note.facts : ""};
+  FIRN_TRY(Record({{{path}, {to}}}, [&](Index& index) -> Status {
+    FIRN_TRY(index.Remove(path));
+    return index.Put(note);
+  }));
+  return moved;
+}
+
+// What is at `to` when a move is resumed is its own copy, or else someone's newer file.
+Status Files::MoveFile(const std::string& from, const std::string& to, bool is_resumed,
+                       std::vector<client::NewVersion>& versions) {
+  const std::optional<ObjectInfo> source = FIRN_TRY(Head(from));
+  std::optional<ObjectInfo> target;
+  if (is_resumed || !source) target = FIRN_TRY(Head(to));
+  if (!source) {
+    std::optional<Note> note = FIRN_TRY(NoteOf(from));
+    if (!note || !target || note->size != target->size) return {};
+    note->path = to;
+    note->version = target->version;
+    return Record({{{from}, {to}}}, [&](Index& index) -> Status {
+      FIRN_TRY(index.Remove(from));
+      return index.Put(*note);
+    });
+  }
+  if (target && !FIRN_TRY(HaveSameBytes(store(), *source, *target))) return {};
+  const ObjectInfo moved = FIRN_TRY(MoveOne(*source, to));
+  if (moved.version != source->version && !to.ends_with('/'))
+    versions.push_back({to, source->version, moved.version});
+  return {};
+}
+
+Status Files::MoveFolder(const std::string& from, const std::string& to,
+                         std::vector<client::NewVersion>& versions) {
+  const client::Change changes[] = {{from, true}, {to, true}};
+  const auto move_notes = [&](Index& index) { return index.MoveAll(from, to); };
+  if (!store().IsRemote()) {
+    const WholeLock<std::unique_lock> lock(commons_, volume_.id);
+    FIRN_TRY(FindVolume(commons_.database(), volume_.id));
+    if (FIRN_TRY(store().HasFolder(volume_.Key(from)))) {
+      if (!FIRN_TRY(store().Children(volume_.Key(to), "", 1)).empty())
+        return Coded(client::kFolderNotEmpty, Conflict("'{}' is not empty", to));
+      FIRN_TRY(store().Delete(volume_.Key(to)));
+      FIRN_TRY(store().MoveFolder(volume_.Key(from), volume_.Key(to)));
+    }
+    return Record(changes, move_notes);
+  }
+  std::mutex mutex;
+  FIRN_TRY(Walk(from, [&](const ObjectInfo& object) -> Status {
+    const std::string source(volume_.PathOf(object.key));
+    const std::string target = to + source.substr(from.size());
+    const Held held = FIRN_TRY(Lock({source, target}));
+    std::vector<client::NewVersion> own;
+    FIRN_TRY(MoveFile(source, target, true, own));
+    const std::scoped_lock lock(mutex);
+    versions.append_range(own);
+    return {};
+  }));
+  // A crash may have come between a file's move and its note's.
+  const bool is_gone = !FIRN_TRY(store().HasFolder(volume_.Key(from)));
+  return Record(changes, [&](Index& index) { return is_gone ? move_notes(index) : Status(); });
+}
+
+Result<std::vector<client::NewVersion>> Files::Move(const std::string& from, const std::string& to,
+                                                    bool replace, bool is_resent) {
+  const bool is_folder = from.ends_with('/');
+  if (from.empty() || to.empty() || from == to || is_folder != to.ends_with('/') ||
+      (is_folder && (to.starts_with(from) || from.starts_with(to))))
+    return Invalid("a move takes two files, or two folders of which neither is in the other");
+  FIRN_TRY(KeyOf(to));
+  FIRN_TRY(KeepFolderOf(from));
+  const Held held = is_folder ? Held() : FIRN_TRY(Lock({from, to}));
+  const auto exists = [&](const std::string& path) -> Result<bool> {
+    return is_folder ? store().HasFolder(FIRN_TRY(KeyOf(path))) : FIRN_TRY(Head(path)).has_value();
+  };
+  if (!FIRN_TRY(exists(from)) && !(is_resent && FIRN_TRY(exists(to))))
+    return NotFound("the volume {} has no '{}'", volume_.name, from);
+  if (!is_resent && !replace && FIRN_TRY(exists(to)))
+    return AlreadyExists("'{}' exists already", to);
+  if (is_folder && !is_resent && !FIRN_TRY(store().Children(volume_.Key(to), "", 1)).empty())
+    return Coded(client::kFolderNotEmpty, Conflict("'{}' is not empty; pick another name", to));
+  if (is_folder && to.size() > from.size()) {
+    FIRN_TRY(Walk(from, [&](const ObjectInfo& object) {
+      return KeyOf(to + std::string(volume_.PathOf(object.key).substr(from.size())))
+          .transform([](const auto&) {});
+    }));
+  }
+
+  db::Database& database = commons_.database();
+  const std::string id = commons_.catalog.context.ids.Uuid();
+  const std::shared_ptr<void> own = FIRN_TRY(commons_.Lock(id));
+  FIRN_TRY(
+      database.Execute("INSERT INTO volume_moves VALUES (?, ?, ?, ?)", {id, volume_.id, from, to}));
+  std::vector<client::NewVersion> versions;
+  const Status moved = is_folder ? MoveFolder(from, to, versions)
+                                 : MoveFile(from, to, is_resent && !replace, versions);
+  if (Is(moved, ErrorKind::kUnavailable) || Is(moved, ErrorKind::kOutcomeUnknown)) {
+    commons_.on_change();
+    return OutcomeUnknown("the move is not finished, and the server goes on with it: {}",
+                          moved.error().message);
+  }
+  FIRN_TRY(EndMove(database, volume_.id, from, to));
+  FIRN_TRY(moved);
+  return versions;
+}
+
+Result<bool> Files::ResumeMoves() {
+  db::Database& database = commons_.database();
+  bool are_done = true;
+  for (const db::Row& row : FIRN_TRY(database.Query(
+           "SELECT id, source, target FROM volume_moves WHERE volume_id = ?", {volume_.id}))) {
+    const std::string id = row.Text(0);
+    const std::string from = row.Text(1);
+    const std::string to = row.Text(2);
+    const std::shared_ptr<void> own = FIRN_TRY(commons_.TryLock(id));
+    are_done = are_done && own;
+    if (!own || !FIRN_TRY(database.QueryOne("SELECT 1 FROM volume_moves WHERE id = ?", {id})))
+      continue;
+    Log(LogLevel::kInfo, "finishing the move of {} to {}", volume_.Key(from), volume_.Key(to));
+    std::vector<client::NewVersion> versions;
+    if (from.ends_with('/')) {
+      const Status moved = MoveFolder(from, to, versions);
+      if (moved || moved.error().code != client::kFolderNotEmpty) FIRN_TRY(moved);
+    } else {
+      const Held held = FIRN_TRY(Lock({from, to}));
+      // Without a file at the target it had not begun.
+      if (FIRN_TRY(Head(to))) FIRN_TRY(MoveFile(from, to, true, versions));
+    }
+    FIRN_TRY(EndMove(database, volume_.id, from, to));
+  }
+  return are_done;
+}
+
+}  // namespace firn::volume

@@ -1,0 +1,67 @@
+#include "workflows/volume_relocation.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "volume/index.h"
+#include "volume/volume.h"
+
+namespace firn::workflows {
+namespace {
+
+constexpr int kParallelFiles = 16;
+
+}  // namespace
+
+Status VolumeRelocation::Copy(db::Database& database, storage::ObjectStore& from,
+                              storage::ObjectStore& to) {
+  for (const volume::Volume& volume : FIRN_TRY(volume::AllVolumes(database))) {
+    if (volume.is_deleted) continue;
+    const auto objects = FIRN_TRY(from.List(volume.Key(""), "", SIZE_MAX));
+    const size_t first = copies_.size();
+    copies_.resize(first + objects.size());
+    FIRN_TRY(ParallelFor(objects.size(), kParallelFiles, [&](size_t i) -> Status {
+      const storage::ObjectInfo& object = objects[i];
+      const storage::ObjectInfo copy = FIRN_TRY(
+          storage::Copy(*FIRN_TRY(from.Open(object.key)), to, object.key,
+                        storage::IfExists::kReplace, [](std::string_view) { return Status(); }));
+      copies_[first + i] = {volume.id, std::string(volume.PathOf(object.key)), object,
+                            copy.version};
+      return {};
+    }));
+    // What an earlier run left may have been removed since.
+    for (const storage::ObjectInfo& there : FIRN_TRY(to.List(volume.Key(""), "", SIZE_MAX))) {
+      if (!std::ranges::binary_search(objects, there.key, {}, &storage::ObjectInfo::key))
+        FIRN_TRY(to.Delete(there.key));
+    }
+    ++volumes_;
+    Log(LogLevel::kInfo, "copied the volume {}", volume.name);
+  }
+  return {};
+}
+
+Status VolumeRelocation::Switch(db::Session& session) const {
+  for (const auto& [volume_id, path, original, version] : copies_) {
+    volume::Index index(session, volume_id);
+    volume::Note note = FIRN_TRY(index.Find(path)).value_or(volume::Note{path});
+    if (note.IsFile() && note.version != original.version) {
+      note.attributes.modified_ns = original.modified_ms * 1'000'000;
+      note.facts.clear();
+      if (std::ssize(note.target) != original.size) note.target.clear();
+    }
+    note.size = original.size;
+    note.version = version;
+    FIRN_TRY(index.Put(note));
+  }
+  FIRN_TRY(session.Execute("UPDATE volume_states SET saved = -1"));
+  return {};
+}
+
+int64_t VolumeRelocation::bytes() const {
+  int64_t total = 0;
+  for (const Copied& each : copies_) total += each.original.size;
+  return total;
+}
+
+}  // namespace firn::workflows
