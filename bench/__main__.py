@@ -20,6 +20,7 @@ from bench import (
     sizing,
     tables,
     upkeep,
+    volumes,
 )
 from bench.report import Report, free_space
 from tools.harness import isolate_environment
@@ -38,6 +39,7 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "sort": upkeep.measure_sort,
     "rewrites": upkeep.measure_rewrites,
     "remote": remote.measure,
+    "volumes": volumes.measure,
 }
 ON_REQUEST = {"growth": growth.measure, "sizing": sizing.measure}
 
