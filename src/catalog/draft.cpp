@@ -11,6 +11,7 @@
 #include "catalog/commit_audit.h"
 #include "catalog/commit_rules.h"
 #include "catalog/contracts.h"
+#include "catalog/interop_state.h"
 #include "catalog/locks.h"
 #include "table/marks.h"
 #include "table/settings.h"
@@ -180,6 +181,7 @@ Status Draft::Apply(const CommitRequest& request) {
 
   iceberg::TableMetadata next =
       FIRN_TRY(iceberg::ApplyUpdates(metadata_, updates, context_.clock.NowMs()));
+  FIRN_TRY(KeepImportedNames(context_.database, record_.id, metadata_, next));
   Paths paths = FIRN_TRY(VerifyFiles(now.Of(next), updates));
   FIRN_TRY(CheckCommitRules(metadata_, now.Of(next), request.requirements, updates));
   FIRN_TRY(EnforceContract(context_.database, record_, metadata_, next,

@@ -1,6 +1,7 @@
 #include "catalog/interop_state.h"
 
 #include <algorithm>
+#include <ranges>
 #include <thread>
 
 #include "base/text.h"
@@ -10,6 +11,7 @@ namespace firn::catalog {
 namespace {
 
 constexpr std::string_view kOriginKind = "origin";
+constexpr size_t kMostToRewrite = 1000;
 
 void AddFreeNames(iceberg::NameMapping& kept, const iceberg::NameMapping& more) {
   for (const iceberg::NameMapping& field : more.fields) {
@@ -71,8 +73,8 @@ Result<std::optional<FollowState>> FollowStateOf(db::Database& database,
 Result<std::optional<MirrorState>> MirrorStateOf(db::Database& database,
                                                  std::string_view table_id) {
   const auto row = FIRN_TRY(database.QueryOne(
-      "SELECT due_ms, changes, restarts_asked, restarts_done, version, snapshot_id, problem "
-      "FROM mirrors WHERE table_id = ?",
+      "SELECT due_ms, changes, restarts_asked, restarts_done, version, snapshot_id, problem, "
+      "to_rewrite FROM mirrors WHERE table_id = ?",
       {table_id}));
   if (!row) return std::nullopt;
   MirrorState state{row->OptionalInt(0).has_value(),
@@ -82,19 +84,30 @@ Result<std::optional<MirrorState>> MirrorStateOf(db::Database& database,
                     row->Int(4),
                     row->OptionalInt(5),
                     row->Text(6)};
-
+  const Json paths = FIRN_TRY(ParseJson(row->Text(7)));
+  for (const Json& path : paths.as_array()) state.to_rewrite.emplace_back(path.as_string());
   return state;
 }
 
 Status SaveMirrorState(Catalog& catalog, const TableRecord& table, const MirrorState& state,
                        const Lease& lease) {
-  return catalog.context.database.Write([&](db::Session& session) -> Status {
+  const std::string paths =
+      Serialize(ToJsonArray(state.to_rewrite | std::views::take(kMostToRewrite)));
+  return catalog.feed.Change([&](db::Session& session) -> Status {
     FIRN_TRY(lease.CheckHeld(session));
+    const bool is_known =
+        FIRN_TRY(session.QueryOne("SELECT 1 FROM mirrors WHERE table_id = ? AND to_rewrite = ?",
+                                  {table.id, paths}))
+            .has_value();
+    // Compaction plans when the feed names a table.
+    if (!is_known && !state.to_rewrite.empty())
+      FIRN_TRY(catalog.feed.Append(session, {0, table.id, table.version, "settings"}));
     FIRN_TRY(session.Execute(
         "UPDATE mirrors SET due_ms = CASE WHEN changes = ? THEN NULL ELSE due_ms END, "
-        "restarts_done = ?, version = ?, snapshot_id = ?, problem = ? WHERE table_id = ?",
+        "restarts_done = ?, version = ?, snapshot_id = ?, problem = ?, to_rewrite = ? "
+        "WHERE table_id = ?",
         {state.changes, state.restarts_asked, state.version, state.snapshot_id,
-         RepairUtf8(state.problem), table.id}));
+         RepairUtf8(state.problem), paths, table.id}));
     return {};
   });
 }

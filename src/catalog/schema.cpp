@@ -437,7 +437,8 @@ CREATE TABLE mirrors (
   restarts_done BIGINT NOT NULL DEFAULT 0,
   version BIGINT NOT NULL DEFAULT -1,  -- Of the log.
   snapshot_id BIGINT,                  -- That the log shows.
-  problem TEXT NOT NULL DEFAULT ''
+  problem TEXT NOT NULL DEFAULT '',
+  to_rewrite TEXT NOT NULL DEFAULT '[]'  -- As JSON, some of the files that cause the problem.
 );
 CREATE INDEX mirrors_by_due ON mirrors (due_ms) WHERE due_ms IS NOT NULL;
 

@@ -36,6 +36,7 @@ Status Verify(Session& session, const client::TableRef& table);
 Status ListTables(Session& session, bool dropped);
 Status DescribeTable(Session& session, const client::TableRef& table);
 Status ShowHistory(Session& session, const client::TableRef& table);
+Status DropTable(Session& session, const client::TableRef& table);
 // Shows the table as the action leaves it.
 Status Repair(Session& session, const client::TableRef& table, std::string_view action,
               const JsonObject& options);

@@ -15,7 +15,7 @@ std::string Transformed(const Json& field) {
 }
 
 // "pii, tier=gold"
-std::string Tags(const Json& object, std::string_view key) {
+std::string TagsText(const Json& object, std::string_view key) {
   const Json* tags = Find(object, key);
   if (tags == nullptr) return "";
   return Joined(ToJsonArray(tags->as_object(), [](const auto& tag) {
@@ -39,7 +39,7 @@ std::string RenderDescription(const Json& table) {
       {"Table", TableName(table)},
       {"Description", Text(table, "description")},
       {"Owner", Text(table, "owner")},
-      {"Tags", Tags(table, "tags")},
+      {"Tags", TagsText(table, "tags")},
       {"Access", is_limited ? "limited by a grant; read it with `firn sql`" : ""},
       {"Location", Text(table, "location")},
       {"Format", Text(table, "format_version")},
@@ -65,7 +65,7 @@ std::string RenderDescription(const Json& table) {
   for (const Json& column : Items(table, "columns")) {
     columns.push_back({Text(column, "name"), Text(column, "type"),
                        Text(column, "required") == "true" ? "yes" : "no", Text(column, "doc"),
-                       Tags(table.at("column_tags"), Text(column, "name")),
+                       TagsText(table.at("column_tags"), Text(column, "name")),
                        Text(table.at("masks"), Text(column, "name"))});
   }
   DropEmptyColumns(columns, 4);
@@ -133,6 +133,15 @@ Status Repair(Session& session, const client::TableRef& table, std::string_view 
   return {};
 }
 
+Status DropTable(Session& session, const client::TableRef& table) {
+  FIRN_TRY(session.client().Drop(table));
+  session.Show(JsonObject{{"dropped", table.ToString()}}, [&](const Json&) {
+    return fmt::format("Dropped {}. `firn table undrop` brings it back.\n",
+                       Printable(table.ToString()));
+  });
+  return {};
+}
+
 Status Search(Session& session, const std::vector<std::string>& words, const JsonObject& options) {
   std::string path = "/search?q=";
   for (const std::string& word : words) path += PercentEncode(word + ' ');
@@ -143,7 +152,7 @@ Status Search(Session& session, const std::vector<std::string>& words, const Jso
                  if (Items(reply, "tables").empty()) return "No table matches.\n";
                  std::vector<Cells> rows{{"TABLE", "OWNER", "TAGS", "COLUMNS", "DESCRIPTION"}};
                  for (const Json& table : Items(reply, "tables")) {
-                   rows.push_back({TableName(table), Text(table, "owner"), Tags(table, "tags"),
+                   rows.push_back({TableName(table), Text(table, "owner"), TagsText(table, "tags"),
                                    Joined(Items(table, "columns"),
                                           [](const Json& column) { return Text(column, "name"); }),
                                    Text(table, "description")});

@@ -30,6 +30,7 @@ Result<Json> Client::Send(const std::string& method, const std::string& path,
 }
 
 Result<Json> Client::Decode(const http::Response& response) const {
+  if (response.status == 204) return JsonObject();
   Result<Json> json = ParseJson(response.body);
   if (!json) {
     return Unavailable("{} answered HTTP {}, but not as firn does; check FIRN_URL", endpoint_.url,
@@ -92,6 +93,12 @@ std::string Client::PathOf(const std::vector<std::string>& levels) const {
 std::string Client::PathOf(const TableRef& table, std::string_view action) const {
   return fmt::format("{}/tables/{}{}{}", PathOf(table.levels), PercentEncode(table.name),
                      action.empty() ? "" : "/", action);
+}
+
+Status Client::Drop(const TableRef& table) {
+  const std::string below_bucket = PathOf(table, "").substr(bucket_path_.size());
+  FIRN_TRY(Call("DELETE", "/iceberg/v1/" + PercentEncode(bucket_) + below_bucket));
+  return {};
 }
 
 Result<Json> Client::Info() { return Call("GET", bucket_path_); }

@@ -51,6 +51,8 @@ class Client {
   Result<Json> Delete(const TableRef& table, std::string_view part) {
     return Call("DELETE", PathOf(table, part));
   }
+  // Without a purge, so that it can be brought back.
+  Status Drop(const TableRef& table);
   // The job when it has ended, or as it is after `wait_ms`.
   Result<Json> WatchJob(std::string_view id, int64_t wait_ms);
 

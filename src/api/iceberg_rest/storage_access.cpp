@@ -85,14 +85,20 @@ Result<JsonObject> WithBestKeys(const Call& call, const TableName& name,
 
 // For a table that was imported in place. Its files on S3 pass through firn like the others.
 JsonObject WithLinks(const Call& call, const table::TableFiles& files, JsonObject access) {
-  for (const std::string& folder :
+  std::set<std::string> buckets;
+  for (const std::string& link :
        catalog::FoldersOf(call.catalog().context.database, files.table_id(), catalog::kLinkKind)
            .value_or({})) {
-    if (folder.starts_with("file:")) {
+    if (link.starts_with("file:")) {
       access["config"].as_object()["io-impl"] = "org.apache.iceberg.io.ResolvingFileIO";
-    } else if (Json* credentials = access.if_contains("storage-credentials")) {
+    } else {
+      buckets.insert(link.substr(0, link.find('/', link.find("//") + 2) + 1));
+    }
+  }
+  if (Json* credentials = access.if_contains("storage-credentials")) {
+    for (const std::string& bucket : buckets) {
       Json more = credentials->at(0);
-      more.at("prefix") = folder;
+      more.at("prefix") = bucket;
       credentials->as_array().push_back(std::move(more));
     }
   }

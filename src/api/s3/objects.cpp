@@ -111,7 +111,9 @@ Result<std::optional<http::Response>> GetLinkedObject(const Call& call, const st
   for (const std::string& id :
        FIRN_TRY(catalog::TablesLinking(call.catalog().context.database, uri))) {
     catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(id));
-    if (table.state != catalog::TableState::kLive) continue;
+    if (table.state != catalog::TableState::kLive ||
+        !FIRN_TRY(catalog::HasLinkedFile(call.catalog(), table, uri)))
+      continue;
     catalog::Viewpoint& view = call.gate.view();
     if (!chosen || view.Allows("GetTableData", FIRN_TRY(view.Resolve(table))))
       chosen = std::move(table);
