@@ -150,7 +150,8 @@ class Firn:
             flags = (*flags, "--db", Firn.new_database())
         self.flags = flags
         self.keys = {"FIRN_ACCESS_KEY": ACCESS_KEY, "FIRN_SECRET_KEY": SECRET_KEY}
-        self.env = os.environ | self.keys | (env or {})
+        # Hundreds of servers would each leave their reserve behind.
+        self.env = os.environ | self.keys | {"FIRN_DISK_RESERVE": "0"} | (env or {})
         self.url = "http://127.0.0.1:0"
         folder.mkdir(parents=True, exist_ok=True)
         self.start()

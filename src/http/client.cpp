@@ -2,10 +2,12 @@
 
 #include <curl/curl.h>
 
+#include "base/file.h"
+
 namespace firn::http {
 namespace {
 
-constexpr long kBufferBytes = 256 * 1024L;
+constexpr long kReceiveBytes = 256 * 1024L;
 
 // What curl's callbacks share.
 struct Transfer {
@@ -108,10 +110,11 @@ Result<Response> Client::Send(const std::string& method, const std::string& url,
     curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, trust_.pin.c_str());
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
-  } else if (!trust_.ca_file.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAINFO, trust_.ca_file.c_str());
+  } else if (const std::string& file = trust_.ca_file.empty() ? SystemCaFile() : trust_.ca_file;
+             !file.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
   }
-  if (streaming.take) curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
+  if (streaming.take) curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBytes);
   Upload whole{&transfer, streaming.body};
   std::vector<Upload> uploads;
   uploads.reserve(streaming.files.size());
@@ -128,7 +131,7 @@ Result<Response> Client::Send(const std::string& method, const std::string& url,
     curl_easy_setopt(curl, CURLOPT_READDATA, &whole);
     curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, Rewind);
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, &whole);
-    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, kReceiveBytes);
   } else if (method == "POST" || method == "PUT") {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data());
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));

@@ -58,6 +58,8 @@ class Exchange {
   // Sends a piece of the body, and before the first the status and headers of `head`. The handler
   // then returns a success to end the body, or any error response to cut it short.
   virtual Status Send(const Response& head, std::string_view piece) = 0;
+  // Ends the connection if the client has taken nothing for that long. Safe on any thread.
+  virtual void CutIfStalled(int64_t ms) const = 0;
 };
 
 struct Request {

@@ -22,7 +22,8 @@ class Server {
 
  private:
   void Accept();
-  void Admit(Socket socket);
+  void Admit(const std::shared_ptr<Socket>& socket);
+  bool MakeRoom();
   Status Serve(Socket& socket) const;
 
   Descriptor listener_;
@@ -31,7 +32,7 @@ class Server {
   const Descriptor stop_;
   std::mutex mutex_;
   std::condition_variable closed_;
-  std::set<int> open_;
+  std::set<std::shared_ptr<Socket>> open_;
   std::thread acceptor_;
 };
 

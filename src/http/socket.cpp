@@ -106,7 +106,7 @@ Socket::Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
 Status Socket::StartTls(const Tls& tls) {
   constexpr char kHandshake = 22;
   char first = 0;
-  if (!WaitToRead(fd(), -1, kHandshakeTimeoutMs) || recv(fd(), &first, 1, MSG_PEEK) != 1)
+  if (!Await(POLLIN, -1, kHandshakeTimeoutMs) || recv(fd(), &first, 1, MSG_PEEK) != 1)
     return Cancelled("the client sent nothing");
   if (first != kHandshake) {
     std::ignore = Send("HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n",
@@ -129,7 +129,7 @@ Result<bool> Socket::Drive(const std::function<int()>& step, int timeout_ms) con
     if (need == SSL_ERROR_NONE || need == SSL_ERROR_ZERO_RETURN) return need == SSL_ERROR_NONE;
     if (need != SSL_ERROR_WANT_READ && need != SSL_ERROR_WANT_WRITE)
       return Invalid("TLS failed: {}", TlsErrorText());
-    if (!Wait(fd(), need == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, -1, timeout_ms))
+    if (!Await(need == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, -1, timeout_ms))
       return Stalled(timeout_ms);
   }
 }
@@ -142,7 +142,7 @@ std::string Socket::Peer() const {
 }
 
 bool Socket::AwaitInput(int stop, int timeout_ms) const {
-  return (tls_ && SSL_has_pending(tls_.get()) != 0) || WaitToRead(fd(), stop, timeout_ms);
+  return (tls_ && SSL_has_pending(tls_.get()) != 0) || Await(POLLIN, stop, timeout_ms);
 }
 
 Result<size_t> Socket::Receive(std::span<char> out, int timeout_ms) const {
@@ -156,7 +156,7 @@ Result<size_t> Socket::Receive(std::span<char> out, int timeout_ms) const {
     const ssize_t read = recv(fd(), out.data(), out.size(), MSG_DONTWAIT);
     if (read >= 0) return read;
     if (errno != EAGAIN && errno != EINTR) return Invalid("the connection broke: {}", ErrnoText());
-    if (!WaitToRead(fd(), -1, timeout_ms)) return Stalled(timeout_ms);
+    if (!Await(POLLIN, -1, timeout_ms)) return Stalled(timeout_ms);
   }
 }
 
@@ -183,7 +183,7 @@ Status Socket::Send(std::string_view first, std::string_view second) const {
       const size_t of_first = std::min<size_t>(sent, first.size());
       first.remove_prefix(of_first);
       second.remove_prefix(sent - of_first);
-    } else if ((errno != EAGAIN && errno != EINTR) || !Wait(fd(), POLLOUT, -1, kSendTimeoutMs)) {
+    } else if ((errno != EAGAIN && errno != EINTR) || !Await(POLLOUT, -1, kSendTimeoutMs)) {
       return Cancelled("the client went away");
     }
   }
@@ -191,6 +191,19 @@ Status Socket::Send(std::string_view first, std::string_view second) const {
 }
 
 bool Socket::HasPeerLeft() const { return Wait(fd(), POLLRDHUP, -1, 0); }
+
+bool Socket::Await(int16_t event, int stop, int timeout_ms) const {
+  waiting_since_ms_ = SystemClock().ElapsedMs();
+  const bool is_ready = Wait(fd(), event, stop, timeout_ms);
+  waiting_since_ms_ = kNever;
+  return is_ready;
+}
+
+int64_t Socket::WaitedMs() const {
+  return std::max<int64_t>(SystemClock().ElapsedMs() - waiting_since_ms_, 0);
+}
+
+void Socket::CutOff() const { shutdown(fd(), SHUT_RDWR); }
 
 void Socket::Linger() const {
   if (tls_) SSL_shutdown(tls_.get());

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/result.h"
 #include "http/tls.h"
@@ -49,6 +51,11 @@ class Socket {
   Result<size_t> Receive(std::span<char> out, int timeout_ms) const;
   Status Send(std::string_view first, std::string_view second = {}) const;
   bool HasPeerLeft() const;
+
+  // These two are safe on any thread. How long it has been waiting for the peer; 0 if it is not.
+  int64_t WaitedMs() const;
+  // Makes the call under way fail, and all later ones.
+  void CutOff() const;
   // Ends the output, then reads on for a moment: closing with unread input would reset the
   // connection, and the peer would lose the answer.
   void Linger() const;
@@ -59,8 +66,10 @@ class Socket {
   // Calls `step` until OpenSSL needs the peer no more. False if the peer has closed.
   Result<bool> Drive(const std::function<int()>& step, int timeout_ms) const;
   Status SendTls(std::string_view bytes) const;
+  bool Await(int16_t event, int stop, int timeout_ms) const;
 
   Descriptor descriptor_;
+  mutable std::atomic<int64_t> waiting_since_ms_ = kNever;
   std::shared_ptr<ssl_st> tls_;
 };
 

@@ -162,7 +162,7 @@ Status Queries::Run(const engine::Query& query, const Scope& scope,
         "the query passed its limit of {}; narrow it, or raise {}", FormatDuration(timeout_ms),
         timeout_ms < options_.timeout_ms ? "its timeout" : "the server's --query-timeout");
   };
-  const auto slot = FIRN_TRY(slots_.Take(check));
+  const auto slot = FIRN_TRY(slots_.Take(check, scope.hurry));
   std::unique_ptr<Worker> worker = FIRN_TRY(TakeWorker());
 
   const table::Resources& resources = options_.resources;

@@ -21,6 +21,8 @@ struct Scope {
   access::Principal principal;
   // Tables, by their ids, that are read at these snapshots unless the query names another.
   std::map<std::string, int64_t> pinned;
+  // Called from other threads, while their queries wait for this one.
+  std::function<void()> hurry;
 };
 
 // A version of a table that a query has read.

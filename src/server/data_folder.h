@@ -23,6 +23,7 @@ struct DataFolder {
   Path Objects() const { return root / "objects"; }
   Path Scratch() const { return root / "scratch"; }
   Path Lock() const { return root / "lock"; }
+  Path Reserve() const { return root / "reserve"; }
 
   bool IsSetUp() const;
   // PostgreSQL if `url` or an earlier start says so, and else SQLite.

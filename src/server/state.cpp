@@ -13,10 +13,14 @@ Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Optio
   auto state = std::make_unique<State>();
   state->memory =
       options.memory > 0 ? options.memory : std::clamp(UsableMemory() / 4, kLeastMemory, 4 * kGiB);
+  DiskReserve& reserve =
+      state->reserve.emplace(folder.Reserve(), options.disk_reserve, !options.for_one_command);
   state->database = FIRN_TRY(folder.OpenDatabase(options.database));
   FIRN_TRY(storage::ResetScratchFolder(folder.Scratch()));
   state->storage = FIRN_TRY(OpenStorage(folder, *state->database, options));
   state->storage.warehouse->linked = &state->links.emplace(*state->database);
+  if (state->storage.admits)
+    *state->storage.admits = std::bind_front(&DiskReserve::Admit, &reserve);
   // An eighth for each cache, and the rest for jobs.
   state->manifests.emplace(state->memory / 8);
   state->catalog = FIRN_TRY(catalog::Catalog::Open(

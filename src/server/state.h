@@ -2,6 +2,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/links.h"
+#include "server/disk_reserve.h"
 #include "server/storage_root.h"
 
 namespace firn::server {
@@ -15,6 +16,7 @@ struct State {
   Status StartRecords() const;
 
   int64_t memory = 0;
+  std::optional<DiskReserve> reserve;
   std::unique_ptr<db::Database> database;
   std::optional<catalog::Links> links;
   StorageRoot storage;

@@ -106,14 +106,17 @@ Result<std::unique_ptr<storage::ObjectStore>> OpenCold(const DataFolder& folder,
 Result<StorageRoot> InFolder(const DataFolder& folder, const Place& place, Use use) {
   const Path files = folder.Objects() / place.root.bucket;
   const Path work = folder.Objects() / ".work";
+  const auto admits = std::make_shared<storage::Admission>([](auto) { return Status(); });
+  const auto ask = [admits](std::string_view key) { return (*admits)(key); };
   std::shared_ptr plain = use == Use::kRead ? storage::ReadFolderStore(files)
-                                            : FIRN_TRY(storage::OpenFolderStore(files, work));
+                                            : FIRN_TRY(storage::OpenFolderStore(files, work, ask));
   std::unique_ptr<storage::ObjectStore> parts;
   if (use == Use::kServe)
     parts = FIRN_TRY(storage::OpenFolderStore(work / "encrypted/parts", work / "encrypted"));
   StorageRoot root{
       std::make_unique<storage::Vault>(plain, storage::Vault::By::kFirn, place.key_file)};
   root.plain = plain.get();
+  root.admits = admits;
   std::shared_ptr<storage::TieredStore> tiers;
   if (!place.cold_storage.empty() || !FIRN_TRY(plain->List(storage::kStubsFolder, "", 1)).empty())
     plain = tiers =

@@ -6,6 +6,7 @@
 #include "db/database.h"
 #include "server/data_folder.h"
 #include "server/server.h"
+#include "storage/folder_store.h"
 #include "storage/s3_store.h"
 #include "storage/vault.h"
 #include "table/table_files.h"
@@ -16,6 +17,8 @@ struct StorageRoot {
   std::unique_ptr<storage::Vault> vault;
   // For the catalog to fill in, once there is one.
   std::unique_ptr<storage::KeyTest> is_tiered;
+  // Of a folder, for the server to fill in.
+  std::shared_ptr<storage::Admission> admits;
   std::unique_ptr<storage::ObjectStore> store;
   std::unique_ptr<table::Warehouse> warehouse;
   // The store below encryption and tiers, which volumes do without.

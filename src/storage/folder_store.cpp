@@ -103,8 +103,11 @@ class FileWriter final : public ObjectWriter {
 
 class FolderStore final : public TreeStore {
  public:
-  FolderStore(Path root, const Path& work)
-      : root_(std::move(root)), drafts_(work / "drafts"), uploads_(work / "uploads") {}
+  FolderStore(Path root, const Path& work, Admission admits = {})
+      : root_(std::move(root)),
+        drafts_(work / "drafts"),
+        uploads_(work / "uploads"),
+        admits_(std::move(admits)) {}
 
   Status Prepare() {
     FIRN_TRY(MakeFolders(root_));
@@ -133,10 +136,12 @@ class FolderStore final : public TreeStore {
 
   Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {
     FIRN_TRY(CheckKey(key));
+    FIRN_TRY(Admit(key));
     std::unique_ptr<ScratchFile> draft = FIRN_TRY(ScratchFile::Create(drafts_));
     return std::make_unique<FileWriter>(
         key, std::move(draft),
-        [this, key = std::string(key)](const Path& from, IfExists if_exists) {
+        [this, key = std::string(key)](const Path& from, IfExists if_exists) -> Status {
+          FIRN_TRY(Admit(key));
           return Publish(from, key, if_exists);
         });
   }
@@ -146,6 +151,7 @@ class FolderStore final : public TreeStore {
     for (const auto some : std::views::chunk(objects, kMaxOpenDrafts)) {
       std::vector<std::unique_ptr<ScratchFile>> drafts;
       for (const NewObject& object : some) {
+        FIRN_TRY(Admit(object.key));
         const File& file = drafts.emplace_back(FIRN_TRY(ScratchFile::Create(drafts_)))->file();
         FIRN_TRY(file.Write(object.bytes));
         if (some.size() > 1) StartFlush(file);
@@ -193,12 +199,13 @@ class FolderStore final : public TreeStore {
                                                       int number) override {
     const Path part = FIRN_TRY(PathOfUpload(upload)) / std::to_string(number);
     std::unique_ptr<ScratchFile> draft = FIRN_TRY(ScratchFile::Create(drafts_));
-    return std::make_unique<FileWriter>(key, std::move(draft),
-                                        [part](const Path& from, IfExists) -> Status {
-                                          if (Rename(from, part, IfExists::kReplace) != 0)
-                                            return FileError("store", part);
-                                          return SyncChange(part);
-                                        });
+    return std::make_unique<FileWriter>(
+        key, std::move(draft),
+        [this, key = std::string(key), part](const Path& from, IfExists) -> Status {
+          FIRN_TRY(Admit(key));
+          if (Rename(from, part, IfExists::kReplace) != 0) return FileError("store", part);
+          return SyncChange(part);
+        });
   }
 
   Result<ObjectInfo> FinishUpload(std::string_view key, std::string_view upload,
@@ -213,6 +220,7 @@ class FolderStore final : public TreeStore {
       paths.push_back(file.path());
     }
     const std::unique_ptr<ScratchFile> whole = FIRN_TRY(Join(paths));
+    FIRN_TRY(Admit(key));
     ObjectInfo info = FIRN_TRY(InfoOf(key, whole->file()));
     FIRN_TRY(Publish(whole->file().path(), key, if_exists));
     std::error_code ignored;
@@ -315,6 +323,8 @@ class FolderStore final : public TreeStore {
   }
 
  private:
+  Status Admit(std::string_view key) const { return admits_ ? admits_(key) : Status(); }
+
   // S3 has no empty folders, and one left here would block a key of its name.
   void Prune(Path folder) {
     const std::scoped_lock lock(folders_);
@@ -417,14 +427,16 @@ class FolderStore final : public TreeStore {
   const Path root_;
   const Path drafts_;
   const Path uploads_;
+  const Admission admits_;
   // Held alone to make or remove a folder, so that no file goes into one that is not yet durable.
   std::shared_mutex folders_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Path& work) {
-  auto store = std::make_unique<FolderStore>(root, work);
+Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Path& work,
+                                                     Admission admits) {
+  auto store = std::make_unique<FolderStore>(root, work, std::move(admits));
   FIRN_TRY(store->Prepare());
   return store;
 }

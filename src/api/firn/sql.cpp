@@ -20,6 +20,8 @@ using engine::Cells;
 using table::FromArrow;
 
 constexpr std::string_view kArrowStream = "application/vnd.apache.arrow.stream";
+// With a client that reads nothing, while other queries wait for a turn.
+constexpr int64_t kLeastPatienceMs = 5 * kSecondMs;
 
 class TextOutput final : public arrow::io::OutputStream {
  public:
@@ -122,6 +124,7 @@ Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
   if (Lower(query.sql).contains("audit"))
     LogIfFailed("writing the audit log", call.catalog().audit.Flush());
   scope.principal = call.principal();
+  scope.hurry = [&call] { call.request.exchange->CutIfStalled(kLeastPatienceMs); };
   bool is_recorded = false;
   query.start = [&, start = query.start](const auto& columns, const auto& schema) {
     AuditQuery(call, query.sql, read, {});
