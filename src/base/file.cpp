@@ -121,4 +121,17 @@ std::string Environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+const std::string& SystemCaFile() {
+  static const std::string found = []() -> std::string {
+    if (std::string chosen = Environment("SSL_CERT_FILE"); !chosen.empty()) return chosen;
+    for (const char* bundle :
+         {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+          "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+      if (::access(bundle, R_OK) == 0) return bundle;
+    }
+    return "";
+  }();
+  return found;
+}
+
 }  // namespace firn

@@ -70,4 +70,9 @@ Status MakeFolders(const Path& folder, int mode = 0755);
 // The variable's value, or empty.
 std::string Environment(const char* name);
 
+// The authorities that this machine trusts: SSL_CERT_FILE, or the system's bundle. It is empty if
+// there is none. The libraries' own default is a file of the toolchain, which an installed firn
+// lacks.
+const std::string& SystemCaFile();
+
 }  // namespace firn

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "base/version.h"
 #include "cli/grammar.h"
+#include "cli/help.h"
 
 namespace firn::cli {
 namespace {
@@ -58,9 +59,15 @@ class Program : Grammar {
     AddImportCommands(*this);
     AddApplyCommand(*this);
     AddVolumeCommands(*this);
+    AddCompletions(*this);
+    AddExamples(app);
   }
 
   int Run(int argc, char** argv) {
+    if (argc > 1 && argv[1] == kComplete) {
+      PrintCompletions(app, {argv + 2, argv + argc});
+      return kDone;
+    }
     try {
       app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -122,6 +129,10 @@ class Program : Grammar {
         serve, "--ingest-buffer", server_.ingest_buffer, ParseSize,
         "For rows that wait for their commit (default: an eighth of --memory, and at least 32MB)")
         ->envname("FIRN_INGEST_BUFFER")
+        ->type_name("SIZE");
+    AddParsed(serve, "--disk-reserve", server_.disk_reserve, ParseSize,
+              "Held back, so that expiry can work on a full disk (default 64MB)")
+        ->envname("FIRN_DISK_RESERVE")
         ->type_name("SIZE");
     AddParsed(serve, "--key-lifetime", server_.identity.vended_key_lifetime_ms, ParseLifetime,
               "How long vended S3 keys last (default 12h)")
@@ -358,6 +369,8 @@ class Program : Grammar {
     Field(lock, "--at", "at", "SNAPSHOT", snapshot + " (default main)");
     Field(lock, "--reason", "reason", "TEXT", "Shown with the lock");
 
+    AddOnTable(table, "drop", "Drop a table; its files stay for a while, and undrop brings it back",
+               DropTable);
     CLI::App& undrop = AddRepair(table, "undrop", "undrop", "Bring back a dropped table");
     Field(undrop, "--id", "id", "ID", "Which of several (default the last dropped)");
     AddParsed(undrop, "--as", new_name_, client::TableRef::Parse, "Under another name")

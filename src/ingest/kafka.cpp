@@ -2,6 +2,7 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace firn::ingest {
@@ -43,6 +44,8 @@ Result<Owned<rd_kafka_conf_t>> Configure(const std::string& brokers, Properties 
                    {"queued.max.messages.kbytes", "16384"},
                    {"fetch.queue.backoff.ms", "20"},
                    {"enable.metrics.push", "false"}});
+  if (!SystemCaFile().empty() && !settings.contains("ssl.ca.pem"))
+    settings.emplace("ssl.ca.location", SystemCaFile());
   Owned<rd_kafka_conf_t> conf(rd_kafka_conf_new(), rd_kafka_conf_destroy);
   for (const auto& [key, value] : settings) {
     char why[512];

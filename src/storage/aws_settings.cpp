@@ -64,8 +64,8 @@ Aws::Client::ClientConfiguration AwsSettings(const std::string& endpoint) {
   config.requestTimeoutMs = 30 * kSecondMs;
   config.disableExpectHeader = true;
   config.retryStrategy = std::make_shared<Backoff>();
-  if (const std::string bundle = Environment("AWS_CA_BUNDLE"); !bundle.empty())
-    config.caFile = bundle;
+  config.caFile = Environment("AWS_CA_BUNDLE");
+  if (config.caFile.empty()) config.caFile = SystemCaFile();
   // Not every S3 knows the newer checksums; all check Content-MD5.
   config.checksumConfig.requestChecksumCalculation =
       Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
