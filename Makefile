@@ -2,7 +2,8 @@
 ENV := $(shell python3 tools/setup_env.py toolchain --path)
 PY := $(shell python3 tools/setup_env.py clients --path)
 CACHE := $(dir $(ENV))
-CXX_FILES = $(shell find src bench -name '*.cpp' -o -name '*.h')
+PREFIX ?= $(HOME)/.local
+CXX_FILES = $(shell find src bench fuzz -name '*.cpp' -o -name '*.h')
 
 export PATH := $(PY)/bin:$(ENV)/bin:$(PATH)
 export CCACHE_DIR ?= $(CACHE)ccache
@@ -12,7 +13,7 @@ export CCACHE_NOHASHDIR := 1
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: run build test lint format bench clean toolchain node clients engines peers configure
+.PHONY: run build install package test sanitize fuzz lint format bench clean toolchain node clients engines peers configure
 .NOTPARALLEL:
 
 run: build
@@ -21,10 +22,24 @@ run: build
 build: configure
 	@$(ENV)/bin/cmake --build build --target firn
 
+install: build
+	@$(ENV)/bin/python tools/package.py install "$(DESTDIR)$(PREFIX)"
+
+package: build
+	@$(ENV)/bin/python tools/package.py tarball dist
+	@$(ENV)/bin/python tools/package.py conda dist
+
 test: configure clients engines
 	$(ENV)/bin/cmake --build build
 	$(PY)/bin/pytest $(ARGS)
 	$(if $(ARGS),,$(PY)/bin/pytest --db postgres -m "not files_only" --ignore tests/engines)
+
+sanitize: configure clients
+	$(PY)/bin/python -m tools.sanitize tests $(ARGS)
+
+fuzz: build clients
+	$(PY)/bin/python -m tools.sanitize fuzz $(ARGS)
+	$(if $(ARGS),,$(PY)/bin/python -m tools.fuzz_api)
 
 lint: configure clients
 	@$(ENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)

@@ -13,6 +13,11 @@ file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 add_library(firn_pch OBJECT ${CMAKE_BINARY_DIR}/empty.cpp)
 target_precompile_headers(firn_pch PRIVATE ${FIRN_COMMON_HEADERS})
 
+# A folder's files compile in batches, in a third of the time. So a name in an unnamed namespace
+# must be the only one in its folder; a test checks that.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 # Tests spend their time in the libraries, so they compile without optimisation, which is quicker.
 add_executable(firn_tests)
 target_compile_options(firn_tests PRIVATE -O0)

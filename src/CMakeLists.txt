@@ -22,20 +22,19 @@ firn_library(mount firn_client ${fuse3_LIBRARY})
 firn_library(cli firn_client firn_mount firn_server ${edit_LIBRARY} ${utf8proc_LIBRARY})
 
 add_library(firn_main OBJECT cli/main.cpp)
+set_target_properties(firn_main PROPERTIES UNITY_BUILD OFF)
 target_precompile_headers(firn_main REUSE_FROM firn_pch)
 add_executable(firn $<TARGET_OBJECTS:firn_main>)
 target_link_libraries(firn PRIVATE firn_cli)
 
 # At -O2 GCC leaves nearly every loop scalar.
 set_source_files_properties(table/column_stats.cpp table/page_encoding.cpp table/shared_dictionaries.cpp
-  PROPERTIES COMPILE_OPTIONS -fvect-cost-model=dynamic)
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
-# For tests: firn with the merge path under ASan and UBSan. The linker takes these files in place
-# of the library's, which spares a second build of all the rest.
-set(merge_path chunk_encoder column_stats flat_encoder gather group_sizer key_order merge page_codec
-  page_encoding row_group_reader shared_dictionaries sorter stored_column)
-list(TRANSFORM merge_path REPLACE "(.+)" "table/\\1.cpp")
-add_executable(firn_sanitized $<TARGET_OBJECTS:firn_main> ${merge_path})
-target_compile_options(firn_sanitized PRIVATE -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -w)
+# For tests: firn with src/table under ASan and UBSan. The linker takes these files in place of the
+# library's, which spares a second build of all the rest.
+get_target_property(table_sources firn_table SOURCES)
+add_executable(firn_sanitized $<TARGET_OBJECTS:firn_main> ${table_sources})
+target_compile_options(firn_sanitized PRIVATE -Og -fsanitize=address,undefined -fno-sanitize-recover=all -w)
 target_link_options(firn_sanitized PRIVATE -fsanitize=address,undefined)
 target_link_libraries(firn_sanitized PRIVATE firn_cli)

@@ -60,3 +60,20 @@ def test_folders_include_only_from_layers_above():
         own = path.relative_to(ROOT / "src").parts[0]
         for other in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE):
             assert other == own or row_of[other] < row_of[own], f"{path} includes from {other}"
+
+
+def test_private_names_are_unique_in_their_folder():
+    """Its files compile in batches, where two of one name would clash, or overload each other."""
+    declared = (
+        r"^(?:(?:class|struct|enum class) (\w+)|[\w\[][^=({\n]* \**(\w+)(?:\[\w*])?(?:\(| = |{))"
+    )
+    homes = {}
+    for path in (ROOT / "src").rglob("*.cpp"):
+        private = re.findall(
+            r"^namespace {\n(.*?)^}  // namespace\n", path.read_text(), re.M | re.S
+        )
+        text = re.sub(r"^(using|template|namespace) .*", "", "".join(private), flags=re.M)
+        for name in map("".join, re.findall(declared, text, re.MULTILINE)):
+            homes.setdefault((path.parent, path.stem.endswith("_test"), name), set()).add(path.name)
+    assert len(homes) > 1000
+    assert {key[2]: files for key, files in homes.items() if len(files) > 1} == {}

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ file, skipping those that passed with the same content."""
+"""Runs clang-tidy on the build's batches of C++ files, but for those that passed as they are."""
 
 from __future__ import annotations
 
@@ -29,17 +29,16 @@ def with_headers(path: Path) -> frozenset[Path]:
     return frozenset({path}).union(*headers)
 
 
+def clang_for_gcc(env: Path) -> list[str]:
+    """The flags that aim clang at GCC's standard library."""
+    target = next(env.glob("bin/*-conda-linux-gnu-g++")).name.removesuffix("-g++")
+    return [f"--gcc-toolchain={env}", f"--target={target}", f"--sysroot={env}/{target}/sysroot"]
+
+
 def clang_flags(command: str, env: Path) -> list[str]:
-    """GCC's command line without its precompiled header, aimed at GCC's standard library."""
-    words = shlex.split(command)
-    target = Path(next(word for word in words if word.endswith("-g++"))).name.removesuffix("-g++")
-    return [
-        *(word for word in words if word.startswith(("-D", "-I", "-std="))),
-        f"-isystem{env}/include",
-        f"--gcc-toolchain={env}",
-        f"--target={target}",
-        f"--sysroot={env}/{target}/sysroot",
-    ]
+    """GCC's command line without its precompiled header."""
+    own = [word for word in shlex.split(command) if word.startswith(("-D", "-I", "-std="))]
+    return [*own, f"-isystem{env}/include", *clang_for_gcc(env)]
 
 
 class Precompiled:
@@ -67,16 +66,23 @@ class Precompiled:
 def check(path: Path, command: str, precompiled: Precompiled, cache: Path) -> bool:
     env = precompiled.env
     flags = clang_flags(command, env)
-    if path.parent.name == "engine":
+    if "firn_engine.dir" in path.parts:
         flags += ["-include", str(ROOT / "tools/tidy_duckdb.h")]
     key = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for part in [ROOT / ".clang-tidy", *sorted(with_headers(path))]:
-        key.update(part.read_bytes())
+        key.update(part.read_bytes().replace(bytes(ROOT), b""))
     passed = cache / key.hexdigest()
     if passed.exists():
         return True
     flags += precompiled.flags_for(command, flags)
-    tidy = [str(env / "bin/clang-tidy"), "--quiet", str(path), "--", *flags]
+    tidy = [
+        str(env / "bin/clang-tidy"),
+        "--quiet",
+        f"--config-file={ROOT}/.clang-tidy",
+        str(path),
+        "--",
+        *flags,
+    ]
     result = subprocess.run(tidy, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -89,13 +95,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
-    parser.add_argument("only", nargs="*", type=Path, help="these files, and no others")
+    parser.add_argument("only", nargs="*", type=Path, help="the batches that hold these files")
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((ROOT / "build/compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    files = sorted([*SOURCE.rglob("*.cpp"), *(ROOT / "bench").rglob("*.cpp")])
-    files = [path.resolve() for path in args.only] or files
+    # A file that two targets compile is checked once, and one that the build writes not at all.
+    commands = {
+        Path(entry["file"]).resolve(): entry["command"]
+        for entry in entries
+        if "firn_sanitized.dir" not in entry["output"]
+        and ("/Unity/" in entry["file"] or not entry["file"].startswith(str(ROOT / "build")))
+    }
+    only = {path.resolve() for path in args.only}
+    files = [path for path in commands if not only or only & with_headers(path)]
+    files = [path for path in files if with_headers(path) - {path} or "/Unity/" not in str(path)]
 
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -106,7 +119,7 @@ def main() -> None:
             lambda path: check(path, commands[path], precompiled, args.cache), files
         )
         failed = list(outcomes).count(False)
-    print(f"clang-tidy: {len(files) - failed} of {len(files)} files are clean")
+    print(f"clang-tidy: {len(files) - failed} of {len(files)} batches are clean")
     sys.exit(1 if failed else 0)
 
 

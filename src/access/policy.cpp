@@ -9,7 +9,7 @@
 namespace firn::access {
 namespace {
 
-using Kind = PolicyPrincipal::Kind;
+using PrincipalKind = PolicyPrincipal::Kind;
 
 // S3 Tables has these too. A policy may name them, though firn refuses the calls themselves.
 constexpr std::string_view kUnservedActions =
@@ -99,9 +99,10 @@ Result<PolicyPrincipal> ParsePrincipal(const std::string& text, const PolicyHome
   if (account.size() == 12 && ParseInt(account) && !name.contains('*')) {
     if (home != nullptr && account != home->account)
       return Invalid("'{}' is of another account than this server's, {}", text, home->account);
-    if (who == "root") return PolicyPrincipal{Kind::kAccount};
-    for (const auto& [word, kind] :
-         {std::pair("user", Kind::kUser), {"group", Kind::kGroup}, {"role", Kind::kRole}}) {
+    if (who == "root") return PolicyPrincipal{PrincipalKind::kAccount};
+    for (const auto& [word, kind] : {std::pair("user", PrincipalKind::kUser),
+                                     {"group", PrincipalKind::kGroup},
+                                     {"role", PrincipalKind::kRole}}) {
       if (type == word && !name.empty()) return PolicyPrincipal{kind, std::string(name)};
     }
   }
@@ -171,7 +172,8 @@ Result<Statement> ParseStatement(const Json& json, const PolicyHome* home) {
 
   if (!statement.denies &&
       (statement.principals.negated ||
-       std::ranges::contains(statement.principals.items, Kind::kEveryone, &PolicyPrincipal::kind)))
+       std::ranges::contains(statement.principals.items, PrincipalKind::kEveryone,
+                             &PolicyPrincipal::kind)))
     return Invalid("an Allow cannot be public; name its users or groups");
   if (home != nullptr && !home->table_id.empty() && !statement.resources.negated &&
       std::ranges::none_of(statement.resources.items, [&](const std::string& pattern) {

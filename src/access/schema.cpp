@@ -3,7 +3,7 @@
 namespace firn::access {
 namespace {
 
-constexpr std::string_view kKeys = R"(
+constexpr std::string_view kKeyTables = R"(
 CREATE TABLE access_keys (
   access_key TEXT PRIMARY KEY,
   principal TEXT NOT NULL,
@@ -80,7 +80,7 @@ CREATE TABLE sign_in_codes (
 );
 )";
 
-constexpr std::string_view kMigrations[] = {kKeys, kGovernance, kRecovery, kSignInCodes};
+constexpr std::string_view kMigrations[] = {kKeyTables, kGovernance, kRecovery, kSignInCodes};
 
 }  // namespace
 

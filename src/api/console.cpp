@@ -13,7 +13,7 @@ constexpr std::string_view kPolicy =
     "data:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-std::string_view TypeOf(std::string_view name) {
+std::string_view ContentTypeOf(std::string_view name) {
   if (name.ends_with(".js")) return "text/javascript; charset=utf-8";
   if (name.ends_with(".css")) return "text/css; charset=utf-8";
   return name.ends_with(".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
@@ -34,7 +34,7 @@ http::Response Handle(const http::Request& request) {
   if (!content)
     return ErrorResponse(NotFound("the console has no such file; reload the page").error());
   http::Response response{.body = std::string(*content)};
-  response.headers.Add("Content-Type", TypeOf(name));
+  response.headers.Add("Content-Type", ContentTypeOf(name));
   response.headers.Add("Cache-Control", is_fixed ? "max-age=31536000, immutable" : "no-cache");
   response.headers.Add("Content-Security-Policy", kPolicy);
   response.headers.Add("X-Content-Type-Options", "nosniff");

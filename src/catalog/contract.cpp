@@ -13,7 +13,7 @@
 namespace firn::catalog {
 namespace {
 
-using Kind = QualityCheck::Kind;
+using CheckKind = QualityCheck::Kind;
 using Texts = std::vector<std::string>;
 
 constexpr std::string_view kKinds[] = {"not_null",  "accepted_values",  "range", "unique",
@@ -82,19 +82,19 @@ Status ReadReference(const Json& json, QualityCheck& check) {
 }
 
 Status ReadArguments(const Json& json, QualityCheck& check) {
-  if (check.kind == Kind::kNotNull || check.kind == Kind::kUnique) {
+  if (check.kind == CheckKind::kNotNull || check.kind == CheckKind::kUnique) {
     check.columns = FIRN_TRY(TextsOf(json));
-  } else if (check.kind == Kind::kAcceptedValues) {
+  } else if (check.kind == CheckKind::kAcceptedValues) {
     FIRN_TRY(CheckKeys(json, {"column", "values"}));
     check.columns.push_back(FIRN_TRY(Get(json, "column", TextOf)));
     check.values = FIRN_TRY(Get(json, "values", TextsOf));
-  } else if (check.kind == Kind::kRange) {
+  } else if (check.kind == CheckKind::kRange) {
     FIRN_TRY(CheckKeys(json, {"column", "min", "max"}));
     check.columns.push_back(FIRN_TRY(Get(json, "column", TextOf)));
     return ReadBounds(json, check);
-  } else if (check.kind == Kind::kReference) {
+  } else if (check.kind == CheckKind::kReference) {
     return ReadReference(json, check);
-  } else if (check.kind == Kind::kRowCountChange) {
+  } else if (check.kind == CheckKind::kRowCountChange) {
     FIRN_TRY(CheckKeys(json, {"min", "max"}));
     FIRN_TRY(ReadBounds(json, check));
     check.least_change = FIRN_TRY(ParseChange(check.min));
@@ -107,7 +107,7 @@ Status ReadArguments(const Json& json, QualityCheck& check) {
 
 // A not_null of several columns is a check for each.
 void Add(QualityCheck check, std::vector<QualityCheck>& checks) {
-  if (check.kind == Kind::kNotNull && check.columns.size() > 1) {
+  if (check.kind == CheckKind::kNotNull && check.columns.size() > 1) {
     for (const std::string& column : check.columns) Add({check.kind, check.name, {column}}, checks);
     return;
   }
@@ -120,7 +120,7 @@ void Add(QualityCheck check, std::vector<QualityCheck>& checks) {
   const auto is_same = [&](const QualityCheck& other) {
     return other.kind == check.kind && other.columns == check.columns;
   };
-  const bool is_plain = check.kind == Kind::kNotNull || check.kind == Kind::kUnique;
+  const bool is_plain = check.kind == CheckKind::kNotNull || check.kind == CheckKind::kUnique;
   if (!is_plain || std::ranges::none_of(checks, is_same)) checks.push_back(std::move(check));
 }
 
@@ -131,7 +131,7 @@ Status ReadCheck(const Json& json, std::vector<QualityCheck>& checks) {
   if (kind == std::end(kKinds))
     return Invalid("it must have one of {}", fmt::to_string(fmt::join(kKinds, ", ")));
   FIRN_TRY(CheckKeys(json, {*kind, "name"}));
-  QualityCheck check{static_cast<Kind>(kind - kKinds),
+  QualityCheck check{static_cast<CheckKind>(kind - kKinds),
                      FIRN_TRY(OptionalText(json, "name")).value_or("")};
   FIRN_TRY(Within(*kind, ReadArguments(json.at(*kind), check)));
   Add(std::move(check), checks);
@@ -170,7 +170,7 @@ Result<Contract> Contract::Parse(const Json& document) {
     contract.allowed = FIRN_TRY(Get(document, "schema_changes", ReadAllowed));
   if (Find(document, "key") != nullptr) {
     contract.key = FIRN_TRY(Get(document, "key", TextsOf));
-    for (const Kind kind : {Kind::kNotNull, Kind::kUnique})
+    for (const CheckKind kind : {CheckKind::kNotNull, CheckKind::kUnique})
       Add({kind, "", contract.key}, contract.checks);
   }
   const Json* checks = Find(document, "checks");

@@ -13,7 +13,7 @@ namespace {
 using iceberg::Expression;
 using iceberg::Field;
 using iceberg::TypeId;
-using Kind = QualityCheck::Kind;
+using CheckKind = QualityCheck::Kind;
 
 Result<const Field*> ColumnFor(const QualityCheck& check, const iceberg::Schema& schema,
                                const std::string& name) {
@@ -23,7 +23,7 @@ Result<const Field*> ColumnFor(const QualityCheck& check, const iceberg::Schema&
   const iceberg::Type& type = field->type;
   const bool is_bytes = type.id == TypeId::kBinary || type.id == TypeId::kFixed;
   const bool fits = check.IsOnOneRow() ? !is_bytes : !type.IsFloating();
-  if (check.kind == Kind::kNotNull || (type.IsOrdered() && fits)) return field;
+  if (check.kind == CheckKind::kNotNull || (type.IsOrdered() && fits)) return field;
   return Invalid("column '{}' has type {}, which this check cannot compare", name, type.ToString());
 }
 
@@ -43,9 +43,9 @@ Result<BoundCheck> BindOne(const QualityCheck& check, const iceberg::Schema& sch
   BoundCheck bound{&check};
   for (const std::string& name : check.columns)
     bound.columns.push_back(FIRN_TRY(ColumnFor(check, schema, name))->id);
-  if (check.kind == Kind::kAcceptedValues)
+  if (check.kind == CheckKind::kAcceptedValues)
     FIRN_TRY(AddTest(schema, Expression::Op::kIn, check.values, bound));
-  if (check.kind != Kind::kRange) return bound;
+  if (check.kind != CheckKind::kRange) return bound;
   if (check.min)
     FIRN_TRY(AddTest(schema, Expression::Op::kGreaterOrEqual, {&*check.min, 1}, bound));
   if (check.max) FIRN_TRY(AddTest(schema, Expression::Op::kLessOrEqual, {&*check.max, 1}, bound));

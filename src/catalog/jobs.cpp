@@ -11,19 +11,19 @@ namespace {
 
 constexpr int64_t kJobsKeptPerKind = 100;
 // In the order of JobState.
-constexpr std::string_view kStates[] = {"queued", "running",   "succeeded",  "skipped",
-                                        "failed", "cancelled", "interrupted"};
+constexpr std::string_view kJobStates[] = {"queued", "running",   "succeeded",  "skipped",
+                                           "failed", "cancelled", "interrupted"};
 constexpr std::string_view kColumns =
     "id, table_id, kind, requested, state, reason, error, started_ms, finished_ms, files_in, "
     "bytes_in, files_out, bytes_out, records, details";
 
 }  // namespace
 
-std::string_view NameOf(JobState state) { return kStates[static_cast<size_t>(state)]; }
+std::string_view NameOf(JobState state) { return kJobStates[static_cast<size_t>(state)]; }
 
 Status CheckJobState(std::string_view name) {
-  if (name.empty() || std::ranges::contains(kStates, name)) return {};
-  return Invalid("state must be one of {}", fmt::to_string(fmt::join(kStates, ", ")));
+  if (name.empty() || std::ranges::contains(kJobStates, name)) return {};
+  return Invalid("state must be one of {}", fmt::to_string(fmt::join(kJobStates, ", ")));
 }
 
 Status Jobs::Save(const Job& job) {
@@ -87,7 +87,7 @@ Result<std::vector<Job>> Jobs::Select(std::string_view condition, db::Parameters
   for (const db::Row& row : FIRN_TRY(context_.database.Query(
            fmt::format("SELECT {}, number FROM jobs WHERE {}", kColumns, condition), parameters))) {
     jobs.push_back({row.Text(0), row.Text(1), row.Text(2), row.Int(3) != 0,
-                    static_cast<JobState>(std::ranges::find(kStates, row.Text(4)) - kStates),
+                    static_cast<JobState>(std::ranges::find(kJobStates, row.Text(4)) - kJobStates),
                     row.Text(5), row.Text(6), row.Int(7), row.OptionalInt(8), row.Int(9),
                     row.Int(10), row.Int(11), row.Int(12), row.Int(13)});
     jobs.back().details = FIRN_TRY(ParseJson(row.Text(14))).as_object();

@@ -18,8 +18,9 @@ Status CheckProperties(Properties properties) {
   return {};
 }
 
-Result<std::vector<NamespaceRecord>> Select(db::Session& session, std::string_view condition,
-                                            db::Parameters parameters) {
+Result<std::vector<NamespaceRecord>> SelectNamespaces(db::Session& session,
+                                                      std::string_view condition,
+                                                      db::Parameters parameters) {
   std::vector<NamespaceRecord> records;
   for (const db::Row& row : FIRN_TRY(session.Query(
            fmt::format("SELECT id, bucket, name, properties, created_ms FROM namespaces WHERE {}",
@@ -37,7 +38,8 @@ Result<std::vector<NamespaceRecord>> Select(db::Session& session, std::string_vi
 Result<NamespaceRecord> ReadNamespace(db::Session& session, const NamespaceName& name) {
   // Joined, a level that holds the separator would name another namespace.
   if (!CheckName(name)) return NoSuchNamespace(name);
-  auto records = FIRN_TRY(Select(session, "bucket = ? AND name = ?", {name.bucket, name.Joined()}));
+  auto records =
+      FIRN_TRY(SelectNamespaces(session, "bucket = ? AND name = ?", {name.bucket, name.Joined()}));
   if (!records.empty()) return std::move(records.front());
   FIRN_TRY(ReadBucket(session, name.bucket));
   return NoSuchNamespace(name);
@@ -74,7 +76,7 @@ Result<NamespaceRecord> Namespaces::Load(const NamespaceName& name) const {
 
 Result<NamespaceRecord> Namespaces::FindById(std::string_view id) const {
   auto records = FIRN_TRY(context_.database.Fetch(
-      [&](db::Session& session) { return Select(session, "id = ?", {id}); }));
+      [&](db::Session& session) { return SelectNamespaces(session, "id = ?", {id}); }));
   if (records.empty()) return NotFound("no namespace has the id {}", id);
   return std::move(records.front());
 }
@@ -84,7 +86,7 @@ Result<std::vector<NamespaceRecord>> Namespaces::List(const NamespaceName& paren
   return context_.database.Fetch([&](db::Session& session) -> Result<std::vector<NamespaceRecord>> {
     FIRN_TRY(ReadBucket(session, parent.bucket));
     if (!parent.levels.empty()) FIRN_TRY(ReadNamespace(session, parent));
-    return Select(
+    return SelectNamespaces(
         session,
         "bucket = ? AND parent = ? AND name > ? AND substr(name, 1, length(?)) = ? "
         "ORDER BY name LIMIT ?",

@@ -7,7 +7,7 @@
 namespace firn::catalog {
 namespace {
 
-constexpr int kMaxAttempts = 20;
+constexpr int kMaxViewAttempts = 20;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ Result<StoredView> Views::Load(const TableRecord& record) const {
 
 Result<StoredView> Views::Commit(std::string_view view_id, const std::optional<std::string>& uuid,
                                  std::span<const iceberg::ViewUpdate> updates) {
-  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kMaxViewAttempts; ++attempt) {
     const TableRecord record = FIRN_TRY(tables_.FindById(view_id));
     if (record.state != TableState::kLive) return NoSuchView(record.name.ToString());
     StoredView base = FIRN_TRY(Load(record));

@@ -5,7 +5,7 @@
 namespace firn::cli {
 namespace {
 
-using Render = std::string (*)(const Json&);
+using Renderer = std::string (*)(const Json&);
 
 void AddUsers(Grammar& g) {
   CLI::App& user = g.AddGroup("user", "Add and remove users, and change their keys");
@@ -43,7 +43,7 @@ void AddGroups(Grammar& g) {
 
 // A command about a user or group, and a table or something wider.
 CLI::App& AddOnTarget(Grammar& g, CLI::App& parent, const std::string& name,
-                      const std::string& help, const char* path, Render render) {
+                      const std::string& help, const char* path, Renderer render) {
   CLI::App& command =
       g.AddClient(parent, name, help, [&g, path, render](Session& session) -> Status {
         session.Show(FIRN_TRY(session.client().OfBucket("POST", path, g.request)), render);

@@ -77,7 +77,7 @@ Json ReportOf(const Stack& stack, const ApplyPlan& plan) {
 
 std::string Subject(const Json& entry) { return Text(entry, "kind") + ' ' + Text(entry, "name"); }
 
-std::string RenderPlan(const Json& report) {
+std::string RenderChanges(const Json& report) {
   std::vector<Cells> rows;
   const auto add_unchanged = [&](const char* label, std::span<const Json> entries) {
     for (const Json& each : entries) {
@@ -116,7 +116,7 @@ std::string RenderOutcome(const Json& report) {
   return '\n' + Columns(rows);
 }
 
-Status Confirm(int64_t drops) {
+Status ConfirmDrops(int64_t drops) {
   fmt::print(stderr, "Apply{}? [y/N] ", drops > 0 ? ", with " + Count(drops, "drop") : "");
   std::string answer;
   if (!std::getline(std::cin, answer)) fmt::println(stderr, "");
@@ -168,13 +168,13 @@ Status ApplyTo(const GlobalOptions& global, const Json& document, const ApplyOpt
   const int64_t drops = std::ranges::count(plan.changes, "drop", &PlannedChange::action);
   const bool asks = acts && !options.confirmed && (drops > 0 || isatty(STDIN_FILENO) != 0);
   if (!global.json) {
-    fmt::print("{}", RenderPlan(report));
+    fmt::print("{}", RenderChanges(report));
     std::ignore = std::fflush(stdout);
   }
   // Whoever is asked must see the plan, wherever stdout goes.
   if (asks && (global.json || (isatty(STDOUT_FILENO) == 0 && isatty(STDERR_FILENO) != 0)))
-    fmt::print(stderr, "{}", RenderPlan(report));
-  if (asks) FIRN_TRY(Confirm(drops));
+    fmt::print(stderr, "{}", RenderChanges(report));
+  if (asks) FIRN_TRY(ConfirmDrops(drops));
   Status outcome = acts ? MakeChanges(plan, remote, report) : Status();
   session.Show(report, RenderOutcome);
   return outcome;

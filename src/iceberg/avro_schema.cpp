@@ -7,9 +7,9 @@ namespace firn::iceberg::avro {
 namespace {
 
 // In the order of Kind.
-constexpr std::string_view kNames[] = {"null",   "boolean", "int",    "long",  "float",
-                                       "double", "bytes",   "string", "fixed", "enum",
-                                       "record", "array",   "map"};
+constexpr std::string_view kAvroNames[] = {"null",   "boolean", "int",    "long",  "float",
+                                           "double", "bytes",   "string", "fixed", "enum",
+                                           "record", "array",   "map"};
 constexpr int64_t kMaxWeight = 100'000;
 
 using NodePtr = std::shared_ptr<const Node>;
@@ -25,9 +25,9 @@ class SchemaParser {
     }
     const Json& type = json.is_string() ? json : *FIRN_TRY(Member(json, "type"));
     if (!type.is_string()) return Parse(type);
-    const auto* name = std::ranges::find(kNames, std::string_view(type.get_string()));
-    if (name == std::end(kNames)) return Named(type.get_string());
-    node.kind = static_cast<Kind>(name - kNames);
+    const auto* name = std::ranges::find(kAvroNames, std::string_view(type.get_string()));
+    if (name == std::end(kAvroNames)) return Named(type.get_string());
+    node.kind = static_cast<Kind>(name - kAvroNames);
     node.logical_type = FIRN_TRY(GetOr<std::string>(json, "logicalType", ""));
     node.precision = FIRN_TRY(GetOr(json, "precision", 0));
     node.scale = FIRN_TRY(GetOr(json, "scale", 0));

@@ -16,7 +16,7 @@ struct Token {
   std::string text;
 };
 
-using Kind = Token::Kind;
+using TokenKind = Token::Kind;
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsWordPart(char c) { return c == '_' || (c & 0x80) != 0 || std::isalnum(c) != 0; }
@@ -36,16 +36,16 @@ Result<std::string> TakeQuoted(std::string_view& rest) {
 }
 
 Token TakeBare(std::string_view& rest) {
-  Kind kind = Kind::kSymbol;
+  TokenKind kind = TokenKind::kSymbol;
   size_t size = 1;
   if (IsDigit(rest[0]) || (rest.size() > 1 && rest[0] == '.' && IsDigit(rest[1]))) {
-    kind = Kind::kNumber;
+    kind = TokenKind::kNumber;
     const auto is_sign = [&] {
       return (rest[size] == '-' || rest[size] == '+') && (rest[size - 1] | 32) == 'e';
     };
     while (size < rest.size() && (IsWordPart(rest[size]) || rest[size] == '.' || is_sign())) ++size;
   } else if (IsWordPart(rest[0])) {
-    kind = Kind::kWord;
+    kind = TokenKind::kWord;
     while (size < rest.size() && IsWordPart(rest[size])) ++size;
   } else if (const std::string_view two = rest.substr(0, 2);
              two == "<=" || two == ">=" || two == "<>" || two == "!=" || two == "==") {
@@ -58,7 +58,7 @@ Result<std::vector<Token>> Tokenize(std::string_view rest) {
   std::vector<Token> tokens;
   for (rest = Trim(rest); !rest.empty(); rest = Trim(rest)) {
     if (rest[0] == '\'' || rest[0] == '"') {
-      const Kind kind = rest[0] == '"' ? Kind::kQuotedName : Kind::kText;
+      const TokenKind kind = rest[0] == '"' ? TokenKind::kQuotedName : TokenKind::kText;
       tokens.push_back({kind, FIRN_TRY(TakeQuoted(rest))});
     } else {
       tokens.push_back(TakeBare(rest));
@@ -85,7 +85,7 @@ class Parser {
 
   Result<Expression> ParseAll() {
     Expression whole = FIRN_TRY(ParseJoined(Op::kOr, 0));
-    if (Next().kind != Kind::kEnd) return Expected("AND, OR or the end");
+    if (Next().kind != TokenKind::kEnd) return Expected("AND, OR or the end");
     return whole;
   }
 
@@ -95,7 +95,7 @@ class Parser {
   }
 
   bool Take(std::string_view word) {
-    const bool bare = Next().kind == Kind::kWord || Next().kind == Kind::kSymbol;
+    const bool bare = Next().kind == TokenKind::kWord || Next().kind == TokenKind::kSymbol;
     if (!bare || !EqualsIgnoringCase(Next().text, word)) return false;
     ++at_;
     return true;
@@ -115,7 +115,7 @@ class Parser {
   }
 
   Failure Expected(std::string_view what) const {
-    if (Next().kind == Kind::kEnd) return Invalid("it ends where {} should follow", what);
+    if (Next().kind == TokenKind::kEnd) return Invalid("it ends where {} should follow", what);
     return Invalid("'{}' stands where {} should", Next().text, what);
   }
 
@@ -147,10 +147,10 @@ class Parser {
     std::string name;
     bool quoted = false;
     do {
-      if (Next().kind != Kind::kWord && Next().kind != Kind::kQuotedName) {
+      if (Next().kind != TokenKind::kWord && Next().kind != TokenKind::kQuotedName) {
         return Expected("a column's name");
       }
-      quoted = quoted || Next().kind == Kind::kQuotedName;
+      quoted = quoted || Next().kind == TokenKind::kQuotedName;
       name += (name.empty() ? "" : ".") + tokens_[at_++].text;
     } while (Take("."));
     if (Take("(")) return Invalid("it cannot call {}(); compare a column with a value", name);
@@ -200,7 +200,7 @@ class Parser {
   }
 
   Result<Expression> ParseLike(const Field& column) {
-    if (Next().kind != Kind::kText) return Expected("a pattern in single quotes");
+    if (Next().kind != TokenKind::kText) return Expected("a pattern in single quotes");
     const std::string& pattern = tokens_[at_++].text;
     std::string prefix;
     for (size_t i = 0; i < pattern.size(); ++i) {
@@ -231,24 +231,24 @@ class Parser {
     if (Take("NULL")) return Value();
     if (TakeUser()) return UserFor(column);
     const bool is_bytes = column.type.id == TypeId::kBinary || column.type.id == TypeId::kFixed;
-    if ((Next(1).kind == Kind::kText && Take("X")) != is_bytes) {
+    if ((Next(1).kind == TokenKind::kText && Take("X")) != is_bytes) {
       if (is_bytes)
         return Invalid("column '{}' holds bytes; write them in hex, as in X'CAFE'", column.name);
       return Invalid("X'...' stands for bytes, which column '{}' does not hold", column.name);
     }
-    if (Next(1).kind == Kind::kText) {  // The column's type decides what the text means.
+    if (Next(1).kind == TokenKind::kText) {  // The column's type decides what the text means.
       std::ignore =
           Take("DATE") || Take("TIME") || Take("TIMESTAMP") || Take("TIMESTAMPTZ") || Take("UUID");
     }
-    if (Next().kind == Kind::kQuotedName)
+    if (Next().kind == TokenKind::kQuotedName)
       return Invalid("double quotes are for names; write the value as '{}'", Next().text);
-    const std::string sign = Next(1).kind == Kind::kNumber && Take("-") ? "-" : "";
+    const std::string sign = Next(1).kind == TokenKind::kNumber && Take("-") ? "-" : "";
     const Token& token = Next();
-    const bool flag = token.kind == Kind::kWord && column.type.id == TypeId::kBoolean;
-    if (token.kind != Kind::kText && token.kind != Kind::kNumber && !flag) {
+    const bool flag = token.kind == TokenKind::kWord && column.type.id == TypeId::kBoolean;
+    if (token.kind != TokenKind::kText && token.kind != TokenKind::kNumber && !flag) {
       return Expected("a number, or text in single quotes,");
     }
-    if (token.kind == Kind::kNumber && Fits(column.type, std::string())) {
+    if (token.kind == TokenKind::kNumber && Fits(column.type, std::string())) {
       return Invalid("column '{}' holds text; write '{}'", column.name, token.text);
     }
     ++at_;

@@ -7,17 +7,17 @@
 namespace firn::iceberg {
 namespace {
 
-Result<NameMapping> FromJson(const Json& json) {
+Result<NameMapping> MappingFromJson(const Json& json) {
   NameMapping mapping;
   mapping.field_id = FIRN_TRY(GetOr(json, "field-id", -1));
   mapping.names = FIRN_TRY(GetOptionalList(json, "names", As<std::string>));
-  mapping.fields = FIRN_TRY(GetOptionalList(json, "fields", FromJson));
+  mapping.fields = FIRN_TRY(GetOptionalList(json, "fields", MappingFromJson));
   return mapping;
 }
 
-JsonObject ToJson(const NameMapping& mapping) {
+JsonObject MappingToJson(const NameMapping& mapping) {
   JsonObject json{{"field-id", mapping.field_id}, {"names", ToJsonArray(mapping.names)}};
-  if (!mapping.fields.empty()) json["fields"] = ToJsonArray(mapping.fields, ToJson);
+  if (!mapping.fields.empty()) json["fields"] = ToJsonArray(mapping.fields, MappingToJson);
   return json;
 }
 
@@ -32,11 +32,11 @@ const NameMapping* NameMapping::Find(std::string_view name) const {
 
 Result<NameMapping> ParseNameMapping(std::string_view text) {
   const Json fields = FIRN_TRY(ParseJson(text));
-  return FromJson(JsonObject{{"fields", fields}});
+  return MappingFromJson(JsonObject{{"fields", fields}});
 }
 
 std::string ToJsonText(const NameMapping& mapping) {
-  return Serialize(ToJsonArray(mapping.fields, ToJson));
+  return Serialize(ToJsonArray(mapping.fields, MappingToJson));
 }
 
 }  // namespace firn::iceberg

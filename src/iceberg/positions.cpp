@@ -8,9 +8,11 @@
 namespace firn::iceberg {
 namespace {
 
-constexpr std::string_view kMagic = "\xd1\xd3\x39\x64";
+constexpr std::string_view kVectorMagic = "\xd1\xd3\x39\x64";
 
-Failure Malformed(std::string_view why) { return Invalid("malformed deletion vector: {}", why); }
+Failure MalformedVector(std::string_view why) {
+  return Invalid("malformed deletion vector: {}", why);
+}
 
 }  // namespace
 
@@ -20,28 +22,28 @@ Positions& Positions::operator=(Positions&&) noexcept = default;
 Positions::~Positions() = default;
 
 Result<Positions> Positions::FromDeletionVector(std::string_view blob) {
-  if (blob.size() < 20) return Malformed("it is cut short");
+  if (blob.size() < 20) return MalformedVector("it is cut short");
   std::string_view rest = blob.substr(4, blob.size() - 8);
   if (!blob.starts_with(BigEndian(static_cast<uint32_t>(rest.size()))) ||
-      !rest.starts_with(kMagic)) {
-    return Malformed("it is not where its manifest entry says");
+      !rest.starts_with(kVectorMagic)) {
+    return MalformedVector("it is not where its manifest entry says");
   }
   if (!blob.ends_with(DigestOf(DigestKind::kCrc32, rest)))
-    return Malformed("its checksum is wrong");
+    return MalformedVector("its checksum is wrong");
 
   // Each bitmap is validated before use, since the library trusts what it has read.
-  rest.remove_prefix(kMagic.size());
+  rest.remove_prefix(kVectorMagic.size());
   const std::string_view whole = rest;
   auto bitmaps = FromLittleEndian<uint64_t>(rest);
   for (rest.remove_prefix(8); bitmaps > 0; --bitmaps) {
-    if (rest.size() < 4) return Malformed("it is cut short");
+    if (rest.size() < 4) return MalformedVector("it is cut short");
     rest.remove_prefix(4);
     const std::unique_ptr<const roaring::api::roaring_bitmap_t,
                           void (*)(const roaring::api::roaring_bitmap_t*)>
         bitmap(roaring::api::roaring_bitmap_portable_deserialize_safe(rest.data(), rest.size()),
                roaring::api::roaring_bitmap_free);
     if (!bitmap || !roaring::api::roaring_bitmap_internal_validate(bitmap.get(), nullptr)) {
-      return Malformed("a bitmap is damaged");
+      return MalformedVector("a bitmap is damaged");
     }
     rest.remove_prefix(
         roaring::api::roaring_bitmap_portable_deserialize_size(rest.data(), rest.size()));
@@ -56,9 +58,9 @@ Result<Positions> Positions::FromDeletionVector(std::string_view blob) {
 std::string Positions::ToDeletionVector() const {
   roaring::Roaring64Map bits = *bits_;
   bits.runOptimize();
-  std::string body(kMagic);
-  body.resize(kMagic.size() + bits.getSizeInBytes());
-  bits.write(&body[kMagic.size()]);
+  std::string body(kVectorMagic);
+  body.resize(kVectorMagic.size() + bits.getSizeInBytes());
+  bits.write(&body[kVectorMagic.size()]);
   return BigEndian(static_cast<uint32_t>(body.size())) + body + DigestOf(DigestKind::kCrc32, body);
 }
 

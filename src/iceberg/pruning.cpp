@@ -6,7 +6,7 @@ namespace firn::iceberg {
 namespace {
 
 using Op = Expression::Op;
-using Kind = Transform::Kind;
+using TransformKind = Transform::Kind;
 
 template <class Test>
 bool Evaluate(const Expression& expression, const Test& test) {
@@ -93,11 +93,11 @@ void AllowForOldWriters(Expression& test) {
 Expression ProjectValues(Expression test, const Transform& transform) {
   const Type source = test.type;
   if (!std::ranges::all_of(test.values, [&](const Value& v) { return Fits(source, v); })) return {};
-  if (test.op == Op::kNotStartsWith && transform.kind == Kind::kTruncate) {
+  if (test.op == Op::kNotStartsWith && transform.kind == TransformKind::kTruncate) {
     return transform.Apply(source, test.values[0]) == test.values[0] ? test : Expression();
   }
   if (test.op == Op::kNotIn || test.op == Op::kNotStartsWith ||
-      (transform.kind == Kind::kBucket && test.op != Op::kIn)) {
+      (transform.kind == TransformKind::kBucket && test.op != Op::kIn)) {
     return {};
   }
   if (test.op == Op::kLess || test.op == Op::kGreater) {
@@ -107,13 +107,14 @@ Expression ProjectValues(Expression test, const Transform& transform) {
   }
   // The least integers wrap round when truncated, and so lie in the highest partition.
   std::optional<Value> wrapped;
-  if (transform.kind == Kind::kTruncate && std::holds_alternative<int64_t>(test.values[0])) {
+  if (transform.kind == TransformKind::kTruncate &&
+      std::holds_alternative<int64_t>(test.values[0])) {
     const Value least = source.id == TypeId::kInt ? INT32_MIN : INT64_MIN;
     if (const Value floor = transform.Apply(source, least); floor != least) wrapped = floor;
   }
   for (Value& value : test.values) value = transform.Apply(source, value);
-  if (transform.kind < Kind::kBucket &&
-      (transform.kind != Kind::kDay || source.id != TypeId::kDate)) {
+  if (transform.kind < TransformKind::kBucket &&
+      (transform.kind != TransformKind::kDay || source.id != TypeId::kDate)) {
     AllowForOldWriters(test);
   }
   std::ranges::sort(test.values, [](const Value& a, const Value& b) { return Compare(a, b) < 0; });
@@ -128,14 +129,14 @@ Expression ProjectValues(Expression test, const Transform& transform) {
 
 Expression ProjectTest(Expression test, const Transform& transform, size_t position) {
   test.field_id = static_cast<int32_t>(position);
-  if (transform.kind == Kind::kVoid || !transform.Accepts(test.type)) return {};
+  if (transform.kind == TransformKind::kVoid || !transform.Accepts(test.type)) return {};
   if (test.transform == transform ||
-      (test.transform.kind == Kind::kIdentity && test.values.empty())) {
+      (test.transform.kind == TransformKind::kIdentity && test.values.empty())) {
     test.type = transform.ResultType(test.type);
     return test;
   }
-  return test.transform.kind == Kind::kIdentity ? ProjectValues(std::move(test), transform)
-                                                : Expression();
+  return test.transform.kind == TransformKind::kIdentity ? ProjectValues(std::move(test), transform)
+                                                         : Expression();
 }
 
 Expression Project(const Expression& filter, const PartitionSpec& spec) {
@@ -152,12 +153,13 @@ Expression Project(const Expression& filter, const PartitionSpec& spec) {
 
 bool MetricsAllow(const Expression& test, const DataFile& file) {
   ColumnRange range = ColumnRange::Of(file, test.field_id, test.type);
-  if (test.transform.kind == Kind::kVoid) return true;
-  if (test.transform.kind != Kind::kIdentity) {
+  if (test.transform.kind == TransformKind::kVoid) return true;
+  if (test.transform.kind != TransformKind::kIdentity) {
     // Only the transforms of time keep the order of every value.
     for (Value* bound : {&range.lower, &range.upper}) {
-      *bound =
-          test.transform.kind < Kind::kBucket ? test.transform.Apply(test.type, *bound) : Value();
+      *bound = test.transform.kind < TransformKind::kBucket
+                   ? test.transform.Apply(test.type, *bound)
+                   : Value();
     }
   }
   return MayHold(test, range);

@@ -5,7 +5,7 @@
 namespace firn::iceberg {
 namespace {
 
-constexpr std::string_view kMagic = "PFA1";
+constexpr std::string_view kPuffinMagic = "PFA1";
 constexpr int32_t kRowPositionId = 2147483645;
 
 }  // namespace
@@ -18,7 +18,7 @@ DataFile PuffinWriter::Add(const DataFile& data, const Positions& deleted) {
                         .partition = data.partition,
                         .record_count = deleted.CountBelow(INT64_MAX),
                         .referenced_data_file = data.path,
-                        .content_offset = kMagic.size() + blobs_.size(),
+                        .content_offset = kPuffinMagic.size() + blobs_.size(),
                         .content_size = blob.size()};
   blobs_ += blob;
   // The snapshot is not known yet, which the spec spells as -1.
@@ -38,7 +38,7 @@ std::string PuffinWriter::Finish() && {
   JsonObject footer{{"blobs", std::move(described_)}};
   footer["properties"].emplace_object()["created-by"] = fmt::format("firn {}", Version());
   const std::string text = Serialize(footer);
-  return fmt::format("{0}{1}{0}{2}{3}{4}{0}", kMagic, blobs_, text,
+  return fmt::format("{0}{1}{0}{2}{3}{4}{0}", kPuffinMagic, blobs_, text,
                      LittleEndian(static_cast<uint32_t>(text.size())), LittleEndian(uint32_t{0}));
 }
 

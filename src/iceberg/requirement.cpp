@@ -7,25 +7,25 @@
 namespace firn::iceberg {
 namespace {
 
-using Kind = Requirement::Kind;
+using RequirementKind = Requirement::Kind;
 
 struct IdRequirement {
-  Kind kind;
+  RequirementKind kind;
   std::string_view field;  // Its type is "assert-" and this.
   std::string_view subject;
   int32_t TableMetadata::* actual;
 };
 
 constexpr IdRequirement kIdRequirements[] = {
-    {Kind::kLastAssignedFieldId, "last-assigned-field-id", "last assigned field id",
+    {RequirementKind::kLastAssignedFieldId, "last-assigned-field-id", "last assigned field id",
      &TableMetadata::last_column_id},
-    {Kind::kCurrentSchemaId, "current-schema-id", "current schema",
+    {RequirementKind::kCurrentSchemaId, "current-schema-id", "current schema",
      &TableMetadata::current_schema_id},
-    {Kind::kLastAssignedPartitionId, "last-assigned-partition-id", "last assigned partition id",
-     &TableMetadata::last_partition_id},
-    {Kind::kDefaultSpecId, "default-spec-id", "default partition spec",
+    {RequirementKind::kLastAssignedPartitionId, "last-assigned-partition-id",
+     "last assigned partition id", &TableMetadata::last_partition_id},
+    {RequirementKind::kDefaultSpecId, "default-spec-id", "default partition spec",
      &TableMetadata::default_spec_id},
-    {Kind::kDefaultSortOrderId, "default-sort-order-id", "default sort order",
+    {RequirementKind::kDefaultSortOrderId, "default-sort-order-id", "default sort order",
      &TableMetadata::default_sort_order_id},
 };
 
@@ -52,12 +52,13 @@ Status CheckRef(const Requirement& requirement, const TableMetadata& table) {
 
 Result<Requirement> RequirementFromJson(const Json& json) {
   const std::string type = FIRN_TRY(Get<std::string>(json, "type"));
-  if (type == "assert-create") return Requirement{Kind::kCreate};
+  if (type == "assert-create") return Requirement{RequirementKind::kCreate};
   if (type == "assert-table-uuid") {
-    return Requirement{Kind::kTableUuid, FIRN_TRY(Get<std::string>(json, "uuid"))};
+    return Requirement{RequirementKind::kTableUuid, FIRN_TRY(Get<std::string>(json, "uuid"))};
   }
   if (type == "assert-ref-snapshot-id") {
-    Requirement requirement{Kind::kRefSnapshotId, FIRN_TRY(Get<std::string>(json, "ref"))};
+    Requirement requirement{RequirementKind::kRefSnapshotId,
+                            FIRN_TRY(Get<std::string>(json, "ref"))};
     requirement.id = FIRN_TRY(GetOptional<int64_t>(json, "snapshot-id"));
     if (requirement.id == -1) requirement.id.reset();
     return requirement;
@@ -72,10 +73,10 @@ Result<Requirement> RequirementFromJson(const Json& json) {
 }
 
 Status CheckRequirement(const Requirement& requirement, const TableMetadata& table) {
-  if (requirement.kind == Kind::kCreate)
+  if (requirement.kind == RequirementKind::kCreate)
     return Conflict("Requirement failed: table already exists");
-  if (requirement.kind == Kind::kRefSnapshotId) return CheckRef(requirement, table);
-  if (requirement.kind == Kind::kTableUuid) {
+  if (requirement.kind == RequirementKind::kRefSnapshotId) return CheckRef(requirement, table);
+  if (requirement.kind == RequirementKind::kTableUuid) {
     if (EqualsIgnoringCase(requirement.name, table.uuid)) return {};
     return Failed(
         fmt::format("UUID does not match: expected {} != {}", table.uuid, requirement.name));

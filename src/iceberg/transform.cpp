@@ -9,8 +9,8 @@ namespace firn::iceberg {
 namespace {
 
 // In the order of Transform::Kind.
-constexpr std::string_view kNames[] = {"identity", "void", "year",   "month",
-                                       "day",      "hour", "bucket", "truncate"};
+constexpr std::string_view kTransformNames[] = {"identity", "void", "year",   "month",
+                                                "day",      "hour", "bucket", "truncate"};
 
 // MurmurHash3 for x86, 32 bits, seed 0.
 uint32_t Murmur3(std::string_view bytes) {
@@ -50,8 +50,8 @@ Value Truncate(const Type& type, const Value& value, int32_t width) {
 
 Result<Transform> Transform::Parse(std::string_view text) {
   const auto [name, argument] = Cut(text, '[');
-  const auto* found = std::ranges::find(kNames, Lower(name));
-  Transform transform{static_cast<Kind>(std::min<ptrdiff_t>(found - kNames, 7))};
+  const auto* found = std::ranges::find(kTransformNames, Lower(name));
+  Transform transform{static_cast<Kind>(std::min<ptrdiff_t>(found - kTransformNames, 7))};
   if (transform.kind >= Kind::kBucket) {
     const int64_t width = ParseInt(Cut(argument, ']').first).value_or(0);
     transform.width = width > 0 && width <= INT32_MAX ? static_cast<int32_t>(width) : 1;
@@ -66,7 +66,7 @@ Result<Transform> Transform::Parse(std::string_view text) {
 }
 
 std::string Transform::ToString() const {
-  const std::string_view name = kNames[static_cast<size_t>(kind)];
+  const std::string_view name = kTransformNames[static_cast<size_t>(kind)];
   return kind >= Kind::kBucket ? fmt::format("{}[{}]", name, width) : std::string(name);
 }
 

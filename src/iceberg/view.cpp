@@ -28,9 +28,10 @@ bool IsSameDefinition(const ViewVersion& a, const ViewVersion& b) {
 }
 
 // Applies one commit's updates in turn. Clients match the start of Java's messages.
-class Builder {
+class ViewBuilder {
  public:
-  Builder(const ViewMetadata& base, int64_t now_ms) : base_(base), view_(base), now_ms_(now_ms) {}
+  ViewBuilder(const ViewMetadata& base, int64_t now_ms)
+      : base_(base), view_(base), now_ms_(now_ms) {}
 
   Status operator()(const AssignUuid& update) {
     const std::string uuid = FormatUuid(FIRN_TRY(ParseUuid(update.uuid)));
@@ -166,7 +167,7 @@ const ViewVersion* ViewMetadata::FindVersion(int32_t id) const {
 
 Result<ViewMetadata> ApplyViewUpdates(const ViewMetadata& base, std::span<const ViewUpdate> updates,
                                       int64_t now_ms) {
-  Builder builder(base, now_ms);
+  ViewBuilder builder(base, now_ms);
   for (const ViewUpdate& update : updates) FIRN_TRY(std::visit(builder, update));
   return std::move(builder).Finish();
 }

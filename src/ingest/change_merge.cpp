@@ -17,7 +17,7 @@ namespace {
 using iceberg::TypeId;
 using table::FromArrow;
 
-constexpr int64_t kBytesPerKey = 320;  // With its positions.
+constexpr int64_t kBytesPerChange = 320;  // With its positions.
 constexpr int kManifestsForKind = 4;
 
 const iceberg::Field* PositionField(const iceberg::Schema& schema) {
@@ -37,10 +37,6 @@ iceberg::Schema DeletedKeysSchema(const TableLoad& load) {
   add("_by_tombstone", {TypeId::kBoolean});
   add("_deleted_at", {TypeId::kTimestampTz});
   return schema;
-}
-
-std::string TextAt(const table::ColumnView& column, int64_t row) {
-  return column.array().IsNull(row) ? "" : std::get<std::string>(column.At(row));
 }
 
 // The rows of `batch`, which starts at `start`, that `wanted` holds of.
@@ -101,7 +97,7 @@ Status ChangeMerge::CheckKinds(Rows& rows) {
       FIRN_TRY(table::ColumnView::Of(*rows.batch, load_.schema(), position_id_));
   for (int64_t row = 0; row < std::ssize(rows.ops); ++row) {
     if (rows.ops[row] == Op::kNone || rows.faults.contains(row)) continue;
-    if (const Status fits = CheckKind(TextAt(positions, row)); !fits)
+    if (const Status fits = CheckKind(positions.As<std::string>(row)); !fits)
       rows.faults[row] = {"", fits.error().message};
   }
   return {};
@@ -125,9 +121,9 @@ Status ChangeMerge::Add(const table::Batch& batch, std::span<const Op> ops) {
   filter_.Add(keys);
   for (int64_t row = 0; row < batch->num_rows(); ++row) {
     const auto [entry, is_new] = keys_.try_emplace(keys.At(row));
-    if (is_new) bytes_ += std::ssize(entry->first) + kBytesPerKey;
+    if (is_new) bytes_ += std::ssize(entry->first) + kBytesPerChange;
     Key& key = entry->second;
-    const Mark mark{rows_ + row, TextAt(positions, row)};
+    const Mark mark{rows_ + row, positions.As<std::string>(row)};
 
     if (ops[row] == Op::kTombstone) {
       key.tombstone = mark.row;
@@ -164,7 +160,7 @@ Status ChangeMerge::LookUp(const table::Manifests& table, std::span<const int32_
                        for (int64_t row = 0; row < batch.num_rows(); ++row) {
                          const auto found = keys_.find(keys.At(row));
                          if (found == keys_.end()) continue;
-                         std::string position = positions ? TextAt(*positions, row) : "";
+                         std::string position = positions ? positions->As<std::string>(row) : "";
                          FIRN_TRY(CheckKind(position));
                          note(found->second, std::move(position), batch, row);
                        }

@@ -28,7 +28,7 @@ constexpr Counted kCounted[] = {
     {"org.apache.kafka.connect.data.Timestamp", TypeId::kTimestamp, 1000},
 };
 
-std::string_view TextAt(const JsonNode* node, std::string_view name) {
+std::string_view MemberText(const JsonNode* node, std::string_view name) {
   const JsonNode* member = node == nullptr ? nullptr : node->Find(name);
   return member == nullptr ? std::string_view() : member->text;
 }
@@ -72,24 +72,24 @@ Status DecodeBytes(JsonNode& value) {
 const JsonNode* SchemaOfField(const JsonNode& schema, std::string_view name) {
   const JsonNode* fields = schema.Find("fields");
   if (fields == nullptr) return nullptr;
-  const auto found = std::ranges::find(fields->items, name,
-                                       [](const JsonNode& each) { return TextAt(&each, "field"); });
+  const auto found = std::ranges::find(
+      fields->items, name, [](const JsonNode& each) { return MemberText(&each, "field"); });
   return found == fields->items.end() ? nullptr : &*found;
 }
 
 Status DecodeBySchema(JsonNode& value, const JsonNode& schema) {
-  const std::string_view name = TextAt(&schema, "name");
+  const std::string_view name = MemberText(&schema, "name");
   if (value.kind == Kind::kNumber) {
     const auto* counted = std::ranges::find(kCounted, name, &Counted::name);
     return counted == std::end(kCounted) ? Status()
                                          : DecodeCount(value, counted->type, counted->factor);
   }
-  if (value.kind == Kind::kString && TextAt(&schema, "type") == "bytes") {
+  if (value.kind == Kind::kString && MemberText(&schema, "type") == "bytes") {
     if (name != "org.apache.kafka.connect.data.Decimal") return DecodeBytes(value);
-    return DecodeDecimal(value, value.text, TextAt(schema.Find("parameters"), "scale"));
+    return DecodeDecimal(value, value.text, MemberText(schema.Find("parameters"), "scale"));
   }
   if (value.kind == Kind::kObject && name == "io.debezium.data.VariableScaleDecimal")
-    return DecodeDecimal(value, TextAt(&value, "value"), TextAt(&value, "scale"));
+    return DecodeDecimal(value, MemberText(&value, "value"), MemberText(&value, "scale"));
   for (JsonNode& item : value.items) {
     const JsonNode* own =
         value.kind == Kind::kArray ? schema.Find("items") : SchemaOfField(schema, item.key);

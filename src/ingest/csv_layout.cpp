@@ -11,7 +11,7 @@
 namespace firn::ingest {
 namespace {
 
-constexpr int64_t kSampleBytes = 512 * kKiB;
+constexpr int64_t kLayoutSampleBytes = 512 * kKiB;
 constexpr size_t kSampleRecords = 300;
 constexpr size_t kMostTitles = 30;
 
@@ -237,14 +237,14 @@ Result<CsvLayout> ReadLayout(TextBlocks& text, bool named_tsv,
     FIRN_TRY(text.SkipLines(1));
   }
 
-  const std::string_view start = FIRN_TRY(text.Peek(kSampleBytes));
+  const std::string_view start = FIRN_TRY(text.Peek(kLayoutSampleBytes));
   CsvLayout layout{
       FIRN_TRY(ChooseSyntax(start, text.is_all_held(), delimiter, named_tsv, options))};
   const Sample sample(start, text.is_all_held(), layout.syntax, text.line());
   if (sample.records.empty()) {
     if (text.is_all_held()) return layout;
     return Invalid("it starts with more than {} of blank lines; pass --skip-lines",
-                   FormatSize(kSampleBytes));
+                   FormatSize(kLayoutSampleBytes));
   }
   if (sample.width > kMaxColumns)
     return TooLarge("it has more than {} columns, which is the limit", kMaxColumns);

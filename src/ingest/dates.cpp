@@ -197,7 +197,7 @@ bool ReadPlainIso(std::string_view text, Moment& moment) {
   return true;
 }
 
-bool ReadAny(std::string_view text, Moment& moment) {
+bool ReadAnyMoment(std::string_view text, Moment& moment) {
   Cursor in(text);
   if (text.size() < 6 || text.size() > 64 || !TakeDate(in, moment)) return false;
   if (in.AtEnd()) return true;
@@ -225,7 +225,7 @@ std::optional<int64_t> Moment::Days(DateOrder assumed) const {
 
 std::optional<Moment> ReadMoment(std::string_view text) {
   std::optional<Moment> moment(std::in_place);
-  if (!ReadPlainIso(text, *moment) && !ReadAny(text, *moment)) moment.reset();
+  if (!ReadPlainIso(text, *moment) && !ReadAnyMoment(text, *moment)) moment.reset();
   return moment;
 }
 

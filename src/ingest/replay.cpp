@@ -13,11 +13,6 @@
 namespace firn::ingest {
 namespace {
 
-template <class T>
-T CellOr(const table::ColumnView& column, int64_t row) {
-  return column.array().IsNull(row) ? T() : std::get<T>(column.At(row));
-}
-
 class Replayer {
  public:
   Replayer(catalog::Catalog& catalog, Loader& loader, Request request,
@@ -96,10 +91,10 @@ class Replayer {
         const std::vector<bool> wanted = FIRN_TRY(table::Evaluate(rows.filter, schema, *batch));
         for (int64_t row = 0; row < batch->num_rows(); ++row, ++position) {
           if (!wanted[row] || gone.Contains(position)) continue;
-          Held held{CellOr<std::string>(texts, row), {task, position}};
-          if (const auto source = CellOr<std::string>(sources, row); source.starts_with("kafka:"))
+          Held held{texts.As<std::string>(row), {task, position}};
+          if (const auto source = sources.As<std::string>(row); source.starts_with("kafka:"))
             held.record =
-                Sha256Hex(fmt::format("{} {} {}", source, CellOr<int64_t>(lines, row), held.raw));
+                Sha256Hex(fmt::format("{} {} {}", source, lines.As<int64_t>(row), held.raw));
           FIRN_TRY(visit(std::move(held)));
         }
         return {};

@@ -12,9 +12,9 @@
 namespace firn::ingest {
 namespace {
 
-using Kind = catalog::QualityCheck::Kind;
+using CheckKind = catalog::QualityCheck::Kind;
 
-constexpr int64_t kBytesPerKey = 64;  // In the set, besides its own.
+constexpr int64_t kBytesPerSeenKey = 64;  // In the set, besides its own.
 // A longer load reads all of a table's keys once, and not some for each of its blocks.
 constexpr int kNarrowLookups = 2;
 
@@ -38,7 +38,7 @@ Result<catalog::TablePtr> TargetOf(catalog::Catalog& catalog,
 }  // namespace
 
 void Screen::Index::Add(const std::string& key) {
-  if (keys.insert(key).second) bytes += std::ssize(key) + kBytesPerKey;
+  if (keys.insert(key).second) bytes += std::ssize(key) + kBytesPerSeenKey;
 }
 
 Result<Screen> Screen::Make(catalog::Catalog& catalog, const catalog::StoredContract& contract,
@@ -49,10 +49,10 @@ Result<Screen> Screen::Make(catalog::Catalog& catalog, const catalog::StoredCont
     const catalog::QualityCheck& check = *bound.check;
     if (check.IsOnOneRow()) {
       screen.on_one_row_.push_back(std::move(bound));
-    } else if (check.kind == Kind::kUnique && mode <= Mode::kOverwrite) {
+    } else if (check.kind == CheckKind::kUnique && mode <= Mode::kOverwrite) {
       screen.indexes_.push_back(
           {bound, mode == Mode::kAppend ? table.table() : nullptr, bound.columns});
-    } else if (check.kind == Kind::kReference) {
+    } else if (check.kind == CheckKind::kReference) {
       const Result<catalog::TablePtr> found =
           TargetOf(catalog, contract, check, table.name().space.bucket);
       if (Is(found, ErrorKind::kNotFound)) continue;
@@ -110,7 +110,7 @@ Status Screen::LookUp(std::span<const Rows* const> coming) {
 Status Screen::CheckValues(const catalog::BoundCheck& bound, Rows& rows) const {
   const table::ColumnView column =
       FIRN_TRY(table::ColumnView::Of(*rows.batch, *schema_, bound.columns[0]));
-  const bool wants_value = bound.check->kind == Kind::kNotNull;
+  const bool wants_value = bound.check->kind == CheckKind::kNotNull;
   for (int64_t row = 0; row < rows.batch->num_rows(); ++row) {
     if (column.array().IsNull(row) != wants_value || !rows.IsWhole(row)) continue;
     iceberg::Value value = column.At(row);

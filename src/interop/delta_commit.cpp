@@ -20,7 +20,7 @@ namespace {
 using iceberg::DataFile;
 using Mapping = DeltaSchema::Mapping;
 
-constexpr int kParallelReads = 16;
+constexpr int kParallelFooters = 16;
 // No writer knows it, so none writes, also where it does not go through firn.
 constexpr std::string_view kWriterFeature = "firnReadOnlyMirror";
 // An add action's tags spare reading the file and its deletes again.
@@ -120,7 +120,7 @@ class Planner {
       if (layout.empty() || !layouts_[layout]) unread.push_back(i);
     }
     std::mutex mutex;
-    FIRN_TRY(ParallelFor(unread.size(), kParallelReads, [&](size_t i) -> Status {
+    FIRN_TRY(ParallelFor(unread.size(), kParallelFooters, [&](size_t i) -> Status {
       const std::string& uri = DataOf(unread[i]).path;
       auto footer = std::make_shared<const Footer>(
           FIRN_TRY(Within(uri, Footer::Read(*FIRN_TRY(in_.table.files().Open(uri))))));

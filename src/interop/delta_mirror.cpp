@@ -13,7 +13,7 @@ constexpr std::string_view kFollower = "the Delta mirror";
 // So that one large table does not hold up the others.
 constexpr int kWriters = 2;
 constexpr int64_t kDuePage = 16;
-constexpr int64_t kRetryMs = 2 * kSecondMs;
+constexpr int64_t kMirrorRetryMs = 2 * kSecondMs;
 
 }  // namespace
 
@@ -81,7 +81,7 @@ Result<int64_t> DeltaMirror::SyncNext() {
            "SELECT table_id, due_ms FROM mirrors WHERE due_ms IS NOT NULL ORDER BY due_ms LIMIT ?",
            {kDuePage}))) {
     const int64_t wait_ms = due.Int(1) - catalog_.context.clock.NowMs();
-    if (wait_ms > 0 && wait_ms <= kRetryMs) return std::min(again_ms, wait_ms);
+    if (wait_ms > 0 && wait_ms <= kMirrorRetryMs) return std::min(again_ms, wait_ms);
     if (FIRN_TRY(SyncUnderLease(due.Text(0)))) return 0;
     again_ms = kSecondMs;  // Its holder may die.
   }
@@ -97,7 +97,8 @@ Result<bool> DeltaMirror::SyncUnderLease(const std::string& table_id) {
   if (synced) return true;
   FIRN_TRY(catalog_.context.database.Execute(
       "UPDATE mirrors SET due_ms = ?, problem = ? WHERE table_id = ?",
-      {catalog_.context.clock.NowMs() + kRetryMs, RepairUtf8(synced.error().message), table_id}));
+      {catalog_.context.clock.NowMs() + kMirrorRetryMs, RepairUtf8(synced.error().message),
+       table_id}));
   return true;
 }
 

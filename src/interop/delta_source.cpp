@@ -33,20 +33,21 @@ Status CheckProtocol(const Json& protocol) {
   return {};
 }
 
-Result<std::vector<Column>> ColumnsOf(const Job& job, const Json& type, bool is_mapped);
+Result<std::vector<Column>> DeltaColumns(const Job& job, const Json& type, bool is_mapped);
 
-Result<Column> ColumnOf(const Job& job, std::string name, const Json& type, bool is_mapped) {
+Result<Column> DeltaColumn(const Job& job, std::string name, const Json& type, bool is_mapped) {
   if (type == "timestamp") return NewColumn(std::move(name), {TypeId::kTimestampTz});
   if (type.is_string())
     return NewColumn(std::move(name), FIRN_TRY(ParseSqlType(type.get_string())));
   const auto part = [&](const char* key, const char* nullable) -> Result<Column> {
-    Column column = FIRN_TRY(ColumnOf(job, "", *FIRN_TRY(Member(type, key)), is_mapped));
+    Column column = FIRN_TRY(DeltaColumn(job, "", *FIRN_TRY(Member(type, key)), is_mapped));
     column.required = !FIRN_TRY(GetOr(type, nullable, true));
     return column;
   };
   const std::string kind = FIRN_TRY(Get<std::string>(type, "type"));
   if (kind == "struct")
-    return NewColumn(std::move(name), {TypeId::kStruct}, FIRN_TRY(ColumnsOf(job, type, is_mapped)));
+    return NewColumn(std::move(name), {TypeId::kStruct},
+                     FIRN_TRY(DeltaColumns(job, type, is_mapped)));
   if (kind == "array")
     return NewColumn(std::move(name), {TypeId::kList},
                      {FIRN_TRY(part("elementType", "containsNull"))});
@@ -56,13 +57,13 @@ Result<Column> ColumnOf(const Job& job, std::string name, const Json& type, bool
                    {key, FIRN_TRY(part("valueType", "valueContainsNull"))});
 }
 
-Result<std::vector<Column>> ColumnsOf(const Job& job, const Json& type, bool is_mapped) {
+Result<std::vector<Column>> DeltaColumns(const Job& job, const Json& type, bool is_mapped) {
   std::vector<Column> columns;
   for (const Json& field : FIRN_TRY(ItemsOf(type, "fields"))) {
     const std::string name = FIRN_TRY(Get<std::string>(field, "name"));
     Column column =
         FIRN_TRY(Within(fmt::format("column '{}'", name),
-                        ColumnOf(job, name, *FIRN_TRY(Member(field, "type")), is_mapped)));
+                        DeltaColumn(job, name, *FIRN_TRY(Member(field, "type")), is_mapped)));
     column.required = !FIRN_TRY(GetOr(field, "nullable", true));
     const Json about = Find(field, "metadata") == nullptr ? Json() : field.at("metadata");
     column.doc = GetOptional<std::string>(about, "comment").value_or(std::nullopt);
@@ -82,13 +83,13 @@ Result<std::vector<Column>> ColumnsOf(const Job& job, const Json& type, bool is_
   return columns;
 }
 
-Result<Shape> ShapeOf(const Job& job, const DeltaState& state) {
+Result<Shape> DeltaShape(const Job& job, const DeltaState& state) {
   FIRN_TRY(CheckProtocol(state.protocol));
   Properties settings = FIRN_TRY(GetOr<Properties>(state.metadata, "configuration", {}));
   const std::string mode = Lower(settings["delta.columnMapping.mode"]);
   const Json schema =
       FIRN_TRY(ParseJson(FIRN_TRY(Get<std::string>(state.metadata, "schemaString"))));
-  Shape shape{FIRN_TRY(ColumnsOf(job, schema, mode == "name" || mode == "id"))};
+  Shape shape{FIRN_TRY(DeltaColumns(job, schema, mode == "name" || mode == "id"))};
   shape.by_id = mode == "id";
   shape.partition_by =
       FIRN_TRY(GetOptionalList(state.metadata, "partitionColumns", As<std::string>));
@@ -131,7 +132,7 @@ Result<SourceFile> FileOf(const Job& job, const Shape& shape, const std::string&
 // Without `change`, it lists all files.
 Result<Version> VersionOf(const Job& job, const DeltaState& state, std::shared_ptr<Shape> shape,
                           const DeltaState::Change* change) {
-  if (!shape) shape = std::make_shared<Shape>(FIRN_TRY(ShapeOf(job, state)));
+  if (!shape) shape = std::make_shared<Shape>(FIRN_TRY(DeltaShape(job, state)));
   Version version{std::to_string(state.version), 0, shape};
   const auto paths = change != nullptr
                          ? change->added

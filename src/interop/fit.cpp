@@ -31,7 +31,7 @@ void AddMetrics(const Column& column, const FileColumn& stored, iceberg::DataFil
 }
 
 // The columns at one depth: of the table, of the shape that the file was written with, and of it.
-struct Level {
+struct FitLevel {
   std::span<const Column> wanted;
   std::span<const Column> written;
   std::span<const FileColumn> stored;
@@ -42,7 +42,7 @@ struct Level {
 };
 
 struct Walk {
-  const FileColumn* MeantBySource(const Level& level, const Column& written) const {
+  const FileColumn* MeantBySource(const FitLevel& level, const Column& written) const {
     if (by_id && has_ids && written.id >= 0) {
       if (const FileColumn* found = SeenByIceberg(level.stored, written.id, nullptr)) return found;
     }
@@ -55,7 +55,7 @@ struct Walk {
     if (fit.misfit.empty()) fit.misfit = std::move(why);
   }
 
-  Status Check(const Level& level) {
+  Status Check(const FitLevel& level) {
     for (const Column& column : level.wanted) {
       const std::string name = level.path + column.name;
       const auto written = std::ranges::find(level.written, column.id, &Column::id);

@@ -102,8 +102,8 @@ void AddStatistics(const parquet::FileMetaData& file, const parquet::arrow::Sche
   if (!is_bounded) column.lower = column.upper = Value();
 }
 
-Result<FileColumn> ColumnOf(const parquet::FileMetaData& file,
-                            const parquet::arrow::SchemaField& field) {
+Result<FileColumn> FooterColumn(const parquet::FileMetaData& file,
+                                const parquet::arrow::SchemaField& field) {
   const arrow::DataType& stored = *field.field->type();
   const std::optional<Type> type = TypeOf(stored);
   if (!type) {
@@ -113,7 +113,7 @@ Result<FileColumn> ColumnOf(const parquet::FileMetaData& file,
   FileColumn column{field.field->name(), table::FieldIdOf(*field.field), *type};
   for (const auto& child :
        type->id == TypeId::kMap ? field.children.at(0).children : field.children)
-    column.children.push_back(FIRN_TRY(ColumnOf(file, child)));
+    column.children.push_back(FIRN_TRY(FooterColumn(file, child)));
   // Writers name these as they like, and readers go by position.
   if (type->id == TypeId::kList) column.children.at(0).name = "element";
   if (type->id == TypeId::kMap) {
@@ -265,7 +265,7 @@ Result<Footer> Footer::Read(const storage::ObjectReader& file) {
     if (const size_t at = FindOddHint(*metadata, bytes); at != std::string_view::npos)
       footer.odd_hint_at = footer.size - 8 - static_cast<int64_t>(bytes.size() - at);
     for (int i = 0; i < std::ssize(manifest.schema_fields); ++i) {
-      footer.columns.push_back(FIRN_TRY(ColumnOf(*metadata, manifest.schema_fields[i])));
+      footer.columns.push_back(FIRN_TRY(FooterColumn(*metadata, manifest.schema_fields[i])));
       if (HasOldList(*metadata->schema()->group_node()->field(i)))
         footer.columns.back().oddity = "a list in Parquet's old two-level form";
     }

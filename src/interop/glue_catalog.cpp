@@ -17,16 +17,16 @@ std::string TextAt(const Json& object, std::initializer_list<std::string_view> p
 
 bool IsView(const Json& table) { return TextAt(table, {"TableType"}) == "VIRTUAL_VIEW"; }
 
-Result<Column> ColumnOf(const Json& json) {
+Result<Column> GlueColumn(const Json& json) {
   Column column = FIRN_TRY(ParseHiveColumn(TextAt(json, {"Name"}), TextAt(json, {"Type"})));
   if (const std::string doc = TextAt(json, {"Comment"}); !doc.empty()) column.doc = doc;
   return column;
 }
 
-Result<Shape> ShapeOf(const Json& table) {
+Result<Shape> GlueShape(const Json& table) {
   Shape shape{FIRN_TRY(
-      GetOptionalList(*FIRN_TRY(Member(table, "StorageDescriptor")), "Columns", ColumnOf))};
-  for (Column& key : FIRN_TRY(GetOptionalList(table, "PartitionKeys", ColumnOf))) {
+      GetOptionalList(*FIRN_TRY(Member(table, "StorageDescriptor")), "Columns", GlueColumn))};
+  for (Column& key : FIRN_TRY(GetOptionalList(table, "PartitionKeys", GlueColumn))) {
     shape.partition_by.push_back(key.name);
     if (shape.Find(key.name) == nullptr) shape.columns.push_back(std::move(key));
   }
@@ -34,7 +34,7 @@ Result<Shape> ShapeOf(const Json& table) {
 }
 
 // Empty for a plain Hive table.
-std::string FormatOf(const Json& table) {
+std::string GlueFormat(const Json& table) {
   const std::string marks =
       Lower(fmt::format("{} {} {} {}", TextAt(table, {"Parameters", "table_type"}),
                         TextAt(table, {"Parameters", "spark.sql.sources.provider"}),
@@ -88,7 +88,7 @@ class GlueCatalog final : public RemoteCatalog {
 
   Result<Source> Locate(const Levels& levels, const std::string& name) override {
     const Json table = FIRN_TRY(Load(levels, name));
-    Source source{FormatOf(table), TextAt(table, {"StorageDescriptor", "Location"})};
+    Source source{GlueFormat(table), TextAt(table, {"StorageDescriptor", "Location"})};
     source.settings["s3.region"] = service_->region();
     // Spark puts a placeholder where the location should be.
     const std::string path =
@@ -105,7 +105,7 @@ class GlueCatalog final : public RemoteCatalog {
           "Glue does not list the partitions of a table with partition projection; import its "
           "folder");
     source.format = "parquet";
-    source.declared = FIRN_TRY(ShapeOf(table));
+    source.declared = FIRN_TRY(GlueShape(table));
     if (source.declared->partition_by.empty()) source.partitions = {{source.uri, {}}};
     if (!source.partitions.empty()) return source;
     for (const Json& each : FIRN_TRY(List(
@@ -120,7 +120,7 @@ class GlueCatalog final : public RemoteCatalog {
   Result<std::variant<iceberg::ViewMetadata, std::string>> LoadView(
       const Levels& levels, const std::string& name) override {
     const Json table = FIRN_TRY(Load(levels, name));
-    if (FormatOf(table) == "iceberg") return TextAt(table, {"Parameters", "metadata_location"});
+    if (GlueFormat(table) == "iceberg") return TextAt(table, {"Parameters", "metadata_location"});
     std::string sql = TextAt(table, {"ViewOriginalText"});
     std::string dialect =
         TextAt(table, {"Parameters", "spark.sql.create.version"}).empty() ? "hive" : "spark";
@@ -131,7 +131,7 @@ class GlueCatalog final : public RemoteCatalog {
       dialect = "trino";
     }
     if (sql.empty()) return Unsupported("Glue has no SQL for it that firn can read");
-    Shape shape = FIRN_TRY(ShapeOf(table));
+    Shape shape = FIRN_TRY(GlueShape(table));
     Numbering().Bind(shape);
     iceberg::ViewVersion version{.default_namespace = levels};
     version.representations.emplace_back(

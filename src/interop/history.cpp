@@ -12,12 +12,13 @@ iceberg::Field FieldOf(const Column& column) {
   return field;
 }
 
-Column ColumnOf(const iceberg::Field& field) {
+Column ColumnOfField(const iceberg::Field& field) {
   Column column = NewColumn(field.name, field.type);
   column.type.fields.clear();
   column.required = field.required;
   column.doc = field.doc;
-  for (const iceberg::Field& child : field.type.fields) column.children.push_back(ColumnOf(child));
+  for (const iceberg::Field& child : field.type.fields)
+    column.children.push_back(ColumnOfField(child));
   return column;
 }
 
@@ -51,7 +52,7 @@ iceberg::Schema Shape::ToSchema() const {
 
 Shape Shape::Of(const iceberg::Schema& schema, const iceberg::PartitionSpec& spec) {
   Shape shape;
-  for (const iceberg::Field& field : schema.fields) shape.columns.push_back(ColumnOf(field));
+  for (const iceberg::Field& field : schema.fields) shape.columns.push_back(ColumnOfField(field));
   for (const auto& field : spec.fields)
     shape.partition_by.push_back(schema.NameOf(field.source_id));
   return shape;

@@ -11,17 +11,17 @@ namespace {
 
 using iceberg::TypeId;
 
-Result<std::vector<Column>> ColumnsOf(const Json& row);
+Result<std::vector<Column>> PaimonColumns(const Json& row);
 
-Result<Column> ColumnOf(std::string name, const Json& type) {
+Result<Column> PaimonColumn(std::string name, const Json& type) {
   const std::string text =
       FIRN_TRY(type.is_string() ? As<std::string>(type) : Get<std::string>(type, "type"));
   const auto part = [&](std::string_view key) {
-    return Get(type, key, [](const Json& json) { return ColumnOf("", json); });
+    return Get(type, key, [](const Json& json) { return PaimonColumn("", json); });
   };
   Column column;
   if (text.starts_with("ROW")) {
-    column = NewColumn(std::move(name), {TypeId::kStruct}, FIRN_TRY(ColumnsOf(type)));
+    column = NewColumn(std::move(name), {TypeId::kStruct}, FIRN_TRY(PaimonColumns(type)));
   } else if (text.starts_with("ARRAY")) {
     column = NewColumn(std::move(name), {TypeId::kList}, {FIRN_TRY(part("element"))});
   } else if (text.starts_with("MAP")) {
@@ -35,10 +35,10 @@ Result<Column> ColumnOf(std::string name, const Json& type) {
   return column;
 }
 
-Result<std::vector<Column>> ColumnsOf(const Json& row) {
+Result<std::vector<Column>> PaimonColumns(const Json& row) {
   return GetList(row, "fields", [](const Json& field) -> Result<Column> {
     const std::string name = FIRN_TRY(Get<std::string>(field, "name"));
-    Column column = FIRN_TRY(Within(name, ColumnOf(name, *FIRN_TRY(Member(field, "type")))));
+    Column column = FIRN_TRY(Within(name, PaimonColumn(name, *FIRN_TRY(Member(field, "type")))));
     column.id = FIRN_TRY(Get<int32_t>(field, "id"));
     column.doc = FIRN_TRY(GetOptional<std::string>(field, "description"));
     return column;
@@ -84,7 +84,7 @@ class Reader {
     if (shapes_.contains(id)) return shapes_[id];
     const Json schema =
         FIRN_TRY(job_.reach.ReadJson(fmt::format("{}/schema/schema-{}", root_, id)));
-    Shape shape{FIRN_TRY(ColumnsOf(schema))};
+    Shape shape{FIRN_TRY(PaimonColumns(schema))};
     shape.partition_by = FIRN_TRY(GetOptionalList(schema, "partitionKeys", As<std::string>));
     shape.key = FIRN_TRY(GetOptionalList(schema, "primaryKeys", As<std::string>));
     const Properties options = FIRN_TRY(GetOr<Properties>(schema, "options", {}));

@@ -7,7 +7,7 @@
 namespace firn::interop {
 namespace {
 
-constexpr int kTries = 5;
+constexpr int kRequestTries = 5;
 constexpr int64_t kMostSilenceMs = 2 * kMinuteMs;
 constexpr int64_t kMaxReplyBytes = 2 * catalog::kMaxMetadataBytes;
 
@@ -94,7 +94,7 @@ Result<Json> JsonService::Call(const std::string& method, const std::string& url
     if (reply->status < 300) return Within(fmt::format("the reply of {}", place), ParseJson(text));
     const bool is_busy = KindOf(reply->status) == ErrorKind::kUnavailable ||
                          reply->body.contains("ThrottlingException");
-    if (!is_busy || tried == kTries) {
+    if (!is_busy || tried == kRequestTries) {
       return Failure(Error{
           KindOf(reply->status),
           fmt::format("{} answered HTTP {}: {}", place, reply->status, MessageIn(reply->body)),

@@ -11,7 +11,7 @@
 namespace firn::interop {
 namespace {
 
-constexpr size_t kMaxListed = 1'000'000;
+constexpr size_t kMaxListedNames = 1'000'000;
 
 // Some servers send other values than text.
 Properties TextsIn(const Json& reply, std::string_view key) {
@@ -50,7 +50,7 @@ class RestCatalog final : public RemoteCatalog {
 
   Result<std::vector<Levels>> ListSpaces() override {
     std::vector<Levels> spaces{{}};
-    for (size_t i = 0; i < spaces.size() && i < kMaxListed; ++i) {
+    for (size_t i = 0; i < spaces.size() && i < kMaxListedNames; ++i) {
       const Levels parent = spaces[i];
       const auto found =
           List(i == 0 ? "/namespaces?" : fmt::format("/namespaces?parent={}&", Joined(parent)),
@@ -165,7 +165,7 @@ class RestCatalog final : public RemoteCatalog {
       items.append_range(FIRN_TRY(ItemsOf(page, key)));
       const std::string last =
           std::exchange(token, FIRN_TRY(GetOr<std::string>(page, "next-page-token", "")));
-      if (items.size() > kMaxListed || (token == last && !last.empty()))
+      if (items.size() > kMaxListedNames || (token == last && !last.empty()))
         return Unavailable("the catalog's listing does not end");
     } while (!token.empty());
     return items;

@@ -15,7 +15,7 @@ constexpr std::string_view kFollower = "maintenance";
 constexpr int64_t kFeedPage = 10'000;
 // A busy table's commits are read in bunches, not one by one.
 constexpr milliseconds kFeedPause(100);
-constexpr int64_t kFirstRetryMs = 10 * kSecondMs;
+constexpr int64_t kFirstJobRetryMs = 10 * kSecondMs;
 // For what another server is doing.
 constexpr milliseconds kPoll(100);
 constexpr int64_t kLeaseRetryMs = 2 * kSecondMs;
@@ -89,7 +89,7 @@ void Scheduler::Follow() {
     LogIfFailed("reading the commit feed", read);
     lock.lock();
     feed_has_news_ = feed_has_news_ || !read;
-    feed_changed_.wait_for(lock, read ? kFeedPause : milliseconds(kFirstRetryMs),
+    feed_changed_.wait_for(lock, read ? kFeedPause : milliseconds(kFirstJobRetryMs),
                            [&] { return stopping_; });
   }
 }
@@ -154,7 +154,7 @@ void Scheduler::Work() {
       if (options_.automatic) agenda_.WakeAt(table_id, **wake_ms);
       agenda_.Release(table_id);
     } else if (!(*turn)->order || options_.automatic) {
-      agenda_.Defer(table_id, NowMs() + (wake_ms ? kLeaseRetryMs : kFirstRetryMs));
+      agenda_.Defer(table_id, NowMs() + (wake_ms ? kLeaseRetryMs : kFirstJobRetryMs));
     } else {
       agenda_.Release(table_id);
     }
@@ -201,7 +201,7 @@ Result<int64_t> Scheduler::Serve(Turn turn) {
         caretaker_.Open(job.table_id, {.requested = true, .grace_ms = order.grace_ms}, control));
     return order.work(run, running);
   }));
-  return NowMs() + kFirstRetryMs;  // It may have changed what is due when.
+  return NowMs() + kFirstJobRetryMs;  // It may have changed what is due when.
 }
 
 Result<Job> Scheduler::Request(const std::string& table_id, Order order) {

@@ -14,8 +14,6 @@ constexpr int64_t kFirstPauseMs = 20;
 // A server that lives answers the watch more often than this.
 constexpr int64_t kLeastSilenceMs = 5 * kSecondMs;
 
-int64_t Now() { return SystemClock().ElapsedMs(); }
-
 ErrorKind KindOf(int status, std::string_view type) {
   if (status == 429 || status >= 500) return ErrorKind::kUnavailable;
   if (status == 401 || status == 403) return ErrorKind::kForbidden;
@@ -89,7 +87,7 @@ Remote::Remote(client::Endpoint endpoint, std::string_view volume_id, int64_t ti
       root_(fmt::format("/api/v1/volumes/{}", volume_id)),
       id_(RandomIds().Uuid()),
       timeout_ms_(timeout_ms),
-      heard_ms_(Now()) {}
+      heard_ms_(SystemClock().ElapsedMs()) {}
 
 Remote::~Remote() = default;
 
@@ -100,13 +98,13 @@ Result<Json> Remote::Try(Line& line, const Request& request) {
     path += fmt::format("&{}={}", std::string_view(key),
                         value.is_string() ? PercentEncode(value.get_string()) : Serialize(value));
   }
-  line.active_ms = Now();
+  line.active_ms = SystemClock().ElapsedMs();
   http::Streaming streaming{.check = line.client->endpoint().check};
   http::FormFile body;
   if (request.payload != nullptr) {
     body = {"", request.payload->size, [&](int64_t offset, std::span<char> out) {
               Fill(*request.payload, offset, out);
-              line.active_ms = Now();
+              line.active_ms = SystemClock().ElapsedMs();
               return Status();
             }};
     streaming.body = &body;
@@ -115,13 +113,13 @@ Result<Json> Remote::Try(Line& line, const Request& request) {
   if (request.take) {
     streaming.take = [&](std::string_view piece) {
       request.take(std::exchange(taken, taken + std::ssize(piece)), piece);
-      line.active_ms = Now();
+      line.active_ms = SystemClock().ElapsedMs();
       return Status();
     };
   }
   const http::Response response =
       FIRN_TRY(line.client->Transfer(request.method, path, request.body, streaming));
-  heard_ms_ = Now();
+  heard_ms_ = SystemClock().ElapsedMs();
   if (response.status >= 300) return FailureOf(response);
   return request.take ? Json(taken) : ParseJson(response.body);
 }
@@ -136,7 +134,8 @@ Result<Json> Remote::Resend(Request& request) {
     line = std::make_unique<Line>();
     client::Endpoint endpoint = endpoint_;
     endpoint.check = [this, &own = *line]() -> Status {
-      const int64_t silent_ms = Now() - std::max(own.active_ms, heard_ms_.load());
+      const int64_t silent_ms =
+          SystemClock().ElapsedMs() - std::max(own.active_ms, heard_ms_.load());
       if (silent_ms < std::max(timeout_ms_, kLeastSilenceMs)) return {};
       return Unavailable("it has been silent for {}", FormatDuration(silent_ms));
     };
@@ -147,7 +146,7 @@ Result<Json> Remote::Resend(Request& request) {
   const int64_t end_ms = heard_ms_ + timeout_ms_;
   for (int64_t pause_ms = kFirstPauseMs;
        (Is(reply, ErrorKind::kUnavailable) || Is(reply, ErrorKind::kOutcomeUnknown)) &&
-       !request.is_once && retries_ && Now() < end_ms;
+       !request.is_once && retries_ && SystemClock().ElapsedMs() < end_ms;
        pause_ms = std::min(2 * pause_ms, kSecondMs / 2)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
     if (request.query.contains("resent")) request.query["resent"] = true;

@@ -17,8 +17,6 @@ constexpr int64_t kNamesPerAsk = 250;
 // A slow listing stays fresh so many times longer than it took.
 constexpr int64_t kLifePerCost = 10;
 
-int64_t Now() { return SystemClock().ElapsedMs(); }
-
 uint64_t TickOf(const std::map<std::string, uint64_t, std::less<>>& ticks, std::string_view name) {
   const auto found = ticks.find(name);
   return found == ticks.end() ? 0 : found->second;
@@ -115,14 +113,14 @@ void Tree::Detach(Node& node) {
 }
 
 void Tree::Settle(Node& node) {
-  node.fresh_until_ms = Now() + refresh_ms_;
+  node.fresh_until_ms = SystemClock().ElapsedMs() + refresh_ms_;
   if (node.parent != nullptr && node.parent->folder->requests > 0)
     node.parent->folder->settled[node.entry.name] = ++tick_;
 }
 
 NodePtr Tree::Add(Node& folder, Entry entry) {
   NodePtr node = Insert(folder, std::move(entry));
-  if (node->folder) node->folder->listed_until_ms = Now() + refresh_ms_;
+  if (node->folder) node->folder->listed_until_ms = SystemClock().ElapsedMs() + refresh_ms_;
   folder.touched_ns = NowNs();
   Settle(*node);
   return node;
@@ -174,7 +172,8 @@ Status Tree::Ask(Lock& lock, const NodePtr& folder, std::string_view name) {
   names.settled[std::string(name)] = tick;
   if (TickOf(names.doubted, name) < tick) names.doubted.erase(std::string(name));
   if (found) {
-    Learn(*folder, *std::move(found), names.expired_tick > tick ? 0 : Now() + refresh_ms_);
+    Learn(*folder, *std::move(found),
+          names.expired_tick > tick ? 0 : SystemClock().ElapsedMs() + refresh_ms_);
   } else if (const NodePtr old = Known(*folder, name); old && !old->is_dirty) {
     Detach(*old);
   }
@@ -189,7 +188,7 @@ Status Tree::List(Lock& lock, const NodePtr& folder, int64_t limit) {
   Folder& names = *folder->folder;
   const Asking asking(names);
   const uint64_t tick = ++tick_;
-  const int64_t start_ms = Now();
+  const int64_t start_ms = SystemClock().ElapsedMs();
   const std::string path = folder->Path();
   names.is_listing = true;
   Result<std::vector<Entry>> entries = Unlocked(lock, [&] { return remote_.List(path, limit); });
@@ -199,9 +198,11 @@ Status Tree::List(Lock& lock, const NodePtr& folder, int64_t limit) {
   if (!folder->IsInTree()) return Errno(ESTALE);
 
   const bool is_whole = std::ssize(*entries) < limit;
-  const int64_t until_ms = names.expired_tick > tick
-                               ? 0
-                               : Now() + std::max(refresh_ms_, kLifePerCost * (Now() - start_ms));
+  const int64_t until_ms =
+      names.expired_tick > tick
+          ? 0
+          : SystemClock().ElapsedMs() +
+                std::max(refresh_ms_, kLifePerCost * (SystemClock().ElapsedMs() - start_ms));
   names.asks = 0;
   names.asks_per_listing = is_whole ? std::max<int64_t>(Folder().asks_per_listing,
                                                         2 * std::ssize(*entries) / kNamesPerAsk)
@@ -235,7 +236,7 @@ Result<NodePtr> Tree::Child(Lock& lock, const NodePtr& folder, std::string_view 
     const NodePtr child = Known(*folder, name);
     if (child && child->is_dirty) return true;
     return !names.doubted.contains(name) &&
-           (child ? child->fresh_until_ms : names.listed_until_ms) > Now();
+           (child ? child->fresh_until_ms : names.listed_until_ms) > SystemClock().ElapsedMs();
   };
   if (!is_known() && ++names.asks > names.asks_per_listing && !names.is_listing)
     FIRN_TRY(List(lock, folder, names.asks * kNamesPerAsk));
@@ -257,7 +258,7 @@ Status Tree::Complete(Lock& lock, const NodePtr& folder) {
   Folder& names = *folder->folder;
   listed_.wait(lock, [&] { return !names.is_listing; });
   if (!folder->IsInTree()) return Errno(ESTALE);
-  if (names.listed_until_ms <= Now() ||
+  if (names.listed_until_ms <= SystemClock().ElapsedMs() ||
       names.doubted.size() > std::max<size_t>(kDoubtsWorthAsking, names.asks_per_listing))
     return List(lock, folder, INT64_MAX);
   for (const std::string& name : std::ranges::to<std::vector>(std::views::keys(names.doubted)))

@@ -29,7 +29,8 @@ void Wrap(const MasterKey& master, std::string_view record_key, std::string_view
   record["wrapped-key"] = Sealer(master.bytes).Seal(record_key, data_key);
 }
 
-Result<std::string> Unwrap(const Path& key_file, std::string_view record_key, const Json& record) {
+Result<std::string> UnwrapKey(const Path& key_file, std::string_view record_key,
+                              const Json& record) {
   if (key_file.empty())
     return Unavailable("the files are encrypted; start the server with --encryption-key FILE");
   const std::string id = Get<std::string>(record, "key-id").value_or("");
@@ -99,7 +100,7 @@ Result<Protection> Vault::Read(std::string_view folder) const {
   const Result<Json> record = ReadRecord(*plain_, RecordKey(folder));
   if (Is(record, ErrorKind::kNotFound)) return {};
   Protection protection{FIRN_TRY(Encryption::FromJson(FIRN_TRY(record)))};
-  if (by_ == By::kFirn) protection.data_key = Unwrap(key_file_, RecordKey(folder), *record);
+  if (by_ == By::kFirn) protection.data_key = UnwrapKey(key_file_, RecordKey(folder), *record);
   return protection;
 }
 
@@ -118,7 +119,7 @@ Status Vault::CheckKeyFile() const {
   for (const ObjectInfo& object : FIRN_TRY(plain_->List(kRecords, "", 1))) {
     // A damaged record is its own table's trouble.
     if (const Result<Json> record = ReadRecord(*plain_, object.key))
-      FIRN_TRY(Unwrap(key_file_, object.key, *record));
+      FIRN_TRY(UnwrapKey(key_file_, object.key, *record));
   }
   return {};
 }
@@ -132,7 +133,7 @@ Result<Vault::Rotation> Vault::Rotate(bool add_key) {
   for (const ObjectInfo& object : FIRN_TRY(plain_->List(kRecords, "", SIZE_MAX))) {
     const std::string context = "nothing was rotated, because of " + object.key;
     Json record = FIRN_TRY(Within(context, ReadRecord(*plain_, object.key)));
-    std::string data_key = FIRN_TRY(Within(context, Unwrap(key_file_, object.key, record)));
+    std::string data_key = FIRN_TRY(Within(context, UnwrapKey(key_file_, object.key, record)));
     records.emplace_back(object.key, std::move(record), std::move(data_key));
   }
   if (add_key) FIRN_TRY(AddToKeyFile(key_file_));

@@ -71,14 +71,14 @@ Result<Type> TypeOf(const avro::Node& written) {
   return type;
 }
 
-Status Append(avro::Decoder& in, const avro::Node& written, const Type& type,
-              arrow::ArrayBuilder& builder) {
+Status AppendAvro(avro::Decoder& in, const avro::Node& written, const Type& type,
+                  arrow::ArrayBuilder& builder) {
   const avro::Node& node = in.Resolve(written);
   if (node.kind < Kind::kRecord) return AppendValue(builder, type, avro::ReadValue(in, node));
   const std::vector<arrow::ArrayBuilder*> parts = FIRN_TRY(StartNested(builder));
   const auto append_parts = [&](const avro::Node& holder, size_t first) -> Status {
     for (size_t i = first; i < parts.size(); ++i) {
-      FIRN_TRY(Append(in, *holder.children.at(i - first).node, type.fields[i].type, *parts[i]));
+      FIRN_TRY(AppendAvro(in, *holder.children.at(i - first).node, type.fields[i].type, *parts[i]));
     }
     return {};
   };
@@ -136,7 +136,7 @@ Status ReadAvro(const FileRead& read) {
     const int64_t size = FIRN_TRY(BlockSize(rest));
     FIRN_TRY(need(size));
     FIRN_TRY(reader.ForEachIn(rest.substr(0, size), [&](avro::Decoder& in) {
-      return Append(in, reader.schema(), type, builder.rows());
+      return AppendAvro(in, reader.schema(), type, builder.rows());
     }));
     FIRN_TRY(builder.Flush());
     rest.remove_prefix(size);

@@ -16,7 +16,13 @@ class ColumnView {
 
   // Any value of a type without an order reads as true.
   iceberg::Value At(int64_t row) const;
-  const iceberg::Type& type() const { return *type_; }
+  // As the type that iceberg::Value holds it in. A null reads as empty, or 0.
+  template <class T>
+  T As(int64_t row) const {
+    iceberg::Value value = At(row);
+    return iceberg::IsNull(value) ? T() : std::get<T>(std::move(value));
+  }
+const iceberg::Type& type() const { return *type_; }
   const arrow::Array& array() const { return *column_; }
 
  private:

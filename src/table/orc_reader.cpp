@@ -37,7 +37,7 @@ std::string Attribute(const orc::Type& type, const std::string& key) {
   return type.hasAttributeKey(key) ? type.getAttributeValue(key) : "";
 }
 
-Result<Type> PrimitiveOf(const orc::Type& type) {
+Result<Type> OrcPrimitive(const orc::Type& type) {
   const std::string binary = Attribute(type, "iceberg.binary-type");
   if (binary == "UUID") return Type{TypeId::kFixed, 16};
   if (binary == "FIXED") {
@@ -66,15 +66,15 @@ Result<Type> PrimitiveOf(const orc::Type& type) {
   }
 }
 
-Result<Type> TypeOf(const orc::Type& written) {
+Result<Type> OrcType(const orc::Type& written) {
   const orc::TypeKind kind = written.getKind();
-  if (kind != orc::STRUCT && kind != orc::LIST && kind != orc::MAP) return PrimitiveOf(written);
+  if (kind != orc::STRUCT && kind != orc::LIST && kind != orc::MAP) return OrcPrimitive(written);
   Type type{kind == orc::STRUCT ? TypeId::kStruct : TypeId::kList};
   if (kind == orc::MAP) type.id = TypeId::kMap;
   for (uint64_t i = 0; i < written.getSubtypeCount(); ++i) {
     const orc::Type& part = *written.getSubtype(i);
     const std::string name = kind == orc::STRUCT ? written.getFieldName(i) : "";
-    Result<Type> inner = TypeOf(part);
+    Result<Type> inner = OrcType(part);
     if (!inner && !name.empty()) return Within(fmt::format("column '{}'", name), inner.error());
     type.fields.push_back(
         {static_cast<int32_t>(ParseInt(Attribute(part, "iceberg.id")).value_or(-1)), name,
@@ -121,15 +121,15 @@ Result<Value> ValueAt(const orc::ColumnVectorBatch& column, uint64_t row, const 
   }
 }
 
-Status Append(const orc::ColumnVectorBatch& column, uint64_t row, const Type& type,
-              arrow::ArrayBuilder& builder) {
+Status AppendOrc(const orc::ColumnVectorBatch& column, uint64_t row, const Type& type,
+                 arrow::ArrayBuilder& builder) {
   if (column.hasNulls && column.notNull[row] == 0) return FromArrow(builder.AppendNull());
   if (!type.IsNested()) return AppendValue(builder, type, FIRN_TRY(ValueAt(column, row, type)));
   const std::vector<arrow::ArrayBuilder*> parts = FIRN_TRY(StartNested(builder));
   const auto append_items = [&](const auto& holder, const orc::ColumnVectorBatch& items,
                                 size_t part) -> Status {
     for (int64_t i = holder.offsets[row]; i < holder.offsets[row + 1]; ++i) {
-      FIRN_TRY(Append(items, i, type.fields[part].type, *parts[part]));
+      FIRN_TRY(AppendOrc(items, i, type.fields[part].type, *parts[part]));
     }
     return {};
   };
@@ -144,13 +144,13 @@ Status Append(const orc::ColumnVectorBatch& column, uint64_t row, const Type& ty
   }
   const auto& fields = As<orc::StructVectorBatch>(column).fields;
   for (size_t i = 0; i < parts.size(); ++i) {
-    FIRN_TRY(Append(*fields[i], row, type.fields[i].type, *parts[i]));
+    FIRN_TRY(AppendOrc(*fields[i], row, type.fields[i].type, *parts[i]));
   }
   return {};
 }
 
 Result<Type> RowType(const orc::Reader& reader) {
-  Type type = FIRN_TRY(TypeOf(reader.getType()));
+  Type type = FIRN_TRY(OrcType(reader.getType()));
   if (type.id != TypeId::kStruct) return Invalid("its rows are not structs");
   return type;
 }
@@ -161,7 +161,7 @@ Status ReadAs(const orc::Reader& reader, const Type& type, const FileRead& read)
   const auto batch = rows->createRowBatch(kBatchRows);
   while (rows->next(*batch)) {
     for (uint64_t i = 0; i < batch->numElements; ++i)
-      FIRN_TRY(Append(*batch, i, type, builder.rows()));
+      FIRN_TRY(AppendOrc(*batch, i, type, builder.rows()));
     FIRN_TRY(builder.Flush());
   }
   return {};
@@ -187,10 +187,10 @@ void Refine(const orc::ColumnVectorBatch& column, Type& type) {
   }
 }
 
-void Number(Type& type, int32_t& last_id) {
+void NumberFields(Type& type, int32_t& last_id) {
   for (iceberg::Field& field : type.fields) {
     field.id = ++last_id;
-    Number(field.type, last_id);
+    NumberFields(field.type, last_id);
   }
 }
 
@@ -210,7 +210,7 @@ Status ReadOrcAsWritten(const storage::ObjectReader& object, const BatchSink& si
       Refine(*batch, type);
   }
   int32_t last_id = 0;
-  Number(type, last_id);
+  NumberFields(type, last_id);
   const ReadSchema target{{0, type.fields}, ToArrow(iceberg::Schema{0, type.fields})};
   FIRN_TRY(sink(FIRN_TRY(FromArrow(arrow::RecordBatch::MakeEmpty(target.arrow)))));
   return ReadAs(*reader, type, {object, {}, target, 0, sink});

@@ -16,7 +16,7 @@ using iceberg::Positions;
 constexpr int64_t kPositionsPerBatch = 65'536;
 
 // Equal where dropping the same rows takes the same change.
-std::string KeyOf(const Manifests& table, const ScanTask& task) {
+std::string TaskKey(const Manifests& table, const ScanTask& task) {
   return fmt::format("{} {}", table.metadata().format_version, task.Identity());
 }
 
@@ -29,7 +29,7 @@ Result<int64_t> RowDropper::Drop(const Manifests& table, const LiveFiles& live,
   for (const auto& [uri, positions] : rows) {
     const auto found = live.tasks.find(uri);
     if (found == live.tasks.end() || positions.CountBelow(INT64_MAX) == 0) continue;
-    keys.push_back(KeyOf(table, found->second));
+    keys.push_back(TaskKey(table, found->second));
     if (!done_.contains(keys.back())) fresh.push_back(found->second);
   }
   FIRN_TRY(Work(table, fresh, rows));
@@ -58,7 +58,7 @@ Status RowDropper::Work(const Manifests& table, std::span<const ScanTask> tasks,
     gone.AddAll(*FIRN_TRY(deleted.Of(i)));
     const int64_t before = gone.CountBelow(data.record_count);
     gone.AddAll(rows.at(data.path));
-    Outcome& outcome = outcomes[KeyOf(table, tasks[i])];
+    Outcome& outcome = outcomes[TaskKey(table, tasks[i])];
     outcome.rows = gone.CountBelow(data.record_count) - before;
     if (outcome.rows == 0) continue;
 

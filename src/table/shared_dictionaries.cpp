@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMostEntries = size_t{1} << 16;
 
-size_t WidthOf(const arrow::DataType& type) { return std::max(type.byte_width(), 0); }
+size_t ByteWidth(const arrow::DataType& type) { return std::max(type.byte_width(), 0); }
 
 Batch WithColumns(const arrow::RecordBatch& batch, arrow::ArrayVector columns) {
   arrow::FieldVector fields = batch.schema()->fields();
@@ -40,7 +40,7 @@ Result<std::shared_ptr<arrow::ArrayData>> Blank(const arrow::Array& column,
 
 bool SharedDictionaries::LookUp(const arrow::Array& values, Dictionary& dictionary,
                                 uint16_t* numbers) {
-  const size_t width = WidthOf(*values.type());
+  const size_t width = ByteWidth(*values.type());
   const char* fixed =
       values.data()->GetValues<char>(1, values.offset() * static_cast<int64_t>(width));
   for (int64_t i = 0; i < values.length(); ++i) {
@@ -77,7 +77,7 @@ Result<Batch> SharedDictionaries::Number(const Batch& batch) {
   int64_t bytes = 0;
   for (int i = 0; i < batch->num_columns(); ++i) {
     if (const auto& entries = columns[i]->data()->dictionary; entries && !chosen_)
-      columns_.try_emplace(i, entries->type, Dictionary(WidthOf(*entries->type)));
+      columns_.try_emplace(i, entries->type, Dictionary(ByteWidth(*entries->type)));
     const auto numbered = columns_.find(i);
     if (numbered == columns_.end()) {
       columns[i] = StoredPage::Without(FIRN_TRY(Decoded(columns[i])));
@@ -108,7 +108,7 @@ void SharedDictionaries::GiveUp() {
 Result<Column> SharedDictionaries::EntriesOf(const Numbering& numbering) {
   const Dictionary& dictionary = numbering.dictionary;
   const auto size = static_cast<int64_t>(dictionary.size());
-  if (WidthOf(*numbering.type) > 0) {
+  if (ByteWidth(*numbering.type) > 0) {
     const Bytes values = FIRN_TRY(
         FromArrow(arrow::Buffer(dictionary.plain()).CopySlice(0, std::ssize(dictionary.plain()))));
     return arrow::MakeArray(arrow::ArrayData::Make(numbering.type, size, {nullptr, values}, 0));

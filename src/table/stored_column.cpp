@@ -76,7 +76,7 @@ void Spread(T* values, int64_t rows, int64_t present, const Bytes& validity) {
 }
 
 template <class Stored, class Held>
-void Widen(std::string_view bytes, Held* out) {
+void WidenValues(std::string_view bytes, Held* out) {
   for (size_t at = 0; at < bytes.size(); at += sizeof(Stored))
     *out++ = FromLittleEndian<Stored>({bytes.data() + at, sizeof(Stored)});
 }
@@ -250,7 +250,7 @@ Result<Column> StoredColumn::DecodePlain(std::string_view bytes, const Rows& row
     if constexpr (std::is_same_v<Stored, Held>) {
       bytes.copy(reinterpret_cast<char*>(values), bytes.size());
     } else {
-      Widen<Stored>(bytes, values);
+      WidenValues<Stored>(bytes, values);
     }
     Spread(values, rows.count, rows.present, rows.validity);
     return {};

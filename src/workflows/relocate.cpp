@@ -13,7 +13,7 @@ namespace {
 
 using catalog::TableRecord;
 
-constexpr int kParallelTables = 4;
+constexpr int kParallelMoves = 4;
 constexpr int kParallelFiles = 16;
 
 struct Moved {
@@ -119,7 +119,7 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
   const std::vector<std::string> ids = FIRN_TRY(AllTableIds(database));
   Relocation relocation(catalog, to);
   std::vector<Moved> moves(ids.size());
-  FIRN_TRY(ParallelFor(ids.size(), kParallelTables, [&](size_t i) -> Status {
+  FIRN_TRY(ParallelFor(ids.size(), kParallelMoves, [&](size_t i) -> Status {
     const TableRecord record = FIRN_TRY(catalog.tables.FindById(ids[i]));
     if (record.state == catalog::TableState::kPurged) return {};
     Result<Moved> moved = relocation.Move(record);
@@ -131,7 +131,7 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
     Log(LogLevel::kInfo, "copied {}", record.name.ToString());
     return {};
   }));
-  FIRN_TRY(ParallelFor(ids.size(), kParallelTables,
+  FIRN_TRY(ParallelFor(ids.size(), kParallelMoves,
                        [&](size_t i) { return relocation.RemoveOthers(ids[i], moves[i].paths); }));
   VolumeRelocation volumes;
   FIRN_TRY(volumes.Copy(database, catalog.context.warehouse.store, to.store));

@@ -10,7 +10,7 @@
 namespace firn::workflows {
 namespace {
 
-constexpr int kParallelFiles = 16;
+constexpr int kParallelVolumeFiles = 16;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ Status VolumeRelocation::Copy(db::Database& database, storage::ObjectStore& from
     const auto objects = FIRN_TRY(from.List(volume.Key(""), "", SIZE_MAX));
     const size_t first = copies_.size();
     copies_.resize(first + objects.size());
-    FIRN_TRY(ParallelFor(objects.size(), kParallelFiles, [&](size_t i) -> Status {
+    FIRN_TRY(ParallelFor(objects.size(), kParallelVolumeFiles, [&](size_t i) -> Status {
       const storage::ObjectInfo& object = objects[i];
       const storage::ObjectInfo copy = FIRN_TRY(
           storage::Copy(*FIRN_TRY(from.Open(object.key)), to, object.key,

@@ -11,7 +11,7 @@
 namespace firn::api::own {
 namespace {
 
-constexpr int64_t kPatienceMs = 5 * kSecondMs;
+constexpr int64_t kCostPatienceMs = 5 * kSecondMs;
 constexpr int64_t kUsualGroups = 100;
 
 struct Group {
@@ -59,8 +59,8 @@ Reply Cost(const Call& call) {
   tables.append_range(
       FIRN_TRY(InspectableOf(call, call.space().bucket, catalog::TableState::kDropped)));
   FIRN_TRY(call.services.meter.Flush());
-  insight::Surveys surveys =
-      FIRN_TRY(call.services.surveyor.Of(tables, kPatienceMs, insight::Surveyor::Listing::kNow));
+  insight::Surveys surveys = FIRN_TRY(
+      call.services.surveyor.Of(tables, kCostPatienceMs, insight::Surveyor::Listing::kNow));
   catalog::Usage::ByTable work = FIRN_TRY(call.catalog().usage.RecentOfAll());
 
   std::map<GroupName, Group> groups;

@@ -9,7 +9,7 @@
 namespace firn::api::own {
 namespace {
 
-constexpr int64_t kProgressIntervalMs = 100;
+constexpr int64_t kImportProgressMs = 100;
 
 Result<interop::Request> RequestOf(const Call& call, const Json& options,
                                    std::vector<std::string_view> known) {
@@ -29,7 +29,7 @@ Reply Serve(const Call& call, const interop::Request& request,
   const Clock& clock = call.catalog().context.clock;
   int64_t told_ms = clock.ElapsedMs();
   const auto progress = [&](std::string_view phase, int64_t done, int64_t total) -> Status {
-    if (clock.ElapsedMs() < told_ms + kProgressIntervalMs) return {};
+    if (clock.ElapsedMs() < told_ms + kImportProgressMs) return {};
     told_ms = clock.ElapsedMs();
     FIRN_TRY(CheckWanted(call));
     if (!lines) return {};

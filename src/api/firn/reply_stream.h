@@ -14,7 +14,6 @@ class ReplyStream {
   }
 
   std::string& held() { return head_.body; }
-  bool has_begun() const { return has_begun_; }
 
   Status Flush() {
     has_begun_ = true;

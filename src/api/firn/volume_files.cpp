@@ -18,7 +18,7 @@ using volume::Saving;
 constexpr access::Actions kRead = "firn:ReadVolume";
 constexpr access::Actions kWrite = "firn:WriteVolume";
 constexpr size_t kMaxMountIdBytes = 64;
-constexpr int64_t kMaxWaitMs = 2 * kSecondMs;
+constexpr int64_t kMaxChangesWaitMs = 2 * kSecondMs;
 constexpr size_t kMaxFilesPerRead = 1000;
 constexpr int kParallelReads = 8;
 
@@ -120,7 +120,7 @@ Reply WatchVolume(const Call& call) {
   const int64_t cursor = FIRN_TRY(WholeOf(call, "cursor", INT64_MAX, INT64_MAX));
   std::optional<int64_t> wait_ms;
   if (call.request.query.Has("wait_ms"))
-    wait_ms = FIRN_TRY(WholeOf(call, "wait_ms", 0, kMaxWaitMs));
+    wait_ms = FIRN_TRY(WholeOf(call, "wait_ms", 0, kMaxChangesWaitMs));
   const client::Changes found =
       FIRN_TRY(files.ChangesAfter(cursor == INT64_MAX ? -1 : cursor, wait_ms,
                                   [&] { return call.request.exchange->IsAbandoned(); }));

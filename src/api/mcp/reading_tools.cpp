@@ -188,7 +188,7 @@ Result<std::string> MaintenanceStatus(const ToolCall& tool) {
 constexpr std::string_view kPaged =
     R"({"after": {"type": "string", "description": "more_after of the page before"}})";
 
-constexpr Tool kTools[] = {
+constexpr Tool kReadingTools[] = {
     {"list_buckets", "Lists the table buckets.", kPaged, "", ListBuckets},
     {"list_namespaces", "Lists a bucket's namespaces.", kPaged, "", ListNamespaces},
     {"list_tables",
@@ -243,6 +243,6 @@ constexpr Tool kTools[] = {
 
 }  // namespace
 
-std::span<const Tool> ReadingTools() { return kTools; }
+std::span<const Tool> ReadingTools() { return kReadingTools; }
 
 }  // namespace firn::api::mcp

@@ -139,7 +139,7 @@ Result<std::string> Load(const ToolCall& tool) {
                   FIRN_TRY(GetOptional<std::string>(tool.arguments, "content")));
 }
 
-constexpr Tool kTools[] = {
+constexpr Tool kWritingTools[] = {
     {"create_bucket", "Creates a table bucket.", R"({"name": {"type": "string"}})", "name",
      CreateBucket},
     {"create_namespace", "Creates a namespace.", R"({"namespace": {"type": "string"}})",
@@ -194,6 +194,6 @@ constexpr Tool kTools[] = {
 
 }  // namespace
 
-std::span<const Tool> WritingTools() { return kTools; }
+std::span<const Tool> WritingTools() { return kWritingTools; }
 
 }  // namespace firn::api::mcp

@@ -3,7 +3,7 @@
 namespace firn::api::s3tables {
 namespace {
 
-Reply Shown(bool is_tiered) {
+Reply ShownClass(bool is_tiered) {
   JsonObject json;
   json["storageClassConfiguration"].emplace_object()["storageClass"] =
       is_tiered ? catalog::kTieredClass : catalog::kStandardClass;
@@ -35,10 +35,10 @@ Reply PutTableBucketStorageClass(const Call& call) {
 }
 
 Reply GetTableBucketStorageClass(const Call& call) {
-  return Shown(
+  return ShownClass(
       FIRN_TRY(catalog::IsTieredByDefault(call.catalog().context, FIRN_TRY(call.Bucket()).name)));
 }
 
-Reply GetTableStorageClass(const Call& call) { return Shown(call.table->is_tiered); }
+Reply GetTableStorageClass(const Call& call) { return ShownClass(call.table->is_tiered); }
 
 }  // namespace firn::api::s3tables
