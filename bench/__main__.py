@@ -18,6 +18,7 @@ from bench import (
     remote,
     rows,
     sizing,
+    soak,
     tables,
     upkeep,
     volumes,
@@ -41,7 +42,7 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "remote": remote.measure,
     "volumes": volumes.measure,
 }
-ON_REQUEST = {"growth": growth.measure, "sizing": sizing.measure}
+ON_REQUEST = {"growth": growth.measure, "sizing": sizing.measure, "soak": soak.measure}
 
 
 def main() -> None:

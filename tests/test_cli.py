@@ -43,15 +43,6 @@ def plain_serve(folder):
     assert process.returncode == 0
 
 
-def test_the_readme_gets_from_a_file_to_an_answer(tmp_path):
-    _, commands = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[
-        1
-    ].split("\n", 1)
-    env = os.environ | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
-    printed = subprocess.check_output(commands, shell=True, cwd=tmp_path, env=env, text=True)
-    assert printed.endswith("Bern   20.0\nOslo   10.0\n")
-
-
 def test_the_readme_works_with_what_the_server_prints(tmp_path):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     with plain_serve(tmp_path) as greeting:

@@ -1,32 +1,27 @@
 """docs/migrate.md, step by step."""
 
-import os
 import re
-import subprocess
 
 import pyarrow as pa
 from deltalake import write_deltalake
 
+from manual import blocks, run_block
 from mirrors import delta_rows, open_mirror
-from tools.harness import BINARY
-from tools.setup_env import ROOT
 
 
 def test_the_guide_works_as_written(start, tmp_path):
-    steps = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/migrate.md").read_text(), re.DOTALL)
+    steps = blocks("docs/migrate.md")
 
     def old_pipeline(number):
         rows = pa.table({"id": [number], "amount": [2.5]})
         write_deltalake(tmp_path / "lake/orders", rows, mode="append")
 
     with start() as server:
-        env = server.env | {"FIRN_URL": server.url, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+        env = server.env | {"FIRN_URL": server.url}
         shown = []
         for number, step in enumerate(steps):
             old_pipeline(number)
-            shown.append(
-                subprocess.check_output(["sh", "-ec", step], cwd=tmp_path, env=env, text=True)
-            )
+            shown.append(run_block(step, tmp_path, env))
 
         assert "a dry run" in shown[0]
         assert "2 rows in 2 files" in shown[1]

@@ -26,6 +26,11 @@ def why_no_fuse() -> str:
     return "mounting needs CAP_SYS_ADMIN, or the system's fusermount3"
 
 
+def unmount(path: Path) -> None:
+    command = ["umount", "-l"] if os.geteuid() == 0 else ["/usr/bin/fusermount3", "-uz"]
+    subprocess.run([*command, path], check=False)
+
+
 class Mount:
     """A mount in the foreground. `words` come before its folder. It is unmounted after a `with`."""
 
@@ -75,6 +80,5 @@ class Mount:
         finally:
             if self.process.poll() != 0:
                 self.kill()
-                unmount = ["umount", "-l"] if os.geteuid() == 0 else ["/usr/bin/fusermount3", "-uz"]
-                subprocess.run([*unmount, self.path], check=False)
+                unmount(self.path)
         self._folder.cleanup()

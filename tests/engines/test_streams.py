@@ -17,6 +17,7 @@ from flows import ORDERS, Webhook, change_log, event, new_orders, posted, qualit
 from governance import files_holding, send
 from growth import offline_json, storage_flags
 from helpers import failure, stored_rows, unique
+from manual import blocks, run_block
 from tools.harness import Firn, wait_for
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -225,6 +226,20 @@ def test_change_events_need_their_column(firn, kafka):
     set_contract(firn, name, "key: id\nschema_changes: none")
     flags = ("--brokers", kafka.address, "--topic", kafka.new_topic(), "--mode", "cdc")
     assert "_source_position" in failure(firn, "stream", "add", "s", name, *flags)
+
+
+def test_the_manuals_commands(start, kafka, tmp_path):
+    (tmp_path / "client.properties").write_text("client.id=firn\n")
+    swaps = {
+        "kafka.example.com:9093": kafka.address,
+        "--topic orders": f"--topic {kafka.new_topic()}",
+    }
+    with start() as server:
+        server.json("load", "shop.orders", "-", stdin="id\n1\n")
+        run_block(
+            blocks("docs/streams.md")[1], tmp_path, server.env | {"FIRN_URL": server.url}, swaps
+        )
+        assert "paused" in server.run("stream", "list").stdout
 
 
 def test_sasl_over_tls_and_mistakes(firn, kafka, authority, tmp_path):

@@ -1,0 +1,109 @@
+"""What each earlier version stored opens whole, and what a later one stored is refused.
+
+tools/keep_format.py writes the folders. One that is released is never changed or removed.
+"""
+
+import json
+import os
+import tarfile
+from types import SimpleNamespace
+
+import pytest
+
+from governance import audit, load, send
+from growth import delete_sqlite, offline, offline_json
+from helpers import edit_database, failure, stored_rows
+from mirrors import delta_rows, open_mirror
+from tools.harness import Firn
+from tools.keep_format import FORMATS, flags_for
+from tools.postgres import psql
+
+pytestmark = pytest.mark.own_database
+
+KEPT = sorted(FORMATS.glob("*.tar.xz"))
+ROWS = [(1, "Oslo"), (2, "Bern"), (4, "Oslo")]
+
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as kept:
+        kept.extractall(folder, filter="data")
+    return SimpleNamespace(data=folder / "data", env=os.environ)
+
+
+def rows_of(server, name):
+    return [(key, city[:4]) for key, city in stored_rows(server, name)]
+
+
+@pytest.mark.parametrize("archive", KEPT, ids=lambda path: path.name)
+@pytest.mark.parametrize("catalog", ["sqlite", "postgres", "records"])
+def test_a_kept_folder_opens_whole(request, tmp_path, archive, catalog):
+    folder, flags = unpack(archive, tmp_path), flags_for(tmp_path)
+    if catalog != "sqlite":
+        delete_sqlite(folder)
+    if catalog == "postgres":
+        url = request.getfixturevalue("postgres").new_database()
+        psql(url, (tmp_path / "postgres.sql").read_text())
+        flags += ["--db", url]
+    if catalog == "records":
+        offline_json(folder, "recover", *flags[1:])
+
+    with Firn(tmp_path, *flags) as server:
+        assert server.json("status", "shop.cold")["cold_files"] == 1
+        server.json("table", "undrop", "shop.dropped")
+        for name in ("v1", "v2", "v3", "cold", "imported", "dropped"):
+            expected = ROWS if name.startswith("v") else ROWS[:1]
+            assert rows_of(server, f"shop.{name}") == expected
+            assert server.run("verify", f"shop.{name}").returncode == 0
+            load(server, f"shop.{name}", "id,city\n5,Rome\n")
+            server.maintain(f"shop.{name}")
+            assert rows_of(server, f"shop.{name}") == [*expected, (5, "Rome")]
+        assert server.rows("SELECT sum(id) FROM shop.ids") == [(12,)]
+        mirror = open_mirror(server, server.catalog().load_table("shop.imported"))
+        assert [row["id"] for row in delta_rows(mirror)] == [1, 5]
+
+        described = server.json("table", "describe", "shop.v2")
+        assert (described["owner"], described["tags"]) == ("sales", {"tier": "gold"})
+        assert "audited" in server.catalog().load_table("shop.v2").refs()
+        assert "lock" in failure(server, "erase", "shop.v2", "--where", "id = 1", "--yes")
+        assert server.json("contract", "show", "shop.v3")["contract"]["key"] == ["id"]
+        assert audit(server, "action = 'firn:ManageUsers'")
+
+        keys = json.loads((tmp_path / "ann.json").read_text())
+        if catalog == "records":
+            keys = server.json("user", "rotate", "ann")
+        ann = server.with_keys(keys["access_key"], keys["secret_key"])
+        assert ann.rows("FROM shop.v2") == [(2, "Bern")]
+
+        volume = "/api/v1/volumes/work"
+        assert send(server, "GET", f"{volume}/content?path=run.sh").text == "echo hello\n"
+        assert send(server, "GET", f"{volume}/entry?path=run.sh").json()["mode"] == 0o750
+
+
+def test_a_newer_database_is_refused(tmp_path):
+    folder = unpack(KEPT[-1], tmp_path)
+    edit_database(
+        folder,
+        "INSERT INTO migrations SELECT component, max(number) + 1 FROM migrations GROUP BY 1",
+    )
+    with pytest.raises(RuntimeError, match=r"a newer firn wrote this database .*upgrade firn"):
+        Firn(tmp_path, *flags_for(tmp_path))
+
+
+def raise_format(paths):
+    for path in paths:
+        if path.is_file():
+            path.write_bytes(path.read_bytes().replace(b'"format":1', b'"format":2', 1))
+
+
+def test_newer_records_are_refused(tmp_path):
+    folder = unpack(KEPT[-1], tmp_path)
+    delete_sqlite(folder)
+    raise_format(folder.data.glob("objects/*/catalog/**/*"))
+    refusal = offline(folder, "recover", *flags_for(tmp_path)[1:]).stderr
+    assert "a newer firn wrote it; upgrade firn" in refusal
+
+
+def test_a_newer_encryption_is_refused(tmp_path):
+    raise_format(unpack(KEPT[-1], tmp_path).data.glob("objects/*/encryption/**/*"))
+    with Firn(tmp_path, *flags_for(tmp_path)) as server:
+        assert "a newer firn wrote it" in failure(server, "sql", "FROM shop.v2")
