@@ -98,7 +98,7 @@ void AddGrants(Grammar& g) {
                                 "/grants", RenderGrant);
   g.Field(grant, "LEVEL", "level", "TEXT", "read, write or admin")
       ->required()
-      ->check(CLI::IsMember({"read", "write", "admin"}).description(""));
+      ->check(OneOf({"read", "write", "admin"}));
   AddTarget(g, grant, true);
   grant.option_defaults()->group("Limits on read; a COLUMN may be tag:KEY[=VALUE]");
   g.Field(grant, "--rows", "rows", "EXPR", "Only these, as in \"owner = current_user()\"");
@@ -147,10 +147,8 @@ void AddSecurityOptions(CLI::App& serve, server::Options& options) {
   };
   add("--tls-cert", options.tls_certificate, "FILE", "Serve TLS with this certificate, in PEM");
   add("--tls-key", options.tls_key, "FILE", "Its private key, in PEM");
-  serve
-      .add_flag("--allow-plain-http", options.allow_plain_http,
-                "Listen beyond loopback without TLS")
-      ->envname(VariableOf("--allow-plain-http"));
+  AddSwitch(serve, "--allow-plain-http", options.allow_plain_http,
+            "Listen beyond loopback without TLS");
   add("--encryption-key", options.encryption_key, "FILE",
       "Encrypt new tables in the folder, under the keys in this file");
   access::IssuerOptions& issuer = options.issuer;

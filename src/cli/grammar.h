@@ -31,6 +31,19 @@ CLI::Option* AddSetting(CLI::App& command, const std::string& flag, Target& targ
   return command.add_option(flag, target, help)->envname(VariableOf(flag))->type_name(type);
 }
 
+template <class Target, class Parse>
+CLI::Option* AddParsedSetting(CLI::App& command, const std::string& flag, Target& target,
+                              Parse parse, const char* type, const char* help) {
+  return AddParsed(command, flag, target, parse, help)->envname(VariableOf(flag))->type_name(type);
+}
+
+inline void AddSwitch(CLI::App& command, const std::string& flag, bool& target, const char* help) {
+  command.add_flag(flag, target, help)->envname(VariableOf(flag));
+}
+
+// It adds nothing to the option's help, which names the choices itself.
+inline CLI::Validator OneOf(const Cells& choices) { return CLI::IsMember(choices).description(""); }
+
 // What the commands are declared with, and where their arguments land.
 struct Grammar {
   // They may stand before or after the command.
@@ -152,9 +165,21 @@ struct Grammar {
   std::optional<client::TableRef> table_ref;
   std::string choice;
   std::vector<std::string> words;
+  bool flag = false;
   JsonObject request;
 };
 
+void AddServeCommand(Grammar& grammar, server::Options& options);
+// The limits of the server that a command runs in-process.
+void AddOwnLimits(Grammar& grammar, CLI::App& command);
+void AddLoadCommand(Grammar& grammar);
+// `sql`, `mcp` and the queries' worker.
+void AddSqlCommands(Grammar& grammar);
+// `connect`, `status`, `search` and `defaults`.
+void AddClientCommands(Grammar& grammar);
+// `maintain`, `delete`, `erase` and `verify`.
+void AddJobCommands(Grammar& grammar);
+void AddTableCommands(Grammar& grammar);
 // Users, groups, grants and keys.
 void AddAccessCommands(Grammar& grammar);
 void AddSecurityOptions(CLI::App& serve, server::Options& options);

@@ -81,9 +81,8 @@ void AddGrowthOptions(CLI::App& serve, server::Options& options) {
   AddDatabase(serve, options, "Keep the state in PostgreSQL, which several servers can share");
   AddSetting(serve, "--cold-storage", options.cold_storage, "DIR|s3://…",
              "Where tiered tables in the folder keep their unread files");
-  serve
-      .add_flag("--direct-s3", options.direct.signs, "Sign engines' requests for the store itself")
-      ->envname(VariableOf("--direct-s3"));
+  AddSwitch(serve, "--direct-s3", options.direct.signs,
+            "Sign engines' requests for the store itself");
   AddSetting(serve, "--sts-role", options.direct.sts_role, "ARN",
              "Vend keys for the store itself, from this role");
   AddSetting(serve, "--direct-s3-url", options.direct.url, "URL",
@@ -96,10 +95,8 @@ void AddGrowthOptions(CLI::App& serve, server::Options& options) {
              "Spark on this machine (default: SPARK_HOME)");
   AddSetting(serve, "--spark-conf", spark.settings, "KEY=VALUE", "A setting for those jobs")
       ->allow_extra_args(false);
-  AddParsed(serve, "--spark-above", spark.above_bytes, ParseSize,
-            "What counts as large (default 100GB)")
-      ->envname(VariableOf("--spark-above"))
-      ->type_name("SIZE");
+  AddParsedSetting(serve, "--spark-above", spark.above_bytes, ParseSize, "SIZE",
+                   "What counts as large (default 100GB)");
 }
 
 }  // namespace firn::cli

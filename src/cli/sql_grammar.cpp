@@ -1,0 +1,36 @@
+#include "cli/grammar.h"
+
+namespace firn::cli {
+
+void AddSqlCommands(Grammar& g) {
+  const auto query = std::make_shared<std::optional<std::string>>();
+  const auto options = std::make_shared<SqlOptions>();
+  CLI::App& sql =
+      g.Add(g.app, "sql", "Run a query, or without one give a prompt", [&g, query, options] {
+        options->request = g.request;
+        return Sql(g.global, *query, *options);
+      });
+  sql.add_option("QUERY", *query, "Read-only SQL in DuckDB's dialect");
+  sql.add_option("--format", options->format, "table (the default), csv or json")
+      ->check(OneOf({"table", "csv", "json"}))
+      ->type_name("FORMAT");
+  sql.add_flag("--verbatim", options->verbatim,
+               "In CSV, put no ' before text that a spreadsheet would run");
+  g.Field(sql, "--namespace", "namespace", "NAME", "For tables that are named without one");
+  g.Field(sql, "--timeout", "timeout", "DURATION", "Give up after this long");
+  g.Flag(sql, "--no-pruning", "prune", "Read every file, whatever its statistics say", false);
+  AddOwnLimits(g, sql);
+
+  g.Add(g.app, std::string(server::kQueryWorker), "",
+        [&g] { return server::RunQueryWorker({g.choice}); })
+      .group("")
+      ->add_option("FOLDER", g.choice)
+      ->required();
+
+  CLI::App& mcp = g.Add(g.app, "mcp", "Serve an AI agent over the Model Context Protocol, on stdio",
+                        [&g] { return Mcp(g.global, g.flag); });
+  mcp.add_flag("--allow-write", g.flag, "Also offer the tools that create, append and load");
+  AddOwnLimits(g, mcp);
+}
+
+}  // namespace firn::cli
