@@ -5,12 +5,12 @@
 
 #include "base/units.h"
 #include "catalog/interop_state.h"
-#include "catalog/side_tables.h"
 #include "maintenance/expiry.h"
 #include "maintenance/row_removal.h"
 #include "maintenance/sweep.h"
 #include "table/marks.h"
 #include "workflows/erasure_plan.h"
+#include "workflows/erasure_receipt.h"
 
 namespace firn::workflows {
 namespace {
@@ -31,125 +31,9 @@ Status CheckAllowed(const Run& run) {
   return {};
 }
 
-Result<JsonArray> Survivors(const Run& run, const iceberg::Expression& condition,
-                            const ErasurePlan& plan) {
-  JsonArray places;
-  const iceberg::TableMetadata& table = run.metadata();
-  for (const int32_t id : condition.FieldIds()) {
-    const std::string name = table.SchemaWith(id)->NameOf(id);
-    if (std::ranges::none_of(table.schemas, [&](const auto& schema) {
-          const auto older = iceberg::FindColumn(*schema, name, true);
-          return older && (*older)->id != id && table.CurrentSchema().Find((*older)->id) == nullptr;
-        })) {
-      continue;
-    }
-    places.emplace_back(JsonObject{
-        {"location", table.location},
-        {"why",
-         fmt::format(
-             "a dropped column was also named '{}', and old files may hold its values; "
-             "they go once those files are compacted, and their snapshots and tags have expired",
-             name)}});
-  }
-  for (const std::string& uri : plan.foreign_files) {
-    places.emplace_back(JsonObject{
-        {"location", uri},
-        {"why", "the file is outside the table's location, and may hold matching rows"}});
-  }
-  const auto copies = FIRN_TRY(run.catalog.replications.Of(run.table_id()));
-  for (const auto& [arn, none] :
-       FIRN_TRY(run.catalog.replications.ReplicasEverMade(run.table_id()))) {
-    const auto copy = std::ranges::find(copies, arn, &catalog::Replication::ReplicaArn);
-    places.emplace_back(JsonObject{
-        {"location", arn},
-        {"why",
-         copy != copies.end() && copy->is_wanted
-             ? "this replica keeps its own history; once it has caught up, run the same erase on it"
-             : "this was a replica, and has the rows of that time; promote it, and run the same "
-               "erase on it"}});
-  }
-  for (const catalog::TableRecord& side :
-       FIRN_TRY(catalog::SideTablesOf(run.catalog, run.table_id()))) {
-    places.emplace_back(JsonObject{
-        {"location", table::TableFiles(run.catalog.context.warehouse, side.id).Location()},
-        {"why", fmt::format("{} holds raw rows or keys of this table; erase them there too",
-                            side.name.ToString())}});
-  }
-  const catalog::TableName& name = run.record.name;
-  for (const auto state : {catalog::TableState::kDropped, catalog::TableState::kReleased}) {
-    for (const auto& other :
-         FIRN_TRY(run.catalog.tables.ListBucket(name.space.bucket, {.prefix = name.name}, state))) {
-      if (other.name != name) continue;
-      places.emplace_back(JsonObject{
-          {"location", table::TableFiles(run.catalog.context.warehouse, other.id).Location()},
-          {"why", fmt::format("an earlier table of this name was {}, and still has its files",
-                              NameOf(state))}});
-    }
-  }
-  return places;
-}
-
 bool TestsForNull(const iceberg::Expression& condition) {
   return condition.op == iceberg::Expression::Op::kIsNull ||
          std::ranges::any_of(condition.children, TestsForNull);
-}
-
-// What goes besides the rows.
-JsonArray Warnings(const iceberg::TableMetadata& table, const ErasurePlan& plan) {
-  JsonArray warnings;
-  std::set<int64_t> on_a_ref;
-  for (const auto& [name, ref] : table.refs) {
-    for (const Snapshot* snapshot : table.Ancestry(table.Head(name))) on_a_ref.insert(snapshot->id);
-    if (!ref.is_tag && name != iceberg::kMainBranch && table.Head() != nullptr &&
-        std::ranges::contains(plan.snapshots, table.Head()->id) &&
-        table.IsAncestor(table.Head()->id, table.Head(name))) {
-      warnings.emplace_back(
-          fmt::format("main can no longer be fast-forwarded to '{}'; `firn table rollback` can "
-                      "still move it there",
-                      name));
-    }
-  }
-  for (const int64_t id : plan.snapshots) {
-    const Snapshot* snapshot = table.FindSnapshot(id);
-    if (snapshot == nullptr || on_a_ref.contains(id) || !snapshot->summary.contains("wap.id"))
-      continue;
-    warnings.emplace_back(
-        fmt::format("the staged snapshot {} expires with all its new rows, unless it is published "
-                    "or tagged first",
-                    id));
-  }
-  return warnings;
-}
-
-Result<JsonObject> Describe(const Run& run, const iceberg::Expression& condition,
-                            const ErasurePlan& plan, Locks locks) {
-  if (run.record.IsReplica() && !plan.heads.empty()) {
-    return Invalid(
-        "this is a replica, and '{}' still has the rows; erase them in {}, and let the replica "
-        "catch up first",
-        plan.heads[0].refs[0], run.record.source);
-  }
-  JsonArray refs;
-  std::set<std::string> files;
-  for (const TaintedHead& head : plan.heads) {
-    for (const std::string& ref : head.refs)
-      refs.emplace_back(JsonObject{{"name", ref}, {"rows", head.rows}});
-    for (const table::ScanTask& task : head.tasks) files.insert(task.data->file.path);
-  }
-  JsonArray survivors = FIRN_TRY(Survivors(run, condition, plan));
-  JsonArray warnings = Warnings(run.metadata(), plan);
-  for (const auto& lock : FIRN_TRY(catalog::LocksOf(run.catalog.context, run.table_id()))) {
-    if (!std::ranges::contains(plan.snapshots, lock.snapshot_id)) continue;
-    if (locks == Locks::kHold)
-      return catalog::Locked(lock, "its rows can be erased only with --override-locks");
-    warnings.emplace_back(fmt::format("snapshot {} expires, though it is locked until {}",
-                                      lock.snapshot_id, FormatIsoTime(lock.until_ms)));
-  }
-  return JsonObject{{"refs", std::move(refs)},
-                    {"files_rewritten", files.size()},
-                    {"snapshots_expired", plan.snapshots.size()},
-                    {"survives", std::move(survivors)},
-                    {"warnings", std::move(warnings)}};
 }
 
 // The last commit of each stream that the branch's history reaches, newest first.
@@ -232,9 +116,9 @@ class Eraser {
   Result<JsonObject> Prepare() {
     const table::Manifests table = run_.manifests();
     plan_ = FIRN_TRY(finder_.Plan(table));
-    FIRN_TRY(Describe(run_, condition_, plan_, locks_));
+    FIRN_TRY(DescribeErasure(run_, condition_, plan_, locks_));
     for (TaintedHead& head : plan_.heads) FIRN_TRY(ChangeFor(table, head));
-    return Describe(run_, condition_, plan_, locks_);
+    return DescribeErasure(run_, condition_, plan_, locks_);
   }
 
   Result<JsonObject> Commit(catalog::Job& job) {
@@ -293,7 +177,7 @@ class Eraser {
       if (finder_.TestsPartitions(before))
         FIRN_TRY(commit.Add({iceberg::RemoveStatistics{file.snapshot_id, true}}));
     }
-    outcome_ = FIRN_TRY(Describe(run_, condition_, plan_, locks_));
+    outcome_ = FIRN_TRY(DescribeErasure(run_, condition_, plan_, locks_));
     return std::move(commit).updates();
   }
 
@@ -329,7 +213,7 @@ Result<JsonObject> PreviewErasure(const Run& run, const iceberg::Expression& con
   TaintFinder finder(run, condition);
   ErasurePlan plan = FIRN_TRY(finder.Plan(run.manifests()));
   FIRN_TRY(finder.CountRows(run.manifests(), plan));
-  return Describe(run, condition, plan, locks);
+  return DescribeErasure(run, condition, plan, locks);
 }
 
 Status Erase(Run& run, const iceberg::Expression& condition, catalog::Job& job,
