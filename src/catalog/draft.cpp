@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <ranges>
 
-#include "base/digest.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "catalog/commit_audit.h"
 #include "catalog/commit_rules.h"
 #include "catalog/contracts.h"
 #include "catalog/interop_state.h"
 #include "catalog/locks.h"
+#include "catalog/metadata_path.h"
 #include "table/marks.h"
 #include "table/settings.h"
 #include "table/verify_snapshot.h"
@@ -25,14 +24,7 @@ bool HasAny(std::span<const iceberg::Update> updates) {
   return std::ranges::any_of(updates, iceberg::IsAnyOf<Kinds...>);
 }
 
-constexpr std::string_view kMetadataSuffix = ".metadata.json";
-constexpr size_t kSealDigits = 8;
 constexpr int kReadsAhead = 16;
-
-// In the names that firn gives, the last digits of the UUID follow from what is before them.
-std::string Sealed(std::string_view start) {
-  return fmt::format("{}{}{}", start, Sha256Hex(start).substr(0, kSealDigits), kMetadataSuffix);
-}
 
 Failure ReadOnly(const TableRecord& replica) {
   if (replica.IsFollower()) {
@@ -86,23 +78,6 @@ std::vector<iceberg::Update> Additions(const iceberg::TableMetadata& before,
 }
 
 }  // namespace
-
-std::optional<int64_t> MetadataFileNumber(std::string_view path) {
-  if (!Consume(path, "metadata/") || !path.contains(".metadata.json")) return std::nullopt;
-  const std::string_view digits = Cut(path, '-').first;
-  return digits.size() >= 5 && digits.size() <= 7 ? ParseInt(digits) : std::nullopt;
-}
-
-bool IsOwnMetadataFile(std::string_view path) {
-  const size_t end = kSealDigits + kMetadataSuffix.size();
-  return path.size() > end && Sealed(path.substr(0, path.size() - end)) == path;
-}
-
-std::string NewMetadataPath(int64_t version, IdSource& ids) {
-  const std::string uuid = ids.Uuid();
-  return Sealed(
-      fmt::format("metadata/{:05}-{}", version, uuid.substr(0, uuid.size() - kSealDigits)));
-}
 
 Draft::Draft(Context context, TableRecord record, TablePtr base)
     : context_(context),

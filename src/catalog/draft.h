@@ -39,13 +39,6 @@ struct CommitRequest {
   db::Database::Work also;
 };
 
-// The number with which a metadata file's name starts, if it is named as usual.
-std::optional<int64_t> MetadataFileNumber(std::string_view path);
-// Whether firn gave it that name. One that a client wrote may never have been offered as a commit.
-bool IsOwnMetadataFile(std::string_view path);
-// For the version that follows `version`.
-std::string NewMetadataPath(int64_t version, IdSource& ids);
-
 Result<bool> HasReceipt(db::Database& database, std::string_view table_id,
                         std::string_view receipt);
 

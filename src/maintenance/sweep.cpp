@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "catalog/interop_state.h"
+#include "catalog/metadata_path.h"
 
 namespace firn::maintenance {
 namespace {

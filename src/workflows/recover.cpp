@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog/metadata_path.h"
 #include "catalog/record_file.h"
 #include "maintenance/sweep.h"
 #include "storage/tiered_store.h"

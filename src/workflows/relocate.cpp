@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "catalog/encryption.h"
+#include "catalog/metadata_path.h"
 #include "storage/vault.h"
 #include "table/mover.h"
 #include "workflows/reinstate.h"
