@@ -1,11 +1,9 @@
 #include "storage/s3_store.h"
 
 #include <algorithm>
-#include <fstream>
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <sstream>
 
 #include <aws/core/auth/AWSCredentials.h>
 #include <aws/core/auth/AWSCredentialsProvider.h>
@@ -23,14 +21,13 @@
 #include <aws/s3/model/UploadPartCopyRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
 
-#include "base/clock.h"
 #include "base/digest.h"
 #include "base/ids.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "storage/aws_settings.h"
 #include "storage/quick_s3.h"
-#include "storage/scratch.h"
+#include "storage/spooling_writer.h"
 #include "storage/tree_store.h"
 #include "storage/vault.h"
 
@@ -39,7 +36,6 @@ namespace {
 
 namespace model = Aws::S3::Model;
 
-constexpr size_t kMaxBytesInMemory = 1 * kMiB;
 constexpr const char* kMark = "firn-write";
 // A larger copy could outlast the wait for an answer.
 constexpr int64_t kCopyPartBytes = 256 * kMiB;
@@ -125,56 +121,6 @@ auto Write(Request& request, std::string_view key, Send send) {
   if (!reply && retried) reply.error().kind = ErrorKind::kOutcomeUnknown;
   return reply;
 }
-
-// Gathers the bytes first, since S3 wants the length before the body.
-class SpoolingWriter final : public ObjectWriter {
- public:
-  struct Body {
-    std::shared_ptr<std::iostream> stream;
-    int64_t size;
-    std::string md5;
-  };
-  // Returns the ETag.
-  using Send = std::function<Result<std::string>(const Body&, IfExists)>;
-
-  SpoolingWriter(std::string_view key, Path scratch, Send send)
-      : key_(key), scratch_(std::move(scratch)), send_(std::move(send)) {}
-
-  Status Append(std::string_view bytes) override {
-    size_ += std::ssize(bytes);
-    if (size_ > kMaxWriteBytes) return ObjectTooLarge(key_, kMaxWriteBytes);
-    md5_.Update(bytes);
-    if (!spool_ && memory_.size() + bytes.size() <= kMaxBytesInMemory) {
-      memory_ += bytes;
-      return {};
-    }
-    if (!spool_) {
-      spool_ = FIRN_TRY(ScratchFile::Create(scratch_));
-      FIRN_TRY(spool_->file().Write(std::exchange(memory_, {})));
-    }
-    return spool_->file().Write(bytes);
-  }
-
-  Result<ObjectInfo> Commit(IfExists if_exists) override {
-    Body body{nullptr, size_, Base64(md5_.Finish())};
-    if (spool_) {
-      body.stream = std::make_shared<std::fstream>(spool_->file().path(), std::ios::in);
-    } else {
-      body.stream = std::make_shared<std::stringstream>(std::move(memory_));
-    }
-    const std::string etag = FIRN_TRY(send_(body, if_exists));
-    return ObjectInfo{key_, size_, SystemClock().NowMs(), Unquoted(etag)};
-  }
-
- private:
-  std::string key_;
-  Path scratch_;
-  Send send_;
-  int64_t size_ = 0;
-  Digest md5_{DigestKind::kMd5};
-  std::string memory_;
-  std::unique_ptr<ScratchFile> spool_;
-};
 
 // Lets the SDK send from memory that is not its own.
 class SpanStream final : Aws::Utils::Stream::PreallocatedStreamBuf, public std::iostream {
@@ -269,7 +215,7 @@ class S3Store final : public TreeStore {
       if (if_exists == IfExists::kFail) request.WithIfNoneMatch("*").AddMetadata(kMark, mark);
       const auto reply =
           Write(request, key, [&](const auto& sent) { return client_->PutObject(sent); });
-      if (reply) return reply->GetETag();
+      if (reply) return Unquoted(reply->GetETag());
       if (if_exists == IfExists::kFail && !Is(reply, ErrorKind::kUnavailable))
         return Recognise(key, mark, reply.error());
       return Failure(reply.error());
@@ -295,9 +241,7 @@ class S3Store final : public TreeStore {
     std::vector<ObjectInfo> found;
     const std::string_view folder = prefix.substr(0, prefix.rfind('/') + 1);
     if (!folder.empty() && !CheckKey(folder)) return found;
-    model::ListObjectsV2Request request;
-    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(prefix));
-    if (!after.empty()) request.SetStartAfter(prefix_ + std::string(after));
+    model::ListObjectsV2Request request = Listing(prefix, after);
     while (found.size() < limit) {
       request.SetMaxKeys(static_cast<int>(std::min<size_t>(limit - found.size(), 1000)));
       const auto page = FIRN_TRY(Unwrap(client_->ListObjectsV2(request), prefix, Effect::kReads));
@@ -326,7 +270,7 @@ class S3Store final : public TreeStore {
                           const SpoolingWriter::Body& body, IfExists) -> Result<std::string> {
       auto request = FIRN_TRY(WithBody<model::UploadPartRequest>(key, body));
       request.WithUploadId(upload).WithPartNumber(number);
-      return FIRN_TRY(Unwrap(client_->UploadPart(request), key, Effect::kWrites)).GetETag();
+      return SendPart(request, key);
     };
     return std::make_unique<SpoolingWriter>(key, options_.scratch, send);
   }
@@ -363,10 +307,9 @@ class S3Store final : public TreeStore {
                                            size_t limit) override {
     FIRN_TRY(CheckKey(folder));
     std::vector<ObjectInfo> found;
-    model::ListObjectsV2Request request;
-    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(folder)).WithDelimiter("/");
+    model::ListObjectsV2Request request = Listing(folder, after);
+    request.SetDelimiter("/");
     request.SetEncodingType(model::EncodingType::url);  // XML cannot carry every name.
-    if (!after.empty()) request.SetStartAfter(prefix_ + std::string(after));
     while (found.size() < limit) {
       // Its marker, and the folder that `after` names, may come too.
       request.SetMaxKeys(static_cast<int>(std::min<size_t>(limit - found.size(), 998) + 2));
@@ -394,8 +337,8 @@ class S3Store final : public TreeStore {
 
   Result<bool> HasFolder(std::string_view folder) override {
     FIRN_TRY(CheckKey(folder));
-    model::ListObjectsV2Request request;
-    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(folder)).WithDelimiter("/");
+    model::ListObjectsV2Request request = Listing(folder);
+    request.SetDelimiter("/");
     request.SetMaxKeys(2);  // For one, MinIO looks only for the marker.
     const auto page = FIRN_TRY(Unwrap(client_->ListObjectsV2(request), folder, Effect::kReads));
     return !page.GetContents().empty() || !page.GetCommonPrefixes().empty();
@@ -429,7 +372,7 @@ class S3Store final : public TreeStore {
     request.WithUploadId(std::string(upload)).WithPartNumber(number);
     request.WithContentLength(std::ssize(bytes))
         .SetBody(std::make_shared<SpanStream>(bytes.data(), bytes.size()));
-    return Unquoted(FIRN_TRY(Unwrap(client_->UploadPart(request), key, Effect::kWrites)).GetETag());
+    return SendPart(request, key);
   }
 
   Result<std::string> CopyPart(std::string_view key, std::string_view upload, int number,
@@ -467,6 +410,17 @@ class S3Store final : public TreeStore {
     Request request;
     request.WithBucket(bucket_).WithKey(prefix_ + std::string(key));
     return request;
+  }
+
+  model::ListObjectsV2Request Listing(std::string_view prefix, std::string_view after = {}) const {
+    model::ListObjectsV2Request request;
+    request.WithBucket(bucket_).WithPrefix(prefix_ + std::string(prefix));
+    if (!after.empty()) request.SetStartAfter(prefix_ + std::string(after));
+    return request;
+  }
+
+  Result<std::string> SendPart(const model::UploadPartRequest& request, std::string_view key) {
+    return Unquoted(FIRN_TRY(Unwrap(client_->UploadPart(request), key, Effect::kWrites)).GetETag());
   }
 
   template <class Request>
@@ -521,7 +475,8 @@ class S3Store final : public TreeStore {
       return Failure(error);
     if (!reply) return OutcomeUnknown("{}", reply.error().message);
     const auto found = reply->GetMetadata().find(kMark);
-    if (found != reply->GetMetadata().end() && found->second == mark) return reply->GetETag();
+    if (found != reply->GetMetadata().end() && found->second == mark)
+      return Unquoted(reply->GetETag());
     return KeyTaken(key);
   }
 
