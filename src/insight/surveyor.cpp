@@ -129,7 +129,7 @@ Result<int64_t> Surveyor::Round(const std::stop_token& stop) {
 
   const std::optional<catalog::Lease> lease = FIRN_TRY(catalog_.fleet.Take("survey"));
   if (!lease) return kLeastRestMs;
-  const Status done = [&] -> Status {
+  const Status done = Catching(ErrorKind::kInternal, [&]() -> Status {
     std::vector<Entry> entries;
     for (const db::Row& row : outdated) {
       if (row.Int(1) > clock().NowMs() || stop.stop_requested()) break;
@@ -137,7 +137,7 @@ Result<int64_t> Surveyor::Round(const std::stop_token& stop) {
       if (clock().ElapsedMs() - found_ms > std::max(kRoundMs, 5 * (found_ms - start_ms))) break;
     }
     return Save(entries);
-  }();
+  });
   catalog_.fleet.Release(*lease);
   FIRN_TRY(done);
   const int64_t end_ms = clock().ElapsedMs();

@@ -61,20 +61,11 @@ Result<int64_t> Replicator::CopyNext(const std::stop_token& stop) {
 }
 
 Result<bool> Replicator::CopyUnderLease(const Replication& due, const std::stop_token& stop) {
-  const std::string name = fmt::format("replicate {} {}", due.table_id, due.destination);
-  std::unique_lock lock(mutex_);
-  if (!busy_.insert(name).second) return false;
-  lock.unlock();
-  Result<bool> done = Catching(ErrorKind::kInternal, [&]() -> Result<bool> {
-    const std::optional<catalog::Lease> lease = FIRN_TRY(catalog_.fleet.Take(name));
-    if (!lease) return false;
-    const Status saved = CopyAndSave(due, *lease, stop);
-    catalog_.fleet.Release(*lease);
-    return saved.transform([] { return true; });
-  });
-  lock.lock();
-  busy_.erase(name);
-  return done;
+  const auto lease =
+      FIRN_TRY(claims_.Take(fmt::format("replicate {} {}", due.table_id, due.destination)));
+  if (!lease) return false;
+  FIRN_TRY(Catching(ErrorKind::kInternal, [&] { return CopyAndSave(due, *lease, stop); }));
+  return true;
 }
 
 Status Replicator::CopyAndSave(const Replication& due, const catalog::Lease& lease,

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <list>
-#include <mutex>
-#include <set>
 
 #include "base/file.h"
 #include "base/routine.h"
 #include "catalog/catalog.h"
+#include "catalog/claims.h"
 #include "catalog/feed_follower.h"
 #include "replication/peers.h"
 
@@ -40,8 +39,7 @@ class Replicator {
   const Peers& peers_;
   const BucketArn own_;
   const Path scratch_;
-  std::mutex mutex_;
-  std::set<std::string> busy_;
+  catalog::Claims claims_{catalog_.fleet};
   std::list<Routine> copiers_;
   std::optional<catalog::FeedFollower> follower_;
 };

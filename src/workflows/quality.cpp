@@ -120,19 +120,13 @@ Status Quality::CheckNow(const std::string& table_id, const std::function<Status
 
 Result<bool> Quality::CheckUnderLease(const std::string& table_id, bool again,
                                       const std::function<Status()>& wanted) {
-  std::unique_lock lock(mutex_);
-  if (!busy_.insert(table_id).second) return false;
-  lock.unlock();
   Result<bool> done = Catching(ErrorKind::kInternal, [&]() -> Result<bool> {
-    const std::optional<catalog::Lease> lease = FIRN_TRY(catalog_.fleet.Take("check " + table_id));
+    const auto lease = FIRN_TRY(claims_.Take("check " + table_id));
     if (!lease) return false;
-    const Status checked = CheckAndPlan(table_id, *lease, again, wanted);
-    catalog_.fleet.Release(*lease);
-    return checked.transform([] { return true; });
+    FIRN_TRY(CheckAndPlan(table_id, *lease, again, wanted));
+    return true;
   });
   if (alerts_) alerts_->Wake();
-  lock.lock();
-  busy_.erase(table_id);
   return done;
 }
 

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "catalog/claims.h"
 #include "catalog/feed_follower.h"
 #include "workflows/alerts.h"
 #include "workflows/quality_round.h"
@@ -37,8 +38,7 @@ class Quality {
   catalog::Catalog& catalog_;
   query::Queries& queries_;
   const Sealer& sealer_;
-  std::mutex mutex_;
-  std::set<std::string> busy_;
+  catalog::Claims claims_{catalog_.fleet};
   std::optional<Alerts> alerts_;
   std::list<Routine> checkers_;
   std::optional<catalog::FeedFollower> follower_;
