@@ -1,5 +1,7 @@
 #include "catalog/feed.h"
 
+#include "catalog/usage.h"
+
 namespace firn::catalog {
 
 Status Feed::Append(db::Session& session, const FeedEntry& entry) const {
@@ -11,9 +13,7 @@ Status Feed::Append(db::Session& session, const FeedEntry& entry) const {
       "VALUES (?, ?, ?, ?, ?, ?)",
       {entry.table_id, entry.version, entry.event, entry.origin, entry.snapshot_id, now_ms}));
   // Settings decide what counts as small or old, and make no new version.
-  if (entry.event == "settings")
-    FIRN_TRY(session.Execute("UPDATE surveys SET changes = changes + 1 WHERE table_id = ?",
-                             {entry.table_id}));
+  if (entry.event == "settings") FIRN_TRY(OutdateSurvey(session, entry.table_id));
   return {};
 }
 

@@ -59,8 +59,7 @@ Result<bool> Fleet::Beat() {
       seen[id] = {beats, last.beats == beats ? last.missed + 1 : 0};
       if (id == id_ || seen[id].missed < kMostMissedBeats) continue;
       Log(LogLevel::kWarning, "server {} has fallen silent, so its jobs go to the others", id);
-      FIRN_TRY(session.Execute("DELETE FROM servers WHERE id = ?", {id}));
-      FIRN_TRY(CloseAbandonedJobs(session));
+      FIRN_TRY(Dismiss(session, id));
     }
     sightings_ = std::move(seen);
     return {};
@@ -72,11 +71,13 @@ Result<bool> Fleet::Beat() {
   return was_alive;
 }
 
+Status Fleet::Dismiss(db::Session& session, const std::string& server_id) const {
+  FIRN_TRY(session.Execute("DELETE FROM servers WHERE id = ?", {server_id}));
+  return CloseAbandonedJobs(session);
+}
+
 Status Fleet::Leave() {
-  return context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(session.Execute("DELETE FROM servers WHERE id = ?", {id_}));
-    return CloseAbandonedJobs(session);
-  });
+  return context_.database.Write([&](db::Session& session) { return Dismiss(session, id_); });
 }
 
 Result<bool> Fleet::IsAnyOtherRunning() const {

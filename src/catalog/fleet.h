@@ -50,6 +50,7 @@ class Fleet {
   };
 
   Status Enter(db::Session& session) const;
+  Status Dismiss(db::Session& session, const std::string& server_id) const;
   Status CloseAbandonedJobs(db::Session& session) const;
 
   Context context_;

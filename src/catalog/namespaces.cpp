@@ -69,6 +69,13 @@ Status Namespaces::Create(const NamespaceName& name, const Properties& propertie
   });
 }
 
+Result<bool> Namespaces::CreateIfMissing(const NamespaceName& name) {
+  const Status created = Create(name, {});
+  if (Is(created, ErrorKind::kAlreadyExists)) return false;
+  FIRN_TRY(created);
+  return true;
+}
+
 Result<NamespaceRecord> Namespaces::Load(const NamespaceName& name) const {
   return context_.database.Fetch(
       [&](db::Session& session) { return ReadNamespace(session, name); });

@@ -23,6 +23,8 @@ class Namespaces {
 
   // Also creates the namespaces above it that are missing.
   Status Create(const NamespaceName& name, const Properties& properties);
+  // False if it was there already.
+  Result<bool> CreateIfMissing(const NamespaceName& name);
   Result<NamespaceRecord> Load(const NamespaceName& name) const;
   Result<NamespaceRecord> FindById(std::string_view id) const;
   // Those directly below `parent`.

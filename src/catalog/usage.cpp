@@ -68,10 +68,15 @@ Result<Usage::ByTable> Usage::RecentOfAll() const {
   return counts;
 }
 
-Status Usage::OutdateSurvey(std::string_view table_id) {
-  FIRN_TRY(context_.database.Execute("UPDATE surveys SET changes = changes + 1 WHERE table_id = ?",
-                                     {table_id}));
+Status OutdateSurvey(db::Session& session, std::string_view table_id) {
+  FIRN_TRY(
+      session.Execute("UPDATE surveys SET changes = changes + 1 WHERE table_id = ?", {table_id}));
   return {};
+}
+
+Status Usage::OutdateSurvey(std::string_view table_id) {
+  return context_.database.Write(
+      [&](db::Session& session) { return catalog::OutdateSurvey(session, table_id); });
 }
 
 }  // namespace firn::catalog

@@ -18,6 +18,9 @@ inline constexpr const char* kBytesCompacted = "bytes_compacted";
 inline constexpr const char* kBytesSorted = "bytes_sorted";  // Of those.
 inline constexpr const char* kBytesSwept = "bytes_swept";
 
+// For what changes a table's figures or advice, but not its version.
+Status OutdateSurvey(db::Session& session, std::string_view table_id);
+
 // What is done with each table.
 class Usage {
  public:
@@ -35,7 +38,7 @@ class Usage {
   Result<Counts> Recent(std::string_view table_id) const;
   Result<ByTable> RecentOfAll() const;
 
-  // For what changes a table's figures or advice, but not its version.
+  // As a transaction of its own.
   Status OutdateSurvey(std::string_view table_id);
 
  private:

@@ -24,8 +24,7 @@ Result<TableRecord> BySource(catalog::Catalog& catalog, const catalog::TableName
         "the destination has another table named {}; rename or drop it, and put the rule again",
         name.ToString());
   }
-  const Status created = catalog.namespaces.Create(name.space, {});
-  if (!Is(created, ErrorKind::kAlreadyExists)) FIRN_TRY(created);
+  FIRN_TRY(catalog.namespaces.CreateIfMissing(name.space));
   return catalog.tables.Reserve(name, catalog.context.ids.Uuid(), TableState::kStaged,
                                 catalog::Kind::kTable, {.source = source});
 }

@@ -220,9 +220,7 @@ class Round {
     FIRN_TRY(Write([&](db::Session& session) -> Status {
       FIRN_TRY(session.Execute("DELETE FROM verdicts WHERE table_id = ? AND revision <> ?",
                                {id_, contract_.revision}));
-      for (const int64_t id : expired)
-        FIRN_TRY(session.Execute("DELETE FROM verdicts WHERE table_id = ? AND snapshot_id = ?",
-                                 {id_, id}));
+      for (const int64_t id : expired) FIRN_TRY(ForgetVerdict(session, id_, id));
       const JsonObject written{{"written_at", FormatIsoTime(state_.written_ms)}};
       if (state_.is_stale && !was_stale)
         FIRN_TRY(Raise(session, "stale",

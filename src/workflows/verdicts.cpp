@@ -44,10 +44,15 @@ Result<Verdicts> VerdictsOf(db::Database& database, std::string_view table_id,
   return verdicts;
 }
 
-Status SaveVerdict(db::Session& session, std::string_view table_id, std::string_view revision,
-                   int64_t snapshot_id, const Verdict& verdict) {
+Status ForgetVerdict(db::Session& session, std::string_view table_id, int64_t snapshot_id) {
   FIRN_TRY(session.Execute("DELETE FROM verdicts WHERE table_id = ? AND snapshot_id = ?",
                            {table_id, snapshot_id}));
+  return {};
+}
+
+Status SaveVerdict(db::Session& session, std::string_view table_id, std::string_view revision,
+                   int64_t snapshot_id, const Verdict& verdict) {
+  FIRN_TRY(ForgetVerdict(session, table_id, snapshot_id));
   FIRN_TRY(session.Execute(
       "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)",
       {table_id, snapshot_id, revision, NameOf(verdict.state),

@@ -22,5 +22,6 @@ Result<Verdicts> VerdictsOf(db::Database& database, std::string_view table_id,
                             std::string_view revision);
 Status SaveVerdict(db::Session& session, std::string_view table_id, std::string_view revision,
                    int64_t snapshot_id, const Verdict& verdict);
+Status ForgetVerdict(db::Session& session, std::string_view table_id, int64_t snapshot_id);
 
 }  // namespace firn::workflows

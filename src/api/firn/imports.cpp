@@ -32,10 +32,7 @@ Reply Serve(const Call& call, const interop::Request& request,
     if (clock.ElapsedMs() < told_ms + kImportProgressMs) return {};
     told_ms = clock.ElapsedMs();
     FIRN_TRY(CheckWanted(call));
-    if (!lines) return {};
-    const JsonObject figures{{"phase", RepairUtf8(phase)}, {"done", done}, {"total", total}};
-    reply.held() += Serialize(JsonObject{{"progress", figures}}) + '\n';
-    return reply.Flush();
+    return lines ? reply.TellProgress(phase, done, total) : Status();
   };
   const auto permit = [&](const catalog::TableName& name,
                           const catalog::TableRecord* table) -> Status {

@@ -160,11 +160,7 @@ Reply Load(const Call& call) {
     FIRN_TRY(CheckWanted(call));
     if (!lines || clock.ElapsedMs() < told_ms + kProgressIntervalMs) return {};
     told_ms = clock.ElapsedMs();
-    reply.held() += Serialize(JsonObject{{"progress", JsonObject{{"phase", now.phase},
-                                                                 {"done", now.done},
-                                                                 {"total", now.total}}}}) +
-                    '\n';
-    return reply.Flush();
+    return reply.TellProgress(now.phase, now.done, now.total);
   };
   const Result<JsonObject> outcome =
       RunLoad(call, call.name, form.options, std::move(form.files), progress);

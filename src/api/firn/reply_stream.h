@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/json_api.h"
+#include "base/text.h"
 
 namespace firn::api::own {
 
@@ -22,6 +23,13 @@ class ReplyStream {
     return sent;
   }
   Status FlushIfLong() { return std::ssize(held()) < 256 * kKiB ? Status() : Flush(); }
+
+  // A line of its own, sent at once.
+  Status TellProgress(std::string_view phase, int64_t done, int64_t total) {
+    const JsonObject figures{{"phase", RepairUtf8(phase)}, {"done", done}, {"total", total}};
+    held() += Serialize(JsonObject{{"progress", figures}}) + '\n';
+    return Flush();
+  }
 
   Reply Finish() && {
     if (has_begun_) FIRN_TRY(Flush());

@@ -58,9 +58,7 @@ Result<std::string> CreateTable(const ToolCall& tool) {
   if (const auto comment = FIRN_TRY(GetOptional<std::string>(tool.arguments, "comment")))
     table.properties["comment"] = *comment;
   FIRN_TRY(iceberg::UpdatesToCreate(table));
-  const Status made = tool.catalog().namespaces.Create(name.space, {});
-  if (!Is(made, ErrorKind::kAlreadyExists)) FIRN_TRY(made);
-  if (made)
+  if (FIRN_TRY(tool.catalog().namespaces.CreateIfMissing(name.space)))
     tool.catalog().audit.Record(
         std::array{catalog::AuditEntryOfNew(name.space, tool.gate().actor())});
   FIRN_TRY(tool.catalog().committer.Create(name, std::move(table), tool.gate().AsAuthor().actor));
