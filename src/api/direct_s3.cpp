@@ -5,6 +5,7 @@
 #include "access/sigv4.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "catalog/encryption.h"
 #include "catalog/links.h"
 #include "http/client.h"
@@ -70,11 +71,6 @@ std::string SessionName(const access::Principal& principal) {
   std::ranges::replace_if(
       name, [](char c) { return c == '~' || PercentEncode({&c, 1}, "@").size() != 1; }, '-');
   return name;
-}
-
-std::string WithoutLastSlash(std::string url) {
-  while (url.ends_with('/')) url.pop_back();
-  return url;
 }
 
 }  // namespace

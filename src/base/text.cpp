@@ -82,9 +82,28 @@ bool Consume(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
+std::string WithoutLastSlash(std::string_view url) {
+  return std::string(url.substr(0, url.find_last_not_of('/') + 1));
+}
+
+std::string_view LastSegment(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string Enclosed(std::string_view text, char quote) {
+  std::string out(1, quote);
+  for (const char c : text) out.append(c == quote ? 2 : 1, c);
+  return out + quote;
+}
+
 std::optional<int64_t> ParseInt(std::string_view text, int base) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::optional<double> ParseDouble(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc() || end != text.end()) return std::nullopt;
   return value;
 }

@@ -23,9 +23,17 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::pair<std::string_view, std::string_view> Cut(std::string_view text, char separator);
 // Removes `prefix` if `text` starts with it.
 bool Consume(std::string_view& text, std::string_view prefix);
+// Drops every '/' at the end.
+std::string WithoutLastSlash(std::string_view url);
+// What follows the last '/'; without one, all of it.
+std::string_view LastSegment(std::string_view path);
+// Between two of `quote`, and with each one inside doubled, as in SQL.
+std::string Enclosed(std::string_view text, char quote);
 
 // The whole of `text` as a number.
 std::optional<int64_t> ParseInt(std::string_view text, int base = 10);
+// It may be infinite or NaN.
+std::optional<double> ParseDouble(std::string_view text);
 
 std::string Hex(std::string_view bytes);
 std::optional<std::string> FromHex(std::string_view text);

@@ -1,7 +1,6 @@
 #include "catalog/contract.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include <fmt/ranges.h>
@@ -54,11 +53,11 @@ Result<std::optional<std::string>> OptionalText(const Json& json, std::string_vi
 Result<std::optional<RowChange>> ParseChange(const std::optional<std::string>& given) {
   if (!given) return std::nullopt;
   std::string_view text = Trim(*given);
-  RowChange change{0, text.ends_with('%')};
-  text = Trim(text.substr(0, text.size() - (change.is_percent ? 1 : 0)));
+  const bool is_percent = text.ends_with('%');
+  text = Trim(text.substr(0, text.size() - (is_percent ? 1 : 0)));
   Consume(text, "+");
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), change.amount);
-  if (error == std::errc() && end == text.end() && std::isfinite(change.amount)) return change;
+  const std::optional<double> amount = ParseDouble(text);
+  if (amount && std::isfinite(*amount)) return RowChange{*amount, is_percent};
   return Invalid("'{}' is neither a number of rows nor a share such as -10%", *given);
 }
 

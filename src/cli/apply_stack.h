@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
 #include "cli/apply_remote.h"
 #include "cli/template_properties.h"
 
@@ -18,7 +19,7 @@ struct StackResource {
   // wherever it stands once the real one is known.
   std::string arn;
 
-  std::string TableId() const { return place.table.empty() ? "" : arn.substr(arn.rfind('/') + 1); }
+  std::string TableId() const { return place.table.empty() ? "" : std::string(LastSegment(arn)); }
 };
 
 struct IgnoredResource {

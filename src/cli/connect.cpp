@@ -62,12 +62,10 @@ prefix = {}  # Each table's files are under prefix + "tables/".
              PythonString(Text(target.info, "storage_prefix")));
 }
 
-std::string Quoted(std::string_view text, std::string_view for_quote) {
-  return fmt::format("'{}'", fmt::join(Split(text, '\''), for_quote));
-}
-std::string SqlString(std::string_view text) { return Quoted(text, "''"); }
+std::string SqlString(std::string_view text) { return Enclosed(text, '\''); }
 std::string ShellWord(std::string_view text) {
-  return PercentEncode(text, ":/=,@+") == text ? std::string(text) : Quoted(text, R"('\'')");
+  if (PercentEncode(text, ":/=,@+") == text) return std::string(text);
+  return fmt::format("'{}'", fmt::join(Split(text, '\''), R"('\'')"));
 }
 
 // One line for each setting, which `write` gets as its name and its value.

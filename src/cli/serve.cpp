@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
 
@@ -77,8 +78,8 @@ Status Serve(const GlobalOptions& global, server::Options options, bool prints_l
         pid, holder_url, folder.root.string());
   }
   const auto server = FIRN_TRY(server::Server::Start(folder, *std::move(lock), options));
-  std::string url = options.public_url.empty() ? server->url() : options.public_url;
-  while (url.ends_with('/')) url.pop_back();
+  const std::string url =
+      WithoutLastSlash(options.public_url.empty() ? server->url() : options.public_url);
   const Result<std::string> link = prints_link ? server->SignInLink(url) : "";
   if (!link) Log(LogLevel::kWarning, "there is no sign-in link: {}", link.error().message);
   Greet(global, *server, url, link.value_or(""));

@@ -1,7 +1,6 @@
 #include "cli/template.h"
 
 #include <algorithm>
-#include <charconv>
 #include <regex>
 
 #include "base/text.h"
@@ -43,17 +42,10 @@ Status CheckTransforms(const Json& transforms) {
   return {};
 }
 
-std::optional<double> ParseNumber(std::string_view text) {
-  double number = 0;
-  const char* const last = std::to_address(text.end());
-  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, number);
-  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
-}
-
 Status CheckBounds(const Json& declaration, const std::string& what, double value) {
   const auto bound = [&](const std::string& key) {
     const Json* given = Find(declaration, key);
-    return given == nullptr ? std::nullopt : ParseNumber(ScalarText(*given).value_or(""));
+    return given == nullptr ? std::nullopt : ParseDouble(ScalarText(*given).value_or(""));
   };
   if (const auto least = bound("Min" + what); least && value < *least)
     return Invalid("its Min{} is {}", what, *least);
@@ -78,7 +70,7 @@ Status CheckConstraints(const Json& declaration, const std::string& value) {
   }
   if (!Text(declaration, "Type").contains("Number"))
     return CheckBounds(declaration, "Length", static_cast<double>(value.size()));
-  const std::optional<double> number = ParseNumber(value);
+  const std::optional<double> number = ParseDouble(value);
   if (!number) return Invalid("it must be a number");
   return CheckBounds(declaration, "Value", *number);
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "base/text.h"
+
 namespace firn::client {
 namespace {
 
@@ -18,7 +20,7 @@ Client::Client(Endpoint endpoint, std::string_view bucket)
       bucket_(bucket),
       bucket_path_("/api/v1/buckets/" + PercentEncode(bucket)),
       http_(endpoint_.trust) {
-  while (endpoint_.url.ends_with('/')) endpoint_.url.pop_back();
+  endpoint_.url = WithoutLastSlash(endpoint_.url);
 }
 
 Result<Json> Client::Send(const std::string& method, const std::string& path,

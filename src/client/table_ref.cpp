@@ -7,9 +7,7 @@ namespace {
 
 std::string Quote(std::string_view part) {
   if (PercentEncode(part) == part && !part.contains('.')) return std::string(part);
-  std::string quoted = "\"";
-  for (const char c : part) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
+  return Enclosed(part, '"');
 }
 
 // Takes one part from the front of `rest`. Empty if there is none, or its quote never closes.

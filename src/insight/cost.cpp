@@ -1,6 +1,5 @@
 #include "insight/cost.h"
 
-#include <charconv>
 #include <cmath>
 #include <ranges>
 
@@ -42,10 +41,8 @@ Result<PriceSheet> Parse(const Properties& changed) {
   PriceSheet sheet;
   for (const auto& [key, given] : changed) {
     double& price = *FIRN_TRY(PriceIn(sheet, key));
-    const std::string_view text = Trim(given);
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), price);
-    if (error != std::errc() || end != text.end() || std::isnan(price) || std::signbit(price) ||
-        price > kMostPrice)
+    price = ParseDouble(Trim(given)).value_or(NAN);
+    if (std::isnan(price) || std::signbit(price) || price > kMostPrice)
       return Invalid("{} is '{}'; write a number from 0 to a billion, as in 0.023", key, given);
   }
   return sheet;

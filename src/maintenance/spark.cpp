@@ -30,9 +30,7 @@ std::string Escaped(std::string_view text, std::string_view special) {
 }
 
 std::string SqlText(std::string_view text) { return '\'' + Escaped(text, "'") + '\''; }
-std::string SqlName(std::string_view name) {
-  return fmt::format("`{}`", fmt::join(Split(name, '`'), "``"));
-}
+std::string SqlName(std::string_view name) { return Enclosed(name, '`'); }
 
 std::string Procedure(const Run& run, const table::Arrangement& arrangement) {
   std::string table = "firn";

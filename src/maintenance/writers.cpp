@@ -38,7 +38,7 @@ Result<Writers> Writers::Of(const Run& run, const table::Manifests& table,
   // Engines name delete files so, and put them in a folder that spells the partition.
   for (const std::string& upload :
        FIRN_TRY(run.catalog.guard.PendingUploads(run.table_id(), since_ms))) {
-    if (!upload.substr(upload.rfind('/') + 1).contains("delete")) continue;
+    if (!LastSegment(upload).contains("delete")) continue;
     const std::string path = PercentDecode(upload, Plus::kSpace).value_or(upload);
     bool placed = false;
     for (const catalog::PartitionFigures& partition : partitions) {

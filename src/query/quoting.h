@@ -9,11 +9,7 @@
 
 namespace firn::query {
 
-inline std::string SqlName(std::string_view name) {
-  return fmt::format("\"{}\"", fmt::join(Split(name, '"'), "\"\""));
-}
-inline std::string SqlText(std::string_view text) {
-  return fmt::format("'{}'", fmt::join(Split(text, '\''), "''"));
-}
+inline std::string SqlName(std::string_view name) { return Enclosed(name, '"'); }
+inline std::string SqlText(std::string_view text) { return Enclosed(text, '\''); }
 
 }  // namespace firn::query
