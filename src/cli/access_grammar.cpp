@@ -98,7 +98,7 @@ void AddGrants(Grammar& g) {
                                 "/grants", RenderGrant);
   g.Field(grant, "LEVEL", "level", "TEXT", "read, write or admin")
       ->required()
-      ->check(OneOf({"read", "write", "admin"}));
+      ->check(Among({"read", "write", "admin"}));
   AddTarget(g, grant, true);
   grant.option_defaults()->group("Limits on read; a COLUMN may be tag:KEY[=VALUE]");
   g.Field(grant, "--rows", "rows", "EXPR", "Only these, as in \"owner = current_user()\"");

@@ -7,7 +7,7 @@ namespace {
 void AddRowOptions(Grammar& g, CLI::App& command, const std::string& usual) {
   g.Field(command, "--mode", "mode", "MODE",
           "append, upsert, or cdc for Debezium's events (default: " + usual + ")")
-      ->check(OneOf({"append", "upsert", "cdc"}));
+      ->check(Among({"append", "upsert", "cdc"}));
   AddChangeOptions(g, command);
   g.Field(command, "--timezone", "timezone", "ZONE", "Of times that name none (default: UTC)");
   g.Field(command, "--date-order", "date_order", "ORDER", "dmy, mdy or ymd");

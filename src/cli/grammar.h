@@ -42,7 +42,7 @@ inline void AddSwitch(CLI::App& command, const std::string& flag, bool& target, 
 }
 
 // It adds nothing to the option's help, which names the choices itself.
-inline CLI::Validator OneOf(const Cells& choices) { return CLI::IsMember(choices).description(""); }
+inline CLI::Validator Among(const Cells& choices) { return CLI::IsMember(choices).description(""); }
 
 // What the commands are declared with, and where their arguments land.
 struct Grammar {

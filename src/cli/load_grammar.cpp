@@ -18,7 +18,7 @@ void AddLoadCommand(Grammar& g) {
           "For the query's tables that are named without one");
   g.Field(load, "--mode", "mode", "MODE",
           "append (the default), overwrite, upsert, or cdc for Debezium's events")
-      ->check(OneOf({"append", "overwrite", "upsert", "cdc"}));
+      ->check(Among({"append", "overwrite", "upsert", "cdc"}));
   g.Field(load, "--where", "where", "EXPR", "The rows that an overwrite replaces (default: all)");
   AddChangeOptions(g, load);
   g.Field(load, "--run-id", "run_id", "TEXT", "For its lineage (default: a fresh one)");
@@ -26,7 +26,7 @@ void AddLoadCommand(Grammar& g) {
   g.Field(
        load, "--on-error", "on_error", "ACTION",
        "fail, or quarantine bad rows in TABLE_quarantine (default: those that break its contract)")
-      ->check(OneOf({"fail", "quarantine"}));
+      ->check(Among({"fail", "quarantine"}));
   g.List(load, "--type", "types", "NAME=TYPE",
          "A column's type, as in zip=string or 'price=decimal(9,2)'");
   g.Flag(load, "--no-folder-columns", "folder_columns",
@@ -50,9 +50,9 @@ void AddLoadCommand(Grammar& g) {
   g.Flag(load, "--no-header", "header", "The first line is a row", false);
   g.Whole(load, "--skip-lines", "skip_lines", "How many lines come before the header");
   g.Flag(load, "--keep-names", "keep_names", "Do not turn the heading 'Order ID' into order_id");
-  g.Field(load, "--decimal", "decimal", "MARK", ". or ,")->check(OneOf({".", ","}));
+  g.Field(load, "--decimal", "decimal", "MARK", ". or ,")->check(Among({".", ","}));
   g.Field(load, "--date-order", "date_order", "ORDER", "dmy, mdy or ymd")
-      ->check(OneOf({"dmy", "mdy", "ymd"}));
+      ->check(Among({"dmy", "mdy", "ymd"}));
   g.List(load, "--null", "nulls", "TEXT", "Text that stands for null, in place of the usual");
   g.Field(load, "--timezone", "timezone", "ZONE",
           "Of times that name none, in a column with a zone (default UTC)");

@@ -12,7 +12,7 @@ void AddSqlCommands(Grammar& g) {
       });
   sql.add_option("QUERY", *query, "Read-only SQL in DuckDB's dialect");
   sql.add_option("--format", options->format, "table (the default), csv or json")
-      ->check(OneOf({"table", "csv", "json"}))
+      ->check(Among({"table", "csv", "json"}))
       ->type_name("FORMAT");
   sql.add_flag("--verbatim", options->verbatim,
                "In CSV, put no ' before text that a spreadsheet would run");
