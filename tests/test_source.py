@@ -62,18 +62,27 @@ def test_folders_include_only_from_layers_above():
             assert other == own or row_of[other] < row_of[own], f"{path} includes from {other}"
 
 
-def test_private_names_are_unique_in_their_folder():
-    """Its files compile in batches, where two of one name would clash, or overload each other."""
-    declared = (
-        r"^(?:(?:class|struct|enum class) (\w+)|[\w\[][^=({\n]* \**(\w+)(?:\[\w*])?(?:\(| = |{))"
-    )
-    homes = {}
-    for path in (ROOT / "src").rglob("*.cpp"):
-        private = re.findall(
-            r"^namespace {\n(.*?)^}  // namespace\n", path.read_text(), re.M | re.S
-        )
-        text = re.sub(r"^(using|template|namespace) .*", "", "".join(private), flags=re.M)
-        for name in map("".join, re.findall(declared, text, re.MULTILINE)):
-            homes.setdefault((path.parent, path.stem.endswith("_test"), name), set()).add(path.name)
-    assert len(homes) > 1000
-    assert {key[2]: files for key, files in homes.items() if len(files) > 1} == {}
+def declared_in(text):
+    text = re.sub(r"^(using|template|namespace) .*", "", text, flags=re.MULTILINE)
+    form = r"^(?:(?:class|struct|enum class) (\w+)|[\w\[][^=({\n]* \**(\w+)(?:\[\w*])?(?:\(| = |{))"
+    return set(map("".join, re.findall(form, text, re.MULTILINE)))
+
+
+def test_a_private_name_is_the_only_one_in_its_folder():
+    """Its files compile in batches, where it would clash with another, or hide it."""
+    source, clashes = ROOT / "src", []
+    for folder in {path.parent for path in source.rglob("*.cpp")}:
+        headers = [
+            path for each in {source / "base", folder.parent, folder} for path in each.glob("*.h")
+        ]
+        taken = declared_in("".join(path.read_text() for path in headers))
+        assert "ParseJson" in taken
+        for path in folder.glob("*.cpp"):
+            if not path.stem.endswith("_test"):
+                parts = re.findall(
+                    r"^namespace {\n(.*?)^}  // namespace\n", path.read_text(), re.M | re.S
+                )
+                own = declared_in("".join(parts))
+                clashes += [(path.name, name) for name in own & taken]
+                taken |= own
+    assert clashes == []

@@ -65,7 +65,7 @@ Result<Changes> ChangesSince(const table::Manifests& manifests, const std::strin
   return changes;
 }
 
-void Count(const Counted& counted, int64_t sign, FileCounts& counts) {
+void CountFile(const Counted& counted, int64_t sign, FileCounts& counts) {
   (counted.is_data ? counts.data_files : counts.delete_files) += sign;
   (counted.is_data ? counts.data_bytes : counts.delete_bytes) += sign * counted.file.size;
   (counted.is_data ? counts.records : counts.deletes) += sign * counted.file.records;
@@ -81,8 +81,8 @@ Status Apply(db::Session& session, const std::string& table_id, Changes changes)
          FIRN_TRY(session.Query("DELETE FROM live_files WHERE table_id = ? AND identity = ? "
                                 "RETURNING partition_key, size, records, is_data",
                                 {table_id, identity}))) {
-      Count({{.size = row.Int(1), .records = row.Int(2)}, row.Int(3) != 0}, -1,
-            changes.partitions[row.Text(0)].counts);
+      CountFile({{.size = row.Int(1), .records = row.Int(2)}, row.Int(3) != 0}, -1,
+                changes.partitions[row.Text(0)].counts);
     }
   }
   for (const Counted& counted : changes.added) {
@@ -92,7 +92,7 @@ Status Apply(db::Session& session, const std::string& table_id, Changes changes)
         "NOTHING",
         {table_id, file.identity, file.partition_key, int64_t{counted.is_data}, file.size,
          file.records, file.sequence_number, file.arrangement, file.problem}));
-    Count(counted, inserted, changes.partitions[file.partition_key].counts);
+    CountFile(counted, inserted, changes.partitions[file.partition_key].counts);
   }
   for (const auto& [key, partition] : changes.partitions) {
     const FileCounts& by = partition.counts;

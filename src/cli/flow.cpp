@@ -24,7 +24,7 @@ Result<std::string> TextOfFile(const std::string& file) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
-Status AddSetting(std::string_view line, JsonObject& settings) {
+Status AddKafkaSetting(std::string_view line, JsonObject& settings) {
   const auto [key, value] = Cut(line, '=');
   if (key == line || !IsUtf8(line) || line.contains('\0'))
     return Invalid("write each setting as KEY=VALUE, in UTF-8");
@@ -109,11 +109,12 @@ Status AddStream(Session& session, const client::TableRef& table, JsonObject req
   for (int number = 0; const std::string_view line : Split(text, '\n')) {
     ++number;
     if (!Trim(line).empty() && !Trim(line).starts_with('#'))
-      FIRN_TRY(Within(fmt::format("{}, line {}", settings_file, number), AddSetting(line, all)));
+      FIRN_TRY(
+          Within(fmt::format("{}, line {}", settings_file, number), AddKafkaSetting(line, all)));
   }
   // A client's usual file names them too.
   all.erase("bootstrap.servers");
-  for (const std::string& each : settings) FIRN_TRY(Within("--set", AddSetting(each, all)));
+  for (const std::string& each : settings) FIRN_TRY(Within("--set", AddKafkaSetting(each, all)));
   request["settings"] = std::move(all);
   session.Show(FIRN_TRY(session.client().Do(table, "streams", request)), RenderStream);
   if (session.has_own_server()) fmt::println(stderr, "note: it starts with the server");

@@ -192,7 +192,7 @@ class Builder {
   }
 
   Status operator()(const SetLocation& update) {
-    table_.location = update.location.substr(0, update.location.find_last_not_of('/') + 1);
+    table_.location = WithoutLastSlash(update.location);
     return {};
   }
 

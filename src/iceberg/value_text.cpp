@@ -65,7 +65,7 @@ std::optional<int64_t> TakeOffset(std::string_view& rest) {
   return (*hours * 60 + *minutes) * (west ? -60 : 60);
 }
 
-std::optional<Value> ParseTime(const Type& type, std::string_view rest) {
+std::optional<Value> ParseTimeOfDay(const Type& type, std::string_view rest) {
   const std::optional<int64_t> days = type.id == TypeId::kTime ? 0 : TakeDays(rest);
   if (!days) return std::nullopt;
   if (type.id == TypeId::kDate) return rest.empty() ? days : std::nullopt;
@@ -132,7 +132,7 @@ std::optional<Value> Parse(const Type& type, std::string_view text) {
     case TypeId::kString: return std::string(text);
     case TypeId::kBinary: case TypeId::kFixed: return FromHex(text);
     case TypeId::kUuid: return ParseUuid(text).value_or("");
-    default: return type.IsOrdered() ? ParseTime(type, text) : std::nullopt;
+    default: return type.IsOrdered() ? ParseTimeOfDay(type, text) : std::nullopt;
       // clang-format on
   }
 }

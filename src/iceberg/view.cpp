@@ -61,7 +61,7 @@ class ViewBuilder {
   }
 
   Status operator()(const SetLocation& update) {
-    view_.location = update.location.substr(0, update.location.find_last_not_of('/') + 1);
+    view_.location = WithoutLastSlash(update.location);
     return {};
   }
 

@@ -80,7 +80,7 @@ Result<Type> PrimitiveOf(const arrow::DataType& type) {
   }
 }
 
-Result<std::vector<Shape>> ShapesOf(const arrow::FieldVector& fields);
+Result<std::vector<Shape>> FieldShapes(const arrow::FieldVector& fields);
 
 Result<Shape> ShapeOf(std::string name, const arrow::DataType& type) {
   if (IsExtension(type, "uuid")) return Shape{std::move(name), {TypeId::kUuid}};
@@ -92,7 +92,7 @@ Result<Shape> ShapeOf(std::string name, const arrow::DataType& type) {
   Shape shape{std::move(name)};
   if (type.id() == Arrow::STRUCT) {
     shape.type = {TypeId::kStruct};
-    shape.parts = FIRN_TRY(ShapesOf(type.fields()));
+    shape.parts = FIRN_TRY(FieldShapes(type.fields()));
   } else if (type.id() == Arrow::MAP) {
     shape.type = {TypeId::kMap};
     shape.parts.push_back(
@@ -112,7 +112,7 @@ Result<Shape> ShapeOf(std::string name, const arrow::DataType& type) {
   return shape;
 }
 
-Result<std::vector<Shape>> ShapesOf(const arrow::FieldVector& fields) {
+Result<std::vector<Shape>> FieldShapes(const arrow::FieldVector& fields) {
   std::vector<Shape> shapes;
   std::set<std::string> seen;
   for (const auto& field : fields) {
@@ -197,10 +197,7 @@ class Conformer {
         faults.try_emplace(row, field.name, "it is null, but the table requires a value");
     }
     // Parquet's writer refuses these even where a null struct hides them.
-    const std::shared_ptr<arrow::ArrayData> data = conformed->data()->Copy();
-    data->buffers[0] = nullptr;
-    data->null_count = 0;
-    return arrow::MakeArray(data);
+    return table::WithoutNulls(*conformed);
   }
 
   Result<Column> Convert(const Column& column, const Field& field, Faults& faults) const {
@@ -337,7 +334,7 @@ class Conformer {
 }  // namespace
 
 Result<std::vector<Shape>> ShapesOf(const arrow::Schema& schema) {
-  return ShapesOf(schema.fields());
+  return FieldShapes(schema.fields());
 }
 
 Result<arrow::ArrayVector> Conform(const arrow::RecordBatch& batch, const iceberg::Schema& target,

@@ -32,7 +32,7 @@ std::string TagOf(const Json* add, std::string_view key) {
   return tags == nullptr ? "" : Get<std::string>(*tags, key).value_or("");
 }
 
-struct File {
+struct LoggedFile {
   std::string path;  // Relative, unless it was imported in place.
   const Json* known = nullptr;
   std::string layout;
@@ -93,7 +93,7 @@ class Planner {
         commit_ = {.obstacle = data.path + " is outside the table's location"};
         return {};
       }
-      File& file = files_.emplace_back(own.PathOf(data.path).value_or(data.path));
+      LoggedFile& file = files_.emplace_back(own.PathOf(data.path).value_or(data.path));
       const auto known = in_.log.files.find(file.path);
       if (known != in_.log.files.end() && Get<int64_t>(known->second, "size") == data.size)
         file.known = &known->second;
@@ -132,7 +132,7 @@ class Planner {
     }));
     if (std::erase_if(layouts_, [](const auto& each) { return !each.second; }) == 0) return {};
     // The log names a layout otherwise than this firn does.
-    for (File& file : files_) file.layout.clear();
+    for (LoggedFile& file : files_) file.layout.clear();
     return FindLayouts();
   }
 
@@ -239,7 +239,7 @@ class Planner {
 
   void Add(size_t i, const Json& vector, const std::string& deletes) {
     const DataFile& data = DataOf(i);
-    const File& file = files_[i];
+    const LoggedFile& file = files_[i];
     JsonObject values;
     for (const int32_t id : partitioned_)
       values[delta_.physical.at(id)] =
@@ -265,7 +265,7 @@ class Planner {
     table::DeletedRows deleted(in_.table, tasks_, in_.resources);
     std::unordered_set<std::string_view> live;
     for (size_t i = 0; i < files_.size(); ++i) {
-      const File& file = files_[i];
+      const LoggedFile& file = files_[i];
       live.insert(file.path);
       const std::string deletes =
           tasks_[i].deletes.empty() ? "none" : Sha256Hex(tasks_[i].Identity()).substr(0, 24);
@@ -287,7 +287,7 @@ class Planner {
   const iceberg::Schema& schema_;
   const std::string vectors_id_ = in_.ids.Uuid();
   std::vector<table::ScanTask> tasks_;
-  std::vector<File> files_;  // One for each task.
+  std::vector<LoggedFile> files_;  // One for each task.
   std::map<std::string, std::shared_ptr<const Footer>> layouts_;
   iceberg::NameMapping names_;
   DeltaSchema delta_;

@@ -116,7 +116,7 @@ Status DeltaLog::ReadCheckpoint(const std::string& name, DeltaState& state, bool
   const auto take = [&](Json action) -> Status {
     if (const Json* sidecar = Find(action, "sidecar"); sidecar != nullptr && !is_sidecar) {
       const std::string path = FIRN_TRY(PathOf(*sidecar));
-      return ReadCheckpoint("_sidecars/" + path.substr(path.rfind('/') + 1), state, true);
+      return ReadCheckpoint(fmt::format("_sidecars/{}", LastSegment(path)), state, true);
     }
     FIRN_TRY(Take(action, state));
     return {};

@@ -3,8 +3,8 @@
 #include <list>
 
 #include "catalog/catalog.h"
+#include "catalog/claims.h"
 #include "catalog/feed_follower.h"
-#include "interop/claims.h"
 #include "table/resources.h"
 
 namespace firn::interop {
@@ -28,7 +28,7 @@ class DeltaMirror {
   const table::Resources resources_;
   const bool drains_;
   const std::unique_ptr<MirrorMemory> memory_;
-  Claims claims_{catalog_.fleet};
+  catalog::Claims claims_{catalog_.fleet};
   std::list<Routine> writers_;
   std::optional<catalog::FeedFollower> follower_;
 };

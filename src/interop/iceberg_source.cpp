@@ -50,7 +50,7 @@ class IcebergTransfer final : public Transfer {
     position = fmt::format("{} ({})", source_.Head() == nullptr ? 0 : source_.Head()->id,
                            Sha256Hex(iceberg::ToJsonText(source_)).substr(0, 8));
     if (job_.IsAt(position)) return false;
-    while (source_.location.ends_with('/')) source_.location.pop_back();
+    source_.location = WithoutLastSlash(source_.location);
     // A file's word counts only for the folder that it lies in.
     if (storage::IsWithin(job_.source.uri, FIRN_TRY(storage::NormalUri(source_.location))))
       FIRN_TRY(job_.reach.Trust(source_.location));

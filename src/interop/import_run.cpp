@@ -183,8 +183,7 @@ class Importer::Run {
              name_.space.bucket, {.prefix = name_.name}, catalog::TableState::kStaged))) {
       if (staged.name == name_ && staged.source == origin_.source) return staged;
     }
-    const Status created = catalog_.namespaces.Create(name_.space, {});
-    if (!Is(created, ErrorKind::kAlreadyExists)) FIRN_TRY(created);
+    FIRN_TRY(catalog_.namespaces.CreateIfMissing(name_.space));
     return catalog_.tables.Reserve(name_, catalog_.context.ids.Uuid(), catalog::TableState::kStaged,
                                    catalog::Kind::kTable, {.source = origin_.source});
   }

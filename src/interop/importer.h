@@ -4,7 +4,7 @@
 
 #include "base/routine.h"
 #include "base/sealer.h"
-#include "interop/claims.h"
+#include "catalog/claims.h"
 #include "interop/job.h"
 
 namespace firn::interop {
@@ -63,7 +63,7 @@ class Importer {
   const Sealer& sealer_;
   const Options options_;
   const Home home_;
-  Claims claims_{catalog_.fleet};
+  catalog::Claims claims_{catalog_.fleet};
   std::list<Routine> followers_;
 };
 

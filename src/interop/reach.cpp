@@ -88,7 +88,7 @@ std::string Reach::TableAbove(std::string_view folder) const {
   const auto is_part = [](std::string_view name) {
     return name.contains('=') || name == "data" || name.starts_with("bucket-");
   };
-  while (is_part(folder.substr(folder.rfind('/') + 1))) {
+  while (is_part(LastSegment(folder))) {
     folder = FolderOf(folder);
     for (const char* log : {"_delta_log", ".hoodie", "manifest", "metadata"}) {
       if (elsewhere_.HasFiles(fmt::format("{}/{}", folder, log)).value_or(false))

@@ -42,7 +42,7 @@ Status CheckSettings(const Request& request) {
 }
 
 Status CheckCatalog(std::string& url) {
-  while (url.ends_with('/')) url.pop_back();
+  url = WithoutLastSlash(url);
   if (url.empty() || url == "glue") return {};
   if ((url.starts_with("http://") || url.starts_with("https://")) && !url.contains('@')) return {};
   return Invalid(

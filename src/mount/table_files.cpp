@@ -29,11 +29,7 @@ std::string Escaped(std::string_view name, std::string_view also) {
   return text;
 }
 
-std::string SqlName(std::string_view name) {
-  std::string text = "\"";
-  for (const char c : name) text.append(c == '"' ? 2 : 1, c);
-  return text + '"';
-}
+std::string SqlName(std::string_view name) { return Enclosed(name, '"'); }
 
 class TextFile final : public OpenFile {
  public:

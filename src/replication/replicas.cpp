@@ -29,8 +29,8 @@ Result<TableRecord> BySource(catalog::Catalog& catalog, const catalog::TableName
                                 catalog::Kind::kTable, {.source = source});
 }
 
-Result<TableRecord> Find(catalog::Catalog& catalog, const catalog::TableName& name,
-                         const std::string& source, const std::string& known_id) {
+Result<TableRecord> FindReplica(catalog::Catalog& catalog, const catalog::TableName& name,
+                                const std::string& source, const std::string& known_id) {
   const Result<TableRecord> known = catalog.tables.FindById(known_id);
   // One that never got its first commit has nothing to lose.
   if (Is(known, ErrorKind::kNotFound) || FIRN_TRY(known).metadata_path.empty() ||
@@ -63,7 +63,7 @@ Result<Replica> ReplicaFromJson(const Json& json) {
 Result<Replica> OpenReplica(catalog::Catalog& catalog, const catalog::TableName& name,
                             const std::string& source, const std::string& known_id) {
   if (!source.starts_with("arn:")) return Invalid("a replica's source must be a table's ARN");
-  const TableRecord record = FIRN_TRY(Find(catalog, name, source, known_id));
+  const TableRecord record = FIRN_TRY(FindReplica(catalog, name, source, known_id));
   Replica replica{record.id, table::TableFiles(catalog.context.warehouse, record.id).Location(),
                   record.version};
   if (record.metadata_path.empty()) return replica;

@@ -32,7 +32,7 @@ constexpr int64_t kMaxLoadMemory = 512 * kMiB;
 constexpr int64_t kWorkerCacheBytes = 64 * kMiB;
 
 Result<std::string> CheckedUrl(std::string_view flag, std::string url) {
-  while (url.ends_with('/')) url.pop_back();
+  url = WithoutLastSlash(url);
   std::string_view host = url;
   if (url.empty() || ((Consume(host, "http://") || Consume(host, "https://")) && !host.empty() &&
                       PercentEncode(host, ":[]") == host)) {

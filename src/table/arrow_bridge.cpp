@@ -74,6 +74,13 @@ int32_t FieldIdOf(const arrow::Field& field) {
   return at < 0 ? -1 : static_cast<int32_t>(ParseInt(field.metadata()->value(at)).value_or(-1));
 }
 
+Column WithoutNulls(const arrow::Array& array) {
+  const std::shared_ptr<arrow::ArrayData> data = array.data()->Copy();
+  data->buffers[0] = nullptr;
+  data->null_count = 0;
+  return arrow::MakeArray(data);
+}
+
 Column Retyped(const arrow::Array& array, std::shared_ptr<arrow::DataType> type) {
   const std::shared_ptr<arrow::ArrayData> data = array.data()->Copy();
   data->type = std::move(type);

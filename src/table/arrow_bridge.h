@@ -35,6 +35,8 @@ int32_t FieldIdOf(const arrow::Field& field);
 
 // The same buffers under another type of the same layout.
 Column Retyped(const arrow::Array& array, std::shared_ptr<arrow::DataType> type);
+// The same buffers, where each null is whatever value lies under it.
+Column WithoutNulls(const arrow::Array& array);
 Result<Column> Repeat(const iceberg::Type& type, const iceberg::Value& value, int64_t count);
 
 }  // namespace firn::table

@@ -84,40 +84,40 @@ Result<Type> OrcType(const orc::Type& written) {
 }
 
 template <class Vector>
-const Vector& As(const orc::ColumnVectorBatch& column) {
+const Vector& OrcAs(const orc::ColumnVectorBatch& column) {
   return dynamic_cast<const Vector&>(column);
 }
 
 Result<Value> ValueAt(const orc::ColumnVectorBatch& column, uint64_t row, const Type& type) {
   switch (type.id) {
     case TypeId::kBoolean:
-      return As<orc::LongVectorBatch>(column).data[row] != 0;
+      return OrcAs<orc::LongVectorBatch>(column).data[row] != 0;
     case TypeId::kFloat:
     case TypeId::kDouble:
-      return As<orc::DoubleVectorBatch>(column).data[row];
+      return OrcAs<orc::DoubleVectorBatch>(column).data[row];
     case TypeId::kString:
     case TypeId::kBinary:
     case TypeId::kFixed: {
-      const auto& texts = As<orc::StringVectorBatch>(column);
+      const auto& texts = OrcAs<orc::StringVectorBatch>(column);
       return std::string(texts.data[row], texts.length[row]);
     }
     case TypeId::kDecimal: {
-      if (type.size <= 18) return Int128{As<orc::Decimal64VectorBatch>(column).values[row]};
-      const orc::Int128& wide = As<orc::Decimal128VectorBatch>(column).values[row];
+      if (type.size <= 18) return Int128{OrcAs<orc::Decimal64VectorBatch>(column).values[row]};
+      const orc::Int128& wide = OrcAs<orc::Decimal128VectorBatch>(column).values[row];
       return Int128{wide.getHighBits()} << 64 | wide.getLowBits();
     }
     case TypeId::kTimestamp:
     case TypeId::kTimestampTz:
     case TypeId::kTimestampNs:
     case TypeId::kTimestampTzNs: {
-      const auto& times = As<orc::TimestampVectorBatch>(column);
+      const auto& times = OrcAs<orc::TimestampVectorBatch>(column);
       const Int128 nanos = Int128{times.data[row]} * 1'000'000'000 + times.nanoseconds[row];
       const auto units = FloorDiv<Int128>(nanos, 1000 / iceberg::UnitsPerMicro(type));
       if (units < INT64_MIN || units > INT64_MAX) return Invalid("a timestamp is out of range");
       return static_cast<int64_t>(units);
     }
     default:
-      return As<orc::LongVectorBatch>(column).data[row];
+      return OrcAs<orc::LongVectorBatch>(column).data[row];
   }
 }
 
@@ -134,15 +134,15 @@ Status AppendOrc(const orc::ColumnVectorBatch& column, uint64_t row, const Type&
     return {};
   };
   if (type.id == TypeId::kList) {
-    const auto& list = As<orc::ListVectorBatch>(column);
+    const auto& list = OrcAs<orc::ListVectorBatch>(column);
     return append_items(list, *list.elements, 0);
   }
   if (type.id == TypeId::kMap) {
-    const auto& map = As<orc::MapVectorBatch>(column);
+    const auto& map = OrcAs<orc::MapVectorBatch>(column);
     FIRN_TRY(append_items(map, *map.keys, 0));
     return append_items(map, *map.elements, 1);
   }
-  const auto& fields = As<orc::StructVectorBatch>(column).fields;
+  const auto& fields = OrcAs<orc::StructVectorBatch>(column).fields;
   for (size_t i = 0; i < parts.size(); ++i) {
     FIRN_TRY(AppendOrc(*fields[i], row, type.fields[i].type, *parts[i]));
   }
@@ -177,13 +177,13 @@ void Refine(const orc::ColumnVectorBatch& column, Type& type) {
       if (type.id == TypeId::kTimestampTz) type.id = TypeId::kTimestampTzNs;
     }
   } else if (type.id == TypeId::kList) {
-    Refine(*As<orc::ListVectorBatch>(column).elements, type.fields[0].type);
+    Refine(*OrcAs<orc::ListVectorBatch>(column).elements, type.fields[0].type);
   } else if (type.id == TypeId::kMap) {
-    Refine(*As<orc::MapVectorBatch>(column).keys, type.fields[0].type);
-    Refine(*As<orc::MapVectorBatch>(column).elements, type.fields[1].type);
+    Refine(*OrcAs<orc::MapVectorBatch>(column).keys, type.fields[0].type);
+    Refine(*OrcAs<orc::MapVectorBatch>(column).elements, type.fields[1].type);
   } else {
     for (size_t i = 0; i < type.fields.size(); ++i)
-      Refine(*As<orc::StructVectorBatch>(column).fields[i], type.fields[i].type);
+      Refine(*OrcAs<orc::StructVectorBatch>(column).fields[i], type.fields[i].type);
   }
 }
 

@@ -247,10 +247,7 @@ Result<Column> Projection::Conform(const iceberg::Field& wanted,
                                       : ConformPrimitive(wanted, type, column));
   if (!wanted.required || conformed->null_count() == 0) return conformed;
   // Its parents' nulls hide these, but Parquet's writer refuses any in a required column.
-  const std::shared_ptr<arrow::ArrayData> data = conformed->data()->Copy();
-  data->buffers[0] = nullptr;
-  data->null_count = 0;
-  return arrow::MakeArray(data);
+  return WithoutNulls(*conformed);
 }
 
 Result<Column> Projection::ConformNested(const iceberg::Field& wanted,

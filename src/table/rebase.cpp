@@ -19,9 +19,9 @@ bool CanMove(const iceberg::Update& update) {
                            iceberg::UpgradeFormatVersion, iceberg::AddEncryptionKey>(update);
 }
 
-class Mover {
+class Rebaser {
  public:
-  Mover(const Manifests& table, const Rebase& rebase, IdSource& ids, int64_t now_ms)
+  Rebaser(const Manifests& table, const Rebase& rebase, IdSource& ids, int64_t now_ms)
       : table_(table),
         rebase_(rebase),
         ids_(ids),
@@ -175,7 +175,7 @@ class Mover {
 Result<std::vector<iceberg::Update>> RebaseUpdates(const Manifests& table, const Rebase& rebase,
                                                    std::span<const iceberg::Update> updates,
                                                    IdSource& ids, int64_t now_ms) {
-  Mover mover(table, rebase, ids, now_ms);
+  Rebaser mover(table, rebase, ids, now_ms);
   std::vector<iceberg::Update> moved;
   for (const iceberg::Update& update : updates) moved.push_back(FIRN_TRY(mover.Move(update)));
   return moved;

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "base/parallel.h"
+#include "base/text.h"
 
 namespace firn::table {
 namespace {
@@ -57,9 +58,7 @@ const std::string* TargetOf(const DataFile& deletes) {
   return lower != nullptr && upper != nullptr && *lower == *upper ? lower : nullptr;
 }
 
-bool IsRewritten(std::string_view uri) {
-  return uri.substr(uri.rfind('/') + 1).starts_with("firn-");
-}
+bool IsRewritten(std::string_view uri) { return LastSegment(uri).starts_with("firn-"); }
 
 void DeleteIndex::Add(EntryPtr deletes) {
   const DataFile& file = deletes->file;

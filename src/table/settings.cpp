@@ -102,9 +102,8 @@ Result<bool> ParseFlag(std::string_view text) {
 
 // Above 0 and up to `most`.
 Result<double> ParseShare(std::string_view text, double most) {
-  double share = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), share);
-  if (error == std::errc() && end == text.end() && share > 0 && share <= most) return share;
+  const double share = ParseDouble(text).value_or(0);
+  if (share > 0 && share <= most) return share;
   return Invalid("'{}' is not a number above 0 and up to {}", text, most);
 }
 

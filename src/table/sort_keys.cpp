@@ -45,7 +45,7 @@ std::string Arrangement::FilePrefix() const {
 }
 
 int64_t Arrangement::MarkOf(const iceberg::DataFile& file) {
-  std::string_view name = std::string_view(file.path).substr(file.path.rfind('/') + 1);
+  std::string_view name = LastSegment(file.path);
   if (!Consume(name, kZOrderPrefix)) return file.sort_order_id.value_or(0);
   return -std::max<int64_t>(0, ParseInt(Cut(name, '-').first).value_or(0));
 }

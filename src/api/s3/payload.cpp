@@ -19,9 +19,9 @@ constexpr std::string_view kKeptHeaders[] = {"content-type", "cache-control", "c
                                              "content-language", "expires"};
 
 // Counts and digests a stream.
-class Meter {
+class BodyMeter {
  public:
-  explicit Meter(int64_t limit) : limit_(limit) {
+  explicit BodyMeter(int64_t limit) : limit_(limit) {
     Want(DigestKind::kMd5);
     Want(DigestKind::kCrc64Nvme);
   }
@@ -96,8 +96,8 @@ Result<std::optional<AwsChunkedReader>> DecoderFor(const Call& call) {
   return std::nullopt;
 }
 
-Result<Received> Receive(const Call& call, Meter meter, std::span<const Algorithm* const> promised,
-                         const ByteSink& sink) {
+Result<Received> Receive(const Call& call, BodyMeter meter,
+                         std::span<const Algorithm* const> promised, const ByteSink& sink) {
   std::optional<AwsChunkedReader> chunked = FIRN_TRY(DecoderFor(call));
   const std::optional<int64_t> stated =
       chunked ? ParseInt(call.Header("x-amz-decoded-content-length")) : call.request.content_length;
@@ -150,7 +150,7 @@ Result<std::string> SourceKey(const Call& call) {
 }  // namespace
 
 Result<Received> ReceiveBody(const Call& call, const Algorithm* wanted, const ByteSink& sink) {
-  Meter meter(storage::kMaxWriteBytes);
+  BodyMeter meter(storage::kMaxWriteBytes);
   meter.Keep(wanted);
   const auto promised = FIRN_TRY(Promised(call));
   return Receive(call, std::move(meter), promised, sink);
@@ -166,7 +166,7 @@ Result<std::string> ReceiveXml(const Call& call, ChecksumHeaders checksums) {
   std::vector<const Algorithm*> promised;
   if (checksums == ChecksumHeaders::kOfBody) promised = FIRN_TRY(Promised(call));
   std::string text;
-  FIRN_TRY(Receive(call, Meter(kMaxXmlBodyBytes), promised, [&](std::string_view piece) {
+  FIRN_TRY(Receive(call, BodyMeter(kMaxXmlBodyBytes), promised, [&](std::string_view piece) {
     text += piece;
     return Status();
   }));
@@ -187,7 +187,7 @@ Result<std::pair<Received, catalog::StoredObject>> ReceiveCopy(const Call& call,
     if (!asked) return Invalid("x-amz-copy-source-range must be as in bytes=0-99");
     range = *asked;
   }
-  Meter meter(storage::kMaxWriteBytes);
+  BodyMeter meter(storage::kMaxWriteBytes);
   meter.Keep(wanted);
   FIRN_TRY(meter.CheckSize(range.length));
   std::string piece;
