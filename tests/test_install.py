@@ -34,8 +34,10 @@ def test_an_installed_copy_needs_nothing_of_the_build(installed, tmp_path):
         with open(f"/proc/{server.process.pid}/maps") as maps:
             mapped = set(re.findall(r" (/.*\.so[.\d]*)$", maps.read(), re.MULTILINE))
     others = {os.path.basename(path) for path in mapped if not path.startswith(str(installed))}
+    # The AWS SDK uses libnuma if the machine has it.
     assert all(
-        re.match(r"(ld-linux|lib(c|m|dl|pthread|resolv|rt|nss_\w+)[.-])", name) for name in others
+        re.match(r"(ld-linux|lib(c|m|dl|pthread|resolv|rt|nss_\w+|numa)[.-])", name)
+        for name in others
     ), others
     for file in [installed / "bin/firn", *(installed / "lib/firn").iterdir()]:
         assert bytes(cache_folder()) not in file.read_bytes(), file
@@ -47,7 +49,7 @@ def test_the_notices_have_each_licences_text(installed):
     for name, words in [
         ("libarrow", "Apache License"),
         ("libfuse3", "LESSER"),
-        ("cli11", "Henry Schreiner"),
+        ("cli11", "University of Cincinnati"),
         ("lossless-json", "MIT"),
     ]:
         assert words in sections[name]

@@ -84,7 +84,7 @@ def test_apply(reader):
 def test_audit(reader):
     reader.has("ledger.entries")
     reader.server.json("table", "tag", "ledger.entries", "year-end-2026")
-    reader.swaps["2033"] = "2233"
+    reader.swaps["2033"] = "2120"
     assert "tax law" in reader.follow("audit")
 
 
@@ -98,7 +98,7 @@ def test_contracts(reader):
     reader.has("shop.orders")
     set_contract(reader.server, "shop.orders", "checks: [{not_null: [city]}]")
     load(reader.server, "shop.orders", ORDERS + "2,,1.5,bob,5,2026-03-05\n")
-    assert "2,,1.5" in reader.follow("contracts")
+    assert '"id":2' in reader.follow("contracts")
 
 
 def test_delta(reader):
@@ -236,7 +236,8 @@ def test_replication(reader):
 def test_sql(reader):
     reader.has("sales.orders")
     (reader.folder / "report.sql").write_text("SELECT city FROM sales.orders")
-    assert "9.5" in reader.follow("sql")
+    reader.swaps["# a prompt"] = "<<< 'SELECT 6 * 7;'"
+    assert re.search(r"9\.5.*42", reader.follow("sql"), re.DOTALL)
     assert (reader.folder / "report.csv").read_text().split() == ["city", "Oslo"]
 
 

@@ -57,7 +57,7 @@ def fill(server: Firn, source: Path) -> dict[str, str]:
         server.maintain(table)
         server.json("delete", table, "--where", "id = 3")
     server.json("table", "tag", "shop.v2", "audited")
-    server.json("table", "lock", "shop.v2", "--until", "2200-01-01")
+    server.json("table", "lock", "shop.v2", "--until", "2120-01-01")
     server.json("table", "annotate", "shop.v2", "--owner", "sales", "--tag", "tier=gold")
     server.json("contract", "set", "shop.v3", "-", stdin="key: [id]")
     load("shop.dropped", "1,Oslo\n")
@@ -103,11 +103,11 @@ def main() -> None:
         with Firn(folder, *flags_for(folder)) as server:
             (folder / "ann.json").write_text(json.dumps(fill(server, Path(work, "delta"))))
         server.log.unlink()
-        copy, url = shutil.copytree(server.data, Path(work, "copy")), postgres.new_database()
-        subprocess.run([BINARY, "migrate", "--data", copy, "--db", url], check=True)
-        run(toolchain_folder() / "bin/pg_dump", "--no-owner", "-f", folder / "postgres.sql", url)
+        copy, url = Path(shutil.copytree(folder, Path(work, "copy"))), postgres.new_database()
+        subprocess.run([BINARY, "migrate", "--data", server.data, "--db", url], check=True)
+        run(toolchain_folder() / "bin/pg_dump", "--no-owner", "-f", copy / "postgres.sql", url)
         archive = FORMATS / f"{sys.argv[1]}.tar.xz"
-        run("tar", "--owner=0", "--group=0", "--numeric-owner", "-C", folder, "-cJf", archive, ".")
+        run("tar", "--owner=0", "--group=0", "--numeric-owner", "-C", copy, "-cJf", archive, ".")
 
 
 if __name__ == "__main__":

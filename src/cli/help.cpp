@@ -131,7 +131,9 @@ void PrintCompletions(const CLI::App& program, std::span<char* const> words) {
         command->get_subcommands([&](const CLI::App* each) { return each->check_name(word); });
     if (!named.empty()) command = named[0];
   }
-  for (const CLI::App* below : command->get_subcommands({})) fmt::println("{}", below->get_name());
+  for (const CLI::App* below : command->get_subcommands({})) {
+    if (!below->get_group().empty()) fmt::println("{}", below->get_name());
+  }
   for (const CLI::Option* option : command->get_options()) {
     for (const std::string& name : option->get_lnames()) fmt::println("--{}", name);
   }

@@ -48,7 +48,7 @@ Result<PriceSheet> Parse(const Properties& changed) {
   return sheet;
 }
 
-JsonObject CostJson(const Cost& cost) {
+JsonObject AmountsJson(const Cost& cost) {
   return {{"storage", cost.storage},
           {"requests", cost.requests},
           {"monitoring", cost.monitoring},
@@ -124,7 +124,7 @@ JsonObject CostJson(const Consumption& used, const PriceSheet& sheet) {
                   {"objects", used.stored.objects}};
   for (const auto& count : WorkJson(used)) json.insert(count);
   for (const auto& [column, prices] : kColumns)
-    json[column] = CostJson(Cost::Of(used, sheet.*prices));
+    json[column] = AmountsJson(Cost::Of(used, sheet.*prices));
   return json;
 }
 

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include <arrow/array.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
 
@@ -17,6 +18,9 @@ TableWriter::TableWriter(Options options)
   iceberg::SortOrder order;
   for (const iceberg::PartitionField& field : spec_.fields)
     order.fields.push_back({field.source_id, field.transform});
+  if (!order.fields.empty() && !order_.fields.empty())
+    partition_keys_.emplace(Arrangement{Arrangement::Kind::kSorted, order}, options_.schema,
+                            std::span<const ScanTask>());
   order.fields.append_range(order_.fields);
   if (order.fields.empty()) return;
   keys_.emplace(Arrangement{Arrangement::Kind::kSorted, order}, options_.schema,
@@ -26,7 +30,25 @@ TableWriter::TableWriter(Options options)
 }
 
 Status TableWriter::Write(const Batch& batch) {
-  return sorter_ ? sorter_->Add(FIRN_TRY(keys_->AddTo(batch))) : WriteSorted(batch);
+  if (!sorter_) return WriteSorted(batch);
+  const Batch keyed = FIRN_TRY(keys_->AddTo(batch));
+  if (!spec_.fields.empty())
+    FIRN_TRY(CountPartitions(partition_keys_ ? FIRN_TRY(partition_keys_->AddTo(batch)) : keyed));
+  return sorter_->Add(keyed);
+}
+
+// So that too many are refused before the first file is written.
+Status TableWriter::CountPartitions(const Batch& keyed) {
+  const auto& keys = static_cast<const arrow::BinaryArray&>(*keyed->columns().back());
+  for (int64_t row = 0; row < keys.length(); ++row) {
+    if (row == 0 || keys.GetView(row) != keys.GetView(row - 1))
+      partitions_.insert(std::hash<std::string_view>()(keys.GetView(row)));
+  }
+  if (partitions_.size() <= kMaxPartitionsPerWrite) return {};
+  return TooLarge(
+      "the rows fall into more than {} partitions, the limit for one write; partition more "
+      "coarsely, as by day(ts) or bucket(16, id)",
+      WithCommas(kMaxPartitionsPerWrite));
 }
 
 Status TableWriter::Finish() {
@@ -82,11 +104,7 @@ Status TableWriter::ClosePartition() {
   FIRN_TRY(writer_->Finish());
   written_.append_range(writer_->written());
   writer_.reset();
-  if (written_.size() <= kMaxFilesPerWrite) return {};
-  return TooLarge(
-      "the rows fall into more than {} partitions, the limit for one write; partition more "
-      "coarsely, as by day(ts) or bucket(16, id)",
-      WithCommas(kMaxFilesPerWrite));
+  return {};
 }
 
 std::vector<iceberg::DataFile> TableWriter::Written() const {

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "table/data_writer.h"
 #include "table/sort_keys.h"
 #include "table/sorter.h"
 
 namespace firn::table {
 
-inline constexpr size_t kMaxFilesPerWrite = 100'000;
+inline constexpr size_t kMaxPartitionsPerWrite = 100'000;
 
 // Writes rows of any partitions as files of the table's current spec and sort order. Rows are
 // sorted by partition first, so one file is open at a time however many partitions there are. Its
@@ -34,12 +36,15 @@ class TableWriter {
 
  private:
   Status WriteSorted(const Batch& batch);
+  Status CountPartitions(const Batch& keyed);
   Status ClosePartition();
 
   Options options_;
   const iceberg::PartitionSpec& spec_;
   const iceberg::SortOrder& order_;
   std::optional<SortKeys> keys_;
+  std::optional<SortKeys> partition_keys_;  // Where `keys_` has more.
+  std::unordered_set<size_t> partitions_;   // Their hashes.
   std::optional<Sorter> sorter_;
   std::string partition_key_;
   std::optional<DataWriter> writer_;
