@@ -2354,8 +2354,9 @@ components:
         target: {type: string, description: Of a link}
     VolumeChanges:
       type: object
-      required: [cursor, changes, lease_ms]
+      required: [volume, cursor, changes, lease_ms]
       properties:
+        volume: {$ref: '#/components/schemas/Volume'}
         cursor: {type: integer}
         changes:
           type: array

@@ -21,7 +21,7 @@ Status ReadDeltaCommit(std::string_view text) {
   std::ignore = interop::ParseHiveColumn("a", type);
 
   const std::string checkpoint = FIRN_TRY(EncodeCheckpoint(state));
-  const storage::ObjectInfo listing[] = {{interop::DeltaCheckpointName(0)}};
+  const storage::ObjectInfo listing[] = {{interop::DeltaCheckpointName(0), std::ssize(checkpoint)}};
   const interop::DeltaLog log(
       listing, [&](const std::string&) { return storage::ObjectInMemory(checkpoint); });
   Check(FIRN_TRY(log.StateAt(0)).files.size() == state.files.size());

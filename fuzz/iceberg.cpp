@@ -15,16 +15,14 @@ namespace {
 
 namespace avro = iceberg::avro;
 
-constexpr std::string_view kTable = R"({"format-version":3,"location":"s3://b/t",
+constexpr std::string_view kTable = R"j({"format-version":3,"location":"s3://b/t",
 "table-uuid":"9c12d441-03fe-4693-9a96-a0705ddf69c1","last-sequence-number":2,"next-row-id":9,
 "last-updated-ms":1700000000000,"last-column-id":16,"current-schema-id":0,"schemas":[
 {"type":"struct","schema-id":0,"identifier-field-ids":[1],"fields":[
 {"id":1,"name":"id","required":true,"type":"long"},
 {"id":2,"name":"city","required":false,"type":"string","initial-default":"Oslo"},
 {"id":3,"name":"at","required":false,"type":"timestamptz"},
-{"id":4,"name":"price","required":false,"type":"decimal(9, 2)",
-                           "write-default" : "1.50"
-},
+{"id":4,"name":"price","required":false,"type":"decimal(9, 2)","write-default":"1.50"},
 {"id":5,"name":"x","required":false,"type":"float"},
 {"id":6,"name":"day","required":false,"type":"date","initial-default":"2024-02-29"},
 {"id":7,"name":"u","required":false,"type":"uuid"},
@@ -35,8 +33,7 @@ constexpr std::string_view kTable = R"({"format-version":3,"location":"s3://b/t"
 {"id":12,"name":"m","required":false,"type":{"type":"map","key-id":13,"key":"string",
 "value-id":14,"value-required":false,"value":{"type":"list","element-id":15,
 "element-required":true,"element":"int"}}},
-{"id":16,"name":"ns","required":false,"type":"timestamp_ns"}]
-}],
+{"id":16,"name":"ns","required":false,"type":"timestamp_ns"}]}],
 "default-spec-id":0,"last-partition-id":1004,"partition-specs":[{"spec-id":0,"fields":[
 {"source-id":1,"field-id":1000,"name":"id_t","transform":"truncate[10]"},
 {"source-id":2,"field-id":1001,"name":"city_b","transform":"bucket[4]"},
@@ -52,8 +49,7 @@ constexpr std::string_view kTable = R"({"format-version":3,"location":"s3://b/t"
 "first-row-id":4,"added-rows":5,"manifest-list":"s3://b/t/2.avro","summary":{"operation":"delete"}}],
 "refs":{"main":{"snapshot-id":2,"type":"branch"},"v1":{"snapshot-id":1,"type":"tag"}},
 "snapshot-log":[{"snapshot-id":2,"timestamp-ms":2}],
-"metadata-log":[{"metadata-file":"s3://b/t/0.json","timestamp-ms":1}]
-})";
+"metadata-log":[{"metadata-file":"s3://b/t/0.json","timestamp-ms":1}]})j";
 
 constexpr std::string_view kView = R"({"format-version":1,"location":"s3://b/v",
 "view-uuid":"9c12d441-03fe-4693-9a96-a0705ddf69c1","current-version-id":1,"schemas":[
@@ -70,7 +66,7 @@ constexpr std::string_view kCommit = R"({"requirements":[
 {"action":"set-snapshot-ref","ref-name":"main","type":"branch","snapshot-id":3},
 {"action":"add-spec","spec":{"spec-id":1,"fields":[
 {"source-id":2,"field-id":1005,"name":"city","transform":"identity"}]}},
-{"action":"set-default-spec","spec-id":-1},{"action":"remove-snapshots","snapshot-ids":[1]},
+{"action":"set-default-spec","spec-id":-1},{"action":"remove-snapshots","snapshot-ids":[2]},
 {"action":"set-properties","updates":{"a":"b"}}]})";
 
 const iceberg::BoundSpec& SampleSpec() {

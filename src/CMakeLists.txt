@@ -20,6 +20,8 @@ firn_library(client firn_http)
 firn_library(server firn_api)
 firn_library(mount firn_client ${fuse3_LIBRARY})
 firn_library(cli firn_client firn_mount firn_server ${edit_LIBRARY} ${utf8proc_LIBRARY})
+# All that its tests need. So the sanitizers' builds leave out the API, the server and the mount.
+target_sources(firn_tests PRIVATE cli/layout.cpp cli/template.cpp cli/template_evaluator.cpp)
 
 add_library(firn_main OBJECT cli/main.cpp)
 set_target_properties(firn_main PROPERTIES UNITY_BUILD OFF)

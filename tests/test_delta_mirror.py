@@ -145,7 +145,7 @@ def test_equality_deletes_hold_it_back_until_compaction(firn):
     firn.maintain(name, "--only", "expire")
     assert table.refresh().snapshot_by_id(shown)
     assert len(delta_rows(open_mirror(firn, table, "behind"))) == 100
-    assert compaction_of(firn.json("status", name))["due_at"]
+    assert "Delta" in compaction_of(firn.json("status", name))["reason"]
     firn.maintain(name, "--only", "compact")
     assert len(delta_rows(open_mirror(firn, table))) == 99
 

@@ -261,7 +261,7 @@ def test_what_is_not_supported_has_its_errno(firn):
         ]:
             with fails_with(number):
                 attempt()
-        wait_for(lambda: len(os.listdir(mount.path)) == 2, "the refused file to go")
+        assert (mount / "large").stat().st_size <= MB
         assert shutil.disk_usage(mount.path).total == MB
         assert "quota" in mount.log.read_text()
 

@@ -176,7 +176,9 @@ def test_a_kill_loses_nothing_that_was_synced(start, store):
                 victim.kill()
                 writing.result(60)
                 victim.start()
-                assert sorted(volume.objects()) == sorted(synced)
+                assert [each for each in volume.objects() if "conflict" not in each] == sorted(
+                    synced
+                )
                 for name, number in synced.items():
                     is_whole = volume.get(name) in (version(number), version(number + 3))
                     assert is_whole, (name, number)

@@ -22,6 +22,18 @@ std::string VolumeTable(const JsonArray& volumes) {
   return Columns(rows);
 }
 
+Result<File> OpenMountLog(const std::string& chosen) {
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND;
+  if (!chosen.empty()) return File::Open(chosen, kFlags);
+  const Path folder = Environment("XDG_STATE_HOME").empty()
+                          ? Path(Environment("HOME")) / ".local/state/firn"
+                          : Path(Environment("XDG_STATE_HOME")) / "firn";
+  if (!folder.is_absolute() || !MakeFolders(folder)) return File::Open("/dev/null", kFlags);
+  return File::Open(folder / "mount.log", kFlags, 0600).or_else([&](const Error&) {
+    return File::Open("/dev/null", kFlags);
+  });
+}
+
 // Returns only in the child. The parent ends once that has written to the result, or has ended.
 Result<Descriptor> Fork() {
   int ends[2];
@@ -64,7 +76,7 @@ Status Mount(const GlobalOptions& global, MountRequest request) {
   std::optional<File> log;
   Descriptor parent;
   if (request.in_background) {
-    log = FIRN_TRY(File::Open(request.log, O_WRONLY | O_CREAT | O_APPEND));
+    log = FIRN_TRY(OpenMountLog(request.log));
     parent = FIRN_TRY(Fork());
   }
   Session session = FIRN_TRY(Session::Open(global));

@@ -15,7 +15,7 @@ struct MountRequest {
   mount::MountOptions mount;
   mount::VolumeOptions files;
   bool in_background = false;
-  std::string log = "/dev/null";  // In the background.
+  std::string log;  // In the background. Empty for the usual one.
 };
 Status Mount(const GlobalOptions& global, MountRequest request);
 

@@ -13,12 +13,12 @@ iceberg::Field FieldOf(const Column& column) {
 }
 
 Column ColumnOfField(const iceberg::Field& field) {
-  Column column = NewColumn(field.name, field.type);
+  std::vector<Column> children;
+  for (const iceberg::Field& child : field.type.fields) children.push_back(ColumnOfField(child));
+  Column column = NewColumn(field.name, field.type, std::move(children));
   column.type.fields.clear();
   column.required = field.required;
   column.doc = field.doc;
-  for (const iceberg::Field& child : field.type.fields)
-    column.children.push_back(ColumnOfField(child));
   return column;
 }
 

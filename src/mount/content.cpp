@@ -188,6 +188,7 @@ Status Content::Write(int64_t offset, std::string_view bytes) {
   if (bytes.empty()) return {};
   if (offset > kMaxFileBytes - std::ssize(bytes)) return Errno(EFBIG);
   const int64_t end = offset + std::ssize(bytes);
+  if (is_linked_ && end > size_) FIRN_TRY(plumbing_.remote.CheckMayAdd(end - base_.size));
   // Then it is whole even if someone else replaces the stored one meanwhile.
   if (!is_dirty_ && valid_ <= kPartBytes) FIRN_TRY(LoadAll());
   FIRN_TRY(MakeRoom(offset / kBlockBytes, true));
@@ -212,6 +213,7 @@ Status Content::Write(int64_t offset, std::string_view bytes) {
 
 Status Content::Truncate(int64_t size) {
   if (size > kMaxFileBytes) return Errno(EFBIG);
+  if (is_linked_ && size > size_) FIRN_TRY(plumbing_.remote.CheckMayAdd(size - base_.size));
   if (size < size_) {
     if (!is_dirty_ && size > 0 && valid_ <= kPartBytes) FIRN_TRY(LoadAll());
     dropped_.erase(dropped_.lower_bound((size + kPartBytes - 1) / kPartBytes), dropped_.end());
@@ -311,9 +313,11 @@ Status Content::Commit(bool aside) {
   Result<Entry> saved = Save(aside || has_lost_base_);
   if (IsStale(saved) && valid_ > 0 && !std::exchange(has_lost_base_, true)) saved = Save(true);
   has_failed_ = !saved;
+  was_cut_off_ = Is(saved, ErrorKind::kUnavailable) || Is(saved, ErrorKind::kOutcomeUnknown);
   if (!saved) return Within(fmt::format("'{}' is not stored", base_.path), saved.error());
 
   const std::string path = base_.path;
+  plumbing_.remote.CountAdded(size_ - base_.size);
   base_ = {std::string(client::SplitPath(path).first) + saved->name, saved->version, size_,
            plumbing_.cache.NewId()};
   for (int64_t index = 0; size_ <= kPartBytes && index < BlocksOf(size_); ++index) {

@@ -44,6 +44,8 @@ class Content {
   bool is_dirty() const { return is_dirty_ && is_linked_; }
   // Whether a commit has failed since the last change.
   bool has_failed() const { return has_failed_; }
+  // Whether that was for want of the server or its store.
+  bool was_cut_off() const { return has_failed_ && was_cut_off_; }
   bool went_aside() const { return went_aside_; }
 
   Status Read(int64_t offset, int64_t size, ReadPattern& pattern, const OpenFile::Take& take);
@@ -54,6 +56,7 @@ class Content {
 
   // Makes it do without the stored version, before that is removed.
   Status Keep();
+  void HandTo(Owner owner) { owner_ = std::move(owner); }
   void Unlink() { is_linked_ = false; }
   // Only while it is not dirty.
   void Rename(std::string path, std::string version);
@@ -84,7 +87,7 @@ class Content {
   void DropUpload();
 
   const Plumbing plumbing_;
-  const Owner owner_;
+  Owner owner_;
   Source base_;
   int64_t size_;
   int64_t valid_;  // So many of the base's bytes have never been cut off.
@@ -92,6 +95,7 @@ class Content {
   bool is_dirty_;
   bool is_linked_ = true;
   bool has_failed_ = false;
+  bool was_cut_off_ = false;
   bool has_lost_base_ = false;
   bool went_aside_ = false;
 

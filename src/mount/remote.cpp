@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/units.h"
+#include "mount/errors.h"
 
 namespace firn::mount {
 namespace {
@@ -80,6 +81,8 @@ constexpr auto kNothing = [](const Json&) {};
 struct Remote::Line {
   std::optional<client::Client> client;
   int64_t active_ms = 0;
+  // Its request may be silent for as long as the server answers others.
+  bool is_patient = false;
 };
 
 Remote::Remote(client::Endpoint endpoint, std::string_view volume_id, int64_t timeout_ms)
@@ -99,6 +102,7 @@ Result<Json> Remote::Try(Line& line, const Request& request) {
                         value.is_string() ? PercentEncode(value.get_string()) : Serialize(value));
   }
   line.active_ms = SystemClock().ElapsedMs();
+  line.is_patient = request.route != "/content" && request.route != "/entry";
   http::Streaming streaming{.check = line.client->endpoint().check};
   http::FormFile body;
   if (request.payload != nullptr) {
@@ -134,8 +138,8 @@ Result<Json> Remote::Resend(Request& request) {
     line = std::make_unique<Line>();
     client::Endpoint endpoint = endpoint_;
     endpoint.check = [this, &own = *line]() -> Status {
-      const int64_t silent_ms =
-          SystemClock().ElapsedMs() - std::max(own.active_ms, heard_ms_.load());
+      const int64_t silent_ms = SystemClock().ElapsedMs() -
+                                std::max(own.active_ms, own.is_patient ? heard_ms_.load() : 0);
       if (silent_ms < std::max(timeout_ms_, kLeastSilenceMs)) return {};
       return Unavailable("it has been silent for {}", FormatDuration(silent_ms));
     };
@@ -157,12 +161,25 @@ Result<Json> Remote::Resend(Request& request) {
   return reply;
 }
 
-Result<Remote::About> Remote::Describe() {
-  const Json json = FIRN_TRY(Send({"GET", ""}));
-  return About{FIRN_TRY(Get<bool>(json, "may_write")),
-               FIRN_TRY(Get<int64_t>(json, "max_path_bytes")),
-               FIRN_TRY(Get<int64_t>(json, "files")), FIRN_TRY(Get<int64_t>(json, "bytes")),
-               FIRN_TRY(GetOptional<int64_t>(json, "quota_bytes"))};
+Result<Remote::About> Remote::Learn(const Json& volume) {
+  About about{FIRN_TRY(Get<bool>(volume, "may_write")),
+              FIRN_TRY(Get<int64_t>(volume, "max_path_bytes")),
+              FIRN_TRY(Get<int64_t>(volume, "files")), FIRN_TRY(Get<int64_t>(volume, "bytes")),
+              FIRN_TRY(GetOptional<int64_t>(volume, "quota_bytes"))};
+  may_write_ = about.may_write;
+  room_bytes_ = std::min(about.quota_bytes.value_or(INT64_MAX), INT64_MAX / 2) - about.bytes;
+  return about;
+}
+
+Result<Remote::About> Remote::Describe() { return Learn(FIRN_TRY(Send({"GET", ""}))); }
+
+Status Remote::CheckMayAdd(int64_t bytes) {
+  const auto fits = [&] { return bytes <= 0 || bytes <= room_bytes_; };
+  if (!may_write_ || !fits()) FIRN_TRY(Describe());
+  if (!may_write_) return Forbidden("the right to write has been taken away; ask for a grant");
+  if (fits()) return {};
+  return Errno(EDQUOT,
+               "the volume's quota is used up; remove files, or raise it with `firn volume set`");
 }
 
 Result<std::optional<Entry>> Remote::Find(std::string_view path) {
@@ -188,7 +205,9 @@ Result<client::Changes> Remote::Watch(int64_t cursor, int64_t wait_ms) {
   Request request{
       .method = "GET", .route = "/changes", .query = {{"wait_ms", wait_ms}}, .is_once = true};
   if (cursor >= 0) request.query["cursor"] = cursor;
-  return Send(std::move(request)).and_then(ChangesOf);
+  const Json reply = FIRN_TRY(Send(std::move(request)));
+  FIRN_TRY(Learn(*FIRN_TRY(Member(reply, "volume"))));
+  return ChangesOf(reply);
 }
 
 Result<client::Changes> Remote::ChangesAfter(int64_t cursor) {

@@ -50,6 +50,10 @@ class Remote {
   void StopRetrying() { retries_ = false; }
 
   Result<About> Describe();
+  // By the grants and the quota as they were last heard of; only a refusal asks the server. Many
+  // programs ignore a failed close, so what can be known is said at the open or the write.
+  Status CheckMayAdd(int64_t bytes);
+  void CountAdded(int64_t bytes) { room_bytes_ -= bytes; }
   // Nothing if there is none.
   Result<std::optional<Entry>> Find(std::string_view path);
   // At most `limit`.
@@ -98,6 +102,7 @@ class Remote {
     bool is_once = false;
   };
 
+  Result<About> Learn(const Json& volume);
   Result<Json> Send(Request request) { return Resend(request); }
   // Sets its parameter "resent", if it has one and needs a second try.
   Result<Json> Resend(Request& request);
@@ -109,6 +114,8 @@ class Remote {
   const int64_t timeout_ms_;
   std::atomic<int64_t> heard_ms_;
   std::atomic<bool> retries_ = true;
+  std::atomic<bool> may_write_ = true;
+  std::atomic<int64_t> room_bytes_ = INT64_MAX / 2;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Line>> idle_;
 };

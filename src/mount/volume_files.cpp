@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "mount/prefetch.h"
+#include "mount/strays.h"
 #include "mount/watch.h"
 
 namespace firn::mount {
@@ -72,6 +73,7 @@ class VolumeFiles final : public FileSystem {
             content.base().path);
     }
     remote_->StopRetrying();
+    if (const Status stored = strays_.Store(); !stored) outcome = stored;
     watch_.reset();
     return outcome;
   }
@@ -143,6 +145,7 @@ class VolumeFiles final : public FileSystem {
   }
 
   Result<std::unique_ptr<OpenFile>> Open(Inode inode, int flags) override {
+    if ((flags & O_ACCMODE) != O_RDONLY) FIRN_TRY(remote_->CheckMayAdd(0));
     FIRN_TRY(watch_->CatchUp());
     for (int tries = 1;; ++tries) {
       std::shared_lock names(names_);
@@ -172,6 +175,7 @@ class VolumeFiles final : public FileSystem {
 
   Result<Created> Create(Inode folder, std::string_view name, const Attributes& attributes,
                          int flags) override {
+    FIRN_TRY(remote_->CheckMayAdd(0));
     const std::shared_lock names(names_);
     Tree::Lock lock(tree_.mutex);
     const NodePtr parent = FIRN_TRY(tree_.Get(folder));
@@ -254,15 +258,25 @@ class VolumeFiles final : public FileSystem {
     const std::string from = node->Path();
     const std::shared_ptr<Content> replaced = old ? FIRN_TRY(PrepareRemoval(lock, old)) : nullptr;
     std::vector<std::pair<NodePtr, std::shared_ptr<Content>>> moving;
+    std::vector<std::shared_ptr<Content>> overtaken;
     for (const NodePtr& each : open_) {
       if (each->IsWithin(*node)) moving.emplace_back(each, each->content);
+      if (each->is_dirty && !each->IsInTree()) overtaken.push_back(each->content);
     }
     lock.unlock();
+    // Its writer means its own file, and the name has become someone else's.
+    for (const std::shared_ptr<Content>& content : overtaken) {
+      const std::scoped_lock own(content->mutex);
+      if (content->is_dirty() && content->base().path == from)
+        return Errno(EBUSY, fmt::format("someone else has written '{}', which is open here", from));
+    }
 
     std::vector<std::unique_lock<std::mutex>> held;
     for (const auto& [each, content] : moving) {
       held.emplace_back(content->mutex);
-      FIRN_TRY(content->Commit());
+      // At ESTALE the kernel would try again, with the other's file.
+      const Status stored = content->Commit();
+      FIRN_TRY(IsStale(stored) ? Errno(EBUSY, stored.error().message) : stored);
     }
     if (replaced) {
       held.emplace_back(replaced->mutex);
@@ -309,6 +323,8 @@ class VolumeFiles final : public FileSystem {
       SetClosed(false);
       if (--node_->opens > 0) return;
       if (content_->is_dirty()) files_.tree_.Doubt({content_->base().path});
+      if (content_->is_dirty() && content_->was_cut_off())
+        files_.KeepStray(content_, node_->entry.attributes);
       // Then it is not what is stored, and the next lookup makes another.
       if (std::exchange(node_->is_dirty, false)) node_->entry.version.clear();
       node_->content.reset();
@@ -414,6 +430,15 @@ class VolumeFiles final : public FileSystem {
     open_.insert(node);
   }
 
+  void KeepStray(const std::shared_ptr<Content>& content, const Attributes& attributes) {
+    const auto on_stored = [this](const Source& stored, bool) {
+      const Tree::Lock lock(tree_.mutex);
+      tree_.Doubt({stored.path});
+    };
+    content->HandTo({[attributes] { return attributes; }, on_stored});
+    strays_.Add(content);
+  }
+
   Result<std::string> NewPath(const Node& folder, std::string_view name) const {
     FIRN_TRY(CheckName(name));
     if (!folder.IsInTree()) return Errno(folder.is_unlinked ? ENOENT : ESTALE);
@@ -491,6 +516,7 @@ class VolumeFiles final : public FileSystem {
   std::condition_variable released_;
   std::function<void(Inode)> outdate_;
   std::optional<Watch> watch_;
+  Strays strays_;
 };
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +18,7 @@
 
 #include "base/ids.h"
 #include "base/parallel.h"
+#include "base/text.h"
 #include "storage/scratch.h"
 #include "storage/tree_store.h"
 
@@ -56,6 +59,19 @@ Status SyncChange(const Path& changed) {
 
 // Starts the disk on what is written, so that little is left for the sync.
 void StartFlush(const File& file) { sync_file_range(file.fd(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+Path Resolved(Path path) {
+  std::error_code error;
+  const Path resolved = fs::weakly_canonical(path, error);
+  return error ? std::move(path) : resolved;
+}
+
+bool PassesLink(const Path& path) {
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  const Descriptor opened(
+      static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  return opened.get() < 0 && errno == ELOOP;
+}
 
 class FileReader final : public ObjectReader {
  public:
@@ -104,7 +120,7 @@ class FileWriter final : public ObjectWriter {
 class FolderStore final : public TreeStore {
  public:
   FolderStore(Path root, const Path& work, Admission admits = {})
-      : root_(std::move(root)),
+      : root_(Resolved(std::move(root))),
         drafts_(work / "drafts"),
         uploads_(work / "uploads"),
         admits_(std::move(admits)) {}
@@ -184,7 +200,7 @@ class FolderStore final : public TreeStore {
                                        size_t limit) override {
     std::vector<ObjectInfo> found;
     const std::string_view folder = prefix.substr(0, prefix.rfind('/') + 1);
-    if (folder.empty() || CheckKey(folder)) FIRN_TRY(Walk(folder, prefix, after, limit, found));
+    if (folder.empty() || PathOf(folder)) FIRN_TRY(Walk(folder, prefix, after, limit, found));
     return found;
   }
 
@@ -237,7 +253,7 @@ class FolderStore final : public TreeStore {
 
   Result<std::vector<ObjectInfo>> Children(std::string_view folder, std::string_view after,
                                            size_t limit) override {
-    FIRN_TRY(CheckKey(folder));
+    FIRN_TRY(PathOf(folder));
     std::vector<ObjectInfo> found;
     const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir((root_ / folder).c_str()), closedir);
     if (!open && (errno == ENOENT || errno == ENOTDIR)) return found;
@@ -337,7 +353,14 @@ class FolderStore final : public TreeStore {
 
   Result<Path> PathOf(std::string_view key) const {
     FIRN_TRY(CheckKey(key));
-    return key.ends_with('/') ? root_ / key / kFolderMarker : root_ / key;
+    Path path = key.ends_with('/') ? root_ / key / kFolderMarker : root_ / key;
+    // Put there by hand, it could lead to what the caller has no right to.
+    if (PassesLink(path))
+      return Invalid(
+          "'{}' leads through a symbolic link in the data folder; replace that with what it points "
+          "to",
+          key);
+    return path;
   }
 
   Result<Path> PathOfUpload(std::string_view upload) const {
@@ -400,6 +423,7 @@ class FolderStore final : public TreeStore {
     for (fs::directory_iterator it(root_ / folder, error), end; it != end; it.increment(error)) {
       const std::string name = it->path().filename();
       std::error_code vanished;
+      if (it->is_symlink(vanished)) continue;
       const bool is_folder = it->is_directory(vanished);
       std::string key = std::string(folder) + (name == kFolderMarker ? "" : name);
       if (is_folder) key += '/';
@@ -433,6 +457,16 @@ class FolderStore final : public TreeStore {
 };
 
 }  // namespace
+
+bool IsKeptCopy(std::string_view version, std::string_view copy) {
+  constexpr int64_t kSecondNs = 1'000'000'000;
+  const auto before = Split(version, '-');
+  const auto after = Split(copy, '-');
+  if (before.size() != 3 || after.size() != 3 || before[1] != after[1]) return false;
+  // tar keeps whole seconds.
+  const int64_t modified_ns = ParseInt(before[0], 16).value_or(0);
+  return before[0] == after[0] || ParseInt(after[0], 16) == modified_ns / kSecondNs * kSecondNs;
+}
 
 Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Path& work,
                                                      Admission admits) {

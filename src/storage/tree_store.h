@@ -31,6 +31,9 @@ class TreeStore : public ObjectStore {
 // For a store from OpenFolderStore or OpenS3Store.
 inline TreeStore& AsTree(ObjectStore& store) { return dynamic_cast<TreeStore&>(store); }
 
+// Whether two versions in a folder store are of a file and of its copy by `cp -a`, rsync or tar.
+bool IsKeptCopy(std::string_view version, std::string_view copy);
+
 inline Failure Replaced(std::string_view key) {
   return Conflict("'{}' has been replaced since it was opened; open it again", key);
 }

@@ -80,7 +80,7 @@ Entry Files::EntryOf(const ObjectInfo& object, const Note* note) const {
   entry.attributes = {.mode = kFileMode, .modified_ns = object.modified_ms * 1'000'000};
   if (note == nullptr) return entry;
   Attributes kept = note->attributes;
-  const bool is_current = note->version == object.version;
+  const bool is_current = note->IsOf(object);
   if (!is_current) kept.modified_ns.reset();
   if (!note->target.empty()) {
     // A restored copy of the store has new versions, and must still have its links.
@@ -216,7 +216,31 @@ Status Files::CheckRoom(int64_t more_bytes) const {
                FormatSize(more_bytes), volume_.name));
 }
 
+Status Files::CheckFree(std::string_view path) const {
+  // The notes say where to ask the store, which spares a request for each folder on the path.
+  const std::string as_folder = std::string(path) + '/';
+  std::vector<std::string_view> files_above;
+  bool may_be_folder = false;
+  FIRN_TRY(commons_.database().Read([&](db::Session& session) -> Status {
+    Index index(session, volume_.id);
+    for (size_t end = path.find('/'); end != std::string_view::npos;
+         end = path.find('/', end + 1)) {
+      if (FIRN_TRY(index.Find(path.substr(0, end)))) files_above.push_back(path.substr(0, end));
+    }
+    may_be_folder = !path.ends_with('/') && (FIRN_TRY(index.Find(as_folder)) ||
+                                             !FIRN_TRY(index.Below(as_folder, nullptr)).empty());
+    return {};
+  }));
+  for (const std::string_view above : files_above) {
+    if (FIRN_TRY(Head(above))) return Invalid("'{}' is a file, so nothing can be below it", above);
+  }
+  if (may_be_folder && FIRN_TRY(store().HasFolder(volume_.Key(as_folder))))
+    return AlreadyExists("'{}' is a folder; pick another name", path);
+  return {};
+}
+
 Result<ObjectInfo> Files::Store(Note& note, bool exists, const Commit& commit) {
+  if (!exists) FIRN_TRY(CheckFree(note.path));
   const std::optional<Note> old = FIRN_TRY(NoteOf(note.path));
   if (old && old->target.empty() && (exists || !note.IsFile())) {
     Attributes kept{old->attributes.mode, old->attributes.owner, old->attributes.group};
@@ -289,9 +313,12 @@ Result<Entry> Files::Put(std::string_view path, std::string_view bytes, const Sa
     return Invalid("a link's target must be 1 to {} bytes of UTF-8", kMaxTargetBytes);
   const Held held = FIRN_TRY(Lock({path}));
   const std::optional<ObjectInfo> existing = FIRN_TRY(Head(path));
-  // On a folder the store refuses this itself. MinIO would hide all that is below.
+  // The notes know nothing of what was put straight into the store.
   if (!existing && !saving.replaces && FIRN_TRY(store().HasFolder(volume_.Key(path) + '/')))
     return AlreadyExists("'{}' is a folder; pick another name", path);
+  if (!existing && saving.aside != Saving::Aside::kNever &&
+      Is(CheckFree(path), ErrorKind::kAlreadyExists))
+    return PutBytes(AsidePath(path), false, bytes, saving);
   const bool has_landed = saving.is_resent && saving.aside != Saving::Aside::kAlways && existing &&
                           existing->size == std::ssize(bytes) &&
                           store().Get(existing->key, existing->size) == bytes;
@@ -306,13 +333,13 @@ Result<Entry> Files::SetAttributes(std::string_view path, const Attributes& attr
   Note note{std::string(path)};
   std::optional<ObjectInfo> object = FIRN_TRY(Head(path));
   if (!object && note.IsFile()) return NotFound("the volume {} has no '{}'", volume_.name, path);
+  if (!object) FIRN_TRY(CheckFree(path));
   if (!object)
     object = path.empty() ? ObjectInfo{volume_.Key("")}
                           : FIRN_TRY(store().Put(volume_.Key(path), "", IfExists::kReplace));
   const Entry before = EntryOf(*object, old ? &*old : nullptr);
-  note = {note.path,      before.size,
-          before.version, before.attributes,
-          before.target,  old && old->version == before.version ? old->facts : ""};
+  note = {note.path,         before.size,   before.version,
+          before.attributes, before.target, old && old->IsOf(*object) ? old->facts : ""};
   note.attributes.Merge(attributes);
   FIRN_TRY(Record({{{note.path}}}, [&](Index& index) { return index.Put(note); }));
   return EntryOf(*object, &note);
@@ -338,7 +365,7 @@ Status Files::Remove(std::string_view path) {
 
 Result<catalog::StoredObject> Files::Describe(ObjectInfo info) const {
   const std::optional<Note> note = FIRN_TRY(NoteOf(volume_.PathOf(info.key)));
-  const bool has_facts = note && note->version == info.version && !note->facts.empty();
+  const bool has_facts = note && note->IsOf(info) && !note->facts.empty();
   const Json json = has_facts ? FIRN_TRY(ParseJson(note->facts)) : Json();
   const auto text = [&](std::string_view key) { return Get<std::string>(json, key).value_or(""); };
   catalog::ObjectFacts facts{text("etag"), text("crc64"),

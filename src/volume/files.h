@@ -102,6 +102,9 @@ class Files {
   Result<std::optional<storage::ObjectInfo>> Head(std::string_view path) const;
   Result<std::optional<Note>> NoteOf(std::string_view path) const;
   Entry EntryOf(const storage::ObjectInfo& object, const Note* note) const;
+  // Of a new file or folder: that no folder has its name, and no file that of a folder above it.
+  // MinIO would take it, and hide one of the two.
+  Status CheckFree(std::string_view path) const;
   Status CheckRoom(int64_t more_bytes) const;
 
   // Before any change to these paths.
@@ -126,6 +129,8 @@ class Files {
   Result<Entry> FinishAside(Note note, const std::optional<storage::ObjectInfo>& existing,
                             const Commit& commit);
 
+  // Undoes what FinishAside has done to the file that was at `path`, wherever that was cut off.
+  Status MoveBack(const std::string& shelf, const std::string& path, int64_t upload_bytes);
   Status MoveFile(const std::string& from, const std::string& to, bool is_resumed,
                   std::vector<client::NewVersion>& versions);
   Status MoveFolder(const std::string& from, const std::string& to,

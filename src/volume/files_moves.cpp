@@ -4,6 +4,7 @@
 
 #include "base/digest.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "volume/commons.h"
 #include "volume/files.h"
 
@@ -11,6 +12,9 @@ namespace firn::volume {
 namespace {
 
 using storage::ObjectInfo;
+
+// Starts the id of a move that FinishAside owes. The size of its upload follows.
+constexpr std::string_view kMoveBack = "back ";
 
 Result<std::string> HashOf(storage::ObjectStore& store, const ObjectInfo& object) {
   Digest digest(DigestKind::kSha256);
@@ -55,7 +59,7 @@ Result<ObjectInfo> Files::MoveOne(const ObjectInfo& from, const std::string& to)
           moved.version,
           before.attributes,
           before.target,
-          note.version == from.version ? note.facts : ""};
+          note.IsOf(from) ? note.facts : ""};
   FIRN_TRY(Record({{{path}, {to}}}, [&](Index& index) -> Status {
     FIRN_TRY(index.Remove(path));
     return index.Put(note);
@@ -142,6 +146,11 @@ Result<std::vector<client::NewVersion>> Files::Move(const std::string& from, con
     }));
   }
 
+  if (!FIRN_TRY(exists(to))) FIRN_TRY(CheckFree(to));
+  // A name that the store refuses must show now, or the move would be owed for ever.
+  if (is_folder && store().IsRemote())
+    FIRN_TRY(store().Put(volume_.Key(to), "", storage::IfExists::kReplace));
+
   db::Database& database = commons_.database();
   const std::string id = commons_.catalog.context.ids.Uuid();
   const std::shared_ptr<void> own = FIRN_TRY(commons_.Lock(id));
@@ -158,6 +167,52 @@ Result<std::vector<client::NewVersion>> Files::Move(const std::string& from, con
   FIRN_TRY(EndMove(database, volume_.id, from, to));
   FIRN_TRY(moved);
   return versions;
+}
+
+// An upload can end only at its own key, so the file there makes way for a moment.
+Result<Entry> Files::FinishAside(Note note, const std::optional<ObjectInfo>& existing,
+                                 const Commit& commit) {
+  const std::string path = note.path;
+  const std::string shelf = AsidePath(path);
+  FIRN_TRY(CheckRoom(note.size));
+  db::Database& database = commons_.database();
+  const std::string id =
+      fmt::format("{}{} {}", kMoveBack, note.size, commons_.catalog.context.ids.Uuid());
+  const std::shared_ptr<void> held = FIRN_TRY(commons_.Lock(id));
+  const auto finish = [&]() -> Result<ObjectInfo> {
+    if (existing) {
+      FIRN_TRY(database.Execute("INSERT INTO volume_moves VALUES (?, ?, ?, ?)",
+                                {id, volume_.id, shelf, path}));
+      commons_.on_change();
+      FIRN_TRY(MoveOne(*existing, shelf));
+    }
+    return MoveOne(FIRN_TRY(Store(note, false, commit)), AsidePath(path));
+  };
+  const Result<ObjectInfo> own = finish();
+  FIRN_TRY(MoveBack(shelf, path, note.size));
+  FIRN_TRY(EndMove(database, volume_.id, shelf, path));
+  note.version = FIRN_TRY(own).version;
+  return EntryOf(*own, &note);
+}
+
+Status Files::MoveBack(const std::string& shelf, const std::string& path, int64_t upload_bytes) {
+  const std::optional<ObjectInfo> shelved = FIRN_TRY(Head(shelf));
+  if (!shelved) {
+    std::vector<client::NewVersion> none;
+    return MoveFile(shelf, path, true, none);  // Its note may have stayed behind.
+  }
+  const std::optional<ObjectInfo> there = FIRN_TRY(Head(path));
+  if (there && !FIRN_TRY(HaveSameBytes(store(), *shelved, *there))) {
+    if (there->size != upload_bytes) return {};  // Someone's newer file.
+    FIRN_TRY(MoveOne(*there, AsidePath(path)));
+  }
+  // Without a note of its own, it was cut off on its way there, and the one at `path` is its.
+  if (!FIRN_TRY(NoteOf(shelf))) {
+    if (FIRN_TRY(Head(path))) return Erase(shelf);
+    std::vector<client::NewVersion> none;
+    FIRN_TRY(MoveFile(path, shelf, true, none));
+  }
+  return MoveOne(*shelved, path).transform([](const auto&) {});
 }
 
 Result<bool> Files::ResumeMoves() {
@@ -177,6 +232,9 @@ Result<bool> Files::ResumeMoves() {
     if (from.ends_with('/')) {
       const Status moved = MoveFolder(from, to, versions);
       if (moved || moved.error().code != client::kFolderNotEmpty) FIRN_TRY(moved);
+    } else if (std::string_view rest = id; Consume(rest, kMoveBack)) {
+      const Held held = FIRN_TRY(Lock({to}));
+      FIRN_TRY(MoveBack(from, to, ParseInt(Cut(rest, ' ').first).value_or(0)));
     } else {
       const Held held = FIRN_TRY(Lock({from, to}));
       // Without a file at the target it had not begun.

@@ -68,22 +68,6 @@ Status Files::CopyPart(const catalog::Upload& upload, int number, std::string_vi
   return commons_.catalog.uploads.AddPart(upload, {{number}, length}, part);
 }
 
-// An upload can end only at its own key, so the file there makes way for a moment. Wherever this is
-// cut off, both are whole under some name.
-Result<Entry> Files::FinishAside(Note note, const std::optional<ObjectInfo>& existing,
-                                 const Commit& commit) {
-  const std::string path = note.path;
-  FIRN_TRY(CheckRoom(note.size));
-  std::optional<ObjectInfo> other;
-  if (existing) other = FIRN_TRY(MoveOne(*existing, AsidePath(path)));
-  const Result<ObjectInfo> own = Store(note, false, commit).and_then([&](const ObjectInfo& stored) {
-    return MoveOne(stored, AsidePath(path));
-  });
-  if (other && (own || !FIRN_TRY(Head(path)))) FIRN_TRY(MoveOne(*other, path));
-  note.version = FIRN_TRY(own).version;
-  return EntryOf(*own, &note);
-}
-
 Result<Entry> Files::FinishUpload(std::string_view path, std::string_view id, int64_t size,
                                   const Saving& saving) {
   const Held held = FIRN_TRY(Lock({path}));

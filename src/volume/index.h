@@ -2,6 +2,7 @@
 
 #include "client/volume_entry.h"
 #include "db/database.h"
+#include "storage/tree_store.h"
 
 namespace firn::volume {
 
@@ -16,6 +17,10 @@ struct Note {
   std::string facts;
 
   bool IsFile() const { return !path.empty() && !path.ends_with('/'); }
+  // Also in a restored backup of a folder, where each file has a new version.
+  bool IsOf(const storage::ObjectInfo& object) const {
+    return version == object.version || storage::IsKeptCopy(version, object.version);
+  }
 };
 
 // One volume's notes, their sums and its list of changes, inside a transaction.

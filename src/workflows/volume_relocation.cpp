@@ -12,12 +12,26 @@ namespace {
 
 constexpr int kParallelVolumeFiles = 16;
 
+// Unlike a table's folder, a volume's has a name that someone else may have used.
+Status ClaimPlace(const volume::Volume& volume, storage::ObjectStore& to) {
+  const std::string mark = fmt::format("volume-attributes/{}.relocated", volume.id);
+  if (const auto found = to.Head(mark); !Is(found, ErrorKind::kNotFound))
+    return found.transform([](const auto&) {});
+  if (!FIRN_TRY(to.List(volume.Key(""), "", 1)).empty()) {
+    return Invalid("the destination has objects in {} already; move them, or pick another prefix",
+                   volume.Key(""));
+  }
+  FIRN_TRY(to.Put(mark, "", storage::IfExists::kReplace));
+  return {};
+}
+
 }  // namespace
 
 Status VolumeRelocation::Copy(db::Database& database, storage::ObjectStore& from,
                               storage::ObjectStore& to) {
   for (const volume::Volume& volume : FIRN_TRY(volume::AllVolumes(database))) {
     if (volume.is_deleted) continue;
+    FIRN_TRY(ClaimPlace(volume, to));
     const auto objects = FIRN_TRY(from.List(volume.Key(""), "", SIZE_MAX));
     const size_t first = copies_.size();
     copies_.resize(first + objects.size());
@@ -45,7 +59,7 @@ Status VolumeRelocation::Switch(db::Session& session) const {
   for (const auto& [volume_id, path, original, version] : copies_) {
     volume::Index index(session, volume_id);
     volume::Note note = FIRN_TRY(index.Find(path)).value_or(volume::Note{path});
-    if (note.IsFile() && note.version != original.version) {
+    if (note.IsFile() && !note.IsOf(original)) {
       note.attributes.modified_ns = original.modified_ms * 1'000'000;
       note.facts.clear();
       if (std::ssize(note.target) != original.size) note.target.clear();

@@ -127,7 +127,10 @@ Reply WatchVolume(const Call& call) {
   const auto view = [](const client::Change& each) {
     return JsonObject{{"path", each.path}, {"deep", each.is_deep}};
   };
-  return http::JsonResponse(JsonObject{{"cursor", found.cursor},
+  const volume::Volume now =
+      FIRN_TRY(volume::FindVolume(call.catalog().context.database, files.volume().id));
+  return http::JsonResponse(JsonObject{{"volume", VolumeJson(call, now)},
+                                       {"cursor", found.cursor},
                                        {"changes", ToJsonArray(found.changes, view)},
                                        {"lease_ms", found.lease_ms}});
 }
