@@ -49,7 +49,7 @@ paths:
       tags: [server]
       summary: This document
       responses:
-        '200': {description: OK, content: {application/yaml: {schema: {type: string}}}}
+        '200': {description: OK, content: {application/yaml: {schema: {type: object}}}}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/routes:
     get:

@@ -166,6 +166,8 @@ def test_the_other_forms_of_replies(cast):
     for more in ({"text": True}, {"format": "jsonl"}, {"format": "arrow"}):
         assert checked(world, "POST", BUCKET + "/sql", {"sql": "FROM ledgers.payroll"} | more)
     assert checked(world, "POST", OWN_TABLE + "/maintain", {"dry_run": True})["plan"]
+    blanks = "key:\nchecks: [{range: {column: id, min: 0, max: }}]"
+    assert "key" not in checked(world, "POST", OWN_TABLE + "/contract", data=blanks)["contract"]
     grant = {"principal": LIMITED, "table": "ledgers.payroll"}
     assert checked(world, "POST", BUCKET + "/grants/explain", grant | {"action": "read"})["limits"]
     assert checked(world, "POST", BUCKET + "/grants", grant | {"level": "read"})["replaced"]

@@ -67,7 +67,7 @@ def check(path: Path, command: str, precompiled: Precompiled, cache: Path) -> bo
     env = precompiled.env
     flags = clang_flags(command, env)
     if "firn_engine.dir" in path.parts:
-        flags += ["-include", str(ROOT / "tools/tidy_duckdb.h")]
+        flags += ["-include", str(ROOT / "cmake/clang_duckdb.h")]
     key = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for part in [ROOT / ".clang-tidy", *sorted(with_headers(path))]:
         key.update(part.read_bytes().replace(bytes(ROOT), b""))

@@ -99,9 +99,13 @@ Result<std::string> EncodeCheckpoint(const DeltaState& state) {
   const auto add = [&](std::string_view kind, const Json& body) -> Status {
     if (builder->length() == kActionsPerBatch) FIRN_TRY(flush());
     Json action;
-    JsonObject& fields = action.emplace_object().emplace(kind, body).first->value().as_object();
-    if (kind == "add") fields["dataChange"] = false;
-    return FromArrow(Append(*builder, &action));
+    return Within(fmt::format("the Delta log's {} action is malformed", kind),
+                  Catching(ErrorKind::kInvalid, [&] {
+                    JsonObject& fields =
+                        action.emplace_object().emplace(kind, body).first->value().as_object();
+                    if (kind == "add") fields["dataChange"] = false;
+                    return FromArrow(Append(*builder, &action));
+                  }));
   };
   FIRN_TRY(add("protocol", state.protocol));
   FIRN_TRY(add("metaData", state.metadata));

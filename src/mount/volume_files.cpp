@@ -258,25 +258,18 @@ class VolumeFiles final : public FileSystem {
     const std::string from = node->Path();
     const std::shared_ptr<Content> replaced = old ? FIRN_TRY(PrepareRemoval(lock, old)) : nullptr;
     std::vector<std::pair<NodePtr, std::shared_ptr<Content>>> moving;
-    std::vector<std::shared_ptr<Content>> overtaken;
     for (const NodePtr& each : open_) {
       if (each->IsWithin(*node)) moving.emplace_back(each, each->content);
-      if (each->is_dirty && !each->IsInTree()) overtaken.push_back(each->content);
     }
     lock.unlock();
-    // Its writer means its own file, and the name has become someone else's.
-    for (const std::shared_ptr<Content>& content : overtaken) {
-      const std::scoped_lock own(content->mutex);
-      if (content->is_dirty() && content->base().path == from)
-        return Errno(EBUSY, fmt::format("someone else has written '{}', which is open here", from));
-    }
 
     std::vector<std::unique_lock<std::mutex>> held;
     for (const auto& [each, content] : moving) {
       held.emplace_back(content->mutex);
       // At ESTALE the kernel would try again, with the other's file.
       const Status stored = content->Commit();
-      FIRN_TRY(IsStale(stored) ? Errno(EBUSY, stored.error().message) : stored);
+      FIRN_TRY(!stored && ErrnoOf(stored.error()) == ESTALE ? Errno(EBUSY, stored.error().message)
+                                                            : stored);
     }
     if (replaced) {
       held.emplace_back(replaced->mutex);

@@ -46,6 +46,17 @@ Result<iceberg::Schema> Proposed(const Json& options, const iceberg::TableMetada
   return FIRN_TRY(iceberg::ApplyUpdates(table, updates, table.last_updated_ms)).CurrentSchema();
 }
 
+// As YAML gives for `key:`. They mean the same as none, and replies have none.
+void DropNullFields(Json& json) {
+  if (JsonArray* items = json.if_array()) std::ranges::for_each(*items, DropNullFields);
+  JsonObject* fields = json.if_object();
+  if (fields == nullptr) return;
+  for (auto* each = fields->begin(); each != fields->end();) {
+    DropNullFields(each->value());
+    each = each->value().is_null() ? fields->stable_erase(each) : each + 1;
+  }
+}
+
 }  // namespace
 
 Result<Json> QualityJson(const Call& call, const catalog::TableRecord& table) {
@@ -105,9 +116,10 @@ Reply SetContract(const Call& call) {
   const std::optional<StoredContract> before = FIRN_TRY(Stored(call));
   if (call.body.size() > 4 * catalog::kMaxContractBytes)
     return TooLarge("a contract may have {}", FormatSize(catalog::kMaxContractBytes));
-  const Json document =
+  Json document =
       FIRN_TRY(ParseJson(call.body).or_else([&](const Error&) { return ParseYaml(call.body); }));
   const catalog::Contract terms = FIRN_TRY(catalog::Contract::Parse(document));
+  DropNullFields(document);
   // A table's admin may keep the one that is there.
   if (!terms.webhook.empty() &&
       (!before || call.services.quality.WebhookOf(*before) != terms.webhook))

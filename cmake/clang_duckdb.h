@@ -2,7 +2,7 @@
 
 #include <memory>
 
-// For clang-tidy alone. One of DuckDB's headers deletes this type before it defines it, which in
+// For clang-tidy and the sanitizers. One of DuckDB's headers deletes this type before it defines it, which in
 // C++23 GCC takes and Clang does not.
 namespace duckdb {
 struct ActiveTimer;
