@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "storage/crc64.h"
 
 namespace firn::storage {
 namespace {
@@ -13,16 +14,6 @@ namespace {
 constexpr int64_t kMaxStubBytes = 4 * kKiB;
 
 std::string StubKey(std::string_view key) { return std::string(kStubsFolder).append(key); }
-
-Result<std::string> Crc64Of(const ObjectReader& object,
-                            const std::function<Status(int64_t)>& progress) {
-  Digest crc(DigestKind::kCrc64Nvme);
-  FIRN_TRY(ForEachPiece(object, [&](std::string_view piece) {
-    crc.Update(piece);
-    return progress(0);
-  }));
-  return Hex(crc.Finish());
-}
 
 Failure Differs(std::string_view key) {
   return Unavailable("the cold store's copy of '{}' differs from the file; check that store", key);
@@ -144,7 +135,8 @@ Status TieredStore::MakeCold(std::string_view key, const std::function<Status(in
   if (FIRN_TRY(IsCold(key))) return {};
   const auto object = FIRN_TRY(warm_->Open(key));
   const ObjectInfo info = FIRN_TRY(Head(key));
-  const std::string crc64 = FIRN_TRY(Crc64Of(*object, progress));
+  const auto moves_nothing = [&](int64_t) { return progress(0); };
+  const std::string crc64 = FIRN_TRY(Crc64Of(*object, moves_nothing));
   // First, so that a delete finds whatever reaches the cold store.
   FIRN_TRY(warm_->Put(StubKey(key),
                       Serialize(JsonObject{{"size", info.size},
@@ -155,7 +147,7 @@ Status TieredStore::MakeCold(std::string_view key, const std::function<Status(in
   FIRN_TRY(Copy(*object, *cold_, key, IfExists::kReplace,
                 [&](std::string_view piece) { return progress(std::ssize(piece)); }));
   // It is about to be the only copy.
-  if (FIRN_TRY(Crc64Of(*FIRN_TRY(cold_->Open(key)), progress)) != crc64) return Differs(key);
+  if (FIRN_TRY(Crc64Of(*FIRN_TRY(cold_->Open(key)), moves_nothing)) != crc64) return Differs(key);
   return warm_->Delete(key);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "storage/crc64.h"
 
 namespace firn::table {
 
@@ -11,12 +12,7 @@ std::string ChecksumOf(std::string_view bytes) {
 
 Result<std::string> ChecksumOf(const storage::ObjectReader& object,
                                const std::function<Status(int64_t)>& progress) {
-  Digest crc(DigestKind::kCrc64Nvme);
-  FIRN_TRY(storage::ForEachPiece(object, [&](std::string_view piece) {
-    crc.Update(piece);
-    return progress ? progress(std::ssize(piece)) : Status();
-  }));
-  return Hex(crc.Finish());
+  return storage::Crc64Of(object, progress);
 }
 
 Status CompareChecksums(std::string_view found, std::string_view recorded) {

@@ -22,7 +22,7 @@ class ColumnView {
     iceberg::Value value = At(row);
     return iceberg::IsNull(value) ? T() : std::get<T>(std::move(value));
   }
-const iceberg::Type& type() const { return *type_; }
+  const iceberg::Type& type() const { return *type_; }
   const arrow::Array& array() const { return *column_; }
 
  private:
