@@ -122,7 +122,9 @@ def pack_conda(binary: Path, version: str, into: Path) -> Path:
         flags = ("--test", "skip", "--no-include-recipe", "--quiet", "--channel", "conda-forge")
         places = ("--recipe", f"{work}/recipe.yaml", "--output-dir", f"{work}/out")
         run(tools / "bin/rattler-build", "build", *flags, *places)
-        return Path(shutil.copy(next(Path(work, "out").glob("*/firn-*.conda")), into))
+        built = next(Path(work, "out").glob("*/firn-*.conda"))
+        # Without its mode, which lets only the owner read it.
+        return shutil.copyfile(built, into / built.name)
 
 
 def main() -> None:
