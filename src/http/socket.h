@@ -38,6 +38,8 @@ bool WaitToRead(int fd, int stop, int timeout_ms);
 class Socket {
  public:
   explicit Socket(Descriptor descriptor);
+  Socket(Socket&& other) noexcept
+      : descriptor_(std::move(other.descriptor_)), tls_(std::move(other.tls_)) {}
 
   // Shakes hands. A peer that speaks plain HTTP is told not to.
   Status StartTls(const Tls& tls);

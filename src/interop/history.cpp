@@ -14,6 +14,7 @@ iceberg::Field FieldOf(const Column& column) {
 
 Column ColumnOfField(const iceberg::Field& field) {
   std::vector<Column> children;
+  children.reserve(field.type.fields.size());
   for (const iceberg::Field& child : field.type.fields) children.push_back(ColumnOfField(child));
   Column column = NewColumn(field.name, field.type, std::move(children));
   column.type.fields.clear();

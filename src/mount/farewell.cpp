@@ -37,9 +37,8 @@ Farewell::Farewell(const Path& folder) {
     }
     while (child > 0 && !is_over_ && waitpid(child, nullptr, WNOHANG) == 0)
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    if (!is_over_)
-      pthread_kill(loop,
-                   SIGTERM);  // NOLINT(bugprone-bad-signal-to-kill-thread): libfuse handles it.
+    // NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread): libfuse handles it.
+    if (!is_over_) pthread_kill(loop, SIGTERM);
   });
 }
 

@@ -60,10 +60,10 @@ Status SyncChange(const Path& changed) {
 // Starts the disk on what is written, so that little is left for the sync.
 void StartFlush(const File& file) { sync_file_range(file.fd(), 0, 0, SYNC_FILE_RANGE_WRITE); }
 
-Path Resolved(Path path) {
+Path Resolved(const Path& path) {
   std::error_code error;
   const Path resolved = fs::weakly_canonical(path, error);
-  return error ? std::move(path) : resolved;
+  return error ? path : resolved;
 }
 
 bool PassesLink(const Path& path) {
@@ -119,8 +119,8 @@ class FileWriter final : public ObjectWriter {
 
 class FolderStore final : public TreeStore {
  public:
-  FolderStore(Path root, const Path& work, Admission admits = {})
-      : root_(Resolved(std::move(root))),
+  FolderStore(const Path& root, const Path& work, Admission admits = {})
+      : root_(Resolved(root)),
         drafts_(work / "drafts"),
         uploads_(work / "uploads"),
         admits_(std::move(admits)) {}
