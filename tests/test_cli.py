@@ -131,6 +131,8 @@ def test_maintain_shows_a_progress_bar_only_on_a_terminal(firn):
         (["status", "nodot"], 2, "write namespace.table"),
         (["connect", "excel"], 2, "pyiceberg"),
         (["maintain"], 2, "TABLE is required"),
+        (["lod", "x"], 2, "no command 'lod'"),
+        (["table", "lst"], 2, "no command 'lst'"),
         (["serve", "--memory", "lots"], 2, "such as 512MB"),
         (["migrate"], 2, "--db is required"),
     ],

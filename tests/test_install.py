@@ -1,7 +1,9 @@
 """What a stranger gets: an installed copy, its help and its completions."""
 
 import os
+import pty
 import re
+import select
 import shlex
 import subprocess
 import sys
@@ -39,8 +41,27 @@ def test_an_installed_copy_needs_nothing_of_the_build(installed, tmp_path):
         re.match(r"(ld-linux|lib(c|m|dl|pthread|resolv|rt|nss_\w+|numa)[.-])", name)
         for name in others
     ), others
-    for file in [installed / "bin/firn", *(installed / "lib/firn").iterdir()]:
+    for file in [installed / "bin/firn", *installed.glob("lib/firn/*.so*")]:
         assert bytes(cache_folder()) not in file.read_bytes(), file
+
+
+def test_an_installed_prompt_knows_the_terminal(installed, tmp_path):
+    load = [installed / "bin/firn", "load", "a.t", "-"]
+    subprocess.run(load, cwd=tmp_path, env={}, input=b"id\n1\n", check=True)
+    keyboard, terminal = pty.openpty()
+    prompt = subprocess.Popen(
+        [installed / "bin/firn", "sql"],
+        cwd=tmp_path,
+        env={"TERM": "xterm-256color"},
+        **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+    )
+    shown = b""
+    while b"firn> " not in shown:
+        assert select.select([keyboard], [], [], 30)[0], shown
+        shown += os.read(keyboard, 10_000)
+    prompt.kill()
+    prompt.wait()
+    assert b"dumb terminal" not in shown
 
 
 def test_the_notices_have_each_licences_text(installed):
@@ -65,6 +86,7 @@ def test_bash_completes_commands_and_flags(installed):
 
     assert completed("ta") == ["table"]
     assert completed("table", "un") == ["undrop"]
+    assert completed("load", "a.t", "") == []
     assert completed("--json", "import", "a.t", "--c") == ["--catalog", "--cut-over", "--convert"]
 
 
@@ -88,7 +110,8 @@ def test_each_command_has_an_example_that_parses(tmp_path):
     assert len(found) > 70
     for path in found:
         text = subprocess.check_output([BINARY, *path, "--help"], text=True)
-        words = shlex.split(text.partition("Example: firn ")[2])
+        (example,) = text.partition("Example: firn ")[2].strip().splitlines()
+        words = shlex.split(example)
         assert tuple(words[: len(path)]) == path
         result = subprocess.run(
             [BINARY, *words], cwd=tmp_path, env=env, input=b"", capture_output=True, timeout=30

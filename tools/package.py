@@ -23,6 +23,7 @@ BINARY = ROOT / "build/bin/firn"
 PACKAGING = ROOT / "packaging"
 # Compiled into the program, so no library file points to them.
 HEADER_ONLY = ("cli11", "jwt-cpp", "libboost-headers")
+TERMINALS = re.compile(r"alacritty|foot|linux|rxvt|screen|tmux|vt100|vt220|xterm")
 COMPLETIONS = {
     "bash": "share/bash-completion/completions/firn",
     "zsh": "share/zsh/site-functions/_firn",
@@ -85,6 +86,10 @@ def install_program(binary: Path, prefix: Path, library_folder: str) -> None:
 def install(binary: Path, prefix: Path) -> None:
     for name, path in libraries(binary).items():
         put(prefix / "lib/firn" / name, relocated(path.read_bytes()), 0o755)
+    share = toolchain_folder() / "share"
+    for path in share.glob("terminfo/*/*"):
+        if TERMINALS.match(path.name):
+            put(prefix / "lib/firn" / path.relative_to(share), path.read_bytes())
     install_program(binary, prefix, "lib/firn")
 
 
@@ -104,6 +109,10 @@ def pack_conda(binary: Path, version: str, into: Path) -> Path:
     readelf = next(toolchain_folder().glob("bin/*-readelf"))
     needed = re.findall(r"\(NEEDED\).*\[(.*)]", output_of(readelf, "--dynamic", binary))
     linked = owners(path for name, path in libraries(binary).items() if name in needed)
+    needs = [f"{each.name} =={each.version} {each.build}" for each in linked]
+    glibc = max(map(int, re.findall(r"GLIBC_2\.(\d+)", output_of(readelf, "-V", binary))))
+    # conda installs no dependencies of a package that it is given as a file.
+    (into / f"firn-{version}-needs.txt").write_text("".join(f"{each}\n" for each in needs))
     with tempfile.TemporaryDirectory() as work:
         install_program(binary, Path(work, "tree"), "lib")
         recipe = {
@@ -113,9 +122,7 @@ def pack_conda(binary: Path, version: str, into: Path) -> Path:
                 "script": "cp -R bin share $PREFIX/",
                 "dynamic_linking": {"binary_relocation": False},
             },
-            "requirements": {
-                "run": [f"{each.name} =={each.version} {each.build}" for each in linked]
-            },
+            "requirements": {"run": [*needs, f"__glibc >=2.{glibc}"]},
             "about": {"summary": "Apache Iceberg catalog, S3 endpoint and table maintenance"},
         }
         Path(work, "recipe.yaml").write_text(json.dumps(recipe, indent=2))

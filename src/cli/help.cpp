@@ -89,7 +89,10 @@ constexpr Named kExamples[] = {
 
 constexpr Named kScripts[] = {
     {"bash", R"sh(_firn() {
-  mapfile -t COMPREPLY < <(compgen -W "$(firn complete "${COMP_WORDS[@]:1:COMP_CWORD-1}")" -- "$2")
+  local words hidden='-*'  # Unasked, flags would take the place of file names.
+  [[ $2 == -* ]] && hidden=
+  words=$(firn complete "${COMP_WORDS[@]:1:COMP_CWORD-1}")
+  mapfile -t COMPREPLY < <(compgen -W "$words" -X "$hidden" -- "$2")
 }
 complete -o default -F _firn firn
 )sh"},
@@ -109,7 +112,11 @@ void AddExamplesBelow(CLI::App& command, const std::string& path) {
 
 }  // namespace
 
-void AddExamples(CLI::App& program) { AddExamplesBelow(program, ""); }
+void AddExamples(CLI::App& program) {
+  // A wrapped example could not be pasted. Commands share the program's formatter.
+  program.get_formatter()->enable_footer_formatting(false);
+  AddExamplesBelow(program, "");
+}
 
 void AddCompletions(Grammar& grammar) {
   const auto print = [&grammar] {

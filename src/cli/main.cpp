@@ -7,6 +7,16 @@ namespace {
 
 enum ExitCode { kDone = 0, kFailed = 1, kUsage = 2, kUnknown = 3 };
 
+// CLI11 says that a command is missing, where it is only mistyped.
+std::string Complaint(const CLI::App& program, const CLI::Error& error) {
+  const CLI::App* last = &program;
+  while (!last->get_subcommands().empty()) last = last->get_subcommands()[0];
+  const std::vector<std::string> unknown = program.remaining(true);
+  if (last->get_require_subcommand_min() == 0 || unknown.empty() || unknown[0].starts_with('-'))
+    return error.what();
+  return fmt::format("there is no command '{}'", unknown[0]);
+}
+
 // The command line: its grammar, and which function each command calls.
 class Program : Grammar {
  public:
@@ -14,9 +24,9 @@ class Program : Grammar {
     app.name("firn");
     app.set_version_flag("--version", fmt::format("firn {}", Version()));
     app.require_subcommand(1);
-    app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    app.failure_message([](const CLI::App* program, const CLI::Error& error) {
       return fmt::format("firn: {}\nRun it with --help to see what it takes.\n",
-                         Printable(error.what()));
+                         Printable(Complaint(*program, error)));
     });
     AddGlobalOptions(app);
     AddServeCommand(*this, server_);

@@ -91,10 +91,20 @@ std::string HistoryFile() {
              : "";
 }
 
+// An installed copy brings its own, since its ncurses cannot read the system's layout.
+void UseOwnTerminalDescriptions() {
+  std::error_code missing;
+  const Path program = std::filesystem::read_symlink("/proc/self/exe", missing);
+  const Path folder = program.parent_path() / "../lib/firn/terminfo";
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs.
+  if (std::filesystem::exists(folder, missing)) setenv("TERMINFO", folder.c_str(), 1);
+}
+
 Status Prompt(const GlobalOptions& global, const SqlOptions& options) {
+  UseOwnTerminalDescriptions();
   FIRN_TRY(Session::Open(global));
-  std::ignore =
-      std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe): no other thread runs.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs.
+  std::ignore = std::setlocale(LC_CTYPE, "");
   struct sigaction on_interrupt{};
   on_interrupt.sa_handler = [](int) { interrupted = true; };
   sigaction(SIGINT, &on_interrupt, nullptr);
