@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import re
 import resource
+import selectors
 import shutil
 import socket
 import subprocess
@@ -75,7 +77,10 @@ def test_a_full_disk_loses_nothing_and_expiry_frees_it(disk, tmp_path, restarts)
             server.start()
         wait_for(lambda: not (disk.path / "data/reserve").exists(), "the reserve to be given up")
 
-        assert "disk is full" in failure(server, "load", "a.t", "-", stdin="id,text\n1,a\n")
+        refusal = failure(server, "load", "a.t", "-", stdin="id,text\n1,a\n")
+        lacking = 32 - shutil.disk_usage(disk.path).free / MB
+        asked = re.search(r"disk is full.* --disk-reserve .* free (\d+) MB", refusal)
+        assert int(asked[1]) == pytest.approx(lacking, abs=1.5)
         for where in (volume.at("kept"), split(table.location() + "/data/new")):
             assert "disk is full" in s3_error(server.s3().put_object, **where, Body=b"more")[1]
         assert table.refresh().scan().to_arrow() == rows
@@ -212,7 +217,10 @@ def test_connections_past_the_limit_take_the_place_of_the_slowest(start, stall):
         table = new_table(server)
         append_each(table, [1])
         assert read_ids(table) == [1]
-        assert held[0].recv(1) == b""
+        with selectors.DefaultSelector() as watched:
+            for connection in held:
+                watched.register(connection, selectors.EVENT_READ)
+            assert {key.fileobj.recv(1) for key, _ in watched.select(20)} == {b""}
         held[-1].sendall(b"st: a\r\n\r\n")
         assert held[-1].recv(12) == b"HTTP/1.1 200"
         server.kill()

@@ -97,8 +97,10 @@ def raise_format(paths):
 
 def test_newer_records_are_refused(tmp_path):
     folder = unpack(KEPT[-1], tmp_path)
-    delete_sqlite(folder)
     raise_format(folder.data.glob("objects/*/catalog/**/*"))
+    with pytest.raises(RuntimeError, match="a newer firn wrote it; upgrade firn"):
+        Firn(tmp_path, *flags_for(tmp_path))
+    delete_sqlite(folder)
     refusal = offline(folder, "recover", *flags_for(tmp_path)[1:]).stderr
     assert "a newer firn wrote it; upgrade firn" in refusal
 

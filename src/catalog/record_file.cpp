@@ -10,6 +10,7 @@ namespace firn::catalog {
 namespace {
 
 constexpr int32_t kFormat = 1;
+constexpr int64_t kMostHeadBytes = 1024;
 
 constexpr RecordedTable kTables[] = {
     {"buckets", "id,name,created_ms"},
@@ -115,6 +116,19 @@ Result<RecordFile> RecordFile::Decode(std::string_view text) {
     }
   }
   return file;
+}
+
+Status CheckRecordFormat(db::Database& database, storage::ObjectStore& store) {
+  const auto numbers = FIRN_TRY(database.QueryOne("SELECT stored, whole FROM records"));
+  const std::string key = RecordKey(std::max(numbers->Int(0), numbers->Int(1)));
+  auto opened = store.Open(key);
+  if (Is(opened, ErrorKind::kNotFound)) return {};
+  const auto object = FIRN_TRY(std::move(opened));
+  std::string head(std::min(object->info().size, kMostHeadBytes), '\0');
+  FIRN_TRY(object->ReadAt(0, head));
+  const Result<RecordFile> file = RecordFile::Decode(head);
+  if (Is(file, ErrorKind::kUnsupported)) return Unsupported("{}: {}", key, file.error().message);
+  return {};
 }
 
 }  // namespace firn::catalog

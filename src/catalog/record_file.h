@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "db/database.h"
+#include "storage/object_store.h"
 
 // The files of ROOT/catalog/, as docs/recovery.md describes them.
 namespace firn::catalog {
@@ -37,5 +38,8 @@ struct RecordFile {
   static Result<RecordFile> Decode(std::string_view text);
   std::string Encode() const;
 };
+
+// Fails if the last file that the database knows of is in a newer format.
+Status CheckRecordFormat(db::Database& database, storage::ObjectStore& store);
 
 }  // namespace firn::catalog

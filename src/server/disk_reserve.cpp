@@ -34,13 +34,14 @@ DiskReserve::DiskReserve(Path file, int64_t size, bool makes)
   });
 }
 
-bool DiskReserve::Adjust() {
+int64_t DiskReserve::Adjust() {
   const std::scoped_lock lock(mutex_);
   std::error_code unknown;
   const std::filesystem::space_info disk = std::filesystem::space(file_.parent_path(), unknown);
   // Some network file systems give no figures.
-  if (unknown || disk.capacity == 0) return true;
+  if (unknown || disk.capacity == 0) return 0;
   const auto free = static_cast<int64_t>(std::min<uintmax_t>(disk.available, INT64_MAX));
+  const bool was_held = is_held_;
   const bool is_full = free < (is_held_ ? kLeastFreeBytes : size_ + 2 * kLeastFreeBytes);
   if (is_full && !is_full_) {
     Log(LogLevel::kError, "the disk of {} is full, so no data is taken; free some space",
@@ -53,15 +54,19 @@ bool DiskReserve::Adjust() {
     if (!is_held_) unlink(file_.c_str());
   }
   is_full_ = is_full;
-  return !is_full;
+  if (!is_full) return 0;
+  // What the file held is free by now.
+  return std::max(size_ + 2 * kLeastFreeBytes - free - (was_held ? size_ : 0), kMiB);
 }
 
 Status DiskReserve::Admit(std::string_view key) {
-  if (size_ == 0 || Adjust() || !IsData(key)) return {};
+  const int64_t lacking = size_ == 0 ? 0 : Adjust();
+  if (lacking == 0 || !IsData(key)) return {};
   return Unavailable(
-      "the server's disk is full, and what is left is kept for expiry and sweeping; free {} and "
-      "try again. `firn maintain TABLE --grace 0s` removes what a table no longer needs",
-      FormatSize(2 * kLeastFreeBytes));
+      "the server's disk is full, but for a --disk-reserve of {} that is kept for expiry and "
+      "sweeping; free {} MB more than the write needs, and try again. `firn maintain TABLE --grace "
+      "0s` removes what a table no longer needs",
+      FormatSize(size_), (lacking + kMiB - 1) / kMiB);
 }
 
 }  // namespace firn::server

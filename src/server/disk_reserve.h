@@ -19,8 +19,9 @@ class DiskReserve {
   Status Admit(std::string_view key);
 
  private:
-  // Takes or gives up the file, as the free space asks. False while it is given up.
-  bool Adjust();
+  // Takes or gives up the file, as the free space asks. Returns how many bytes must be freed
+  // before data is taken again.
+  int64_t Adjust();
 
   const Path file_;
   const int64_t size_;

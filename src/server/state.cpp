@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "catalog/record_file.h"
 #include "storage/scratch.h"
 #include "workflows/erasures.h"
 
@@ -42,6 +43,7 @@ State::~State() {
 }
 
 Status State::StartRecords() const {
+  FIRN_TRY(catalog::CheckRecordFormat(*database, storage.warehouse->store));
   catalog::Records& records = catalog->records;
   const Status current = records.CheckCurrent();
   if (current) {
