@@ -133,3 +133,17 @@ groups:
         annotations:
           summary: A replica of {{ $labels.table }} in {{ $labels.bucket }} is {{ $value | humanizeDuration }} behind.
           remedy: "`firn status` has each destination's state. Check the peer, and the bandwidth to it."
+      - alert: FirnFollowingFailing
+        expr: max by (job, bucket, table) (firn_table_problem{kind="import"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} in {{ $labels.bucket }} cannot follow its source."
+          remedy: "`firn status` has the source and the error."
+      - alert: FirnMirrorBehind
+        expr: max by (job, bucket, table) (firn_table_problem{kind="mirror"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The Delta log of {{ $labels.table }} in {{ $labels.bucket }} is behind.
+          remedy: "`firn status` says what holds it back."

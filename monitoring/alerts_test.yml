@@ -92,6 +92,8 @@ tests:
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.stream", kind="stream"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.compaction", kind="compaction"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.replication", kind="replication"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.import", kind="import"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.mirror", kind="mirror"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.maintenance", kind="maintenance"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.webhook", kind="webhook"}', values: 1x61}
     promql_expr_test:
@@ -108,6 +110,8 @@ tests:
           - {labels: 'ALERTS{alertname="FirnStreamFailing", alertstate="firing", severity="critical", job="firn", bucket="default", table="s.stream"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnCompactionFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.compaction"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnReplicationFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.replication"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnFollowingFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.import"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnMirrorBehind", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.mirror"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnMaintenanceFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.maintenance"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnWebhookFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.webhook"}', value: 1}
   - name: two servers give one alert, which outlasts either and ends with the problem

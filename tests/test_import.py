@@ -327,6 +327,17 @@ def test_engines_read_another_buckets_files_through_firn(start, minio, tmp_path)
         assert "never changes or removes" in s3_error(server.s3().delete_object, **file)[1]
 
 
+@pytest.mark.parametrize("flags", [(), ("--in-place",)])
+def test_a_source_may_be_reached_through_links(firn, tmp_path, flags):
+    write_file(tmp_path / "real/t/a.parquet", ids(1))
+    write_file(tmp_path / "real/t/_blobs/b", ids(2))
+    (tmp_path / "real/t/b.parquet").symlink_to("_blobs/b")
+    (tmp_path / "link").symlink_to("real")
+    firn.json("location", "allow", tmp_path / "link")
+    name, _ = imported(firn, tmp_path / "link/t", *flags)
+    assert firn.rows(f"SELECT id FROM {name} ORDER BY id") == [(1,), (2,)]
+
+
 def test_a_writer_imports_only_from_allowed_locations(firn, minio, tmp_path):
     write_file(tmp_path / "open/t/a.parquet", ids(1))
     write_file(tmp_path / "closed/a.parquet", ids(2))

@@ -18,7 +18,7 @@ from growth import catch_up, delete_sqlite, storage_flags
 from helpers import split, unique
 from manual import blocks, run_block
 from sources import trips, write_file
-from tools.harness import Firn
+from tools.harness import Firn, wait_for
 from tools.mounts import unmount
 from tools.setup_env import ROOT
 from volumes import needs_fuse
@@ -103,7 +103,7 @@ def test_contracts(reader):
 
 def test_delta(reader):
     reader.has("sales.orders")
-    assert "Delta" in reader.follow("delta")
+    wait_for(lambda: "Delta mirror" in reader.follow("delta"), "the mirror to begin")
 
 
 def test_deploy(reader, postgres):

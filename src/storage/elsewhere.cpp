@@ -78,7 +78,7 @@ Result<Elsewhere::Place> Elsewhere::PlaceOf(std::string_view uri) const {
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<ObjectStore>& store = by_bucket_[std::string(bucket)];
   if (!store)
-    store = bucket.empty() ? ReadFolderStore("/") : S3Bucket(std::string(bucket), "", options_);
+    store = bucket.empty() ? ReadMachineFiles() : S3Bucket(std::string(bucket), "", options_);
   return Place{*store, std::string(key)};
 }
 

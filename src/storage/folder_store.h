@@ -18,4 +18,7 @@ Result<std::unique_ptr<ObjectStore>> OpenFolderStore(const Path& root, const Pat
 // For reading only, beside a store that another process has open.
 std::unique_ptr<ObjectStore> ReadFolderStore(const Path& root);
 
+// Any file, by its path from the root. It follows links, so the caller checks where they lead.
+std::unique_ptr<ObjectStore> ReadMachineFiles();
+
 }  // namespace firn::storage

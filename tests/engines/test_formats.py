@@ -102,7 +102,10 @@ def test_delta_lists_without_field_ids_need_converting(
     assert "only some of its columns have field ids" in failure(
         firn, "import", fresh_name(), tmp_path
     )
-    assert firn.json("import", following, "--cut-over")["files_converted"] == 1
+    report = firn.json("import", following, "--cut-over")
+    # The mapping numbers the columns anew, so the first file is converted again.
+    assert report["files_converted"] == 2
+    assert "earlier snapshots are gone" in report["notes"][0]
     same_everywhere(following, select(delta))
 
 
