@@ -175,7 +175,7 @@ def main() -> None:
     if args.what == "node":
         ensure_node()
         return
-    ensure(toolchain_folder(), "the compiler and libraries (2 GB)", create_toolchain)
+    ensure(toolchain_folder(), "the compiler and libraries (3 GB)", create_toolchain)
     if args.what == "clients":
         ensure(
             clients_folder(), "the test clients", partial(create_venv, requirements=REQUIREMENTS)
