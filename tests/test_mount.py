@@ -164,6 +164,21 @@ def test_what_is_put_straight_into_the_store_shows(volume, minio):
         assert (mount / "b/c").read_text() == "too"
 
 
+def test_files_that_were_fetched_ahead_still_change(volume, minio):
+    names = [f"{folder}/{i:03}" for folder in "ab" for i in range(150)]
+    for name in names:
+        volume.put_straight(minio, name, name.encode())
+    with Mount(volume.server, "--refresh", "500ms", volume.name) as mount:
+        assert [len(os.listdir(mount / folder)) for folder in "ab"] == [150, 150]
+        for name in names[:150]:
+            assert (mount / name).read_text() == name
+        volume.put_straight(minio, "b/001", b"straight")
+        volume.put("b/002", b"through firn")
+        wait_for(lambda: (mount / "b/001").read_text() == "straight", "the first", 20)
+        wait_for(lambda: (mount / "b/002").read_text() == "through firn", "the second", 20)
+        assert [(mount / name).read_text() for name in names[153:]] == names[153:]
+
+
 def test_mappings_locks_and_files_without_a_name(mount, volume):
     data = noise(3 * MB)
     (mount / "a").write_bytes(data)

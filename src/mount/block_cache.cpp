@@ -1,10 +1,13 @@
 #include "mount/block_cache.h"
 
+#include "base/clock.h"
+
 namespace firn::mount {
 namespace {
 
 constexpr size_t kBlocksPerRequest = 8;
-constexpr size_t kFilesPerRequest = 32;
+// The server starts threads for each request, so it pays to give each of them many files.
+constexpr size_t kFilesPerRequest = 256;
 constexpr int64_t kSmallBytesPerRequest = 4 * kMiB;
 // What a block costs beyond its bytes.
 constexpr int64_t kOverheadBytes = 400;
@@ -16,10 +19,10 @@ std::string KeyOf(const Source& source, int64_t index) {
 }  // namespace
 
 BlockCache::Coming BlockCache::Enter(const Source& source, int64_t index,
-                                     std::vector<Order>& orders) {
+                                     std::vector<Order>& orders, int64_t asked_ms) {
   Order& order = orders.emplace_back(KeyOf(source, index));
   Coming coming = order.promise.get_future();
-  blocks_.Put(order.key, std::make_shared<Coming>(coming),
+  blocks_.Put(order.key, std::make_shared<Held>(coming, asked_ms),
               std::min(kBlockBytes, source.size - index * kBlockBytes) + kOverheadBytes);
   return coming;
 }
@@ -51,7 +54,7 @@ std::vector<BlockCache::Coming> BlockCache::Fetch(const Source& source, int64_t 
   for (int64_t index = first; index < first + count; ++index) {
     const auto known = blocks_.Get(KeyOf(source, index));
     if (known || run.size() == kBlocksPerRequest) place(index);
-    all.push_back(known ? *known : Enter(source, index, run));
+    all.push_back(known ? known->coming : Enter(source, index, run));
   }
   place(first + count);
   return all;
@@ -69,7 +72,7 @@ void BlockCache::FetchSmall(std::span<const Source> sources) {
   const std::scoped_lock lock(mutex_);
   for (const Source& source : sources) {
     if (source.size == 0 || blocks_.Get(KeyOf(source, 0))) continue;
-    Enter(source, 0, orders);
+    Enter(source, 0, orders, SystemClock().ElapsedMs());
     batch.push_back(source);
     bytes += source.size;
     if (batch.size() == kFilesPerRequest || bytes >= kSmallBytesPerRequest) place();
@@ -77,9 +80,16 @@ void BlockCache::FetchSmall(std::span<const Source> sources) {
   place();
 }
 
+int64_t BlockCache::ConfirmedMs(const Source& source) {
+  const auto known = blocks_.Get(KeyOf(source, 0));
+  const bool has_come =
+      known && known->coming.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return has_come && known->coming.get() ? known->asked_ms : 0;
+}
+
 Block BlockCache::Peek(const Source& source, int64_t index) {
   const auto known = blocks_.Get(KeyOf(source, index));
-  return known ? known->get().value_or(nullptr) : nullptr;
+  return known ? known->coming.get().value_or(nullptr) : nullptr;
 }
 
 void BlockCache::Put(const Source& source, int64_t index, Block block) {

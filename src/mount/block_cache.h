@@ -26,17 +26,24 @@ class BlockCache {
   std::vector<Coming> Fetch(const Source& source, int64_t first, int64_t count);
   // The same for files of one block.
   void FetchSmall(std::span<const Source> sources);
+  // When a small file was last known to be in the store as it is, from having been fetched; or 0.
+  int64_t ConfirmedMs(const Source& source);
   // Null unless it is there.
   Block Peek(const Source& source, int64_t index);
   void Put(const Source& source, int64_t index, Block block);
 
  private:
+  struct Held {
+    Coming coming;
+    int64_t asked_ms = 0;  // If by FetchSmall.
+  };
   struct Order {
     std::string key;
     std::promise<Result<Block>> promise;
   };
 
-  Coming Enter(const Source& source, int64_t index, std::vector<Order>& orders);
+  Coming Enter(const Source& source, int64_t index, std::vector<Order>& orders,
+               int64_t asked_ms = 0);
   // Has a worker run `read`, which gives a block for each order.
   void Place(std::vector<Order> orders, std::function<Result<std::vector<Block>>()> read);
 
@@ -45,7 +52,7 @@ class BlockCache {
   const std::shared_ptr<void> readers_ = std::make_shared<char>();
   std::atomic<uint64_t> last_id_ = 0;
   std::mutex mutex_;  // So that no block is ordered twice.
-  LruCache<Coming> blocks_;
+  LruCache<Held> blocks_;
   Workers workers_{16};
 };
 

@@ -5,10 +5,19 @@
 namespace firn::mount {
 namespace {
 
-constexpr int kMostFiles = 256;
+constexpr int kMostFiles = 1024;
+constexpr int kSmallFolder = 256;
 // Readers skip a few files, and several readers overtake each other.
 constexpr int kNear = 4;
 constexpr int kReadsBeforeAll = 8;
+
+// The folder that follows `folder` in its parent, or null.
+const Node* FolderAfter(const Node& folder) {
+  if (folder.parent == nullptr) return nullptr;
+  const auto& siblings = folder.parent->folder->children;
+  const auto next = siblings.upper_bound(folder.entry.name);
+  return next == siblings.end() || !next->second->folder ? nullptr : next->second.get();
+}
 
 }  // namespace
 
@@ -34,23 +43,34 @@ std::vector<Source> Prefetch::After(const Node& file) {
   auto next = std::next(own);
   int window = folder.run < 3 ? 0 : std::min(8 * folder.run, kMostFiles);
   folder.reads = std::min(folder.reads + 1, kReadsBeforeAll + 1);
-  if (folder.reads == kReadsBeforeAll && window == 0 && std::ssize(folder.children) <= kMostFiles) {
+  if (folder.reads == kReadsBeforeAll && window == 0 &&
+      std::ssize(folder.children) <= kSmallFolder) {
     next = folder.children.begin();
-    window = kMostFiles;
+    window = kSmallFolder;
   }
   if (window == 0 || --folder.fetched_ahead > 0) return sources;
-  const std::string path = file.parent->Path();
   int64_t bytes = 0;
   int seen = 0;
-  for (; seen < window && bytes < most_bytes_ && next != folder.children.end(); ++seen, ++next) {
-    const Node& each = *next->second;
-    if (each.entry.kind != Entry::Kind::kFile || each.entry.size > kBlockBytes || each.opens > 0)
-      continue;
-    sources.push_back(
-        {path + each.entry.name, each.entry.version, each.entry.size, each.content_id});
-    bytes += each.entry.size;
-  }
-  folder.fetched_ahead = next == folder.children.end() ? seen + 1 : seen / 2;
+  // True if it came to the folder's end.
+  const auto take = [&](const Node& parent, auto at) {
+    const std::string path = parent.Path();
+    const auto end = parent.folder->children.end();
+    for (; seen < window && bytes < most_bytes_ && at != end; ++seen, ++at) {
+      const Node& each = *at->second;
+      if (each.entry.kind != Entry::Kind::kFile || each.entry.size > kBlockBytes || each.opens > 0)
+        continue;
+      sources.push_back(
+          {path + each.entry.name, each.entry.version, each.entry.size, each.content_id});
+      bytes += each.entry.size;
+    }
+    return at == end;
+  };
+  bool is_done = take(*file.parent, next);
+  // So that a long run does not wait at each folder's start.
+  const Node* following = FolderAfter(*file.parent);
+  if (is_done && window == kMostFiles && following != nullptr)
+    is_done = take(*following, following->folder->children.begin());
+  folder.fetched_ahead = is_done ? seen + 1 : seen / 2;
   return sources;
 }
 

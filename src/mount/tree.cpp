@@ -235,8 +235,13 @@ Result<NodePtr> Tree::Child(Lock& lock, const NodePtr& folder, std::string_view 
   const auto is_known = [&] {
     const NodePtr child = Known(*folder, name);
     if (child && child->is_dirty) return true;
-    return !names.doubted.contains(name) &&
-           (child ? child->fresh_until_ms : names.listed_until_ms) > SystemClock().ElapsedMs();
+    if (names.doubted.contains(name)) return false;
+    const int64_t now_ms = SystemClock().ElapsedMs();
+    if (!child) return names.listed_until_ms > now_ms;
+    if (child->fresh_until_ms > now_ms) return true;
+    // Having fetched it ahead is as good as having asked, unless it has been expired since.
+    const int64_t confirmed_ms = cache_.ConfirmedMs({.id = child->content_id});
+    return child->fresh_until_ms > 0 && confirmed_ms > 0 && confirmed_ms + refresh_ms_ > now_ms;
   };
   if (!is_known() && ++names.asks > names.asks_per_listing && !names.is_listing)
     FIRN_TRY(List(lock, folder, names.asks * kNamesPerAsk));

@@ -20,7 +20,7 @@ constexpr access::Actions kWrite = "firn:WriteVolume";
 constexpr size_t kMaxMountIdBytes = 64;
 constexpr int64_t kMaxChangesWaitMs = 2 * kSecondMs;
 constexpr size_t kMaxFilesPerRead = 1000;
-constexpr int kParallelReads = 8;
+constexpr int kParallelReads = 16;
 
 static_assert(kPartBytes <= kMaxJsonBodyBytes);
 
