@@ -23,8 +23,9 @@ SETTINGS = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "ASAN_OPTIONS": "allocator_may_return_null=1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
-    # The libraries are not instrumented, so it cannot see their locks.
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
+    # The libraries are not instrumented, so it cannot see their locks. Its check of lock order
+    # hangs once a thread holds 128, and the AWS SDK leaves a thread unjoined.
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0:report_thread_leaks=0",
 }
 
 

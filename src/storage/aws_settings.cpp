@@ -53,7 +53,10 @@ std::string EndpointOf(const std::string& service) {
 Aws::Client::ClientConfiguration AwsSettings(const std::string& endpoint) {
   // Never shut down: at exit, the SDK's threads race with that.
   static std::once_flag started;
-  std::call_once(started, [] { Aws::InitAPI(*new Aws::SDKOptions); });
+  std::call_once(started, [] {
+    static Aws::SDKOptions* volatile options = new Aws::SDKOptions;  // Reachable, so no leak.
+    Aws::InitAPI(*options);
+  });
 
   // With an endpoint of its own, the region is not worth asking an EC2 host for.
   Aws::Client::ClientConfiguration config(
