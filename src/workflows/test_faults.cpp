@@ -129,8 +129,7 @@ Status Faults::BeforeRead(std::string_view key) const {
 }
 
 Status Faults::AroundWrite(std::string_view key, const std::function<Status()>& effect) {
-  if (writes_until_crash == 0) crashed = true;
-  if (writes_until_crash > 0) --writes_until_crash;
+  if (writes_until_crash-- == 0) crashed = true;
   if (crashed || Roll(key) < percent / 2) return Unavailable("injected fault");
   FIRN_TRY(effect());
   if (Roll(key) < percent) return OutcomeUnknown("injected fault, after the effect");

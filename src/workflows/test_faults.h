@@ -17,7 +17,7 @@ struct Faults {
   uint64_t seed = 0;
   int percent = 0;
   // The process dies at that many more writes; after that every call fails. Negative for never.
-  int writes_until_crash = -1;
+  std::atomic<int> writes_until_crash = -1;
   std::atomic<bool> crashed = false;
   // Runs once, when a job writes its first data file or lists a folder.
   std::function<void()> rival;
