@@ -12,3 +12,4 @@ add_custom_command(OUTPUT ${CMAKE_BINARY_DIR}/assets.cpp
   COMMAND python3 ${tools}/embed.py ${CMAKE_BINARY_DIR}/assets.cpp ui=${console} openapi.yaml=${openapi}
   DEPENDS ${tools}/embed.py ${console}/index.html ${openapi})
 add_library(firn_assets STATIC ${CMAKE_BINARY_DIR}/assets.cpp)
+set_target_properties(firn_assets PROPERTIES UNITY_BUILD OFF)
