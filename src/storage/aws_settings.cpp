@@ -54,7 +54,7 @@ Aws::Client::ClientConfiguration AwsSettings(const std::string& endpoint) {
   // Never shut down: at exit, the SDK's threads race with that.
   static std::once_flag started;
   std::call_once(started, [] {
-    static Aws::SDKOptions* volatile options = new Aws::SDKOptions;  // Reachable, so no leak.
+    static auto* volatile options = new Aws::SDKOptions;  // Reachable, so no leak.
     Aws::InitAPI(*options);
   });
 
