@@ -41,7 +41,7 @@ def test_an_installed_copy_needs_nothing_of_the_build(installed, tmp_path):
         re.match(r"(ld-linux|lib(c|m|dl|pthread|resolv|rt|nss_\w+|numa)[.-])", name)
         for name in others
     ), others
-    for file in [installed / "bin/firn", *installed.glob("lib/firn/*.so*")]:
+    for file in [installed / "bin/firn", *filter(os.path.isfile, installed.glob("lib/firn/**/*"))]:
         assert bytes(cache_folder()) not in file.read_bytes(), file
 
 

@@ -170,13 +170,15 @@ def test_files_that_were_fetched_ahead_still_change(volume, minio):
         volume.put_straight(minio, name, name.encode())
     with Mount(volume.server, "--refresh", "500ms", volume.name) as mount:
         assert [len(os.listdir(mount / folder)) for folder in "ab"] == [150, 150]
-        for name in names[:150]:
+        # By the 50th, the mount has fetched past the 100th.
+        for name in names[:50]:
             assert (mount / name).read_text() == name
-        volume.put_straight(minio, "b/001", b"straight")
-        volume.put("b/002", b"through firn")
-        wait_for(lambda: (mount / "b/001").read_text() == "straight", "the first", 20)
-        wait_for(lambda: (mount / "b/002").read_text() == "through firn", "the second", 20)
-        assert [(mount / name).read_text() for name in names[153:]] == names[153:]
+        volume.put_straight(minio, "a/100", b"straight")
+        volume.put("a/101", b"through firn")
+        wait_for(lambda: (mount / "a/100").read_text() == "straight", "the first", 20)
+        wait_for(lambda: (mount / "a/101").read_text() == "through firn", "the second", 20)
+        others = names[:100] + names[102:]
+        assert [(mount / name).read_text() for name in others] == others
 
 
 def test_mappings_locks_and_files_without_a_name(mount, volume):

@@ -89,7 +89,7 @@ def install(binary: Path, prefix: Path) -> None:
     share = toolchain_folder() / "share"
     for path in share.glob("terminfo/*/*"):
         if TERMINALS.match(path.name):
-            put(prefix / "lib/firn" / path.relative_to(share), path.read_bytes())
+            put(prefix / "lib/firn" / path.relative_to(share), relocated(path.read_bytes()))
     install_program(binary, prefix, "lib/firn")
 
 
