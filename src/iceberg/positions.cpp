@@ -70,20 +70,46 @@ bool Positions::Contains(int64_t position) const {
 
 void Positions::Add(int64_t position) { bits_->add(static_cast<uint64_t>(position)); }
 
+void Positions::AddMany(std::span<const int64_t> positions) {
+  bits_->addMany(positions.size(), reinterpret_cast<const uint64_t*>(positions.data()));
+}
+
+void Positions::AddRange(int64_t start, int64_t end) { bits_->addRange(start, end); }
+
 void Positions::AddAll(const Positions& more) { *bits_ |= *more.bits_; }
+
+void Positions::RemoveAll(const Positions& others) { *bits_ -= *others.bits_; }
+
+void Positions::KeepBelow(int64_t end) { bits_->removeRangeClosed(end, UINT64_MAX); }
+
+Positions Positions::Copy() const {
+  Positions copy;
+  *copy.bits_ = *bits_;
+  return copy;
+}
+
+bool Positions::IsEmpty() const { return bits_->isEmpty(); }
+
+int64_t Positions::Count() const { return static_cast<int64_t>(bits_->cardinality()); }
 
 int64_t Positions::CountBelow(int64_t end) const {
   return end <= 0 ? 0 : static_cast<int64_t>(bits_->rank(end - 1));
 }
 
 std::vector<int64_t> Positions::Within(int64_t start, int64_t end) const {
-  std::vector<int64_t> found;
-  if (CountBelow(end) == CountBelow(start)) return found;
-  auto at = bits_->begin();
-  for (at.move_equalorlarger(start); at != bits_->end() && std::cmp_less(*at, end); ++at) {
-    found.push_back(static_cast<int64_t>(*at));
-  }
+  if (IsEmpty() || start >= end) return {};
+  roaring::Roaring64Map part;
+  part.addRangeClosed(start, std::min<uint64_t>(end - 1, bits_->maximum()));
+  part &= *bits_;
+  std::vector<int64_t> found(part.cardinality());
+  part.toUint64Array(reinterpret_cast<uint64_t*>(found.data()));
   return found;
+}
+
+int64_t Positions::MemoryBytes() const {
+  // Each container of the bitmap is an allocation or two, which small sets mostly consist of.
+  constexpr int64_t kOverheadBytes = 256;
+  return kOverheadBytes + static_cast<int64_t>(bits_->getSizeInBytes() * 2);
 }
 
 }  // namespace firn::iceberg

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/result.h"
@@ -24,13 +25,25 @@ class Positions {
 
   std::string ToDeletionVector() const;
 
+  Positions Copy() const;
+
   void Add(int64_t position);
+  // Quickest if they rise.
+  void AddMany(std::span<const int64_t> positions);
+  void AddRange(int64_t start, int64_t end);
   void AddAll(const Positions& more);
+  void RemoveAll(const Positions& others);
+  // Removes those at or past `end`.
+  void KeepBelow(int64_t end);
+
   bool Contains(int64_t position) const;
+  bool IsEmpty() const;
+  int64_t Count() const;
   // How many lie below `end`.
   int64_t CountBelow(int64_t end) const;
   // In order, those from `start` up to but without `end`.
   std::vector<int64_t> Within(int64_t start, int64_t end) const;
+  int64_t MemoryBytes() const;
 
  private:
   std::unique_ptr<roaring::Roaring64Map> bits_;

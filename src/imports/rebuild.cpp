@@ -8,7 +8,8 @@
 #include "base/units.h"
 #include "catalog/files/copies.h"
 #include "imports/import_plan.h"
-#include "table/write/row_dropper.h"
+#include "table/snapshot/live_files.h"
+#include "table/write/delete_files.h"
 
 namespace firn::imports {
 namespace {
@@ -241,8 +242,8 @@ class Rebuild final : public Transfer {
     IdSource& ids = job_.catalog.context.ids;
     std::vector<DataFile> written;
     if (table_.format_version < 3) {
-      FIRN_TRY(
-          table::WritePositions(*files_, {}, ids, job_.resources, live.file, deleted, written));
+      const table::RowsOfFile rows{&live.file, &deleted};
+      FIRN_TRY(table::WritePositions(*files_, {}, ids, job_.resources, {&rows, 1}, written));
     } else {
       written.push_back(FIRN_TRY(table::WriteVector(*files_, ids, live.file, deleted)));
     }

@@ -1,11 +1,6 @@
 #include "table/write/row_dropper.h"
 
-#include <arrow/array.h>
-#include <arrow/record_batch.h>
-
-#include "iceberg/puffin.h"
 #include "table/read/row_reader.h"
-#include "table/write/data_writer.h"
 
 namespace firn::table {
 namespace {
@@ -13,22 +8,9 @@ namespace {
 using iceberg::DataFile;
 using iceberg::Positions;
 
-constexpr int64_t kPositionsPerBatch = 65'536;
-
 // Equal where dropping the same rows takes the same change.
 std::string TaskKey(const Manifests& table, const ScanTask& task) {
   return fmt::format("{} {}", table.metadata().format_version, task.Identity());
-}
-
-// An upsert also finds its keys' dead rows. Deleting those again would inflate the table's totals.
-Positions NotYetDeleted(const Positions& rows, const Positions& deleted, int64_t end) {
-  Positions fresh;
-  for (int64_t start = 0; start < end; start += kPositionsPerBatch) {
-    for (const int64_t row : rows.Within(start, start + kPositionsPerBatch)) {
-      if (!deleted.Contains(row)) fresh.Add(row);
-    }
-  }
-  return fresh;
 }
 
 }  // namespace
@@ -81,9 +63,10 @@ Status RowDropper::Work(const Manifests& table, std::span<const ScanTask> tasks,
       stored = MergeFiles({table, settings_, ids_, resources_, progress_}, {&tasks[i], 1},
                           {&gone, 1}, outcome.added);
     } else if (format == 2) {
-      stored = WritePositions(table.files(), settings_, ids_, resources_, data,
-                              NotYetDeleted(rows.at(data.path), earlier, data.record_count),
-                              outcome.added);
+      gone.RemoveAll(earlier);
+      const RowsOfFile fresh{&data, &gone};
+      stored =
+          WritePositions(table.files(), settings_, ids_, resources_, {&fresh, 1}, outcome.added);
     } else {
       // A file has one vector, which takes in its earlier position deletes.
       for (const EntryPtr& each : tasks[i].deletes) {
@@ -96,43 +79,6 @@ Status RowDropper::Work(const Manifests& table, std::span<const ScanTask> tasks,
   }
   done_.merge(outcomes);
   return {};
-}
-
-Result<DataFile> WriteVector(const TableFiles& files, IdSource& ids, const DataFile& data,
-                             const Positions& rows) {
-  iceberg::VectorFile file = iceberg::EncodeVectorFile(data, rows);
-  file.entry.path =
-      FIRN_TRY(files.Create(fmt::format("data/deletes-{}.puffin", ids.Uuid()), file.bytes));
-  return std::move(file.entry);
-}
-
-Status WritePositions(const TableFiles& files, Settings settings, IdSource& ids,
-                      const Resources& resources, const DataFile& data, const Positions& rows,
-                      std::vector<DataFile>& added) {
-  const iceberg::Schema schema = PositionDeleteSchema();
-
-  settings.bloom_filters.clear();
-  // Readers find the data file by the whole path in the bounds.
-  settings.column_metrics = {{"file_path", {true, SIZE_MAX}}, {"pos", {true, SIZE_MAX}}};
-  DataWriter writer(
-      {files, schema, settings, ids, data.spec_id, data.partition, resources, 0, "deletes-"});
-  const Status stored = [&] -> Status {
-    for (int64_t start = 0; start < data.record_count; start += kPositionsPerBatch) {
-      std::vector<int64_t> positions = rows.Within(start, start + kPositionsPerBatch);
-      const int64_t count = std::ssize(positions);
-      const Column paths = FIRN_TRY(Repeat(schema.fields[0].type, data.path, count));
-      const Column numbers = std::make_shared<arrow::Int64Array>(
-          count, arrow::Buffer::FromVector(std::move(positions)));
-      FIRN_TRY(writer.Write(arrow::RecordBatch::Make(ToArrow(schema), count, {paths, numbers})));
-    }
-    return writer.Finish();
-  }();
-  added = writer.written();
-  for (DataFile& file : added) {
-    file.content = iceberg::Content::kPositionDeletes;
-    file.referenced_data_file = data.path;
-  }
-  return stored;
 }
 
 }  // namespace firn::table

@@ -2,21 +2,13 @@
 
 #include "iceberg/positions.h"
 #include "table/snapshot/live_files.h"
+#include "table/write/delete_files.h"
 #include "table/write/merge.h"
 
 namespace firn::table {
 
 // Rows of data files, by the files' URIs.
 using RowsByFile = std::map<std::string, iceberg::Positions>;
-
-// Writes position delete files for `rows` of `data`. After a failure `added` has what was stored.
-Status WritePositions(const TableFiles& files, Settings settings, IdSource& ids,
-                      const Resources& resources, const iceberg::DataFile& data,
-                      const iceberg::Positions& rows, std::vector<iceberg::DataFile>& added);
-// Stores the deletion vector of `data` in a file of its own, and returns its manifest entry.
-Result<iceberg::DataFile> WriteVector(const TableFiles& files, IdSource& ids,
-                                      const iceberg::DataFile& data,
-                                      const iceberg::Positions& rows);
 
 // Takes rows out of a table in the cheapest way that its format has: deletion vectors in format 3,
 // position delete files in 2, and rewritten files in 1. It remembers its work, so a first pass can

@@ -1,0 +1,33 @@
+// Writes the two kinds of files that delete rows by their positions.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/resources.h"
+#include "iceberg/manifest.h"
+#include "iceberg/positions.h"
+#include "table/settings.h"
+#include "table/table_files.h"
+
+namespace firn::table {
+
+struct RowsOfFile {
+  const iceberg::DataFile* data;
+  const iceberg::Positions* rows;
+};
+
+// Writes one position delete file for distinct data files of one partition, given in any order,
+// and appends it to `added`. Positions past the end of a data file are left out. If that leaves
+// none, it writes nothing.
+Status WritePositions(const TableFiles& files, Settings settings, IdSource& ids,
+                      const Resources& resources, std::span<const RowsOfFile> deletes,
+                      std::vector<iceberg::DataFile>& added);
+
+// Stores the deletion vector of `data` in a file of its own, and returns its manifest entry.
+Result<iceberg::DataFile> WriteVector(const TableFiles& files, IdSource& ids,
+                                      const iceberg::DataFile& data,
+                                      const iceberg::Positions& rows);
+
+}  // namespace firn::table
