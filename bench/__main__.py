@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import (
     appends,
+    changes,
     commits,
     compaction,
     contention,
@@ -38,6 +39,10 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "s3": objects.measure,
     "load": loading.measure,
     "rows": rows.measure,
+    "upserts": changes.measure_upserts,
+    "upserts-scale": changes.measure_scale,
+    "upserts-remote": changes.measure_remote,
+    "events": changes.measure_events,
     "queries": queries.measure,
     "tables": tables.measure,
     "sort": upkeep.measure_sort,
@@ -60,10 +65,12 @@ ON_REQUEST: dict[str, Callable[[Report, Path], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--minutes", type=float, default=10, help="how long a stream runs")
+    parser.add_argument("--trips", type=int, default=10_000_000, help="rows to upsert into")
     parser.add_argument("--only", choices=[*PARTS, *ON_REQUEST], nargs="+", default=list(PARTS))
     args = parser.parse_args()
     isolate_environment()
-    report = Report(args.repeats)
+    report = Report(args.repeats, args.minutes, args.trips)
     with tempfile.TemporaryDirectory(prefix="firn-bench-") as root:
         for name in args.only:
             folder = Path(root, name)

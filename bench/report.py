@@ -33,8 +33,10 @@ def free_space(folder: Path) -> None:
 
 
 class Report:
-    def __init__(self, repeats: int) -> None:
+    def __init__(self, repeats: int, minutes: float = 10, trips: int = 10_000_000) -> None:
         self.repeats = repeats
+        self.minutes = minutes  # Of a stream.
+        self.trips = trips  # In a table whose rows are changed.
         self.missed: list[str] = []
         self._title = ""
 

@@ -26,6 +26,7 @@ ENGINES = ROOT / "tests/engines"
 MAKERS = ENGINES / "makers.txt"
 FUZZERS = ROOT / "fuzz/requirements.txt"
 PEERS = ROOT / "bench/environment.yml"
+DUCKLAKE = ROOT / "bench/requirements.txt"
 NODE = ROOT / "web/environment.yml"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 RATTLER = "py-rattler==0.30.0"
@@ -79,6 +80,10 @@ def node_folder() -> Path:
 
 def peers_folder() -> Path:
     return keyed_folder("peers", PEERS)
+
+
+def ducklake_folder() -> Path:
+    return keyed_folder("ducklake", ENVIRONMENT, DUCKLAKE, lock_of(DUCKLAKE))
 
 
 def jars_folder(name: str) -> Path:
@@ -199,10 +204,11 @@ def main() -> None:
             clients_folder(), "the test clients", partial(create_venv, requirements=REQUIREMENTS)
         )
     if args.what == "lock":
-        for requirements in (REQUIREMENTS, MAKERS, FUZZERS):
+        for requirements in (REQUIREMENTS, MAKERS, FUZZERS, DUCKLAKE):
             write_lock(requirements)
     if args.what == "peers":
         ensure(peers_folder(), "SeaweedFS", partial(create_conda, environment=PEERS))
+        ensure(ducklake_folder(), "DuckLake", partial(create_venv, requirements=DUCKLAKE))
     if args.what == "engines":
         ensure(
             java_folder(),
