@@ -194,7 +194,7 @@ def test_good_rows_get_in_beside_an_erasure(gated):
 
 def test_a_value_that_changes_during_the_load_is_the_one_that_is_kept(gated):
     server, held = gated
-    load(server, "a.t", "id,city,n\n1,Oslo,1\n2,Lima,2\n")
+    load(server, "a.t", "id,city,n\n1,Oslo,1\n2,Lima,2\n", *UPSERT)
     (file,) = data_files(server.catalog().load_table("a.t"))
     with held(file.file_path.rpartition("/")[2], lambda: load(server, "a.t", "id,n\n1,9\n", *KEEP)):
         load(server, "a.t", "id,city,n\n1,Rome,1\n", *UPSERT)

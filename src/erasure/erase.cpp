@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "catalog/files/index_upkeep.h"
 #include "erasure/erasure_plan.h"
 #include "erasure/erasure_receipt.h"
 #include "maintenance/row_removal.h"
@@ -198,6 +199,7 @@ Status EraseDerived(const Run& run) {
   } else {
     FIRN_TRY(catalog.ledger.CatchUp(run.table_id()));
   }
+  FIRN_TRY(catalog::PruneErasedIndexes(catalog.tables, run.table_id()));
   FIRN_TRY(catalog.jobs.Redact(run.table_id()));
   return catalog.replies.ForgetRefusals();
 }

@@ -8,6 +8,7 @@
 
 #include "authz/visible_catalog.h"
 #include "base/text.h"
+#include "table/index/key_search.h"
 
 namespace firn::load {
 namespace {
@@ -15,8 +16,6 @@ namespace {
 using CheckKind = contracts::QualityCheck::Kind;
 
 constexpr int64_t kBytesPerSeenKey = 64;  // In the set, besides its own.
-// A longer load reads all of a table's keys once, and not some for each of its blocks.
-constexpr int kNarrowLookups = 2;
 
 formats::Fault BreachFault(const contracts::BoundCheck& bound, std::string_view why) {
   return {fmt::to_string(fmt::join(bound.check->columns, ", ")),
@@ -72,42 +71,34 @@ Result<RowValidator> RowValidator::Make(catalog::Catalog& catalog,
 }
 
 Status RowValidator::Fill(Index& index, std::span<const formats::Rows* const> coming) const {
-  iceberg::Expression filter;
-  boost::unordered_flat_set<std::string> wanted;
-  const bool is_narrow = lookups_ < kNarrowLookups;
-  if (is_narrow) {
-    KeyFilter gathered;
-    for (const formats::Rows* rows : coming) {
-      Keys keys = FIRN_TRY(Keys::Of(*rows->batch, *schema_, index.bound.columns));
-      gathered.Add(keys);
-      for (int64_t row = 0; row < rows->batch->num_rows(); ++row) wanted.insert(keys.At(row));
-    }
-    filter = gathered.For(index.table->metadata.CurrentSchema(), index.columns);
+  // A unique check also remembers the load's own keys.
+  if (!index.IsUnique()) {
+    index.keys.clear();
+    index.bytes = 0;
   }
-  const Status read =
-      ReadColumns(catalog_->tables.ManifestsOf(*index.table),
-                  {index.columns.begin(), index.columns.end()}, filter, resources_,
-                  [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) -> Status {
-                    Keys keys = FIRN_TRY(Keys::Of(batch, schema, index.columns));
-                    for (int64_t row = 0; row < batch.num_rows(); ++row) {
-                      if (const std::string& key = keys.At(row); !is_narrow || wanted.contains(key))
-                        index.Add(key);
-                    }
-                    return index.bytes > most_bytes_ ? TooLarge("they do not fit") : Status();
-                  });
-  return index.bytes > most_bytes_ ? Status() : read;
+  table::KeySet wanted({1, resources_.memory / 4, resources_.scratch});
+  for (const formats::Rows* rows : coming)
+    FIRN_TRY(wanted.Add(*rows->batch, *schema_, index.bound.columns));
+  FIRN_TRY(wanted.Sort());
+  const table::Manifests table = catalog_->tables.ManifestsOf(*index.table);
+  return table::FindLiveKeys({table, {index.columns}, resources_}, table.metadata().Head(), wanted,
+                             [&](const table::KeySet::Part& part, const table::KeyMatch& match) {
+                               index.Add(std::string(part.keys[match.key]));
+                               return Status();
+                             });
 }
 
 Status RowValidator::LookUp(std::span<const formats::Rows* const> coming) {
+  std::erase_if(indexes_, [&](const Index& index) {
+    if (!index.IsUnique() || index.bytes <= most_bytes_) return false;
+    notices_->Add(Compose(
+        "the keys of {} do not fit in memory, so some rows are checked only after the commit",
+        index.bound.check->name));
+    return true;
+  });
   for (Index& index : indexes_) {
-    if (index.table && lookups_ <= kNarrowLookups) FIRN_TRY(Fill(index, coming));
-    if (index.bytes > most_bytes_)
-      notices_->Add(Compose(
-          "the keys of {} do not fit in memory, so some rows are checked only after the commit",
-          index.bound.check->name));
+    if (index.table) FIRN_TRY(Fill(index, coming));
   }
-  ++lookups_;
-  std::erase_if(indexes_, [&](const Index& index) { return index.bytes > most_bytes_; });
   return {};
 }
 

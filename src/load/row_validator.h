@@ -60,7 +60,6 @@ class RowValidator {
   std::vector<contracts::BoundCheck> on_one_row_;
   std::vector<Index> indexes_;
   int64_t most_bytes_ = 0;  // Of each.
-  int lookups_ = 0;
 };
 
 }  // namespace firn::load

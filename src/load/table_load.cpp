@@ -5,6 +5,7 @@
 
 #include "formats/names.h"
 #include "table/batches/column_view.h"
+#include "table/index/index_builder.h"
 #include "table/read/row_reader.h"
 
 namespace firn::load {
@@ -16,6 +17,7 @@ TableLoad::TableLoad(Destination& table, const formats::Options& options, IdSour
       ids_(ids),
       resources_(std::move(resources)),
       progress_(std::move(progress)),
+      index_hold_(table::HoldNewIndexes(table.table()->files)),
       dropper_(table.settings(), ids, resources_, [this](int64_t) { return progress_(0); }) {}
 
 TableLoad::~TableLoad() {
@@ -63,7 +65,7 @@ Status TableLoad::ChooseKey() {
     if (!std::ranges::contains(key_, field->id)) key_.push_back(field->id);
   }
 
-  upsert_ = FIRN_TRY(Upsert::Make(schema_, key_, resources_, [this] { return progress_(0); }));
+  upsert_.emplace(schema_, key_, resources_, [this] { return progress_(0); });
   return {};
 }
 
@@ -97,7 +99,7 @@ Status TableLoad::Write(const table::Batch& batch, const formats::Unchanged& unc
 }
 
 Status TableLoad::FindReplaced(const table::Manifests& table) {
-  if (upsert_) return upsert_->FindReplaced(table, live_, searched_moves_, replaced_);
+  if (upsert_) return upsert_->FindReplaced(table, live_, replaced_);
   for (const table::ScanTask& task : FIRN_TRY(live_.Matching(*where_, searched_moves_))) {
     FIRN_TRY(progress_(0));
     const iceberg::DataFile& file = task.data->file;

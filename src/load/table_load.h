@@ -65,6 +65,7 @@ class TableLoad {
   IdSource& ids_;
   const Resources resources_;
   const std::function<Status(int64_t)> progress_;
+  const table::IndexCache::Hold index_hold_;
   table::ReadSchema stored_;
   iceberg::Schema schema_;
   std::optional<iceberg::Expression> where_;

@@ -4,158 +4,91 @@
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/record_batch.h>
-#include <arrow/util/byte_size.h>
-
-#include "table/batches/column_view.h"
-#include "table/read/row_reader.h"
 
 namespace firn::load {
 namespace {
 
 using iceberg::Expression;
-
 using table::Batch;
-
 using table::FromArrow;
 
-constexpr int64_t kBytesPerKey = 96;  // In a hash table, besides its own.
-constexpr int64_t kMaxBuckets = 4096;
-
-struct Hash : std::hash<std::string_view> {
-  using is_transparent = void;
-};
+constexpr int64_t kRowIdsPerWrite = 65'536;
 
 }  // namespace
 
-Result<Upsert> Upsert::Make(const iceberg::Schema& schema, std::vector<int32_t> key,
-                            Resources resources, std::function<Status()> check) {
-  Upsert upsert;
-  upsert.schema_ = &schema;
-  upsert.key_ = std::move(key);
-  upsert.batches_ = FIRN_TRY(table::BatchSpool::Make(resources.scratch));
-  upsert.resources_ = std::move(resources);
-  upsert.check_ = std::move(check);
-  return upsert;
-}
+Upsert::Upsert(const iceberg::Schema& schema, std::vector<int32_t> key, Resources resources,
+               std::function<Status()> check)
+    : schema_(schema),
+      key_(std::move(key)),
+      resources_(std::move(resources)),
+      check_(std::move(check)),
+      batches_(resources_.scratch, resources_.memory / 4),
+      keys_({resources_.threads, resources_.memory / 3, resources_.scratch}) {}
 
 Status Upsert::Add(const Batch& batch, const formats::Unchanged& unchanged) {
-  const Keys keys = FIRN_TRY(Keys::Of(*batch, *schema_, key_));
-  filter_.Add(keys);
-  for (const table::ColumnView& column : keys.columns())
-    key_bytes_ += arrow::util::TotalBufferSize(column.array());
   for (const auto& [id, flags] : unchanged) {
     for (int64_t row = 0; row < batch->num_rows(); ++row) {
-      if (flags[row]) unchanged_[id].Add(rows_ + row);
+      if (flags[row]) unchanged_[id].Add(keys_.rows() + row);
     }
   }
-  rows_ += batch->num_rows();
-  return batches_->Add(batch);
+  FIRN_TRY(keys_.Add(*batch, schema_, key_));
+  return batches_.Add(batch);
 }
 
 Status Upsert::Remove(const Batch& batch) {
-  for (int64_t row = rows_; row < rows_ + batch->num_rows(); ++row) superseded_.Add(row);
+  for (int64_t row = 0; row < batch->num_rows(); ++row) superseded_.Add(keys_.rows() + row);
   return Add(batch, {});
 }
 
-Status Upsert::ForEachKey(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
-                          int64_t first, const Visit& visit) const {
-  Keys keys = FIRN_TRY(Keys::Of(batch, schema, key_));
-  std::optional<arrow::Int64Array> ids;
-  if (schema.fields.back().id == table::kRowIdId) ids.emplace(batch.column_data().back());
-  for (int64_t row = 0; row < batch.num_rows(); ++row)
-    FIRN_TRY(visit(keys.At(row), first + row, ids && ids->IsValid(row) ? ids->Value(row) : -1));
-  return check_();
-}
-
-Status Upsert::SpoolKeys() {
-  buckets_ =
-      std::min((key_bytes_ + rows_ * kBytesPerKey) / (resources_.memory / 2) + 1, kMaxBuckets);
-  keys_ = FIRN_TRY(table::KeySpool::Make(resources_.scratch, buckets_));
-  int64_t end = 0;
-  return batches_->Replay([&](const Batch& batch) {
-    return ForEachKey(
-        *batch, *schema_, std::exchange(end, end + batch->num_rows()),
-        [&](std::string_view key, int64_t row, int64_t) { return keys_->Add(key, row); });
-  });
-}
-
-Status Upsert::KeepRowId(int64_t row, int64_t row_id) {
-  if (!row_ids_) {
-    row_ids_ = FIRN_TRY(storage::ScratchFile::Create(resources_.scratch));
-    FIRN_TRY(row_ids_->file().WriteAt(rows_ * 8, "."));
+Status Upsert::KeepRowIds(const table::KeySet::Part& part, std::span<const int64_t> row_ids) {
+  std::map<int64_t, std::vector<size_t>> by_block;
+  for (size_t key = 0; key < row_ids.size(); ++key) {
+    if (row_ids[key] >= 0) by_block[part.last_rows[key] / kRowIdsPerWrite].push_back(key);
   }
-  return row_ids_->file().WriteAt(row * 8, LittleEndian(row_id + 1));
+  if (!row_ids_ && !by_block.empty()) {
+    row_ids_ = FIRN_TRY(storage::ScratchFile::Create(resources_.scratch));
+    FIRN_TRY(row_ids_->file().WriteAt(keys_.rows() * 8, "."));
+  }
+  for (const auto& [block, keys] : by_block) {
+    const int64_t first = block * kRowIdsPerWrite;
+    std::string bytes(std::min(kRowIdsPerWrite, keys_.rows() - first) * 8, '\0');
+    FIRN_TRY(row_ids_->file().ReadAt(first * 8, bytes));
+    for (const size_t key : keys)
+      bytes.replace((part.last_rows[key] - first) * 8, 8, LittleEndian(row_ids[key] + 1));
+    FIRN_TRY(row_ids_->file().WriteAt(first * 8, bytes));
+  }
+  return {};
 }
 
 Status Upsert::FindReplaced(const table::Manifests& table, const table::LiveFiles& live,
-                            int64_t after, table::RowsByFile& replaced) {
-  if (rows_ == 0) return {};
-  const bool is_first = !keys_;
-  if (is_first) FIRN_TRY(SpoolKeys());
-  const Expression filter = filter_.For(*schema_, key_);
-  std::vector<table::ScanTask> tasks = FIRN_TRY(live.Matching(filter, after));
+                            table::RowsByFile& replaced) {
+  if (keys_.rows() == 0) return {};
+  const bool is_first = searched_moves_ == 0;
+  if (is_first) FIRN_TRY(keys_.Sort([&](int64_t row) { superseded_.Add(row); }));
+  const Expression filter = keys_.filter().For(schema_, key_);
+  std::vector<table::ScanTask> tasks = FIRN_TRY(live.Matching(filter, searched_moves_));
   std::erase_if(
       tasks, [&](const table::ScanTask& task) { return replaced.contains(task.data->file.path); });
-  if (tasks.empty() && !is_first) return {};
 
-  iceberg::Schema wanted =
-      FIRN_TRY(table::ReadSchema::OfColumns(table.metadata(), {key_.begin(), key_.end()})).schema;
-  if (is_first && table.metadata().format_version >= 3)
-    wanted.fields.push_back({table::kRowIdId, "_row_id", {iceberg::TypeId::kLong}});
-  const table::ReadSchema columns =
-      FIRN_TRY(table::ReadSchema::Make(table.metadata(), std::move(wanted)));
-  // The table's rows are numbered through all tasks.
-  std::vector<int64_t> starts{0};
-  for (const table::ScanTask& task : tasks)
-    starts.push_back(starts.back() + task.data->file.record_count);
-  const auto for_each_old = [&](const Visit& visit) -> Status {
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      int64_t end = starts[i];
-      const auto visit_batch = [&](const Batch& batch) {
-        return ForEachKey(*batch, columns.schema, std::exchange(end, end + batch->num_rows()),
-                          visit);
+  const table::KeySearch search{table, {key_}, resources_, &filter, check_};
+  table::RowsByFile found;
+  FIRN_TRY(keys_.ForEachPart([&](const table::KeySet::Part& part) -> Status {
+    if (tasks.empty() && !is_first) return {};
+    std::vector<int64_t> row_ids;
+    table::KeySearch::Visit note_row_id;
+    if (is_first && table.metadata().format_version >= 3) {
+      row_ids.resize(part.keys.size(), -1);
+      note_row_id = [&](const table::KeyMatch& match) {
+        row_ids[match.key] = std::max(row_ids[match.key], match.row_id);
+        return Status();
       };
-      const table::ReadScope scope{.filter = &filter,
-                                   .on_skip = [&](int64_t rows, bool) { end += rows; }};
-      FIRN_TRY(table::ReadRows(table.files(), *tasks[i].data, {}, columns, resources_.memory / 4,
-                               visit_batch, scope));
     }
-    return {};
-  };
-  std::optional<table::KeySpool> old;
-  if (buckets_ > 1) {
-    old = FIRN_TRY(table::KeySpool::Make(resources_.scratch, buckets_));
-    FIRN_TRY(for_each_old(std::bind_front(&table::KeySpool::Add, &*old)));
-  }
-
-  table::DeletedRows deleted(table, tasks, resources_);
-  std::vector<iceberg::Positions> found(tasks.size());
-  for (size_t bucket = 0; bucket < buckets_; ++bucket) {
-    FIRN_TRY(check_());
-    std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> last;
-    FIRN_TRY(keys_->ForEachIn(bucket, [&](std::string_view key, int64_t row, int64_t) {
-      const auto [at, is_new] = last.try_emplace(std::string(key), row);
-      if (!is_new) superseded_.Add(std::exchange(at->second, row));
-    }));
-    const Visit match = [&](std::string_view key, int64_t row, int64_t row_id) -> Status {
-      const auto winner = last.find(key);
-      if (winner == last.end()) return {};
-      const size_t task = std::ranges::upper_bound(starts, row) - starts.begin() - 1;
-      const int64_t position = row - starts[task];
-      found[task].Add(position);
-      if (row_id < 0 || FIRN_TRY(deleted.Of(task))->Contains(position)) return {};
-      return KeepRowId(winner->second, row_id);
-    };
-    Status matched = old ? Status() : for_each_old(match);
-    if (old) {
-      FIRN_TRY(old->ForEachIn(bucket, [&](std::string_view key, int64_t row, int64_t row_id) {
-        if (matched) matched = match(key, row, row_id);
-      }));
-    }
-    FIRN_TRY(matched);
-  }
-  for (size_t i = 0; i < tasks.size(); ++i)
-    replaced[tasks[i].data->file.path] = std::move(found[i]);
+    for (const auto& [uri, rows] : FIRN_TRY(search.Run(tasks, part.keys, note_row_id)))
+      found[uri].AddAll(rows);
+    return KeepRowIds(part, row_ids);
+  }));
+  replaced.merge(found);
+  searched_moves_ = live.moves();
   return {};
 }
 
@@ -177,21 +110,22 @@ Result<Batch> Upsert::WithRowIds(const Batch& batch, int64_t start,
 
 Status Upsert::ReadReplaced(const table::Manifests& table, const table::RowsByFile& replaced,
                             const table::BatchSink& sink) const {
-  iceberg::Schema wanted = *schema_;
+  iceberg::Schema wanted = schema_;
   std::erase_if(wanted.fields, [&](const iceberg::Field& field) {
     return !unchanged_.contains(field.id) && std::ranges::none_of(key_, [&](int32_t id) {
-      return schema_->PathTo(id).front()->id == field.id;
+      return schema_.PathTo(id).front()->id == field.id;
     });
   });
   const table::ReadSchema columns =
       FIRN_TRY(table::ReadSchema::Make(table.metadata(), std::move(wanted)));
-  const Expression filter = filter_.For(*schema_, key_);
-  const std::vector<table::ScanTask> tasks =
+  const Expression filter = keys_.filter().For(schema_, key_);
+  std::vector<table::ScanTask> tasks =
       FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
+  std::erase_if(
+      tasks, [&](const table::ScanTask& task) { return !replaced.contains(task.data->file.path); });
   table::DeletedRows deleted(table, tasks, resources_);
   for (size_t i = 0; i < tasks.size(); ++i) {
     const iceberg::Positions& matched = replaced.at(tasks[i].data->file.path);
-    if (matched.CountBelow(INT64_MAX) == 0) continue;
     const iceberg::Positions& gone = *FIRN_TRY(deleted.Of(i));
     int64_t end = 0;
     const auto take = [&](const Batch& batch) -> Status {
@@ -216,7 +150,7 @@ Status Upsert::Replay(const table::Manifests& table, const table::RowsByFile& re
   RowFold fold(columns, key_, unchanged_,
                {resources_.threads, resources_.memory / 2, resources_.scratch});
   int64_t end = 0;
-  FIRN_TRY(batches_->Replay([&](Batch batch) -> Status {
+  FIRN_TRY(batches_.Replay([&](Batch batch) -> Status {
     const int64_t start = std::exchange(end, end + batch->num_rows());
     if (keeps_row_ids()) batch = FIRN_TRY(WithRowIds(batch, start, columns));
     if (keeps_values()) return fold.AddNew(batch, start);

@@ -1,5 +1,6 @@
 #include "maintenance/run.h"
 
+#include "table/index/index_builder.h"
 #include "table/marks.h"
 
 namespace firn::maintenance {
@@ -10,6 +11,7 @@ Result<Run> Run::Open(catalog::Catalog& catalog, const std::string& table_id,
   Run run{catalog, options, resources, control, {.id = table_id}};
   run.author.lease = control.lease;
   FIRN_TRY(run.Refresh());
+  run.index_hold = table::HoldNewIndexes(run.table->files);
   return run;
 }
 

@@ -53,6 +53,8 @@ struct Run {
   // Null if its `resources` are fixed.
   Budget* budget = nullptr;
   Budget::Share share;
+  // Keeps the key indexes of the files that it has written, until they are committed.
+  std::shared_ptr<void> index_hold;
 };
 
 // A job that reads more than this counts as long.

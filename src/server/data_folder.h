@@ -22,6 +22,7 @@ struct DataFolder {
   Path Credential() const { return root / "credential"; }
   Path Objects() const { return root / "objects"; }
   Path Scratch() const { return root / "scratch"; }
+  Path Indexes() const { return root / "indexes"; }
   Path RecentCommits() const { return root / "recent-commits"; }
   Path Lock() const { return root / "lock"; }
   Path Reserve() const { return root / "reserve"; }

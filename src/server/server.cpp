@@ -9,6 +9,7 @@
 #include "api/direct_s3.h"
 #include "base/log.h"
 #include "base/routine.h"
+#include "catalog/files/index_upkeep.h"
 #include "http/server.h"
 #include "insight/meter.h"
 #include "load/row_buffer.h"
@@ -144,6 +145,12 @@ class Running final : public Server {
                      [memory = state_->budget->all().memory](const std::stop_token&) {
                        return TrimMemory(memory);
                      });
+    index_upkeep_.emplace("removing key indexes", catalog::kIndexUpkeepMs,
+                          [&catalog](const std::stop_token& stop) {
+                            return catalog::PruneIndexes(catalog.tables, stop).transform([] {
+                              return catalog::kIndexUpkeepMs;
+                            });
+                          });
     if (database.CheckWritable()) FIRN_TRY(state_->registry.Each(&catalog::Feature::Resume));
     rows_.emplace(catalog, features.loader,
                   options.ingest_buffer > 0
@@ -193,6 +200,7 @@ class Running final : public Server {
   std::jthread auditor_;
   std::optional<Heartbeat> heartbeat_;
   std::optional<Routine> trimmer_;
+  std::optional<Routine> index_upkeep_;
   std::optional<load::RowBuffer> rows_;
   std::optional<insight::Meter> meter_;
   std::optional<access::Throttle> throttle_;

@@ -33,6 +33,7 @@ struct Options {
   int64_t ingest_buffer = 0;  // 0 for an eighth of `memory`.
   int64_t query_timeout_ms = 10 * kMinuteMs;
   int64_t disk_reserve = int64_t{64} << 20;
+  int64_t index_cache = int64_t{20} << 30;
   api::Identity identity;
   bool auto_maintenance = true;
   // Root's, if this is the first start.

@@ -36,6 +36,9 @@ Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Optio
   state->storage = FIRN_TRY(OpenStorage(folder, *state->database, options));
   state->storage.warehouse->linked = &state->links.emplace(*state->database);
   state->storage.warehouse->scratch = folder.Scratch();
+  Sealer sealer(std::move(master_key));
+  state->storage.warehouse->indexes = &state->indexes.emplace(
+      folder.Indexes(), options.index_cache, sealer.Derive("key index"), SystemClock());
   if (state->storage.admits)
     *state->storage.admits = std::bind_front(&DiskReserve::Admit, &reserve);
   state->manifests.emplace(budget.cache_bytes());
@@ -44,7 +47,7 @@ Result<std::unique_ptr<State>> State::Open(const DataFolder& folder, const Optio
                        SystemClock(), RandomIds(), state->registry},
       budget.cache_bytes());
   catalog::Catalog& catalog = *state->catalog;
-  state->features.emplace(FeaturePartsOf(*state, folder, options, Sealer(std::move(master_key))));
+  state->features.emplace(FeaturePartsOf(*state, folder, options, std::move(sealer)));
   FIRN_TRY(catalog.Open(folder.Seat()));
   catalog.backup.remedy = "firn recover --data " + folder.root.string();
   state->restore_check.emplace(folder, catalog);

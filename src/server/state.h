@@ -6,6 +6,7 @@
 #include "server/features.h"
 #include "server/restore_check.h"
 #include "server/storage_root.h"
+#include "table/index/index_cache.h"
 
 namespace firn::server {
 
@@ -24,6 +25,7 @@ struct State {
   std::optional<DiskReserve> reserve;
   std::unique_ptr<db::Database> database;
   std::optional<catalog::Links> links;
+  std::optional<table::IndexCache> indexes;
   StorageRoot storage;
   std::optional<table::ManifestCache> manifests;
   catalog::Features registry;

@@ -19,6 +19,8 @@ class Vault;
 
 namespace firn::table {
 
+class IndexCache;
+
 // The code of an error that is the fault of a file, which is missing or damaged. The message names
 // the file.
 inline constexpr std::string_view kUnreadableFile = "UnreadableFile";
@@ -53,7 +55,8 @@ struct Warehouse {
   // If set, it hears the key of each file that is read through TableFiles.
   std::function<void(std::string_view)> on_read;
   const LinkedFiles* linked = nullptr;
-  Path scratch;  // For readers, whose pages may not fit in memory.
+  Path scratch;                   // For readers, whose pages may not fit in memory.
+  IndexCache* indexes = nullptr;  // Null where none are kept.
   mutable FreshChecksums checksums;
 
   std::string Uri(std::string_view key) const;
@@ -84,6 +87,8 @@ class TableFiles {
   const std::string& table_id() const { return table_id_; }
   storage::ObjectStore& store() const { return warehouse_->store; }
   const Path& scratch() const { return warehouse_->scratch; }
+  IndexCache* indexes() const { return warehouse_->indexes; }
+  storage::Vault* vault() const { return warehouse_->vault; }
   FreshChecksums& checksums() const { return warehouse_->checksums; }
   // Its key, without a slash at the end.
   std::string Folder() const;

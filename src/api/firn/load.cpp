@@ -61,8 +61,7 @@ Result<Form> ReadLoadForm(const Call& call) {
 // The result waits on disk, so that the load can be tried again and holds up no other query.
 Status TakeQueryResult(const Call& call, const std::string& sql, const Json& options,
                        load::Request& request) {
-  const auto spool = std::make_shared<table::BatchSpool>(
-      FIRN_TRY(table::BatchSpool::Make(call.services.loader.scratch())));
+  const auto spool = std::make_shared<table::BatchSpool>(call.services.loader.scratch());
   engine::Query query{sql};
   const auto wanted = [&] { return request.progress({"querying"}); };
   query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {

@@ -10,6 +10,7 @@
 #include "base/version.h"
 #include "insight/cost.h"
 #include "insight/gauges.h"
+#include "table/index/index_cache.h"
 #include "wire/table_ref.h"
 
 namespace firn::api::own {
@@ -160,6 +161,7 @@ Reply Metrics(const Call& call) {
   page.Set("firn_writable", "0 while the database is older than its bucket, else 1.", {},
            call.catalog().context.database.CheckWritable() ? 1 : 0);
   call.services.loader.budget().Report(page);
+  call.catalog().context.warehouse.indexes->Report(page);
   FIRN_TRY(insight::AddGauges(call.catalog(), call.services.meter,
                               FIRN_TRY(HealthOf(call, std::move(tables))), page));
   for (const volume::Volume& volume : FIRN_TRY(VisibleVolumes(call))) {

@@ -99,6 +99,8 @@ void AddServeCommand(Grammar& g, server::Options& options) {
   AddParsedSetting(
       serve, "--ingest-buffer", options.ingest_buffer, ParseSize, "SIZE",
       "For rows that wait for their commit (default: an eighth of --memory, and at least 32MB)");
+  AddParsedSetting(serve, "--index-cache", options.index_cache, ParseSize, "SIZE",
+                   "Disk space for the indexes that upserts find keys by (default 20GB)");
   AddParsedSetting(serve, "--disk-reserve", options.disk_reserve, ParseSize, "SIZE",
                    "Held back, so that expiry can work on a full disk (default 64MB)");
   AddParsedSetting(serve, "--key-lifetime", options.identity.vended_key_lifetime_ms, ParseLifetime,

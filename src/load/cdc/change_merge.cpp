@@ -77,9 +77,8 @@ Result<std::unique_ptr<ChangeMerge>> ChangeMerge::Make(catalog::Catalog& catalog
     if (load.schema().PathTo(id).size() > 1)
       return Invalid("the key of change events cannot be inside a struct");
   }
-  std::unique_ptr<ChangeMerge> merge(
-      new ChangeMerge(catalog, table, load, resources,
-                      FIRN_TRY(table::BatchSpool::Make(resources.scratch)), rejected));
+  std::unique_ptr<ChangeMerge> merge(new ChangeMerge(
+      catalog, table, load, resources, table::BatchSpool(resources.scratch), rejected));
   const Properties& properties = table.metadata().properties;
   if (const auto found = properties.find(table::kFailoversProperty); found != properties.end())
     merge->order_ = formats::PositionOrder(FIRN_TRY(table::ParseFailovers(found->second)));

@@ -7,15 +7,16 @@
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
 
+#include "table/batches/batch_size.h"
+
 namespace firn::table {
 
-Result<BatchSpool> BatchSpool::Make(const Path& folder) {
-  BatchSpool spool;
-  spool.file_ = FIRN_TRY(storage::ScratchFile::Create(folder));
-  return spool;
-}
-
 Status BatchSpool::Add(const Batch& batch) {
+  if (room_ > 0 && (room_ -= HeldBytes(*batch)) >= 0) {
+    held_.push_back(batch);
+    return {};
+  }
+  if (!file_) file_ = FIRN_TRY(storage::ScratchFile::Create(folder_));
   schema_ = batch->schema();
   const auto bytes = FIRN_TRY(
       FromArrow(arrow::ipc::SerializeRecordBatch(*batch, arrow::ipc::IpcWriteOptions::Defaults())));
@@ -24,6 +25,8 @@ Status BatchSpool::Add(const Batch& batch) {
 }
 
 Result<Batch> BatchSpool::Read(size_t index) const {
+  if (index < held_.size()) return held_[index];
+  index -= held_.size();
   const int64_t start = index == 0 ? 0 : ends_[index - 1];
   const std::shared_ptr<arrow::Buffer> bytes =
       FIRN_TRY(FromArrow(arrow::AllocateBuffer(ends_[index] - start)));

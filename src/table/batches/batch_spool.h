@@ -5,17 +5,21 @@
 
 namespace firn::table {
 
-// Batches of one schema, kept on disk.
+// Batches of one schema. The first are kept in `memory`, and the others on disk.
 class BatchSpool {
  public:
-  static Result<BatchSpool> Make(const Path& folder);
+  explicit BatchSpool(Path folder, int64_t memory = 0)
+      : folder_(std::move(folder)), room_(memory) {}
 
   Status Add(const Batch& batch);
-  size_t size() const { return ends_.size(); }
+  size_t size() const { return held_.size() + ends_.size(); }
   Result<Batch> Read(size_t index) const;
   Status Replay(const BatchSink& sink) const;
 
  private:
+  Path folder_;
+  int64_t room_;
+  std::vector<Batch> held_;
   std::unique_ptr<storage::ScratchFile> file_;
   std::shared_ptr<arrow::Schema> schema_;
   std::vector<int64_t> ends_;

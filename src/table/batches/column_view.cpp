@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/record_batch.h>
 
@@ -18,15 +19,19 @@ void AppendWord(uint64_t word, std::string& key) {
   key.append(reinterpret_cast<const char*>(&word), sizeof word);
 }
 
+void AppendEscaped(std::string_view bytes, std::string& key) {
+  for (size_t zero = bytes.find('\0'); zero != std::string_view::npos; zero = bytes.find('\0')) {
+    key.append(bytes.substr(0, zero + 1)) += '\xff';
+    bytes.remove_prefix(zero + 1);
+  }
+  key.append(bytes).append(2, '\0');
+}
+
 void AppendOrdered(const Value& value, std::string& key) {
   if (const auto* number = std::get_if<int64_t>(&value)) {
     AppendWord(static_cast<uint64_t>(*number) ^ kSignBit, key);
   } else if (const auto* bytes = std::get_if<std::string>(&value)) {
-    for (const char byte : *bytes) {
-      key += byte;
-      if (byte == '\0') key += '\xff';
-    }
-    key.append(2, '\0');
+    AppendEscaped(*bytes, key);
   } else if (const auto* real = std::get_if<double>(&value)) {
     const auto bits = std::isnan(*real) ? ~kSignBit : std::bit_cast<uint64_t>(*real);
     AppendWord((bits & kSignBit) != 0 ? ~bits : bits | kSignBit, key);
@@ -77,6 +82,16 @@ Value ColumnView::At(int64_t row) const {
     case TypeId::kFixed: return std::string(fixed(type_->size));
     default: return type_->IsOrdered() ? Value(data.GetValues<int64_t>(1)[row]) : Value(true);
       // clang-format on
+  }
+}
+
+void ColumnView::AppendKeyAt(int64_t row, std::string& key) const {
+  if (type_->id == TypeId::kString && column_->IsValid(row)) {
+    AppendEscaped(static_cast<const arrow::StringArray&>(*column_).GetView(row), key += '\1');
+  } else if (type_->id == TypeId::kLong && column_->IsValid(row)) {
+    AppendWord(column_->data()->GetValues<uint64_t>(1)[row] ^ kSignBit, key += '\1');
+  } else {
+    AppendKey(At(row), false, true, key);
   }
 }
 

@@ -22,6 +22,8 @@ class ColumnView {
     iceberg::Value value = At(row);
     return iceberg::IsNull(value) ? T() : std::get<T>(std::move(value));
   }
+  // As AppendKey does with At(row), ascending and with nulls first, but quicker.
+  void AppendKeyAt(int64_t row, std::string& key) const;
   const iceberg::Type& type() const { return *type_; }
   const arrow::Array& array() const { return *column_; }
 

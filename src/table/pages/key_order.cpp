@@ -22,6 +22,11 @@ class KeySorter {
       keys_.push_back(static_cast<const arrow::BinaryArray*>(each.get()));
   }
 
+  // Rows often come in the order of their keys. Others show that they do not within a few rows.
+  bool IsSorted(std::span<const uint64_t> places) const {
+    return std::ranges::is_sorted(places, {}, [&](uint64_t place) { return Rest(place, 0); });
+  }
+
   // The keys of `places` agree up to `depth`, and those that are equal stand in their order.
   void Sort(std::span<uint64_t> places, size_t depth, int level) {
     if (places.size() < kLeastRadixRows || level == kMostLevels) {
@@ -94,7 +99,8 @@ RowOrder OrderByKeys(std::span<const Column> keys) {
     for (int64_t row = 0; row < keys[batch]->length(); ++row)
       order.places.push_back(batch << order.row_bits | row);
   }
-  KeySorter(keys, order).Sort(order.places, 0, 0);
+  KeySorter sorter(keys, order);
+  if (!sorter.IsSorted(order.places)) sorter.Sort(order.places, 0, 0);
   return order;
 }
 

@@ -11,8 +11,10 @@
 
 #include "base/digest.h"
 #include "base/double_buffer.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "table/batches/batch_size.h"
+#include "table/index/index_builder.h"
 #include "table/write/metrics.h"
 #include "table/write/parquet_encoder.h"
 
@@ -86,6 +88,7 @@ class DataWriter::OpenFile {
         sizer_(sizer),
         path_(fmt::format("data/{}{}.parquet", options.file_prefix, options.ids.Uuid())),
         metrics_(options.schema, options.settings),
+        indexes_(options.files, options.schema, options.expected_rows, options.resources),
         bytes_per_row_(options.bytes_per_row) {}
 
   Status Start(std::span<const Batch> sample) {
@@ -103,6 +106,7 @@ class DataWriter::OpenFile {
     if (group_rows_ == 0 || IsGroupFull(batch)) FIRN_TRY(StartGroup());
     const Batch part = batch.Slice(0, RoomInGroup(batch));
     FIRN_TRY(Checked(encoder_->Write(part)));
+    indexes_.Add(*part);
     sizer_.Took(part->num_rows());
     group_rows_ += part->num_rows();
     rows_ += part->num_rows();
@@ -115,7 +119,20 @@ class DataWriter::OpenFile {
                                     static_cast<double>(options_.settings.target_file_bytes);
   }
 
+  // The indexes are sorted while the file waits for the store.
   Result<iceberg::DataFile> Close() {
+    if (indexes_.empty()) return Store();
+    iceberg::DataFile file;
+    FIRN_TRY(ParallelFor(2, 2, [&](size_t part) -> Status {
+      if (part == 0) file = FIRN_TRY(Store());
+      if (part == 1) indexes_.Finish(options_.files.Uri(path_));
+      return {};
+    }));
+    return file;
+  }
+
+ private:
+  Result<iceberg::DataFile> Store() {
     const auto footer = FIRN_TRY(Checked(encoder_->Close()));
     iceberg::DataFile file{.path = options_.files.Uri(path_),
                            .spec_id = options_.spec_id,
@@ -127,7 +144,6 @@ class DataWriter::OpenFile {
     return file;
   }
 
- private:
   template <class T>
   Result<T> Checked(Result<T> result) const {
     FIRN_TRY(output_->fault());
@@ -163,6 +179,7 @@ class DataWriter::OpenFile {
   GroupSizer& sizer_;
   const std::string path_;
   Metrics metrics_;
+  NewIndexes indexes_;
   std::shared_ptr<ObjectOutput> output_;
   std::unique_ptr<ParquetEncoder> encoder_;
   double bytes_per_row_;

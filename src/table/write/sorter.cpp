@@ -84,7 +84,7 @@ Status Sorter::SortHeld(bool with_keys, const BatchSink& sink) {
 }
 
 Status Sorter::WriteRun(const std::function<Status(const BatchSink&)>& produce) {
-  Run run{FIRN_TRY(BatchSpool::Make(resources_.scratch))};
+  Run run{BatchSpool(resources_.scratch)};
   FIRN_TRY(produce([&](const Batch& piece) { return run.pieces.Add(piece); }));
   runs_.push_back(std::move(run));
   return {};
@@ -119,15 +119,15 @@ Status Sorter::Merge(std::vector<Run> runs, bool with_keys, const BatchSink& sin
   }
 }
 
-Status Sorter::Drain(const BatchSink& sink) {
-  if (runs_.empty()) return SortHeld(false, sink);
+Status Sorter::Drain(const BatchSink& sink, bool with_keys) {
+  if (runs_.empty()) return SortHeld(with_keys, sink);
   FIRN_TRY(WriteRun([&](const BatchSink& out) { return SortHeld(true, out); }));
   while (true) {
     const size_t excess = runs_.size() - std::min(runs_.size(), kRunsPerMerge);
     const size_t count = excess == 0 ? runs_.size() : std::min(excess + 1, kRunsPerMerge);
     std::vector<Run> some;
     for (; some.size() < count; runs_.pop_front()) some.push_back(std::move(runs_.front()));
-    if (excess == 0) return Merge(std::move(some), false, sink);
+    if (excess == 0) return Merge(std::move(some), with_keys, sink);
     FIRN_TRY(WriteRun([&](const BatchSink& out) { return Merge(std::move(some), true, out); }));
   }
 }

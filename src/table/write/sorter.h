@@ -14,8 +14,8 @@ class Sorter {
   explicit Sorter(Resources resources);
 
   Status Add(Batch batch);
-  // Hands on all rows in order, without the keys.
-  Status Drain(const BatchSink& sink);
+  // Hands on all rows in order.
+  Status Drain(const BatchSink& sink, bool with_keys = false);
 
  private:
   struct Run {

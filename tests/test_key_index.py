@@ -1,0 +1,234 @@
+"""The key index: it changes no result, spares the data files, and goes with them."""
+
+import io
+import random
+from contextlib import contextmanager
+from datetime import date, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from governance import files_holding, flip_byte, send
+from helpers import data_files, fresh_name, name_of, new_table, stored_rows
+from tools.harness import Firn, wait_for
+
+BY_ID = ("--mode", "upsert", "--key", "id")
+
+
+def searches(server):
+    """How many data files have been searched, by how."""
+    page = send(server, "GET", "/metrics").text
+    lines = (each.split('"') for each in page.splitlines() if each.startswith("firn_key_searches"))
+    return {by: int(count.split()[-1]) for _, by, count in lines}
+
+
+def indexes(server):
+    return sorted(server.data.glob("indexes/*/*/*"))
+
+
+def load(server, name, rows, *flags):
+    path = server.data.parent / "rows.parquet"
+    pq.write_table(rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows), path)
+    return server.json("load", name, path, *flags)
+
+
+def numbered(ids, text):
+    return [{"id": each, "text": text} for each in ids]
+
+
+@contextmanager
+def without_data_files(server, name):
+    """So that whatever reads one of them fails."""
+    paths = [server.local_path(f.file_path) for f in data_files(server.catalog().load_table(name))]
+    for path in paths:
+        path.rename(f"{path}.away")
+    yield
+    for path in paths:
+        path.with_name(f"{path.name}.away").rename(path)
+
+
+# Texts that start one another, and that differ only past the length of a file's bounds.
+TEXTS = [
+    "",
+    "a",
+    "a\0",
+    "a\0b",
+    "ab",
+    "é",
+    "\U0010ffff" * 20,
+    *(f"{'x' * 40}{i}" for i in range(9)),
+]
+KEYS = {
+    "long": [("k", pa.int64(), lambda pick: pick.randrange(-150, 150) * 2**40)],
+    "text and int": [
+        ("k", pa.string(), lambda pick: pick.choice(TEXTS)),
+        ("n", pa.int32(), lambda pick: pick.randrange(-10, 10)),
+    ],
+    "decimal and date": [
+        ("k", pa.decimal128(20, 2), lambda pick: Decimal(pick.randrange(-9, 9)) / 4),
+        ("n", pa.date32(), lambda pick: date(1969, 12, 25) + timedelta(pick.randrange(15))),
+    ],
+}
+
+
+@pytest.mark.files_only
+@pytest.mark.parametrize(
+    ("seed", "key", "version", "store"),
+    [
+        (1, "long", 2, "folder"),
+        (2, "text and int", 3, "folder"),
+        (3, "text and int", 2, "minio"),
+        (4, "decimal and date", 3, "minio"),
+    ],
+)
+def test_indexed_and_unindexed_upserts_leave_the_same_rows(start, seed, key, version, store):
+    pick, columns = random.Random(seed), KEYS[key]
+    names = [name for name, *_ in columns]
+    schema = pa.schema([*((name, kind) for name, kind, _ in columns), ("v", pa.int64())])
+    quiet = "--no-auto-maintenance"
+    with start(store, quiet) as indexed, start(store, quiet, "--index-cache", "0") as plain:
+        tables = {server: new_table(server, schema) for server in (indexed, plain)}
+        model, by_key = [], ("--mode", "upsert", "--key", ",".join(names))
+        for step in range(24):
+            count = pick.choice([1, 30, 250])
+            rows = [(*(make(pick) for *_, make in columns), step * 1000 + i) for i in range(count)]
+            batch = pa.Table.from_pylist(
+                [dict(zip(schema.names, r, strict=True)) for r in rows], schema
+            )
+            action = pick.choice(["upsert"] * 4 + ["append", "delete", "compact", "damage"])
+            action = "append" if step < 2 else action
+            if action == "upsert":
+                last = {row[:-1]: row for row in rows}
+                model = [row for row in model if row[:-1] not in last] + list(last.values())
+            elif action == "append":
+                model += rows
+            elif action == "delete":
+                cut = pick.choice(model)[-1]
+                model = [row for row in model if not cut <= row[-1] < cut + 20]
+            for server, table in tables.items():
+                name = name_of(table)
+                if step == 2 and version == 3:
+                    server.json("table", "alter", name, "--format-version", "3")
+                if action == "upsert":
+                    load(server, name, batch, *by_key)
+                elif action == "append" and step < 2:
+                    table.append(batch)  # Another engine's file.
+                elif action == "append":
+                    load(server, name, batch)
+                elif action == "delete":
+                    server.json("delete", name, "--where", f"v >= {cut} AND v < {cut + 20}")
+                elif action == "compact":
+                    server.maintain(name, "--only", "compact")
+            for path in indexes(indexed) if action == "damage" else []:
+                pick.choice([flip_byte, lambda p: p.write_bytes(b"cut"), lambda p: p.unlink()])(
+                    path
+                )
+        for server, table in tables.items():
+            assert sorted(stored_rows(server, name_of(table))) == sorted(model)
+        assert searches(indexed)["index"] > 0 == searches(indexed)["scan"]
+        assert searches(plain)["scan"] > 0 == searches(plain)["index"]
+        assert indexes(plain) == []
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_warm_upsert_reads_no_data_file_after_a_compaction_or_a_restart(start, version):
+    with start("folder", "--no-auto-maintenance") as server:
+        name = fresh_name()
+        load(server, name, numbered(range(0, 3000, 2), "old"), "--format-version", version)
+        load(server, name, numbered([2, 3], "first"), *BY_ID)
+        load(server, name, numbered(range(3000, 3010), "old"))
+        assert searches(server)["new_index"] == 1
+        with without_data_files(server, name):
+            assert load(server, name, numbered([3, 4, 3001], "second"), *BY_ID)["rows_removed"] == 3
+        server.stop()
+        server.start()
+        assert server.maintain(name, "--only", "compact")["compact"]["files_out"] >= 1
+        with without_data_files(server, name):
+            assert load(server, name, numbered([2, 6, 7], "third"), *BY_ID)["rows_removed"] == 2
+        assert searches(server)["new_index"] == 0
+        expected = dict.fromkeys([*range(0, 3000, 2), *range(3000, 3010)], "old")
+        expected |= dict.fromkeys([3, 4, 3001], "second") | dict.fromkeys([2, 6, 7], "third")
+        assert stored_rows(server, name) == sorted(expected.items())
+        if version == "3":
+            ids = server.rows(f"SELECT _row_id FROM {name} WHERE id IN (2, 4, 6) ORDER BY id")
+            assert ids == [(1,), (2,), (3,)]
+
+
+def test_an_index_that_is_damaged_past_its_first_keys_gives_each_row_once(firn):
+    name = fresh_name()
+    load(firn, name, numbered(range(5000), "old"), "--format-version", "3")
+    load(firn, name, numbered([0], "old"), *BY_ID)
+    table_id = firn.catalog().load_table(name).location().rpartition("/")[2]
+    flip_byte(max(firn.data.glob(f"indexes/{table_id}/*/*"), key=lambda p: p.stat().st_size))
+    assert load(firn, name, numbered(range(0, 5000, 7), "new"), *BY_ID)["rows_removed"] == 715
+    assert stored_rows(firn, name) == [(i, "old" if i % 7 else "new") for i in range(5000)]
+    assert firn.rows(f"SELECT count(*) FROM {name} WHERE _row_id != id") == [(0,)]
+    assert "a key index is built again" in firn.log.read_text()
+
+
+def test_a_path_that_another_engine_uses_again_gets_a_new_index(firn):
+    table = new_table(firn, pa.schema([("id", pa.int64()), ("text", pa.string())]))
+    name, uri = name_of(table), f"{table.location()}/data/export.parquet"
+    for ids in ([1, 2], [2, 1]):
+        file = io.BytesIO()
+        pq.write_table(pa.Table.from_pylist(numbered(ids, "old")), file)
+        with table.io.new_output(uri).create(overwrite=True) as stream:
+            stream.write(file.getvalue())
+        table.refresh().add_files([uri])
+        load(firn, name, numbered([1], "new"), *BY_ID)
+        assert stored_rows(firn, name) == [(1, "new"), (2, "old")]
+        load(firn, name, numbered([9], "other"), "--mode", "overwrite")
+        firn.json("delete", name, "--where", "id = 9")
+        table.refresh()
+        old = [each.snapshot_id for each in table.snapshots()[:-1]]
+        table.maintenance.expire_snapshots().by_ids(old).commit()
+
+
+def test_the_cache_keeps_to_its_limit(start):
+    with start("folder", "--no-auto-maintenance", "--index-cache", "100KB") as server:
+        name = fresh_name()
+        for first in range(6):
+            load(server, name, numbered(range(first, 60_000, 6), "old"))
+        assert (
+            load(server, name, numbered(range(0, 60_000, 7), "new"), *BY_ID)["rows_removed"] == 8572
+        )
+        assert searches(server)["scan"] > 0
+        assert 0 < sum(path.stat().st_size for path in indexes(server)) <= 100 * 1024
+        assert stored_rows(server, name) == [(i, "old" if i % 7 else "new") for i in range(60_000)]
+
+
+def test_indexes_go_with_erased_rows_replaced_files_and_dropped_tables(start):
+    with start("folder", "--no-auto-maintenance") as server:
+        name, by_text = fresh_name(), ("--mode", "upsert", "--key", "text")
+        load(server, name, [{"text": "zelda@example.com", "id": 1}, {"text": "al", "id": 2}])
+        for number in range(6):
+            load(server, name, [{"text": "al", "id": 3}, {"text": f"n{number}", "id": 4}], *by_text)
+        assert len(files_holding(server.data / "indexes", "zelda@example.com")) == 1
+        server.json("erase", name, "--where", "id = 1", "--yes")
+        assert files_holding(server.data / "indexes", "zelda@example.com") == []
+
+        server.maintain(name, "--only", "compact")
+        assert len(indexes(server)) > 1
+        server.stop()
+        server.start()
+        wait_for(lambda: len(indexes(server)) == 1, "the replaced files' indexes to go")
+        server.catalog().drop_table(name)
+        wait_for(lambda: not any((server.data / "indexes").iterdir()), "the table's indexes to go")
+
+
+def test_an_encrypted_table_s_index_shows_no_key(tmp_path):
+    with Firn(tmp_path, "--no-auto-maintenance", "--encryption-key", tmp_path / "key") as server:
+        name, by_text = fresh_name(), ("--mode", "upsert", "--key", "text")
+        for number in (1, 2):
+            load(
+                server,
+                name,
+                numbered([number], "halitosis") + numbered([0], f"n{number}"),
+                *by_text,
+            )
+        assert searches(server) == {"index": 1, "new_index": 0, "scan": 0}
+        assert len(indexes(server)) == 2
+        assert files_holding(server.data / "indexes", "halitosis") == []
+        assert sorted(stored_rows(server, name)) == [(0, "n1"), (0, "n2"), (2, "halitosis")]
