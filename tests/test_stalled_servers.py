@@ -7,13 +7,13 @@ import pytest
 
 from flows import posted
 from governance import send
-from growth import MANUAL
-from helpers import append_each, failure, name_of, new_table, stored
+from growth import MANUAL, storage_flags
+from helpers import append_each, edit_database, failure, name_of, new_table, stored
 from mirrors import ON, open_mirror
 from sources import mirror_of
 from test_cluster import cluster, paused
-from tools.harness import wait_for
-from tools.relay import Relay
+from tools.harness import Firn, wait_for
+from tools.relay import LOSE, Relay
 from volumes import Volume
 
 pytestmark = pytest.mark.own_database
@@ -80,6 +80,74 @@ def test_a_stalled_server_changes_no_file_that_another_has_saved(minio, postgres
         found = [volume.objects(), doomed.objects()]
         assert found == [{"saved": 12, "removed": 12, "target": 12, "moved": 3}, {"file": 12}]
         assert min(statuses) >= 500
+
+
+def try_put(volume, path):
+    """Whether a write of 12 bytes was acknowledged."""
+    reply = send(volume.server, "PUT", f"{volume.api}/content?path={path}", data=b"acknowledged")
+    assert reply.ok or "may still reach the store" in reply.text, reply.text
+    return reply.ok
+
+
+def test_a_removal_or_rename_that_reaches_the_store_late_hits_no_newer_file(
+    minio, postgres, tmp_path
+):
+    with (
+        Gates(minio.url) as store,
+        cluster(tmp_path, postgres, minio, 2, MANUAL, store=store) as (stalled, other),
+        ThreadPoolExecutor(4) as pool,
+    ):
+        volume, doomed = Volume(other), Volume(other)
+        for path in ("removed", "source", "copied", "target"):
+            volume.put(path, path.encode())
+        doomed.put("file", b"old")
+        top, api = volume.location.removeprefix("s3:/"), volume.api
+        steps = [
+            (f"DELETE {top}removed ", "DELETE", f"{api}/entry?path=removed"),
+            (f"DELETE {top}source ", "POST", f"{api}/move?path=source&to=moved"),
+            (f"PUT {top}target ", "POST", f"{api}/move?path=copied&to=target&replace=true"),
+            (
+                f"DELETE {doomed.location.removeprefix('s3:/')}",
+                "DELETE",
+                f"{doomed.api}?force=true",
+            ),
+        ]
+        gates, late = [], []
+        for marker, method, path in steps:
+            gates.append(store.add(marker))
+            late.append(pool.submit(send, stalled, method, path))
+            assert gates[-1][0].wait(20), marker
+        paths = [(volume, "removed"), (volume, "source"), (volume, "target"), (doomed, "file")]
+        with paused(stalled):
+            wait_for(
+                lambda: other.run("volume", "create", doomed.name).returncode == 0, "the purge"
+            )
+            acknowledged = [each for each in paths if try_put(*each)]
+            for _, opened in gates:
+                opened.set()
+        for each in late:
+            each.result()
+        assert [path for where, path in acknowledged if where.objects().get(path) != 12] == []
+        # The stalled server has had its answers, so the paths are in use again.
+        assert all(try_put(*each) for each in paths)
+
+
+def test_a_removal_without_an_answer_keeps_its_path_out_of_use(minio, tmp_path):
+    def lose_removals(request):
+        return LOSE if request.startswith(b"DELETE ") and b"/removed " in request else None
+
+    with (
+        Relay(minio.url, lose_removals) as store,
+        Firn(tmp_path, *storage_flags(), env=minio.env | {"AWS_ENDPOINT_URL": store.url}) as server,
+    ):
+        volume = Volume(server)
+        volume.put("removed", b"old")
+        assert send(server, "DELETE", f"{volume.api}/entry?path=removed").status_code >= 500
+        server.stop()
+        server.start()
+        assert (try_put(volume, "removed"), try_put(volume, "other")) == (False, True)
+        edit_database(server, "UPDATE volume_requests SET until_ms = until_ms - 120000")
+        assert try_put(volume, "removed")
 
 
 def test_a_stalled_server_leaves_the_delta_log_to_its_successor(minio, postgres, tmp_path):

@@ -329,8 +329,8 @@ class FolderStore final : public TreeStore {
     return PutPart(key, upload, number, bytes);
   }
 
-  Result<ObjectInfo> Move(const ObjectInfo& from, std::string_view to,
-                          IfExists if_exists) override {
+  Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to,
+                                IfExists if_exists) override {
     if (from.key == to) return from;
     const Path source = FIRN_TRY(PathOf(from.key));
     const std::string target(to);

@@ -89,16 +89,18 @@ TEST_P(AnyStore, MovesAndRemovesOnlyTheVersionThatItIsGiven) {
   TreeStore& tree = AsTree(*store);
   const ObjectInfo stale = Must(store->Put("a", "stale", IfExists::kFail));
   const ObjectInfo fresh = Must(store->Put("a", "the fresh one", IfExists::kReplace));
-  EXPECT_THAT(tree.Move(stale, "b", IfExists::kFail), FailsWith(ErrorKind::kConflict, "'a'"));
+  EXPECT_THAT(tree.MoveOrCopy(stale, "b", IfExists::kFail), FailsWith(ErrorKind::kConflict, "'a'"));
   // MinIO ignores the conditions of a DELETE, and those on a copy's target.
   if (!store->IsRemote()) {
     EXPECT_THAT(tree.DeleteVersion(stale), FailsWith(ErrorKind::kConflict, "'a'"));
     Put("taken");
     for (const IfExists each : {IfExists::kFail, IfExists::ReplaceVersion(stale.version)})
-      EXPECT_THAT(tree.Move(fresh, "taken", each), FailsWith(ErrorKind::kAlreadyExists, "taken"));
+      EXPECT_THAT(tree.MoveOrCopy(fresh, "taken", each),
+                  FailsWith(ErrorKind::kAlreadyExists, "taken"));
     Must(store->Delete("taken"));
   }
-  const ObjectInfo moved = Must(tree.Move(fresh, "b", IfExists::kFail));
+  const ObjectInfo moved = Must(tree.MoveOrCopy(fresh, "b", IfExists::kFail));
+  if (store->IsRemote()) Must(tree.DeleteVersion(fresh));
   EXPECT_EQ(Keys(""), std::vector<std::string>{"b"});
   Must(tree.DeleteVersion(moved));
   EXPECT_TRUE(Keys("").empty());

@@ -350,13 +350,10 @@ class S3Store final : public TreeStore {
     return ConfirmedEtag(reply.GetCopyPartResult().GetETag(), key);
   }
 
-  Result<ObjectInfo> Move(const ObjectInfo& from, std::string_view to,
-                          IfExists if_exists) override {
-    ObjectInfo moved = FIRN_TRY(from.size > kCopyPartBytes ? CopyInParts(from, to, if_exists)
-                                                           : CopyWhole(from, to, if_exists));
-    if (const Status removed = DeleteVersion(from); !removed)
-      return OutcomeUnknown("{}", removed.error().message);
-    return moved;
+  Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to,
+                                IfExists if_exists) override {
+    return from.size > kCopyPartBytes ? CopyInParts(from, to, if_exists)
+                                      : CopyWhole(from, to, if_exists);
   }
 
   Status RemoveRemnantsIn(const std::string& folder, Remnants& removed) {

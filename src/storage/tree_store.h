@@ -25,9 +25,9 @@ class TreeStore : public ObjectStore {
   // These two send their conditions to S3, but a store may ignore those of a DELETE or a copy.
   // Succeeds if there is no such object.
   virtual Status DeleteVersion(const ObjectInfo& object) = 0;
-  // Replaces what is at `to` at once. If it is cut off, the object may be at both keys.
-  virtual Result<ObjectInfo> Move(const ObjectInfo& from, std::string_view to,
-                                  IfExists if_exists) = 0;
+  // Replaces what is at `to` at once. A remote store only copies, and its caller removes `from`.
+  virtual Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to,
+                                        IfExists if_exists) = 0;
   // At once, and with the same versions. Only a store that is not remote can. `to` must be free.
   virtual Status MoveFolder(std::string_view from, std::string_view to) = 0;
 };

@@ -176,26 +176,15 @@ Status Files::Walk(const std::string& folder,
   }
 }
 
-Result<Files::Held> Files::Lock(std::vector<std::string_view> paths) {
+Result<Files::Held> Files::Lock(std::initializer_list<std::string_view> paths) {
   FIRN_TRY(context_.database().CheckWritable());
-  Held held;
-  held.locks.push_back(std::make_shared<WholeLock<std::shared_lock>>(context_, volume_.id));
-  std::ranges::sort(paths);
-  for (const std::string_view path : paths) {
-    const tasks::HeldLease lease = FIRN_TRY(context_.Lock(FIRN_TRY(KeyOf(path))));
-    if (held.lease.name.empty()) held.lease = *lease;
-    held.locks.push_back(lease);
-  }
-  // Its name may belong to another by now.
+  std::vector<std::string> keys;
+  for (const std::string_view path : paths) keys.push_back(FIRN_TRY(KeyOf(path)));
+  Held held{std::make_shared<WholeLock<std::shared_lock>>(context_, volume_.id)};
+  held.lease = FIRN_TRY(context_.Lock(std::move(keys)));
+  // The volume's name may belong to another by now.
   FIRN_TRY(FindVolume(context_.database(), volume_.id));
   return held;
-}
-
-Status Files::CheckHeld(const tasks::Lease& lease) const {
-  const Status held = lease.CheckHeld(context_.database());
-  if (!Is(held, ErrorKind::kCancelled)) return held;
-  return Unavailable(
-      "this server stalled, and another may have changed the file meanwhile; try again");
 }
 
 Status Files::Record(const tasks::Lease& lease, std::span<const wire::Change> changes,
@@ -275,7 +264,8 @@ Result<ObjectInfo> Files::Store(const tasks::Lease& lease, Note& note, const Exi
   const std::shared_ptr<void> promise(nullptr, [&](void*) { *promised -= more; });
   if (more > 0) FIRN_TRY(CheckRoom(all));
 
-  FIRN_TRY(CheckHeld(lease));
+  FIRN_TRY(context_.CheckSettled(volume_.Key(note.path)));
+  FIRN_TRY(context_.CheckHeld(lease));
   Result<ObjectInfo> stored = commit(IfStill(existing));
   if (Is(stored, ErrorKind::kAlreadyExists))
     return Unavailable("'{}' was changed in the store at the same moment; try again", note.path);
@@ -286,14 +276,13 @@ Result<ObjectInfo> Files::Store(const tasks::Lease& lease, Note& note, const Exi
       Record(lease, {{{note.path}}}, [&](Index& index) { return index.Put(note); });
   // Another server has deleted the volume meanwhile.
   if (Is(recorded, ErrorKind::kNotFound) && !exists)
-    LogIfFailed("removing a late file", store().DeleteVersion(*stored));
+    LogIfFailed("removing a late file", context_.DeleteObject(lease, *stored));
   FIRN_TRY(recorded);
   return stored;
 }
 
 Status Files::Erase(const tasks::Lease& lease, std::string_view path, const Existing& existing) {
-  FIRN_TRY(CheckHeld(lease));
-  if (existing) FIRN_TRY(store().DeleteVersion(*existing));
+  if (existing) FIRN_TRY(context_.DeleteObject(lease, *existing));
   return Record(lease, {{{std::string(path)}}}, [&](Index& index) { return index.Remove(path); });
 }
 
@@ -344,13 +333,13 @@ Result<Entry> Files::Put(std::string_view path, std::string_view bytes, const Sa
     return AlreadyExists("'{}' is a folder; pick another name", path);
   if (!existing && saving.aside != Saving::Aside::kNever &&
       Is(CheckFree(path), ErrorKind::kAlreadyExists))
-    return PutBytes(held.lease, AsidePath(path), std::nullopt, bytes, saving);
+    return PutBytes(*held.lease, AsidePath(path), std::nullopt, bytes, saving);
   const bool has_landed = saving.is_resent && saving.aside != Saving::Aside::kAlways && existing &&
                           existing->size == std::ssize(bytes) &&
                           store().Get(existing->key, existing->size) == bytes;
   if (!has_landed && FIRN_TRY(GoesAside(path, existing, saving)))
-    return PutBytes(held.lease, AsidePath(path), std::nullopt, bytes, saving);
-  return PutBytes(held.lease, path, existing, bytes, saving);
+    return PutBytes(*held.lease, AsidePath(path), std::nullopt, bytes, saving);
+  return PutBytes(*held.lease, path, existing, bytes, saving);
 }
 
 Result<Entry> Files::SetAttributes(std::string_view path, const Attributes& attributes) {
@@ -367,7 +356,7 @@ Result<Entry> Files::SetAttributes(std::string_view path, const Attributes& attr
   note = {note.path,         before.size,   before.version,
           before.attributes, before.target, old && old->IsOf(*object) ? old->facts : ""};
   note.attributes.Merge(attributes);
-  FIRN_TRY(Record(held.lease, {{{note.path}}}, [&](Index& index) { return index.Put(note); }));
+  FIRN_TRY(Record(*held.lease, {{{note.path}}}, [&](Index& index) { return index.Put(note); }));
   return EntryOf(*object, &note);
 }
 
@@ -389,7 +378,7 @@ Status Files::Remove(std::string_view path) {
   // A folder's marker has no bytes, so any version of it will do.
   const Existing existing =
       path.ends_with('/') ? ObjectInfo{volume_.Key(path)} : FIRN_TRY(Head(path));
-  return Erase(held.lease, path, existing);
+  return Erase(*held.lease, path, existing);
 }
 
 Result<catalog::StoredObject> Files::Describe(ObjectInfo info) const {
@@ -412,7 +401,7 @@ Result<catalog::StoredObject> Files::StoreObject(std::string_view path,
   if (object) existing = FIRN_TRY(Describe(*object));
   if (write.precondition) FIRN_TRY(write.precondition(existing ? &*existing : nullptr));
   Note note{.path = std::string(path), .size = write.size, .facts = EncodeFacts(write.facts)};
-  ObjectInfo stored = FIRN_TRY(Store(held.lease, note, object, write.commit));
+  ObjectInfo stored = FIRN_TRY(Store(*held.lease, note, object, write.commit));
   return catalog::StoredObject{std::move(stored), write.facts};
 }
 
@@ -423,7 +412,7 @@ Status Files::RemoveObject(std::string_view path,
   if (!object) return precondition(nullptr);
   const catalog::StoredObject existing = FIRN_TRY(Describe(*object));
   FIRN_TRY(precondition(&existing));
-  return Erase(held.lease, path, object);
+  return Erase(*held.lease, path, object);
 }
 
 }  // namespace firn::volume

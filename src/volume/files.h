@@ -98,9 +98,8 @@ class Files {
   using Commit = std::function<Result<storage::ObjectInfo>(storage::IfExists)>;
   using Existing = std::optional<storage::ObjectInfo>;
   struct Held {
-    std::vector<std::shared_ptr<const void>> locks;
-    // The oldest of their leases. A server loses all its leases at once, so this stands for all.
-    tasks::Lease lease;
+    std::shared_ptr<const void> whole;  // A share of the volume's WholeLock.
+    tasks::HeldLease lease;
   };
 
   // The condition that a write finds what its caller has seen. It refers to `existing`.
@@ -120,10 +119,7 @@ class Files {
   Status CheckRoom(int64_t more_bytes) const;
 
   // Before any change to these paths.
-  Result<Held> Lock(std::vector<std::string_view> paths);
-  // Between looking at an object and changing it. The change is also conditional on what was seen,
-  // for a server that stalls after this.
-  Status CheckHeld(const tasks::Lease& lease) const;
+  Result<Held> Lock(std::initializer_list<std::string_view> paths);
   // Runs `work` and announces the changes in one transaction, and waits until the mounts have
   // heard.
   Status Record(const tasks::Lease& lease, std::span<const wire::Change> changes,

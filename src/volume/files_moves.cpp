@@ -59,13 +59,18 @@ Result<ObjectInfo> Files::MoveOne(const tasks::Lease& lease, const ObjectInfo& f
   const std::string key = FIRN_TRY(KeyOf(to));
   Note note = FIRN_TRY(NoteOf(path)).value_or(Note{path});
   const Entry before = EntryOf(from, &note);
-  FIRN_TRY(CheckHeld(lease));
+  FIRN_TRY(context_.CheckSettled(key, from.version));
   ObjectInfo moved;
-  if (before.IsFolder()) {
-    moved = FIRN_TRY(store().Put(key, "", storage::IfExists::kReplace));
-    FIRN_TRY(store().Delete(from.key));
-  } else {
-    moved = FIRN_TRY(store().Move(from, key, IfStill(target)));
+  FIRN_TRY(context_.SendFenced(lease, key, from.version, [&]() -> Status {
+    moved = FIRN_TRY(before.IsFolder() ? store().Put(key, "", storage::IfExists::kReplace)
+                                       : store().MoveOrCopy(from, key, IfStill(target)));
+    return {};
+  }));
+  if (before.IsFolder() || store().IsRemote()) {
+    // A folder's marker has no bytes, so any version of it will do.
+    const Status removed =
+        context_.DeleteObject(lease, before.IsFolder() ? ObjectInfo{from.key} : from);
+    if (!removed) return OutcomeUnknown("{}", removed.error());
   }
   note = {to,
           from.size,
@@ -121,7 +126,7 @@ Status Files::MoveFolder(const tasks::Lease& lease, const std::string& from, con
   FIRN_TRY(Walk(from, [&](const ObjectInfo& object) -> Status {
     const std::string source(volume_.PathOf(object.key));
     const std::string target = to + source.substr(from.size());
-    // The move's own lease is older than these, and so stands for them.
+    // A server loses all its leases at once, so the move's own lease stands for this one.
     const Held held = FIRN_TRY(Lock({source, target}));
     std::vector<wire::NewVersion> own;
     FIRN_TRY(MoveFile(lease, source, target, true, own));
@@ -167,14 +172,14 @@ Result<std::vector<wire::NewVersion>> Files::Move(const std::string& from, const
 
   db::Database& database = context_.database();
   const std::string id = context_.catalog.context.ids.Uuid();
-  const tasks::HeldLease own = FIRN_TRY(context_.Lock(id));
+  const tasks::HeldLease own = FIRN_TRY(context_.Lock({id}));
   FIRN_TRY(NoteMove(context_, volume_.id, id, from, to));
   std::vector<wire::NewVersion> versions;
   const Status moved = is_folder ? MoveFolder(*own, from, to, versions)
-                                 : MoveFile(held.lease, from, to, is_resent && !replace, versions);
+                                 : MoveFile(*held.lease, from, to, is_resent && !replace, versions);
   if (Is(moved, ErrorKind::kUnavailable) || Is(moved, ErrorKind::kOutcomeUnknown)) {
     return OutcomeUnknown("the move is not finished, and the server goes on with it: {}",
-                          moved.error().message);
+                          moved.error());
   }
   FIRN_TRY(EndMove(database, volume_.id, from, to));
   FIRN_TRY(moved);
@@ -190,7 +195,7 @@ Result<Entry> Files::FinishAside(const tasks::Lease& lease, Note note,
   db::Database& database = context_.database();
   const std::string id =
       fmt::format("{}{} {}", kMoveBack, note.size, context_.catalog.context.ids.Uuid());
-  const tasks::HeldLease held = FIRN_TRY(context_.Lock(id));
+  const tasks::HeldLease held = FIRN_TRY(context_.Lock({id}));
   const auto finish = [&]() -> Result<ObjectInfo> {
     if (existing) {
       FIRN_TRY(NoteMove(context_, volume_.id, id, shelf, path));

@@ -90,9 +90,9 @@ Result<Entry> Files::FinishUpload(std::string_view path, std::string_view id, in
   };
   Entry entry;
   if (FIRN_TRY(GoesAside(path, existing, saving))) {
-    entry = FIRN_TRY(FinishAside(held.lease, std::move(note), existing, commit));
+    entry = FIRN_TRY(FinishAside(*held.lease, std::move(note), existing, commit));
   } else {
-    const ObjectInfo stored = FIRN_TRY(Store(held.lease, note, existing, commit));
+    const ObjectInfo stored = FIRN_TRY(Store(*held.lease, note, existing, commit));
     entry = EntryOf(stored, &note);
   }
   LogIfFailed("forgetting an upload", context_.catalog.uploads.Forget(upload));

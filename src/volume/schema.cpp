@@ -53,6 +53,15 @@ CREATE TABLE IF NOT EXISTS volume_moves (
   source TEXT NOT NULL,
   target TEXT NOT NULL
 );
+
+-- The DELETEs and copies that may still reach the store. Nothing else is written to their keys.
+CREATE TABLE volume_requests (
+  id TEXT PRIMARY KEY,
+  key TEXT NOT NULL,
+  version TEXT NOT NULL,  -- Of a copy's source. Empty for a DELETE.
+  seat TEXT NOT NULL,     -- Of the server that waits for the answer. Empty once it has given up.
+  until_ms BIGINT NOT NULL
+);
 )"};
 constexpr catalog::RecordedTable kRecorded[] = {
     {"volumes", "id,name,quota_bytes,is_deleted,created_ms"}};

@@ -16,11 +16,26 @@ inline constexpr const char* kVolumeTask = "volume";
 struct VolumeContext {
   db::Database& database() const { return catalog.context.database; }
 
-  // Keeps all others, on any server, from the thing of that name until the result is dropped. A
-  // server that stalls loses the lease, so the holder checks it before each write.
-  Result<tasks::HeldLease> Lock(const std::string& name);
-  // The same, but null if it is taken.
-  Result<tasks::HeldLease> TryLock(const std::string& name);
+  // Keeps all others, on any server, from the things of those names until the result is dropped.
+  Result<tasks::HeldLease> Lock(std::vector<std::string> names) const;
+  // The same, but null if the name is taken.
+  Result<tasks::HeldLease> TryLock(const std::string& name) const;
+  // A server that stalls loses its leases, so the holder checks before each write. The write is
+  // also conditional on what the holder saw, for a server that stalls after the check.
+  Status CheckHeld(const tasks::Lease& lease) const;
+
+  // Some stores ignore the condition of a DELETE, and that on a copy's target. So this keeps `key`
+  // out of use until `send` has its answer, or else for kSettleMs. `version` is that of a copy's
+  // source, and empty for a DELETE. It checks the lease first.
+  Status SendFenced(const tasks::Lease& lease, const std::string& key, std::string_view version,
+                    const std::function<Status()>& send) const;
+  Status DeleteObject(const tasks::Lease& lease, const storage::ObjectInfo& object) const;
+  // Fails while such a request could undo a write to `key`. A late copy does no harm to another
+  // copy of the same `version`.
+  Status CheckSettled(const std::string& key, std::string_view version = "") const;
+  // At a start, for the requests that this server's earlier process can no longer send.
+  Status ForgetEarlierRequests() const;
+
   // Part of each transaction that leaves the volume's task some work.
   Status Schedule(db::Session& session, const std::string& volume_id) const {
     return catalog.queue.Schedule(session, {{kVolumeTask, volume_id}, {kSecondMs, kSecondMs}});
@@ -29,7 +44,6 @@ struct VolumeContext {
   catalog::Catalog& catalog;
   storage::TreeStore& store;
   Watchers watchers;
-  Keyed<std::mutex> locks;
   // By volume. A change shares it, and what moves or removes all its files at once has it alone.
   Keyed<std::shared_mutex> wholes;
   // By volume, what the writes under way will add.

@@ -1,6 +1,7 @@
 #include "volume/volumes.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "access/unsaved.h"
 #include "base/log.h"
@@ -43,7 +44,13 @@ Status Volumes::Resume() {
   db::Database& database = context_->database();
   const std::vector<Volume> volumes = FIRN_TRY(AllVolumes(database));
   if (volumes.empty()) return {};
+  LogIfFailed("forgetting the volumes' requests", context_->ForgetEarlierRequests());
+  std::set<std::string> unscheduled(std::from_range, std::views::transform(volumes, &Volume::id));
+  for (const tasks::Task& task : FIRN_TRY(context_->catalog.queue.AllOf(kVolumeTask)))
+    unscheduled.erase(task.id.subject);
   for (const Volume& volume : volumes) {
+    // A relocation leaves the journal unsaved, and does not schedule its task.
+    if (volume.saved != volume.changes) unscheduled.insert(volume.id);
     if (volume.is_deleted) continue;
     Files files = FilesOf(volume);
     if (FIRN_TRY(RestoreJournal(database, context_->store, volume)))
@@ -51,9 +58,10 @@ Status Volumes::Resume() {
     // Before anyone can write to the folder that a move was to take away.
     LogIfFailed("finishing a volume's moves", files.ResumeMoves().transform([](bool) {}));
   }
+  if (unscheduled.empty()) return {};
   // A full disk must not keep the server from starting.
   LogIfFailed("scheduling the volumes' work", database.Write([&](db::Session& session) -> Status {
-    for (const Volume& volume : volumes) FIRN_TRY(context_->Schedule(session, volume.id));
+    for (const std::string& id : unscheduled) FIRN_TRY(context_->Schedule(session, id));
     return {};
   }));
   return {};
@@ -136,11 +144,12 @@ Status Volumes::Delete(const Volume& volume, bool with_files) {
       return access::NoteUnsaved(session, volume.id);
     }));
   }
-  const Status purged = context_->Lock(volume.id).and_then(
-      [&](const tasks::HeldLease& lease) { return Purge(volume, *lease, false); });
+  const Status purged = context_->Lock({volume.id}).and_then([&](const tasks::HeldLease& lease) {
+    return Purge(volume, *lease, false);
+  });
   if (purged) return {};
   return OutcomeUnknown("the volume is deleted, and the server goes on removing its files: {}",
-                        purged.error().message);
+                        purged.error());
 }
 
 Status Volumes::Purge(const Volume& volume, const tasks::Lease& lease,
@@ -155,8 +164,7 @@ Status Volumes::Purge(const Volume& volume, const tasks::Lease& lease,
   FIRN_TRY(FilesOf(volume).Walk("", [&](const storage::ObjectInfo& object) -> Status {
     if (stop) return Cancelled("the server is stopping");
     // Once another server has finished the purge, a new volume may have the name.
-    FIRN_TRY(lease.CheckHeld(database));
-    return store.DeleteVersion(object);
+    return context_->DeleteObject(lease, object);
   }));
   for (const auto& file : FIRN_TRY(store.List(JournalFolder(volume), "", SIZE_MAX)))
     FIRN_TRY(store.Delete(file.key));
