@@ -7,7 +7,7 @@ import pytest
 from pyiceberg.exceptions import BadRequestError
 from pyiceberg.types import StringType
 
-from governance import flip_byte, load, new_user
+from governance import flip_byte, load, new_user, send
 from growth import (
     MANUAL,
     add_peer,
@@ -17,6 +17,7 @@ from growth import (
     offline_json,
     replication_of,
     rows_by_snapshot,
+    storage_flags,
 )
 from helpers import (
     append_each,
@@ -30,7 +31,8 @@ from helpers import (
     set_properties,
     split,
 )
-from tools.harness import wait_for
+from proxy import Gate
+from tools.harness import Firn, wait_for
 
 EXPIRE_ALL = ("--set", "history.expire.max-snapshot-age-ms=1")
 
@@ -60,6 +62,26 @@ def replicate(firn, target, table):
     firn.json("replica", "add", name_of(table), "--to", target.name)
     catch_up(firn, name_of(table))
     return target.load(table.name())
+
+
+def test_a_change_of_the_replica_during_a_copy_is_no_failure(minio, tmp_path):
+    with (
+        Gate(minio.url, None) as gate,
+        Firn(tmp_path, *storage_flags(), env=minio.env | {"AWS_ENDPOINT_URL": gate.url}) as server,
+    ):
+        table, target = new_table(server), Target(server, server)
+        replica = replicate(server, target, table)
+        gate.marker = f"PUT /{replica.location().removeprefix('s3://')}/data/".encode()
+        append_each(table, [1])
+        assert gate.reached.wait(60)
+        retention = "history.expire.min-snapshots-to-keep=5"
+        server.json("table", "alter", name_of(table), *target.flags, "--set", retention)
+        gate.opened.set()
+        catch_up(server, name_of(table))
+        assert read_ids(replica.refresh()) == [1]
+        page = send(server, "GET", "/metrics").text
+        assert 'kind="replicate",outcome="succeeded"' in page
+        assert 'kind="replicate",outcome="failed"' not in page
 
 
 def test_a_replica_is_backfilled_and_kept_up(firn, target):

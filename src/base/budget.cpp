@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/metrics.h"
+#include "base/retry.h"
 
 namespace firn {
 namespace {
@@ -21,7 +22,6 @@ constexpr UsePolicy kUsePolicies[] = {
 
 // Even on one core, work reads and writes beside its computing.
 constexpr int kLeastCores = 2;
-constexpr std::chrono::milliseconds kWaitStep(50);
 
 }  // namespace
 
@@ -60,16 +60,15 @@ Result<Budget::Share> Budget::Take(const Demand& demand, const std::function<Sta
   std::unique_lock lock(mutex_);
   const auto place = account.waiting.insert(account.waiting.end(), &demand);
   std::optional<Resources> offer;
-  Status goes_on;
-  while (goes_on &&
-         !changed_.wait_for(lock, kWaitStep, [&] { return (offer = Offer(demand)).has_value(); })) {
+  const auto is_served = [&] { return (offer = Offer(demand)).has_value(); };
+  const Status goes_on = WaitChecking(changed_, lock, is_served, [&] {
+    std::unique_lock hurrying(mutex_);
     for (const auto& hurry : account.running) {
       if (hurry) hurry();
     }
-    lock.unlock();
-    goes_on = Catching(ErrorKind::kInternal, waiting);
-    lock.lock();
-  }
+    hurrying.unlock();
+    return waiting();
+  });
   account.waiting.erase(place);
   changed_.notify_all();
   FIRN_TRY(goes_on);

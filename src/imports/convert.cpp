@@ -14,8 +14,8 @@ Result<iceberg::DataFile> Convert(const Job& job, const table::TableFiles& files
   const table::ReadSchema target{schema, table::ToArrow(schema), fit.meaning, {spec}, {}, true};
   // One file, as deletes go by the rows' positions.
   const table::Settings settings{.target_file_bytes = storage::kMaxWriteBytes};
-  table::DataWriter writer({files, schema, settings, job.catalog.context.ids, spec.id,
-                            file.partition, job.resources, 0, CopyName(file) + '-'});
+  table::DataWriter writer({files, schema, settings, job.context.ids, spec.id, file.partition,
+                            job.resources, 0, CopyName(file) + '-'});
   const iceberg::DataFile entry{.spec_id = spec.id, .partition = file.partition};
   const auto write = [&](const table::Batch& batch) -> Status {
     FIRN_TRY(job.Tell("copying", 0, 0));

@@ -158,15 +158,19 @@ Status CheckMoments(const iceberg::Schema& schema, const iceberg::DataFile& foun
   constexpr int64_t kGregorian = -141'427;
   constexpr int64_t kStandardZones = -25'567;
   constexpr int64_t kMostInNanos = 106'750;
-  for (const auto& [id, bytes] : found.lower_bounds) {
-    const iceberg::Type& type = schema.Find(id)->type;
+  std::map<int32_t, iceberg::Type> moments;
+  iceberg::ForEachField(schema.fields, [&](const iceberg::Field& field) {
+    const TypeId id = field.type.id;
+    if (id == TypeId::kDate || id == TypeId::kTimestamp || id == TypeId::kTimestampTz)
+      moments[field.id] = field.type;
+  });
+  for (const auto& [id, type] : moments) {
+    const std::string* lower = iceberg::FindMetric(found.lower_bounds, id);
     const std::string* upper = iceberg::FindMetric(found.upper_bounds, id);
+    if (lower == nullptr || upper == nullptr) continue;
     const bool is_date = type.id == TypeId::kDate;
-    if ((!is_date && type.id != TypeId::kTimestamp && type.id != TypeId::kTimestampTz) ||
-        upper == nullptr)
-      continue;
     const int64_t unit = is_date ? 1 : iceberg::kMicrosPerDay;
-    const int64_t first = std::get<int64_t>(FIRN_TRY(iceberg::FromBytes(type, bytes))) / unit;
+    const int64_t first = std::get<int64_t>(FIRN_TRY(iceberg::FromBytes(type, *lower))) / unit;
     const int64_t last = std::get<int64_t>(FIRN_TRY(iceberg::FromBytes(type, *upper))) / unit;
     const bool is_early = first < (is_date ? kGregorian : kStandardZones);
     const bool is_far = !is_date && (first < -kMostInNanos || last > kMostInNanos);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/text.h"
 #include "iceberg/partition.h"
 
@@ -76,12 +79,12 @@ struct History {
 // By its name, or else by that in another case, unless that is another column's. Null if neither.
 template <class Found, class Taken>
 Found* FindByName(std::span<Found> columns, std::string_view name, Taken is_taken) {
-  Found* near = nullptr;
-  for (Found& each : columns) {
-    if (each.name == name) return &each;
-    if (EqualsIgnoringCase(each.name, name) && !is_taken(each.name)) near = &each;
+  if (const auto same = std::ranges::find(columns, name, &Found::name); same != columns.end())
+    return &*same;
+  for (Found& each : std::views::reverse(columns)) {
+    if (EqualsIgnoringCase(each.name, name) && !is_taken(each.name)) return &each;
   }
-  return near;
+  return nullptr;
 }
 
 // A primitive type as Hive, Paimon or Delta spell it. A plain timestamp has no zone.

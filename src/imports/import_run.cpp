@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/retry.h"
 #include "catalog/files/links.h"
 #include "imports/catalogs/remote_catalog.h"
 #include "imports/importer.h"
@@ -12,7 +13,6 @@ namespace {
 using catalog::TableRecord;
 
 constexpr std::string_view kSealedFor = "import";
-constexpr int kTries = 3;
 
 Result<std::string> FormatOf(const SourceAccess& access, const std::string& uri) {
   if (uri.ends_with(".json") || uri.ends_with(".json.gz")) return "iceberg";
@@ -63,7 +63,8 @@ class Importer::Run {
     const Budget::Share share = FIRN_TRY(
         budget.Take(budget.ForLoad(record_ ? Budget::Use::kShort : Budget::Use::kRequested),
                     [&] { return caller_.progress("waiting", 0, 0); }));
-    Job job{catalog_, request_, source_, *access_, *share, caller_.progress};
+    Job job{catalog_.context, catalog_.guard, request_,        source_,
+            *access_,         *share,         caller_.progress};
     if (record_) FIRN_TRY(LoadLiveFiles(job));
     const std::unique_ptr<Transfer> transfer =
         FIRN_TRY(Within(request_.Label(), Plan(job, origin_.format)));
@@ -281,12 +282,8 @@ class Importer::Run {
 
 Result<JsonObject> Importer::ImportTable(const catalog::TableName& name, const Request& request,
                                          const Caller& caller, RemoteCatalog* remote) {
-  const auto run = [&] { return Run(*this, name, request, caller).Do(remote); };
-  Result<JsonObject> report = Catching(ErrorKind::kInternal, run);
-  // The table's own expiry may have come between. What was copied stays.
-  for (int tried = 1; tried < kTries && Is(report, ErrorKind::kConflict); ++tried)
-    report = Catching(ErrorKind::kInternal, run);
-  return report;
+  // The table's own expiry may come between. What was copied stays.
+  return RetryingConflicts([&] { return Run(*this, name, request, caller).Do(remote); });
 }
 
 Result<std::optional<Request>> Importer::FollowedBy(std::string_view table_id) const {

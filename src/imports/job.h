@@ -53,7 +53,8 @@ struct Job {
   // Says why the history has no earlier versions.
   void NoteStart(const History& history, std::string_view why) const;
 
-  catalog::Catalog& catalog;
+  const catalog::Context& context;
+  catalog::FileGuard& guard;
   const Request& request;
   const SourceTable& source;
   SourceAccess& access;

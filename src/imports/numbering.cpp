@@ -92,8 +92,9 @@ void Numbering::ReserveAll(std::span<const table::FileColumn> columns, NameMappi
     if (column.id <= kLastPlainId) last_id = std::max(last_id, column.id);
     NameMapping* own = nullptr;
     if (level != nullptr) {
-      if (level->Find(column.name) == nullptr) level->fields.push_back({SpareId(), {column.name}});
-      own = &level->fields[level->Find(column.name) - level->fields.data()];
+      const NameMapping* named = level->Find(column.name);
+      own = named == nullptr ? &level->fields.emplace_back(SpareId(), std::vector{column.name})
+                             : &level->fields[named - level->fields.data()];
     }
     ReserveAll(column.children, own);
   }

@@ -107,7 +107,7 @@ class Rebuild final : public Transfer {
       FIRN_TRY(job_.Tell("writing", at, std::ssize(history_.versions)));
       if (at > 0 || !job_.IsAt(version.position)) FIRN_TRY(Apply(version, at == 0));
     }
-    return iceberg::ApplyUpdates(table_, {}, job_.catalog.context.clock.NowMs());
+    return iceberg::ApplyUpdates(table_, {}, job_.context.clock.NowMs());
   }
 
  private:
@@ -177,7 +177,7 @@ class Rebuild final : public Transfer {
         copies.push_back(&arrival);
       }
     }
-    catalog::GuardedFolder folder(job_.catalog.guard, *files_);
+    catalog::GuardedFolder folder(job_.guard, *files_);
     std::atomic<int64_t> done = 0;
     std::atomic<int64_t> kept = 0;
     FIRN_TRY(ParallelFor(copies.size(), kParallelCopies, [&](size_t i) -> Status {
@@ -222,7 +222,7 @@ class Rebuild final : public Transfer {
     return {};
   }
 
-  table::Manifests Now() const { return {*files_, table_, job_.catalog.context.manifests}; }
+  table::Manifests Now() const { return {*files_, table_, job_.context.manifests}; }
 
   Status SetShape(const Shape& shape, int64_t time_ms) {
     if (std::exchange(shape_, &shape) == &shape) return {};
@@ -239,7 +239,7 @@ class Rebuild final : public Transfer {
 
   Status AddDeletes(const SourceFile& file, Live& live, table::SnapshotChange& change) const {
     const iceberg::Positions deleted = FIRN_TRY(DeletedRowsOf(job_, file));
-    IdSource& ids = job_.catalog.context.ids;
+    IdSource& ids = job_.context.ids;
     std::vector<DataFile> written;
     if (table_.format_version < 3) {
       const table::RowsOfFile rows{&live.file, &deleted};
@@ -284,13 +284,12 @@ class Rebuild final : public Transfer {
   }
 
   Status Apply(const Version& version, bool is_whole) {
-    const int64_t now_ms = job_.catalog.context.clock.NowMs();
+    const int64_t now_ms = job_.context.clock.NowMs();
     const int64_t time_ms = version.time_ms > 0 ? std::min(version.time_ms, now_ms) : now_ms;
     FIRN_TRY(SetShape(*version.shape, time_ms));
     const table::SnapshotChange change = FIRN_TRY(ChangeOf(version, is_whole));
     if (change.added.empty() && change.removed.empty()) return {};
-    const auto updates =
-        FIRN_TRY(table::ExtendMain(Now(), change, job_.catalog.context.ids, time_ms));
+    const auto updates = FIRN_TRY(table::ExtendMain(Now(), change, job_.context.ids, time_ms));
     table_ = FIRN_TRY(iceberg::ApplyUpdates(table_, updates, time_ms));
     return {};
   }

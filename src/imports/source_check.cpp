@@ -50,17 +50,23 @@ Status CompareColumn(const iceberg::Field& field, bool is_top, const DataFile& s
                  Shown(field, is_low ? least : most));
 }
 
+Status CompareColumns(std::span<const iceberg::Field> fields, const std::string& above,
+                      const DataFile& said, const DataFile& found) {
+  for (const iceberg::Field& field : fields) {
+    const std::string name = above + field.name;
+    if (const Status same = CompareColumn(field, above.empty(), said, found); !same)
+      return Within(fmt::format("column '{}'", name), same);
+    FIRN_TRY(CompareColumns(field.type.fields, name + '.', said, found));
+  }
+  return {};
+}
+
 Status Compare(const iceberg::Schema& schema, const DataFile& said, const DataFile& found) {
   if (found.record_count != said.record_count) {
     return Invalid("it has {}, but the source says {}", Count(found.record_count, "row"),
                    WithCommas(said.record_count));
   }
-  for (const auto& [id, count] : found.value_counts) {
-    const auto path = schema.PathTo(id);
-    FIRN_TRY(Within(fmt::format("column '{}'", schema.NameOf(id)),
-                    CompareColumn(*path.back(), path.size() == 1, said, found)));
-  }
-  return {};
+  return CompareColumns(schema.fields, "", said, found);
 }
 
 // Of the rows that are not deleted, for people to hold against their own queries.
@@ -154,7 +160,7 @@ Status CheckAgainstSource(const Job& job, const table::Manifests& table, int64_t
   table::DeletedRows deleted(table, tasks, job.resources);
   std::set<std::string> known;
   if (job.table && !job.request.cut_over) {
-    const table::Manifests before = job.catalog.tables.ManifestsOf(*job.table);
+    const table::Manifests before(job.table->files, job.table->metadata, job.context.manifests);
     for (const auto& task :
          FIRN_TRY(FIRN_TRY(table::Scan::Of(before, before.metadata().Head())).PlanAll()))
       known.insert(task.data->file.path);

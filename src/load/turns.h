@@ -7,7 +7,7 @@
 #include <ranges>
 
 #include "base/keyed.h"
-#include "base/result.h"
+#include "base/retry.h"
 
 namespace firn::load {
 
@@ -33,11 +33,7 @@ class Turns {
       return std::ranges::any_of(std::views::take(line->places, at_once_),
                                  [&](const auto& place) { return &place == &*own; });
     };
-    while (!own->wait_for(lock, std::chrono::milliseconds(50), is_served)) {
-      lock.unlock();
-      FIRN_TRY(check());
-      lock.lock();
-    }
+    FIRN_TRY(WaitChecking(*own, lock, is_served, check));
     return turn;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/retry.h"
 #include "catalog/files/copies.h"
 #include "replication/destination.h"
 
@@ -10,7 +11,6 @@ namespace {
 
 // A busy table's commits are copied in bunches.
 constexpr int64_t kCopyDelayMs = 100;
-constexpr int kCopyTries = 3;
 // Checking the files of a large backfill takes a peer long.
 constexpr int64_t kMostSilenceMs = kHourMs;
 
@@ -90,7 +90,7 @@ Result<bool> Replicator::CatchUp(const std::string& table_id, const std::string&
   for (Replication& known : FIRN_TRY(replications_.Of(table_id))) {
     if (known.destination == destination) state = std::move(known);
   }
-  FIRN_TRY(Copy(state, *lease, check));
+  FIRN_TRY(RetryingConflicts([&] { return Copy(state, *lease, check); }));
   state.error.clear();
   FIRN_TRY(replications_.Save(state, *lease));
   return true;
@@ -99,11 +99,9 @@ Result<bool> Replicator::CatchUp(const std::string& table_id, const std::string&
 Result<tasks::Next> Replicator::RunTask(const tasks::TaskId& task, tasks::JobControl& control) {
   for (Replication& state : FIRN_TRY(replications_.Of(task.subject))) {
     if (state.destination != task.key || !state.is_wanted) continue;
-    const auto copy = [&] { return Copy(state, control.lease, [&] { return control.Advance(); }); };
-    Status copied = Catching(ErrorKind::kInternal, copy);
-    // The replica's own expiry may have come between, which is no fault.
-    for (int tried = 1; tried < kCopyTries && Is(copied, ErrorKind::kConflict); ++tried)
-      copied = Catching(ErrorKind::kInternal, copy);
+    // The replica's own expiry may come between, which is no fault.
+    const Status copied = RetryingConflicts(
+        [&] { return Copy(state, control.lease, [&] { return control.Advance(); }); });
     FIRN_TRY(control.Advance());
     state.error = copied ? "" : copied.error().message;
     FIRN_TRY(replications_.Save(state, control.lease));

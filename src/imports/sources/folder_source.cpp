@@ -208,7 +208,7 @@ void Refine(std::vector<Column>& declared, std::span<const Column> found) {
 
 Result<History> ReadFolder(const Job& job) {
   Listing listing = FIRN_TRY(job.source.declared ? ListDeclared(job) : ListByNames(job));
-  Version version{DigestOfFiles(listing.files), job.catalog.context.clock.NowMs()};
+  Version version{DigestOfFiles(listing.files), job.context.clock.NowMs()};
   if (job.IsAt(version.position)) return History();
   Shape shape = FIRN_TRY(ShapeOfFiles(job, listing.files));
   if (job.source.declared) {

@@ -251,7 +251,7 @@ Result<History> ReadHudi(const Job& job) {
   // Instants do not complete in their order.
   Version version{fmt::format("{} ({} of {})", timeline.completed.rbegin()->first,
                               timeline.completed.size(), timeline.first),
-                  job.catalog.context.clock.NowMs()};
+                  job.context.clock.NowMs()};
   if (job.IsAt(version.position)) return History();
   const Commits commits = FIRN_TRY(ReadCommits(job, timeline));
   FileGroups groups(job, timeline, commits);

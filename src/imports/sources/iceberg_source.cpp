@@ -66,7 +66,7 @@ class IcebergTransfer final : public Transfer {
   }
 
   Result<TableMetadata> Make(const table::TableFiles& files) override {
-    catalog::GuardedFolder folder(job_.catalog.guard, files);
+    catalog::GuardedFolder folder(job_.guard, files);
     std::atomic<int64_t> done = 0;
     table::TableCopier copier(manifests_, folder,
                               {[](const std::string&) { return Result<std::string>(); },
@@ -211,8 +211,7 @@ class IcebergTransfer final : public Transfer {
 
   Job& job_;
   // To this, every file is foreign, and read through the job's reach.
-  const table::Warehouse nowhere_{.store = job_.catalog.context.warehouse.store,
-                                  .linked = &job_.access};
+  const table::Warehouse nowhere_{.store = job_.context.warehouse.store, .linked = &job_.access};
   const table::TableFiles outside_{nowhere_, "source"};
   TableMetadata source_;
   table::ManifestCache cache_{job_.resources.memory / 2};

@@ -283,10 +283,11 @@ std::shared_ptr<storage::ObjectReader> WithoutHint(std::shared_ptr<storage::Obje
 
 const FileColumn* SeenByIceberg(std::span<const FileColumn> columns, int32_t field_id,
                                 const iceberg::NameMapping* names) {
+  const iceberg::NameMapping* own = NamesBelow(names, field_id);
   const auto found = std::ranges::find_if(columns, [&](const FileColumn& each) {
     if (names == nullptr) return each.id == field_id;
-    const iceberg::NameMapping* named = names->Find(each.name);
-    return named != nullptr && named->field_id == field_id;
+    // A name that two fields have leads to the first. That search is the costly one, so it is last.
+    return std::ranges::contains(own->names, each.name) && names->Find(each.name) == own;
   });
   return found == columns.end() ? nullptr : &*found;
 }
