@@ -4,6 +4,7 @@ import datetime
 import json
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from pyiceberg.table import StaticTable
@@ -11,7 +12,7 @@ from pyiceberg.table.snapshots import ancestors_of
 
 from flows import event, new_orders, posted, set_contract
 from governance import load, user_with
-from growth import delete_sqlite, offline_json
+from growth import MANUAL, delete_sqlite, offline_json, storage_flags
 from helpers import (
     append_each,
     failure,
@@ -22,6 +23,7 @@ from helpers import (
     read_ids,
     stored_rows,
 )
+from proxy import Gate
 from tools.harness import Firn
 
 DAY_MS = 86_400_000
@@ -137,6 +139,31 @@ def test_a_rollback_past_a_replay_leaves_each_row_in_the_table_or_its_quarantine
     firn.json("table", "replay", name)
     firn.json("table", "rollback", name, str(before))
     assert placed(firn, name) == ([1], [2, 3])
+
+
+def test_a_rollback_that_waits_behind_a_replay_puts_its_rows_back(minio, tmp_path):
+    with (
+        Gate(minio.url, None) as gate,
+        Firn(
+            tmp_path, *storage_flags(), MANUAL, env=minio.env | {"AWS_ENDPOINT_URL": gate.url}
+        ) as server,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        name = new_orders(server)
+        set_contract(server, name, "checks: [range: {column: id, max: 1}]")
+        before = posted(server, name, [{"id": 1}, {"id": 2}, {"id": 3}])["snapshot_id"]
+        set_contract(server, name, "checks: [range: {column: id, max: 2}]")
+        quarantine = server.catalog().load_table(f"{name}_quarantine").location()
+        gate.marker = f"PUT /{quarantine.removeprefix('s3://')}/metadata/0000".encode()
+        replay = pool.submit(server.json, "table", "replay", name)
+        assert gate.reached.wait(60)
+        rollback = pool.submit(server.json, "table", "rollback", name, str(before))
+        assert not wait([rollback], timeout=1).done
+        gate.opened.set()
+        assert (
+            rollback.result()["rollback"]["from"]["snapshot_id"] == replay.result()["snapshot_id"]
+        )
+        assert placed(server, name) == ([1], [2, 3])
 
 
 def test_a_rollback_to_before_the_first_snapshot_puts_replayed_rows_back(firn):

@@ -4,6 +4,7 @@
 #include "api/firn/handlers.h"
 #include "api/firn/repairs.h"
 #include "api/firn/views.h"
+#include "base/retry.h"
 #include "base/text.h"
 #include "iceberg/schema_diff.h"
 #include "load/cdc/source_log.h"
@@ -125,33 +126,60 @@ Result<RollbackPlan> PlanRollback(const Call& call, const table::Manifests& now,
   return plan;
 }
 
-// The commit that takes the quarantine along, if the rollback undoes a replay or brings one back.
-std::optional<load::NamedCommit> QuarantineRollback(const Call& call,
-                                                    const RollbackRequest& request) {
-  if (request.branch != iceberg::kMainBranch) return std::nullopt;
-  const auto build =
-      [&call,
-       &request](const table::Manifests& quarantine) -> Result<std::vector<iceberg::Update>> {
-    const catalog::TablePtr table = FIRN_TRY(call.catalog().tables.LoadById(call.record->id));
-    const std::optional<int64_t> state = load::QuarantineStateFor(
-        table->metadata, FIRN_TRY(RollbackTarget(table->metadata, request)).snapshot,
-        quarantine.metadata());
-    if (!state || quarantine.metadata().Head() == nullptr) return {};
-    iceberg::SnapshotRef ref = quarantine.metadata().refs.at(request.branch);
-    ref.snapshot_id = *state;
-    return std::vector<iceberg::Update>{iceberg::SetRef{request.branch, ref}};
-  };
-  catalog::Catalog& catalog = call.catalog();
-  const catalog::TableName name = load::QuarantineOf(call.name);
-  const auto needed =
-      catalog.tables.Find(name)
-          .and_then([&](const catalog::TableRecord& record) { return catalog.tables.Load(record); })
-          .and_then([&](const catalog::TablePtr& now) {
-            return build(catalog.tables.ManifestsOf(*now));
+// What takes the quarantine along, if the table's rollback undoes a replay or brings one back.
+Result<std::vector<iceberg::Update>> QuarantineUpdates(const iceberg::TableMetadata& table,
+                                                       const iceberg::TableMetadata& quarantine,
+                                                       const RollbackRequest& request) {
+  const std::optional<int64_t> state = load::QuarantineStateFor(
+      table, FIRN_TRY(RollbackTarget(table, request)).snapshot, quarantine);
+  if (!state || quarantine.Head() == nullptr) return {};
+  iceberg::SnapshotRef ref = quarantine.refs.at(request.branch);
+  ref.snapshot_id = *state;
+  return std::vector<iceberg::Update>{iceberg::SetRef{request.branch, ref}};
+}
+
+// A quarantine that is missing or damaged does not stop the rollback.
+bool MovesQuarantine(const Call& call, const iceberg::TableMetadata& table,
+                     const RollbackRequest& request) {
+  if (request.branch != iceberg::kMainBranch) return false;
+  const catalog::Tables& tables = call.catalog().tables;
+  const auto updates =
+      tables.Find(load::QuarantineOf(call.name))
+          .and_then([&](const catalog::TableRecord& record) { return tables.Load(record); })
+          .and_then([&](const catalog::TablePtr& quarantine) {
+            return QuarantineUpdates(table, quarantine->metadata, request);
           });
-  // A quarantine that is missing or damaged does not stop the rollback.
-  if (!needed || needed->empty()) return std::nullopt;
-  return load::NamedCommit{name, {.build = build, .author = {.actor = call.authorizer.actor()}}};
+  return updates && !updates->empty();
+}
+
+// Commits the rollback, and leaves in `plan` what it did.
+Result<catalog::TablePtr> CommitRollback(const Call& call, const catalog::TableRecord& record,
+                                         const RollbackRequest& request, RollbackPlan& plan) {
+  catalog::Catalog& catalog = call.catalog();
+  const bool moves_quarantine =
+      MovesQuarantine(call, FIRN_TRY(catalog.tables.LoadById(record.id))->metadata, request);
+  const auto build = [&](const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
+    // A replay commits to the table too, so none can come between this check and the commit.
+    if (!moves_quarantine && MovesQuarantine(call, now.metadata(), request))
+      return Conflict("rows of the quarantine were replayed just now; run the rollback again");
+    plan = FIRN_TRY(PlanRollback(call, now, request));
+    return plan.updates;
+  };
+  const catalog::CommitRequest commit{.build = build, .author = call.authorizer.AsAuthor()};
+  if (!moves_quarantine) return catalog.committer.Commit(record.id, commit);
+
+  const auto follow = [&](const table::Manifests& quarantine) {
+    return catalog.tables.LoadById(record.id).and_then([&](const catalog::TablePtr& table) {
+      return QuarantineUpdates(table->metadata, quarantine.metadata(), request);
+    });
+  };
+  const load::NamedCommit quarantine{
+      load::QuarantineOf(call.name),
+      {.build = follow, .author = {.actor = call.authorizer.actor()}}};
+  FIRN_TRY(catalog.committer.CommitAll({{record.name, commit}, quarantine}));
+  plan.notices.emplace_back(fmt::format("{} was rolled back with it, past a replay of its rows",
+                                        quarantine.first.ToString()));
+  return catalog.tables.LoadById(record.id);
 }
 
 // A summary's total of deletes may count a row twice, or rows of files that are gone.
@@ -213,19 +241,7 @@ Reply Rollback(const Call& call) {
   request.oldest_kept_ms = FIRN_TRY(OldestKeptMs(call, table->metadata, request.branch));
 
   RollbackPlan plan;
-  const auto build = [&](const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
-    plan = FIRN_TRY(PlanRollback(call, now, request));
-    return plan.updates;
-  };
-  const catalog::CommitRequest commit{.build = build, .author = call.authorizer.AsAuthor()};
-  if (const auto quarantine = QuarantineRollback(call, request)) {
-    FIRN_TRY(catalog.committer.CommitAll({{record.name, commit}, *quarantine}));
-    table = FIRN_TRY(catalog.tables.LoadById(record.id));
-    plan.notices.emplace_back(fmt::format("{} was rolled back with it, past a replay of its rows",
-                                          quarantine->first.ToString()));
-  } else {
-    table = FIRN_TRY(catalog.committer.Commit(record.id, commit));
-  }
+  table = FIRN_TRY(RetryingConflicts([&] { return CommitRollback(call, record, request, plan); }));
 
   // The rows are counted after the commit, so that the table's writers do not wait for the count.
   const table::Manifests manifests = catalog.tables.ManifestsOf(*table);
