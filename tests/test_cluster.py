@@ -245,6 +245,32 @@ def test_a_table_that_is_held_up_holds_up_no_other(postgres, minio, tmp_path):
         assert read_ids(free.refresh()) == [0, 0, 1, 2]
 
 
+def test_tables_that_load_the_same_file_lock_nothing_in_common(minio, postgres, tmp_path):
+    """Else two that share several files could each wait for the other."""
+    with (
+        cluster(tmp_path, postgres, minio, 1, MANUAL) as (server,),
+        ThreadPoolExecutor(2) as pool,
+    ):
+        database = server.flags[server.flags.index("--db") + 1]
+        held, free = new_table(server), new_table(server)
+        psql(
+            database,
+            f"""CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(1, 1); RETURN NULL; END';
+            CREATE CONSTRAINT TRIGGER before_commit AFTER INSERT ON loaded_files INITIALLY DEFERRED
+            FOR EACH ROW WHEN (NEW.table_id = '{held.metadata.table_uuid}')
+            EXECUTE FUNCTION pause()""",
+        )
+        waits = "SELECT 1 FROM pg_locks WHERE NOT granted AND classid = 1 AND objid = 1"
+        with open_transaction(database, "SELECT pg_advisory_xact_lock(1, 1)"):
+            waiting = pool.submit(load, server, name_of(held), "id\n1\n")
+            wait_for(lambda: psql(database, waits), "the first load's commit")
+            pool.submit(load, server, name_of(free), "id\n1\n").result(timeout=20)
+            assert not waiting.done()
+        waiting.result()
+        assert read_ids(held.refresh()) == read_ids(free.refresh()) == [1]
+
+
 def test_any_server_takes_any_request(pair):
     one, other = pair
     table, rest = new_table(one), Rest(one)

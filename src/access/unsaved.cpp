@@ -3,13 +3,13 @@
 namespace firn::access {
 
 Status NoteUnsaved(db::Session& session, std::string_view id, Save when) {
+  if (id.size() > kMostIdBytes) return Internal("the id '{}' is too long to be saved", id);
   return session.Send(
       "INSERT INTO unsaved VALUES (?, ?, 0) ON CONFLICT (id) DO UPDATE "
       "SET is_urgent = unsaved.is_urgent | excluded.is_urgent, taken_by = 0",
       {id, int64_t{when == Save::kBeforeAnswer}});
 }
 
-// In the set's order, so that two transactions that mark the same ids do not wait for each other.
 Status NoteUnsaved(db::Session& session, const std::set<std::string>& ids) {
   return db::Bulk{.sql =
                       "INSERT INTO unsaved VALUES {} ON CONFLICT (id) DO UPDATE "

@@ -7,6 +7,10 @@
 
 namespace firn::access {
 
+// A mark starts with the id of its resource. After an id of this length, which a checksum has, it
+// may name the table that made it, so that the transactions of two tables never lock the same mark.
+inline constexpr size_t kMostIdBytes = 64;
+
 // When a change must be in the bucket's records, from which a catalog is recovered.
 enum class Save { kSoon, kBeforeAnswer };
 

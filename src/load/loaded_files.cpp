@@ -9,6 +9,9 @@
 
 // Main's ancestors tell what has become of a load, as far back as they follow each other without a
 // gap. When expiry cuts that line, the commit writes into the records what the older part told.
+//
+// A checksum is marked as unsaved together with the table's id. Tables that have loaded the same
+// files would otherwise lock the same marks, in any order, and deadlock.
 namespace firn::load {
 namespace {
 
@@ -96,7 +99,7 @@ Status RecordFates(db::Session& session, const std::string& table_id, const Main
     FIRN_TRY(access::NoteUnsavedAll(
         session,
         "UPDATE loaded_files SET at_ms = ?, removed_ms = ?, undone_ms = ? WHERE table_id = ? AND "
-        "snapshot_id = ? RETURNING sha256",
+        "snapshot_id = ? RETURNING sha256 || table_id",
         {fate.at_ms, fate.removed_ms, fate.undone_ms, table_id, fate.snapshot_id}));
   }
   return {};
@@ -107,11 +110,14 @@ Status RecordFates(db::Session& session, const std::string& table_id, const Main
 Result<std::optional<LoadedFile>> FindLoaded(db::Database& database, const std::string& table_id,
                                              const iceberg::TableMetadata& table,
                                              std::string_view sha256) {
-  for (const db::Row& row :
-       FIRN_TRY(database.Query("SELECT snapshot_id, at_ms, removed_ms, undone_ms, name FROM "
-                               "loaded_files WHERE table_id = ? AND sha256 = ? ORDER BY at_ms DESC",
-                               {table_id, sha256}))) {
-    const LoadFate fate = MainLine(table.Ancestry(table.Head())).FateOf(LoadFate::Of(row));
+  const std::vector<db::Row> loads =
+      FIRN_TRY(database.Query("SELECT snapshot_id, at_ms, removed_ms, undone_ms, name FROM "
+                              "loaded_files WHERE table_id = ? AND sha256 = ? ORDER BY at_ms DESC",
+                              {table_id, sha256}));
+  if (loads.empty()) return std::nullopt;
+  const MainLine line(table.Ancestry(table.Head()));
+  for (const db::Row& row : loads) {
+    const LoadFate fate = line.FateOf(LoadFate::Of(row));
     if (fate.undone_ms == kNever)
       return LoadedFile{std::string(sha256), row.Text(4), fate.at_ms, fate.removed_ms != kNever};
   }
@@ -126,17 +132,17 @@ Status ForgetLoadedNames(db::Database& database, const std::string& table_id) {
 Status NoteLoadedFiles(db::Session& session, const std::string& table_id, int64_t snapshot_id,
                        int64_t at_ms, std::span<const LoadedFile> files) {
   std::vector<db::Parameter> values;
-  std::set<std::string> hashes;
+  std::set<std::string> marks;
   for (const LoadedFile& file : files) {
     values.insert(values.end(), {table_id, file.sha256, snapshot_id, file.name, at_ms});
-    hashes.insert(file.sha256);
+    marks.insert(file.sha256 + table_id);
   }
   const db::Bulk insert{.sql =
                             "INSERT INTO loaded_files (table_id, sha256, snapshot_id, name, at_ms) "
                             "VALUES {} ON CONFLICT DO NOTHING",
                         .row = "(?, ?, ?, ?, ?)"};
   FIRN_TRY(insert.Send(session, values));
-  return access::NoteUnsaved(session, hashes);
+  return access::NoteUnsaved(session, marks);
 }
 
 db::Database::Work NoteExpiredLoads(const std::string& table_id,
@@ -158,15 +164,17 @@ db::Database::Work NoteExpiredLoads(const std::string& table_id,
           oldest_ms](db::Session& session) -> Status {
     FIRN_TRY(RecordFates(session, table_id, told, end_ms, start_ms));
     // No rollback can bring these loads back.
-    return access::NoteUnsavedAll(
-        session, "DELETE FROM loaded_files WHERE table_id = ? AND undone_ms < ? RETURNING sha256",
-        {table_id, oldest_ms});
+    return access::NoteUnsavedAll(session,
+                                  "DELETE FROM loaded_files WHERE table_id = ? AND undone_ms < ? "
+                                  "RETURNING sha256 || table_id",
+                                  {table_id, oldest_ms});
   };
 }
 
 Status ForgetLoadedFiles(db::Session& session, const std::string& table_id) {
   return access::NoteUnsavedAll(
-      session, "DELETE FROM loaded_files WHERE table_id = ? RETURNING sha256", {table_id});
+      session, "DELETE FROM loaded_files WHERE table_id = ? RETURNING sha256 || table_id",
+      {table_id});
 }
 
 }  // namespace firn::load

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "access/unsaved.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -63,14 +64,14 @@ std::span<const RecordedTable> CatalogRecordedTables() { return kTables; }
 Result<RecordFile> RecordFile::Read(db::Session& session, std::span<const RecordedTable> tables,
                                     bool whole) {
   RecordFile file{whole};
+  const std::string unsaved =
+      fmt::format("SELECT substr(id, 1, {}) FROM unsaved", access::kMostIdBytes);
   if (!whole) {
-    for (const db::Row& row : FIRN_TRY(session.Query("SELECT id FROM unsaved")))
-      file.resources[row.Text(0)];
+    for (const db::Row& row : FIRN_TRY(session.Query(unsaved))) file.resources[row.Text(0)];
   }
   for (const auto& [name, columns, is_optional] : tables) {
     std::string sql = fmt::format("SELECT {} FROM {}", columns, name);
-    if (!whole)
-      sql += fmt::format(" WHERE {} IN (SELECT id FROM unsaved)", Cut(columns, ',').first);
+    if (!whole) sql += fmt::format(" WHERE {} IN ({})", Cut(columns, ',').first, unsaved);
     for (db::Row& row : FIRN_TRY(session.Query(sql))) {
       auto& rows = file.resources[row.Text(0)];
       rows.emplace(name, std::move(row));
