@@ -2,6 +2,12 @@
 
 namespace firn::catalog {
 
+void Features::Add(Feature& feature) {
+  all_.push_back(&feature);
+  if (const FeatureStorage storage = feature.Storage(); !storage.folder.empty())
+    with_folders_.push_back(storage);
+}
+
 std::vector<RecordedTable> Features::RecordedTables() const {
   std::vector<RecordedTable> tables(std::from_range, CatalogRecordedTables());
   for (const Feature* feature : all_) tables.append_range(feature->Storage().recorded);
@@ -9,10 +15,8 @@ std::vector<RecordedTable> Features::RecordedTables() const {
 }
 
 Status Features::CheckNotReserved(std::string_view path) const {
-  for (const Feature* feature : all_) {
-    const FeatureStorage storage = feature->Storage();
-    if (!storage.folder.empty() && path.starts_with(storage.folder))
-      return Forbidden("{}", storage.folder_refusal);
+  for (const FeatureStorage& storage : with_folders_) {
+    if (path.starts_with(storage.folder)) return Forbidden("{}", storage.folder_refusal);
   }
   return {};
 }

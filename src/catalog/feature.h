@@ -136,7 +136,7 @@ class Feature {
 // A server's features. They are added before the catalog is opened, and must outlive its use.
 class Features {
  public:
-  void Add(Feature& feature) { all_.push_back(&feature); }
+  void Add(Feature& feature);
   auto begin() const { return all_.begin(); }
   auto end() const { return all_.end(); }
 
@@ -154,6 +154,7 @@ class Features {
 
  private:
   std::vector<Feature*> all_;
+  std::vector<FeatureStorage> with_folders_;
 };
 
 }  // namespace firn::catalog
