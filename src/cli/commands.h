@@ -13,8 +13,10 @@ Status Serve(const GlobalOptions& global, server::Options options, bool prints_l
 Status Connect(Session& session, const std::string& client, const JsonObject& flags);
 
 Status ShowStatus(Session& session, const std::optional<wire::TableRef>& table);
-Status ShowJobs(Session& session, const wire::TableRef& table);
-Status ShowNoncurrent(Session& session, const wire::TableRef& table);
+// The field `drops` of a bucket's status, each with the command that undoes it. Empty for none.
+std::string RenderRecentDrops(const Json& status);
+std::string RenderJobs(const Json& reply);
+std::string RenderNoncurrent(const Json& reply);
 // What a job that has ended did, as in "merged 60 files (98 KB) into 1 (3 KB) in 40ms".
 std::string Outcome(const Json& job);
 
@@ -29,14 +31,13 @@ Status Delete(Session& session, const wire::TableRef& table, const JsonObject& o
 Status Verify(Session& session, const wire::TableRef& table);
 
 Status ListTables(Session& session, bool dropped);
-Status DescribeTable(Session& session, const wire::TableRef& table);
-Status ShowHistory(Session& session, const wire::TableRef& table);
-Status ShowLineage(Session& session, const wire::TableRef& table, const JsonObject& options);
+std::string RenderDescription(const Json& table);
+std::string RenderHistory(const Json& table);
+std::string RenderLineage(const Json& table);
 Status DropTable(Session& session, const wire::TableRef& table);
-// Shows the table as the action leaves it.
-Status Repair(Session& session, const wire::TableRef& table, std::string_view action,
-              const JsonObject& options);
-Status Search(Session& session, const std::vector<std::string>& words, const JsonObject& options);
+// The table as a repair leaves it.
+std::string RenderRepair(const Json& table);
+std::string RenderSearch(const Json& reply);
 Status Defaults(Session& session, const std::vector<std::string>& levels, const JsonObject& change);
 
 // `options` are those of the API's request.

@@ -86,19 +86,28 @@ struct Grammar {
     return command;
   }
 
-  // A command that is one request. NAME in `path` stands for its first argument.
+  // Adds a command that is one request, to a path below /api/v1. BUCKET or TABLE at its start
+  // stands for the path of the bucket or of the table, and NAME for an argument. The options go
+  // into the body of a POST, and else into the query.
   CLI::App& AddRequest(CLI::App& parent, const std::string& name, const std::string& help,
-                       const char* method, const std::string& path,
-                       std::string (*render)(const Json&)) {
+                       const std::string& method, const std::string& path, const Renderer& render) {
     CLI::App& command =
-        AddClient(parent, name, help, [this, method, path, render](Session& session) -> Status {
-          std::string filled = path;
-          if (path.contains("NAME")) filled.replace(path.find("NAME"), 4, PercentEncode(choice));
-          session.Show(FIRN_TRY(session.client().OfServer(method, filled, request)), render);
-          return {};
+        AddClient(parent, name, help, [this, method, path, render](Session& session) {
+          return session.ShowReply(Send(session.client(), method, path), render);
         });
+    if (path.starts_with("TABLE")) TakeTable(command)->required();
     if (path.contains("NAME")) command.add_option("NAME", choice)->required();
     return command;
+  }
+
+  Result<Json> Send(client::Client& client, const std::string& method, std::string path) const {
+    if (path.contains("NAME")) path.replace(path.find("NAME"), 4, PercentEncode(choice));
+    if (method != "POST") path += QueryOf(request);
+    std::string_view rest = path;
+    std::string root = "/api/v1";
+    if (Consume(rest, "BUCKET")) root = client.PathOf({});
+    if (Consume(rest, "TABLE")) root = client.PathOf(*table_ref, "");
+    return client.Call(method, root.append(rest), method == "POST" ? Serialize(request) : "");
   }
 
   // These options go into the API's request, as the field `key`.

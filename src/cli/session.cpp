@@ -52,9 +52,12 @@ Result<Session> Session::Open(const GlobalOptions& options, IfNoData if_no_data)
   return session;
 }
 
-void Session::Show(const Json& result,
-                   const std::function<std::string(const Json&)>& render) const {
+void Session::Show(const Json& result, const Renderer& render) const {
   fmt::print("{}", json_ ? PrettyJson(result) + "\n" : render(result));
+}
+
+Status Session::ShowReply(const Result<Json>& reply, const Renderer& render) const {
+  return reply.transform([&](const Json& result) { Show(result, render); });
 }
 
 }  // namespace firn::cli

@@ -26,6 +26,8 @@ struct GlobalOptions {
 Result<std::optional<access::KeyPair>> KeysFromEnvironment();
 server::DataFolder FolderOf(const GlobalOptions& options);
 
+using Renderer = std::function<std::string(const Json&)>;
+
 // A command's way to the server: FIRN_URL, else the server on the data folder, else one of its own.
 class Session {
  public:
@@ -35,7 +37,9 @@ class Session {
   client::Client& client() { return *client_; }
   bool has_own_server() const { return server_ != nullptr; }
   // Prints a result to stdout: as it is with --json, else as `render` writes it.
-  void Show(const Json& result, const std::function<std::string(const Json&)>& render) const;
+  void Show(const Json& result, const Renderer& render) const;
+  // Shows the server's reply, or else returns its error.
+  Status ShowReply(const Result<Json>& reply, const Renderer& render) const;
 
  private:
   bool json_ = false;

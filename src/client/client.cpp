@@ -106,17 +106,6 @@ Status Client::Drop(const wire::TableRef& table) {
 }
 
 Result<Json> Client::Info() { return Call("GET", bucket_path_); }
-Result<Json> Client::StatusOfAll() { return Call("GET", bucket_path_ + "/status"); }
-
-Result<Json> Client::ListTables(bool dropped) {
-  return Call("GET", bucket_path_ + (dropped ? "/tables?dropped=true" : "/tables"));
-}
-
-Result<Json> Client::Defaults(const std::vector<std::string>& levels, const JsonObject& change) {
-  const std::string path = PathOf(levels) + "/defaults";
-  return change.empty() ? Call("GET", path) : Call("POST", path, Serialize(change));
-}
-
 Result<Json> Client::Show(const wire::TableRef& table, std::string_view view) {
   return Call("GET", PathOf(table, view));
 }

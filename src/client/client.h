@@ -33,25 +33,17 @@ class Client {
 
   const Endpoint& endpoint() const { return endpoint_; }
 
+  // Of a namespace, or with no levels of the bucket.
+  std::string PathOf(const std::vector<std::string>& levels) const;
+  std::string PathOf(const wire::TableRef& table, std::string_view action) const;
+
   Result<Json> Info();
-  Result<Json> ListTables(bool dropped);
-  Result<Json> StatusOfAll();
-  // Of a namespace, or with no levels of the bucket. With `change`, changes them first.
-  Result<Json> Defaults(const std::vector<std::string>& levels, const JsonObject& change);
 
   // `view` is empty for the description, or "history", "status", "jobs" or "noncurrent".
   Result<Json> Show(const wire::TableRef& table, std::string_view view);
   // `action` is "maintain", "delete", "erase", "rollback", "refs", "alter", "undrop", "verify",
   // "lock" or "annotate".
   Result<Json> Do(const wire::TableRef& table, std::string_view action, const JsonObject& options);
-  // `lines` are JSON, and `query` has the route's parameters.
-  Result<Json> PostRows(const wire::TableRef& table, const std::string& query,
-                        const std::string& lines) {
-    return Call("POST", PathOf(table, "rows?" + query), lines);
-  }
-  Result<Json> Delete(const wire::TableRef& table, std::string_view part) {
-    return Call("DELETE", PathOf(table, part));
-  }
   // Without a purge, so that it can be brought back.
   Status Drop(const wire::TableRef& table);
   // The job when it has ended, or as it is after `wait_ms`.
@@ -83,9 +75,6 @@ class Client {
                           const std::function<Status()>& check);
 
  private:
-  std::string PathOf(const std::vector<std::string>& levels) const;
-  std::string PathOf(const wire::TableRef& table, std::string_view action) const;
-
   Result<Json> Send(const std::string& method, const std::string& path, const http::Fields& headers,
                     const std::string& body);
   Result<Json> Stream(const std::string& path, const JsonObject& options,

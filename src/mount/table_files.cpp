@@ -111,7 +111,7 @@ class TableFiles final : public FileSystem {
       return table;
     };
     std::vector<wire::TableRef> tables =
-        FIRN_TRY(GetList(FIRN_TRY(client_.ListTables(false)), "tables", decode));
+        FIRN_TRY(GetList(FIRN_TRY(client_.OfBucket("GET", "/tables")), "tables", decode));
     spaces_.clear();
     for (wire::TableRef& table : tables) {
       const std::string space =

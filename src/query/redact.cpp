@@ -60,21 +60,24 @@ size_t LiteralSize(std::string_view text) {
 
 }  // namespace
 
+SqlToken TakeSqlToken(std::string_view& sql) {
+  const auto take = [&](SqlToken::Kind kind, size_t size) {
+    return SqlToken{kind, std::exchange(sql, sql.substr(size)).substr(0, size)};
+  };
+  if (const size_t size = LiteralSize(sql); size > 0) return take(SqlToken::Kind::kLiteral, size);
+  if (sql.starts_with("--") || sql.starts_with("/*"))
+    return take(SqlToken::Kind::kComment, CommentSize(sql));
+  if (sql[0] == '"') return take(SqlToken::Kind::kOther, Through(sql, 1, "\""));
+  return take(SqlToken::Kind::kOther, IsWordPart(sql[0]) ? WordSize(sql, "$") : 1);
+}
+
 std::string WithoutLiterals(std::string_view sql) {
   std::string kept;
   while (!sql.empty()) {
-    size_t size = LiteralSize(sql);
-    if (size > 0) {
-      kept += '?';
-    } else if (sql.starts_with("--") || sql.starts_with("/*")) {
-      size = CommentSize(sql);
-      kept += ' ';
-    } else {
-      size = IsWordPart(sql[0]) ? WordSize(sql, "$") : 1;
-      if (sql[0] == '"') size = Through(sql, 1, "\"");
-      kept += sql.substr(0, size);
-    }
-    sql.remove_prefix(size);
+    const auto [kind, text] = TakeSqlToken(sql);
+    if (kind == SqlToken::Kind::kLiteral) kept += '?';
+    if (kind == SqlToken::Kind::kComment) kept += ' ';
+    if (kind == SqlToken::Kind::kOther) kept += text;
   }
   return kept;
 }

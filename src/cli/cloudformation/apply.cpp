@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
-#include <iostream>
 
 #include "base/ids.h"
 #include "base/numbers.h"
@@ -12,6 +10,7 @@
 #include "base/units.h"
 #include "cli/cloudformation/apply_plan.h"
 #include "cli/cloudformation/template.h"
+#include "cli/commands/inputs.h"
 #include "cli/terminal/layout.h"
 
 namespace firn::cli {
@@ -24,14 +23,7 @@ constexpr size_t kMostKeptShown = 20;
 Result<std::string> ReadTemplate(const std::string& file) {
   if (std::filesystem::is_directory(file))
     return Invalid("{0} is a folder; name one template, such as {0}/STACK.template.json", file);
-  std::ifstream stream(file == "-" ? "/dev/stdin" : file, std::ios::binary);
-  std::string text(kMaxTemplateBytes + 1, '\0');
-  stream.read(text.data(), std::ssize(text));
-  if (stream.gcount() > kMaxTemplateBytes)
-    return TooLarge("{} passes the limit of {}", file, FormatSize(kMaxTemplateBytes));
-  if (!stream.eof()) return FileError("read", file);
-  text.resize(stream.gcount());
-  return text;
+  return TextOfFile(file, kMaxTemplateBytes);
 }
 
 // The CDK names its file after the stack.
@@ -116,14 +108,6 @@ std::string RenderOutcome(const Json& report) {
   return '\n' + Columns(rows);
 }
 
-Status ConfirmDrops(int64_t drops) {
-  fmt::print(stderr, "Apply{}? [y/N] ", drops > 0 ? ", with " + Count(drops, "drop") : "");
-  std::string answer;
-  if (!std::getline(std::cin, answer)) fmt::println(stderr, "");
-  if (EqualsIgnoringCase(Trim(answer), "y") || EqualsIgnoringCase(Trim(answer), "yes")) return {};
-  return Cancelled("nothing was changed; answer y, or pass --yes");
-}
-
 // `ids` has the real id for each made-up one so far.
 Status MakeChange(const PlannedChange& change, Remote& remote, Properties& ids) {
   for (const PlannedRequest& request : change.requests) {
@@ -174,7 +158,8 @@ Status ApplyTo(const GlobalOptions& global, const Json& document, const ApplyOpt
   // Whoever is asked must see the plan, wherever stdout goes.
   if (asks && (global.json || (isatty(STDOUT_FILENO) == 0 && isatty(STDERR_FILENO) != 0)))
     fmt::print(stderr, "{}", RenderChanges(report));
-  if (asks) FIRN_TRY(ConfirmDrops(drops));
+  if (asks && !Confirms(drops > 0 ? "Apply, with " + Count(drops, "drop") : "Apply"))
+    return Cancelled("nothing was changed; answer y, or pass --yes");
   Status outcome = acts ? MakeChanges(plan, remote, report) : Status();
   session.Show(report, RenderOutcome);
   return outcome;

@@ -9,7 +9,7 @@ namespace {
 std::string Line(std::string text) { return Columns({{std::move(text)}}); }
 
 std::string KeysOf(const Json& user) {
-  if (Text(user, "oidc") == "true") return "(through the issuer)";
+  if (IsSet(user, "oidc")) return "(through the issuer)";
   if (Items(user, "keys").empty()) return "(none)";
   return Joined(Items(user, "keys"), [](const Json& key) {
     const bool ends = Find(key, "expires_at") != nullptr;
@@ -49,7 +49,7 @@ std::string LimitsOf(const Json& grant) {
                                      {"masks", Joined(Items(grant, "masks"))}}) {
     if (!value.empty()) text += fmt::format("{}{}: {}", text.empty() ? "" : "; ", label, value);
   }
-  return text.empty() && Text(grant, "limited") == "true" ? "limited" : text;
+  return text.empty() && IsSet(grant, "limited") ? "limited" : text;
 }
 
 std::string Sentence(const Json& grant, std::string_view verb) {
@@ -116,9 +116,7 @@ std::string RenderGrants(const Json& reply) {
 }
 
 std::string RenderExplanation(const Json& reply) {
-  const auto word = [](const Json& json) {
-    return Text(json, "allowed") == "true" ? "allowed" : "denied";
-  };
+  const auto word = [](const Json& json) { return IsSet(json, "allowed") ? "allowed" : "denied"; };
   std::vector<Cells> rows;
   for (const Json& check : Items(reply, "checks"))
     rows.push_back(
@@ -126,7 +124,7 @@ std::string RenderExplanation(const Json& reply) {
   for (const Json& grant : Items(reply, "limits"))
     rows.push_back({"", "Limit", Sentence(grant, "has")});
   return Line(fmt::format("{} is {}{}", Text(reply, "principal"), word(reply),
-                          Items(reply, "limits").empty() || Text(reply, "allowed") != "true"
+                          Items(reply, "limits").empty() || !IsSet(reply, "allowed")
                               ? ""
                               : ", with limits, and so only through SQL and MCP")) +
          Columns(rows);
@@ -148,7 +146,7 @@ std::string RenderRotation(const Json& reply) {
       "Put {} under the key {}, the key file's last line. Back the file up now.\nIts other lines "
       "are "
       "needed only for older backups.\n",
-      Count(Number(reply, "tables"), "table"), Text(reply, "key_id"));
+      Counted(reply, "tables", "table"), Text(reply, "key_id"));
 }
 
 }  // namespace firn::cli

@@ -5,8 +5,6 @@
 namespace firn::cli {
 namespace {
 
-using Renderer = std::string (*)(const Json&);
-
 void AddLiftFlag(Grammar& g, CLI::App& command) {
   g.Flag(command, "--lift-limits", "lift_limits", "Go on even if a limited reader then sees more");
 }
@@ -42,24 +40,14 @@ void AddGroups(Grammar& g) {
   g.List(members, "--add", "add", "USER", "Put a user in it")->delimiter(',');
   g.List(members, "--remove", "remove", "USER", "Take a user out")->delimiter(',');
   AddLiftFlag(g, members);
-  CLI::App& remove = g.AddClient(
-      group, "remove", "Remove a group, with its grants", [&g](Session& session) -> Status {
-        const std::string path = "/groups/" + PercentEncode(g.choice) + QueryOf(g.request);
-        session.Show(FIRN_TRY(session.client().OfServer("DELETE", path)), RenderRemoval);
-        return {};
-      });
-  remove.add_option("NAME", g.choice)->required();
-  AddLiftFlag(g, remove);
+  AddLiftFlag(g, g.AddRequest(group, "remove", "Remove a group, with its grants", "DELETE",
+                              "/groups/NAME", RenderRemoval));
 }
 
 // A command about a user or group, and a table or something wider.
 CLI::App& AddOnTarget(Grammar& g, CLI::App& parent, const std::string& name,
-                      const std::string& help, const char* path, Renderer render) {
-  CLI::App& command =
-      g.AddClient(parent, name, help, [&g, path, render](Session& session) -> Status {
-        session.Show(FIRN_TRY(session.client().OfBucket("POST", path, g.request)), render);
-        return {};
-      });
+                      const std::string& help, const char* path, const Renderer& render) {
+  CLI::App& command = g.AddRequest(parent, name, help, "POST", path, render);
   g.Field(command, "USER", "principal", "NAME", "A user or a group")->required();
   return command;
 }
@@ -107,12 +95,11 @@ void CheckTarget(Grammar& g) {
 void AddReview(Grammar& g, CLI::App& access) {
   CLI::App& review = g.AddOnTable(
       access, "review", "List a table's new columns, or let readers with masks by tag see them",
-      [&g](Session& session, const wire::TableRef& table) -> Status {
+      [&g](Session& session, const wire::TableRef& table) {
         client::Client& client = session.client();
-        session.Show(FIRN_TRY(g.request.empty() ? client.Show(table, "")
-                                                : client.Do(table, "review", g.request)),
-                     RenderReview);
-        return {};
+        return session.ShowReply(
+            g.request.empty() ? client.Show(table, "") : client.Do(table, "review", g.request),
+            RenderReview);
       });
   CLI::Option* columns =
       g.List(review, "COLUMN", "columns", "NAME", "Those that have the tags they need")
@@ -123,7 +110,7 @@ void AddReview(Grammar& g, CLI::App& access) {
 
 void AddGrants(Grammar& g) {
   CLI::App& grant = AddOnTarget(g, g.app, "grant", "Let a user or group read, write or administer",
-                                "/grants", RenderGrant);
+                                "BUCKET/grants", RenderGrant);
   g.Field(grant, "LEVEL", "level", "TEXT", "read, write or admin; or limit, which gives no access")
       ->required()
       ->check(Among({"read", "write", "admin", "limit"}));
@@ -135,27 +122,24 @@ void AddGrants(Grammar& g) {
   g.Flag(grant, "--lift-limits", "lift_limits",
          "Keep none of the grant's earlier limits, and go on even if a reader then sees more");
 
-  CLI::App& revoke =
-      AddOnTarget(g, g.app, "revoke", "Take a grant back", "/grants/revoke", RenderRevocation);
+  CLI::App& revoke = AddOnTarget(g, g.app, "revoke", "Take a grant back", "BUCKET/grants/revoke",
+                                 RenderRevocation);
   g.Field(revoke, "LEVEL", "level", "TEXT", "read, write, admin or limit (default: all)");
   AddTarget(g, revoke, true);
   AddLiftFlag(g, revoke);
 
   CLI::App& access = g.AddGroup("access", "See who may do what, and why");
   CLI::App& explain = AddOnTarget(g, access, "explain", "Say why a request would pass or fail",
-                                  "/grants/explain", RenderExplanation);
+                                  "BUCKET/grants/explain", RenderExplanation);
   g.Field(explain, "ACTION", "action", "TEXT", "read, write, admin, or one such as DeleteTable")
       ->required();
   AddTarget(g, explain, false);
   g.List(explain, "--group", "groups", "NAME", "As if the user's token claimed this group");
-  g.AddClient(access, "list", "List the grants", [&g](Session& session) -> Status {
-     const std::string path = "/grants?principal=" + PercentEncode(g.choice);
-     session.Show(FIRN_TRY(session.client().OfBucket("GET", path)), RenderGrants);
-     return {};
-   }).add_option("USER", g.choice, "Only this user's or group's");
+  g.Field(g.AddRequest(access, "list", "List the grants", "GET", "BUCKET/grants", RenderGrants),
+          "USER", "principal", "TEXT", "Only this user's or group's");
   AddReview(g, access);
-  g.app.callback([&g] {
-    if (g.request.contains("principal")) CheckTarget(g);
+  g.app.callback([&g, &grant, &revoke, &explain] {
+    if (grant.parsed() || revoke.parsed() || explain.parsed()) CheckTarget(g);
   });
 }
 

@@ -28,7 +28,7 @@ std::string QualityHealth(const Json& quality) {
     text += Find(quality, "trusted_snapshot_id") == nullptr
                 ? "; none is trusted"
                 : "; trusted is " + Text(quality, "trusted_snapshot_id");
-  if (Text(quality, "stale") == "true")
+  if (IsSet(quality, "stale"))
     text += "; stale, with no new rows since " + Moment(quality, "written_at");
   if (Find(quality, "error") != nullptr) text += "; cannot check: " + Text(quality, "error");
   if (Find(quality, "webhook_error") != nullptr)
@@ -47,17 +47,16 @@ Status SetContract(Session& session, const wire::TableRef& table, const std::str
   if (!document.is_object())
     return Invalid("{} must be a mapping, with keys such as owner and checks", file);
   FIRN_TRY(session.client().Do(table, "contract", document.get_object()));
-  session.Show(FIRN_TRY(Within("the contract is set, but not checked yet",
-                               session.client().Do(table, "contract/check", {}))),
-               RenderVerdict);
-  return {};
+  return session.ShowReply(Within("the contract is set, but not checked yet",
+                                  session.client().Do(table, "contract/check", {})),
+                           RenderVerdict);
 }
 
 Status CheckContract(Session& session, const wire::TableRef& table) {
   const Json reply = FIRN_TRY(session.client().Do(table, "contract/check", {}));
   session.Show(reply, RenderVerdict);
   const Json& quality = reply.at("quality");
-  const bool holds = Text(quality, "status") != "failed" && Text(quality, "stale") != "true";
+  const bool holds = Text(quality, "status") != "failed" && !IsSet(quality, "stale");
   return holds ? Status() : Invalid("{} does not meet its contract", table.ToString());
 }
 
@@ -72,7 +71,7 @@ Status DiffContract(Session& session, const wire::TableRef& table, JsonObject re
     for (const Json& each : Items(json, "changes"))
       rows.push_back({Text(each, "change"),
                       Text(each, "class") == "review" ? "needs review" : Text(each, "class"),
-                      Text(each, "allowed") == "true" ? "allowed" : "refused"});
+                      IsSet(each, "allowed") ? "allowed" : "refused"});
     return Columns(rows);
   });
   return Find(reply, "refused") == nullptr
@@ -82,7 +81,7 @@ Status DiffContract(Session& session, const wire::TableRef& table, JsonObject re
 
 std::string RenderReplay(const Json& reply) {
   std::string text = Printable(
-      fmt::format("Replayed {} into {}.", Count(Number(reply, "rows"), "row"), TableName(reply)));
+      fmt::format("Replayed {} into {}.", Counted(reply, "rows", "row"), TableName(reply)));
   if (const int64_t left = Number(reply, "rows_left"); left > 0)
     text += fmt::format(" Left {} in the quarantine, as still bad.", Count(left, "row"));
   return text + '\n';

@@ -11,10 +11,7 @@ void AddContractCommands(Grammar& g) {
                [&g](Session& s, Table table) { return SetContract(s, table, g.choice); })
       .add_option("FILE", g.choice, "YAML, or - for stdin")
       ->required();
-  g.AddOnTable(contract, "show", "Print its contract", [](Session& s, Table table) -> Status {
-    s.Show(FIRN_TRY(s.client().Show(table, "contract")), RenderContract);
-    return {};
-  });
+  g.AddRequest(contract, "show", "Print its contract", "GET", "TABLE/contract", RenderContract);
   g.AddOnTable(contract, "check",
                "Wait for the verdict on its newest snapshot; exit 1 if that fails or is stale",
                CheckContract);
@@ -23,22 +20,15 @@ void AddContractCommands(Grammar& g) {
       [&g](Session& s, Table table) { return DiffContract(s, table, g.request, g.choice); });
   diff.add_option("FILE", g.choice, "The new schema, as Iceberg's JSON");
   AddColumnChanges(g, diff);
-  g.AddOnTable(contract, "remove", "Remove its contract, and its ref `trusted`",
-               [](Session& s, Table table) -> Status {
-                 s.Show(FIRN_TRY(s.client().Delete(table, "contract")), [](const Json& reply) {
-                   return Printable(TableName(reply)) + " has no contract now.\n";
-                 });
-                 return {};
-               });
+  g.AddRequest(
+      contract, "remove", "Remove its contract, and its ref `trusted`", "DELETE", "TABLE/contract",
+      [](const Json& reply) { return Printable(TableName(reply)) + " has no contract now.\n"; });
 }
 
 void AddReplayCommand(Grammar& g, CLI::App& table) {
   CLI::App& replay =
-      g.AddOnTable(table, "replay", "Load the rows of its quarantine that are good by now",
-                   [&g](Session& s, const wire::TableRef& ref) -> Status {
-                     s.Show(FIRN_TRY(s.client().Do(ref, "replay", g.request)), RenderReplay);
-                     return {};
-                   });
+      g.AddRequest(table, "replay", "Load the rows of its quarantine that are good by now", "POST",
+                   "TABLE/replay", RenderReplay);
   g.Field(replay, "--where", "where", "EXPR", "Only these, by the quarantine's columns");
   AddLoadOptions(g, replay, formats::kForReplay);
 }

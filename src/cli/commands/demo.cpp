@@ -107,7 +107,7 @@ class Tour {
   Result<Json> Post(std::span<const Json> rows, const std::string& query) {
     std::string lines;
     for (const Json& row : rows) lines += Serialize(row) + '\n';
-    return client_.PostRows(table_, query, lines);
+    return client_.Call("POST", client_.PathOf(table_, "rows?" + query), lines);
   }
 
   Result<Json> Finish(Json job) {
@@ -196,14 +196,14 @@ class Tour {
 
 Status Demo(const GlobalOptions& global, const DemoOptions& options) {
   Session session = FIRN_TRY(Session::Open(global, Session::IfNoData::kCreate));
-  session.Show(FIRN_TRY(Tour(session.client(), options, global.json).Run()), [&](const Json& tour) {
-    return Printable(
-               fmt::format("{} stays for you to explore. `{}` prints a link to the console.",
-                           Text(tour, "table"),
-                           session.has_own_server() ? "firn serve --sign-in-link" : "firn ui")) +
-           '\n';
-  });
-  return {};
+  return session.ShowReply(
+      Tour(session.client(), options, global.json).Run(), [&](const Json& tour) {
+        return Printable(fmt::format(
+                   "{} stays for you to explore. `{}` prints a link to the console.",
+                   Text(tour, "table"),
+                   session.has_own_server() ? "firn serve --sign-in-link" : "firn ui")) +
+               '\n';
+      });
 }
 
 }  // namespace firn::cli

@@ -1,6 +1,5 @@
-#include "cli/commands/drops.h"
-
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/terminal/layout.h"
 
 namespace firn::cli {
@@ -11,7 +10,7 @@ std::string UndropCommand(const Json& drop) {
       fmt::format("firn table undrop {} --id {}", ShellWord(TableName(drop)), Text(drop, "id"));
   if (const std::string bucket = Text(drop, "bucket"); bucket != "default")
     command += " --bucket " + ShellWord(bucket);
-  if (Text(drop, "name_is_taken") != "true") return command;
+  if (!IsSet(drop, "name_is_taken")) return command;
   Json renamed = drop;
   renamed.at("name") = Text(drop, "name") + "_restored";
   return command + " --as " + ShellWord(TableName(renamed));
@@ -24,16 +23,9 @@ std::string RenderRecentDrops(const Json& status) {
   std::vector<Cells> rows{{"DROPPED", "AT", "KEPT UNTIL", "TO UNDO"}};
   for (const Json& drop : Items(status, "drops")) {
     rows.push_back({TableName(drop), Moment(drop, "dropped_at"), Moment(drop, "kept_until"),
-                    Text(drop, "may_undrop") == "true" ? UndropCommand(drop) : "ask an admin"});
+                    IsSet(drop, "may_undrop") ? UndropCommand(drop) : "ask an admin"});
   }
   return '\n' + Columns(rows);
-}
-
-Status Undrop(Session& session, const wire::TableRef& table, const JsonObject& options) {
-  session.Show(FIRN_TRY(session.client().Do(table, "undrop", options)), [](const Json& back) {
-    return fmt::format("Brought back {}.\n", Printable(TableName(back)));
-  });
-  return {};
 }
 
 }  // namespace firn::cli

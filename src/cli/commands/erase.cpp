@@ -1,7 +1,5 @@
 #include "cli/commands/erase.h"
 
-#include <iostream>
-
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -19,7 +17,7 @@ std::string ErasedTableText(const Json& table, bool is_whole) {
   const std::string role = Text(table, "role");
   const std::string name = Text(table, "name") + (role == "table" ? "" : " (" + role + ")");
   if (is_whole) return fmt::format("all of {} at {}", name, Text(table, "location"));
-  return fmt::format("{} in {}", Count(Number(table, "rows"), "row"), name);
+  return fmt::format("{} in {}", Counted(table, "rows", "row"), name);
 }
 
 // A plan and a receipt have the same fields.
@@ -30,17 +28,17 @@ std::vector<Cells> ErasureRows(const Json& erasure, bool is_whole) {
       rows.push_back({std::exchange(label, ""), write(item)});
   };
   list("Rows", "refs", [](const Json& ref) {
-    return fmt::format("{} in {}", WithCommas(Number(ref, "rows")), Text(ref, "name"));
+    return fmt::format("{} in {}", Figure(ref, "rows"), Text(ref, "name"));
   });
   list("Tables", "tables", [&](const Json& table) { return ErasedTableText(table, is_whole); });
   if (!is_whole) {
-    rows.push_back({"Files rewritten", WithCommas(Number(erasure, "files_rewritten"))});
-    rows.push_back({"Snapshots expired", WithCommas(Number(erasure, "snapshots_expired"))});
+    rows.push_back({"Files rewritten", Figure(erasure, "files_rewritten")});
+    rows.push_back({"Snapshots expired", Figure(erasure, "snapshots_expired")});
   }
   for (const auto& [label, key] : {std::pair("Files removed", "files_removed"),
                                    {"Old versions removed", "versions_removed"},
                                    {"Uploads aborted", "uploads_aborted"}}) {
-    if (Number(erasure, key) > 0) rows.push_back({label, WithCommas(Number(erasure, key))});
+    if (Number(erasure, key) > 0) rows.push_back({label, Figure(erasure, key)});
   }
   list("Warning", "warnings", [](const Json& text) { return std::string(text.as_string()); });
   list("Survives", "survives", PlaceText);
@@ -59,15 +57,12 @@ std::string RenderReceipt(const std::string& subject, const Json& job, bool is_w
 }
 
 Status ConfirmErasure(const std::string& subject, const Json& plan, bool is_whole) {
-  fmt::print(stderr, "This erases for good {}{}:\n\n{}\n{}Erase? [y/N] ", is_whole ? "" : "from ",
+  fmt::print(stderr, "This erases for good {}{}:\n\n{}\n{}", is_whole ? "" : "from ",
              Printable(subject), Columns(ErasureRows(plan, is_whole)),
              is_whole ? ""
                       : "It also removes every file that these tables do not need, even of writes "
                         "under way.\n");
-  std::string answer;
-  std::getline(std::cin, answer);
-  answer = Lower(Trim(answer));
-  if (answer == "y" || answer == "yes") return {};
+  if (Confirms("Erase")) return {};
   return Cancelled("nothing was erased; answer y, or pass --yes");
 }
 

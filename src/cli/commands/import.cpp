@@ -14,8 +14,6 @@ std::string Absolute(const std::string& place) {
   return std::filesystem::absolute(place).lexically_normal().string();
 }
 
-bool IsSet(const Json& object, std::string_view key) { return Text(object, key) == "true"; }
-
 std::string Moved(const Json& report) {
   const bool is_plan = Text(report, "outcome") == "planned";
   std::vector<std::string> parts;
@@ -25,14 +23,12 @@ std::string Moved(const Json& report) {
     parts.push_back(
         fmt::format("{} {}", is_plan ? "to convert" : "converted", Count(files, "file")));
   if (parts.empty()) return IsSet(report, "in_place") ? "all files in place" : "nothing to copy";
-  return fmt::format("{} ({})", fmt::join(parts, " and "),
-                     FormatSize(Number(report, "bytes_copied")));
+  return fmt::format("{} ({})", fmt::join(parts, " and "), Size(report, "bytes_copied"));
 }
 
 std::string Figures(const Json& report) {
   if (Find(report, "rows") == nullptr) return "";
-  return fmt::format("{} in {}", Count(Number(report, "rows"), "row"),
-                     Count(Number(report, "files"), "file"));
+  return fmt::format("{} in {}", Counted(report, "rows", "row"), Counted(report, "files", "file"));
 }
 
 std::string RenderTable(const Json& report) {
@@ -44,7 +40,7 @@ std::string RenderTable(const Json& report) {
       {"Outcome", outcome == "planned" ? "a dry run, which changed nothing" : outcome}};
   if (outcome != "unchanged")
     rows.back().back() +=
-        fmt::format(": {}, {}", Count(Number(report, "snapshots"), "snapshot"), Moved(report));
+        fmt::format(": {}, {}", Counted(report, "snapshots", "snapshot"), Moved(report));
   if (!Figures(report).empty()) rows.push_back({"Holds", Figures(report)});
   if (!Items(report, "partition_by").empty())
     rows.push_back({"Partitions", Joined(Items(report, "partition_by"))});
@@ -65,7 +61,7 @@ std::string RenderTable(const Json& report) {
     if (Find(column, "nulls") == nullptr) continue;
     columns[0] = {"COLUMN", "TYPE", "NULLS", "MIN", "MAX"};
     columns.back().append_range(
-        Cells{WithCommas(Number(column, "nulls")), Text(column, "min"), Text(column, "max")});
+        Cells{Figure(column, "nulls"), Text(column, "min"), Text(column, "max")});
   }
   return Columns(rows) + (columns.size() > 1 ? '\n' + Columns(columns) : "");
 }
@@ -118,15 +114,14 @@ Status Locations(const GlobalOptions& global, std::string_view change, const std
       global, change == "allow" ? Session::IfNoData::kCreate : Session::IfNoData::kFail));
   JsonObject request;
   if (!change.empty()) request[change] = Absolute(folder);
-  session.Show(
-      FIRN_TRY(session.client().OfBucket(change.empty() ? "GET" : "POST", "/locations", request)),
+  return session.ShowReply(
+      session.client().OfBucket(change.empty() ? "GET" : "POST", "/locations", request),
       [](const Json& reply) -> std::string {
         std::vector<Cells> rows;
         for (const Json& each : Items(reply, "locations"))
           rows.push_back({std::string(each.as_string())});
         return rows.empty() ? "No location is allowed.\n" : Columns(rows);
       });
-  return {};
 }
 
 }  // namespace firn::cli

@@ -248,18 +248,24 @@ Result<Inputs> FindInputs(std::span<const std::string> paths) {
   return std::move(finder.inputs);
 }
 
-Result<std::string> TextOfFile(const std::string& file) {
-  constexpr size_t kMostBytes = kMiB;
+Result<std::string> TextOfFile(const std::string& file, int64_t most_bytes) {
   const File opened = FIRN_TRY(File::Open(file == "-" ? "/dev/stdin" : file, O_RDONLY));
-  std::string text(kMostBytes + 1, '\0');
+  std::string text(most_bytes + 1, '\0');
   size_t size = 0;
   for (ssize_t got = 1; got > 0 && size < text.size(); size += got) {
     got = read(opened.fd(), text.data() + size, text.size() - size);
     if (got < 0) return FileError("read", file);
   }
-  if (size > kMostBytes) return TooLarge("{} passes the limit of {}", file, FormatSize(kMostBytes));
+  if (std::cmp_greater(size, most_bytes))
+    return TooLarge("{} passes the limit of {}", file, FormatSize(most_bytes));
   text.resize(size);
   return text.starts_with(kByteOrderMark) ? text.substr(3) : text;
+}
+
+Path StateFolder() {
+  if (const Path given = Environment("XDG_STATE_HOME"); !given.empty()) return given / "firn";
+  const Path home = Environment("HOME");
+  return home.empty() ? home : home / ".local/state/firn";
 }
 
 }  // namespace firn::cli

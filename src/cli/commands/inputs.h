@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/file.h"
+#include "base/units.h"
 #include "http/client.h"
 
 namespace firn::cli {
@@ -14,6 +16,9 @@ struct Inputs {
 Result<Inputs> FindInputs(std::span<const std::string> paths);
 
 // All of a small file, or of stdin for "-", without a byte-order mark.
-Result<std::string> TextOfFile(const std::string& file);
+Result<std::string> TextOfFile(const std::string& file, int64_t most_bytes = kMiB);
+
+// Where firn keeps this user's history and logs. Empty if there is no such place.
+Path StateFolder();
 
 }  // namespace firn::cli

@@ -17,13 +17,36 @@ std::string Money(double amount) {
 Cells CostRow(std::string name, const Json& group) {
   const Json& own = group.at("own");
   return {std::move(name),
-          FormatSize(Number(group, "live_bytes")),
-          FormatSize(Number(group, "history_bytes")),
-          FormatSize(Number(group, "noncurrent_bytes")),
+          Size(group, "live_bytes"),
+          Size(group, "history_bytes"),
+          Size(group, "noncurrent_bytes"),
           WithCommas(Number(group, "get_requests") + Number(group, "put_requests")),
-          FormatSize(Number(group, "bytes_compacted")),
+          Size(group, "bytes_compacted"),
           Money(Real(own, "total")),
           Money(Real(group.at("s3_tables"), "total"))};
+}
+
+std::string RenderPrices(const Json& reply) {
+  std::vector<Cells> rows{{"PRICE", "own.", "s3_tables."}};
+  for (const auto& price : reply.at("own").as_object()) {
+    rows.push_back({price.key(), fmt::to_string(Real(reply.at("own"), price.key())),
+                    fmt::to_string(Real(reply.at("s3_tables"), price.key()))});
+  }
+  return Columns(rows);
+}
+
+}  // namespace
+
+Status ShowSignInLink(Session& session) {
+  if (session.has_own_server())
+    return NotFound("no server is running on the data folder; start `firn serve --sign-in-link`");
+  return session.ShowReply(session.client().OfServer("POST", "/sign-in-links"),
+                           [](const Json& reply) { return Printable(Text(reply, "url")) + '\n'; });
+}
+
+Status Prices(Session& session, const JsonObject& change) {
+  return session.ShowReply(
+      session.client().OfBucket(change.empty() ? "GET" : "POST", "/prices", change), RenderPrices);
 }
 
 std::string RenderCost(const Json& reply) {
@@ -51,37 +74,6 @@ std::string RenderCost(const Json& reply) {
   if (const int64_t tables = Number(reply, "tables_unmeasured"); tables > 0)
     text += fmt::format("It lacks the storage of {}, not measured yet.\n", Count(tables, "table"));
   return text;
-}
-
-std::string RenderPrices(const Json& reply) {
-  std::vector<Cells> rows{{"PRICE", "own.", "s3_tables."}};
-  for (const auto& price : reply.at("own").as_object()) {
-    rows.push_back({price.key(), fmt::to_string(Real(reply.at("own"), price.key())),
-                    fmt::to_string(Real(reply.at("s3_tables"), price.key()))});
-  }
-  return Columns(rows);
-}
-
-}  // namespace
-
-Status ShowSignInLink(Session& session) {
-  if (session.has_own_server())
-    return NotFound("no server is running on the data folder; start `firn serve --sign-in-link`");
-  session.Show(FIRN_TRY(session.client().OfServer("POST", "/sign-in-links")),
-               [](const Json& reply) { return Printable(Text(reply, "url")) + '\n'; });
-  return {};
-}
-
-Status ShowCost(Session& session, const JsonObject& options) {
-  session.Show(FIRN_TRY(session.client().OfBucket("GET", "/cost" + QueryOf(options))), RenderCost);
-  return {};
-}
-
-Status Prices(Session& session, const JsonObject& change) {
-  session.Show(
-      FIRN_TRY(session.client().OfBucket(change.empty() ? "GET" : "POST", "/prices", change)),
-      RenderPrices);
-  return {};
 }
 
 }  // namespace firn::cli

@@ -5,8 +5,7 @@
 namespace firn::cli {
 
 Status ShowSignInLink(Session& session);
-// `options` are the route's parameters.
-Status ShowCost(Session& session, const JsonObject& options);
+std::string RenderCost(const Json& reply);
 // With `change`, changes them first.
 Status Prices(Session& session, const JsonObject& change);
 

@@ -8,8 +8,8 @@ void AddInsightCommands(Grammar& g) {
   g.AddClient(g.app, "ui", "Print a link that signs you in to the console, once", ShowSignInLink);
 
   CLI::App& cost =
-      g.AddClient(g.app, "cost", "Show what tables cost in a month, here and in S3 Tables",
-                  [&g](Session& s) { return ShowCost(s, g.request); });
+      g.AddRequest(g.app, "cost", "Show what tables cost in a month, here and in S3 Tables", "GET",
+                   "BUCKET/cost", RenderCost);
   g.Field(cost, "--by", "by", "GROUP", "table (the default), namespace or tag:KEY");
   g.Whole(cost, "--limit", "limit", "How many of the dearest to list (default 100)");
   g.SetAndUnset(g.AddClient(g.app, "prices", "Show or change the prices that `firn cost` goes by",

@@ -15,9 +15,9 @@ using wire::TableRef;
 std::string RenderPlan(const Json& reply) {
   std::vector<Cells> rows;
   for (const Json& step : Items(reply, "plan")) {
-    rows.push_back({Text(step, "kind"),
-                    (Text(step, "has_work") == "true" ? "would run: " : "nothing to do: ") +
-                        Text(step, "reason")});
+    rows.push_back(
+        {Text(step, "kind"),
+         (IsSet(step, "has_work") ? "would run: " : "nothing to do: ") + Text(step, "reason")});
     for (const Json& note : Items(step, "notes"))
       rows.push_back({"", "  " + std::string(note.as_string())});
   }

@@ -10,7 +10,7 @@ std::string SourcesOf(const Json& step) {
       Joined(Items(step, "files"), [](const Json& file) { return Text(file, "name"); });
   if (const int64_t more = Number(step, "file_count") - std::ssize(Items(step, "files")); more > 0)
     text += fmt::format(" and {} more", more);
-  if (Find(step, "requests") != nullptr) text = Count(Number(step, "requests"), "request");
+  if (Find(step, "requests") != nullptr) text = Counted(step, "requests", "request");
   const Json* stream = Find(step, "stream");
   const Json* offsets = stream == nullptr ? nullptr : Find(*stream, "offsets");
   if (offsets != nullptr && offsets->is_object()) {
@@ -21,17 +21,17 @@ std::string SourcesOf(const Json& step) {
   return text.empty() ? "" : " from " + text;
 }
 
-std::string RenderLineage(const Json& table, const std::string& indent) {
+std::string LineageText(const Json& table, const std::string& indent) {
   std::string text = indent + Printable(Text(table, "table")) + '\n';
   for (const Json& step : Items(table, "snapshots")) {
     const std::string by = Find(step, "run_id") == nullptr ? "by " + Text(step, "engine")
                                                            : "run " + Text(step, "run_id");
     text += Printable(fmt::format("{}  {} {} of {}{} (snapshot {}{})", indent,
                                   ExactMoment(step, "committed_at"), Text(step, "operation"),
-                                  Count(Number(step, "rows_added"), "row"), SourcesOf(step),
+                                  Counted(step, "rows_added", "row"), SourcesOf(step),
                                   Text(step, "id"), by == "by " ? "" : ", " + by)) +
             '\n';
-    for (const Json& input : Items(step, "inputs")) text += RenderLineage(input, indent + "    ");
+    for (const Json& input : Items(step, "inputs")) text += LineageText(input, indent + "    ");
   }
   const std::map<std::string, std::string> ends{
       {"limit", "and earlier ones; --limit shows more"},
@@ -45,10 +45,6 @@ std::string RenderLineage(const Json& table, const std::string& indent) {
 
 }  // namespace
 
-Status ShowLineage(Session& session, const wire::TableRef& table, const JsonObject& options) {
-  session.Show(FIRN_TRY(session.client().Show(table, "lineage" + QueryOf(options))),
-               [](const Json& reply) { return RenderLineage(reply, ""); });
-  return {};
-}
+std::string RenderLineage(const Json& table) { return LineageText(table, ""); }
 
 }  // namespace firn::cli

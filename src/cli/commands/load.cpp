@@ -27,8 +27,8 @@ std::string Render(const Json& outcome) {
   const std::string table = Printable(Text(outcome, "table"));
   if (Find(outcome, "snapshot_id") == nullptr)
     return fmt::format("Nothing was loaded into {}.\n", table);
-  std::string text = fmt::format("Loaded {} into {}{}", Count(Number(outcome, "rows_added"), "row"),
-                                 Text(outcome, "created") == "true" ? "the new table " : "", table);
+  std::string text = fmt::format("Loaded {} into {}{}", Counted(outcome, "rows_added", "row"),
+                                 IsSet(outcome, "created") ? "the new table " : "", table);
   if (const int64_t rows = Number(outcome, "rows_removed"); rows > 0)
     text += ", in place of " + Count(rows, "row");
   text += fmt::format(" (snapshot {}).\n", Text(outcome, "snapshot_id"));

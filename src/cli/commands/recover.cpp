@@ -49,16 +49,15 @@ std::string RenderMigration(const Json& report) {
   return fmt::format(
       "Moved {} to PostgreSQL, which this data folder now uses.\nDelete {} once the server runs "
       "well.\n",
-      Count(Number(report, "rows"), "row"), Printable(Text(report, "old_database")));
+      Counted(report, "rows", "row"), Printable(Text(report, "old_database")));
 }
 
 std::string RenderRelocation(const Json& report) {
   std::string text = fmt::format(
       "Moved {} with {} to {}\nDelete {} and any cold store once the server runs well: `erase` "
       "does not reach them.\n",
-      Count(Number(report, "tables"), "table") + AndVolumes(report),
-      Count(Number(report, "files"), "file"), Printable(Text(report, "storage")),
-      Printable(Text(report, "old_files")));
+      Counted(report, "tables", "table") + AndVolumes(report), Counted(report, "files", "file"),
+      Printable(Text(report, "storage")), Printable(Text(report, "old_files")));
   if (const int64_t untiered = Number(report, "tables_untiered"); untiered > 0)
     text += fmt::format("The store does not take INTELLIGENT_TIERING, so {} became STANDARD.\n",
                         Count(untiered, "table"));

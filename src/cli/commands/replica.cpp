@@ -7,25 +7,18 @@ namespace firn::cli {
 Status ChangeReplication(Session& session, const std::optional<wire::TableRef>& table,
                          const JsonObject& change) {
   client::Client& client = session.client();
-  session.Show(FIRN_TRY(table ? client.Do(*table, "replication", change)
-                              : client.OfBucket("POST", "/replication", change)),
-               [&](const Json& rule) -> std::string {
-                 const char* owner = table ? "table" : "bucket";
-                 if (Items(rule, "destinations").empty())
-                   return fmt::format("The {} has no rule of its own now.\n", owner);
-                 return fmt::format("The {} is copied to {}\n{}\n", owner,
-                                    Printable(Joined(Items(rule, "destinations"))),
-                                    session.has_own_server() ? "That starts with the server."
-                                                             : "`firn status` shows the lag.");
-               });
-  return {};
-}
-
-Status Promote(Session& session, const wire::TableRef& table) {
-  session.Show(FIRN_TRY(session.client().Do(table, "promote", {})), [](const Json& reply) {
-    return Printable(TableName(reply)) + " is writable now, and follows no source.\n";
-  });
-  return {};
+  return session.ShowReply(table ? client.Do(*table, "replication", change)
+                                 : client.OfBucket("POST", "/replication", change),
+                           [&](const Json& rule) -> std::string {
+                             const char* owner = table ? "table" : "bucket";
+                             if (Items(rule, "destinations").empty())
+                               return fmt::format("The {} has no rule of its own now.\n", owner);
+                             return fmt::format("The {} is copied to {}\n{}\n", owner,
+                                                Printable(Joined(Items(rule, "destinations"))),
+                                                session.has_own_server()
+                                                    ? "That starts with the server."
+                                                    : "`firn status` shows the lag.");
+                           });
 }
 
 std::string RenderPeers(const Json& reply) {

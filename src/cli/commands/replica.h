@@ -8,7 +8,6 @@ namespace firn::cli {
 // Without a table, it changes the bucket's rule.
 Status ChangeReplication(Session& session, const std::optional<wire::TableRef>& table,
                          const JsonObject& change);
-Status Promote(Session& session, const wire::TableRef& table);
 std::string RenderPeers(const Json& reply);
 
 }  // namespace firn::cli

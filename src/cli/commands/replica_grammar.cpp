@@ -17,7 +17,10 @@ void AddReplicaCommands(Grammar& g) {
     g.List(command, flag, name, "[PEER/]BUCKET", "A bucket of this server, or of a peer")
         ->required();
   }
-  g.AddOnTable(replica, "promote", "Make a replica writable, for good", Promote);
+  g.AddRequest(replica, "promote", "Make a replica writable, for good", "POST", "TABLE/promote",
+               [](const Json& reply) {
+                 return Printable(TableName(reply)) + " is writable now, and follows no source.\n";
+               });
 
   CLI::App& peer = g.AddGroup("peer", "Name the other firn servers that take replicas");
   CLI::App& add = g.AddRequest(peer, "add", "Add a peer, or change its URL or keys", "POST",

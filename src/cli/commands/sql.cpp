@@ -6,7 +6,9 @@
 #include <csignal>
 #include <iostream>
 
+#include "cli/commands/inputs.h"
 #include "cli/terminal/result_printer.h"
+#include "query/redact.h"
 
 namespace firn::cli {
 namespace {
@@ -15,48 +17,19 @@ constexpr int kHistoryLength = 1000;
 
 std::atomic<bool> interrupted = false;
 
-// Where the quoted text or comment that starts at `at` ends: at + 1 if none does, npos if it is
-// open.
-size_t EndOfToken(std::string_view text, size_t at) {
-  const auto past = [&](std::string_view mark, size_t from) {
-    const size_t found = text.find(mark, from);
-    return found == std::string_view::npos ? found : found + mark.size();
-  };
-  const std::string_view rest = text.substr(at);
-  const bool in_word =
-      at > 0 && (std::isalnum(static_cast<uint8_t>(text[at - 1])) != 0 || text[at - 1] == '_');
-  if (rest.starts_with("--")) return std::min(past("\n", at), text.size());
-  if (rest.starts_with("/*")) {
-    for (at += 2; at < text.size() && !text.substr(at).starts_with("*/");)
-      at = text.substr(at).starts_with("/*") ? EndOfToken(text, at) : at + 1;
-    return past("*/", at);
-  }
-  if (rest[0] == '\'' || rest[0] == '"') return past(rest.substr(0, 1), at + 1);
-  if (!in_word && (rest.starts_with("e'") || rest.starts_with("E'"))) {
-    for (at += 2; at < text.size() && text[at] != '\''; ++at) at += text[at] == '\\' ? 1 : 0;
-    return at < text.size() ? at + 1 : std::string_view::npos;
-  }
-  const size_t tag =
-      rest[0] == '$' && !in_word
-          ? rest.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_", 1)
-          : 0;
-  return tag > 0 && tag < rest.size() && rest[tag] == '$'
-             ? past(rest.substr(0, tag + 1), at + tag + 1)
-             : at + 1;
-}
-
 // Takes the statements that a semicolon ends from the front of `text`, and with `all` the rest too.
 std::vector<std::string> TakeStatements(std::string& text, bool all) {
   std::vector<std::string> statements;
   size_t start = 0;
   bool has_words = false;
-  for (size_t at = 0; at < text.size(); at = EndOfToken(text, at)) {
-    if (text[at] == ';') {
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t at = text.size() - rest.size();
+    const auto [kind, token] = query::TakeSqlToken(rest);
+    if (token == ";") {
       if (std::exchange(has_words, false))
         statements.emplace_back(Trim(text.substr(start, at - start)));
       start = at + 1;
-    } else if (std::isspace(static_cast<uint8_t>(text[at])) == 0 &&
-               text.compare(at, 2, "--") != 0 && text.compare(at, 2, "/*") != 0) {
+    } else if (kind != query::SqlToken::Kind::kComment && !Trim(token).empty()) {
       has_words = true;
     }
   }
@@ -81,12 +54,9 @@ Status RunOne(const GlobalOptions& global, const std::string& sql, const SqlOpti
 
 // Empty if there is nowhere to keep one.
 std::string HistoryFile() {
-  Path folder = Environment("XDG_STATE_HOME");
-  if (folder.empty() && !Environment("HOME").empty())
-    folder = Path(Environment("HOME")) / ".local/state";
-  const Path file = folder / "firn/sql_history";
-  return !folder.empty() && MakeFolders(file.parent_path(), 0700) &&
-                 File::Open(file, O_WRONLY | O_CREAT, 0600)
+  const Path folder = StateFolder();
+  const Path file = folder / "sql_history";
+  return !folder.empty() && MakeFolders(folder, 0700) && File::Open(file, O_WRONLY | O_CREAT, 0600)
              ? file
              : "";
 }

@@ -2,7 +2,6 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/commands/contract.h"
-#include "cli/commands/drops.h"
 #include "cli/commands/stream.h"
 #include "cli/terminal/layout.h"
 
@@ -19,8 +18,8 @@ std::string Next(const Json& table) {
   const Json* running = Find(table, "running_job");
   if (running == nullptr) return Planned(table.at("next_job"));
   return fmt::format("{} is running, {} of {}: {}", Text(*running, "kind"),
-                     FormatSize(Number(*running, "bytes_done")),
-                     FormatSize(Number(*running, "bytes_planned")), Text(*running, "reason"));
+                     Size(*running, "bytes_done"), Size(*running, "bytes_planned"),
+                     Text(*running, "reason"));
 }
 
 std::string Lag(const Json& copy) {
@@ -33,9 +32,9 @@ std::string Lag(const Json& copy) {
 std::string Imported(const Json& origin) {
   const std::string what = fmt::format("{} ({}, at {})", Text(origin, "source"),
                                        Text(origin, "format"), Text(origin, "position"));
-  if (Text(origin, "follows") != "true")
+  if (!IsSet(origin, "follows"))
     return fmt::format("{} at {}{}", what, Moment(origin, "imported_at"),
-                       Text(origin, "in_place") == "true" ? ", in place" : "");
+                       IsSet(origin, "in_place") ? ", in place" : "");
   return what + (Find(origin, "error") != nullptr ? "; failing: " + Text(origin, "error")
                                                   : "; in step at " + Moment(origin, "checked_at"));
 }
@@ -90,24 +89,23 @@ std::string Findings(const Json& reply) {
 std::string RenderOne(const Json& table) {
   std::vector<Cells> rows{
       {"Table", TableName(table)},
-      {"Data files", fmt::format("{} ({}) in {}; {} small", WithCommas(Number(table, "data_files")),
-                                 FormatSize(Number(table, "data_bytes")),
-                                 Count(Number(table, "partitions"), "partition"),
-                                 WithCommas(Number(table, "small_files")))},
-      {"Records", WithCommas(Number(table, "records"))}};
+      {"Data files",
+       fmt::format("{} ({}) in {}; {} small", Figure(table, "data_files"),
+                   Size(table, "data_bytes"), Counted(table, "partitions", "partition"),
+                   Figure(table, "small_files"))},
+      {"Records", Figure(table, "records")}};
   if (const int64_t deletes = Number(table, "delete_files"); deletes > 0) {
     rows.back().back() += ", before deletes";
-    rows.push_back({"Delete files", fmt::format("{} ({})", WithCommas(deletes),
-                                                FormatSize(Number(table, "delete_bytes")))});
+    rows.push_back(
+        {"Delete files", fmt::format("{} ({})", WithCommas(deletes), Size(table, "delete_bytes"))});
   }
-  rows.push_back({"Snapshots", WithCommas(Number(table, "snapshots"))});
+  rows.push_back({"Snapshots", Figure(table, "snapshots")});
   if (Text(table, "storage_class") == "INTELLIGENT_TIERING")
-    rows.push_back({"Cold files", WithCommas(Number(table, "cold_files"))});
+    rows.push_back({"Cold files", Figure(table, "cold_files")});
   if (Find(table, "replica_of") != nullptr)
     rows.push_back({"Replica of", Text(table, "replica_of")});
   if (const Json* origin = Find(table, "import"))
-    rows.push_back(
-        {Text(*origin, "follows") == "true" ? "Follows" : "Imported", Imported(*origin)});
+    rows.push_back({IsSet(*origin, "follows") ? "Follows" : "Imported", Imported(*origin)});
   if (const Json* mirror = Find(table, "delta_mirror"))
     rows.push_back({"Delta mirror", Mirrored(*mirror)});
   for (const Json& copy : Items(table, "replication"))
@@ -159,9 +157,8 @@ std::string RenderAll(const Json& reply) {
       continue;
     }
     const Json* last = Find(table, "last_job");
-    rows.push_back({TableName(table), WithCommas(Number(table, "data_files")),
-                    FormatSize(Number(table, "data_bytes")), WithCommas(Number(table, "records")),
-                    WithCommas(Number(table, "snapshots")),
+    rows.push_back({TableName(table), Figure(table, "data_files"), Size(table, "data_bytes"),
+                    Figure(table, "records"), Figure(table, "snapshots"),
                     last == nullptr ? "none" : Text(*last, "state"), Next(table)});
   }
   return Columns(rows) + Laggards(reply) + Findings(reply) + RenderRecentDrops(reply);
@@ -170,12 +167,8 @@ std::string RenderAll(const Json& reply) {
 }  // namespace
 
 Status ShowStatus(Session& session, const std::optional<wire::TableRef>& table) {
-  if (table) {
-    session.Show(FIRN_TRY(session.client().Show(*table, "status")), RenderOne);
-  } else {
-    session.Show(FIRN_TRY(session.client().StatusOfAll()), RenderAll);
-  }
-  return {};
+  if (table) return session.ShowReply(session.client().Show(*table, "status"), RenderOne);
+  return session.ShowReply(session.client().OfBucket("GET", "/status"), RenderAll);
 }
 
 std::string Outcome(const Json& job) {
@@ -187,34 +180,24 @@ std::string Outcome(const Json& job) {
                      Text(job, "error"));
 }
 
-Status ShowJobs(Session& session, const wire::TableRef& table) {
-  session.Show(
-      FIRN_TRY(session.client().Show(table, "jobs")), [](const Json& reply) -> std::string {
-        if (Items(reply, "jobs").empty()) return "No jobs yet.\n";
-        std::vector<Cells> rows{{"STARTED", "JOB", "TRIGGER", "OUTCOME"}};
-        for (const Json& job : Items(reply, "jobs")) {
-          const bool explain =
-              Text(job, "state") != "skipped" && Text(job, "reason") != "requested";
-          rows.push_back({Moment(job, "started_at"), Text(job, "kind"), Text(job, "trigger"),
-                          Outcome(job) + (explain ? "; reason: " + Text(job, "reason") : "")});
-        }
-        return Columns(rows);
-      });
-  return {};
+std::string RenderJobs(const Json& reply) {
+  if (Items(reply, "jobs").empty()) return "No jobs yet.\n";
+  std::vector<Cells> rows{{"STARTED", "JOB", "TRIGGER", "OUTCOME"}};
+  for (const Json& job : Items(reply, "jobs")) {
+    const bool explain = Text(job, "state") != "skipped" && Text(job, "reason") != "requested";
+    rows.push_back({Moment(job, "started_at"), Text(job, "kind"), Text(job, "trigger"),
+                    Outcome(job) + (explain ? "; reason: " + Text(job, "reason") : "")});
+  }
+  return Columns(rows);
 }
 
-Status ShowNoncurrent(Session& session, const wire::TableRef& table) {
-  session.Show(FIRN_TRY(session.client().Show(table, "noncurrent")),
-               [](const Json& reply) -> std::string {
-                 if (Items(reply, "files").empty()) return "No noncurrent files.\n";
-                 std::vector<Cells> rows{{"KEPT UNTIL", "SIZE", "FILE"}};
-                 for (const Json& file : Items(reply, "files")) {
-                   rows.push_back({Moment(file, "kept_until"), FormatSize(Number(file, "size")),
-                                   Text(file, "location")});
-                 }
-                 return Columns(rows);
-               });
-  return {};
+std::string RenderNoncurrent(const Json& reply) {
+  if (Items(reply, "files").empty()) return "No noncurrent files.\n";
+  std::vector<Cells> rows{{"KEPT UNTIL", "SIZE", "FILE"}};
+  for (const Json& file : Items(reply, "files")) {
+    rows.push_back({Moment(file, "kept_until"), Size(file, "size"), Text(file, "location")});
+  }
+  return Columns(rows);
 }
 
 }  // namespace firn::cli

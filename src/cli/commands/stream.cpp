@@ -21,11 +21,10 @@ std::string StreamHealth(const Json& stream) {
   std::string state = Text(stream, "state");
   if (state == "failing")
     return fmt::format("failing since {}: {}", Moment(stream, "since"), Text(stream, "error"));
-  if (Text(stream, "paused_by_rollback") == "true")
+  if (IsSet(stream, "paused_by_rollback"))
     return "paused by a rollback; resume it with --skip or --from to leave out bad records";
   if (state != "running" || Find(stream, "lag") == nullptr) return state;
-  return Number(stream, "lag") == 0 ? "up to date"
-                                    : Count(Number(stream, "lag"), "record") + " behind";
+  return Number(stream, "lag") == 0 ? "up to date" : Counted(stream, "lag", "record") + " behind";
 }
 
 std::string RenderStream(const Json& stream) {

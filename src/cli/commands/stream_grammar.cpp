@@ -26,27 +26,19 @@ void AddStreamCommands(Grammar& g) {
       ->type_name("FILE");
   AddLoadOptions(g, add, formats::kForStream);
 
-  g.AddClient(stream, "list", "List the streams, with their lag", [](Session& s) -> Status {
-    s.Show(FIRN_TRY(s.client().OfBucket("GET", "/streams")), RenderStreams);
-    return {};
-  });
-  for (const auto& [name, method, end, help] :
-       {std::tuple("pause", "POST", "/pause", "Stop it until it is resumed"),
-        {"resume", "POST", "/resume", "Let it go on"},
-        {"remove", "DELETE", "", "Forget it; its rows stay"}}) {
-    CLI::App& command = g.AddClient(stream, name, help, [&g, method, end](Session& s) -> Status {
-      const std::string path = "/streams/" + PercentEncode(g.choice) + end;
-      s.Show(FIRN_TRY(s.client().OfBucket(method, path, g.request)), RenderStream);
-      return {};
-    });
-    command.add_option("NAME", g.choice)->required();
-    if (command.get_name() != "resume") continue;
-    g.Field(command, "--from", "from", "WHERE",
-            "earliest, latest, a time, or offsets as in 0:17,1:40 (default: where the table has "
-            "got to)");
-    g.Field(command, "--skip", "skip", "WHERE..WHERE",
-            "Leave out the records between two such places, and load those before and after");
-  }
+  g.AddRequest(stream, "list", "List the streams, with their lag", "GET", "BUCKET/streams",
+               RenderStreams);
+  g.AddRequest(stream, "pause", "Stop it until it is resumed", "POST", "BUCKET/streams/NAME/pause",
+               RenderStream);
+  CLI::App& resume = g.AddRequest(stream, "resume", "Let it go on", "POST",
+                                  "BUCKET/streams/NAME/resume", RenderStream);
+  g.Field(resume, "--from", "from", "WHERE",
+          "earliest, latest, a time, or offsets as in 0:17,1:40 (default: where the table has "
+          "got to)");
+  g.Field(resume, "--skip", "skip", "WHERE..WHERE",
+          "Leave out the records between two such places, and load those before and after");
+  g.AddRequest(stream, "remove", "Forget it; its rows stay", "DELETE", "BUCKET/streams/NAME",
+               RenderStream);
 }
 
 }  // namespace firn::cli

@@ -33,8 +33,94 @@ void DropEmptyColumns(std::vector<Cells>& rows, size_t first) {
   }
 }
 
+// "+3 -60"
+std::string Change(const Json& summary, std::string_view noun) {
+  const int64_t added = Number(summary, fmt::format("added-{}", noun));
+  const int64_t deleted = Number(summary, fmt::format("deleted-{}", noun));
+  return std::string(Trim((added > 0 ? "+" + WithCommas(added) : "") +
+                          (deleted > 0 ? " -" + WithCommas(deleted) : "")));
+}
+
+// "snapshot 42 of 2024-05-01 12:00:00.000 UTC, with 3 rows"
+std::string StateText(const Json& state) {
+  return fmt::format("snapshot {} of {}{}", Text(state, "snapshot_id"),
+                     ExactMoment(state, "committed_at"),
+                     Find(state, "rows") ? ", with " + Counted(state, "rows", "row") : "");
+}
+
+std::string RenderRollback(const Json& table, const Json& rollback) {
+  const Json& from = rollback.at("from");
+  const Json& to = rollback.at("to");
+  const std::string branch = Text(rollback, "branch");
+  const std::string subject = Printable(fmt::format("{} of {}", branch, TableName(table)));
+  std::string text = from == to ? fmt::format("{} is at {} already.\n", subject, StateText(to))
+                                : fmt::format("Rolled back {}\n  from {}\n  to   {}\n", subject,
+                                              StateText(from), StateText(to));
+  for (const Json& change : Items(rollback, "column_changes"))
+    text += fmt::format("  {}\n", Printable(change.as_string()));
+  if (from == to) return text;
+  return text + fmt::format("A rollback to {} undoes this.\n", Text(from, "snapshot_id"));
+}
+
+std::string RenderDefaults(const Json& reply) {
+  std::vector<Cells> rows{{"SETTING", "VALUE", "SET"}};
+  for (const auto& [key, value] : reply.at("effective").as_object()) {
+    rows.push_back({key, std::string(value.as_string()),
+                    Find(reply.at("own"), key) != nullptr ? "here" : "above"});
+  }
+  return rows.size() == 1 ? "Nothing is set, so firn's own defaults hold.\n" : Columns(rows);
+}
+
+}  // namespace
+
+Status ListTables(Session& session, bool dropped) {
+  return session.ShowReply(
+      session.client().OfBucket("GET", dropped ? "/tables?dropped=true" : "/tables"),
+      [&](const Json& reply) {
+        std::vector<Cells> rows;
+        if (dropped) rows.push_back({"TABLE", "DROPPED", "KEPT UNTIL", "ID", "KIND", "BUCKET"});
+        for (const Json& table : Items(reply, "tables")) {
+          rows.push_back(dropped ? Cells{TableName(table), Moment(table, "dropped_at"),
+                                         Moment(table, "kept_until"), Text(table, "id"),
+                                         Text(table, "kind"), Text(table, "bucket")}
+                                 : Cells{TableName(table)});
+        }
+        return Columns(rows);
+      });
+}
+
+Status DropTable(Session& session, const wire::TableRef& table) {
+  FIRN_TRY(session.client().Drop(table));
+  session.Show(JsonObject{{"dropped", table.ToString()}}, [&](const Json&) {
+    return fmt::format("Dropped {}. `firn table undrop` brings it back.\n",
+                       Printable(table.ToString()));
+  });
+  return {};
+}
+
+std::string RenderSearch(const Json& reply) {
+  if (Items(reply, "tables").empty()) return "No table matches.\n";
+  std::vector<Cells> rows{{"TABLE", "OWNER", "TAGS", "COLUMNS", "DESCRIPTION"}};
+  for (const Json& table : Items(reply, "tables")) {
+    rows.push_back(
+        {TableName(table), Text(table, "owner"), TagsText(table, "tags"),
+         Joined(Items(table, "columns"), [](const Json& column) { return Text(column, "name"); }),
+         Text(table, "description")});
+  }
+  DropEmptyColumns(rows, 1);
+  return Columns(rows) + (IsSet(reply, "truncated") ? "There are more; add a word.\n" : "");
+}
+
+Status Defaults(Session& session, const std::vector<std::string>& levels,
+                const JsonObject& change) {
+  client::Client& client = session.client();
+  return session.ShowReply(client.Call(change.empty() ? "GET" : "POST",
+                                       client.PathOf(levels) + "/defaults", Serialize(change)),
+                           RenderDefaults);
+}
+
 std::string RenderDescription(const Json& table) {
-  const bool is_limited = Text(table, "limited") == "true";
+  const bool is_limited = IsSet(table, "limited");
   std::vector<Cells> facts{
       {"Table", TableName(table)},
       {"Description", Text(table, "description")},
@@ -48,8 +134,7 @@ std::string RenderDescription(const Json& table) {
       {"Updated", is_limited ? "" : Moment(table, "updated_at")},
       {"Partitioned by", Joined(Items(table, "partition_by"), Transformed)}};
   facts.push_back({"Sorted by", Joined(Items(table, "sort_by"), [](const Json& field) {
-                     return Transformed(field) +
-                            (Text(field, "descending") == "true" ? " desc" : "");
+                     return Transformed(field) + (IsSet(field, "descending") ? " desc" : "");
                    })});
   facts.push_back({"Refs", Joined(Items(table, "refs"), [](const Json& ref) {
                      return fmt::format("{} ({} at {})", Text(ref, "name"), Text(ref, "type"),
@@ -66,7 +151,7 @@ std::string RenderDescription(const Json& table) {
   std::vector<Cells> columns{{"COLUMN", "TYPE", "REQUIRED", "DOC", "TAGS", "MASK"}};
   for (const Json& column : Items(table, "columns")) {
     columns.push_back({Text(column, "name"), Text(column, "type"),
-                       Text(column, "required") == "true" ? "yes" : "no", Text(column, "doc"),
+                       IsSet(column, "required") ? "yes" : "no", Text(column, "doc"),
                        TagsText(table.at("column_tags"), Text(column, "name")),
                        Text(table.at("masks"), Text(column, "name"))});
   }
@@ -77,14 +162,6 @@ std::string RenderDescription(const Json& table) {
     properties.push_back({key, std::string(value.as_string())});
   }
   return fmt::format("{}\n{}\n{}", Columns(facts), Columns(columns), Columns(properties));
-}
-
-// "+3 -60"
-std::string Change(const Json& summary, std::string_view noun) {
-  const int64_t added = Number(summary, fmt::format("added-{}", noun));
-  const int64_t deleted = Number(summary, fmt::format("deleted-{}", noun));
-  return std::string(Trim((added > 0 ? "+" + WithCommas(added) : "") +
-                          (deleted > 0 ? " -" + WithCommas(deleted) : "")));
 }
 
 std::string RenderHistory(const Json& table) {
@@ -103,111 +180,12 @@ std::string RenderHistory(const Json& table) {
   return Columns(rows);
 }
 
-// "snapshot 42 of 2024-05-01 12:00:00.000 UTC, with 3 rows"
-std::string StateText(const Json& state) {
-  return fmt::format("snapshot {} of {}{}", Text(state, "snapshot_id"),
-                     ExactMoment(state, "committed_at"),
-                     Find(state, "rows") ? ", with " + Count(Number(state, "rows"), "row") : "");
-}
-
-std::string RenderRollback(const Json& table, const Json& rollback) {
-  const Json& from = rollback.at("from");
-  const Json& to = rollback.at("to");
-  const std::string branch = Text(rollback, "branch");
-  const std::string subject = Printable(fmt::format("{} of {}", branch, TableName(table)));
-  std::string text = from == to ? fmt::format("{} is at {} already.\n", subject, StateText(to))
-                                : fmt::format("Rolled back {}\n  from {}\n  to   {}\n", subject,
-                                              StateText(from), StateText(to));
-  for (const Json& change : Items(rollback, "column_changes"))
-    text += fmt::format("  {}\n", Printable(change.as_string()));
-  if (from == to) return text;
-  return text + fmt::format("A rollback to {} undoes this.\n", Text(from, "snapshot_id"));
-}
-
 std::string RenderRepair(const Json& table) {
   const Json* rollback = Find(table, "rollback");
   std::string text = rollback ? RenderRollback(table, *rollback) : RenderDescription(table);
   for (const Json& notice : Items(table, "notices"))
     text += fmt::format("{}.\n", Printable(notice.as_string()));
   return text;
-}
-
-}  // namespace
-
-Status ListTables(Session& session, bool dropped) {
-  session.Show(FIRN_TRY(session.client().ListTables(dropped)), [&](const Json& reply) {
-    std::vector<Cells> rows;
-    if (dropped) rows.push_back({"TABLE", "DROPPED", "KEPT UNTIL", "ID", "KIND", "BUCKET"});
-    for (const Json& table : Items(reply, "tables")) {
-      rows.push_back(dropped ? Cells{TableName(table), Moment(table, "dropped_at"),
-                                     Moment(table, "kept_until"), Text(table, "id"),
-                                     Text(table, "kind"), Text(table, "bucket")}
-                             : Cells{TableName(table)});
-    }
-    return Columns(rows);
-  });
-  return {};
-}
-
-Status DescribeTable(Session& session, const wire::TableRef& table) {
-  session.Show(FIRN_TRY(session.client().Show(table, "")), RenderDescription);
-  return {};
-}
-
-Status ShowHistory(Session& session, const wire::TableRef& table) {
-  session.Show(FIRN_TRY(session.client().Show(table, "history")), RenderHistory);
-  return {};
-}
-
-Status Repair(Session& session, const wire::TableRef& table, std::string_view action,
-              const JsonObject& options) {
-  session.Show(FIRN_TRY(session.client().Do(table, action, options)), RenderRepair);
-  return {};
-}
-
-Status DropTable(Session& session, const wire::TableRef& table) {
-  FIRN_TRY(session.client().Drop(table));
-  session.Show(JsonObject{{"dropped", table.ToString()}}, [&](const Json&) {
-    return fmt::format("Dropped {}. `firn table undrop` brings it back.\n",
-                       Printable(table.ToString()));
-  });
-  return {};
-}
-
-Status Search(Session& session, const std::vector<std::string>& words, const JsonObject& options) {
-  std::string path = "/search?q=";
-  for (const std::string& word : words) path += PercentEncode(word + ' ');
-  for (const auto& [name, value] : options)
-    path += fmt::format("&{}={}", std::string_view(name), PercentEncode(value.as_string()));
-  session.Show(FIRN_TRY(session.client().OfBucket("GET", path)),
-               [](const Json& reply) -> std::string {
-                 if (Items(reply, "tables").empty()) return "No table matches.\n";
-                 std::vector<Cells> rows{{"TABLE", "OWNER", "TAGS", "COLUMNS", "DESCRIPTION"}};
-                 for (const Json& table : Items(reply, "tables")) {
-                   rows.push_back({TableName(table), Text(table, "owner"), TagsText(table, "tags"),
-                                   Joined(Items(table, "columns"),
-                                          [](const Json& column) { return Text(column, "name"); }),
-                                   Text(table, "description")});
-                 }
-                 DropEmptyColumns(rows, 1);
-                 return Columns(rows) +
-                        (Text(reply, "truncated") == "true" ? "There are more; add a word.\n" : "");
-               });
-  return {};
-}
-
-Status Defaults(Session& session, const std::vector<std::string>& levels,
-                const JsonObject& change) {
-  session.Show(
-      FIRN_TRY(session.client().Defaults(levels, change)), [](const Json& reply) -> std::string {
-        std::vector<Cells> rows{{"SETTING", "VALUE", "SET"}};
-        for (const auto& [key, value] : reply.at("effective").as_object()) {
-          rows.push_back({key, std::string(value.as_string()),
-                          Find(reply.at("own"), key) != nullptr ? "here" : "above"});
-        }
-        return rows.size() == 1 ? "Nothing is set, so firn's own defaults hold.\n" : Columns(rows);
-      });
-  return {};
 }
 
 }  // namespace firn::cli

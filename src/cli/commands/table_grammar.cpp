@@ -1,34 +1,25 @@
 #include "api/firn/recipes.h"
 #include "base/units.h"
-#include "cli/commands/drops.h"
+#include "cli/commands.h"
 #include "cli/commands/erase.h"
 #include "cli/grammar.h"
 
 namespace firn::cli {
 namespace {
 
-CLI::App& AddRepair(Grammar& g, CLI::App& parent, const std::string& name, const char* action,
-                    const std::string& help) {
-  return g.AddOnTable(parent, name, help,
-                      [&g, name, action](Session& s, const wire::TableRef& table) {
-                        if (name == "tag" || name == "branch") g.request["type"] = name;
-                        return Repair(s, table, action, g.request);
-                      });
-}
-
 void AddUndrop(Grammar& g, CLI::App& parent) {
-  const auto new_name = std::make_shared<std::optional<wire::TableRef>>();
-  const auto run = [&g, new_name](Session& s, const wire::TableRef& table) {
-    if (const std::optional<wire::TableRef>& as = *new_name) {
-      g.request["namespace"] = ToJsonArray(as->levels);
-      g.request["name"] = as->name;
-    }
-    return Undrop(s, table, g.request);
-  };
-  CLI::App& undrop = g.AddOnTable(parent, "undrop", "Bring back a dropped table or view", run);
+  CLI::App& undrop =
+      g.AddRequest(parent, "undrop", "Bring back a dropped table or view", "POST", "TABLE/undrop",
+                   [](const Json& back) {
+                     return fmt::format("Brought back {}.\n", Printable(TableName(back)));
+                   });
   g.Field(undrop, "--id", "id", "ID", "Which of several (default the last dropped)");
-  AddParsed(undrop, "--as", *new_name, wire::TableRef::Parse, "Under another name")
-      ->type_name("TABLE");
+  const auto name = std::make_shared<std::optional<wire::TableRef>>();
+  AddParsed(undrop, "--as", *name, wire::TableRef::Parse, "Under another name")->type_name("TABLE");
+  undrop.parse_complete_callback([&g, name] {
+    if (*name)
+      g.request.insert({{"namespace", ToJsonArray((*name)->levels)}, {"name", (*name)->name}});
+  });
 }
 
 }  // namespace
@@ -47,9 +38,11 @@ void AddClientCommands(Grammar& g) {
   g.TakeTable(g.AddClient(g.app, "status", "Show files, sizes and jobs",
                           [&g](Session& s) { return ShowStatus(s, g.table_ref); }));
   CLI::App& search =
-      g.AddClient(g.app, "search", "Find tables by name, description, owner, tags and columns",
-                  [&g](Session& s) { return Search(s, g.words, g.request); });
-  search.add_option("WORD", g.words, "Each must be found, in any case");
+      g.AddRequest(g.app, "search", "Find tables by name, description, owner, tags and columns",
+                   "GET", "BUCKET/search", RenderSearch);
+  search.add_option_function<Cells>(
+      "WORD", [&g](const Cells& words) { g.request["q"] = fmt::to_string(fmt::join(words, " ")); },
+      "Each must be found, in any case");
   g.Field(search, "--tag", "tag", "KEY[=VALUE]", "Of the table, or of one of its columns");
   g.Field(search, "--owner", "owner", "NAME", "The table's owner");
   const auto levels = std::make_shared<Cells>();
@@ -118,27 +111,29 @@ void AddTableCommands(Grammar& g) {
   g.AddClient(table, "list", "List the tables", [&g](Session& s) {
      return ListTables(s, g.flag);
    }).add_flag("--dropped", g.flag, "Those that can be brought back");
-  g.AddOnTable(table, "describe", "Show a table's columns, partitions and properties",
-               DescribeTable);
-  g.AddOnTable(table, "history", "Show a table's snapshots", ShowHistory);
-  g.AddOnTable(table, "jobs", "Show a table's past jobs", ShowJobs);
-  g.AddOnTable(table, "noncurrent", "List the files that are waiting to be swept", ShowNoncurrent);
-  CLI::App& lineage = g.AddOnTable(
-      table, "lineage", "Show where a table's rows came from",
-      [&g](Session& s, const wire::TableRef& ref) { return ShowLineage(s, ref, g.request); });
+  g.AddRequest(table, "describe", "Show a table's columns, partitions and properties", "GET",
+               "TABLE", RenderDescription);
+  g.AddRequest(table, "history", "Show a table's snapshots", "GET", "TABLE/history", RenderHistory);
+  g.AddRequest(table, "jobs", "Show a table's past jobs", "GET", "TABLE/jobs", RenderJobs);
+  g.AddRequest(table, "noncurrent", "List the files that are waiting to be swept", "GET",
+               "TABLE/noncurrent", RenderNoncurrent);
+  CLI::App& lineage = g.AddRequest(table, "lineage", "Show where a table's rows came from", "GET",
+                                   "TABLE/lineage", RenderLineage);
   g.Field(lineage, "--at", "at", "SNAPSHOT", "An id, a branch or tag, or a time (default main)");
   g.Whole(lineage, "--limit", "limit", "How many snapshots of each table (default 10)");
   AddReplayCommand(g, table);
 
   const std::string snapshot = "A snapshot's id, a branch or tag, or a time in UTC";
-  CLI::App& rollback =
-      AddRepair(g, table, "rollback", "rollback", "Move a branch to another snapshot");
+  CLI::App& rollback = g.AddRequest(table, "rollback", "Move a branch to another snapshot", "POST",
+                                    "TABLE/rollback", RenderRepair);
   g.Field(rollback, "TO,--to", "to", "SNAPSHOT", snapshot)->required();
   g.Field(rollback, "--branch", "branch", "NAME", "The branch (default main)");
   g.Flag(rollback, "--columns", "columns", "Also take the table's columns back to that snapshot's");
 
   for (const std::string type : {"tag", "branch"}) {
-    CLI::App& ref = AddRepair(g, table, type, "refs", "Make, move or drop a " + type);
+    CLI::App& ref = g.AddRequest(table, type, "Make, move or drop a " + type, "POST", "TABLE/refs",
+                                 RenderRepair);
+    ref.parse_complete_callback([&g, type] { g.request["type"] = type; });
     g.Field(ref, "NAME", "name", "TEXT", "Its name")->required();
     g.Field(ref, "--at", "at", "SNAPSHOT", snapshot + " (default main)");
     g.Field(ref, "--keep-for", "keep_for", "DURATION", "Let it expire after this long");
@@ -147,7 +142,8 @@ void AddTableCommands(Grammar& g) {
   }
 
   CLI::App& alter =
-      AddRepair(g, table, "alter", "alter", "Change columns, partitions, sort order or properties");
+      g.AddRequest(table, "alter", "Change columns, partitions, sort order or properties", "POST",
+                   "TABLE/alter", RenderRepair);
   AddColumnChanges(g, alter);
   g.Field(alter, "--partition-by", "partition_by", "FIELDS",
           "For new files, as in 'month(ts), bucket(16, id)'");
@@ -155,8 +151,9 @@ void AddTableCommands(Grammar& g) {
   g.Whole(alter, "--format-version", "format_version", "Upgrade to Iceberg format 2 or 3");
   g.SetAndUnset(alter);
 
-  CLI::App& annotate = AddRepair(g, table, "annotate", "annotate",
-                                 "Set a table's owner, description, column docs and tags");
+  CLI::App& annotate =
+      g.AddRequest(table, "annotate", "Set a table's owner, description, column docs and tags",
+                   "POST", "TABLE/annotate", RenderRepair);
   g.Field(annotate, "--owner", "owner", "NAME", "Whom to ask; it gives no rights");
   g.Field(annotate, "--description", "description", "TEXT", "What it holds; '' for none");
   g.List(annotate, "--column-doc", "column_docs", "COLUMN=TEXT", "What a column holds");
@@ -166,7 +163,8 @@ void AddTableCommands(Grammar& g) {
   g.List(annotate, "--column-untag", "column_untag", "COLUMN:KEY", "Remove a column's tag");
 
   CLI::App& lock =
-      AddRepair(g, table, "lock", "lock", "Keep a snapshot until a date; this cannot be undone");
+      g.AddRequest(table, "lock", "Keep a snapshot until a date; this cannot be undone", "POST",
+                   "TABLE/lock", RenderRepair);
   g.Field(lock, "--until", "until", "TIME", "A date or time in UTC, or a duration such as 90d")
       ->required();
   g.Field(lock, "--at", "at", "SNAPSHOT", snapshot + " (default main)");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "cli/commands/inputs.h"
 #include "cli/terminal/layout.h"
 #include "mount/table_files.h"
 
@@ -14,10 +15,9 @@ namespace {
 std::string VolumeTable(const JsonArray& volumes) {
   std::vector<Cells> rows{{"VOLUME", "FILES", "SIZE", "QUOTA", "LOCATION"}};
   for (const Json& each : volumes) {
-    rows.push_back(
-        {Text(each, "name"), WithCommas(Number(each, "files")), FormatSize(Number(each, "bytes")),
-         Find(each, "quota_bytes") == nullptr ? "none" : FormatSize(Number(each, "quota_bytes")),
-         Text(each, "location")});
+    rows.push_back({Text(each, "name"), Figure(each, "files"), Size(each, "bytes"),
+                    Find(each, "quota_bytes") == nullptr ? "none" : Size(each, "quota_bytes"),
+                    Text(each, "location")});
   }
   return Columns(rows);
 }
@@ -25,9 +25,7 @@ std::string VolumeTable(const JsonArray& volumes) {
 Result<File> OpenMountLog(const std::string& chosen) {
   constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND;
   if (!chosen.empty()) return File::Open(chosen, kFlags);
-  const Path folder = Environment("XDG_STATE_HOME").empty()
-                          ? Path(Environment("HOME")) / ".local/state/firn"
-                          : Path(Environment("XDG_STATE_HOME")) / "firn";
+  const Path folder = StateFolder();
   if (!folder.is_absolute() || !MakeFolders(folder)) return File::Open("/dev/null", kFlags);
   return File::Open(folder / "mount.log", kFlags, 0600).or_else([&](const Error&) {
     return File::Open("/dev/null", kFlags);
@@ -60,12 +58,8 @@ std::string RenderVolumes(const Json& reply) {
                                          : VolumeTable(Items(reply, "volumes"));
 }
 
-Status DeleteVolume(Session& session, const std::string& name, bool force) {
-  const std::string path = "/volumes/" + PercentEncode(name) + (force ? "?force=true" : "");
-  session.Show(FIRN_TRY(session.client().OfServer("DELETE", path)), [](const Json& volume) {
-    return fmt::format("Deleted the volume {}, with its files and grants.\n", Text(volume, "name"));
-  });
-  return {};
+std::string RenderVolumeDeletion(const Json& volume) {
+  return fmt::format("Deleted the volume {}, with its files and grants.\n", Text(volume, "name"));
 }
 
 Status Mount(const GlobalOptions& global, MountRequest request) {

@@ -8,7 +8,7 @@ namespace firn::cli {
 
 std::string RenderVolume(const Json& volume);
 std::string RenderVolumes(const Json& reply);
-Status DeleteVolume(Session& session, const std::string& name, bool force);
+std::string RenderVolumeDeletion(const Json& volume);
 
 struct MountRequest {
   std::string volume;  // Empty for the tables.

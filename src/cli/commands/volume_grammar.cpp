@@ -31,11 +31,8 @@ void AddVolumes(Grammar& g) {
                                "POST", "/volumes/NAME", RenderVolume);
   g.Field(set, "--quota", "quota", "SIZE", "The most that it may hold, or none");
   g.Flag(set, "--recount", "recount", "Take in what was changed straight in the store");
-  CLI::App& remove =
-      g.AddClient(volume, "delete", "Delete a volume, with its grants", [&g](Session& session) {
-        return DeleteVolume(session, g.choice, g.request.contains("force"));
-      });
-  remove.add_option("NAME", g.choice)->required();
+  CLI::App& remove = g.AddRequest(volume, "delete", "Delete a volume, with its grants", "DELETE",
+                                  "/volumes/NAME", RenderVolumeDeletion);
   g.Flag(remove, "--force", "force", "Delete its files too, for good");
 }
 

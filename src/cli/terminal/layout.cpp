@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <iostream>
 
 #include <fmt/ranges.h>
 
@@ -19,13 +20,7 @@ constexpr int64_t kBarWidth = 30;
 
 size_t Width(std::string_view text) {
   size_t width = 0;
-  while (!text.empty()) {
-    utf8proc_int32_t point = 0;
-    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                       std::ssize(text), &point);
-    width += size < 0 ? 1 : utf8proc_charwidth(point);
-    text.remove_prefix(std::max<ptrdiff_t>(size, 1));
-  }
+  while (!text.empty()) width += utf8proc_charwidth(TakeCodePoint(text));
   return width;
 }
 
@@ -34,6 +29,13 @@ void PrintError(const Error& error) {
   for (const std::string_view line :
        error.code == kQuotesSql ? Split(text, '\n') : std::vector<std::string_view>{text})
     fmt::println(stderr, "{}", Printable(line));
+}
+
+bool Confirms(std::string_view question) {
+  fmt::print(stderr, "{}? [y/N] ", question);
+  std::string answer;
+  if (!std::getline(std::cin, answer)) fmt::println(stderr, "");
+  return EqualsIgnoringCase(Trim(answer), "y") || EqualsIgnoringCase(Trim(answer), "yes");
 }
 
 std::string Columns(const std::vector<Cells>& rows) {
@@ -71,6 +73,20 @@ std::string Text(const Json& object, std::string_view key) {
 
 int64_t Number(const Json& object, std::string_view key) {
   return ParseInt(Text(object, key)).value_or(0);
+}
+
+bool IsSet(const Json& object, std::string_view key) { return Text(object, key) == "true"; }
+
+std::string Figure(const Json& object, std::string_view key) {
+  return WithCommas(Number(object, key));
+}
+
+std::string Size(const Json& object, std::string_view key) {
+  return FormatSize(Number(object, key));
+}
+
+std::string Counted(const Json& object, std::string_view key, std::string_view noun) {
+  return Count(Number(object, key), noun);
 }
 
 const JsonArray& Items(const Json& object, std::string_view key) {

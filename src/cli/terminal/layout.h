@@ -23,10 +23,18 @@ std::string ProgressBar(int64_t done, int64_t total);
 inline constexpr std::string_view kQuotesSql = "QuotesSql";
 void PrintError(const Error& error);
 
+// Asks on stderr, and reads y or yes from stdin.
+bool Confirms(std::string_view question);
+
 // Fields of the API's replies; what is absent is empty or 0.
 std::string Text(const Json& object, std::string_view key);
 int64_t Number(const Json& object, std::string_view key);
+bool IsSet(const Json& object, std::string_view key);
 const JsonArray& Items(const Json& object, std::string_view key);
+// A number, as in "1,200", "1.2 KB" and "1,200 rows".
+std::string Figure(const Json& object, std::string_view key);
+std::string Size(const Json& object, std::string_view key);
+std::string Counted(const Json& object, std::string_view key, std::string_view noun);
 // With commas between. Without `write`, the items are strings.
 std::string Joined(const JsonArray& items,
                    const std::function<std::string(const Json&)>& write = {});
