@@ -77,22 +77,21 @@ std::string SessionName(const access::Principal& principal) {
 
 }  // namespace
 
-DirectS3::DirectS3(DirectOptions options, const catalog::Catalog& catalog, int64_t key_lifetime_ms)
+DirectS3::DirectS3(DirectOptions options, const catalog::Context& context, int64_t key_lifetime_ms)
     : options_(std::move(options)),
-      catalog_(catalog),
-      warehouse_(catalog.context.warehouse),
+      context_(context),
       key_lifetime_ms_(std::clamp(key_lifetime_ms, kLeastKeyMs, kMostKeyMs)),
       source_(storage::KeySource::Open()),
       url_(WithoutLastSlash(options_.url.empty() ? source_->Endpoint() : options_.url)),
       region_(source_->Region()) {}
 
 Result<std::unique_ptr<DirectS3>> DirectS3::Open(DirectOptions options,
-                                                 const catalog::Catalog& catalog,
+                                                 const catalog::Context& context,
                                                  int64_t key_lifetime_ms) {
-  const table::Warehouse& warehouse = catalog.context.warehouse;
+  const table::Warehouse& warehouse = context.warehouse;
   if (!warehouse.store.IsRemote())
     return Invalid("--direct-s3 and --sts-role need tables on S3; see --storage");
-  auto direct = std::make_unique<DirectS3>(std::move(options), catalog, key_lifetime_ms);
+  auto direct = std::make_unique<DirectS3>(std::move(options), context, key_lifetime_ms);
   if (direct->HasRole()) {
     if (!wire::Arn::Parse(direct->options_.sts_role))
       return Invalid(
@@ -115,23 +114,23 @@ Result<std::unique_ptr<DirectS3>> DirectS3::Open(DirectOptions options,
 
 // AWS does. Where a store does not, whoever has a signature for a write can make it a copy.
 Result<bool> DirectS3::RefusesUnsignedHeaders() const {
-  const std::string key = "trials/" + catalog_.context.ids.Uuid();
+  const std::string key = "trials/" + context_.ids.Uuid();
   SignedRequest put = SignAsServer({"PUT"}, WithoutLastSlash(source_->Endpoint()), key);
-  put.headers.Add(
-      "x-amz-copy-source",
-      PercentEncode(fmt::format("/{}/{}{}-none", warehouse_.bucket, warehouse_.prefix, key), "/"));
+  put.headers.Add("x-amz-copy-source",
+                  PercentEncode(fmt::format("/{}/{}{}-none", context_.warehouse.bucket,
+                                            context_.warehouse.prefix, key),
+                                "/"));
   const int status =
       FIRN_TRY(http::Client({Environment("AWS_CA_BUNDLE")}).Send("PUT", put.uri, put.headers, ""))
           .status;
-  if (status < 300) FIRN_TRY(warehouse_.store.Delete(key));
+  if (status < 300) FIRN_TRY(context_.warehouse.store.Delete(key));
   return status == 403;
 }
 
 Result<bool> DirectS3::Covers(const catalog::TableRecord& table) const {
   return !table.is_tiered &&
-         FIRN_TRY(catalog::FoldersOf(catalog_.context.database, table.id, catalog::kLinkKind))
-             .empty() &&
-         FIRN_TRY(catalog::EncryptionOf({warehouse_, table.id}, catalog_.context))
+         FIRN_TRY(catalog::FoldersOf(context_.database, table.id, catalog::kLinkKind)).empty() &&
+         FIRN_TRY(catalog::EncryptionOf({context_.warehouse, table.id}, context_))
              .algorithm.empty();
 }
 
@@ -139,19 +138,19 @@ Result<storage::StoreKeys> DirectS3::KeysFor(const access::Principal& principal,
                                              const std::string& table_id, bool writes) const {
   const std::string name = fmt::format("{} {} {}", table_id, writes, principal.name);
   const auto cached = vended_.Get(name);
-  if (cached && cached->expires_ms - catalog_.context.clock.NowMs() > key_lifetime_ms_ / 4 * 3)
+  if (cached && cached->expires_ms - context_.clock.NowMs() > key_lifetime_ms_ / 4 * 3)
     return *cached;
   storage::StoreKeys keys = FIRN_TRY(source_->AssumeRole(
       options_.sts_role, SessionName(principal),
-      PolicyFor(warehouse_, options_.sts_role, table_id, writes), key_lifetime_ms_));
+      PolicyFor(context_.warehouse, options_.sts_role, table_id, writes), key_lifetime_ms_));
   vended_.Put(name, std::make_shared<const storage::StoreKeys>(keys), 1);
   return keys;
 }
 
 SignedRequest DirectS3::SignAsServer(http::Request request, const std::string& endpoint,
                                      std::string_view key) const {
-  request.path =
-      PercentEncode(fmt::format("/{}/{}{}", warehouse_.bucket, warehouse_.prefix, key), "/");
+  request.path = PercentEncode(
+      fmt::format("/{}/{}{}", context_.warehouse.bucket, context_.warehouse.prefix, key), "/");
   request.headers.Add("host", endpoint.substr(endpoint.find("://") + 3));
   std::string uri = endpoint + request.path;
   for (const auto& [name, value] : request.query.items())
@@ -160,19 +159,19 @@ SignedRequest DirectS3::SignAsServer(http::Request request, const std::string& e
   const storage::StoreKeys own = source_->Own();
   return {std::move(uri), access::SignForS3(std::move(request),
                                             {{own.access_key, own.secret_key}, own.session_token},
-                                            region_, catalog_.context.clock.NowMs())};
+                                            region_, context_.clock.NowMs())};
 }
 
 Result<std::optional<SignedRequest>> DirectS3::Sign(http::Request request,
                                                     const catalog::TableRecord& table) const {
   const std::string uri = "s3:/" + FIRN_TRY(PercentDecode(request.path, Plus::kLiteral));
-  const Result<std::string> path = table::TableFiles(warehouse_, table.id).PathOf(uri);
+  const Result<std::string> path = table::TableFiles(context_.warehouse, table.id).PathOf(uri);
   if (!path || path->empty() || !IsPlain(request) || !FIRN_TRY(Covers(table))) return std::nullopt;
   if (request.method != "GET" && request.method != "HEAD") {
     if (!signs_writes_ || table.state > catalog::TableState::kLive) return std::nullopt;
-    FIRN_TRY(catalog_.context.database.CheckWritable());
+    FIRN_TRY(context_.database.CheckWritable());
     // Only firn's own endpoint can refuse an overwrite, or lift a tombstone.
-    if (FIRN_TRY(catalog_.context.database.Fetch([&](db::Session& session) -> Result<bool> {
+    if (FIRN_TRY(context_.database.Fetch([&](db::Session& session) -> Result<bool> {
           return FIRN_TRY(catalog::IsReferenced(session, table.id, *path)) ||
                  FIRN_TRY(catalog::FirstTombstoned(session, table.id, {*path})).has_value();
         })))

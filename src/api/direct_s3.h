@@ -16,11 +16,10 @@ struct SignedRequest {
 // threads.
 class DirectS3 {
  public:
-  // The catalog must outlive it.
   static Result<std::unique_ptr<DirectS3>> Open(DirectOptions options,
-                                                const catalog::Catalog& catalog,
+                                                const catalog::Context& context,
                                                 int64_t key_lifetime_ms);
-  DirectS3(DirectOptions options, const catalog::Catalog& catalog, int64_t key_lifetime_ms);
+  DirectS3(DirectOptions options, const catalog::Context& context, int64_t key_lifetime_ms);
 
   const std::string& url() const { return url_; }
   const std::string& region() const { return region_; }
@@ -41,8 +40,7 @@ class DirectS3 {
   Result<bool> RefusesUnsignedHeaders() const;
 
   const DirectOptions options_;
-  const catalog::Catalog& catalog_;
-  const table::Warehouse& warehouse_;
+  const catalog::Context context_;
   const int64_t key_lifetime_ms_;
   const std::unique_ptr<storage::KeySource> source_;
   const std::string url_;

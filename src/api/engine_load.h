@@ -1,12 +1,12 @@
 #pragma once
 
-#include "authz/authorizer.h"
+#include "api/admitted_call.h"
 
 namespace firn::api {
 
 // Loads a table for an engine that has been permitted to, and holds the head of `ref` for it
 // against thinning.
-Result<catalog::TablePtr> LoadForEngine(catalog::Catalog& catalog, authz::Authorizer& authorizer,
+Result<catalog::TablePtr> LoadForEngine(const AdmittedCall& call,
                                         const catalog::TableRecord& record,
                                         std::string_view ref = iceberg::kMainBranch);
 

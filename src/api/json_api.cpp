@@ -73,20 +73,21 @@ Status Meet(const Need& need, Call& call) {
   return {};
 }
 
-Reply Serve(std::span<const Route> routes, std::string_view path, Call call) {
+Reply Serve(const Api& api, std::string_view path, Call call) {
   const http::Request& request = call.request;
   FIRN_TRY(call.authorizer.Permit(kAnyone.actions));
   for (const bool prefixed : {true, false}) {
-    for (const Route& route : routes) {
+    for (const Api::Endpoint& endpoint : api.endpoints) {
+      const Route& route = *endpoint.route;
       if (route.method != request.method) continue;
       constexpr std::string_view kPrefix = "/{prefix}";
-      std::string_view pattern = route.pattern;
+      std::string_view pattern = endpoint.pattern;
       std::string shorter;
       if (!prefixed && pattern.contains(kPrefix))
         pattern = shorter.assign(pattern).erase(pattern.find(kPrefix), kPrefix.size());
       const auto values = http::MatchPath(pattern, path);
       if (!values) continue;
-      call.authorizer.actor().request = fmt::format("{} {}", route.method, route.pattern);
+      call.authorizer.actor().request = fmt::format("{} {}", route.method, endpoint.pattern);
       FIRN_TRY(ReadPlaceholders(pattern, *values, route.takes_dropped_bucket, call));
       return call.authorizer.RunClosed([&]() -> Reply {
         FIRN_TRY(Meet(route.need, call));
@@ -118,11 +119,19 @@ http::Response ErrorResponse(const Error& error) {
   return response;
 }
 
+Api::Api(std::string_view protocol, std::string_view root, std::initializer_list<RouteGroup> groups)
+    : protocol(protocol), root(root) {
+  for (const RouteGroup& group : groups) {
+    for (const Route& route : group.routes)
+      endpoints.push_back({fmt::format("{}{}", group.root, route.pattern), &route});
+  }
+}
+
 void Api::AddTo(JsonArray& listing) const {
-  for (const Route& route : routes) {
+  for (const auto& [pattern, route] : endpoints) {
     listing.emplace_back(JsonObject{{"door", protocol},
-                                    {"method", route.method},
-                                    {"path", fmt::format("{}{}", root, route.pattern)}});
+                                    {"method", route->method},
+                                    {"path", fmt::format("{}{}", root, pattern)}});
   }
 }
 
@@ -132,8 +141,8 @@ http::Response Dispatch(const Services& services, const Api& api, const http::Re
     auto caller = access::Authenticate(services.keyring, request, kMaxJsonBodyBytes);
     return Admit(services, request, api.protocol, caller.transform(&access::Authenticated::Who),
                  [&](authz::Authorizer& authorizer) {
-                   return Serve(api.routes, path,
-                                {services, request, authorizer, std::move(caller->body)});
+                   return Serve(api, path,
+                                {{services, authorizer}, request, std::move(caller->body)});
                  });
   });
   if (reply) return *std::move(reply);

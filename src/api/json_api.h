@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "api/admission.h"
+#include "api/admitted_call.h"
 
 // What the Iceberg REST API and firn's own have in common.
 namespace firn::api {
@@ -11,10 +11,8 @@ namespace firn::api {
 inline constexpr int64_t kMaxJsonBodyBytes = 16 * kMiB;
 
 // An authenticated request that has matched a route.
-struct Call {
-  const Services& services;
+struct Call : AdmittedCall {
   const http::Request& request;
-  authz::Authorizer& authorizer;
   std::string body;
   // The path's placeholders, decoded: {prefix} is a bucket, {namespace} a namespace in it, {table}
   // or {view} a name in that, and any other is `id`.
@@ -23,9 +21,10 @@ struct Call {
   // The table or view of that name, on a route that needs one. It is the one that was authorized.
   Result<catalog::TableRecord> record = Internal("the route names no table");
 
-  catalog::Catalog& catalog() const { return services.catalog; }
-  const access::Principal& principal() const { return authorizer.principal(); }
   const catalog::NamespaceName& space() const { return name.space; }
+  Result<catalog::BucketRecord> FindBucket() const {
+    return catalog().buckets.Find(space().bucket);
+  }
   Result<catalog::TableRecord> FindTable() const { return record; }
   Result<catalog::TablePtr> LoadTable() const;
 };
@@ -60,12 +59,24 @@ struct Route {
 // So a route that leaves out its need does not compile.
 static_assert(!std::is_default_constructible_v<Need>);
 
-struct Api {
-  std::string_view protocol;
+// Routes whose patterns all start with `root`, which they leave out.
+struct RouteGroup {
   std::string_view root;
   std::span<const Route> routes;
+};
 
+struct Api {
+  struct Endpoint {
+    std::string pattern;  // The route's, after its group's root.
+    const Route* route;
+  };
+
+  Api(std::string_view protocol, std::string_view root, std::initializer_list<RouteGroup> groups);
   void AddTo(JsonArray& listing) const;
+
+  std::string_view protocol;
+  std::string_view root;
+  std::vector<Endpoint> endpoints;
 };
 
 // `path` is the request's, without the API's own root. A pattern's "/{prefix}" may be left out,

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "api/admission.h"
+#include "api/admitted_call.h"
 #include "replication/replications.h"
 
 // What the two APIs that manage replication have in common.
 namespace firn::api {
 
 // As Replications::SetRule, once the caller may write to each destination that is new.
-Result<std::string> PutRule(const Services& services, authz::Authorizer& authorizer,
-                            const catalog::BucketRecord& bucket, const catalog::TableRecord* table,
-                            replication::ReplicationRule rule, std::string_view token);
+Result<std::string> PutRule(const AdmittedCall& call, const catalog::BucketRecord& bucket,
+                            const catalog::TableRecord* table, replication::ReplicationRule rule,
+                            std::string_view token);
 
 struct ReplicationProgress {
   replication::Replication copy;
@@ -23,7 +23,7 @@ struct ReplicationProgress {
 };
 
 // For each destination of the rule that holds for the table.
-Result<std::vector<ReplicationProgress>> ProgressOf(const catalog::Catalog& catalog,
+Result<std::vector<ReplicationProgress>> ProgressOf(const AdmittedCall& call,
                                                     const catalog::TableRecord& table);
 
 }  // namespace firn::api

@@ -13,6 +13,7 @@
 #include "maintenance/maintenance.h"
 #include "query/queries.h"
 #include "replication/peers.h"
+#include "replication/replications.h"
 
 namespace firn::load {
 class RowBuffer;
@@ -62,6 +63,7 @@ struct Services {
   Identity identity;
   // The requests behind recent scan plans, by table and plan id. Null once cancelled.
   mutable LruCache<Json> plans{16 * kMiB};
+  mutable replication::Replications replications{catalog};
 
   std::string BucketArn(std::string_view bucket) const;
 

@@ -367,10 +367,10 @@ Status RebindRetypedColumn(db::Session& session, std::string_view table_id, int3
 
 Status Inheritance::ReportHealth(const catalog::ConditionOf& condition_of) const {
   constexpr int kMostNamed = 5;
-  for (const std::string& id : FIRN_TRY(TablesWithUnreviewedColumns(catalog_.context.database))) {
+  for (const std::string& id : FIRN_TRY(TablesWithUnreviewedColumns(tables_.context().database))) {
     catalog::TableCondition& table = condition_of(id);
     if (table.record.id != id) continue;
-    const auto columns = FIRN_TRY(ColumnsToReview(catalog_.tables, table.record));
+    const auto columns = FIRN_TRY(ColumnsToReview(tables_, table.record));
     if (columns.empty()) continue;
     const auto& [space, name] = table.record.name;
     table.problems.emplace_back(

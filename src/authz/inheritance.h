@@ -11,7 +11,7 @@ namespace firn::authz {
 // Keeps readers' limits in force as tables gain columns and change names.
 class Inheritance : public catalog::Feature {
  public:
-  explicit Inheritance(const catalog::Catalog& catalog) : catalog_(catalog) {}
+  explicit Inheritance(const catalog::Catalog& catalog) : tables_(catalog.tables) {}
 
   Status ReportHealth(const catalog::ConditionOf& condition_of) const override;
   Status OnSchemaChange(db::Session& session, const std::string& table_id,
@@ -27,7 +27,7 @@ class Inheritance : public catalog::Feature {
                          const std::string& id) override;
 
  private:
-  const catalog::Catalog& catalog_;
+  const catalog::Tables& tables_;
 };
 
 // The contract's attributes, as a new table of that name would get them. Empty if it would get

@@ -83,9 +83,8 @@ Result<StoredPolicy> ReadStoredPolicy(db::Session& session, std::string_view own
 }  // namespace
 
 Result<std::string> ReadPolicy(db::Database& database, std::string_view owner_id) {
-  const Properties stored = FIRN_TRY(database.Fetch([&](db::Session& session) {
-    return catalog::ReadAttributes(session, owner_id, catalog::kPolicyKind);
-  }));
+  const Properties stored =
+      FIRN_TRY(catalog::ReadAttributes(database, owner_id, catalog::kPolicyKind));
   if (stored.empty()) return "";
   return Get<std::string>(FIRN_TRY(ParseJson(stored.begin()->second)), "document");
 }
@@ -103,9 +102,7 @@ Status WritePolicy(db::Database& database, const access::Directory& directory,
     change.set[kPolicyKey] =
         Serialize(JsonObject{{"document", Serialize(*ParseJson(text))}, {"accounts", accounts}});
   }
-  return database.Write([&](db::Session& session) {
-    return catalog::WriteAttributes(session, owner_id, catalog::kPolicyKind, change);
-  });
+  return catalog::WriteAttributes(database, owner_id, catalog::kPolicyKind, change);
 }
 
 Result<access::Rules> ReadRules(db::Session& session, std::string_view owner_id) {

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "catalog/attributes.h"
+
 namespace firn::authz {
 namespace {
 
@@ -28,22 +30,19 @@ Status NoteTokenMember(db::Database& database, const access::Rights& rights) {
   if (limiting.empty()) return {};
   for (const std::string& id : FIRN_TRY(NotedGroupsOf(database, user))) limiting.erase(id);
   for (const std::string& id : limiting) {
-    FIRN_TRY(database.Write([&](db::Session& session) {
-      return catalog::WriteAttributes(session, id, kTokenMemberKind, {.set = {{user.name, ""}}});
-    }));
+    FIRN_TRY(catalog::WriteAttributes(database, id, kTokenMemberKind, {.set = {{user.name, ""}}}));
   }
   return {};
 }
 
-Result<std::vector<access::Grant>> LimitsOfFormerGroups(const catalog::Catalog& catalog,
+Result<std::vector<access::Grant>> LimitsOfFormerGroups(db::Database& database,
                                                         const access::Rights& rights) {
   // Only those who sign in through the issuer have no key.
   if (!rights.principal.access_key.empty()) return {};
   std::vector<access::Grant> limits;
-  for (const std::string& id :
-       FIRN_TRY(NotedGroupsOf(catalog.context.database, rights.principal))) {
+  for (const std::string& id : FIRN_TRY(NotedGroupsOf(database, rights.principal))) {
     if (std::ranges::contains(rights.groups, id, &access::Account::id)) continue;
-    for (access::Grant& grant : FIRN_TRY(catalog.grants.Of(id))) {
+    for (access::Grant& grant : FIRN_TRY(access::Grants(database).Of(id))) {
       if (grant.limits.empty()) continue;
       grant.level = access::Level::kLimit;
       grant.is_of_former_group = true;
@@ -54,9 +53,8 @@ Result<std::vector<access::Grant>> LimitsOfFormerGroups(const catalog::Catalog& 
 }
 
 Result<std::vector<std::string>> TokenMembersOf(db::Database& database, std::string_view group_id) {
-  const Properties members = FIRN_TRY(database.Fetch([&](db::Session& session) {
-    return catalog::ReadAttributes(session, group_id, kTokenMemberKind);
-  }));
+  const Properties members =
+      FIRN_TRY(catalog::ReadAttributes(database, group_id, kTokenMemberKind));
   return std::ranges::to<std::vector<std::string>>(std::views::keys(members));
 }
 
@@ -64,9 +62,7 @@ Status RemoveTokenMembers(db::Database& database, std::string_view group_id,
                           std::vector<std::string> names) {
   if (names.empty()) return {};
   const catalog::PropertyChange change{.unset = std::move(names)};
-  return database.Write([&](db::Session& session) {
-    return catalog::WriteAttributes(session, group_id, kTokenMemberKind, change);
-  });
+  return catalog::WriteAttributes(database, group_id, kTokenMemberKind, change);
 }
 
 }  // namespace firn::authz

@@ -65,7 +65,7 @@ Result<access::Rights> VisibleCatalog::RightsOf(const catalog::Catalog& catalog,
   rights.grants = FIRN_TRY(catalog.grants.Of(rights.principal.id));
   for (const access::Account& group : rights.groups)
     rights.grants.append_range(FIRN_TRY(catalog.grants.Of(group.id)));
-  rights.grants.append_range(FIRN_TRY(LimitsOfFormerGroups(catalog, rights)));
+  rights.grants.append_range(FIRN_TRY(LimitsOfFormerGroups(catalog.context.database, rights)));
   return rights;
 }
 

@@ -48,6 +48,18 @@ Result<std::vector<Attribute>> FindAttributes(db::Session& session, const Attrib
   return found;
 }
 
+Result<Properties> ReadAttributes(db::Database& database, std::string_view owner_id,
+                                  std::string_view kind) {
+  return database.Fetch(
+      [&](db::Session& session) { return ReadAttributes(session, owner_id, kind); });
+}
+
+Status WriteAttributes(db::Database& database, std::string_view owner_id, std::string_view kind,
+                       const PropertyChange& change) {
+  return database.Write(
+      [&](db::Session& session) { return WriteAttributes(session, owner_id, kind, change); });
+}
+
 Result<std::vector<Attribute>> FindAttributes(db::Database& database,
                                               const AttributeFilter& filter) {
   return database.FetchOnce([&](db::Session& session) { return FindAttributes(session, filter); });
@@ -123,8 +135,7 @@ Status WriteTags(db::Session& session, std::string_view owner_id, const Property
 }
 
 Result<Properties> Attributes::Tags(std::string_view owner_id) const {
-  return context_.database.Fetch(
-      [&](db::Session& session) { return ReadAttributes(session, owner_id, kTagKind); });
+  return ReadAttributes(context_.database, owner_id, kTagKind);
 }
 
 Status Attributes::ChangeTags(std::string_view owner_id, const PropertyChange& change,
@@ -136,8 +147,7 @@ Status Attributes::ChangeTags(std::string_view owner_id, const PropertyChange& c
 }
 
 Result<Properties> Attributes::Settings(std::string_view owner_id) const {
-  return context_.database.Fetch(
-      [&](db::Session& session) { return ReadAttributes(session, owner_id, "setting"); });
+  return ReadAttributes(context_.database, owner_id, "setting");
 }
 
 Status Attributes::ChangeSettings(const BucketRecord& bucket, const PropertyChange& change) {

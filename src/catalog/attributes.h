@@ -80,6 +80,11 @@ Result<table::Settings> SettingsOf(db::Database& database, const TableRecord& ta
 // S3 Tables' rules for their number, keys and values.
 Status CheckTags(const Properties& tags);
 
+// Each is a transaction of its own.
+Result<Properties> ReadAttributes(db::Database& database, std::string_view owner_id,
+                                  std::string_view kind);
+Status WriteAttributes(db::Database& database, std::string_view owner_id, std::string_view kind,
+                       const PropertyChange& change);
 Result<std::vector<Attribute>> FindAttributes(db::Database& database,
                                               const AttributeFilter& filter);
 

@@ -160,8 +160,7 @@ Status RequestPurge(const Context& context, TableChanges& changes, const std::st
 }
 
 Result<std::optional<int64_t>> PurgeRequestTime(db::Database& database, const TableRecord& table) {
-  Properties saved = FIRN_TRY(database.Fetch(
-      [&](db::Session& session) { return ReadAttributes(session, table.id, kPurgeKind); }));
+  Properties saved = FIRN_TRY(ReadAttributes(database, table.id, kPurgeKind));
   const std::optional<int64_t> at_ms = ParseInt(saved[kRequestedKey]);
   // An older request went with a drop that has been undone.
   return at_ms >= table.modified_ms ? at_ms : std::nullopt;

@@ -26,12 +26,9 @@ Result<std::vector<TableRecord>> SideTablesOf(const Tables& tables, std::string_
 
 Status BindSideTable(db::Database& database, std::string_view side_id, const std::string& table_id,
                      const std::string& role) {
-  const Properties bound = FIRN_TRY(database.Fetch(
-      [&](db::Session& session) { return ReadAttributes(session, side_id, kSourceKind); }));
+  const Properties bound = FIRN_TRY(ReadAttributes(database, side_id, kSourceKind));
   if (bound.contains(table_id)) return {};
-  return database.Write([&](db::Session& session) {
-    return WriteAttributes(session, side_id, kSourceKind, {{{table_id, role}}});
-  });
+  return WriteAttributes(database, side_id, kSourceKind, {{{table_id, role}}});
 }
 
 }  // namespace firn::catalog

@@ -29,7 +29,10 @@ class DeltaMirror : public catalog::Feature {
   Status Sync(const catalog::TableRecord& table, const tasks::Lease& lease,
               tasks::JobControl& control, bool restarts);
 
-  catalog::Catalog& catalog_;
+  const catalog::Tables& tables_;
+  const catalog::TableChanges& changes_;
+  tasks::Cluster& cluster_;
+  db::Database& database_ = tables_.context().database;
   Budget& budget_;
   const std::unique_ptr<MirrorMemory> memory_;
 };

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "catalog/attributes.h"
 
 namespace firn::delta {
 namespace {
@@ -18,11 +19,13 @@ constexpr size_t kMostToRewrite = 1000;
 
 class Sync {
  public:
-  Sync(catalog::Catalog& catalog, catalog::TableRecord record, std::optional<MirrorState> stored,
-       const tasks::Lease& lease, MirrorMemory& memory)
-      : catalog_(catalog),
-        database_(catalog.context.database),
-        store_(catalog.context.warehouse.store),
+  Sync(const catalog::Tables& tables, const catalog::TableChanges& changes,
+       catalog::TableRecord record, std::optional<MirrorState> stored, const tasks::Lease& lease,
+       MirrorMemory& memory)
+      : tables_(tables),
+        changes_(changes),
+        database_(tables.context().database),
+        store_(tables.context().warehouse.store),
         record_(std::move(record)),
         folder_(table::TablePath{record_.id, std::string(kDeltaLog)}.Key()),
         stored_(std::move(stored)),
@@ -33,7 +36,7 @@ class Sync {
   Status Run(const Resources& resources, bool must_restart) {
     // A dropped table gets its log anew if it is brought back.
     if (record_.state != catalog::TableState::kLive) return Remove();
-    table_ = FIRN_TRY(catalog_.tables.Load(record_));
+    table_ = FIRN_TRY(tables_.Load(record_));
     const iceberg::TableMetadata& metadata = table_->metadata;
     if (!FIRN_TRY(catalog::SettingsOf(database_, record_, metadata.properties)).mirrors_delta)
       return Remove();
@@ -42,8 +45,8 @@ class Sync {
     // Versions that the database does not know may show what has been erased.
     const bool restarts = must_restart || (row_.version < 0 && log_->version >= 0);
     const DeltaCommit commit = FIRN_TRY(DeltaCommit::Plan(
-        {catalog_.tables.ManifestsOf(*table_), *log_, next_, ChangesRows(), record_.created_ms,
-         NowMs(), catalog_.context.ids, resources, memory_.layouts}));
+        {tables_.ManifestsOf(*table_), *log_, next_, ChangesRows(), record_.created_ms, NowMs(),
+         tables_.context().ids, resources, memory_.layouts}));
     row_.problem = commit.obstacle;
     row_.to_rewrite.assign_range(std::views::take(commit.to_rewrite, kMostToRewrite));
     if (!commit.obstacle.empty()) {
@@ -70,7 +73,7 @@ class Sync {
   }
 
  private:
-  int64_t NowMs() const { return catalog_.context.clock.NowMs(); }
+  int64_t NowMs() const { return tables_.context().clock.NowMs(); }
 
   Result<std::vector<storage::ObjectInfo>> List() const {
     auto listing = FIRN_TRY(store_.List(folder_, "", SIZE_MAX));
@@ -220,15 +223,15 @@ class Sync {
   Status Remove() const {
     FIRN_TRY(Cut(INT64_MAX));
     if (!stored_) return {};
-    return catalog_.changes.WriteFor({record_.id}, [&](db::Session& session) -> Status {
+    return changes_.WriteFor({record_.id}, [&](db::Session& session) -> Status {
       FIRN_TRY(lease_.CheckHeld(session));
       FIRN_TRY(session.Execute("DELETE FROM mirrors WHERE table_id = ?", {record_.id}));
-      return catalog_.changes.NoteSettings(session, record_.id);
+      return changes_.NoteSettings(session, record_.id);
     });
   }
 
   Status Save() const {
-    return catalog_.changes.WriteFor({record_.id}, [&](db::Session& session) -> Status {
+    return changes_.WriteFor({record_.id}, [&](db::Session& session) -> Status {
       FIRN_TRY(lease_.CheckHeld(session));
       // It may have been dropped and purged meanwhile.
       if (FIRN_TRY(catalog::FindTable(session, record_.id)).state == catalog::TableState::kPurged)
@@ -237,7 +240,7 @@ class Sync {
       // Compaction is to hear of the files.
       const bool is_news =
           !row_.to_rewrite.empty() && (!stored_ || stored_->to_rewrite != row_.to_rewrite);
-      return is_news ? catalog_.changes.NoteChange(session, record_.id) : Status();
+      return is_news ? changes_.NoteChange(session, record_.id) : Status();
     });
   }
 
@@ -250,7 +253,8 @@ class Sync {
     return {};
   }
 
-  catalog::Catalog& catalog_;
+  const catalog::Tables& tables_;
+  const catalog::TableChanges& changes_;
   db::Database& database_;
   storage::ObjectStore& store_;
   const catalog::TableRecord record_;
@@ -268,12 +272,12 @@ class Sync {
 
 }  // namespace
 
-Status SyncMirror(catalog::Catalog& catalog, const catalog::TableRecord& table,
-                  const tasks::Lease& lease, const Resources& resources, MirrorMemory& memory,
-                  bool restarts) {
-  FIRN_TRY(catalog.context.database.CheckWritable());
-  return Sync(catalog, table, FIRN_TRY(MirrorStateOf(catalog.context.database, table.id)), lease,
-              memory)
+Status SyncMirror(const catalog::Tables& tables, const catalog::TableChanges& changes,
+                  const catalog::TableRecord& table, const tasks::Lease& lease,
+                  const Resources& resources, MirrorMemory& memory, bool restarts) {
+  FIRN_TRY(tables.context().database.CheckWritable());
+  return Sync(tables, changes, table, FIRN_TRY(MirrorStateOf(tables.context().database, table.id)),
+              lease, memory)
       .Run(resources, restarts);
 }
 

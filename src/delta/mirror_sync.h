@@ -1,8 +1,9 @@
 #pragma once
 
-#include "catalog/catalog.h"
+#include "catalog/tables.h"
 #include "delta/delta_commit.h"
 #include "delta/mirror_state.h"
+#include "tasks/cluster.h"
 
 namespace firn::delta {
 
@@ -15,8 +16,8 @@ struct MirrorMemory {
 
 // Brings one table's log up to date, trims it, or removes it. With `restarts`, no earlier version
 // of the log stays. The caller holds the lease of the table's task.
-Status SyncMirror(catalog::Catalog& catalog, const catalog::TableRecord& table,
-                  const tasks::Lease& lease, const Resources& resources, MirrorMemory& memory,
-                  bool restarts);
+Status SyncMirror(const catalog::Tables& tables, const catalog::TableChanges& changes,
+                  const catalog::TableRecord& table, const tasks::Lease& lease,
+                  const Resources& resources, MirrorMemory& memory, bool restarts);
 
 }  // namespace firn::delta

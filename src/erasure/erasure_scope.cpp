@@ -35,20 +35,19 @@ std::vector<iceberg::Field> ColumnsMeantBy(std::string_view word, const ErasureT
 
 class ScopeBuilder {
  public:
-  explicit ScopeBuilder(const ScopeRequest& request)
-      : request_(request), catalog_(request.catalog) {}
+  explicit ScopeBuilder(const ScopeRequest& request) : request_(request) {}
 
   ErasureScope& scope() { return scope_; }
   bool HasSeen(const TableRecord& table) const { return seen_.contains(table.id); }
 
   std::string LocationOf(const TableRecord& table) const {
-    return table::TableFiles(catalog_.context.warehouse, table.id).Location();
+    return table::TableFiles(tables_.context().warehouse, table.id).Location();
   }
 
   // Fails if the condition does not fit the table's columns.
   Result<ErasureTarget> Aim(const TableRecord& table, ErasureTarget target = {}) const {
     target.table_id = table.id;
-    const catalog::TablePtr loaded = FIRN_TRY(catalog_.tables.Load(table));
+    const catalog::TablePtr loaded = FIRN_TRY(tables_.Load(table));
     FIRN_TRY(BindCondition(loaded->metadata, target, request_.where));
     target.schema_id = target.aliases.empty()
                            ? FIRN_TRY(SchemaFor(loaded->metadata, request_.where))->id
@@ -68,8 +67,8 @@ class ScopeBuilder {
   // Of each target so far.
   Status AddNamesakes() {
     for (size_t own = 0, count = scope_.targets.size(); own < count; ++own) {
-      const TableRecord table = FIRN_TRY(catalog_.tables.FindById(scope_.targets[own].table_id));
-      for (const TableRecord& other : FIRN_TRY(catalog::NamesakesOf(catalog_.tables, table))) {
+      const TableRecord table = FIRN_TRY(tables_.FindById(scope_.targets[own].table_id));
+      for (const TableRecord& other : FIRN_TRY(catalog::NamesakesOf(tables_, table))) {
         if (seen_.insert(other.id).second) FIRN_TRY(AddNamesake(other, own));
       }
     }
@@ -107,7 +106,7 @@ class ScopeBuilder {
 
   // An alias stands only for columns that the table still has.
   Status NoteDroppedColumns(const TableRecord& table, const ErasureTarget& target) {
-    const catalog::TablePtr loaded = FIRN_TRY(catalog_.tables.Load(table));
+    const catalog::TablePtr loaded = FIRN_TRY(tables_.Load(table));
     const iceberg::Schema& schema = loaded->metadata.CurrentSchema();
     for (const int32_t id : std::set(std::from_range, std::views::values(target.aliases))) {
       const iceberg::Schema* earlier = loaded->metadata.SchemaWith(id);
@@ -130,7 +129,7 @@ class ScopeBuilder {
 
  private:
   Result<bool> HasSomeColumn(const TableRecord& table, const ErasureTarget& target) const {
-    const catalog::TablePtr loaded = FIRN_TRY(catalog_.tables.Load(table));
+    const catalog::TablePtr loaded = FIRN_TRY(tables_.Load(table));
     const iceberg::Schema& schema = loaded->metadata.CurrentSchema();
     const std::set<std::string> words = FIRN_TRY(iceberg::WordsOfCondition(request_.where));
     return std::ranges::any_of(words, [&](const std::string& word) {
@@ -140,7 +139,7 @@ class ScopeBuilder {
   }
 
   Status AddSidesOf(const std::string& table_id, ErasureTarget& target) const {
-    for (const auto& [side, role] : FIRN_TRY(catalog::AllSideTablesOf(catalog_.tables, table_id)))
+    for (const auto& [side, role] : FIRN_TRY(catalog::AllSideTablesOf(tables_, table_id)))
       target.sides.emplace(side.id, role);
     return {};
   }
@@ -175,9 +174,9 @@ class ScopeBuilder {
     const ErasureTarget& target = scope_.targets[own];
     std::vector<std::pair<std::string, int32_t>> aliases;
     if (target.aliases.empty()) return aliases;
-    const auto earlier = catalog_.tables.Load(other);
-    const auto later = catalog_.tables.FindById(target.table_id).and_then([&](const auto& record) {
-      return catalog_.tables.Load(record);
+    const auto earlier = tables_.Load(other);
+    const auto later = tables_.FindById(target.table_id).and_then([&](const auto& record) {
+      return tables_.Load(record);
     });
     if (!earlier || !later) return aliases;
     for (const auto& [alias, id] : target.aliases) {
@@ -189,15 +188,14 @@ class ScopeBuilder {
   }
 
   Status NoteChanging(const std::string& table_id) {
-    if (FIRN_TRY(catalog_.tables.FindById(table_id)).state != TableState::kPurged)
+    if (FIRN_TRY(tables_.FindById(table_id)).state != TableState::kPurged)
       scope_.tables.insert(table_id);
     if (scope_.is_whole) return {};
-    for (const auto& [arn, none] :
-         FIRN_TRY(replication::Replications(catalog_).ReplicasEverMade(table_id))) {
+    for (const auto& [arn, none] : FIRN_TRY(request_.replications.ReplicasEverMade(table_id))) {
       const auto [bucket, id] = SplitReplicaArn(arn);
       if (FIRN_TRY(wire::Arn::ParseBucket(bucket)).region != request_.own_region) {
         if (request_.may_manage_peers) scope_.replicas_in_reach.insert(id);
-      } else if (const Result<TableRecord> replica = catalog_.tables.FindById(id)) {
+      } else if (const Result<TableRecord> replica = tables_.FindById(id)) {
         if (FIRN_TRY(request_.may_erase(*replica))) scope_.replicas_in_reach.insert(id);
         scope_.tables.insert(id);
       }
@@ -206,25 +204,19 @@ class ScopeBuilder {
   }
 
   const ScopeRequest& request_;
-  const catalog::Catalog& catalog_;
+  const catalog::Tables& tables_ = request_.tables;
   ErasureScope scope_;
   std::set<std::string> seen_;
 };
-
-Result<Properties> AttributesOf(db::Database& database, const TableRecord& table,
-                                std::string_view kind) {
-  return database.Fetch(
-      [&](db::Session& session) { return catalog::ReadAttributes(session, table.id, kind); });
-}
 
 // For a side table, when the condition is on the columns of the table that it belongs to.
 Result<std::optional<ErasureTarget>> AimThroughOwner(const ScopeRequest& request,
                                                      const ScopeBuilder& builder,
                                                      const TableRecord& side) {
-  const Properties owners =
-      FIRN_TRY(AttributesOf(request.catalog.context.database, side, catalog::kSourceKind));
+  const Properties owners = FIRN_TRY(
+      catalog::ReadAttributes(request.tables.context().database, side.id, catalog::kSourceKind));
   for (const auto& [id, role] : owners) {
-    const TableRecord owner = FIRN_TRY(request.catalog.tables.FindById(id));
+    const TableRecord owner = FIRN_TRY(request.tables.FindById(id));
     if (owner.state > TableState::kDropped || !FIRN_TRY(request.may_erase(owner))) continue;
     if (auto target = builder.Aim(owner, {.sides = {{side.id, role}}, .is_spared = true}))
       return *std::move(target);
@@ -261,7 +253,7 @@ Result<std::optional<ErasureTarget>> TargetOfTag(const catalog::Tables& tables,
 Result<bool> ServesAnother(const catalog::Tables& tables, const TableRecord& side,
                            std::span<const TableRecord> going) {
   const Properties owners =
-      FIRN_TRY(AttributesOf(tables.context().database, side, catalog::kSourceKind));
+      FIRN_TRY(catalog::ReadAttributes(tables.context().database, side.id, catalog::kSourceKind));
   for (const std::string& id : std::views::keys(owners)) {
     if (!std::ranges::contains(going, id, &TableRecord::id) &&
         FIRN_TRY(tables.FindById(id)).state != TableState::kPurged)
@@ -383,16 +375,14 @@ Result<ErasureScope> ScopeOfTag(const ScopeRequest& request, const std::string& 
                                 const std::string& tag) {
   ScopeBuilder builder(request);
   builder.scope().tag = tag;
-  std::vector<TableRecord> tables = FIRN_TRY(request.catalog.tables.ListBucket(bucket));
-  tables.append_range(
-      FIRN_TRY(request.catalog.tables.ListBucket(bucket, {}, TableState::kDropped)));
+  std::vector<TableRecord> tables = FIRN_TRY(request.tables.ListBucket(bucket));
+  tables.append_range(FIRN_TRY(request.tables.ListBucket(bucket, {}, TableState::kDropped)));
   Failure refusal = NotFound(
       "no table that you may erase from has the tag '{}'; `firn search --tag` shows which have it",
       tag);
   for (const TableRecord& table : tables) {
     if (table.metadata_path.empty() || builder.HasSeen(table)) continue;
-    const std::optional<ErasureTarget> tagged =
-        FIRN_TRY(TargetOfTag(request.catalog.tables, table, tag));
+    const std::optional<ErasureTarget> tagged = FIRN_TRY(TargetOfTag(request.tables, table, tag));
     if (!tagged || !FIRN_TRY(builder.CheckRight(table))) continue;
     Result<ErasureTarget> target = builder.Aim(table, *tagged);
     if (target) {
@@ -415,9 +405,8 @@ Result<ErasureScope> ScopeOfDrops(const ScopeRequest& request,
   scope.is_whole = true;
   for (const TableRecord& table : dropped) {
     ErasureTarget target{table.id};
-    for (const auto& [side, role] :
-         FIRN_TRY(catalog::AllSideTablesOf(request.catalog.tables, table.id))) {
-      if (!FIRN_TRY(ServesAnother(request.catalog.tables, side, dropped))) {
+    for (const auto& [side, role] : FIRN_TRY(catalog::AllSideTablesOf(request.tables, table.id))) {
+      if (!FIRN_TRY(ServesAnother(request.tables, side, dropped))) {
         target.sides.emplace(side.id, role);
       } else if (side.state != TableState::kPurged) {
         scope.survives.emplace_back(
@@ -425,8 +414,7 @@ Result<ErasureScope> ScopeOfDrops(const ScopeRequest& request,
                       side.name.ToString() + " also holds the rows of another table"));
       }
     }
-    for (const auto& [arn, none] :
-         FIRN_TRY(replication::Replications(request.catalog).ReplicasEverMade(table.id)))
+    for (const auto& [arn, none] : FIRN_TRY(request.replications.ReplicasEverMade(table.id)))
       scope.survives.emplace_back(
           PlaceJson(arn, "a replica outlives its source; drop it, and erase it in the same way"));
     FIRN_TRY(builder.Add(std::move(target)));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "catalog/catalog.h"
 #include "iceberg/expression.h"
+#include "replication/replications.h"
 
 // Which tables an erasure reaches. That is settled when it is asked for, by the caller's rights.
 namespace firn::erasure {
@@ -57,7 +57,8 @@ Result<ErasureScope> ErasureScopeFromJson(const Json& json);
 JsonObject PlaceJson(std::string_view location, std::string_view why);
 
 struct ScopeRequest {
-  const catalog::Catalog& catalog;
+  const catalog::Tables& tables;
+  const replication::Replications& replications;
   std::string own_region;
   std::function<Result<bool>(const catalog::TableRecord&)> may_erase;
   bool may_manage_peers = false;

@@ -142,12 +142,12 @@ struct Adviser {
                     Count(counts[FilterCount(id, "read")] / scans, "file")));
   }
 
-  const catalog::Catalog& catalog;
+  const Clock& clock;
   const table::Manifests& manifests;
   const maintenance::CompactionPlan& plan;
   const table::Settings settings;
   const iceberg::TableMetadata& metadata = manifests.metadata();
-  const int64_t now_ms = catalog.context.clock.NowMs();
+  const int64_t now_ms = clock.NowMs();
   std::vector<Finding> advice;
   int64_t until_ms = kNever;
 };
@@ -158,18 +158,18 @@ JsonObject ToJson(const Finding& finding) {
   return {{"kind", finding.kind}, {"text", RepairUtf8(finding.text)}};
 }
 
-Result<Advice> Advise(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+Result<Advice> Advise(const catalog::Tables& tables, const catalog::TableRecord& record,
                       const catalog::TableVersion& table, const maintenance::CompactionPlan& plan) {
   // A replica's layout is its source's.
   if (record.IsReplica() || table.metadata.Head() == nullptr) return Advice();
-  const table::Manifests manifests = catalog.tables.ManifestsOf(table);
+  const table::Manifests manifests = tables.ManifestsOf(table);
   const table::Settings settings =
-      FIRN_TRY(catalog::SettingsOf(catalog.context.database, record, table.metadata.properties));
-  Adviser adviser{catalog, manifests, plan, settings};
+      FIRN_TRY(catalog::SettingsOf(tables.context().database, record, table.metadata.properties));
+  Adviser adviser{tables.context().clock, manifests, plan, settings};
   adviser.LookAtPartitions();
   adviser.LookAtCommits();
   FIRN_TRY(adviser.LookAtRefs());
-  adviser.LookAtScans(FIRN_TRY(Usage(catalog.context).Recent(record.id)));
+  adviser.LookAtScans(FIRN_TRY(Usage(tables.context()).Recent(record.id)));
   return Advice{std::move(adviser.advice), adviser.until_ms};
 }
 

@@ -16,7 +16,7 @@ struct Advice {
   int64_t until_ms = kNever;
 };
 
-Result<Advice> Advise(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+Result<Advice> Advise(const catalog::Tables& tables, const catalog::TableRecord& record,
                       const catalog::TableVersion& table, const maintenance::CompactionPlan& plan);
 
 // The daily counts by which advice knows of an engine's scan report. They name the columns of its

@@ -59,18 +59,14 @@ JsonObject AmountsJson(const Cost& cost) {
 }  // namespace
 
 Result<PriceSheet> PriceSheet::Of(db::Database& database, std::string_view bucket_id) {
-  return Parse(FIRN_TRY(database.Fetch([&](db::Session& session) {
-    return catalog::ReadAttributes(session, bucket_id, kPriceKind);
-  })));
+  return Parse(FIRN_TRY(catalog::ReadAttributes(database, bucket_id, kPriceKind)));
 }
 
 Status PriceSheet::Change(db::Database& database, std::string_view bucket_id,
                           const catalog::PropertyChange& change) {
   PriceSheet tried = FIRN_TRY(Parse(change.set));
   for (const std::string& key : change.unset) FIRN_TRY(PriceIn(tried, key));
-  return database.Write([&](db::Session& session) {
-    return catalog::WriteAttributes(session, bucket_id, kPriceKind, change);
-  });
+  return catalog::WriteAttributes(database, bucket_id, kPriceKind, change);
 }
 
 JsonObject ToJson(const PriceSheet& sheet) {

@@ -107,8 +107,8 @@ void AddRequests(const Series& series, const Meter::Requests& requests) {
 
 }  // namespace
 
-Status AddGauges(const catalog::Catalog& catalog, Meter& meter, std::vector<TableHealth> tables,
-                 metrics::Page& page) {
+Status AddGauges(const catalog::Context& context, const catalog::Buckets& buckets, Meter& meter,
+                 std::vector<TableHealth> tables, metrics::Page& page) {
   AddTotals(tables, page);
   std::ranges::stable_sort(tables, &TableHealth::ComesBefore);
   // No total has the lags, so the rules need these tables' own series.
@@ -116,8 +116,8 @@ Status AddGauges(const catalog::Catalog& catalog, Meter& meter, std::vector<Tabl
     return each.health() == Health::kFailing || each.stream_lag || each.replication_lag_ms > 0;
   });
   std::set<std::string> with_requests;
-  for (const catalog::BucketRecord& bucket : FIRN_TRY(catalog.buckets.List({}))) {
-    if (!FIRN_TRY(RequestMetricsId(catalog.context.database, bucket.id)).empty())
+  for (const catalog::BucketRecord& bucket : FIRN_TRY(buckets.List({}))) {
+    if (!FIRN_TRY(RequestMetricsId(context.database, bucket.id)).empty())
       with_requests.insert(bucket.name);
   }
   for (const TableHealth& table : std::views::take(tables, kMostTablesInMetrics)) {
@@ -126,7 +126,7 @@ Status AddGauges(const catalog::Catalog& catalog, Meter& meter, std::vector<Tabl
         page,
         "firn_table_",
         {{"bucket", space.bucket}, {"table", wire::TableRef{space.levels, name}.ToString()}}};
-    if (table.survey) AddSurvey(series, *table.survey, catalog.context.clock.NowMs());
+    if (table.survey) AddSurvey(series, *table.survey, context.clock.NowMs());
     AddHealth(series, table);
     if (with_requests.contains(space.bucket))
       AddRequests(series, meter.RequestsOf(table.record.id));

@@ -11,7 +11,7 @@ namespace firn::insight {
 inline constexpr size_t kMostTablesInMetrics = 500;
 
 // Adds totals over `tables`, and the series of each.
-Status AddGauges(const catalog::Catalog& catalog, Meter& meter, std::vector<TableHealth> tables,
-                 metrics::Page& page);
+Status AddGauges(const catalog::Context& context, const catalog::Buckets& buckets, Meter& meter,
+                 std::vector<TableHealth> tables, metrics::Page& page);
 
 }  // namespace firn::insight

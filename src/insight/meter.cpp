@@ -1,6 +1,7 @@
 #include "insight/meter.h"
 
 #include "base/log.h"
+#include "catalog/attributes.h"
 #include "insight/advice.h"
 #include "insight/surveyor.h"
 
@@ -16,7 +17,7 @@ constexpr std::string_view kMetricsKind = "metrics";
 
 }  // namespace
 
-Meter::Meter(catalog::Catalog& catalog) : catalog_(catalog) {
+Meter::Meter(catalog::Context context, tasks::Queue& queue) : context_(context), queue_(queue) {
   routine_.emplace("saving the counts of requests", kFlushPauseMs, [this](const std::stop_token&) {
     return Flush().transform([] { return kNever; });
   });
@@ -61,28 +62,24 @@ Status Meter::Flush() {
   std::unique_lock lock(mutex_);
   const Usage::ByTable counts = std::exchange(unsaved_, {});
   lock.unlock();
-  if (counts.empty() || !catalog_.context.database.CheckWritable()) return {};
-  FIRN_TRY(Usage(catalog_.context).AddToday(counts));
+  if (counts.empty() || !context_.database.CheckWritable()) return {};
+  FIRN_TRY(Usage(context_).AddToday(counts));
   for (const auto& [table_id, own] : counts) {
     if (std::ranges::any_of(own, [](const auto& each) { return IsOfScan(each.first); }))
-      FIRN_TRY(OutdateSurvey(catalog_.queue, table_id));
+      FIRN_TRY(OutdateSurvey(queue_, table_id));
   }
   return {};
 }
 
 Result<std::string> RequestMetricsId(db::Database& database, std::string_view bucket_id) {
-  Properties stored = FIRN_TRY(database.Fetch([&](db::Session& session) {
-    return catalog::ReadAttributes(session, bucket_id, kMetricsKind);
-  }));
+  Properties stored = FIRN_TRY(catalog::ReadAttributes(database, bucket_id, kMetricsKind));
   return stored["id"];
 }
 
 Status SetRequestMetricsId(db::Database& database, std::string_view bucket_id, std::string id) {
   catalog::PropertyChange change{.unset = {"id"}};
   if (!id.empty()) change.set["id"] = std::move(id);
-  return database.Write([&](db::Session& session) {
-    return catalog::WriteAttributes(session, bucket_id, kMetricsKind, change);
-  });
+  return catalog::WriteAttributes(database, bucket_id, kMetricsKind, change);
 }
 
 }  // namespace firn::insight

@@ -3,8 +3,9 @@
 #include <unordered_map>
 
 #include "base/routine.h"
-#include "catalog/catalog.h"
+#include "catalog/context.h"
 #include "insight/usage.h"
+#include "tasks/queue.h"
 
 namespace firn::insight {
 
@@ -20,8 +21,8 @@ class Meter {
     double seconds = 0;
   };
 
-  // `catalog` must outlive it.
-  explicit Meter(catalog::Catalog& catalog);
+  // `queue` must outlive it.
+  Meter(catalog::Context context, tasks::Queue& queue);
   ~Meter();
 
   // A request that S3 Tables would bill also goes into the daily counts.
@@ -34,7 +35,8 @@ class Meter {
   Status Flush();
 
  private:
-  catalog::Catalog& catalog_;
+  const catalog::Context context_;
+  tasks::Queue& queue_;
   std::mutex mutex_;
   std::mutex flushing_;
   std::unordered_map<std::string, Requests> requests_;

@@ -100,26 +100,23 @@ Status SurveyMetadata(catalog::Catalog& catalog, const std::string& table_id, Su
     survey.written_ms = snapshot->timestamp_ms;
     break;
   }
-  Advice advice = FIRN_TRY(Advise(catalog, run.record, *run.table, plan));
+  Advice advice = FIRN_TRY(Advise(catalog.tables, run.record, *run.table, plan));
   survey.advice = std::move(advice.findings);
   survey.advice_until_ms = advice.until_ms;
   return {};
 }
 
-Status SurveyFolder(const catalog::Catalog& catalog, const std::string& table_id,
-                    const std::atomic<bool>& stop, Survey& survey) {
+Status SurveyFolder(const table::Warehouse& warehouse, const catalog::Leftovers& leftovers,
+                    const std::string& table_id, const std::atomic<bool>& stop, Survey& survey) {
   int64_t objects = 0;
   int64_t bytes = 0;
-  FIRN_TRY(maintenance::ForEachPage(catalog.context.warehouse, table_id,
-                                    [&](const auto& page) -> Status {
-                                      objects += std::ssize(page);
-                                      for (const storage::ObjectInfo& object : page)
-                                        bytes += object.size;
-                                      return stop ? Cancelled("the server is stopping") : Status();
-                                    }));
+  FIRN_TRY(maintenance::ForEachPage(warehouse, table_id, [&](const auto& page) -> Status {
+    objects += std::ssize(page);
+    for (const storage::ObjectInfo& object : page) bytes += object.size;
+    return stop ? Cancelled("the server is stopping") : Status();
+  }));
   int64_t noncurrent = 0;
-  for (const auto& [path, file] : FIRN_TRY(catalog.leftovers.Noncurrent(table_id)))
-    noncurrent += file.size;
+  for (const auto& [path, file] : FIRN_TRY(leftovers.Noncurrent(table_id))) noncurrent += file.size;
   Figures& figures = survey.figures;
   figures.objects = objects;
   figures.noncurrent_bytes = noncurrent;

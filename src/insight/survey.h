@@ -51,7 +51,7 @@ struct Survey {
 
 // Each brings its part of `survey` up to date.
 Status SurveyMetadata(catalog::Catalog& catalog, const std::string& table_id, Survey& survey);
-Status SurveyFolder(const catalog::Catalog& catalog, const std::string& table_id,
-                    const std::atomic<bool>& stop, Survey& survey);
+Status SurveyFolder(const table::Warehouse& warehouse, const catalog::Leftovers& leftovers,
+                    const std::string& table_id, const std::atomic<bool>& stop, Survey& survey);
 
 }  // namespace firn::insight

@@ -101,7 +101,8 @@ void Surveyor::Update(Entry& entry, Listing listing, const std::atomic<bool>& st
                                                           survey.listing_took_ms * kRestAfterTable);
     entry.due_ms = std::min(rested_ms, survey.advice_until_ms);
     if (listing == Listing::kIfRested && rested_ms > clock().NowMs()) return {};
-    FIRN_TRY(SurveyFolder(catalog_, entry.table_id, stop, survey));
+    FIRN_TRY(
+        SurveyFolder(catalog_.context.warehouse, catalog_.leftovers, entry.table_id, stop, survey));
     survey.listed_ms = clock().NowMs();
     survey.listing_took_ms = clock().ElapsedMs() - start_ms - survey.took_ms;
     entry.due_ms.reset();

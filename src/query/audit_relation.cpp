@@ -102,9 +102,10 @@ class AuditRelation final : public engine::Relation {
 
 }  // namespace
 
-Result<engine::RelationPtr> AuditRecords(const catalog::Catalog& catalog) {
-  LogFiles log{catalog.context.warehouse, AuditSchema()};
-  log.state = FIRN_TRY(catalog.audit.Read());
+Result<engine::RelationPtr> AuditRecords(const access::AuditLog& audit,
+                                         const table::Warehouse& warehouse) {
+  LogFiles log{warehouse, AuditSchema()};
+  log.state = FIRN_TRY(audit.Read());
   log.keys = FIRN_TRY(access::AuditFiles(log.warehouse.store, log.state.shipped.seq));
   return std::make_shared<AuditRelation>(std::move(log));
 }

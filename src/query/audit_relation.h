@@ -1,11 +1,13 @@
 #pragma once
 
-#include "catalog/catalog.h"
+#include "access/audit.h"
 #include "engine/relation.h"
+#include "table/table_files.h"
 
 namespace firn::query {
 
 // The audit log as it is now, with the records that are still on their way to the bucket.
-Result<engine::RelationPtr> AuditRecords(const catalog::Catalog& catalog);
+Result<engine::RelationPtr> AuditRecords(const access::AuditLog& audit,
+                                         const table::Warehouse& warehouse);
 
 }  // namespace firn::query

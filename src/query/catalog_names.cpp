@@ -52,7 +52,7 @@ class CatalogNames final : public engine::Names {
       FIRN_TRY(visit_.authorizer.PermitAuditLog());
       if (version) return Invalid("AT is for tables; filter system.audit by its column time");
       visit_.read.push_back({{{space_.bucket, {"system"}}, "audit"}});
-      return FIRN_TRY(AuditRecords(catalog_));
+      return FIRN_TRY(AuditRecords(catalog_.audit, catalog_.context.warehouse));
     }
     if (const auto record = FIRN_TRY(Look(parts))) {
       if (record->kind == Kind::kView) {

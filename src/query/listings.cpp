@@ -234,19 +234,18 @@ Result<engine::RelationPtr> ListCatalog(const Visit& visit, const std::string& b
   if (wanted == nullptr)
     return NotFound("information_schema has no '{}'; it has schemata, tables and columns", listing);
 
-  const catalog::Catalog& catalog = visit.catalog;
   authz::VisibleCatalog& view = visit.authorizer.view();
   for (const catalog::NamespaceRecord& each :
-       FIRN_TRY(view.Visible(catalog.namespaces.ListAll(bucket)))) {
+       FIRN_TRY(view.Visible(visit.catalog.namespaces.ListAll(bucket)))) {
     const std::string space = each.name.ToString();
     FIRN_TRY(schemata.Add({bucket, space}));
     for (const catalog::TableRecord& record :
-         FIRN_TRY(view.Visible(catalog.tables.List(each.name, {})))) {
+         FIRN_TRY(view.Visible(visit.catalog.tables.List(each.name, {})))) {
       FIRN_TRY(tables.Add({bucket, space, record.name.name, "BASE TABLE"}));
       if (wanted == &columns) FIRN_TRY(AddColumns(visit, record, columns));
     }
     for (const catalog::TableRecord& record :
-         FIRN_TRY(view.Visible(catalog.tables.List(each.name, {}, catalog::Kind::kView)))) {
+         FIRN_TRY(view.Visible(visit.catalog.tables.List(each.name, {}, catalog::Kind::kView)))) {
       FIRN_TRY(tables.Add({bucket, space, record.name.name, "VIEW"}));
     }
   }

@@ -24,13 +24,14 @@ struct Moved {
 
 class Relocation {
  public:
-  Relocation(catalog::Catalog& catalog, const table::Warehouse& to) : catalog_(catalog), to_(to) {}
+  Relocation(const catalog::Tables& tables, const catalog::Views& views, const table::Warehouse& to)
+      : tables_(tables), views_(views), to_(to) {}
 
   Result<Moved> Move(const TableRecord& record) {
-    const table::TableFiles from(catalog_.context.warehouse, record.id);
+    const table::TableFiles from(context_.warehouse, record.id);
     const table::TableFiles files(to_, record.id);
     // What firn encrypted, the store now does.
-    const storage::Encryption encryption = FIRN_TRY(catalog::EncryptionOf(from, catalog_.context));
+    const storage::Encryption encryption = FIRN_TRY(catalog::EncryptionOf(from, context_));
     if (!encryption.algorithm.empty() &&
         FIRN_TRY(to_.vault->Of(files.Key("")))->encryption != encryption)
       FIRN_TRY(to_.vault->Protect(files.Folder(), encryption));
@@ -39,14 +40,14 @@ class Relocation {
     catalog::TableVersion& table = moved.table.emplace(files, record.version + 1);
     std::string json;
     if (record.kind == catalog::Kind::kView) {
-      iceberg::ViewMetadata view = FIRN_TRY(catalog_.views.Load(record)).metadata;
+      iceberg::ViewMetadata view = FIRN_TRY(views_.Load(record)).metadata;
       if (view.location == from.Location()) view.location = files.Location();
       json = iceberg::ToJsonText(view);
     } else {
       table.metadata = FIRN_TRY(MoveSnapshots(record, files, moved));
       json = iceberg::ToJsonText(table.metadata);
     }
-    const std::string path = catalog::NewMetadataPath(record.version, catalog_.context.ids);
+    const std::string path = catalog::NewMetadataPath(record.version, context_.ids);
     table.metadata_location = FIRN_TRY(files.Create(path, json));
     moved.paths.insert(path);
     return moved;
@@ -63,9 +64,9 @@ class Relocation {
     });
   }
 
-  Status CopyAuditLog() {
-    storage::ObjectStore& store = catalog_.context.warehouse.store;
-    FIRN_TRY(catalog_.audit.Ship());
+  Status CopyAuditLog(access::AuditLog& audit) {
+    storage::ObjectStore& store = context_.warehouse.store;
+    FIRN_TRY(audit.Ship());
     const auto objects = FIRN_TRY(store.List("audit/", "", SIZE_MAX));
     return ParallelFor(objects.size(), kParallelFiles, [&](size_t i) -> Status {
       FIRN_TRY(storage::Copy(*FIRN_TRY(store.Open(objects[i].key)), to_.store, objects[i].key,
@@ -80,9 +81,9 @@ class Relocation {
  private:
   Result<iceberg::TableMetadata> MoveSnapshots(const TableRecord& record,
                                                const table::TableFiles& files, Moved& moved) {
-    const catalog::TablePtr source = FIRN_TRY(catalog_.tables.Load(record));
+    const catalog::TablePtr source = FIRN_TRY(tables_.Load(record));
     const catalog::Checksums recorded =
-        FIRN_TRY(catalog::ChecksumsOf(catalog_.context.database, record.id));
+        FIRN_TRY(catalog::ChecksumsOf(context_.database, record.id));
     const auto checksum_of = [&](const std::string& path) {
       return recorded.contains(path) ? recorded.at(path) : "";
     };
@@ -90,7 +91,7 @@ class Relocation {
       bytes += more;
       return Status();
     };
-    const table::Manifests manifests = catalog_.tables.ManifestsOf(*source);
+    const table::Manifests manifests = tables_.ManifestsOf(*source);
     table::MoveTarget target(to_.store, files.Folder(), files.Location());
     table::TableCopier copier(manifests, target, {checksum_of, progress});
     std::set<int64_t> all;
@@ -98,8 +99,7 @@ class Relocation {
     catalog::TableVersion copy{files, 0, files.Uri(record.metadata_path),
                                FIRN_TRY(copier.Move(all, {}))};
     // Read back from the new place, which shows that the manifests there are whole.
-    moved.paths.insert_range(
-        FIRN_TRY(catalog::ReachableFilesOf(copy, catalog_.context.manifests)).paths);
+    moved.paths.insert_range(FIRN_TRY(catalog::ReachableFilesOf(copy, context_.manifests)).paths);
     moved.paths.erase(record.metadata_path);
     for (const std::string& path : moved.paths) {
       if (!copier.IsRewritten(path) && !checksum_of(path).empty())
@@ -108,7 +108,9 @@ class Relocation {
     return std::move(copy.metadata);
   }
 
-  catalog::Catalog& catalog_;
+  const catalog::Tables& tables_;
+  const catalog::Views& views_;
+  const catalog::Context& context_ = tables_.context();
   const table::Warehouse& to_;
 };
 
@@ -118,7 +120,7 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
                             const db::Database::Work& also) {
   db::Database& database = catalog.context.database;
   const std::vector<std::string> ids = FIRN_TRY(catalog::AllTableIds(database));
-  Relocation relocation(catalog, to);
+  Relocation relocation(catalog.tables, catalog.views, to);
   std::vector<Moved> moves(ids.size());
   FIRN_TRY(ParallelFor(ids.size(), kParallelMoves, [&](size_t i) -> Status {
     const TableRecord record = FIRN_TRY(catalog.tables.FindById(ids[i]));
@@ -143,7 +145,7 @@ Result<JsonObject> Relocate(catalog::Catalog& catalog, const table::Warehouse& t
     if (auto work = FIRN_TRY(feature->Relocate(to.store, report)))
       switches.push_back(std::move(work));
   }
-  FIRN_TRY(relocation.CopyAuditLog());
+  FIRN_TRY(relocation.CopyAuditLog(catalog.audit));
 
   FIRN_TRY(database.Write([&](db::Session& session) -> Status {
     FIRN_TRY(catalog::ForgetAllFiles(session));

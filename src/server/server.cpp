@@ -132,8 +132,8 @@ class Running final : public Server {
                                 database.IsShared() && catalog.context.warehouse.store.IsRemote()));
     FIRN_TRY(folder_.RememberDatabase(options.database));
     if (options.direct.IsOn())
-      direct_ = FIRN_TRY(
-          api::DirectS3::Open(options.direct, catalog, options.identity.vended_key_lifetime_ms));
+      direct_ = FIRN_TRY(api::DirectS3::Open(options.direct, catalog.context,
+                                             options.identity.vended_key_lifetime_ms));
     if (!options.spark.master.empty()) {
       features.maintenance.maintainer().UseSpark(
           spark_.emplace(options.spark, *keyring_, public_url.empty() ? url_ : public_url));
@@ -157,7 +157,7 @@ class Running final : public Server {
                       ? options.ingest_buffer
                       : std::max(state_->budget->cache_bytes(), load::kBatchBytes),
                   static_cast<int64_t>(http::ConnectionLimit()));
-    meter_.emplace(catalog);
+    meter_.emplace(catalog.context, catalog.queue);
     throttle_.emplace(SystemClock(), options.quota);
     const auto on_root_keys = [this](const access::KeyPair& keys) {
       if (std::filesystem::exists(folder_.Credential()))

@@ -12,7 +12,7 @@ namespace {
 using contracts::StoredContract;
 
 Result<std::optional<StoredContract>> Stored(const Call& call) {
-  return contracts::ContractOf(call.catalog().context.database, FIRN_TRY(call.record).id);
+  return contracts::ContractOf(call.database(), FIRN_TRY(call.record).id);
 }
 
 Result<StoredContract> Required(const Call& call) {
@@ -20,10 +20,6 @@ Result<StoredContract> Required(const Call& call) {
   if (!contract)
     return NotFound("{} has no contract; `firn contract set` gives it one", call.name.ToString());
   return *std::move(contract);
-}
-
-Json IdOf(const iceberg::Snapshot* snapshot) {
-  return snapshot == nullptr ? Json() : Json(snapshot->id);
 }
 
 JsonObject VerdictJson(const contracts::Verdict& verdict) {
@@ -61,37 +57,34 @@ void DropNullFields(Json& json) {
 }  // namespace
 
 Result<Json> QualityJson(const Call& call, const catalog::TableRecord& table) {
-  db::Database& database = call.catalog().context.database;
-  const auto contract = FIRN_TRY(contracts::ContractOf(database, table.id));
+  const auto contract = FIRN_TRY(contracts::ContractOf(call.database(), table.id));
   if (!contract) return Json();
   const catalog::TablePtr now = FIRN_TRY(call.catalog().tables.LoadById(table.id));
-  const contracts::QualityState state = FIRN_TRY(contracts::QualityState::Of(database, table.id));
+  const contracts::QualityState state =
+      FIRN_TRY(contracts::QualityState::Of(call.database(), table.id));
   const contracts::Verdicts verdicts =
-      FIRN_TRY(contracts::VerdictsOf(database, table.id, contract->revision));
+      FIRN_TRY(contracts::VerdictsOf(call.database(), table.id, contract->revision));
   const iceberg::Snapshot* head = now->metadata.Head();
   const iceberg::Snapshot* trusted = now->metadata.Head(table::kTrustedRef);
   JsonObject json{{"status", head == nullptr ? "empty" : "pending"},
                   {"failures", JsonArray()},
                   {"checked_at", nullptr}};
   if (head != nullptr && verdicts.contains(head->id)) json = VerdictJson(verdicts.at(head->id));
-  const auto text_or_null = [](const std::string& text) {
-    return text.empty() ? Json() : Json(text);
-  };
-  json.insert({{"snapshot_id", IdOf(head)},
-               {"trusted_snapshot_id", IdOf(trusted)},
-               {"owner", text_or_null(contract->terms.owner)},
+  json.insert({{"snapshot_id", IdOrNull(head)},
+               {"trusted_snapshot_id", IdOrNull(trusted)},
+               {"owner", TextOrNull(contract->terms.owner)},
                {"stale", state.is_stale},
                {"written_at", DueJson(state.written_ms == 0 ? kNever : state.written_ms)},
-               {"error", text_or_null(state.error)},
-               {"webhook_error", text_or_null(state.webhook_error)}});
+               {"error", TextOrNull(state.error)},
+               {"webhook_error", TextOrNull(state.webhook_error)}});
   return json;
 }
 
 Status AddVerdicts(const Call& call, JsonArray& snapshots) {
   contracts::Verdicts verdicts;
   if (const auto contract = FIRN_TRY(Stored(call)))
-    verdicts = FIRN_TRY(contracts::VerdictsOf(call.catalog().context.database, call.record->id,
-                                              contract->revision));
+    verdicts =
+        FIRN_TRY(contracts::VerdictsOf(call.database(), call.record->id, contract->revision));
   for (Json& snapshot : snapshots) {
     const auto found = verdicts.find(snapshot.at("id").as_int64());
     snapshot.as_object()["quality"] = found == verdicts.end() ? Json() : VerdictJson(found->second);
@@ -101,11 +94,10 @@ Status AddVerdicts(const Call& call, JsonArray& snapshots) {
 
 Reply ShowContract(const Call& call) {
   StoredContract contract = FIRN_TRY(Required(call));
-  authz::VisibleCatalog& view = call.authorizer.view();
   const std::string webhook = call.services.quality.WebhookOf(contract);
-  if (!webhook.empty() && view.Allows("firn:SetContract", FIRN_TRY(view.Resolve(*call.record))))
+  if (!webhook.empty() && FIRN_TRY(call.May("firn:SetContract", *call.record)))
     contract.document.as_object()["webhook"] = webhook;
-  JsonObject json = TableJson(call.catalog().context.warehouse, *call.record);
+  JsonObject json = TableJson(call.warehouse(), *call.record);
   json.insert({{"contract", contract.document},
                {"set_by", contract.set_by.name},
                {"set_at", FormatIsoTime(contract.set_ms)}});
@@ -141,7 +133,7 @@ Reply RemoveContract(const Call& call) {
   FIRN_TRY(Required(call));
   call.authorizer.Note("removed", true);
   FIRN_TRY(call.services.quality.Remove(*call.record, call.authorizer.actor()));
-  return http::JsonResponse(TableJson(call.catalog().context.warehouse, *call.record));
+  return http::JsonResponse(TableJson(call.warehouse(), *call.record));
 }
 
 Reply CheckContract(const Call& call) {
@@ -158,15 +150,14 @@ Reply DiffContract(const Call& call) {
   const iceberg::Schema& before = table->metadata.CurrentSchema();
   const iceberg::Schema after = FIRN_TRY(Proposed(options, table->metadata));
   const std::string refusal = contract ? contracts::WhyRefused(contract->terms, before, after) : "";
-  JsonObject json = TableJson(call.catalog().context.warehouse, *call.record);
+  JsonObject json = TableJson(call.warehouse(), *call.record);
   json["changes"] =
       ToJsonArray(iceberg::DiffSchemas(before, after), [&](const iceberg::SchemaChange& change) {
         JsonObject each = ToJson(change);
         each["allowed"] = !contract || change.impact <= contract->terms.allowed;
         return each;
       });
-  json.insert({{"has_contract", contract.has_value()},
-               {"refused", refusal.empty() ? Json() : Json(refusal)}});
+  json.insert({{"has_contract", contract.has_value()}, {"refused", TextOrNull(refusal)}});
   return http::JsonResponse(json);
 }
 

@@ -61,7 +61,7 @@ Reply Cost(const Call& call) {
   FIRN_TRY(call.services.meter.Flush());
   insight::Surveys surveys = FIRN_TRY(
       call.services.surveyor.Of(tables, kCostPatienceMs, insight::Surveyor::Listing::kNow));
-  insight::Usage::ByTable work = FIRN_TRY(insight::Usage(call.catalog().context).RecentOfAll());
+  insight::Usage::ByTable work = FIRN_TRY(insight::Usage(call.context()).RecentOfAll());
 
   std::map<GroupName, Group> groups;
   Group total;
@@ -106,9 +106,7 @@ Reply ChangePrices(const Call& call) {
   const catalog::PropertyChange change = FIRN_TRY(ChangeOf(options));
   call.authorizer.Note("set", ToJson(change.set));
   call.authorizer.Note("unset", ToJsonArray(change.unset));
-  FIRN_TRY(insight::PriceSheet::Change(
-      call.catalog().context.database,
-      FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id, change));
+  FIRN_TRY(insight::PriceSheet::Change(call.database(), FIRN_TRY(call.FindBucket()).id, change));
   return ShowPrices(call);
 }
 

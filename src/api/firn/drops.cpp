@@ -18,27 +18,27 @@ constexpr size_t kRecentDrops = 10;
 constexpr int64_t kDropsSearched = 200;
 
 JsonObject TableOrViewJson(const Call& call, const catalog::TableRecord& record) {
-  JsonObject json = TableJson(call.catalog().context.warehouse, record);
+  JsonObject json = TableJson(call.warehouse(), record);
   json["kind"] = record.kind == catalog::Kind::kView ? "view" : "table";
   return json;
 }
 
 Result<JsonArray> DropsJson(const Call& call, int64_t searched, size_t most) {
-  catalog::Catalog& catalog = call.catalog();
-  authz::VisibleCatalog& view = call.authorizer.view();
   JsonArray drops;
   for (const Drop& drop :
-       FIRN_TRY(catalog::ListDrops(catalog.tables, call.space().bucket, searched))) {
+       FIRN_TRY(catalog::ListDrops(call.catalog().tables, call.space().bucket, searched))) {
     if (drops.size() == most) break;
     const catalog::TableRecord& record = drop.record;
-    if (record.metadata_path.empty() || !FIRN_TRY(view.Sees(record))) continue;
+    if (record.metadata_path.empty() || !FIRN_TRY(call.view().Sees(record))) continue;
     JsonObject json = TableOrViewJson(call, record);
     json["bucket"] = drop.bucket;
     json["dropped_at"] = FormatIsoTime(record.modified_ms);
-    json["kept_until"] = DueJson(maintenance::PurgeTime(catalog.tables, record).value_or(kNever));
-    json["may_undrop"] = view.Allows("RenameTable", FIRN_TRY(view.Resolve(record)));
-    json["name_is_taken"] = catalog.tables.Find(drop.Name()).has_value() ||
-                            catalog.tables.Find(drop.Name(), catalog::Kind::kView).has_value();
+    json["kept_until"] =
+        DueJson(maintenance::PurgeTime(call.catalog().tables, record).value_or(kNever));
+    json["may_undrop"] = FIRN_TRY(call.May("RenameTable", record));
+    json["name_is_taken"] =
+        call.catalog().tables.Find(drop.Name()).has_value() ||
+        call.catalog().tables.Find(drop.Name(), catalog::Kind::kView).has_value();
     drops.emplace_back(std::move(json));
   }
   return drops;
@@ -68,8 +68,7 @@ Result<JsonArray> RecentDropsJson(const Call& call) {
 Reply UndropTable(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"id", "namespace", "name"}));
   const std::optional<std::string> id = FIRN_TRY(GetOptional<std::string>(options, "id"));
-  catalog::Catalog& catalog = call.catalog();
-  const std::vector<Drop> drops = FIRN_TRY(catalog::DropsNamed(catalog.tables, call.name));
+  const std::vector<Drop> drops = FIRN_TRY(catalog::DropsNamed(call.catalog().tables, call.name));
   const auto drop = std::ranges::find_if(drops, [&](const Drop& each) {
     return !each.record.metadata_path.empty() && each.record.id == id.value_or(each.record.id);
   });
@@ -93,16 +92,16 @@ Reply UndropTable(const Call& call) {
   const bool is_view = drop->record.kind == catalog::Kind::kView;
   call.authorizer.Forget();
   if (is_view) FIRN_TRY(call.authorizer.PermitCreate(name, {}, false));
-  const Status back = catalog::Undrop(catalog, *drop, name, call.authorizer.actor());
+  const Status back = catalog::Undrop(call.catalog(), *drop, name, call.authorizer.actor());
   if (Is(back, ErrorKind::kAlreadyExists))
     return Invalid("{}; bring it back under another name with --as", back.error());
   if (Is(back, ErrorKind::kInvalid) && back.error().code != catalog::kReservedName)
     return Within("the table is no longer whole, as files of it are gone", back.error());
   FIRN_TRY(back);
 
-  const catalog::TableRecord record = FIRN_TRY(catalog.tables.FindById(drop->record.id));
+  const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(drop->record.id));
   if (is_view) return http::JsonResponse(TableOrViewJson(call, record));
-  const catalog::TablePtr table = FIRN_TRY(catalog.tables.Load(record));
+  const catalog::TablePtr table = FIRN_TRY(call.catalog().tables.Load(record));
   return http::JsonResponse(FIRN_TRY(DescriptionJson(call, record, *table)));
 }
 

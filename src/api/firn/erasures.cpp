@@ -19,12 +19,13 @@ constexpr access::Actions kToErase =
     "firn:Erase UpdateTableMetadataLocation PutTableData GetTableData";
 
 Result<erasure::ScopeRequest> ScopeRequestOf(const Call& call, std::string where) {
-  authz::VisibleCatalog& view = call.authorizer.view();
-  const auto may_erase = [&view](const TableRecord& table) -> Result<bool> {
-    return view.Allows(kToErase, FIRN_TRY(view.Resolve(table)));
-  };
-  return erasure::ScopeRequest{call.catalog(), call.services.identity.region, may_erase,
-                               view.Allows("firn:ManagePeers", {}), std::move(where)};
+  const auto may_erase = [&call](const TableRecord& table) { return call.May(kToErase, table); };
+  return erasure::ScopeRequest{call.catalog().tables,
+                               call.services.replications,
+                               call.services.identity.region,
+                               may_erase,
+                               call.view().Allows("firn:ManagePeers", {}),
+                               std::move(where)};
 }
 
 Reply StartErasure(const Call& call, const Json& options, ErasureScope scope, std::string where) {

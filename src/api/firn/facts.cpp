@@ -59,13 +59,13 @@ Status MarkNamesReviewed(const Call& call, const iceberg::Schema& schema,
     const iceberg::Field* column = FIRN_TRY(authz::FindTopColumn(ever, name));
     ids.append_range(rules.IdsOf(column->id, column->name));
   }
-  return authz::MarkReviewed(call.catalog().context.database, call.record->id, schema, ids);
+  return authz::MarkReviewed(call.database(), call.record->id, schema, ids);
 }
 
 // An admin who tags a column has reviewed it.
 Status MarkTaggedReviewed(const Call& call, const Json& options, const iceberg::Schema& schema,
                           const access::Resource& table) {
-  if (!call.authorizer.view().Allows(access::kToReview, table)) return {};
+  if (!call.view().Allows(access::kToReview, table)) return {};
   const iceberg::Schema ever = WithDropped(schema, table.rules.columns);
   std::vector<std::string> names;
   for (const std::string& text : FIRN_TRY(Texts(options, "column_tags")))
@@ -140,13 +140,13 @@ class Searcher {
 
   // Nothing unless the caller may read it, and what they may see of it matches.
   Result<std::optional<JsonObject>> Match(const catalog::TableRecord& record) const {
-    authz::VisibleCatalog& view = call_.authorizer.view();
+    authz::VisibleCatalog& view = call_.view();
     const access::Resource resource = FIRN_TRY(view.Resolve(record));
     const access::Decision reads =
         access::Authorize(view.rights(), access::Actions("firn:ReadRows").first(), resource);
     if (!reads.allowed()) return std::nullopt;
     const catalog::Facts facts =
-        catalog::ReadFacts(call_.catalog().context, call_.catalog().tables, record).value_or({});
+        catalog::ReadFacts(call_.context(), call_.catalog().tables, record).value_or({});
     const access::Rules& rules = resource.rules;
     std::string text = Folded(fmt::format("{} {} {}{}", record.name.ToString(), facts.owner,
                                           facts.description, Spelled(rules.tags)));
@@ -169,7 +169,7 @@ class Searcher {
     if (!has_tag || (!terms_.owner.empty() && Folded(facts.owner) != Folded(terms_.owner)) ||
         !std::ranges::all_of(words_, [&](const auto& word) { return text.contains(word); }))
       return std::nullopt;
-    JsonObject json = TableJson(call_.catalog().context.warehouse, record);
+    JsonObject json = TableJson(call_.warehouse(), record);
     AddFacts(facts, rules.tags, json);
     json["columns"] = std::move(columns);
     return json;
@@ -191,7 +191,7 @@ Reply Annotate(const Call& call) {
     return Invalid("say what to set; `firn table annotate --help` lists the options");
   const catalog::TableRecord record = FIRN_TRY(call.FindTable());
   catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  const access::Resource resource = FIRN_TRY(call.authorizer.view().Resolve(record));
+  const access::Resource resource = FIRN_TRY(call.view().Resolve(record));
   const auto [tags, column_tags] =
       FIRN_TRY(TagChanges(options, table->metadata.CurrentSchema(), resource.rules.columns));
   const bool sets = !tags.set.empty() || !column_tags.set.empty();
@@ -226,7 +226,7 @@ Reply ReviewColumns(const Call& call) {
   if (all != names.empty()) return Invalid("name the columns that you have reviewed, or else all");
   const catalog::TableRecord record = FIRN_TRY(call.FindTable());
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  const access::Resource resource = FIRN_TRY(call.authorizer.view().Resolve(record));
+  const access::Resource resource = FIRN_TRY(call.view().Resolve(record));
   if (all) names = FIRN_TRY(authz::ColumnsToReview(call.catalog().tables, record));
   FIRN_TRY(MarkNamesReviewed(call, table->metadata.CurrentSchema(), resource.rules.columns, names));
   call.authorizer.Note("columns", ToJsonArray(names));

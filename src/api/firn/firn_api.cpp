@@ -21,31 +21,30 @@ namespace firn::api::own {
 namespace {
 
 Reply Info(const Call& call) {
-  const table::Warehouse& warehouse = call.catalog().context.warehouse;
   return http::JsonResponse(JsonObject{{"version", Version()},
                                        {"url", call.services.UrlFor(call.request)},
                                        {"region", call.services.identity.region},
                                        {"arn", call.services.BucketArn(call.space().bucket)},
                                        {"bucket", call.space().bucket},
-                                       {"storage_bucket", warehouse.bucket},
-                                       {"storage_prefix", warehouse.prefix}});
+                                       {"storage_bucket", call.warehouse().bucket},
+                                       {"storage_prefix", call.warehouse().prefix}});
 }
 
 Reply ListTables(const Call& call) {
   if (call.request.query.Get("dropped") == "true")
     return http::JsonResponse(JsonObject{{"tables", FIRN_TRY(AllDropsJson(call))}});
-  FIRN_TRY(call.catalog().buckets.Find(call.space().bucket));
-  const auto records = FIRN_TRY(call.authorizer.view().TablesOfBucket(call.space().bucket));
+  FIRN_TRY(call.FindBucket());
+  const auto records = FIRN_TRY(call.view().TablesOfBucket(call.space().bucket));
   const auto view = [&](const catalog::TableRecord& record) {
-    return TableJson(call.catalog().context.warehouse, record);
+    return TableJson(call.warehouse(), record);
   };
   return http::JsonResponse(JsonObject{{"tables", ToJsonArray(records, view)}});
 }
 
 Result<JsonObject> StatusOf(const Call& call, const insight::TableHealth& table) {
   const catalog::TableRecord& record = table.record;
-  JsonObject json = FIRN_TRY(
-      StatusJson(call.catalog(), record, FIRN_TRY(call.services.maintenance.StatusOf(record.id))));
+  JsonObject json =
+      FIRN_TRY(StatusJson(call, record, FIRN_TRY(call.services.maintenance.StatusOf(record.id))));
   json["streams"] = FIRN_TRY(StreamsJson(call, record));
   json["quality"] = FIRN_TRY(QualityJson(call, record));
   FIRN_TRY(AddImportAndMirror(call, record, json));
@@ -55,12 +54,12 @@ Result<JsonObject> StatusOf(const Call& call, const insight::TableHealth& table)
 
 // One table that cannot be read does not hide the others.
 Reply BucketStatus(const Call& call) {
-  FIRN_TRY(call.catalog().context.database.CheckWritable());
+  FIRN_TRY(call.database().CheckWritable());
   JsonArray tables;
   for (const auto& table :
        FIRN_TRY(HealthOf(call, FIRN_TRY(InspectableOf(call, call.space().bucket))))) {
     const Result<JsonObject> status = StatusOf(call, table);
-    JsonObject json = status.value_or(TableJson(call.catalog().context.warehouse, table.record));
+    JsonObject json = status.value_or(TableJson(call.warehouse(), table.record));
     if (!status) json["error"] = RepairUtf8(status.error().message);
     tables.emplace_back(std::move(json));
   }
@@ -79,7 +78,7 @@ Reply Describe(const Call& call) {
 
 Reply History(const Call& call) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  JsonObject json = HistoryJson(TableJson(call.catalog().context.warehouse, *call.record), *table);
+  JsonObject json = HistoryJson(TableJson(call.warehouse(), *call.record), *table);
   FIRN_TRY(AddVerdicts(call, json["snapshots"].as_array()));
   return http::JsonResponse(json);
 }
@@ -89,12 +88,12 @@ Reply ListBuckets(const Call& call) {
     return JsonObject{{"name", bucket.name}, {"arn", call.services.BucketArn(bucket.name)}};
   };
   return http::JsonResponse(
-      JsonObject{{"buckets", ToJsonArray(FIRN_TRY(call.authorizer.view().Buckets({})), view)}});
+      JsonObject{{"buckets", ToJsonArray(FIRN_TRY(call.view().Buckets({})), view)}});
 }
 
 Reply MakeSignInLink(const Call& call) {
   FIRN_TRY(OptionsOf(call, {}));
-  const int64_t until_ms = call.catalog().context.clock.NowMs() + access::kSignInCodeMs;
+  const int64_t until_ms = call.context().clock.NowMs() + access::kSignInCodeMs;
   const std::string url = FIRN_TRY(console::SignInLink(
       call.services, call.services.UrlFor(call.request), call.principal().access_key));
   return http::JsonResponse(JsonObject{{"url", url}, {"expires_at", FormatIsoTime(until_ms)}});
@@ -107,83 +106,103 @@ Reply OpenApi(const Call&) {
 
 Reply ListRoutes(const Call&) { return http::JsonResponse(JsonObject{{"routes", AllRoutes()}}); }
 
-constexpr Route kRoutes[] = {
-    // These come first, as a mount asks often.
-    {"GET", "/volumes", kAnyone, ListVolumes},
-    {"POST", "/volumes", kAsks, CreateVolume},
-    {"GET", "/volumes/{id}", kAsks, ShowVolume},
-    {"POST", "/volumes/{id}", kAsks, ChangeVolume},
-    {"DELETE", "/volumes/{id}", kAsks, DeleteVolume},
-    {"GET", "/volumes/{id}/entries", kAsks, ListEntries},
-    {"GET", "/volumes/{id}/entry", kAsks, ShowEntry},
-    {"POST", "/volumes/{id}/entry", kAsks, ChangeEntry},
-    {"DELETE", "/volumes/{id}/entry", kAsks, RemoveEntry},
-    {"POST", "/volumes/{id}/move", kAsks, MoveEntry},
-    {"GET", "/volumes/{id}/changes", kAsks, WatchVolume},
-    {"GET", "/volumes/{id}/content", kAsks, GetContent},
-    {"PUT", "/volumes/{id}/content", kAsks, PutContent},
-    {"POST", "/volumes/{id}/contents", kAsks, GetContents},
-    {"POST", "/volumes/{id}/uploads", kAsks, BeginFileUpload},
-    {"PUT", "/volumes/{id}/uploads", kAsks, PutFilePart},
-    {"DELETE", "/volumes/{id}/uploads", kAsks, AbortFileUpload},
-    {"POST", "/volumes/{id}/uploads/finish", kAsks, FinishFileUpload},
+constexpr Route kVolumeRoutes[] = {
+    {"GET", "", kAnyone, ListVolumes},
+    {"POST", "", kAsks, CreateVolume},
+    {"GET", "/{id}", kAsks, ShowVolume},
+    {"POST", "/{id}", kAsks, ChangeVolume},
+    {"DELETE", "/{id}", kAsks, DeleteVolume},
+    {"GET", "/{id}/entries", kAsks, ListEntries},
+    {"GET", "/{id}/entry", kAsks, ShowEntry},
+    {"POST", "/{id}/entry", kAsks, ChangeEntry},
+    {"DELETE", "/{id}/entry", kAsks, RemoveEntry},
+    {"POST", "/{id}/move", kAsks, MoveEntry},
+    {"GET", "/{id}/changes", kAsks, WatchVolume},
+    {"GET", "/{id}/content", kAsks, GetContent},
+    {"PUT", "/{id}/content", kAsks, PutContent},
+    {"POST", "/{id}/contents", kAsks, GetContents},
+    {"POST", "/{id}/uploads", kAsks, BeginFileUpload},
+    {"PUT", "/{id}/uploads", kAsks, PutFilePart},
+    {"DELETE", "/{id}/uploads", kAsks, AbortFileUpload},
+    {"POST", "/{id}/uploads/finish", kAsks, FinishFileUpload},
+};
 
-    {"GET", "/buckets/{prefix}", kAnyone, Info},
-    {"POST", "/buckets/{prefix}/recipes", kAnyone, WriteRecipes},
-    {"GET", "/buckets/{prefix}/tables", OnSpace("ListTables"), ListTables, true},
+constexpr Route kTableRoutes[] = {
+    {"POST", "/load", kAsks, Load},
+    {"GET", "", OnTable("firn:ReadRows"), Describe},
+    {"GET", "/history", OnTable("firn:Inspect"), History},
+    {"GET", "/snapshot", OnTable("firn:Inspect"), ShowSnapshot},
+    {"GET", "/status", OnTable("firn:Inspect"), TableStatus},
+    {"POST", "/maintain", OnTable("firn:Maintain PutTableData GetTableData"), Maintain},
+    {"POST", "/delete", OnTable("firn:DeleteRows PutTableData GetTableData"), Delete},
+    {"POST", "/erase", kAsks, Erase, true},
+    {"GET", "/jobs", OnTable("firn:Inspect"), ListJobs},
+    {"GET", "/noncurrent", OnTable("firn:Inspect"), ListNoncurrent},
+    {"POST", "/rollback", OnTable(access::kToWrite), Rollback},
+    {"POST", "/refs", OnTable(access::kToWrite), ChangeRef},
+    {"POST", "/alter", OnTable(access::kToWrite), Alter},
+    {"POST", "/undrop", kAsks, UndropTable, true},
+    {"POST", "/verify", OnTable("firn:Verify"), Verify},
+    {"POST", "/lock", OnTable("firn:Lock UpdateTableMetadataLocation"), Lock},
+    {"POST", "/annotate", OnTable("firn:Inspect"), Annotate},
+    {"POST", "/review", OnTable(access::kToReview), ReviewColumns},
+    {"POST", "/replication", OnTable("PutTableReplication"), ChangeReplication},
+    {"POST", "/promote", OnTable("DisassociateTableReplication"), Promote},
+    {"POST", "/rows", OnTable(access::kToWrite), PostRows},
+    {"POST", "/replay", OnTable(access::kToWrite), Replay},
+    {"GET", "/lineage", OnTable("firn:Inspect"), Lineage},
+    {"POST", "/streams", OnTable("firn:ManageStreams UpdateTableMetadataLocation"), AddStream},
+    {"GET", "/contract", OnTable("firn:Inspect"), ShowContract},
+    {"POST", "/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"), SetContract},
+    {"DELETE", "/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"),
+     RemoveContract},
+    {"POST", "/contract/check", OnTable("firn:Maintain GetTableData"), CheckContract},
+    {"POST", "/contract/diff", OnTable("firn:Inspect"), DiffContract},
+    {"POST", "/import", kAsks, ImportTable},
+    {"GET", "/health", OnTable("firn:Inspect"), TableHealth},
+    {"GET", "/files", OnTable("firn:Inspect"), TableFiles},
+    {"GET", "/trend", OnTable("firn:Inspect"), TableTrend},
+    {"GET", "/schemas", OnTable("firn:Inspect"), TableSchemas},
+};
+
+constexpr Route kBucketRoutes[] = {
+    {"GET", "", kAnyone, Info},
+    {"POST", "/recipes", kAnyone, WriteRecipes},
+    {"GET", "/tables", OnSpace("ListTables"), ListTables, true},
     // The query's process authorizes each table that it reads.
-    {"POST", "/buckets/{prefix}/sql", kAnyone, Sql},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/load", kAsks, Load},
-    {"GET", "/buckets/{prefix}/status", OnSpace("ListTables"), BucketStatus},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}", OnTable("firn:ReadRows"),
-     Describe},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/history",
-     OnTable("firn:Inspect"), History},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/snapshot",
-     OnTable("firn:Inspect"), ShowSnapshot},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/status",
-     OnTable("firn:Inspect"), TableStatus},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/maintain",
-     OnTable("firn:Maintain PutTableData GetTableData"), Maintain},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/delete",
-     OnTable("firn:DeleteRows PutTableData GetTableData"), Delete},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/erase", kAsks, Erase, true},
-    {"POST", "/buckets/{prefix}/erase", kAsks, EraseInBucket},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/jobs", OnTable("firn:Inspect"),
-     ListJobs},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/noncurrent",
-     OnTable("firn:Inspect"), ListNoncurrent},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rollback",
-     OnTable(access::kToWrite), Rollback},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/refs",
-     OnTable(access::kToWrite), ChangeRef},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/alter",
-     OnTable(access::kToWrite), Alter},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/undrop", kAsks, UndropTable,
-     true},
-    {"GET", "/buckets/{prefix}/defaults", OnSpace("GetTableBucketMaintenanceConfiguration"),
+    {"POST", "/sql", kAnyone, Sql},
+    {"GET", "/status", OnSpace("ListTables"), BucketStatus},
+    {"POST", "/erase", kAsks, EraseInBucket},
+    {"GET", "/defaults", OnSpace("GetTableBucketMaintenanceConfiguration"), ShowDefaults},
+    {"POST", "/defaults", OnSpace("PutTableBucketMaintenanceConfiguration"), ChangeDefaults},
+    {"GET", "/namespaces/{namespace}/defaults", OnSpace("GetTableBucketMaintenanceConfiguration"),
      ShowDefaults},
-    {"POST", "/buckets/{prefix}/defaults", OnSpace("PutTableBucketMaintenanceConfiguration"),
+    {"POST", "/namespaces/{namespace}/defaults", OnSpace("PutTableBucketMaintenanceConfiguration"),
      ChangeDefaults},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/defaults",
-     OnSpace("GetTableBucketMaintenanceConfiguration"), ShowDefaults},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/defaults",
-     OnSpace("PutTableBucketMaintenanceConfiguration"), ChangeDefaults},
-    {"GET", "/jobs/{id}", kAsks, ShowJob},
+    {"GET", "/search", OnSpace("ListTables"), Search},
+    {"GET", "/grants", kAnyone, ListGrants},
+    {"POST", "/grants", kAsks, PutGrant},
+    {"POST", "/grants/revoke", kAsks, RevokeGrants},
+    {"POST", "/grants/explain", kAsks, ExplainAccess},
+    {"POST", "/replication", OnSpace("PutTableBucketReplication"), ChangeReplication},
+    {"POST", "/replicas", OnSpace("firn:HoldReplicas"), OpenReplica},
+    {"POST", "/replicas/{id}", OnSpace("firn:HoldReplicas"), UpdateReplica},
+    {"GET", "/streams", OnSpace("ListTables"), ListStreams},
+    {"POST", "/streams/{id}/pause", kAsks, PauseStream},
+    {"POST", "/streams/{id}/resume", kAsks, ResumeStream},
+    {"DELETE", "/streams/{id}", kAsks, RemoveStream},
+    {"POST", "/import", OnServer("firn:CallOut"), ImportCatalog},
+    {"GET", "/locations", OnSpace("GetTableBucket"), ListLocations},
+    {"POST", "/locations", OnServer("firn:AllowLocation"), ChangeLocations},
+    {"GET", "/overview", OnSpace("ListTables"), Overview},
+    {"GET", "/jobs", OnSpace("ListTables"), ListBucketJobs},
+    {"GET", "/cost", OnSpace("ListTables"), Cost},
+    {"GET", "/prices", OnSpace("ListTables"), ShowPrices},
+    {"POST", "/prices", OnSpace("firn:SetPrices"), ChangePrices},
+};
 
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/verify",
-     OnTable("firn:Verify"), Verify},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/lock",
-     OnTable("firn:Lock UpdateTableMetadataLocation"), Lock},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/annotate",
-     OnTable("firn:Inspect"), Annotate},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/review",
-     OnTable(access::kToReview), ReviewColumns},
-    {"GET", "/buckets/{prefix}/search", OnSpace("ListTables"), Search},
-    {"GET", "/buckets/{prefix}/grants", kAnyone, ListGrants},
-    {"POST", "/buckets/{prefix}/grants", kAsks, PutGrant},
-    {"POST", "/buckets/{prefix}/grants/revoke", kAsks, RevokeGrants},
-    {"POST", "/buckets/{prefix}/grants/explain", kAsks, ExplainAccess},
+constexpr Route kServerRoutes[] = {
+    {"GET", "/jobs/{id}", kAsks, ShowJob},
     {"GET", "/whoami", kAnyone, WhoAmI},
     {"POST", "/scoped-keys", OnServer("firn:DeriveKeys"), DeriveKeys},
     {"GET", "/users", OnServer("firn:ListUsers"), ListUsers},
@@ -196,66 +215,26 @@ constexpr Route kRoutes[] = {
     {"DELETE", "/groups/{id}", OnServer("firn:ManageUsers"), RemoveGroup},
     {"POST", "/groups/{id}/members", OnServer("firn:ManageUsers"), ChangeMembers},
     {"POST", "/encryption/rotate", OnServer("firn:RotateEncryptionKey"), RotateEncryptionKey},
-    {"POST", "/buckets/{prefix}/replication", OnSpace("PutTableBucketReplication"),
-     ChangeReplication},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/replication",
-     OnTable("PutTableReplication"), ChangeReplication},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/promote",
-     OnTable("DisassociateTableReplication"), Promote},
-    {"POST", "/buckets/{prefix}/replicas", OnSpace("firn:HoldReplicas"), OpenReplica},
-    {"POST", "/buckets/{prefix}/replicas/{id}", OnSpace("firn:HoldReplicas"), UpdateReplica},
     {"GET", "/peers", OnServer("firn:ListPeers"), ListPeers},
     {"POST", "/peers", OnServer("firn:ManagePeers"), PutPeer},
     {"DELETE", "/peers/{id}", OnServer("firn:ManagePeers"), RemovePeer},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/rows",
-     OnTable(access::kToWrite), PostRows},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/replay",
-     OnTable(access::kToWrite), Replay},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/lineage",
-     OnTable("firn:Inspect"), Lineage},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/streams",
-     OnTable("firn:ManageStreams UpdateTableMetadataLocation"), AddStream},
-    {"GET", "/buckets/{prefix}/streams", OnSpace("ListTables"), ListStreams},
-    {"POST", "/buckets/{prefix}/streams/{id}/pause", kAsks, PauseStream},
-    {"POST", "/buckets/{prefix}/streams/{id}/resume", kAsks, ResumeStream},
-    {"DELETE", "/buckets/{prefix}/streams/{id}", kAsks, RemoveStream},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract",
-     OnTable("firn:Inspect"), ShowContract},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract",
-     OnTable("firn:SetContract UpdateTableMetadataLocation"), SetContract},
-    {"DELETE", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract",
-     OnTable("firn:SetContract UpdateTableMetadataLocation"), RemoveContract},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/check",
-     OnTable("firn:Maintain GetTableData"), CheckContract},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/contract/diff",
-     OnTable("firn:Inspect"), DiffContract},
-    {"POST", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/import", kAsks, ImportTable},
-    {"POST", "/buckets/{prefix}/import", OnServer("firn:CallOut"), ImportCatalog},
-    {"GET", "/buckets/{prefix}/locations", OnSpace("GetTableBucket"), ListLocations},
-    {"POST", "/buckets/{prefix}/locations", OnServer("firn:AllowLocation"), ChangeLocations},
     {"GET", "/table-buckets", OnServer("ListTableBuckets"), ListBuckets},
-    {"GET", "/buckets/{prefix}/overview", OnSpace("ListTables"), Overview},
-    {"GET", "/buckets/{prefix}/jobs", OnSpace("ListTables"), ListBucketJobs},
-    {"GET", "/buckets/{prefix}/cost", OnSpace("ListTables"), Cost},
-    {"GET", "/buckets/{prefix}/prices", OnSpace("ListTables"), ShowPrices},
-    {"POST", "/buckets/{prefix}/prices", OnSpace("firn:SetPrices"), ChangePrices},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/health",
-     OnTable("firn:Inspect"), TableHealth},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/files",
-     OnTable("firn:Inspect"), TableFiles},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/trend",
-     OnTable("firn:Inspect"), TableTrend},
-    {"GET", "/buckets/{prefix}/namespaces/{namespace}/tables/{table}/schemas",
-     OnTable("firn:Inspect"), TableSchemas},
     {"POST", "/sign-in-links", OnServer("firn:MakeSignInLink"), MakeSignInLink},
     {"GET", "/openapi.yaml", kAnyone, OpenApi},
     {"GET", "/routes", kAnyone, ListRoutes},
 };
 
-constexpr Api kApi{"api", kRoot, kRoutes};
+// The volumes come first, as a mount asks often.
+const Api kApi("api", kRoot,
+               {
+                   {"/volumes", kVolumeRoutes},
+                   {"/buckets/{prefix}/namespaces/{namespace}/tables/{table}", kTableRoutes},
+                   {"/buckets/{prefix}", kBucketRoutes},
+                   {"", kServerRoutes},
+               });
 
 constexpr Route kMetricsRoutes[] = {{"GET", kMetrics, kAnyone, Metrics}};
-constexpr Api kMetricsApi{"metrics", "", kMetricsRoutes};
+const Api kMetricsApi("metrics", "", {{"", kMetricsRoutes}});
 
 }  // namespace
 

@@ -84,7 +84,7 @@ Result<Limits> LimitsOf(const Call& call, const Json& options, const Subject& su
   if (old.MasksByTag()) {
     limits.generation = old.generation;
   } else if (limits.MasksByTag()) {
-    limits.generation = FIRN_TRY(authz::GenerationOfNewGrant(call.catalog().context.database));
+    limits.generation = FIRN_TRY(authz::GenerationOfNewGrant(call.database()));
   }
   if (lifts || earlier == nullptr || !Loosens(*earlier, limits)) return limits;
   return Conflict(

@@ -1,5 +1,6 @@
 #include "api/firn/grant_subject.h"
 
+#include "api/firn/views.h"
 #include "api/firn/volumes.h"
 #include "wire/table_ref.h"
 
@@ -36,8 +37,7 @@ Result<Subject> Subject::Of(const Call& call, const Json& options, access::Actio
     const access::Actions needed = on_table.first().level == access::Level::kRead
                                        ? "firn:GetVolume"
                                        : access::Actions(on_table.first());
-    const volume::Volume found =
-        FIRN_TRY(PermitVolume(call.authorizer, call.services, needed, *volume));
+    const volume::Volume found = FIRN_TRY(PermitVolume(call, needed, *volume));
     return Subject{{Scope::kVolume, found.id}, {call.space().bucket}, std::nullopt, found.name};
   }
   if (table == "system.audit" &&
@@ -76,7 +76,7 @@ Result<std::optional<Subject>> Subject::Of(const Call& call, const access::Targe
     if (Is(found, ErrorKind::kNotFound)) return std::nullopt;
     subject.space = FIRN_TRY(found).name;
   } else if (target.scope == Scope::kVolume) {
-    const auto found = volume::FindVolume(call.catalog().context.database, target.id);
+    const auto found = volume::FindVolume(call.database(), target.id);
     if (Is(found, ErrorKind::kNotFound)) return std::nullopt;
     subject.volume = FIRN_TRY(found).name;
   } else if (subject.IsInBucket()) {
@@ -122,7 +122,7 @@ Result<JsonObject> GrantJson(const Call& call, const access::Grant& grant, const
                     {"bucket", subject.IsInBucket() ? Json(subject.space.bucket) : Json()},
                     {"on", subject.Name()},
                     {"limited", !grant.limits.empty()},
-                    {"rows", limits.rows ? Json(*limits.rows) : Json()},
+                    {"rows", OrNull(limits.rows)},
                     {"columns", ToJsonArray(limits.columns)},
                     {"masks", ToJsonArray(limits.masks)},
                     {"granted_at", FormatIsoTime(grant.created_ms)},

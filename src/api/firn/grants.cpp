@@ -62,8 +62,7 @@ Result<JsonArray> NoticesOn(const Call& call, const access::Account& account, co
   std::vector<access::ColumnChoice> choices = grant.limits.columns;
   choices.append_range(std::views::keys(grant.limits.masks));
   for (const access::ColumnChoice& choice : choices) {
-    if (choice.tag.empty() ||
-        FIRN_TRY(authz::AnyColumnHasTag(call.catalog().context.database, choice.tag)))
+    if (choice.tag.empty() || FIRN_TRY(authz::AnyColumnHasTag(call.database(), choice.tag)))
       continue;
     notices.emplace_back(fmt::format(
         "no column has the tag {} yet; `firn table annotate --column-tag` gives one", choice.tag));
@@ -117,7 +116,7 @@ Reply PutGrant(const Call& call) {
   const std::vector<Grant> replaced = FIRN_TRY(ReplacedBy(call, grant, lifts_limits));
   const Grant* earlier = replaced.empty() ? nullptr : replaced.data();
   grant.limits = FIRN_TRY(LimitsOf(call, options, subject, grant, earlier));
-  grant.created_ms = call.catalog().context.clock.NowMs();
+  grant.created_ms = call.context().clock.NowMs();
   grant.created_by = call.principal().name;
   JsonObject json = FIRN_TRY(GrantJson(call, grant, subject, true));
   if (earlier != nullptr && ToJson(earlier->limits) != ToJson(grant.limits))
@@ -168,7 +167,7 @@ Reply RevokeGrants(const Call& call) {
 
 // The caller's own, and those on what the caller is an admin of.
 Reply ListGrants(const Call& call) {
-  authz::VisibleCatalog& view = call.authorizer.view();
+  authz::VisibleCatalog& view = call.view();
   const std::string_view only = call.request.query.Get("principal");
   JsonArray grants;
   for (const Grant& grant : FIRN_TRY(call.catalog().grants.All())) {
@@ -197,9 +196,9 @@ Reply ExplainAccess(const Call& call) {
   Result<access::Account> account = call.catalog().directory.Find(name);
   // Someone whom only the issuer knows.
   if (Is(account, ErrorKind::kNotFound) && (is_self || !groups.empty())) account = {{"", name}};
-  authz::VisibleCatalog view(call.catalog(),
-                             is_self ? call.authorizer.view().rights()
-                                     : FIRN_TRY(RightsOf(call, FIRN_TRY(account), groups)));
+  authz::VisibleCatalog view(
+      call.catalog(),
+      is_self ? call.view().rights() : FIRN_TRY(RightsOf(call, FIRN_TRY(account), groups)));
   const access::Resource resource = FIRN_TRY(subject.Resolve(view));
   const auto actions =
       FIRN_TRY(ActionsMeant(FIRN_TRY(Get<std::string>(options, "action")), subject));

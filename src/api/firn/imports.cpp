@@ -18,7 +18,7 @@ Result<imports::Request> RequestOf(const Call& call, const Json& options,
                              "convert", "history", "format_version", "with", "timezone"});
   FIRN_TRY(CheckFields(options, known));
   imports::Request request = FIRN_TRY(imports::Request::Parse(options));
-  request.is_trusted = call.authorizer.view().Allows("firn:CallOut", {});
+  request.is_trusted = call.view().Allows("firn:CallOut", {});
   return request;
 }
 
@@ -27,7 +27,7 @@ Reply Serve(const Call& call, const imports::Request& request,
             const std::function<Result<JsonObject>(const imports::Caller&)>& work) {
   const bool lines = call.request.headers.Get("accept").contains(kJsonLines);
   ReplyStream reply(call, kJsonLines);
-  const Clock& clock = call.catalog().context.clock;
+  const Clock& clock = call.context().clock;
   int64_t told_ms = clock.ElapsedMs();
   const auto progress = [&](std::string_view phase, int64_t done, int64_t total) -> Status {
     if (clock.ElapsedMs() < told_ms + kImportProgressMs) return {};
@@ -54,8 +54,6 @@ Reply Serve(const Call& call, const imports::Request& request,
   return http::JsonResponse(FIRN_TRY(outcome));
 }
 
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(RepairUtf8(text)); }
-
 }  // namespace
 
 Reply ImportTable(const Call& call) {
@@ -78,15 +76,14 @@ Reply ImportCatalog(const Call& call) {
 }
 
 Reply ListLocations(const Call& call) {
-  const std::string id = FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id;
-  const auto folders =
-      FIRN_TRY(catalog::FoldersOf(call.catalog().context.database, id, catalog::kLocationKind));
+  const std::string id = FIRN_TRY(call.FindBucket()).id;
+  const auto folders = FIRN_TRY(catalog::FoldersOf(call.database(), id, catalog::kLocationKind));
   return http::JsonResponse(JsonObject{{"locations", ToJsonArray(folders, RepairUtf8)}});
 }
 
 Reply ChangeLocations(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"allow", "remove"}));
-  const catalog::BucketRecord bucket = FIRN_TRY(call.catalog().buckets.Find(call.space().bucket));
+  const catalog::BucketRecord bucket = FIRN_TRY(call.FindBucket());
   call.authorizer.Note("bucket", bucket.name);
   for (const auto& [key, change] : {std::pair("allow", &imports::Importer::AllowLocation),
                                     {"remove", &imports::Importer::RemoveLocation}}) {
@@ -99,12 +96,11 @@ Reply ChangeLocations(const Call& call) {
 }
 
 Status AddImportAndMirror(const Call& call, const catalog::TableRecord& table, JsonObject& status) {
-  db::Database& database = call.catalog().context.database;
   status["import"] = nullptr;
-  if (const auto origin = FIRN_TRY(imports::OriginOf(database, table.id))) {
+  if (const auto origin = FIRN_TRY(imports::OriginOf(call.database(), table.id))) {
     std::optional<imports::FollowState> state;
     if (table.IsFollower()) {
-      state = FIRN_TRY(imports::FollowStateOf(database, table.id))
+      state = FIRN_TRY(imports::FollowStateOf(call.database(), table.id))
                   .value_or(imports::FollowState{
                       kNever, "it was recovered; run `firn import --follow` again"});
     }
@@ -118,15 +114,15 @@ Status AddImportAndMirror(const Call& call, const catalog::TableRecord& table, J
                                   {"error", TextOrNull(state ? state->error : "")}};
   }
   status["delta_mirror"] = nullptr;
-  if (const auto mirror = FIRN_TRY(delta::MirrorStateOf(database, table.id))) {
+  if (const auto mirror = FIRN_TRY(delta::MirrorStateOf(call.database(), table.id))) {
     const char* progress =
         FIRN_TRY(delta::IsMirrorCurrent(call.catalog().queue, table.id)) ? "current" : "pending";
-    status["delta_mirror"] = JsonObject{
-        {"state", mirror->problem.empty() ? progress : "behind"},
-        {"location", table::TableFiles(call.catalog().context.warehouse, table.id).Location()},
-        {"version", mirror->version < 0 ? Json() : Json(mirror->version)},
-        {"snapshot_id", mirror->snapshot_id ? Json(*mirror->snapshot_id) : Json()},
-        {"reason", TextOrNull(mirror->problem)}};
+    status["delta_mirror"] =
+        JsonObject{{"state", mirror->problem.empty() ? progress : "behind"},
+                   {"location", table::TableFiles(call.warehouse(), table.id).Location()},
+                   {"version", mirror->version < 0 ? Json() : Json(mirror->version)},
+                   {"snapshot_id", OrNull(mirror->snapshot_id)},
+                   {"reason", TextOrNull(mirror->problem)}};
   }
   return {};
 }

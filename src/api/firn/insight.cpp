@@ -15,8 +15,7 @@ JsonArray FindingsJson(std::span<const insight::Finding> findings) {
 }  // namespace
 
 Result<bool> MayInspect(const Call& call, const catalog::TableRecord& table) {
-  authz::VisibleCatalog& view = call.authorizer.view();
-  return view.Allows("firn:Inspect", FIRN_TRY(view.Resolve(table)));
+  return call.May("firn:Inspect", table);
 }
 
 Result<std::vector<catalog::TableRecord>> InspectableOf(const Call& call, std::string_view bucket,
@@ -41,8 +40,7 @@ Result<insight::TableHealth> HealthOfOne(const Call& call) {
 }
 
 Result<insight::PriceSheet> PricesOf(const Call& call) {
-  return insight::PriceSheet::Of(call.catalog().context.database,
-                                 FIRN_TRY(call.catalog().buckets.Find(call.space().bucket)).id);
+  return insight::PriceSheet::Of(call.database(), FIRN_TRY(call.FindBucket()).id);
 }
 
 void AddHealth(const insight::TableHealth& table, JsonObject& json) {
@@ -56,7 +54,7 @@ void AddHealth(const insight::TableHealth& table, JsonObject& json) {
 }
 
 JsonObject HealthJson(const Call& call, const insight::TableHealth& table) {
-  JsonObject json = TableJson(call.catalog().context.warehouse, table.record);
+  JsonObject json = TableJson(call.warehouse(), table.record);
   AddHealth(table, json);
   json["figures"] = table.survey ? Json(ToJson(table.survey->figures)) : Json();
   json["written_at"] =

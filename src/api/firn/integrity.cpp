@@ -35,22 +35,21 @@ Reply Verify(const Call& call) {
 
 Reply Lock(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"until", "at", "reason"}));
-  catalog::Catalog& catalog = call.catalog();
   catalog::SnapshotLock lock{.locked_by = call.principal().name};
   lock.until_ms = FIRN_TRY(
-      ParseUntil(FIRN_TRY(Get<std::string>(options, "until")), catalog.context.clock.NowMs()));
+      ParseUntil(FIRN_TRY(Get<std::string>(options, "until")), call.context().clock.NowMs()));
   lock.reason = FIRN_TRY(GetOr<std::string>(options, "reason", ""));
   if (lock.reason.size() > kMaxReasonBytes)
     return TooLarge("a reason may have {} bytes", kMaxReasonBytes);
   const std::string at = FIRN_TRY(GetOr<std::string>(options, "at", "main"));
   const catalog::TableRecord record = FIRN_TRY(call.FindTable());
   for (int attempt = 1;; ++attempt) {
-    const catalog::TablePtr table = FIRN_TRY(catalog.tables.LoadById(record.id));
+    const catalog::TablePtr table = FIRN_TRY(call.catalog().tables.LoadById(record.id));
     if (table->metadata.snapshots.empty())
       return Invalid("the table has no snapshot yet; write to it first");
     const iceberg::Snapshot* snapshot = FIRN_TRY(table::FindSnapshotAt(table->metadata, at));
     lock.snapshot_id = snapshot->id;
-    const Status locked = catalog::LockSnapshot(catalog.changes, *table, lock);
+    const Status locked = catalog::LockSnapshot(call.catalog().changes, *table, lock);
     if (Is(locked, ErrorKind::kConflict) && attempt < kMaxAttempts) continue;
     FIRN_TRY(locked);
     call.authorizer.NoteSnapshot(snapshot);
@@ -62,8 +61,7 @@ Reply Lock(const Call& call) {
 
 Reply RotateEncryptionKey(const Call& call) {
   const bool add_key = FIRN_TRY(GetOr(FIRN_TRY(OptionsOf(call, {"new_key"})), "new_key", true));
-  const storage::Vault::Rotation rotation =
-      FIRN_TRY(call.catalog().context.warehouse.vault->Rotate(add_key));
+  const storage::Vault::Rotation rotation = FIRN_TRY(call.warehouse().vault->Rotate(add_key));
   call.authorizer.Note("key_id", rotation.key_id);
   return http::JsonResponse(JsonObject{{"key_id", rotation.key_id}, {"tables", rotation.folders}});
 }

@@ -14,9 +14,7 @@ constexpr int64_t kMaxWaitMs = 30 * kSecondMs;
 
 // Only such a caller is shown the receipt of an erasure by tag, which names other tables.
 Result<bool> IsBucketAdmin(const Call& call, const catalog::TableRecord& table) {
-  authz::VisibleCatalog& view = call.authorizer.view();
-  return view.Allows("firn:Erase",
-                     FIRN_TRY(view.Resolve(catalog::NamespaceName{table.name.space.bucket})));
+  return call.May("firn:Erase", catalog::NamespaceName{table.name.space.bucket});
 }
 
 Reply Explain(const Run& run, std::span<const JobKind* const> job_kinds) {

@@ -70,11 +70,11 @@ Result<std::vector<Reader>> ReadersOf(const Call& call, const AccessChange& chan
 
 // Every table, and for each wider grant one that is yet to be made there.
 Result<std::vector<Probe>> ProbesFor(const Call& call, std::span<const Reader> readers) {
-  const catalog::Catalog& catalog = call.catalog();
-  authz::Resolver resolver(catalog.context.database, catalog.tables, true);
+  authz::Resolver resolver(call.database(), call.catalog().tables, true);
   std::vector<Probe> probes;
-  for (const catalog::BucketRecord& bucket : FIRN_TRY(catalog.buckets.List({}))) {
-    for (const catalog::TableRecord& table : FIRN_TRY(catalog.tables.ListBucket(bucket.name)))
+  for (const catalog::BucketRecord& bucket : FIRN_TRY(call.catalog().buckets.List({}))) {
+    for (const catalog::TableRecord& table :
+         FIRN_TRY(call.catalog().tables.ListBucket(bucket.name)))
       probes.push_back({table.name.ToString(), FIRN_TRY(resolver.Of(table))});
   }
   std::vector<access::Target> targets;

@@ -36,7 +36,7 @@ class Walk {
                           const Snapshot* start, int depth) {
     JsonObject json{{"bucket", record.name.space.bucket},
                     {"table", record.name.AsWritten()},
-                    {"snapshot_id", start == nullptr ? Json() : Json(start->id)}};
+                    {"snapshot_id", IdOrNull(start)}};
     JsonArray steps;
     const char* end = nullptr;
     for (const Snapshot* each : table.Ancestry(start)) {

@@ -52,7 +52,7 @@ Result<std::vector<Table>> TablesInSight(const Call& call, std::set<std::string>
        FIRN_TRY(call.catalog().tables.ListBucket(call.space().bucket))) {
     if (FIRN_TRY(MayInspect(call, table))) {
       open.push_back(std::move(table));
-    } else if (FIRN_TRY(call.authorizer.view().Sees(table))) {
+    } else if (FIRN_TRY(call.view().Sees(table))) {
       closed.push_back(std::move(table));
     }
   }
@@ -71,8 +71,7 @@ Result<std::vector<Table>> TablesInSight(const Call& call, std::set<std::string>
 // A purge takes a table's grants with it, and so the limits of its readers.
 Result<bool> MaySeeJobs(const Call& call, const catalog::TableRecord& table) {
   if (table.state <= catalog::TableState::kDropped) return MayInspect(call, table);
-  authz::VisibleCatalog& view = call.authorizer.view();
-  return view.Allows("DeleteTableBucket", FIRN_TRY(view.Resolve(call.space())));
+  return call.May("DeleteTableBucket", call.space());
 }
 
 }  // namespace
@@ -87,7 +86,7 @@ Reply Overview(const Call& call) {
   std::set<std::string> limited;
   std::vector<Table> tables = FIRN_TRY(TablesInSight(call, limited));
 
-  insight::Usage::ByTable work = FIRN_TRY(insight::Usage(call.catalog().context).RecentOfAll());
+  insight::Usage::ByTable work = FIRN_TRY(insight::Usage(call.context()).RecentOfAll());
   insight::Consumption total;
   std::map<std::string_view, int64_t> healths;
   for (const Table& table : tables) {
@@ -139,8 +138,7 @@ Reply ListBucketJobs(const Call& call) {
       const auto [table, is_new] = tables.try_emplace(job.table_id);
       if (is_new) {
         const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(job.table_id));
-        if (FIRN_TRY(MaySeeJobs(call, record)))
-          table->second = TableJson(call.catalog().context.warehouse, record);
+        if (FIRN_TRY(MaySeeJobs(call, record))) table->second = TableJson(call.warehouse(), record);
       }
       if (table->second.is_null()) continue;
       JsonObject json = JobJson(job);
@@ -159,10 +157,10 @@ Reply Metrics(const Call& call) {
   metrics::Page page;
   page.Set("firn_build_info", "Always 1.", {{"version", std::string(Version())}}, 1);
   page.Set("firn_writable", "0 while the database is older than its bucket, else 1.", {},
-           call.catalog().context.database.CheckWritable() ? 1 : 0);
+           call.database().CheckWritable() ? 1 : 0);
   call.services.loader.budget().Report(page);
-  call.catalog().context.warehouse.indexes->Report(page);
-  FIRN_TRY(insight::AddGauges(call.catalog(), call.services.meter,
+  call.warehouse().indexes->Report(page);
+  FIRN_TRY(insight::AddGauges(call.context(), call.catalog().buckets, call.services.meter,
                               FIRN_TRY(HealthOf(call, std::move(tables))), page));
   for (const volume::Volume& volume : FIRN_TRY(VisibleVolumes(call))) {
     const auto set = [&](const char* name, const char* help, int64_t value) {

@@ -313,7 +313,7 @@ Reply WriteRecipes(const Call& call) {
   RecipeTarget target{.bucket = call.space().bucket,
                       .region = call.services.identity.region,
                       .arn = call.services.BucketArn(call.space().bucket),
-                      .warehouse = call.catalog().context.warehouse};
+                      .warehouse = call.warehouse()};
   target.url =
       WithoutLastSlash(FIRN_TRY(GetOr(options, "url", call.services.UrlFor(call.request))));
   target.keys.access_key = FIRN_TRY(GetOr<std::string>(options, "access_key", ""));

@@ -22,11 +22,10 @@ std::string ArnOf(const Services& services, std::string_view destination) {
 
 Reply ChangeReplication(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"add", "remove"}));
-  const catalog::BucketRecord bucket = FIRN_TRY(call.catalog().buckets.Find(call.space().bucket));
+  const catalog::BucketRecord bucket = FIRN_TRY(call.FindBucket());
   const catalog::TableRecord* table = call.record ? &*call.record : nullptr;
   replication::ReplicationRule rule =
-      FIRN_TRY(replication::Replications(call.catalog())
-                   .RuleOf(table == nullptr ? bucket.id : table->id))
+      FIRN_TRY(call.services.replications.RuleOf(table == nullptr ? bucket.id : table->id))
           .value_or(replication::ReplicationRule{
               wire::Arn{"iam", "", call.services.identity.account, "role/firn"}.ToString()});
   for (const std::string& each : FIRN_TRY(GetOptionalList(options, "remove", As<std::string>))) {
@@ -36,19 +35,19 @@ Reply ChangeReplication(const Call& call) {
   }
   // A table's first rule takes the place of its bucket's, so it starts with those destinations.
   if (table != nullptr && rule.token.empty() && Find(options, "add") != nullptr)
-    rule.destinations = FIRN_TRY(call.catalog().context.database.Fetch(
+    rule.destinations = FIRN_TRY(call.database().Fetch(
         [&](db::Session& session) { return replication::DestinationsOf(session, *table); }));
   for (const std::string& each : FIRN_TRY(GetOptionalList(options, "add", As<std::string>))) {
     const std::string arn = ArnOf(call.services, each);
     if (!std::ranges::contains(rule.destinations, arn)) rule.destinations.push_back(arn);
   }
-  FIRN_TRY(PutRule(call.services, call.authorizer, bucket, table, rule, rule.token));
+  FIRN_TRY(PutRule(call, bucket, table, rule, rule.token));
   return http::JsonResponse(JsonObject{{"destinations", ToJsonArray(rule.destinations)}});
 }
 
 Reply Promote(const Call& call) {
   FIRN_TRY(call.catalog().tables.Promote(FIRN_TRY(call.record)));
-  return http::JsonResponse(TableJson(call.catalog().context.warehouse, *call.record));
+  return http::JsonResponse(TableJson(call.warehouse(), *call.record));
 }
 
 Reply OpenReplica(const Call& call) {
@@ -70,7 +69,7 @@ Reply UpdateReplica(const Call& call) {
   if (record.name.space.bucket != call.space().bucket) return catalog::NoSuchTable(call.id);
   FIRN_TRY(call.authorizer.Permit(access::kToWrite, record));
   if (!record.IsReplica()) return Invalid("{} is not a replica", record.name.ToString());
-  const table::TableFiles files(call.catalog().context.warehouse, record.id);
+  const table::TableFiles files(call.warehouse(), record.id);
   const std::string uri = FIRN_TRY(Get<std::string>(options, "incoming"));
   const auto incoming =
       FIRN_TRY(iceberg::ParseTableMetadata(FIRN_TRY(files.Read(uri, catalog::kMaxMetadataBytes))));
@@ -108,7 +107,7 @@ Reply PutPeer(const Call& call) {
   call.authorizer.Note("peer", peer.name);
   call.authorizer.Note("url", url);
   FIRN_TRY(call.services.peers.Put(peer));
-  FIRN_TRY(replication::Replications(call.catalog()).Restart(peer.name));
+  FIRN_TRY(call.services.replications.Restart(peer.name));
   return ListPeers(call);
 }
 

@@ -56,10 +56,9 @@ bool WasLastUpserted(const iceberg::TableMetadata& table) {
 }
 
 Result<bool> QuarantinesPartialRows(const Call& call) {
-  const auto read = [&](db::Session& session) {
-    return catalog::ReadAttributes(session, call.record->id, formats::kPartialRowsKind);
-  };
-  return !FIRN_TRY(call.catalog().context.database.Fetch(read)).empty();
+  return !FIRN_TRY(
+              catalog::ReadAttributes(call.database(), call.record->id, formats::kPartialRowsKind))
+              .empty();
 }
 
 // A repeat may be another run.
@@ -149,7 +148,7 @@ Reply Replay(const Call& call) {
     replayed = FIRN_TRY(load::Replay(call.catalog(), call.services.loader, std::move(request),
                                      *quarantine, where.value_or("")));
   }
-  JsonObject reply = TableJson(call.catalog().context.warehouse, *call.record);
+  JsonObject reply = TableJson(call.warehouse(), *call.record);
   reply.insert({{"rows", replayed.rows},
                 {"rows_left", replayed.rows_left},
                 {"snapshot_id", OrNull(replayed.snapshot_id)}});

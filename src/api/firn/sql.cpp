@@ -8,6 +8,7 @@
 
 #include "api/firn/handlers.h"
 #include "api/firn/reply_stream.h"
+#include "api/firn/views.h"
 #include "api/firn/work.h"
 #include "base/log.h"
 #include "query/redact.h"
@@ -163,7 +164,7 @@ JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read) {
   return ToJsonArray(read, [](const query::SnapshotRead& each) {
     return JsonObject{{"bucket", each.table.space.bucket},
                       {"table", each.table.AsWritten()},
-                      {"snapshot_id", each.snapshot_id ? Json(*each.snapshot_id) : Json()}};
+                      {"snapshot_id", OrNull(each.snapshot_id)}};
   });
 }
 

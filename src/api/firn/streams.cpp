@@ -52,8 +52,7 @@ Result<std::pair<streams::Stream, catalog::TableRecord>> Managed(const Call& cal
 Status CheckKey(const Call& call, formats::Options options) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const iceberg::Schema& schema = table->metadata.CurrentSchema();
-  const auto contract =
-      FIRN_TRY(contracts::ContractOf(call.catalog().context.database, call.record->id));
+  const auto contract = FIRN_TRY(contracts::ContractOf(call.database(), call.record->id));
   FIRN_TRY(formats::ChooseKey(schema, contract ? contract->terms.key : std::vector<std::string>(),
                               options));
   for (const std::string& name : options.key) {

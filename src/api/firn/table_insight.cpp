@@ -51,26 +51,24 @@ Reply TableHealth(const Call& call) {
   const insight::PriceSheet prices = FIRN_TRY(PricesOf(call));
   JsonObject json = HealthJson(call, table);
   json["cost"] = CostJson(
-      {table.figures(), FIRN_TRY(insight::Usage(call.catalog().context).Recent(table.record.id))},
-      prices);
+      {table.figures(), FIRN_TRY(insight::Usage(call.context()).Recent(table.record.id))}, prices);
   return http::JsonResponse(json);
 }
 
 Reply TableFiles(const Call& call) {
   const int64_t limit = FIRN_TRY(WholeOf(call, "limit", kUsualPartitions, kMostPartitions));
-  catalog::Catalog& catalog = call.catalog();
   const catalog::TableRecord record = FIRN_TRY(call.FindTable());
-  const catalog::TablePtr table = FIRN_TRY(catalog.ledger.CatchUp(record.id));
+  const catalog::TablePtr table = FIRN_TRY(call.catalog().ledger.CatchUp(record.id));
   std::vector<catalog::PartitionFigures> partitions =
-      FIRN_TRY(catalog.ledger.Partitions(record.id));
+      FIRN_TRY(call.catalog().ledger.Partitions(record.id));
   std::ranges::sort(partitions, [](const auto& a, const auto& b) {
     return std::tie(b.counts.data_files, a.label) < std::tie(a.counts.data_files, b.label);
   });
-  JsonObject json = TableJson(catalog.context.warehouse, record);
+  JsonObject json = TableJson(call.warehouse(), record);
   json["target_file_bytes"] =
-      FIRN_TRY(catalog::SettingsOf(catalog.context.database, record, table->metadata.properties))
+      FIRN_TRY(catalog::SettingsOf(call.database(), record, table->metadata.properties))
           .target_file_bytes;
-  json["histogram"] = FIRN_TRY(Histogram(catalog.ledger, record.id));
+  json["histogram"] = FIRN_TRY(Histogram(call.catalog().ledger, record.id));
   json["partition_count"] = partitions.size();
   json["partitions"] = ToJsonArray(
       std::span(partitions).first(std::min<size_t>(limit, partitions.size())), PartitionJson);
@@ -79,8 +77,8 @@ Reply TableFiles(const Call& call) {
 
 Reply TableTrend(const Call& call) {
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  JsonObject json = TableJson(call.catalog().context.warehouse, *call.record);
-  json["samples"] = ToJsonArray(FIRN_TRY(insight::TrendOf(call.catalog().context.database, *table)),
+  JsonObject json = TableJson(call.warehouse(), *call.record);
+  json["samples"] = ToJsonArray(FIRN_TRY(insight::TrendOf(call.database(), *table)),
                                 [](const insight::Sample& each) {
                                   return JsonObject{{"at", FormatIsoTime(each.at_ms)},
                                                     {"data_files", each.data_files},
@@ -116,7 +114,7 @@ Reply TableSchemas(const Call& call) {
         {"changes", std::move(changes)}});
     before = &schema;
   }
-  JsonObject json = TableJson(call.catalog().context.warehouse, *call.record);
+  JsonObject json = TableJson(call.warehouse(), *call.record);
   json["schemas"] = std::move(schemas);
   return http::JsonResponse(json);
 }

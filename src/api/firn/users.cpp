@@ -20,7 +20,7 @@ Result<JsonObject> AccountJson(const Call& call, const Account& account) {
   if (account.IsGroup()) {
     json["members"] = NamesOf(FIRN_TRY(directory.MembersOf(account)));
     json["token_members"] =
-        ToJsonArray(FIRN_TRY(authz::TokenMembersOf(call.catalog().context.database, account.id)));
+        ToJsonArray(FIRN_TRY(authz::TokenMembersOf(call.database(), account.id)));
     return json;
   }
   json["oidc"] = account.kind == Account::Kind::kOidcUser;
@@ -74,9 +74,8 @@ Reply Remove(const Call& call, bool group) {
                                   call.request.query.Get("lift_limits") == "true"));
   }
   FIRN_TRY(call.catalog().directory.Remove(account));
-  FIRN_TRY(authz::RemoveTokenMembers(
-      call.catalog().context.database, account.id,
-      FIRN_TRY(authz::TokenMembersOf(call.catalog().context.database, account.id))));
+  FIRN_TRY(authz::RemoveTokenMembers(call.database(), account.id,
+                                     FIRN_TRY(authz::TokenMembersOf(call.database(), account.id))));
   return http::JsonResponse(
       JsonObject{{"name", account.name}, {"removed", true}, {"notices", std::move(notices)}});
 }
@@ -101,7 +100,7 @@ Reply WithNewKeys(const Call& call, const Account& user, int64_t grace_ms) {
 }  // namespace
 
 Reply WhoAmI(const Call& call) {
-  const access::Rights& rights = call.authorizer.view().rights();
+  const access::Rights& rights = call.view().rights();
   return http::JsonResponse(
       JsonObject{{"name", rights.principal.name}, {"groups", NamesOf(rights.groups)}});
 }
@@ -173,7 +172,7 @@ Reply ChangeMembers(const Call& call) {
   const std::vector<Account> added = FIRN_TRY(AccountsIn(call, options, "add", false));
   const std::vector<Account> members = FIRN_TRY(call.catalog().directory.MembersOf(group));
   const std::vector<std::string> by_token =
-      FIRN_TRY(authz::TokenMembersOf(call.catalog().context.database, group.id));
+      FIRN_TRY(authz::TokenMembersOf(call.database(), group.id));
   const auto names = FIRN_TRY(GetOptionalList(options, "remove", As<std::string>));
   std::vector<Account> removed;
   AccessChange leaving{.left = group};
@@ -192,7 +191,7 @@ Reply ChangeMembers(const Call& call) {
       FIRN_TRY(CheckLifts(call, {.accounts = added, .joined = group}, lifts_limits));
   notices.insert(notices.end(), more.begin(), more.end());
   FIRN_TRY(call.catalog().directory.ChangeMembers(group, added, removed));
-  FIRN_TRY(authz::RemoveTokenMembers(call.catalog().context.database, group.id, names));
+  FIRN_TRY(authz::RemoveTokenMembers(call.database(), group.id, names));
   JsonObject json = FIRN_TRY(AccountJson(call, group));
   json["notices"] = std::move(notices);
   return http::JsonResponse(json);

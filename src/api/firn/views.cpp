@@ -9,8 +9,8 @@
 namespace firn::api::own {
 namespace {
 
-Json HeadId(const iceberg::TableMetadata& table) {
-  return table.Head() == nullptr ? Json() : Json(table.Head()->id);
+JsonObject DueStatusJson(std::string_view kind, const maintenance::DueStatus& due) {
+  return {{"kind", kind}, {"due_at", DueJson(due.due_ms)}, {"reason", RepairUtf8(due.reason)}};
 }
 
 void AddLayout(const catalog::TableVersion& table, JsonObject& json) {
@@ -20,7 +20,7 @@ void AddLayout(const catalog::TableVersion& table, JsonObject& json) {
   json["format_version"] = metadata.format_version;
   json["metadata_location"] = table.metadata_location;
   json["updated_at"] = FormatIsoTime(metadata.last_updated_ms);
-  json["current_snapshot_id"] = HeadId(metadata);
+  json["current_snapshot_id"] = IdOrNull(metadata.Head());
   json["partition_by"] =
       ToJsonArray(metadata.FindSpec(metadata.default_spec_id)->fields, [&](const auto& field) {
         return JsonObject{{"name", field.name},
@@ -45,6 +45,12 @@ void AddLayout(const catalog::TableVersion& table, JsonObject& json) {
 
 }  // namespace
 
+Json TextOrNull(std::string_view text) { return text.empty() ? Json() : Json(RepairUtf8(text)); }
+
+Json IdOrNull(const iceberg::Snapshot* snapshot) {
+  return snapshot == nullptr ? Json() : Json(snapshot->id);
+}
+
 JsonObject TableJson(const table::Warehouse& warehouse, const catalog::TableRecord& record) {
   return {{"bucket", record.name.space.bucket},
           {"namespace", ToJsonArray(record.name.space.levels)},
@@ -54,19 +60,19 @@ JsonObject TableJson(const table::Warehouse& warehouse, const catalog::TableReco
 }
 
 void AddFacts(const catalog::Facts& facts, const Properties& tags, JsonObject& json) {
-  json["owner"] = facts.owner.empty() ? Json() : Json(facts.owner);
-  json["description"] = facts.description.empty() ? Json() : Json(facts.description);
+  json["owner"] = TextOrNull(facts.owner);
+  json["description"] = TextOrNull(facts.description);
   json["tags"] = ToJson(tags);
 }
 
 Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord& record,
                                    const catalog::TableVersion& table) {
-  authz::VisibleCatalog& view = call.authorizer.view();
+  authz::VisibleCatalog& view = call.view();
   const access::Rules rules = FIRN_TRY(view.Resolve(record)).rules;
   const iceberg::Schema& schema = table.metadata.CurrentSchema();
   // The caller may have changed it without being allowed to read it.
   const authz::RowAccess access = view.RowsOf(record, schema).value_or(authz::RowAccess{true});
-  JsonObject json = TableJson(call.catalog().context.warehouse, record);
+  JsonObject json = TableJson(call.warehouse(), record);
   AddFacts(catalog::Facts::Of(table.metadata), rules.tags, json);
   json["limited"] = access.is_limited;
   JsonArray columns;
@@ -97,7 +103,7 @@ Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord&
   // The rest names hidden columns, and may quote hidden values.
   if (access.is_limited) return json;
   AddLayout(table, json);
-  json["locks"] = ToJsonArray(FIRN_TRY(catalog::LocksOf(call.catalog().context, record.id)),
+  json["locks"] = ToJsonArray(FIRN_TRY(catalog::LocksOf(call.context(), record.id)),
                               [](const catalog::SnapshotLock& lock) {
                                 return JsonObject{{"snapshot_id", lock.snapshot_id},
                                                   {"until", FormatIsoTime(lock.until_ms)},
@@ -108,7 +114,7 @@ Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord&
 }
 
 JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table) {
-  json["current_snapshot_id"] = HeadId(table.metadata);
+  json["current_snapshot_id"] = IdOrNull(table.metadata.Head());
   const table::History history(table.metadata);
   json["snapshots"] = ToJsonArray(table.metadata.snapshots, [&](const auto& snapshot) {
     const iceberg::Snapshot* ancestor = history.NearestAncestor(*snapshot);
@@ -118,7 +124,7 @@ JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table) {
     }
     return JsonObject{{"id", snapshot->id},
                       {"parent_id", OrNull(snapshot->parent_id)},
-                      {"ancestor_id", ancestor == nullptr ? Json() : Json(ancestor->id)},
+                      {"ancestor_id", IdOrNull(ancestor)},
                       {"sequence_number", snapshot->sequence_number},
                       {"committed_at", FormatIsoTime(snapshot->timestamp_ms)},
                       {"operation", snapshot->Operation()},
@@ -128,11 +134,11 @@ JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table) {
   return json;
 }
 
-Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+Result<JsonObject> StatusJson(const Call& call, const catalog::TableRecord& record,
                               const maintenance::TableStatus& status) {
   const maintenance::CompactionPlan& plan = status.plan;
   const iceberg::TableMetadata& metadata = status.table->metadata;
-  JsonObject json = TableJson(catalog.context.warehouse, record);
+  JsonObject json = TableJson(call.warehouse(), record);
   json["data_files"] = plan.totals.data_files;
   json["data_bytes"] = plan.totals.data_bytes;
   json["small_files"] = plan.small_files;
@@ -142,7 +148,7 @@ Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::Ta
   json["deletes"] = plan.totals.deletes;
   json["partitions"] = plan.partitions.size();
   json["snapshots"] = metadata.snapshots.size();
-  json["current_snapshot_id"] = HeadId(metadata);
+  json["current_snapshot_id"] = IdOrNull(metadata.Head());
   json["running_job"] = status.current_job ? Json(JobJson(*status.current_job)) : Json();
 
   const maintenance::JobKindStatus* next = &*std::ranges::find(
@@ -159,20 +165,20 @@ Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::Ta
   json["next_job"] = DueStatusJson(next->job_kind->kind, next->due);
   json["maintenance"] = std::move(job_kinds);
   JsonObject& reported = json["reported_by_engines"].emplace_object();
-  for (const auto& [name, count] : FIRN_TRY(insight::Usage(catalog.context).Of(record.id)))
+  for (const auto& [name, count] : FIRN_TRY(insight::Usage(call.context()).Of(record.id)))
     reported[name] = count;
   json["storage_class"] = record.is_tiered ? catalog::kTieredClass : catalog::kStandardClass;
   json["cold_files"] = plan.cold_files;
   json["replica_of"] = record.IsReplica() && !record.IsFollower() ? Json(record.source) : Json();
-  const int64_t now_ms = catalog.context.clock.NowMs();
+  const int64_t now_ms = call.context().clock.NowMs();
   json["replication"] =
-      ToJsonArray(FIRN_TRY(ProgressOf(catalog, record)), [&](const ReplicationProgress& each) {
+      ToJsonArray(FIRN_TRY(ProgressOf(call, record)), [&](const ReplicationProgress& each) {
         return JsonObject{
             {"destination", each.copy.destination},
             {"state", each.State()},
             {"lag_ms", std::max<int64_t>(0, now_ms - each.behind_since_ms.value_or(now_ms))},
             {"copied_at", DueJson(each.copy.copied_ms.value_or(kNever))},
-            {"error", each.copy.error.empty() ? Json() : Json(each.copy.error)}};
+            {"error", TextOrNull(each.copy.error)}};
       });
   json["skipped"] = ToJsonArray(plan.skipped, RepairUtf8);
   return json;
@@ -189,7 +195,7 @@ JsonObject JobJson(const tasks::JobView& view) {
           {"trigger", job.requested ? "requested" : "automatic"},
           {"state", NameOf(job.state)},
           {"reason", job.reason},
-          {"error", job.error.empty() ? Json() : Json(job.error)},
+          {"error", TextOrNull(job.error)},
           {"started_at", FormatIsoTime(job.started_ms)},
           {"finished_at", DueJson(job.finished_ms.value_or(kNever))},
           {"duration_ms", job.finished_ms ? Json(*job.finished_ms - job.started_ms) : Json()},
@@ -201,7 +207,7 @@ JsonObject JobJson(const tasks::JobView& view) {
           {"details", details},
           {"bytes_done", view.bytes_done},
           {"bytes_planned", view.bytes_planned},
-          {"waits_for", view.waits_for.empty() ? Json() : Json(view.waits_for)}};
+          {"waits_for", TextOrNull(view.waits_for)}};
 }
 
 JsonObject JobJson(const tasks::Job& ended) {
@@ -211,10 +217,6 @@ JsonObject JobJson(const tasks::Job& ended) {
 // A wait may be set so long that no calendar has its end.
 Json DueJson(int64_t due_ms) {
   return due_ms < int64_t{8000} * 365 * kDayMs ? Json(FormatIsoTime(due_ms)) : Json();
-}
-
-JsonObject DueStatusJson(std::string_view kind, const maintenance::DueStatus& due) {
-  return {{"kind", kind}, {"due_at", DueJson(due.due_ms)}, {"reason", RepairUtf8(due.reason)}};
 }
 
 }  // namespace firn::api::own

@@ -10,6 +10,10 @@ Json OrNull(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+// Null for empty text.
+Json TextOrNull(std::string_view text);
+Json IdOrNull(const iceberg::Snapshot* snapshot);
+
 // What every view of a table starts with.
 JsonObject TableJson(const table::Warehouse& warehouse, const catalog::TableRecord& record);
 // As much of it as the caller may see.
@@ -17,12 +21,11 @@ Result<JsonObject> DescriptionJson(const Call& call, const catalog::TableRecord&
                                    const catalog::TableVersion& table);
 void AddFacts(const catalog::Facts& facts, const Properties& tags, JsonObject& json);
 JsonObject HistoryJson(JsonObject json, const catalog::TableVersion& table);
-Result<JsonObject> StatusJson(const catalog::Catalog& catalog, const catalog::TableRecord& record,
+Result<JsonObject> StatusJson(const Call& call, const catalog::TableRecord& record,
                               const maintenance::TableStatus& status);
 JsonObject JobJson(const tasks::JobView& view);
 JsonObject JobJson(const tasks::Job& ended);
 // Null for never.
 Json DueJson(int64_t due_ms);
-JsonObject DueStatusJson(std::string_view kind, const maintenance::DueStatus& due);
 
 }  // namespace firn::api::own

@@ -32,7 +32,7 @@ std::string_view Parameter(const Call& call, std::string_view name) {
 }
 
 Result<Files> FilesOf(const Call& call, access::Actions actions) {
-  volume::Volume volume = FIRN_TRY(PermitVolume(call.authorizer, call.services, actions, call.id));
+  volume::Volume volume = FIRN_TRY(PermitVolume(call, actions, call.id));
   const std::string_view mount = Parameter(call, "mount");
   if (mount.size() > kMaxMountIdBytes)
     return Invalid("a mount's id has at most {} bytes", kMaxMountIdBytes);
@@ -127,8 +127,7 @@ Reply WatchVolume(const Call& call) {
   const auto view = [](const wire::Change& each) {
     return JsonObject{{"path", each.path}, {"deep", each.is_deep}};
   };
-  const volume::Volume now =
-      FIRN_TRY(volume::FindVolume(call.catalog().context.database, files.volume().id));
+  const volume::Volume now = FIRN_TRY(volume::FindVolume(call.database(), files.volume().id));
   return http::JsonResponse(JsonObject{{"volume", VolumeJson(call, now)},
                                        {"cursor", found.cursor},
                                        {"changes", ToJsonArray(found.changes, view)},
@@ -181,7 +180,7 @@ Reply GetContents(const Call& call) {
   if (wanted.size() > kMaxFilesPerRead)
     return TooLarge("one request reads at most {} files", kMaxFilesPerRead);
   std::string bytes(total, '\0');
-  const int threads = call.catalog().context.warehouse.store.IsRemote() ? kParallelReads : 1;
+  const int threads = call.warehouse().store.IsRemote() ? kParallelReads : 1;
   FIRN_TRY(ParallelFor(wanted.size(), threads, [&](size_t i) -> Status {
     const auto& [path, version, offset, size] = wanted[i];
     const Status read = files.Read(path, version, 0, std::span(bytes).subspan(offset + 1, size));

@@ -1,6 +1,7 @@
 #include "api/firn/volumes.h"
 
 #include "api/firn/handlers.h"
+#include "api/firn/views.h"
 #include "base/units.h"
 #include "volume/volumes.h"
 
@@ -18,24 +19,24 @@ Result<std::optional<int64_t>> QuotaOf(const Json& options) {
 
 }  // namespace
 
-Result<Volume> PermitVolume(authz::Authorizer& authorizer, const Services& services,
-                            access::Actions actions, std::string_view name_or_id) {
-  Result<Volume> found = volume::FindVolume(services.catalog.context.database, name_or_id);
+Result<Volume> PermitVolume(const Call& call, access::Actions actions,
+                            std::string_view name_or_id) {
+  Result<Volume> found = volume::FindVolume(call.database(), name_or_id);
   if (Is(found, ErrorKind::kNotFound)) {
     // What a stranger makes up must not fill the audit log.
-    FIRN_TRY(
-        authorizer.PermitVolume(actions, volume::CheckName(name_or_id) ? name_or_id : "?", ""));
+    FIRN_TRY(call.authorizer.PermitVolume(actions, volume::CheckName(name_or_id) ? name_or_id : "?",
+                                          ""));
   } else if (found) {
-    FIRN_TRY(authorizer.PermitVolume(actions, found->name, found->id));
+    FIRN_TRY(call.authorizer.PermitVolume(actions, found->name, found->id));
   }
   return found;
 }
 
 Result<std::vector<Volume>> VisibleVolumes(const Call& call) {
-  std::vector<Volume> volumes = FIRN_TRY(volume::AllVolumes(call.catalog().context.database));
+  std::vector<Volume> volumes = FIRN_TRY(volume::AllVolumes(call.database()));
   std::erase_if(volumes, [&](const Volume& each) {
-    return each.is_deleted || !call.authorizer.view().Allows(
-                                  "firn:GetVolume", access::VolumeResource(each.name, each.id));
+    return each.is_deleted ||
+           !call.view().Allows("firn:GetVolume", access::VolumeResource(each.name, each.id));
   });
   return volumes;
 }
@@ -43,12 +44,12 @@ Result<std::vector<Volume>> VisibleVolumes(const Call& call) {
 JsonObject VolumeJson(const Call& call, const Volume& volume) {
   return {{"name", volume.name},
           {"id", volume.id},
-          {"location", call.catalog().context.warehouse.Uri(volume.Key(""))},
+          {"location", call.warehouse().Uri(volume.Key(""))},
           {"files", volume.files},
           {"bytes", volume.bytes},
-          {"quota_bytes", volume.quota_bytes ? Json(*volume.quota_bytes) : Json()},
-          {"may_write", call.authorizer.view().Allows(
-                            "firn:WriteVolume", access::VolumeResource(volume.name, volume.id))},
+          {"quota_bytes", OrNull(volume.quota_bytes)},
+          {"may_write",
+           call.view().Allows("firn:WriteVolume", access::VolumeResource(volume.name, volume.id))},
           {"max_path_bytes", call.services.volumes.FilesOf(volume).MaxPathBytes()},
           {"created_at", FormatIsoTime(volume.created_ms)}};
 }
@@ -74,13 +75,12 @@ Reply CreateVolume(const Call& call) {
 }
 
 Reply ShowVolume(const Call& call) {
-  return http::JsonResponse(VolumeJson(
-      call, FIRN_TRY(PermitVolume(call.authorizer, call.services, "firn:GetVolume", call.id))));
+  return http::JsonResponse(
+      VolumeJson(call, FIRN_TRY(PermitVolume(call, "firn:GetVolume", call.id))));
 }
 
 Reply ChangeVolume(const Call& call) {
-  const Volume volume =
-      FIRN_TRY(PermitVolume(call.authorizer, call.services, "firn:ChangeVolume", call.id));
+  const Volume volume = FIRN_TRY(PermitVolume(call, "firn:ChangeVolume", call.id));
   const Json options = FIRN_TRY(OptionsOf(call, {"quota", "recount"}));
   const bool recounts = FIRN_TRY(GetOr(options, "recount", false));
   if (Find(options, "quota") != nullptr)
@@ -88,12 +88,11 @@ Reply ChangeVolume(const Call& call) {
   if (recounts) FIRN_TRY(call.services.volumes.FilesOf(volume).Recount());
   call.authorizer.Note("change", options);
   return http::JsonResponse(
-      VolumeJson(call, FIRN_TRY(volume::FindVolume(call.catalog().context.database, volume.id))));
+      VolumeJson(call, FIRN_TRY(volume::FindVolume(call.database(), volume.id))));
 }
 
 Reply DeleteVolume(const Call& call) {
-  const Volume volume =
-      FIRN_TRY(PermitVolume(call.authorizer, call.services, "firn:DeleteVolume", call.id));
+  const Volume volume = FIRN_TRY(PermitVolume(call, "firn:DeleteVolume", call.id));
   const JsonObject json = VolumeJson(call, volume);
   call.authorizer.Note("files", volume.files);
   FIRN_TRY(call.services.volumes.Delete(volume, call.request.query.Get("force") == "true"));

@@ -6,8 +6,8 @@
 namespace firn::api::own {
 
 // Only those who could do `actions` on any volume learn that it is missing.
-Result<volume::Volume> PermitVolume(authz::Authorizer& authorizer, const Services& services,
-                                    access::Actions actions, std::string_view name_or_id);
+Result<volume::Volume> PermitVolume(const Call& call, access::Actions actions,
+                                    std::string_view name_or_id);
 // Those that the caller may see.
 Result<std::vector<volume::Volume>> VisibleVolumes(const Call& call);
 JsonObject VolumeJson(const Call& call, const volume::Volume& volume);

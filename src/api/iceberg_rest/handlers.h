@@ -69,8 +69,6 @@ Result<catalog::TableName> NameFromJson(const Call& call, const Json& body, std:
 // The metadata is spliced in as text, since it can be large and is encoded already.
 http::Response WithMetadata(JsonObject reply, std::string_view location, std::string_view metadata);
 
-inline http::Response NoContent() { return {204}; }
-
 // Without pageSize a listing is whole, as the spec demands for clients that do not page.
 Result<catalog::Page> PageOf(const Call& call);
 // A reply with `items` under `key`. `last` is the name after which the next page starts.

@@ -12,60 +12,53 @@ Reply Once(const Call& call) {
   return RunOnce(call, Run, Again);
 }
 
-constexpr Route kRoutes[] = {
-    {"GET", "/v1/config", kAnyone, Config},
-    {"GET", "/v1/{prefix}/namespaces", kAsks, ListNamespaces},
-    {"POST", "/v1/{prefix}/namespaces", kAsks, Once<CreateNamespace>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}", OnSpace("GetNamespace"), LoadNamespace},
-    {"HEAD", "/v1/{prefix}/namespaces/{namespace}", OnSpace("GetNamespace"), NamespaceExists},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}", OnSpace("DeleteNamespace"),
-     Once<DropNamespace>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/properties", OnSpace("firn:UpdateNamespace"),
-     Once<UpdateNamespace>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables", OnSpace("ListTables"), ListTables},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables", kAsks,
-     Once<CreateTable, CreateTableAgain>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/register", kAsks,
-     Once<RegisterTable, CreateTableAgain>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable(access::kToRead),
-     LoadTable},
-    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable("GetTable"),
-     TableExists},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable(access::kToWrite),
-     Once<CommitTable, CommitTable>},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", OnTable("DeleteTable"),
-     Once<DropTable>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/unregister",
-     OnTable("DeleteTable GetTableData"), Once<UnregisterTable>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials", kAsks,
-     LoadCredentials},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/sign", kAsks, SignRequest},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics", OnTable("firn:Inspect"),
-     ReportMetrics},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan", OnTable(access::kToRead),
-     PlanScan},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}",
-     OnTable(access::kToRead), FetchPlan},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}",
-     OnTable("firn:Inspect"), CancelPlan},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks", OnTable(access::kToRead),
-     FetchTasks},
-    {"POST", "/v1/{prefix}/tables/rename", kAsks, Once<RenameTable>},
-    {"POST", "/v1/{prefix}/transactions/commit", kAsks, Once<CommitTransaction, CommitTransaction>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/views", OnSpace("ListTables"), ListViews},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/views", kAsks, Once<CreateView, CreateViewAgain>},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/register-view", kAsks,
-     Once<RegisterView, CreateViewAgain>},
-    {"GET", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView("firn:ReadRows"), LoadView},
-    {"HEAD", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView("GetTable"), ViewExists},
-    {"POST", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView(access::kToWrite),
-     Once<ReplaceView>},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/views/{view}", OnView("DeleteTable"),
-     Once<DropView>},
-    {"POST", "/v1/{prefix}/views/rename", kAsks, Once<RenameView>},
+constexpr Route kCatalogRoutes[] = {
+    {"GET", "/config", kAnyone, Config},
+    {"GET", "/{prefix}/namespaces", kAsks, ListNamespaces},
+    {"POST", "/{prefix}/namespaces", kAsks, Once<CreateNamespace>},
+    {"POST", "/{prefix}/tables/rename", kAsks, Once<RenameTable>},
+    {"POST", "/{prefix}/transactions/commit", kAsks, Once<CommitTransaction, CommitTransaction>},
+    {"POST", "/{prefix}/views/rename", kAsks, Once<RenameView>},
 };
 
-constexpr Api kApi{"iceberg", kRoot, kRoutes};
+constexpr Route kTableRoutes[] = {
+    {"GET", "", OnTable(access::kToRead), LoadTable},
+    {"HEAD", "", OnTable("GetTable"), TableExists},
+    {"POST", "", OnTable(access::kToWrite), Once<CommitTable, CommitTable>},
+    {"DELETE", "", OnTable("DeleteTable"), Once<DropTable>},
+    {"POST", "/unregister", OnTable("DeleteTable GetTableData"), Once<UnregisterTable>},
+    {"GET", "/credentials", kAsks, LoadCredentials},
+    {"POST", "/sign", kAsks, SignRequest},
+    {"POST", "/metrics", OnTable("firn:Inspect"), ReportMetrics},
+    {"POST", "/plan", OnTable(access::kToRead), PlanScan},
+    {"GET", "/plan/{plan-id}", OnTable(access::kToRead), FetchPlan},
+    {"DELETE", "/plan/{plan-id}", OnTable("firn:Inspect"), CancelPlan},
+    {"POST", "/tasks", OnTable(access::kToRead), FetchTasks},
+};
+
+constexpr Route kNamespaceRoutes[] = {
+    {"GET", "", OnSpace("GetNamespace"), LoadNamespace},
+    {"HEAD", "", OnSpace("GetNamespace"), NamespaceExists},
+    {"DELETE", "", OnSpace("DeleteNamespace"), Once<DropNamespace>},
+    {"POST", "/properties", OnSpace("firn:UpdateNamespace"), Once<UpdateNamespace>},
+    {"GET", "/tables", OnSpace("ListTables"), ListTables},
+    {"POST", "/tables", kAsks, Once<CreateTable, CreateTableAgain>},
+    {"POST", "/register", kAsks, Once<RegisterTable, CreateTableAgain>},
+    {"GET", "/views", OnSpace("ListTables"), ListViews},
+    {"POST", "/views", kAsks, Once<CreateView, CreateViewAgain>},
+    {"POST", "/register-view", kAsks, Once<RegisterView, CreateViewAgain>},
+    {"GET", "/views/{view}", OnView("firn:ReadRows"), LoadView},
+    {"HEAD", "/views/{view}", OnView("GetTable"), ViewExists},
+    {"POST", "/views/{view}", OnView(access::kToWrite), Once<ReplaceView>},
+    {"DELETE", "/views/{view}", OnView("DeleteTable"), Once<DropView>},
+};
+
+const Api kApi("iceberg", kRoot,
+               {
+                   {"/v1", kCatalogRoutes},
+                   {"/v1/{prefix}/namespaces/{namespace}/tables/{table}", kTableRoutes},
+                   {"/v1/{prefix}/namespaces/{namespace}", kNamespaceRoutes},
+               });
 constexpr std::string_view kTokens = "/v1/oauth/tokens";
 constexpr std::string_view kRevoke = "/v1/oauth/revoke";
 
@@ -73,8 +66,8 @@ Reply Config(const Call& call) {
   const std::string bucket =
       FIRN_TRY(call.catalog().buckets.Find(call.request.query.Get("warehouse"))).name;
   JsonArray endpoints;
-  for (const Route& route : std::span(kRoutes).subspan(1)) {
-    endpoints.emplace_back(fmt::format("{} {}", route.method, route.pattern));
+  for (const auto& [pattern, route] : std::span(kApi.endpoints).subspan(1)) {
+    endpoints.emplace_back(fmt::format("{} {}", route->method, pattern));
   }
   return http::JsonResponse(
       JsonObject{{"defaults", JsonObject()},

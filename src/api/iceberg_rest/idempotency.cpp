@@ -29,7 +29,7 @@ Failure Unfinished() {
 std::string IdIn(const Call& call, const http::Response& reply) {
   const std::string uri =
       Get<std::string>(ParseJson(reply.body).value_or(Json()), "metadata-location").value_or("");
-  return call.catalog().context.warehouse.PlaceOf(uri).value_or(table::TablePath()).table_id;
+  return call.warehouse().PlaceOf(uri).value_or(table::TablePath()).table_id;
 }
 
 }  // namespace

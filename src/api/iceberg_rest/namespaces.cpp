@@ -26,7 +26,7 @@ Reply ListNamespaces(const Call& call) {
   }
   const catalog::Page page = FIRN_TRY(PageOf(call));
   FIRN_TRY(call.authorizer.Permit("ListNamespaces", parent));
-  const auto names = FIRN_TRY(call.authorizer.view().NamespacesIn(parent, page));
+  const auto names = FIRN_TRY(call.view().NamespacesIn(parent, page));
   return PageResponse(
       "namespaces",
       ToJsonArray(names, [](const auto& each) { return ToJsonArray(each.name.levels); }), page,
@@ -46,7 +46,7 @@ Reply CreateNamespace(const Call& call) {
 Reply LoadNamespace(const Call& call) {
   Properties properties = FIRN_TRY(call.catalog().namespaces.Load(call.space())).properties;
   // Trino creates no table in a namespace without one.
-  properties.emplace("location", call.catalog().context.warehouse.Uri("tables"));
+  properties.emplace("location", call.warehouse().Uri("tables"));
   return Described(call.space(), properties);
 }
 

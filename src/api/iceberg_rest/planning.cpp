@@ -199,7 +199,7 @@ constexpr std::string_view kPlanPurpose = "scan plan";
 // Where other servers may be asked about it, in the database. Sealed, as its filter has values.
 Status KeepPlan(const Call& call, const std::string& key,
                 const std::shared_ptr<const Json>& request) {
-  if (call.catalog().context.database.IsShared())
+  if (call.database().IsShared())
     return call.catalog().replies.Save(
         key, {"", 200, call.services.keyring.sealer().Seal(kPlanPurpose, Serialize(*request))});
   call.services.plans.Put(key, request, 8 * std::ssize(call.body) + kKiB);
@@ -221,7 +221,7 @@ Reply PlanScan(const Call& call) {
   const auto request = std::make_shared<const Json>(
       FIRN_TRY(Pinned(FIRN_TRY(ParseJson(call.body)), table->metadata)));
   JsonObject reply = FIRN_TRY(Completed(call, *table, *request));
-  const std::string id = call.catalog().context.ids.Uuid();
+  const std::string id = call.context().ids.Uuid();
   LogIfFailed("keeping a scan plan", KeepPlan(call, table->files.table_id() + id, request));
   reply["plan-id"] = id;
   return http::JsonResponse(reply);

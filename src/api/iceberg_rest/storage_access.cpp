@@ -69,12 +69,12 @@ Result<JsonObject> WithBestKeys(const Call& call, const TableName& name,
   const DirectS3& direct = *call.services.direct;
   const catalog::TableRecord record = FIRN_TRY(call.catalog().tables.FindById(files.table_id()));
   if (!FIRN_TRY(direct.Covers(record))) return WithOwnKeys(call, name, files);
-  authz::VisibleCatalog& view = call.authorizer.view();
+  authz::VisibleCatalog& view = call.view();
   const access::Resource resource = FIRN_TRY(view.Resolve(record));
   // The store will not ask again, as firn's own endpoint does.
   if (!view.Allows("GetTableData", resource)) return WithOwnKeys(call, name, files);
   const bool writes = !record.IsReplica() && view.Allows("PutTableData", resource) &&
-                      call.catalog().context.database.CheckWritable();
+                      call.database().CheckWritable();
   JsonObject config = EndpointConfig(call);
   config["s3.endpoint"] = direct.url() + SlashFor(call);
   config["s3.region"] = config["client.region"] = direct.region();
@@ -87,8 +87,7 @@ Result<JsonObject> WithBestKeys(const Call& call, const TableName& name,
 JsonObject WithLinks(const Call& call, const table::TableFiles& files, JsonObject access) {
   std::set<std::string> buckets;
   for (const std::string& link :
-       catalog::FoldersOf(call.catalog().context.database, files.table_id(), catalog::kLinkKind)
-           .value_or({})) {
+       catalog::FoldersOf(call.database(), files.table_id(), catalog::kLinkKind).value_or({})) {
     if (link.starts_with("file:")) {
       access["config"].as_object()["io-impl"] = "org.apache.iceberg.io.ResolvingFileIO";
     } else {
@@ -121,7 +120,7 @@ JsonObject WithSigner(const Call& call, const TableName& name) {
 // The table of the path's name whose folder `text` mentions. It may be staged, or just dropped.
 Result<catalog::TableRecord> TableMentioned(const Call& call, std::string_view text,
                                             access::Actions actions) {
-  const std::string folder = call.catalog().context.warehouse.prefix + "tables/";
+  const std::string folder = call.warehouse().prefix + "tables/";
   const size_t at = text.find(folder);
   if (at == std::string_view::npos) return call.authorizer.Find(actions, call.name);
   auto record = call.catalog().tables.FindById(text.substr(at + folder.size(), 36));
@@ -171,7 +170,7 @@ Reply LoadCredentials(const Call& call) {
   }
   FIRN_TRY(record ? call.authorizer.Permit("GetTableData", *record)
                   : call.authorizer.PermitMissing("GetTableData", call.name));
-  const table::TableFiles files(call.catalog().context.warehouse, FIRN_TRY(record).id);
+  const table::TableFiles files(call.warehouse(), FIRN_TRY(record).id);
   JsonObject reply = call.request.query.Has("through")
                          ? WithOwnKeys(call, call.name, files)
                          : FIRN_TRY(WithBestKeys(call, call.name, files));

@@ -61,9 +61,8 @@ std::optional<TableName> TrustedName(const Call& call) {
 }
 
 Reply LoadTrusted(const Call& call, const TableName& name) {
-  const TablePtr table = FIRN_TRY(
-      LoadForEngine(call.catalog(), call.authorizer,
-                    FIRN_TRY(call.authorizer.Find(access::kToRead, name)), table::kTrustedRef));
+  const TablePtr table = FIRN_TRY(LoadForEngine(
+      call, FIRN_TRY(call.authorizer.Find(access::kToRead, name)), table::kTrustedRef));
   const iceberg::Snapshot* trusted = table->metadata.Head(table::kTrustedRef);
   if (trusted == nullptr)
     return Invalid("no snapshot of {} has passed a contract; see `firn status`", name.ToString());
@@ -127,7 +126,7 @@ Result<TableName> NameFromJson(const Call& call, const Json& body, std::string_v
 
 Reply List(const Call& call, catalog::Kind kind) {
   catalog::Page page = FIRN_TRY(PageOf(call));
-  const auto records = FIRN_TRY(call.authorizer.view().TablesIn(call.space(), page, kind));
+  const auto records = FIRN_TRY(call.view().TablesIn(call.space(), page, kind));
   JsonArray names;
   for (const TableRecord& record : records) {
     // Engines load what they list, and a table that the s3tables API made empty cannot be loaded.
@@ -191,8 +190,7 @@ Reply LoadTable(const Call& call) {
   const std::string snapshots = Lower(call.request.query.Find("snapshots").value_or("all"));
   if (snapshots != "all" && snapshots != "refs") return Invalid("snapshots must be all or refs");
   if (const auto name = TrustedName(call)) return LoadTrusted(call, *name);
-  const TablePtr table =
-      FIRN_TRY(LoadForEngine(call.catalog(), call.authorizer, FIRN_TRY(call.FindTable())));
+  const TablePtr table = FIRN_TRY(LoadForEngine(call, FIRN_TRY(call.FindTable())));
   call.authorizer.NoteSnapshot(table->metadata.Head());
   const std::string etag = ETagOf(*table, snapshots == "refs");
   if (call.request.headers.Get("if-none-match").contains(etag))
@@ -259,10 +257,9 @@ Reply DropTable(const Call& call) {
   const std::string purge = Lower(call.request.query.Find("purgeRequested").value_or("false"));
   if (purge != "true" && purge != "false") return Invalid("purgeRequested must be true or false");
   call.authorizer.Note("purge", purge == "true");
-  catalog::Catalog& catalog = call.catalog();
-  FIRN_TRY(catalog.tables.Retire(FIRN_TRY(call.FindTable()), TableState::kDropped));
+  FIRN_TRY(call.catalog().tables.Retire(FIRN_TRY(call.FindTable()), TableState::kDropped));
   if (purge == "true")
-    FIRN_TRY(catalog::RequestPurge(catalog.context, catalog.changes, call.record->id));
+    FIRN_TRY(catalog::RequestPurge(call.context(), call.catalog().changes, call.record->id));
   return NoContent();
 }
 
@@ -309,7 +306,7 @@ Reply ReportMetrics(const Call& call) {
       counts[name] = FIRN_TRY(Get<int64_t>(*counter, "value"));
   }
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  FIRN_TRY(insight::Usage(call.catalog().context).Add(call.record->id, counts));
+  FIRN_TRY(insight::Usage(call.context()).Add(call.record->id, counts));
   if (kind != "scan-report") return NoContent();
   kScanned.Add({}, std::max<int64_t>(0, counts["total-file-size-in-bytes"]));
   if (const Json* filter = Find(report, "filter")) {

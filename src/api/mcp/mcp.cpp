@@ -191,13 +191,20 @@ Reply Post(const Call& call) {
 
 // Each tool asks for itself.
 constexpr Route kRoutes[] = {{"POST", kRoot, kAnyone, Post}};
-constexpr Api kApi{"mcp", "", kRoutes};
+const Api kApi("mcp", "", {{"", kRoutes}});
 
 }  // namespace
 
+Result<int64_t> ToolCall::Whole(std::string_view argument, int64_t usual, int64_t least,
+                                int64_t most) const {
+  const int64_t value = FIRN_TRY(GetOr(arguments, argument, usual));
+  if (value < least || value > most)
+    return Invalid("{} must be from {} to {}", argument, least, most);
+  return value;
+}
+
 Result<catalog::TableName> ToolCall::TableIn(std::string_view argument) const {
-  wire::TableRef table =
-      FIRN_TRY(wire::TableRef::Parse(FIRN_TRY(Get<std::string>(arguments, argument))));
+  wire::TableRef table = FIRN_TRY(wire::TableRef::Parse(FIRN_TRY(Text(argument))));
   catalog::TableName name{{bucket, std::move(table.levels)}, std::move(table.name)};
   // As in SQL, the first of three parts may be a bucket.
   const std::vector<std::string>& levels = name.space.levels;

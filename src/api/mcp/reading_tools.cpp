@@ -16,16 +16,10 @@ constexpr int64_t kMaxRows = 1000;
 constexpr int64_t kMaxRowBytes = 64 * kKiB;
 constexpr size_t kMaxNames = 500;
 
-Result<int64_t> CountIn(const ToolCall& tool, std::string_view key, int64_t usual, int64_t most) {
-  const int64_t count = FIRN_TRY(GetOr(tool.arguments, key, usual));
-  if (count < 0 || count > most) return Invalid("{} must be from 0 to {}", key, most);
-  return count;
-}
-
 // A page of names, in order.
 Result<std::string> Listed(const ToolCall& tool, std::string_view key,
                            std::vector<std::string> names) {
-  const std::string after = FIRN_TRY(GetOr<std::string>(tool.arguments, "after", ""));
+  const std::string after = FIRN_TRY(tool.TextOr("after"));
   std::erase_if(names, [&](const std::string& name) { return name <= after; });
   std::ranges::sort(names);
   JsonObject page;
@@ -37,7 +31,7 @@ Result<std::string> Listed(const ToolCall& tool, std::string_view key,
 Result<std::string> ListBuckets(const ToolCall& tool) {
   tool.authorizer().PermitAnyone();
   std::vector<std::string> names;
-  for (const catalog::BucketRecord& bucket : FIRN_TRY(tool.authorizer().view().Buckets({})))
+  for (const catalog::BucketRecord& bucket : FIRN_TRY(tool.call.view().Buckets({})))
     names.push_back(bucket.name);
   return Listed(tool, "buckets", std::move(names));
 }
@@ -46,7 +40,7 @@ Result<std::string> ListNamespaces(const ToolCall& tool) {
   FIRN_TRY(tool.authorizer().Permit("ListNamespaces", catalog::NamespaceName{tool.bucket}));
   std::vector<std::string> names;
   for (const catalog::NamespaceRecord& each :
-       FIRN_TRY(tool.authorizer().view().Visible(tool.catalog().namespaces.ListAll(tool.bucket)))) {
+       FIRN_TRY(tool.call.view().Visible(tool.catalog().namespaces.ListAll(tool.bucket)))) {
     names.push_back(wire::TableRef{each.name.Parent().levels, each.name.levels.back()}.ToString());
   }
   return Listed(tool, "namespaces", std::move(names));
@@ -55,7 +49,7 @@ Result<std::string> ListNamespaces(const ToolCall& tool) {
 Result<std::string> ListTables(const ToolCall& tool) {
   const catalog::NamespaceName space = FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)).space;
   FIRN_TRY(tool.authorizer().Permit("ListTables", space));
-  authz::VisibleCatalog& view = tool.authorizer().view();
+  authz::VisibleCatalog& view = tool.call.view();
   std::vector<std::string> names;
   for (const catalog::TableRecord& each : FIRN_TRY(
            space.levels.empty() ? view.TablesOfBucket(tool.bucket) : view.TablesIn(space, {}))) {
@@ -67,9 +61,9 @@ Result<std::string> ListTables(const ToolCall& tool) {
 Result<std::string> SearchTables(const ToolCall& tool) {
   FIRN_TRY(tool.authorizer().Permit("ListTables", catalog::NamespaceName{tool.bucket}));
   own::SearchTerms terms;
-  terms.words = FIRN_TRY(GetOr<std::string>(tool.arguments, "words", ""));
-  terms.tag = FIRN_TRY(GetOr<std::string>(tool.arguments, "tag", ""));
-  terms.owner = FIRN_TRY(GetOr<std::string>(tool.arguments, "owner", ""));
+  terms.words = FIRN_TRY(tool.TextOr("words"));
+  terms.tag = FIRN_TRY(tool.TextOr("tag"));
+  terms.owner = FIRN_TRY(tool.TextOr("owner"));
   return Serialize(FIRN_TRY(own::SearchTables(tool.call, tool.bucket, terms)));
 }
 
@@ -109,8 +103,8 @@ Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_r
 
 Result<std::string> Query(const ToolCall& tool) {
   tool.authorizer().PermitAnyone();  // The query's process authorizes each table that it reads.
-  return Select(tool, FIRN_TRY(Get<std::string>(tool.arguments, "sql")),
-                FIRN_TRY(CountIn(tool, "max_rows", 100, kMaxRows)));
+  return Select(tool, FIRN_TRY(tool.Text("sql")),
+                FIRN_TRY(tool.Whole("max_rows", 100, 0, kMaxRows)));
 }
 
 using query::SqlName;
@@ -127,7 +121,7 @@ void AddFreshness(const iceberg::TableMetadata& table, JsonObject& json) {
       head == nullptr
           ? std::optional<int64_t>(0)
           : ParseInt(Get<std::string>(ToJson(head->summary), "total-records").value_or(""));
-  json["rows_before_deletes"] = total ? Json(*total) : Json();
+  json["rows_before_deletes"] = own::OrNull(total);
 }
 
 Result<std::string> DescribeTable(const ToolCall& tool) {
@@ -141,7 +135,7 @@ Result<std::string> DescribeTable(const ToolCall& tool) {
   JsonObject json = FIRN_TRY(own::DescriptionJson(tool.call, record, *table));
   if (json["limited"] == false) AddFreshness(table->metadata, json);
 
-  const int64_t rows = FIRN_TRY(CountIn(tool, "sample_rows", 5, 100));
+  const int64_t rows = FIRN_TRY(tool.Whole("sample_rows", 5, 0, 100));
   if (rows == 0 || table->metadata.Head() == nullptr) return Serialize(json);
   const std::string sql =
       fmt::format("FROM {}.{}.{} LIMIT {}", SqlName(record.name.space.bucket),
@@ -157,9 +151,9 @@ Result<std::string> DescribeTable(const ToolCall& tool) {
 
 Result<std::string> TableHistory(const ToolCall& tool) {
   const catalog::TableRecord record = FIRN_TRY(tool.Table("firn:Inspect"));
-  JsonObject json = own::HistoryJson(own::TableJson(tool.catalog().context.warehouse, record),
+  JsonObject json = own::HistoryJson(own::TableJson(tool.call.warehouse(), record),
                                      *FIRN_TRY(tool.catalog().tables.Load(record)));
-  const int64_t limit = FIRN_TRY(CountIn(tool, "limit", 20, 100));
+  const int64_t limit = FIRN_TRY(tool.Whole("limit", 20, 0, 100));
   const JsonArray all = json["snapshots"].as_array();
   json["snapshot_count"] = all.size();
   json["snapshots"] =
@@ -168,13 +162,12 @@ Result<std::string> TableHistory(const ToolCall& tool) {
 }
 
 Result<std::string> MaintenanceStatus(const ToolCall& tool) {
-  catalog::Catalog& catalog = tool.catalog();
   const catalog::TableRecord record = FIRN_TRY(tool.Table("firn:Inspect"));
   const maintenance::TableStatus status =
       FIRN_TRY(tool.call.services.maintenance.StatusOf(record.id));
-  JsonObject json = FIRN_TRY(own::StatusJson(catalog, record, status));
+  JsonObject json = FIRN_TRY(own::StatusJson(tool.call, record, status));
   const table::Settings settings = FIRN_TRY(
-      catalog::SettingsOf(catalog.context.database, record, status.table->metadata.properties));
+      catalog::SettingsOf(tool.call.database(), record, status.table->metadata.properties));
   json["settings"] = JsonObject{
       {"target_file_bytes", settings.target_file_bytes},
       {"strategy", table::kStrategies[static_cast<size_t>(settings.strategy)]},

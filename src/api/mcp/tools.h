@@ -11,6 +11,14 @@ struct ToolCall {
 
   catalog::Catalog& catalog() const { return call.catalog(); }
   authz::Authorizer& authorizer() const { return call.authorizer; }
+  Result<std::string> Text(std::string_view argument) const {
+    return Get<std::string>(arguments, argument);
+  }
+  Result<std::string> TextOr(std::string_view argument, std::string usual = "") const {
+    return GetOr(arguments, argument, std::move(usual));
+  }
+  Result<int64_t> Whole(std::string_view argument, int64_t usual, int64_t least,
+                        int64_t most) const;
   Result<catalog::TableName> TableIn(std::string_view argument) const;
   // The one that the argument "table" names.
   Result<catalog::TableRecord> Table(access::Actions actions) const {

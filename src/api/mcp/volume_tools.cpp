@@ -13,21 +13,13 @@ constexpr int64_t kMostEntries = 500;
 constexpr int64_t kMostBytes = 64 * kKiB;
 
 Result<volume::Files> FilesOf(const ToolCall& tool, access::Actions actions) {
-  const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "volume"));
-  return tool.call.services.volumes.FilesOf(
-      FIRN_TRY(own::PermitVolume(tool.authorizer(), tool.call.services, actions, name)));
+  const std::string name = FIRN_TRY(tool.Text("volume"));
+  return tool.call.services.volumes.FilesOf(FIRN_TRY(own::PermitVolume(tool.call, actions, name)));
 }
 
 Result<std::string> PathOf(const ToolCall& tool) {
-  const std::string path = FIRN_TRY(GetOr<std::string>(tool.arguments, "path", ""));
+  const std::string path = FIRN_TRY(tool.TextOr("path"));
   return path == "." ? "" : path.substr(path.starts_with('/') ? 1 : 0);
-}
-
-Result<int64_t> Bounded(const ToolCall& tool, std::string_view name, int64_t usual, int64_t least,
-                        int64_t most) {
-  const int64_t value = FIRN_TRY(GetOr(tool.arguments, name, usual));
-  if (value < least || value > most) return Invalid("{} must be from {} to {}", name, least, most);
-  return value;
 }
 
 JsonObject ForAgents(const wire::Entry& entry) {
@@ -50,9 +42,9 @@ Result<std::string> ListFiles(const ToolCall& tool) {
   const volume::Files files = FIRN_TRY(FilesOf(tool, "firn:ReadVolume"));
   std::string folder = FIRN_TRY(PathOf(tool));
   if (!folder.empty() && !folder.ends_with('/')) folder += '/';
-  const size_t limit = FIRN_TRY(Bounded(tool, "limit", 200, 1, kMostEntries));
-  std::vector<wire::Entry> entries = FIRN_TRY(
-      files.List(folder, FIRN_TRY(GetOr<std::string>(tool.arguments, "after", "")), limit + 1));
+  const size_t limit = FIRN_TRY(tool.Whole("limit", 200, 1, kMostEntries));
+  std::vector<wire::Entry> entries =
+      FIRN_TRY(files.List(folder, FIRN_TRY(tool.TextOr("after")), limit + 1));
   if (entries.empty()) FIRN_TRY(files.Find(folder));
   JsonObject json;
   if (entries.size() > limit) {
@@ -68,9 +60,9 @@ Result<std::string> ReadVolumeFile(const ToolCall& tool) {
   const std::string path = FIRN_TRY(PathOf(tool));
   const wire::Entry entry = FIRN_TRY(files.Find(path));
   if (entry.IsFolder()) return Invalid("'{}' is a folder; list_files shows what is in it", path);
-  const int64_t offset = FIRN_TRY(Bounded(tool, "offset", 0, 0, entry.size));
+  const int64_t offset = FIRN_TRY(tool.Whole("offset", 0, 0, entry.size));
   std::string bytes(
-      std::min(FIRN_TRY(Bounded(tool, "length", kMostBytes, 1, kMostBytes)), entry.size - offset),
+      std::min(FIRN_TRY(tool.Whole("length", kMostBytes, 1, kMostBytes)), entry.size - offset),
       '\0');
   FIRN_TRY(files.Read(path, entry.version, offset, bytes));
   // A character that the end cuts through goes with the next piece.
@@ -89,8 +81,8 @@ Result<std::string> ReadVolumeFile(const ToolCall& tool) {
 
 Result<std::string> WriteVolumeFile(const ToolCall& tool) {
   volume::Files files = FIRN_TRY(FilesOf(tool, "firn:WriteVolume"));
-  std::optional<std::string> bytes = FIRN_TRY(Get<std::string>(tool.arguments, "content"));
-  const std::string encoding = FIRN_TRY(GetOr<std::string>(tool.arguments, "encoding", "text"));
+  std::optional<std::string> bytes = FIRN_TRY(tool.Text("content"));
+  const std::string encoding = FIRN_TRY(tool.TextOr("encoding", "text"));
   if (encoding != "text" && encoding != "base64") return Invalid("encoding must be text or base64");
   if (encoding == "base64") bytes = FromBase64(*bytes);
   if (!bytes) return Invalid("the content is not base64");

@@ -17,7 +17,7 @@ Result<std::string> Described(const ToolCall& tool, const catalog::TableName& na
 }
 
 Result<std::string> CreateBucket(const ToolCall& tool) {
-  const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "name"));
+  const std::string name = FIRN_TRY(tool.Text("name"));
   FIRN_TRY(tool.authorizer().Permit("CreateTableBucket"));
   tool.authorizer().Note("bucket", name);
   FIRN_TRY(s3tables::CheckBucketName(name));
@@ -26,7 +26,7 @@ Result<std::string> CreateBucket(const ToolCall& tool) {
 }
 
 Result<std::string> CreateNamespace(const ToolCall& tool) {
-  const std::string name = FIRN_TRY(Get<std::string>(tool.arguments, "namespace"));
+  const std::string name = FIRN_TRY(tool.Text("namespace"));
   catalog::NamespaceName space{tool.bucket};
   space.levels = FIRN_TRY(wire::ParseNamespace(name));
   FIRN_TRY(tool.authorizer().PermitCreate(space));
@@ -49,10 +49,9 @@ Result<std::string> CreateTable(const ToolCall& tool) {
         return field;
       }));
   if (table.schema.fields.empty()) return Invalid("a table needs at least one column");
-  table.spec = FIRN_TRY(iceberg::ParseSpec(
-      {}, table.schema, FIRN_TRY(GetOr<std::string>(tool.arguments, "partition_by", ""))));
-  table.order = FIRN_TRY(iceberg::ParseSortOrder(
-      table.schema, FIRN_TRY(GetOr<std::string>(tool.arguments, "sort_by", ""))));
+  table.spec =
+      FIRN_TRY(iceberg::ParseSpec({}, table.schema, FIRN_TRY(tool.TextOr("partition_by"))));
+  table.order = FIRN_TRY(iceberg::ParseSortOrder(table.schema, FIRN_TRY(tool.TextOr("sort_by"))));
   table.properties["format-version"] =
       std::to_string(FIRN_TRY(GetOr(tool.arguments, "format_version", 2)));
   if (const auto comment = FIRN_TRY(GetOptional<std::string>(tool.arguments, "comment")))
@@ -76,15 +75,14 @@ Result<std::string> RenameTable(const ToolCall& tool) {
 
 Result<std::string> SetMetadataLocation(const ToolCall& tool) {
   const catalog::TableRecord record = FIRN_TRY(tool.Table(access::kToWrite));
-  const std::string current = record.metadata_path.empty()
-                                  ? ""
-                                  : table::TableFiles(tool.catalog().context.warehouse, record.id)
-                                        .Uri(record.metadata_path);
-  if (FIRN_TRY(Get<std::string>(tool.arguments, "replaces")) != current)
+  const std::string current =
+      record.metadata_path.empty()
+          ? ""
+          : table::TableFiles(tool.call.warehouse(), record.id).Uri(record.metadata_path);
+  if (FIRN_TRY(tool.Text("replaces")) != current)
     return Conflict("the table's metadata is now at '{}'; look at it again", current);
-  FIRN_TRY(tool.catalog().committer.Adopt(
-      record, FIRN_TRY(Get<std::string>(tool.arguments, "metadata_location")),
-      tool.authorizer().AsAuthor().actor));
+  FIRN_TRY(tool.catalog().committer.Adopt(record, FIRN_TRY(tool.Text("metadata_location")),
+                                          tool.authorizer().AsAuthor().actor));
   return Described(tool, record.name);
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "access/sigv4.h"
-#include "api/admission.h"
+#include "api/admitted_call.h"
 #include "api/s3/checksum.h"
 
 namespace firn::api::s3 {
@@ -11,17 +11,13 @@ namespace firn::api::s3 {
 inline constexpr int64_t kMaxXmlBodyBytes = 4 * kMiB;
 
 // An authenticated request to the one bucket.
-struct Call {
-  const Services& services;
+struct Call : AdmittedCall {
   const http::Request& request;
-  authz::Authorizer& authorizer;
   access::Verified caller;
   std::string_view payload_hash;
   // As the client wrote it, with the warehouse's prefix.
   std::string full_key;
 
-  catalog::Catalog& catalog() const { return services.catalog; }
-  const table::Warehouse& warehouse() const { return services.catalog.context.warehouse; }
   std::string_view Header(std::string_view name) const { return request.headers.Get(name); }
 
   // The store's key for a client's, if the caller may do `action` there, or its like in a volume.

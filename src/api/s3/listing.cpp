@@ -29,8 +29,7 @@ Result<std::string> PermitPrefix(const Call& call) {
   std::string key = FIRN_TRY(call.Permit(root.starts_with(prefix) ? root : prefix, "GetTableData"));
   // Without its slash, a volume's name also starts the names of others.
   const auto files = FIRN_TRY(VolumeAt(call, key));
-  if (files && key == files->volume().Folder() &&
-      !call.authorizer.view().Allows("firn:ReadStorage", {}))
+  if (files && key == files->volume().Folder() && !call.view().Allows("firn:ReadStorage", {}))
     key += '/';
   return key;
 }
@@ -39,8 +38,7 @@ Result<std::string> PermitPrefix(const Call& call) {
 Result<bool> IsClosed(const Call& call, const std::string& table_id) {
   const auto table = call.catalog().tables.FindById(table_id);
   if (Is(table, ErrorKind::kNotFound)) return false;
-  authz::VisibleCatalog& view = call.authorizer.view();
-  return !view.Allows("GetTableData", FIRN_TRY(view.Resolve(FIRN_TRY(table))));
+  return !FIRN_TRY(call.May("GetTableData", FIRN_TRY(table)));
 }
 
 Result<Listing> List(const Call& call, std::string after, size_t limit) {

@@ -23,7 +23,8 @@ std::string ValueOf(const Properties& headers, std::string_view name) {
 Result<WriteTarget> PlaceOfUpload(const Call& call) {
   const std::string key = FIRN_TRY(call.Permit(call.full_key, "PutTableData"));
   if (volume::SplitKey(key)) return WriteTarget::ForRemoving(call, call.full_key);
-  return WriteTarget{&call.catalog(), table::TablePath::OfKey(key).value_or(table::TablePath())};
+  return WriteTarget{&call.catalog().guard,
+                     table::TablePath::OfKey(key).value_or(table::TablePath())};
 }
 
 Result<Upload> UploadOf(const Call& call, const WriteTarget& place) {
@@ -177,7 +178,7 @@ Reply UploadPart(const Call& call) {
   if (!is_copy) return Acknowledge(received);
   XmlReply reply("CopyPartResult");
   reply.Add("ETag", Quoted(received.facts.etag))
-      .Add("LastModified", FormatIsoTime(call.catalog().context.clock.NowMs()));
+      .Add("LastModified", FormatIsoTime(call.context().clock.NowMs()));
   AddChecksums(reply, received.facts.headers);
   return reply.ToResponse();
 }
@@ -227,12 +228,13 @@ Reply FinishUpload(const Call& call) {
       FIRN_TRY(WriteCondition(call.Header("if-match"), call.Header("if-none-match")));
   std::vector<storage::Part> stored;
   std::ranges::transform(parts, std::back_inserter(stored), &UploadedPart::part);
-  return Finished(call, FIRN_TRY(place.Finish(upload, stored, std::move(write))).facts);
+  return Finished(
+      call, FIRN_TRY(place.Finish(call.catalog().uploads, upload, stored, std::move(write))).facts);
 }
 
 Reply AbortUpload(const Call& call) {
   FIRN_TRY(call.catalog().uploads.Abort(FIRN_TRY(UploadOf(call, FIRN_TRY(PlaceOfUpload(call))))));
-  return http::Response{204};
+  return NoContent();
 }
 
 }  // namespace firn::api::s3

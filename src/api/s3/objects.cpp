@@ -108,15 +108,12 @@ Reply GetObject(const Call& call) {
 
 Result<std::optional<http::Response>> GetLinkedObject(const Call& call, const std::string& uri) {
   std::optional<catalog::TableRecord> chosen;
-  for (const std::string& id :
-       FIRN_TRY(catalog::TablesLinking(call.catalog().context.database, uri))) {
+  for (const std::string& id : FIRN_TRY(catalog::TablesLinking(call.database(), uri))) {
     catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(id));
     if (table.state != catalog::TableState::kLive ||
         !FIRN_TRY(catalog::HasLinkedFile(call.catalog().tables, table, uri)))
       continue;
-    authz::VisibleCatalog& view = call.authorizer.view();
-    if (!chosen || view.Allows("GetTableData", FIRN_TRY(view.Resolve(table))))
-      chosen = std::move(table);
+    if (!chosen || FIRN_TRY(call.May("GetTableData", table))) chosen = std::move(table);
   }
   if (!chosen) return std::nullopt;
   call.authorizer.actor().request = call.request.method == "GET" ? "GetObject" : "HeadObject";
@@ -173,7 +170,7 @@ Reply PutObject(const Call& call) {
 
 Reply DeleteObject(const Call& call) {
   FIRN_TRY(Delete(WriteTarget::ForRemoving(call, call.full_key), call.Header("if-match")));
-  return http::Response{204};
+  return NoContent();
 }
 
 Reply DeleteObjects(const Call& call) {

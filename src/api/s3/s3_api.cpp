@@ -155,7 +155,7 @@ Reply Authenticate(const Services& services, const http::Request& request,
   return Admit(services, request, "s3",
                caller.transform([](const auto& each) { return each.principal; }),
                [&](authz::Authorizer& authorizer) {
-                 return Serve({services, request, authorizer, *std::move(caller), hash});
+                 return Serve({{services, authorizer}, request, *std::move(caller), hash});
                });
 }
 

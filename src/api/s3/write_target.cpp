@@ -16,7 +16,8 @@ Result<std::optional<WriteTarget>> InVolume(const Call& call, std::string_view k
     return Invalid("'{}' is the volume itself; put a slash and a path after it", key);
   // Again, since the name may have passed to another volume.
   FIRN_TRY(call.authorizer.PermitVolume("firn:WriteVolume", volume.name, volume.id));
-  return WriteTarget{&call.catalog(), {volume.Folder(), std::string(volume.PathOf(key))}, files};
+  return WriteTarget{
+      &call.catalog().guard, {volume.Folder(), std::string(volume.PathOf(key))}, files};
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ Result<std::optional<WriteTarget>> InVolume(const Call& call, std::string_view k
 Result<std::shared_ptr<volume::Files>> VolumeAt(const Call& call, std::string_view key) {
   const auto split = volume::SplitKey(key);
   if (!split || !volume::CheckName(split->first)) return nullptr;
-  Result<volume::Volume> found = volume::FindVolume(call.catalog().context.database, split->first);
+  Result<volume::Volume> found = volume::FindVolume(call.database(), split->first);
   if (Is(found, ErrorKind::kNotFound)) return nullptr;
   return std::make_shared<volume::Files>(call.services.volumes.FilesOf(FIRN_TRY(std::move(found))));
 }
@@ -45,12 +46,11 @@ Result<WriteTarget> WriteTarget::ForWriting(const Call& call) {
   }
   if (const auto split = volume::SplitKey(key))
     return Forbidden("there is no volume '{}'; `firn volume create` makes one", split->first);
-  WriteTarget destination{&call.catalog()};
+  WriteTarget destination{&call.catalog().guard};
   destination.place = FIRN_TRY(call.catalog().guard.PlaceForWriting(key));
   if (asked.empty()) return destination;
   const table::TableFiles files(call.warehouse(), destination.place.table_id);
-  if (asked == FIRN_TRY(catalog::EncryptionOf(files, call.catalog().context)).algorithm)
-    return destination;
+  if (asked == FIRN_TRY(catalog::EncryptionOf(files, call.context())).algorithm) return destination;
   return Unsupported(
       "x-amz-server-side-encryption is not the table's encryption, which is set when it is made; "
       "leave it out");
@@ -64,29 +64,29 @@ Result<WriteTarget> WriteTarget::ForRemoving(const Call& call, std::string_view 
   if (!place)
     return Forbidden("'{}' is in no table's location and no volume, so firn leaves it alone",
                      full_key);
-  return WriteTarget{&call.catalog(), *std::move(place)};
+  return WriteTarget{&call.catalog().guard, *std::move(place)};
 }
 
 std::string WriteTarget::Key() const { return catalog::UploadKey(place); }
 
 Result<catalog::StoredObject> WriteTarget::Store(const catalog::FileGuard::Write& write) const {
-  return files ? files->StoreObject(place.path, write) : catalog->guard.Store(place, write);
+  return files ? files->StoreObject(place.path, write) : guard->Store(place, write);
 }
 
 Status WriteTarget::Remove(const catalog::FileGuard::Precondition& precondition) const {
-  return files ? files->RemoveObject(place.path, precondition)
-               : catalog->guard.Remove(place, precondition);
+  return files ? files->RemoveObject(place.path, precondition) : guard->Remove(place, precondition);
 }
 
 Status WriteTarget::CheckRoom(const catalog::Upload& upload, int number, int64_t size) const {
   return files ? files->CheckRoom(upload, number, size) : Status();
 }
 
-Result<catalog::StoredObject> WriteTarget::Finish(const catalog::Upload& upload,
+Result<catalog::StoredObject> WriteTarget::Finish(catalog::Uploads& uploads,
+                                                  const catalog::Upload& upload,
                                                   std::span<const storage::Part> parts,
                                                   catalog::FileGuard::Write write) const {
   if (files) return files->FinishObject(upload, parts, std::move(write));
-  return catalog->uploads.Finish(upload, parts, std::move(write));
+  return uploads.Finish(upload, parts, std::move(write));
 }
 
 }  // namespace firn::api::s3

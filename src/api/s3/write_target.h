@@ -16,11 +16,11 @@ struct WriteTarget {
   Result<catalog::StoredObject> Store(const catalog::FileGuard::Write& write) const;
   Status Remove(const catalog::FileGuard::Precondition& precondition) const;
   Status CheckRoom(const catalog::Upload& upload, int number, int64_t size) const;
-  Result<catalog::StoredObject> Finish(const catalog::Upload& upload,
+  Result<catalog::StoredObject> Finish(catalog::Uploads& uploads, const catalog::Upload& upload,
                                        std::span<const storage::Part> parts,
                                        catalog::FileGuard::Write write) const;
 
-  catalog::Catalog* catalog = nullptr;
+  catalog::FileGuard* guard = nullptr;
   table::TablePath place;  // As an upload has it.
   std::shared_ptr<volume::Files> files;
 };

@@ -46,7 +46,7 @@ Reply ListTableBuckets(const Call& call) {
   if (type != "customer" && type != "aws") return Invalid("type must be customer or aws");
   JsonArray items;
   std::vector<std::string> keys;
-  for (const catalog::BucketRecord& bucket : FIRN_TRY(call.authorizer.view().Buckets(page))) {
+  for (const catalog::BucketRecord& bucket : FIRN_TRY(call.view().Buckets(page))) {
     if (type == "aws") break;
     items.emplace_back(BucketJson(call, bucket));
     keys.push_back(bucket.name);
@@ -82,7 +82,7 @@ Reply ListNamespaces(const Call& call) {
   JsonArray items;
   std::vector<std::string> keys;
   for (const catalog::NamespaceRecord& space :
-       FIRN_TRY(call.authorizer.view().NamespacesIn({bucket.name}, page))) {
+       FIRN_TRY(call.view().NamespacesIn({bucket.name}, page))) {
     items.emplace_back(NamespaceJson(call, bucket, space));
     keys.push_back(space.name.Joined());
   }

@@ -3,21 +3,18 @@
 #include <map>
 #include <string>
 
-#include "api/admission.h"
+#include "api/admitted_call.h"
 
 namespace firn::api::s3tables {
 
 // An authenticated request for one operation.
-struct Call {
-  const Services& services;
-  authz::Authorizer& authorizer;
+struct Call : AdmittedCall {
   // The body's fields, with the path's placeholders and the query's parameters as text.
   Json input;
   const http::Fields& query;
   // The one that was authorized, for an operation on a table.
   std::optional<catalog::TableRecord> table;
 
-  catalog::Catalog& catalog() const { return services.catalog; }
   Result<std::string> Text(std::string_view key) const { return Get<std::string>(input, key); }
   bool Has(std::string_view key) const { return Find(input, key) != nullptr; }
 
@@ -45,7 +42,6 @@ struct Call {
 // A page of `items`, which came from such a request. `keys` has each one's place in the order.
 http::Response Listed(std::string_view name, JsonArray items, std::span<const std::string> keys,
                       const catalog::Page& page);
-inline http::Response NoContent() { return {204}; }
 
 // S3 Tables' rules, which are stricter than Iceberg's.
 Status CheckBucketName(std::string_view name);

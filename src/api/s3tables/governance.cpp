@@ -19,8 +19,7 @@ struct PolicyOwner {
   }
 
   Status Write(const Call& call, std::string_view text) const {
-    return authz::WritePolicy(call.catalog().context.database, call.catalog().directory, id, home,
-                              text);
+    return authz::WritePolicy(call.database(), call.catalog().directory, id, home, text);
   }
 };
 
@@ -31,7 +30,7 @@ Reply Shown(const storage::Encryption& encryption, std::string_view what) {
 
 Status SetEncryption(const Call& call, const std::optional<storage::Encryption>& encryption) {
   const std::string bucket_id = FIRN_TRY(call.Bucket()).id;
-  return call.catalog().context.database.Write([&](db::Session& session) {
+  return call.database().Write([&](db::Session& session) {
     return catalog::SetDefaultEncryption(session, bucket_id, encryption);
   });
 }
@@ -47,8 +46,8 @@ Reply PutPolicy(const Call& call) {
 }
 
 Reply GetPolicy(const Call& call) {
-  const std::string text = FIRN_TRY(
-      authz::ReadPolicy(call.catalog().context.database, FIRN_TRY(PolicyOwner::Of(call)).id));
+  const std::string text =
+      FIRN_TRY(authz::ReadPolicy(call.database(), FIRN_TRY(PolicyOwner::Of(call)).id));
   if (text.empty()) return NotFound("the {} has no policy", call.table ? "table" : "bucket");
   return http::JsonResponse(JsonObject{{"resourcePolicy", text}});
 }
@@ -62,7 +61,7 @@ Result<std::optional<storage::Encryption>> EncryptionOf(const Call& call) {
   if (!call.Has("encryptionConfiguration")) return std::nullopt;
   storage::Encryption encryption =
       FIRN_TRY(Get(call.input, "encryptionConfiguration", storage::Encryption::FromJson));
-  FIRN_TRY(catalog::TryEncryption(call.catalog().context, encryption));
+  FIRN_TRY(catalog::TryEncryption(call.context(), encryption));
   call.authorizer.Note("encryption", encryption.ToJson());
   return encryption;
 }
@@ -74,9 +73,8 @@ Reply PutTableBucketEncryption(const Call& call) {
 }
 
 Reply GetTableBucketEncryption(const Call& call) {
-  return Shown(
-      FIRN_TRY(catalog::DefaultEncryption(call.catalog().context, FIRN_TRY(call.Bucket()).name)),
-      "the bucket's new tables");
+  return Shown(FIRN_TRY(catalog::DefaultEncryption(call.context(), FIRN_TRY(call.Bucket()).name)),
+               "the bucket's new tables");
 }
 
 Reply DeleteTableBucketEncryption(const Call& call) {
@@ -86,7 +84,7 @@ Reply DeleteTableBucketEncryption(const Call& call) {
 }
 
 Reply GetTableEncryption(const Call& call) {
-  const catalog::Context& context = call.catalog().context;
+  const catalog::Context& context = call.context();
   return Shown(FIRN_TRY(catalog::EncryptionOf({context.warehouse, call.table->id}, context)),
                "this table");
 }

@@ -121,8 +121,7 @@ struct Configured {
       found.table = FIRN_TRY(call.catalog().tables.Load(found.record));
       found.own = found.table->metadata.properties;
     }
-    found.settings =
-        FIRN_TRY(catalog::SettingsOf(call.catalog().context.database, found.record, found.own));
+    found.settings = FIRN_TRY(catalog::SettingsOf(call.database(), found.record, found.own));
     return found;
   }
 

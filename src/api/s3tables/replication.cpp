@@ -14,15 +14,15 @@ struct Owner {
     Owner owner{FIRN_TRY(call.table ? call.catalog().buckets.Find(call.table->name.space.bucket)
                                     : call.Bucket())};
     if (call.table) owner.table = &*call.table;
-    owner.rule = FIRN_TRY(replication::Replications(call.catalog())
-                              .RuleOf(call.table ? call.table->id : owner.bucket.id));
+    owner.rule =
+        FIRN_TRY(call.services.replications.RuleOf(call.table ? call.table->id : owner.bucket.id));
     return owner;
   }
 
   Result<std::string> Put(const Call& call, replication::ReplicationRule next) const {
     const std::string token = FIRN_TRY(GetOr<std::string>(call.input, "versionToken", ""));
     if (rule && token.empty()) return Invalid("there is a rule already; give its versionToken");
-    return PutRule(call.services, call.authorizer, bucket, table, std::move(next), token);
+    return PutRule(call, bucket, table, std::move(next), token);
   }
 };
 
@@ -80,7 +80,7 @@ Reply DeleteReplication(const Call& call) {
 }
 
 Reply GetTableReplicationStatus(const Call& call) {
-  const auto progress = FIRN_TRY(ProgressOf(call.catalog(), *call.table));
+  const auto progress = FIRN_TRY(ProgressOf(call, *call.table));
   if (progress.empty()) return NoRule(call);
   const auto destination_json = [](const ReplicationProgress& each) {
     const replication::Replication& copy = each.copy;

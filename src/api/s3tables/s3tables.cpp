@@ -150,7 +150,7 @@ Reply Serve(const Services& services, const http::Request& request, authz::Autho
                                                        request.method, request.path));
   }
   authorizer.actor().request = operation->action.first().name;
-  Call call{services, authorizer, FIRN_TRY(ParseJson(body.empty() ? "{}" : body)), request.query};
+  Call call{{services, authorizer}, FIRN_TRY(ParseJson(body.empty() ? "{}" : body)), request.query};
   JsonObject* input = call.input.if_object();
   if (input == nullptr) return Invalid("the body must be a JSON object");
   for (const auto& [name, value] : request.query.items()) (*input)[name] = value;

@@ -20,7 +20,7 @@ Result<std::optional<bool>> IsTieredOf(const Call& call) {
   if (name == catalog::kStandardClass) return false;
   if (name != catalog::kTieredClass)
     return Invalid("storageClass must be {} or {}", catalog::kStandardClass, catalog::kTieredClass);
-  FIRN_TRY(catalog::TryTiering(call.catalog().context));
+  FIRN_TRY(catalog::TryTiering(call.context()));
   return true;
 }
 
@@ -28,7 +28,7 @@ Reply PutTableBucketStorageClass(const Call& call) {
   FIRN_TRY(Member(call.input, "storageClassConfiguration"));
   const bool is_tiered = *FIRN_TRY(IsTieredOf(call));
   const std::string bucket_id = FIRN_TRY(call.Bucket()).id;
-  FIRN_TRY(call.catalog().context.database.Write([&](db::Session& session) {
+  FIRN_TRY(call.database().Write([&](db::Session& session) {
     return catalog::SetTieredByDefault(session, bucket_id, is_tiered);
   }));
   return http::JsonResponse(JsonObject());
@@ -36,7 +36,7 @@ Reply PutTableBucketStorageClass(const Call& call) {
 
 Reply GetTableBucketStorageClass(const Call& call) {
   return ShownClass(
-      FIRN_TRY(catalog::IsTieredByDefault(call.catalog().context, FIRN_TRY(call.Bucket()).name)));
+      FIRN_TRY(catalog::IsTieredByDefault(call.context(), FIRN_TRY(call.Bucket()).name)));
 }
 
 Reply GetTableStorageClass(const Call& call) { return ShownClass(call.table->is_tiered); }

@@ -20,7 +20,7 @@ Result<IfChanged> CheckToken(const Call& call, const TableRecord& table) {
 }
 
 JsonObject Locations(const Call& call, const TableRecord& table) {
-  const table::TableFiles files(call.catalog().context.warehouse, table.id);
+  const table::TableFiles files(call.warehouse(), table.id);
   JsonObject json{{"versionToken", TokenOf(table)}, {"warehouseLocation", files.Location()}};
   if (!table.metadata_path.empty()) json["metadataLocation"] = files.Uri(table.metadata_path);
   return json;
@@ -87,7 +87,6 @@ Status PermitCreate(const Call& call, const catalog::TableName& name) {
 }  // namespace
 
 Reply CreateTable(const Call& call) {
-  catalog::Catalog& catalog = call.catalog();
   if (FIRN_TRY(call.Text("format")) != "ICEBERG") return Invalid("format must be ICEBERG");
   const Properties tags = FIRN_TRY(TagsOf(call));
   catalog::TableName name;
@@ -100,19 +99,20 @@ Reply CreateTable(const Call& call) {
   const catalog::Traits traits = FIRN_TRY(TraitsOf(call));
   std::string id;
   if (const Json* metadata = Find(call.input, "metadata")) {
-    id = FIRN_TRY(catalog.committer.Create(name,
-                                           FIRN_TRY(Get(*metadata, "iceberg", DefinitionFromJson)),
-                                           call.authorizer.AsAuthor().actor, traits))
+    id = FIRN_TRY(call.catalog().committer.Create(
+                      name, FIRN_TRY(Get(*metadata, "iceberg", DefinitionFromJson)),
+                      call.authorizer.AsAuthor().actor, traits))
              ->files.table_id();
   } else {
-    id = FIRN_TRY(catalog.tables.Reserve(name, catalog.context.ids.Uuid(),
-                                         catalog::TableState::kLive, catalog::Kind::kTable, traits))
+    id = FIRN_TRY(call.catalog().tables.Reserve(name, call.context().ids.Uuid(),
+                                                catalog::TableState::kLive, catalog::Kind::kTable,
+                                                traits))
              .id;
   }
-  const TableRecord table = FIRN_TRY(catalog.tables.FindById(id));
+  const TableRecord table = FIRN_TRY(call.catalog().tables.FindById(id));
   if (!tags.empty()) {
     FIRN_TRY(call.authorizer.Permit("TagResource", table, call.Conditions()));
-    FIRN_TRY(catalog.attributes.ChangeTags(id, {tags}));
+    FIRN_TRY(call.catalog().attributes.ChangeTags(id, {tags}));
   }
   return http::JsonResponse(
       JsonObject{{"tableARN", call.ArnOf(table)}, {"versionToken", TokenOf(table)}});
@@ -124,7 +124,7 @@ Reply GetTable(const Call& call) {
   JsonObject json = Summary(call, table, bucket_id,
                             FIRN_TRY(call.catalog().namespaces.Load(table.name.space)).id);
   for (const auto& field : Locations(call, table)) json.insert(field);
-  authz::VisibleCatalog& view = call.authorizer.view();
+  authz::VisibleCatalog& view = call.view();
   const access::Decision shows_files =
       access::Authorize(view.rights(), access::kToRead.first(), FIRN_TRY(view.Resolve(table)));
   if (shows_files.ground == access::Decision::Ground::kLimited) json.erase("metadataLocation");
@@ -142,7 +142,7 @@ Reply GetTable(const Call& call) {
 Reply ListTables(const Call& call) {
   const catalog::BucketRecord bucket = FIRN_TRY(call.Bucket());
   const catalog::Page page = FIRN_TRY(call.PageOf("maxTables"));
-  authz::VisibleCatalog& view = call.authorizer.view();
+  authz::VisibleCatalog& view = call.view();
   const bool in_one = call.Has("namespace");
   const auto records = FIRN_TRY(in_one ? view.TablesIn(FIRN_TRY(call.Namespace()).name, page)
                                        : view.TablesOfBucket(bucket.name, page));
@@ -183,8 +183,7 @@ Reply DeleteTable(const Call& call) {
 Reply GetTableMetadataLocation(const Call& call) {
   TableRecord table = *call.table;
   // A table that has no metadata yet, or a damaged file, still has its location and its token.
-  if (const auto loaded = LoadForEngine(call.catalog(), call.authorizer, table);
-      loaded && (*loaded)->version != table.version)
+  if (const auto loaded = LoadForEngine(call, table); loaded && (*loaded)->version != table.version)
     table = FIRN_TRY(call.catalog().tables.FindById(table.id));
   return http::JsonResponse(Locations(call, table));
 }
@@ -196,8 +195,7 @@ Reply UpdateTableMetadataLocation(const Call& call) {
     return Invalid("metadataLocation must end in .metadata.json or .metadata.json.gz");
   }
   TableRecord table = *call.table;
-  const std::string path =
-      FIRN_TRY(table::TableFiles(call.catalog().context.warehouse, table.id).PathOf(location));
+  const std::string path = FIRN_TRY(table::TableFiles(call.warehouse(), table.id).PathOf(location));
   FIRN_TRY(CheckToken(call, table));
   FIRN_TRY(call.catalog().committer.Adopt(table, location, call.authorizer.AsAuthor().actor));
   table.metadata_path = path;

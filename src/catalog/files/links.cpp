@@ -10,8 +10,7 @@ namespace firn::catalog {
 
 Result<std::vector<std::string>> FoldersOf(db::Database& database, std::string_view owner_id,
                                            std::string_view kind) {
-  const Properties folders = FIRN_TRY(database.Fetch(
-      [&](db::Session& session) { return ReadAttributes(session, owner_id, kind); }));
+  const Properties folders = FIRN_TRY(ReadAttributes(database, owner_id, kind));
   return std::ranges::to<std::vector>(std::views::keys(folders));
 }
 
