@@ -101,6 +101,11 @@ def test_contracts(reader):
     assert '"id":2' in reader.follow("contracts")
 
 
+def test_delete(reader):
+    reader.has("shop.orders")
+    assert "deleted 1 row" in reader.follow("delete")
+
+
 def test_delta(reader):
     reader.has("sales.orders")
     wait_for(lambda: "Delta mirror" in reader.follow("delta"), "the mirror to begin")

@@ -15,6 +15,8 @@ class LruCache {
  public:
   explicit LruCache(int64_t capacity) : capacity_(capacity) {}
 
+  int64_t capacity() const { return capacity_; }
+
   // Null on a miss.
   std::shared_ptr<const Value> Get(const std::string& key) {
     const std::scoped_lock lock(mutex_);

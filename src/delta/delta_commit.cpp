@@ -262,6 +262,8 @@ class Planner {
   }
 
   Status ListFiles(bool lists_all) {
+    // Else each new delete file would have every file of its partition listed anew.
+    FIRN_TRY(table::NarrowDeletes(in_.table, tasks_, in_.resources));
     table::DeletedRows deleted(in_.table, tasks_, in_.resources);
     std::unordered_set<std::string_view> live;
     for (size_t i = 0; i < files_.size(); ++i) {

@@ -109,7 +109,7 @@ class Eraser {
         condition_(condition),
         locks_(locks),
         finder_(run, condition),
-        remover_(run, condition, false) {}
+        remover_(run, condition, {.rewrites = true}) {}
 
   // Does the bulk of the work, while writers go on.
   Result<JsonObject> Prepare() {
@@ -134,9 +134,8 @@ class Eraser {
 
  private:
   Result<table::SnapshotChange> ChangeFor(const table::Manifests& table, TaintedHead& head) {
-    remover_.StartPass();
     table::SnapshotChange change = FIRN_TRY(remover_.Rewritten(table, head.schema_id, head.tasks));
-    head.rows = remover_.Tally(written_);
+    head.rows = remover_.Tally(change, written_);
     FIRN_TRY(finder_.FilesOf(table, head))->Complete(change);
     change.traceless = true;
     change.summary.emplace(table::kRemovesForGood, "true");

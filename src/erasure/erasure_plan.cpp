@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "maintenance/row_removal.h"
 #include "table/read/row_reader.h"
 
@@ -11,6 +12,19 @@ using iceberg::Content;
 using iceberg::Snapshot;
 using table::EntryPtr;
 using table::ScanTask;
+
+namespace {
+
+// Other engines may store a deleted row's values beside its position. firn never does.
+bool MayQuoteRows(const iceberg::DataFile& deletes) {
+  const auto is_place = [](const auto& column) {
+    return column.first == table::kDeletedPathId || column.first == table::kDeletedPositionId;
+  };
+  return !LastSegment(deletes.path).starts_with("deletes-") || deletes.column_sizes.empty() ||
+         !std::ranges::all_of(deletes.column_sizes, is_place);
+}
+
+}  // namespace
 
 Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::ManifestEntry& entry,
                                 const iceberg::Pruner& pruner) {
@@ -88,7 +102,7 @@ Result<std::vector<ScanTask>> TaintFinder::ToRewrite(const table::Manifests& tab
   std::set<const iceberg::ManifestEntry*> deletes;
   for (const ScanTask& task : live) {
     for (const EntryPtr& each : task.deletes) {
-      if (holds(task.data) || holds(each)) deletes.insert(each.get());
+      if ((holds(task.data) && MayQuoteRows(each->file)) || holds(each)) deletes.insert(each.get());
     }
   }
   std::vector<ScanTask> tasks;

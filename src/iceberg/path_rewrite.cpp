@@ -28,6 +28,19 @@ std::string Moved(const PathChange& change, std::string_view uri) {
   return change.moved(uri).value_or(std::string(uri));
 }
 
+// Calls `visit` with each bound's field id, its value, and the bytes of both.
+template <class Visit>
+void ForEachBound(Decoder& in, const Node& array, Visit visit) {
+  avro::ReadArray(in, array, [&](const Node& item) {
+    const std::string_view start = in.rest();
+    if (item.children.size() != 2) in.Fail("a bound is not a key and a value");
+    if (!in.ok()) return;
+    const int64_t key = avro::ReadLong(in, *item.children[0].node);
+    const std::string value = avro::ReadBytes(in, *item.children[1].node);
+    visit(key, value, start.substr(0, start.size() - in.rest().size()));
+  });
+}
+
 // Copies one record, by the schema that it was written with.
 class Transcoder {
  public:
@@ -36,6 +49,7 @@ class Transcoder {
 
   void Record(const Node& record) {
     const Rewritten* rewritten = RewrittenIn(record);
+    moves_bounds_ = rewritten == nullptr || AllBoundsMove(record);
     for (const Child& field : record.children) {
       const std::string_view start = in_.rest();
       const Node& node = in_.Resolve(*field.node);
@@ -62,6 +76,23 @@ class Transcoder {
       ahead.Skip(*field.node);
     }
     return nullptr;
+  }
+
+  // If one bound on the paths in a delete file stays where it is, the other may no longer hold.
+  bool AllBoundsMove(const Node& record) const {
+    bool all = true;
+    Decoder ahead = in_;
+    for (const Child& field : record.children) {
+      const Node& node = ahead.Resolve(*field.node);
+      if ((field.id != kLowerBounds && field.id != kUpperBounds) || node.kind != Kind::kArray) {
+        ahead.Skip(node);
+        continue;
+      }
+      ForEachBound(ahead, node, [&](int64_t key, const std::string& value, std::string_view) {
+        all = all && (key != kDeletedPath || change_.moved(value));
+      });
+    }
+    return all;
   }
 
   // False if the value is to be copied.
@@ -92,15 +123,10 @@ class Transcoder {
   // A bound on the paths in a delete file moves with them. One that is cut short cannot, and goes.
   void Bounds(const Node& array) {
     std::vector<std::string> items;
-    avro::ReadArray(in_, array, [&](const Node& item) {
-      const std::string_view start = in_.rest();
-      if (item.children.size() != 2) in_.Fail("a bound is not a key and a value");
-      if (!in_.ok()) return;
-      const int64_t key = avro::ReadLong(in_, *item.children[0].node);
-      const std::string value = avro::ReadBytes(in_, *item.children[1].node);
+    ForEachBound(in_, array, [&](int64_t key, const std::string& value, std::string_view encoded) {
       if (key != kDeletedPath) {
-        items.emplace_back(start.substr(0, start.size() - in_.rest().size()));
-      } else if (const std::optional<std::string> moved = change_.moved(value)) {
+        items.emplace_back(encoded);
+      } else if (const auto moved = change_.moved(value); moved && moves_bounds_) {
         avro::PutLong(items.emplace_back(), key);
         avro::PutBytes(items.back(), *moved);
       }
@@ -111,6 +137,7 @@ class Transcoder {
   Decoder& in_;
   std::string& out_;
   const PathChange& change_;
+  bool moves_bounds_ = true;  // Of the file whose entry is being copied.
 };
 
 }  // namespace

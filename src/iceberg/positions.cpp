@@ -74,8 +74,6 @@ void Positions::AddMany(std::span<const int64_t> positions) {
   bits_->addMany(positions.size(), reinterpret_cast<const uint64_t*>(positions.data()));
 }
 
-void Positions::AddRange(int64_t start, int64_t end) { bits_->addRange(start, end); }
-
 void Positions::AddAll(const Positions& more) { *bits_ |= *more.bits_; }
 
 void Positions::RemoveAll(const Positions& others) { *bits_ -= *others.bits_; }
@@ -107,9 +105,14 @@ std::vector<int64_t> Positions::Within(int64_t start, int64_t end) const {
 }
 
 int64_t Positions::MemoryBytes() const {
-  // Each container of the bitmap is an allocation or two, which small sets mostly consist of.
-  constexpr int64_t kOverheadBytes = 256;
-  return kOverheadBytes + static_cast<int64_t>(bits_->getSizeInBytes() * 2);
+  // The bitmap has a container for each run of 65,536 rows that it touches, and room to grow.
+  constexpr int64_t kFixedBytes = 192;
+  constexpr int64_t kContainerBytes = 64;
+  const auto containers = std::min(Count(), static_cast<int64_t>(bits_->maximum() >> 16) + 1);
+  return kFixedBytes + containers * kContainerBytes +
+         static_cast<int64_t>(bits_->getSizeInBytes()) / 2 * 3;
 }
+
+bool Positions::operator==(const Positions& other) const { return *bits_ == *other.bits_; }
 
 }  // namespace firn::iceberg

@@ -30,7 +30,6 @@ class Positions {
   void Add(int64_t position);
   // Quickest if they rise.
   void AddMany(std::span<const int64_t> positions);
-  void AddRange(int64_t start, int64_t end);
   void AddAll(const Positions& more);
   void RemoveAll(const Positions& others);
   // Removes those at or past `end`.
@@ -44,6 +43,8 @@ class Positions {
   // In order, those from `start` up to but without `end`.
   std::vector<int64_t> Within(int64_t start, int64_t end) const;
   int64_t MemoryBytes() const;
+
+  bool operator==(const Positions& other) const;
 
  private:
   std::unique_ptr<roaring::Roaring64Map> bits_;

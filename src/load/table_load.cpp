@@ -175,18 +175,12 @@ Result<table::SnapshotChange> TableLoad::ChangeFor(const table::Manifests& now) 
     searched_moves_ = live_.moves();
     figures_.rows_removed = FIRN_TRY(dropper_.Drop(now, live_, replaced_, change));
   } else {
-    // By the manifests alone, so that a table with damaged files can be replaced.
-    figures_.rows_removed = 0;
-    for (const table::ScanTask& task : live_.All()) {
-      change.removed.insert(task.data->file.Identity());
-      figures_.rows_removed += task.data->file.record_count;
-    }
-    for (const table::EntryPtr& each : live_.delete_files()) {
+    // A table with damaged files can be replaced too.
+    const std::vector<table::ScanTask> tasks = live_.All();
+    for (const table::ScanTask& task : tasks) change.removed.insert(task.data->file.Identity());
+    for (const table::EntryPtr& each : live_.delete_files())
       change.removed.insert(each->file.Identity());
-      const std::string* target = table::TargetOf(each->file);
-      if (target != nullptr && live_.Find(*target))
-        figures_.rows_removed -= each->file.record_count;
-    }
+    figures_.rows_removed = table::EstimateLiveRows(now, tasks, resources_);
     change.summary[std::string(kReplacesAll)] = "true";
   }
   // A row whose id is taken over may live on under another key.

@@ -111,7 +111,7 @@ TEST_F(InTheCommitQueue, ACompactionReadsOnlyTheManifestsThatItChanges) {
   EXPECT_EQ(ReadIds().size(), 25);
 }
 
-TEST_F(InTheCommitQueue, ADeleteReadsOnlyTheManifestsThatItChangesAndSeesNewRows) {
+TEST_F(InTheCommitQueue, ADeleteReadsNoOldManifestAndSeesNewRows) {
   const iceberg::Schema schema = Current()->metadata.CurrentSchema();
   const iceberg::Expression condition = Must(iceberg::ParseExpression("id IN (5, 6)", schema));
   Must(Commit(Prepare("append", {catalog::WriteRows(Current()->files, ids, schema,
@@ -121,7 +121,7 @@ TEST_F(InTheCommitQueue, ADeleteReadsOnlyTheManifestsThatItChangesAndSeesNewRows
     auto run = Open();
     Must(DeleteRows(run, condition, catalog::kFromClient, job));
   };
-  EXPECT_EQ(OldManifestsReadBy(remove), 1);
+  EXPECT_EQ(OldManifestsReadBy(remove), 0);
   const std::vector<int64_t> left = ReadIds();
   EXPECT_THAT(std::span(left).first(6), ElementsAre(1, 2, 3, 4, 7, 10));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "base/units.h"
 #include "maintenance/writers.h"
 #include "table/marks.h"
@@ -11,11 +12,7 @@ namespace {
 
 using table::ScanTask;
 
-// Equal where a rewrite would give the same rows.
-std::string KeyOf(const iceberg::TableMetadata& table, const ScanTask& task) {
-  return fmt::format("{} {} {} {}", table.format_version, table.current_schema_id,
-                     task.data->file.first_row_id.value_or(-1), task.Identity());
-}
+constexpr int64_t kLeastSearchBytes = 16 * kMiB;
 
 Result<std::vector<ScanTask>> Candidates(const table::Manifests& table,
                                          const iceberg::Expression& condition) {
@@ -45,47 +42,77 @@ bool IsLong(std::span<const ScanTask> tasks) {
 
 }  // namespace
 
-RowRemover::RowRemover(const Run& run, const iceberg::Expression& condition, bool only_if_matched)
-    : run_(run), condition_(condition), only_if_matched_(only_if_matched) {}
+RowRemover::RowRemover(const Run& run, const iceberg::Expression& condition,
+                       table::DropOptions options)
+    : run_(run),
+      condition_(condition),
+      dropper_(
+          run.settings, run.catalog.context.ids, run.resources,
+          [&run](int64_t bytes) { return run.control.Advance(bytes); }, std::move(options)) {}
 
 RowRemover::~RowRemover() {
-  std::vector<Rewrite*> all;
-  all.reserve(done_.size());
-  for (auto& [key, rewrite] : done_) all.push_back(&rewrite);
-  DiscardUnused(run_, all);
+  std::vector<std::string> uris = dropper_.written();
+  std::erase_if(uris, [&](const std::string& uri) { return committed_.contains(uri); });
+  run_.catalog.guard.Discard(run_.table->files, uris);
+}
+
+// Searches the files that no earlier pass has searched.
+Status RowRemover::FindRows(const table::Manifests& table, std::span<const ScanTask> tasks) {
+  std::vector<const iceberg::DataFile*> files;
+  for (const ScanTask& task : tasks) {
+    if (matching_.contains(task.data->file.path)) continue;
+    files.push_back(&task.data->file);
+    run_.control.bytes_planned += task.data->file.size;
+  }
+  const Resources& resources = run_.resources;
+  const auto lanes = static_cast<int>(
+      std::clamp<int64_t>(resources.memory / kLeastSearchBytes, 1, resources.threads));
+  std::vector<iceberg::Positions> found(files.size());
+  FIRN_TRY(ParallelFor(files.size(), lanes, [&](size_t i) -> Status {
+    found[i] =
+        FIRN_TRY(table::FindMatching(table, *files[i], condition_, resources.memory / 4 / lanes));
+    // A file that is rewritten counts as done once that is over.
+    const bool is_done = found[i].IsEmpty() || !dropper_.Rewrites(table.metadata());
+    return run_.control.Advance(is_done ? files[i]->size : 0);
+  }));
+  for (size_t i = 0; i < files.size(); ++i) matching_[files[i]->path] = std::move(found[i]);
+  return {};
+}
+
+Result<table::SnapshotChange> RowRemover::Deleted(const table::Manifests& table,
+                                                  const table::LiveFiles& live) {
+  FIRN_TRY(FindRows(table, FIRN_TRY(live.Matching(condition_, searched_moves_))));
+  searched_moves_ = live.moves();
+  table::SnapshotChange change{.operation = "delete"};
+  rows_ = FIRN_TRY(dropper_.Drop(table, live, matching_, change));
+  return change;
 }
 
 Result<table::SnapshotChange> RowRemover::Rewritten(const table::Manifests& table,
                                                     int32_t schema_id,
                                                     std::span<const ScanTask> tasks) {
+  // The condition has the types of the current schema, even where the files get an older one.
+  FIRN_TRY(FindRows(table, tasks));
   iceberg::TableMetadata written = table.metadata();
   written.current_schema_id = schema_id;
-  std::vector<Rewrite*> needed;
-  std::vector<Rewrite*> fresh;
-  for (const ScanTask& task : tasks) {
-    const auto [at, added] = done_.try_emplace(KeyOf(written, task), Rewrite{{task}});
-    needed.push_back(&at->second);
-    if (added) fresh.push_back(&at->second);
-  }
-  FIRN_TRY(Produce(run_, table.Of(written), fresh, {{}, &condition_, only_if_matched_, &table}));
-  table::SnapshotChange change;
-  for (const Rewrite* rewrite : needed) {
-    FIRN_TRY(rewrite->outcome);
-    if (only_if_matched_ && rewrite->matched == 0) continue;
-    AddTo(change, *rewrite);
-    used_.insert(rewrite);
-  }
-  change.operation = change.added.empty() ? "delete" : "overwrite";
+  table::SnapshotChange change{.operation = "delete"};
+  rows_ = FIRN_TRY(dropper_.Rewrite(table.Of(written), tasks, matching_, change));
   return change;
 }
 
-int64_t RowRemover::Tally(tasks::Job& job) const {
-  int64_t rows = 0;
-  for (const Rewrite* rewrite : used_) {
-    AddTo(job, *rewrite);
-    rows += rewrite->matched;
+int64_t RowRemover::Tally(const table::SnapshotChange& change, tasks::Job& job) const {
+  job.files_in += dropper_.changed_files();
+  job.bytes_in += dropper_.removed_bytes();
+  job.files_out += std::ssize(change.added);
+  for (const iceberg::DataFile& file : change.added) {
+    job.bytes_out += file.size;
+    if (file.content == iceberg::Content::kData) job.records += file.record_count;
   }
-  return rows;
+  return rows_;
+}
+
+void RowRemover::Committed(const table::SnapshotChange& change) {
+  for (const iceberg::DataFile& file : change.added) committed_.insert(file.path);
 }
 
 Status CheckStillBound(const iceberg::Expression& condition, const iceberg::TableMetadata& table) {
@@ -99,39 +126,39 @@ Status CheckStillBound(const iceberg::Expression& condition, const iceberg::Tabl
 
 Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_view origin,
                   tasks::Job& job) {
-  if (origin == catalog::kFromClient && IsLong(FIRN_TRY(Candidates(run.manifests(), condition))))
-    FIRN_TRY(run.TakeShare(Budget::Use::kRequested));
-  RowRemover remover(run, condition, true);
   table::LiveFiles live;
-  std::set<std::string> candidates;
-  int64_t searched = 0;
-  const auto prepare = [&](const table::Manifests& table) -> Result<table::SnapshotChange> {
-    remover.StartPass();
+  FIRN_TRY(live.MoveTo(run.manifests(), run.metadata().Head()));
+  if (origin == catalog::kFromClient && IsLong(FIRN_TRY(live.Matching(condition))))
+    FIRN_TRY(run.TakeShare(Budget::Use::kRequested));
+  // Only record expiry deletes rows on behalf of maintenance. It rewrites files, since its rows are
+  // to leave the store, and since other writers' commits are rebased over it without a look at
+  // its deletes.
+  const bool is_expiry = origin == catalog::kFromMaintenance;
+  // Else a damaged file would get a new checksum, and pass `verify`.
+  const auto recorded = [&](const iceberg::DataFile& file) -> Result<std::string> {
+    const Result<std::string> path = run.table->files.PathOf(file.path);
+    if (!path) return "";
+    return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
+  };
+  RowRemover remover(run, condition, {is_expiry || run.settings.deletes_rewrite, recorded});
+  table::SnapshotChange change;
+  const auto prepare = [&](const table::Manifests& table) -> Status {
     FIRN_TRY(CheckStillBound(condition, table.metadata()));
     FIRN_TRY(live.MoveTo(table, table.metadata().Head()));
-    for (const ScanTask& task : FIRN_TRY(live.Matching(condition, searched)))
-      candidates.insert(task.data->file.Identity());
-    searched = live.moves();
-    std::vector<ScanTask> tasks;
-    for (const std::string& identity : candidates) {
-      if (std::optional<ScanTask> task = live.Find(identity)) tasks.push_back(*std::move(task));
-    }
-    table::SnapshotChange change =
-        FIRN_TRY(remover.Rewritten(table, table.metadata().current_schema_id, tasks));
-    if (!change.removed.empty()) live.Complete(change);
-    return change;
+    change = FIRN_TRY(remover.Deleted(table, live));
+    return {};
   };
   FIRN_TRY(prepare(run.manifests()));
   const auto build = [&](const table::Manifests& table) -> Result<std::vector<iceberg::Update>> {
-    table::SnapshotChange change = FIRN_TRY(prepare(table));
-    if (change.removed.empty()) return {};
-    // Only record expiry deletes rows on behalf of maintenance.
-    if (origin == catalog::kFromMaintenance) change.summary.emplace(table::kRemovesForGood, "true");
+    FIRN_TRY(prepare(table));
+    if (change.removed.empty() && change.added.empty()) return {};
+    if (is_expiry) change.summary.emplace(table::kRemovesForGood, "true");
     return Extend(run, table, change);
   };
   FIRN_TRY(run.catalog.committer.Commit(run.table_id(),
                                         {.build = build, .origin = origin, .author = run.author}));
-  const int64_t rows = remover.Tally(job);
+  remover.Committed(change);
+  const int64_t rows = remover.Tally(change, job);
   job.details["rows_deleted"] = rows;
   if (rows == 0) {
     job.reason = "no row matches";

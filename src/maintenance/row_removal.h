@@ -1,40 +1,48 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <span>
 #include <string>
 
-#include "maintenance/rewrite.h"
+#include "maintenance/run.h"
+#include "table/write/row_dropper.h"
 
 namespace firn::maintenance {
 
-// Rewrites data files without the rows for which a condition holds. It remembers its work, so a
-// first pass can do the bulk, and a second one in the commit queue only what has changed since.
+// Finds the rows for which a condition holds, and has a RowDropper take them out. It remembers its
+// work, so a first pass can do the bulk, and a second one in the commit queue only what has changed
+// since. `run` and `condition` must outlive it.
 class RowRemover {
  public:
-  // With `only_if_matched`, a file stays as it is unless it has a matching row that is not deleted.
-  RowRemover(const Run& run, const iceberg::Expression& condition, bool only_if_matched);
+  RowRemover(const Run& run, const iceberg::Expression& condition, table::DropOptions options);
   RowRemover(const RowRemover&) = delete;
   // Removes the files that it wrote and no commit has claimed.
   ~RowRemover();
 
-  // What a child of the snapshot that `tasks` are of must change. New files get the schema
-  // `schema_id`.
+  // What a child of the snapshot that `live` is at must change. `live` must be the same object in
+  // every pass.
+  Result<table::SnapshotChange> Deleted(const table::Manifests& table,
+                                        const table::LiveFiles& live);
+  // What a child of the snapshot that `tasks` are of must change, if each of their files is to be
+  // rewritten. New files get the schema `schema_id`. The caller completes the change.
   Result<table::SnapshotChange> Rewritten(const table::Manifests& table, int32_t schema_id,
                                           std::span<const table::ScanTask> tasks);
 
-  // Forgets which rewrites the changes so far have used, but not the rewrites.
-  void StartPass() { used_.clear(); }
-  // Adds up this pass, and returns how many rows it removed.
-  int64_t Tally(tasks::Job& job) const;
+  // Adds the last pass, which gave `change`, to `job`. Returns how many rows the pass removed.
+  int64_t Tally(const table::SnapshotChange& change, tasks::Job& job) const;
+  // Says that `change` has been committed, which spares its files a check at the end.
+  void Committed(const table::SnapshotChange& change);
 
  private:
+  Status FindRows(const table::Manifests& table, std::span<const table::ScanTask> tasks);
+
   const Run& run_;
   const iceberg::Expression& condition_;
-  const bool only_if_matched_;
-  std::map<std::string, Rewrite> done_;
-  std::set<const Rewrite*> used_;
+  table::RowDropper dropper_;
+  table::RowsByFile matching_;  // Has each file that has been searched.
+  int64_t searched_moves_ = 0;
+  int64_t rows_ = 0;
+  std::set<std::string> committed_;
 };
 
 // kConflict if a column has since got a type with which the condition would mean something else.

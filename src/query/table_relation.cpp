@@ -201,13 +201,17 @@ engine::RelationPtr RowsOf(const Visit& visit, const TableAt& table) {
 
 Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, const TableAt& after) {
   before.schema = after.schema;
+  const auto tasks_of = [&](const TableAt& at) -> Result<std::vector<ScanTask>> {
+    std::vector<ScanTask> tasks =
+        FIRN_TRY(TableRelation(visit, at).Tasks(table::Scan::Everything()));
+    FIRN_TRY(
+        table::NarrowDeletes(visit.catalog.tables.ManifestsOf(*at.table), tasks, visit.resources));
+    return tasks;
+  };
   std::unordered_set<std::string> old;
-  for (const ScanTask& task :
-       FIRN_TRY(TableRelation(visit, before).Tasks(table::Scan::Everything())))
-    old.insert(task.Identity());
+  for (const ScanTask& task : FIRN_TRY(tasks_of(before))) old.insert(task.Identity());
   std::unordered_set<std::string> unchanged;
-  for (const ScanTask& task :
-       FIRN_TRY(TableRelation(visit, after).Tasks(table::Scan::Everything()))) {
+  for (const ScanTask& task : FIRN_TRY(tasks_of(after))) {
     if (old.contains(task.Identity())) unchanged.insert(task.data->file.path);
   }
   return engine::Difference{Open(visit, before, unchanged), Open(visit, after, unchanged)};

@@ -85,6 +85,7 @@ Failure NoSuchProperty() {
   return Invalid("firn has no such property; it has {}", fmt::join(keys, ", "));
 }
 
+constexpr std::string_view kCopyOnWrite = "copy-on-write";
 constexpr std::string_view kCodecs[] = {"zstd",    "snappy", "gzip",         "lz4",
                                         "lz4_raw", "brotli", "uncompressed", "none"};
 
@@ -144,6 +145,12 @@ Status Apply(std::string_view key, const std::string& value, Settings& settings)
     settings.default_metrics = FIRN_TRY(ParseMetricsMode(value));
   } else if (Consume(key, "write.metadata.metrics.column.")) {
     settings.column_metrics[std::string(key)] = FIRN_TRY(ParseMetricsMode(value));
+  } else if (key == "write.delete.mode") {
+    settings.deletes_rewrite = Lower(Trim(value)) == kCopyOnWrite;
+  } else if (key == "write.merge.mode") {
+    settings.merges_rewrite = Lower(Trim(value)) == kCopyOnWrite;
+  } else if (key == "write.delete.granularity") {
+    settings.deletes_per_file = Lower(Trim(value)) == "file";
   } else if (key == "schema.name-mapping.default") {
     FIRN_TRY(iceberg::ParseNameMapping(value));
     settings.name_mapping = value;

@@ -46,6 +46,11 @@ struct Settings {
   bool trims_metadata = true;
   bool blind_appends = false;
   bool mirrors_delta = false;
+  // Copy-on-write, for `delete` and for loads that replace rows.
+  bool deletes_rewrite = false;
+  bool merges_rewrite = false;
+  // A position delete file for each data file, and not one for each partition.
+  bool deletes_per_file = false;
 
   bool compaction_enabled = true;
   Strategy strategy = Strategy::kAuto;

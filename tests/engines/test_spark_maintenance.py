@@ -178,6 +178,7 @@ def test_one_puffin_file_serves_a_file_that_is_rewritten_and_one_that_is_not(fir
     sql(f"INSERT INTO {t} SELECT /*+ COALESCE(1) */ id FROM range(10, 20)")
     sql(f"DELETE FROM {t} WHERE id IN (1, 11)")
     assert sql(f"SELECT count(*), count(DISTINCT file_path) FROM {t}.delete_files") == [(2, 1)]
+    firn.json("table", "alter", t, "--set", "write.delete.mode=copy-on-write")
     firn.json("delete", t, "--where", "id = 2")
     sql(f"CALL firn.system.compute_table_stats('{t}')")
     table = firn.catalog().load_table(t)

@@ -43,6 +43,33 @@ void AppendOrdered(const Value& value, std::string& key) {
   }
 }
 
+// A test of whole numbers has one answer for all that lie below its values, and one for all above
+// them. So most rows need only two comparisons.
+template <class Stored>
+std::vector<bool> TestIntegers(const iceberg::Expression& test, const arrow::Array& column) {
+  const int64_t least = std::get<int64_t>(test.values.front());
+  const int64_t most = std::get<int64_t>(test.values.back());
+  const bool below = test.Holds(Value(int64_t{INT64_MIN}));
+  const bool above = test.Holds(Value(int64_t{INT64_MAX}));
+  const Stored* values = column.data()->GetValues<Stored>(1);
+  const int64_t rows = column.length();
+  std::vector<bool> holds(rows, below);
+  for (int64_t i = 0; i < rows; ++i) {
+    const int64_t value = values[i];
+    // One unsigned comparison, since two would each be a toss-up for the branch predictor.
+    if (static_cast<uint64_t>(value) - static_cast<uint64_t>(least) <=
+        static_cast<uint64_t>(most) - static_cast<uint64_t>(least)) {
+      holds[i] = test.Holds(Value(value));
+    } else if (above != below && value > most) {
+      holds[i] = above;
+    }
+  }
+  for (int64_t i = 0, end = column.null_count() > 0 ? rows : 0; i < end; ++i) {
+    if (column.IsNull(i)) holds[i] = false;
+  }
+  return holds;
+}
+
 }  // namespace
 
 Result<ColumnView> ColumnView::Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
@@ -119,6 +146,13 @@ Result<std::vector<bool>> Evaluate(const iceberg::Expression& condition,
   }
   if (!condition.IsTest()) return holds;
   const ColumnView column = FIRN_TRY(ColumnView::Of(batch, schema, condition.field_id));
+  if (condition.transform == iceberg::Transform() && !condition.values.empty() &&
+      std::holds_alternative<int64_t>(condition.values.front()) &&
+      column.type() == condition.type) {
+    return column.array().type()->bit_width() == 32
+               ? TestIntegers<int32_t>(condition, column.array())
+               : TestIntegers<int64_t>(condition, column.array());
+  }
   for (int64_t i = 0; i < batch.num_rows(); ++i) {
     holds[i] = condition.Holds(condition.transform.Apply(column.type(), column.At(i)));
   }

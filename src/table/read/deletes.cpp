@@ -1,11 +1,11 @@
-#include <arrow/array/array_binary.h>
-#include <arrow/array/array_primitive.h>
+#include "table/read/deletes.h"
+
 #include <arrow/record_batch.h>
 
-#include "base/parallel.h"
 #include "table/batches/column_view.h"
 #include "table/batches/key_spool.h"
-#include "table/read/row_reader.h"
+#include "table/read/file_reader.h"
+#include "table/read/position_deletes.h"
 
 namespace firn::table {
 namespace {
@@ -16,61 +16,13 @@ using iceberg::Positions;
 constexpr int64_t kMaxBuckets = 4096;
 constexpr int64_t kBytesPerKey = 80;  // In a hash table, besides its own.
 
-Result<Positions> ReadVector(const TableFiles& files, const DataFile& vector) {
-  const auto object = FIRN_TRY(files.Open(vector.path));
-  const int64_t offset = vector.content_offset.value_or(-1);
-  const int64_t size = vector.content_size.value_or(-1);
-  if (offset < 0 || size < 0 || size > object->info().size - offset) {
-    return Invalid("its manifest entry points outside it");
-  }
-  std::string blob(size, '\0');
-  FIRN_TRY(object->ReadAt(offset, blob));
-  Positions positions = FIRN_TRY(Positions::FromDeletionVector(blob));
-  if (positions.CountBelow(INT64_MAX) == vector.record_count) return positions;
-  return Invalid("it does not delete the {} rows that its manifest says", vector.record_count);
-}
-
-// Each file is read once, for all the tasks that it reaches.
-Status AddPositions(const Manifests& table, std::span<const ScanTask> tasks,
-                    const Resources& resources, std::vector<Positions>& deleted) {
-  using Targets = std::unordered_map<std::string_view, size_t>;
-  std::map<const DataFile*, Targets> by_file;
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    for (const EntryPtr& entry : tasks[i].deletes) {
-      if (entry->file.content != iceberg::Content::kPositionDeletes) continue;
-      by_file[&entry->file][tasks[i].data->file.path] = i;
-    }
-  }
-  const std::vector<std::pair<const DataFile*, Targets>> reads(std::move_iterator(by_file.begin()),
-                                                               std::move_iterator(by_file.end()));
-  std::mutex mutex;
-  return ParallelFor(reads.size(), resources.threads, [&](size_t i) -> Status {
-    const auto& [file, targets] = reads[i];
-    std::map<size_t, Positions> found;
-    if (file->IsVector()) {
-      Result<Positions> vector = ReadVector(table.files(), *file);
-      if (!vector) return BlameFile(file->path, vector.error());
-      found[targets.begin()->second] = *std::move(vector);
-    } else {
-      FIRN_TRY(ForEachDeletedPosition(table, *file, resources.memory / 2 / resources.threads,
-                                      [&](std::string_view path, int64_t position) {
-                                        const auto task = targets.find(path);
-                                        if (task != targets.end())
-                                          found[task->second].Add(position);
-                                      }));
-    }
-    const std::scoped_lock lock(mutex);
-    for (const auto& [task, positions] : found) deleted[task].AddAll(positions);
-    return {};
-  });
-}
-
 // Applies the equality deletes that compare one set of columns. Their keys are held in memory
 // while they fit; else they and the rows' keys go to disk, to be matched bucket by bucket.
 class EqualityJoin {
  public:
-  EqualityJoin(const Manifests& table, const Resources& resources, std::set<int32_t> ids)
-      : table_(table), resources_(resources), ids_(std::move(ids)) {}
+  EqualityJoin(const Manifests& table, const Resources& resources, std::set<int32_t> ids,
+               const ChecksumLookup& checksum_of)
+      : table_(table), resources_(resources), ids_(std::move(ids)), checksum_of_(checksum_of) {}
 
   void Add(const ScanTask& task, Positions& deleted, const EntryPtr& deletes) {
     if (files_.insert(deletes.get()).second) total_keys_ += deletes->file.record_count;
@@ -138,7 +90,10 @@ class EqualityJoin {
       }
       return {};
     };
-    return ReadDataFile(table_.files(), file, columns_, resources_.memory / 4, visit_batch);
+    ReadScope scope;
+    if (checksum_of_ && file.content != iceberg::Content::kData)
+      scope.checksum = FIRN_TRY(checksum_of_(file));
+    return ReadDataFile(table_.files(), file, columns_, resources_.memory / 4, visit_batch, scope);
   }
 
   void Remember(std::string_view key, int64_t sequence_number) {
@@ -168,6 +123,7 @@ class EqualityJoin {
   const Manifests& table_;
   const Resources& resources_;
   const std::set<int32_t> ids_;
+  const ChecksumLookup& checksum_of_;
   ReadSchema columns_;
   std::set<const iceberg::ManifestEntry*> files_;
   std::vector<Target> targets_;
@@ -183,22 +139,13 @@ class EqualityJoin {
 
 }  // namespace
 
-Status ForEachDeletedPosition(const Manifests& table, const DataFile& deletes, int64_t memory,
-                              const std::function<void(std::string_view, int64_t)>& visit) {
-  const ReadSchema columns = FIRN_TRY(ReadSchema::Make(table.metadata(), PositionDeleteSchema()));
-  return ReadDataFile(table.files(), deletes, columns, memory, [&](const Batch& batch) {
-    const arrow::StringArray paths(batch->column_data(0));
-    const arrow::Int64Array positions(batch->column_data(1));
-    for (int64_t i = 0; i < batch->num_rows(); ++i) visit(paths.GetView(i), positions.Value(i));
-    return Status();
-  });
-}
-
 Result<std::vector<Positions>> FindDeleted(const Manifests& table, std::span<const ScanTask> tasks,
-                                           const Resources& resources) {
-  std::vector<Positions> deleted(tasks.size());
-  FIRN_TRY(AddPositions(table, tasks, resources, deleted));
-  std::map<std::set<int32_t>, EqualityJoin> joins;
+                                           const Resources& resources,
+                                           const ChecksumLookup& checksum_of) {
+  std::vector<Positions> deleted =
+      FIRN_TRY(FindDeletedByPosition(table, tasks, resources, checksum_of));
+  // By partition and columns.
+  std::map<std::pair<std::string, std::set<int32_t>>, EqualityJoin> joins;
   for (size_t i = 0; i < tasks.size(); ++i) {
     for (const EntryPtr& entry : tasks[i].deletes) {
       const DataFile& file = entry->file;
@@ -207,7 +154,9 @@ Result<std::vector<Positions>> FindDeleted(const Manifests& table, std::span<con
         return BlameFile(file.path, Invalid("its entry names no columns to compare").error());
       }
       const std::set<int32_t> ids(file.equality_ids.begin(), file.equality_ids.end());
-      joins.try_emplace(ids, table, resources, ids).first->second.Add(tasks[i], deleted[i], entry);
+      const auto join = joins.try_emplace({tasks[i].data->file.PartitionId(), ids}, table,
+                                          resources, ids, checksum_of);
+      join.first->second.Add(tasks[i], deleted[i], entry);
     }
   }
   for (; !joins.empty(); joins.erase(joins.begin())) FIRN_TRY(joins.begin()->second.Run());

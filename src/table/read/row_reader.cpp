@@ -54,13 +54,19 @@ Result<iceberg::Positions> FindMatching(const Manifests& table, const iceberg::D
       FIRN_TRY(ReadSchema::OfColumns(table.metadata(), condition.FieldIds()));
   iceberg::Positions matching;
   int64_t position = 0;
-  FIRN_TRY(ReadDataFile(table.files(), file, columns, memory, [&](const Batch& batch) -> Status {
+  std::vector<int64_t> found;
+  const auto search = [&](const Batch& batch) -> Status {
+    found.clear();
     for (const bool holds : FIRN_TRY(Evaluate(condition, columns.schema, *batch))) {
-      if (holds) matching.Add(position);
+      if (holds) found.push_back(position);
       ++position;
     }
+    matching.AddMany(found);
     return {};
-  }));
+  };
+  const auto skip = [&](int64_t rows, bool) { position += rows; };
+  FIRN_TRY(ReadDataFile(table.files(), file, columns, memory, search,
+                        {.filter = &condition, .on_skip = skip}));
   return matching;
 }
 

@@ -6,7 +6,7 @@
 namespace firn::table {
 
 // A snapshot's files. A writer reads them before it joins the commit queue, and there moves them to
-// the head, which costs only what has changed since.
+// the head, which reads only what has changed since.
 class LiveFiles {
  public:
   static Result<LiveFiles> Of(const Manifests& table, const iceberg::Snapshot* snapshot);
@@ -27,29 +27,38 @@ class LiveFiles {
   const std::vector<EntryPtr>& delete_files() const { return deletes_->all(); }
 
   // The last step in making a change. It also removes the delete files that would reach no data
-  // file afterwards, and returns how many. And it notes which manifests lose no file.
+  // file afterwards, and returns how many. And it does NoteUntouched.
   int64_t Complete(SnapshotChange& change) const;
+  // Notes which manifests lose no file.
+  void NoteUntouched(SnapshotChange& change) const;
 
  private:
   struct Listing {
     iceberg::ManifestFile manifest;
-    std::vector<EntryPtr> entries;  // The live ones.
-    int64_t move = 0;               // That which read it.
+    int64_t move = 0;  // The move that read it.
+    std::shared_ptr<const Manifest> read;
+    // The live entries, and the hashes of their identities.
+    std::vector<const iceberg::ManifestEntry*> entries;
+    std::vector<size_t> hashes;
+
+    EntryPtr Share(const iceberg::ManifestEntry* entry) const { return {read, entry}; }
   };
   struct Listed {
-    EntryPtr entry;
+    const iceberg::ManifestEntry* entry = nullptr;
     const Listing* in = nullptr;
   };
 
-  void Unlist(const Listing& listing);
-  ScanTask TaskOf(const EntryPtr& data) const;
+  void Index();
+  // A faulty table may list a file twice.
+  std::vector<Listed> ListedAs(const std::string& identity) const;
+  ScanTask TaskOf(const Listed& data) const;
   std::vector<EntryPtr> SpentDeletes(const SnapshotChange& change) const;
 
   const iceberg::TableMetadata* table_ = nullptr;
   int64_t moves_ = 0;
   std::vector<std::shared_ptr<const Listing>> listings_;
-  // Data and delete files by identity. A faulty table may list a file twice.
-  std::unordered_multimap<std::string, Listed> files_;
+  std::vector<Listed> files_;  // Data and delete files.
+  HashIndex by_identity_;      // Of `files_`.
   std::optional<DeleteIndex> deletes_;
 };
 

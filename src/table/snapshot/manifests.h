@@ -21,14 +21,17 @@ struct Manifest {
   int64_t file_size = 0;
 };
 
-// Decoded manifests and lists of all tables.
+struct DecodedDeletes;
+
+// Decoded manifests, lists, position delete files and deletion vectors of all tables.
 struct ManifestCache {
   explicit ManifestCache(int64_t bytes)
-      : lists(bytes / 8), synopses(bytes / 8 * 3), manifests(bytes / 2) {}
+      : lists(bytes / 16), synopses(bytes / 8 * 3), manifests(bytes / 16 * 7), deletes(bytes / 8) {}
 
   LruCache<ManifestList> lists;
   LruCache<Synopsis> synopses;
   LruCache<Manifest> manifests;
+  LruCache<DecodedDeletes> deletes;
 };
 
 // A file that a snapshot refers to cannot change. One that none refers to yet could have been
@@ -52,6 +55,7 @@ class Manifests {
 
   const TableFiles& files() const { return files_; }
   const iceberg::TableMetadata& metadata() const { return metadata_; }
+  LruCache<DecodedDeletes>& cached_deletes() const { return cache_.deletes; }
 
   // The same for another version of the table.
   Manifests Of(const iceberg::TableMetadata& other) const { return {files_, other, cache_}; }

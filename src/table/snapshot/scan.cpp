@@ -36,6 +36,15 @@ bool MayShareKeys(const iceberg::TableMetadata& table, const DataFile& data,
   });
 }
 
+// False only if the bounds on the paths in a position delete file rule the data file out.
+bool MayName(const DataFile& deletes, std::string_view path) {
+  const std::string* lower = iceberg::FindMetric(deletes.lower_bounds, kDeletedPathId);
+  const std::string* upper = iceberg::FindMetric(deletes.upper_bounds, kDeletedPathId);
+  if (lower == nullptr || upper == nullptr) return true;
+  // A writer may have cut the upper bound short without rounding it up.
+  return path >= *lower && path.substr(0, upper->size()) <= *upper;
+}
+
 }  // namespace
 
 iceberg::Schema PositionDeleteSchema() {
@@ -63,7 +72,8 @@ bool IsRewritten(std::string_view uri) { return LastSegment(uri).starts_with("fi
 void DeleteIndex::Add(EntryPtr deletes) {
   const DataFile& file = deletes->file;
   if (const std::string* target = TargetOf(file)) {
-    by_path_[*target].push_back(deletes);
+    by_target_.Add(HashIndex::HashOf(*target));
+    targeted_.push_back(all_.size());
   } else if (file.content == Content::kEqualityDeletes &&
              table_->FindSpec(file.spec_id)->IsUnpartitioned()) {
     global_.push_back(deletes);
@@ -79,17 +89,26 @@ std::vector<EntryPtr> DeleteIndex::For(const iceberg::ManifestEntry& data) const
   const auto consider = [&](const std::vector<EntryPtr>& candidates) {
     for (const EntryPtr& deletes : candidates) {
       const bool reaches = deletes->file.content == Content::kPositionDeletes
-                               ? deletes->sequence_number >= data.sequence_number
+                               ? deletes->sequence_number >= data.sequence_number &&
+                                     MayName(deletes->file, data.file.path)
                                : deletes->sequence_number > data.sequence_number &&
                                      MayShareKeys(*table_, data.file, deletes->file);
       if (reaches) found.push_back(deletes);
     }
   };
   consider(global_);
-  if (const auto at = by_partition_.find(data.file.PartitionId()); at != by_partition_.end()) {
-    consider(at->second);
+  if (!by_partition_.empty()) {
+    const auto at = by_partition_.find(data.file.PartitionId());
+    if (at != by_partition_.end()) consider(at->second);
   }
-  if (const auto at = by_path_.find(data.file.path); at != by_path_.end()) consider(at->second);
+  const auto untargeted = std::ssize(found);
+  by_target_.ForEach(HashIndex::HashOf(data.file.path), [&](size_t i) {
+    const EntryPtr& deletes = all_[targeted_[i]];
+    if (deletes->sequence_number >= data.sequence_number &&
+        *TargetOf(deletes->file) == data.file.path)
+      found.push_back(deletes);
+  });
+  std::reverse(found.begin() + untargeted, found.end());
 
   // A deletion vector includes the position delete files that it supersedes.
   if (std::ranges::any_of(found, [](const EntryPtr& each) { return each->file.IsVector(); })) {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "iceberg/pruning.h"
+#include "table/snapshot/hash_index.h"
 #include "table/snapshot/manifests.h"
 
 namespace firn::table {
@@ -15,7 +16,8 @@ iceberg::Schema PositionDeleteSchema();
 // Keeps the entry's manifest in memory.
 using EntryPtr = std::shared_ptr<const iceberg::ManifestEntry>;
 
-// A data file, and the delete files that may delete rows of it.
+// A data file, and the delete files that may delete rows of it. A position delete file for several
+// data files need not name this one; see NarrowDeletes.
 struct ScanTask {
   EntryPtr data;
   std::vector<EntryPtr> deletes;
@@ -35,6 +37,9 @@ class DeleteIndex {
  public:
   explicit DeleteIndex(const iceberg::TableMetadata& table) : table_(&table) {}
 
+  // Goes on with a later version of the table.
+  void Follow(const iceberg::TableMetadata& table) { table_ = &table; }
+
   void Add(EntryPtr deletes);
   std::vector<EntryPtr> For(const iceberg::ManifestEntry& data) const;
   const std::vector<EntryPtr>& all() const { return all_; }
@@ -43,7 +48,8 @@ class DeleteIndex {
   const iceberg::TableMetadata* table_;
   std::vector<EntryPtr> all_;
   std::vector<EntryPtr> global_;
-  std::unordered_map<std::string, std::vector<EntryPtr>> by_path_;
+  std::vector<size_t> targeted_;  // The places in `all_` of those that have a TargetOf.
+  HashIndex by_target_;           // Of `targeted_`.
   std::unordered_map<std::string, std::vector<EntryPtr>> by_partition_;
 };
 

@@ -7,7 +7,6 @@
 #include <arrow/record_batch.h>
 
 #include "iceberg/puffin.h"
-#include "table/snapshot/scan.h"
 #include "table/write/data_writer.h"
 
 namespace firn::table {

@@ -5,18 +5,10 @@
 #include <vector>
 
 #include "base/ids.h"
-#include "base/resources.h"
-#include "iceberg/manifest.h"
-#include "iceberg/positions.h"
+#include "table/read/deletes.h"
 #include "table/settings.h"
-#include "table/table_files.h"
 
 namespace firn::table {
-
-struct RowsOfFile {
-  const iceberg::DataFile* data;
-  const iceberg::Positions* rows;
-};
 
 // Writes one position delete file for distinct data files of one partition, given in any order,
 // and appends it to `added`. Positions past the end of a data file are left out. If that leaves
