@@ -1,4 +1,4 @@
-// Two passes of a RowDropper, with a rival's commit between them.
+// Two passes of a RowDropper, with a rival's commit between them, which takes a catalog.
 #include "table/write/row_dropper.h"
 
 #include "catalog/test_catalog.h"
