@@ -86,6 +86,14 @@ std::string ShellWord(std::string_view text) {
 
 std::optional<int64_t> ParseInt(std::string_view text, int base) {
   int64_t value = 0;
+  // So few digits cannot overflow, for which from_chars checks at each one.
+  if (base == 10 && !text.empty() && text.size() <= 18 && text[0] != '-') {
+    for (const char c : text) {
+      if (c < '0' || c > '9') return std::nullopt;
+      value = value * 10 + (c - '0');
+    }
+    return value;
+  }
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
   if (error != std::errc() || end != text.end()) return std::nullopt;
   return value;

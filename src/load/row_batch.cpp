@@ -72,18 +72,20 @@ int64_t DictionaryGrowth(const std::shared_ptr<arrow::ArrayData>& data) {
 
 }  // namespace
 
-Result<RowBatch> RowBatch::OfJson(std::string& body, const formats::Options& options,
+Result<RowBatch> RowBatch::OfJson(std::string_view body, const formats::Options& options,
                                   const Path& scratch) {
-  if (!options.encoding.empty() || !body.starts_with('{') || body.contains('\0') || !IsUtf8(body))
-    body = FIRN_TRY(Decoded(body, options, scratch));
+  RowBatch row_batch;
+  if (!options.encoding.empty() || !body.starts_with('{') || body.contains('\0') || !IsUtf8(body)) {
+    row_batch.decoded = std::make_shared<std::string>(FIRN_TRY(Decoded(body, options, scratch)));
+    body = *row_batch.decoded;
+  }
   size_t skip = 0;
-  const formats::Framing framing = formats::FramingOf(std::string_view(body).substr(0, kMiB), skip);
-  if (std::ranges::count(body, '\n') > kMaxRows) return TooMuch();
+  const formats::Framing framing = formats::FramingOf(body.substr(0, kMiB), skip);
+  if (formats::CountLines(body) > kMaxRows) return TooMuch();
   bool closed = false;
-  RowBatch row_batch{.bytes = std::ssize(body)};
+  row_batch.bytes = std::ssize(body);
   row_batch.records = formats::RecordsOf(
-      std::string_view(body).substr(skip),
-      1 + formats::CountLines(std::string_view(body).substr(0, skip)), framing, closed);
+      body.substr(skip), 1 + formats::CountLines(body.substr(0, skip)), framing, closed);
   if (framing == formats::Framing::kArray && !closed)
     return Invalid("the array of rows is never closed");
   if (row_batch.Size() > kMaxRows) return TooMuch();

@@ -15,7 +15,7 @@ class RowBufferThreads : public catalog::CatalogTest {
     Must(catalog->Open());
   }
 
-  Result<Posted> Post(std::string body, const std::string& key) {
+  Result<Posted> Post(std::string_view body, const std::string& key) {
     return buffer.Post({.table = Must(catalog->tables.FindById(table_id)),
                         .options = JsonObject(),
                         .row_batch = Must(RowBatch::OfJson(body, {}, folder.path())),

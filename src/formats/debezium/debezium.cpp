@@ -43,7 +43,7 @@ Result<std::string> Padded(std::string_view field, const JsonNode* part) {
 }
 
 // Empty if `holder` lacks the first of the fields.
-Result<std::string> PlaceOf(const JsonNode* holder, const Fields& order, bool is_read) {
+Result<std::string> PlaceIn(const JsonNode* holder, const Fields& order, bool is_read) {
   if (holder == nullptr || holder->Find(order[0]) == nullptr) return "";
   std::string place = order[0] + ':';
   for (const std::string& field : order)
@@ -55,7 +55,7 @@ Result<std::string> PlaceOf(const JsonNode* holder, const Fields& order, bool is
 Result<std::string> FirstPlace(const JsonNode& envelope, bool is_read, const Fields& given) {
   for (const JsonNode* holder : {envelope.Find("source"), &envelope}) {
     for (const Fields& order : given.empty() ? std::span(UsualOrders()) : std::span(&given, 1)) {
-      std::string place = FIRN_TRY(PlaceOf(holder, order, is_read));
+      std::string place = FIRN_TRY(PlaceIn(holder, order, is_read));
       if (!place.empty()) return place;
     }
   }
@@ -74,12 +74,18 @@ std::optional<Sequence> SequenceOf(const JsonNode& source) {
   const JsonNode* member = source.Find("sequence");
   if (member == nullptr) return std::nullopt;
   std::string text = member->kind == Kind::kString ? member->text : member->ToText();
-  std::erase_if(text, [](char c) { return std::string_view("[]\" ").contains(c); });
+  std::erase_if(text, [](char c) { return c == '[' || c == ']' || c == '"' || c == ' '; });
   const auto [first, second] = Cut(text, ',');
   const Sequence sequence{first == "null" ? 0 : ParseInt(first).value_or(-1),
                           ParseInt(second).value_or(-1)};
   if (sequence.last_commit < 0 || sequence.lsn < 0) return std::nullopt;
   return sequence;
+}
+
+void WriteDigitsBefore(size_t end, int64_t number, std::string& text) {
+  const fmt::format_int digits(number);
+  std::ranges::copy_n(digits.data(), static_cast<ptrdiff_t>(digits.size()),
+                      &text[end - digits.size()]);
 }
 
 std::string_view TextIn(const JsonNode& source, std::string_view name) {
@@ -103,8 +109,9 @@ Result<std::string> PositionOf(const JsonNode& envelope, Op op, const Fields& gi
   if (const std::optional<Sequence> sequence = SequenceOf(source); sequence && !is_read) {
     // A transaction commits after both numbers, and the next one's first number is past that
     // commit. So the larger is in commit order, and also compares with a plain lsn.
-    place = fmt::format("lsn:{:020}.1.{:020}", std::max(sequence->last_commit, sequence->lsn),
-                        sequence->lsn);
+    place = "lsn:00000000000000000000.1.00000000000000000000";
+    WriteDigitsBefore(place.find('.'), std::max(sequence->last_commit, sequence->lsn), place);
+    WriteDigitsBefore(place.size(), sequence->lsn, place);
     position.last_commit = sequence->last_commit;
   } else if (!is_incremental || !TextIn(source, "file").empty()) {
     place = FIRN_TRY(FirstPlace(envelope, is_read, given));
@@ -119,15 +126,22 @@ Result<std::string> PositionOf(const JsonNode& envelope, Op op, const Fields& gi
   return position.ToText();
 }
 
-// What is inside {schema, payload}, if it is wrapped so. The schema is moved to `schema`.
-JsonNode& Unwrapped(JsonNode& message, JsonNode& schema) {
+// What is inside {schema, payload}, if it is wrapped so. `event` is emptied, and gets the schema.
+JsonNode& Unwrap(JsonNode& message, Event& event) {
+  event.op = Op::kNone;
+  event.former_key.reset();
+  event.unchanged.clear();
   const auto payload = std::ranges::find(message.items, "payload", &JsonNode::key);
   const auto own = std::ranges::find(message.items, "schema", &JsonNode::key);
   const bool has_schema = own != message.items.end();
-  if (payload == message.items.end() || message.items.size() != (has_schema ? 2 : 1))
-    return message;
-  if (has_schema) schema = std::move(*own);
-  return *payload;
+  const bool is_wrapped =
+      payload != message.items.end() && message.items.size() == (has_schema ? 2 : 1);
+  if (is_wrapped && has_schema) {
+    std::swap(event.schema, *own);
+  } else {
+    event.schema = {};
+  }
+  return is_wrapped ? *payload : message;
 }
 
 }  // namespace
@@ -163,7 +177,7 @@ Status EventReader::Decode(JsonNode& row, const JsonNode* schema) const {
   return {};
 }
 
-Result<JsonNode> EventReader::KeyOf(JsonNode row) const {
+Result<JsonNode> EventReader::KeyOf(const JsonNode& row) const {
   JsonNode key{Kind::kObject};
   for (const iceberg::Field& field : key_) {
     auto member = std::ranges::find(row.items, field.name, &JsonNode::key);
@@ -173,7 +187,7 @@ Result<JsonNode> EventReader::KeyOf(JsonNode row) const {
       });
     if (member == row.items.end() || member->kind == Kind::kNull || IsPlaceholder(*member))
       return Invalid("it lacks '{}', which is part of the key", field.name);
-    key.items.push_back(std::move(*member));
+    key.items.push_back(*member);
   }
   return key;
 }
@@ -192,7 +206,11 @@ Status EventReader::ReadRow(JsonNode& envelope, Event& event) const {
       event.former_key = *std::move(old_key);
     }
   }
-  event.row = event.op == Op::kDelete ? FIRN_TRY(KeyOf(std::move(*row))) : std::move(*row);
+  if (event.op == Op::kDelete) {
+    event.row.items.assign_range(FIRN_TRY(KeyOf(*row)).items);
+  } else {
+    event.row.items.swap(row->items);
+  }
   std::erase_if(event.row.items, [&](const JsonNode& member) {
     const bool is_left_out = IsPlaceholder(member);
     if (is_left_out) event.unchanged.push_back(member.key);
@@ -204,37 +222,44 @@ Status EventReader::ReadRow(JsonNode& envelope, Event& event) const {
   return Decode(event.row, schema);
 }
 
-Result<Event> EventReader::Read(JsonNode message, std::string_view text) const {
-  Event event{.row = {Kind::kObject}};
-  JsonNode& envelope = Unwrapped(message, event.schema);
-  // A tombstone that has lost its key follows a delete, which says it all.
-  if (envelope.kind == Kind::kNull) return Event();
+Status EventReader::Read(JsonNode& message, std::string_view text, Event& event) const {
+  JsonNode& envelope = Unwrap(message, event);
   const JsonNode* letter = envelope.Find("op");
+  // A tombstone that has lost its key follows a delete, which says it all.
+  if (envelope.kind == Kind::kNull || (letter != nullptr && letter->text == "m")) {
+    event.schema = {};
+    return {};
+  }
   if (letter == nullptr)
     return Invalid("it is no event of Debezium's, which has op, before, after and source");
-  if (letter->text == "m") return Event();
   if (letter->text.size() != 1 || !std::string_view("cudrt").contains(letter->text))
     return Invalid("its op is '{}', and not c, u, d, r or t", Utf8Prefix(letter->text, 20));
   event.op = static_cast<Op>(letter->text[0]);
   JsonNode position{Kind::kString, std::string(kPositionColumn),
                     FIRN_TRY(PositionOf(envelope, event.op, options_.order_by, text))};
-  if (event.op != Op::kTruncate) FIRN_TRY(ReadRow(envelope, event));
+  event.row.kind = Kind::kObject;
+  if (event.op == Op::kTruncate) {
+    event.row.items.clear();
+  } else {
+    FIRN_TRY(ReadRow(envelope, event));
+  }
   if (event.former_key) event.former_key->items.push_back(position);
   event.row.items.push_back(std::move(position));
-  return event;
+  return {};
 }
 
-Result<Event> EventReader::ReadTombstone(JsonNode key) const {
-  JsonNode schema;
-  JsonNode row = std::move(Unwrapped(key, schema));
+Status EventReader::ReadTombstone(JsonNode& key, Event& event) const {
+  JsonNode row = std::move(Unwrap(key, event));
+  // A key's schema declares no columns of the table.
+  JsonNode schema = std::exchange(event.schema, {});
   if (row.kind != Kind::kObject && key_.size() == 1) {
     row.key = key_[0].name;
     row = JsonNode{Kind::kObject, "", "", {row}};
     schema = {};
   }
-  Event event{Op::kTombstone, FIRN_TRY(Within("a tombstone", KeyOf(std::move(row))))};
-  FIRN_TRY(Decode(event.row, schema.kind == Kind::kNull ? nullptr : &schema));
-  return event;
+  event.op = Op::kTombstone;
+  event.row = FIRN_TRY(Within("a tombstone", KeyOf(row)));
+  return Decode(event.row, schema.kind == Kind::kNull ? nullptr : &schema);
 }
 
 }  // namespace firn::formats

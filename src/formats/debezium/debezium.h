@@ -27,15 +27,16 @@ class EventReader {
   // `columns` are those of the table that are known.
   EventReader(std::span<const iceberg::Field> columns, const Options& options);
 
-  // `text` is what `message` was parsed from.
-  Result<Event> Read(JsonNode message, std::string_view text) const;
-  Result<Event> ReadTombstone(JsonNode key) const;
+  // These overwrite `event`, and trade memory with the tree, which is then only good for parsing
+  // into. `text` is what `message` was parsed from.
+  Status Read(JsonNode& message, std::string_view text, Event& event) const;
+  Status ReadTombstone(JsonNode& key, Event& event) const;
 
  private:
   bool IsKey(const std::string& column) const;
   Status Decode(JsonNode& row, const JsonNode* schema) const;
   Status ReadRow(JsonNode& envelope, Event& event) const;
-  Result<JsonNode> KeyOf(JsonNode row) const;
+  Result<JsonNode> KeyOf(const JsonNode& row) const;
 
   const Options& options_;
   std::vector<iceberg::Field> key_;  // By their names alone.

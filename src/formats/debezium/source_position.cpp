@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kBeforeNotes = " @";
 constexpr std::string_view kBeforeKept = " @@";
+constexpr size_t kUsualNoteChars = 48;
 // Of 16 events, with a dot after each. A longer replay still ends right, as it pushes them out.
 constexpr size_t kMostDigestChars = size_t{16} * 9;
 // A snapshot's time is taken a little after the moment that its rows are of.
@@ -50,36 +51,43 @@ bool ShareBinlogEvent(const SourcePosition& a, const SourcePosition& b) {
 
 }  // namespace
 
+std::string_view PlaceOf(std::string_view position) {
+  return position.substr(0, position.find(kBeforeNotes));
+}
+
 SourcePosition SourcePosition::Parse(std::string_view text) {
-  SourcePosition position;
+  SourcePosition position{PlaceOf(text)};
+  text.remove_prefix(position.place.size());
   for (std::string_view rest = CutOff(text, kBeforeKept); !rest.empty();) {
     std::string_view first = rest;
     rest = CutOff(first, kBeforeKept);
     const auto [id, origin] = Cut(first, '=');
     position.kept[static_cast<int32_t>(ParseInt(id).value_or(0))] = origin;
   }
-  for (std::string_view rest = CutOff(text, kBeforeNotes); !rest.empty();) {
-    const auto [name, value] = Cut(Cut(rest, ',').first, '=');
-    rest = Cut(rest, ',').second;
-    if (name == "t") position.time_ms = ParseInt(value);
-    if (name == "c") position.last_commit = ParseInt(value);
-    if (name == "s") position.server = value;
-    if (name == "d") position.digests = value;
+  for (Consume(text, kBeforeNotes); !text.empty();) {
+    std::string_view note;
+    std::tie(note, text) = Cut(text, ',');
+    const std::string_view value = note.substr(std::min<size_t>(2, note.size()));
+    if (note.starts_with("t=")) position.time_ms = ParseInt(value);
+    if (note.starts_with("c=")) position.last_commit = ParseInt(value);
+    if (note.starts_with("s=")) position.server = value;
+    if (note.starts_with("d=")) position.digests = value;
   }
-  position.place = text;
   return position;
 }
 
 std::string SourcePosition::ToText() const {
-  std::string text(place);
+  std::string text;
+  text.reserve(place.size() + kUsualNoteChars);
+  text = place;
   std::string_view separator = kBeforeNotes;
-  const auto note = [&](char name, const auto& value) {
-    text += fmt::format("{}{}={}", std::exchange(separator, ","), name, value);
+  const auto note = [&](std::string_view name, std::string_view value) {
+    text.append(std::exchange(separator, ",")).append(name).append(value);
   };
-  if (time_ms) note('t', *time_ms);
-  if (last_commit) note('c', *last_commit);
-  if (!server.empty()) note('s', server);
-  if (!digests.empty()) note('d', digests);
+  if (time_ms) note("t=", fmt::format_int(*time_ms).c_str());
+  if (last_commit) note("c=", fmt::format_int(*last_commit).c_str());
+  if (!server.empty()) note("s=", server);
+  if (!digests.empty()) note("d=", digests);
   for (const auto& [id, origin] : kept) text += fmt::format("{}{}={}", kBeforeKept, id, origin);
   return text;
 }
@@ -103,12 +111,16 @@ std::weak_ordering PositionOrder::Compare(std::string_view a, std::string_view b
   return Compare(SourcePosition::Parse(a), SourcePosition::Parse(b));
 }
 
-bool PositionOrder::Supersedes(std::string_view arriving, std::string_view present) const {
-  const SourcePosition next = SourcePosition::Parse(arriving);
-  const SourcePosition last = SourcePosition::Parse(present);
-  const std::weak_ordering order = Compare(next, last);
+bool PositionOrder::Supersedes(const SourcePosition& arriving,
+                               const SourcePosition& present) const {
+  const std::weak_ordering order = Compare(arriving, present);
   if (std::is_neq(order)) return std::is_gt(order);
-  return next.place == last.place || next.digests.empty() || !last.digests.contains(next.digests);
+  return arriving.place == present.place || arriving.digests.empty() ||
+         !present.digests.contains(arriving.digests);
+}
+
+bool PositionOrder::Supersedes(std::string_view arriving, std::string_view present) const {
+  return Supersedes(SourcePosition::Parse(arriving), SourcePosition::Parse(present));
 }
 
 bool PositionOrder::Survives(std::string_view row, std::string_view truncate,
@@ -124,15 +136,16 @@ bool PositionOrder::Survives(std::string_view row, std::string_view truncate,
   return std::is_eq(order) ? arrived_later : std::is_gt(order);
 }
 
-std::string PositionAfter(std::string_view arriving, std::string_view present) {
-  SourcePosition next = SourcePosition::Parse(arriving);
-  const SourcePosition last = SourcePosition::Parse(present);
-  if (!ShareBinlogEvent(next, last)) return std::string(arriving);
-  std::string digests(last.digests);
-  if (!digests.contains(next.digests)) digests += next.digests;
+std::optional<std::string> PositionAfter(const SourcePosition& arriving,
+                                         const SourcePosition& present) {
+  if (!ShareBinlogEvent(arriving, present)) return std::nullopt;
+  std::string digests(present.digests);
+  if (!digests.contains(arriving.digests)) digests += arriving.digests;
   digests.erase(0, digests.size() - std::min(digests.size(), kMostDigestChars));
-  next.digests = digests;
-  return next.ToText();
+  if (digests == arriving.digests) return std::nullopt;
+  SourcePosition merged = arriving;
+  merged.digests = digests;
+  return merged.ToText();
 }
 
 }  // namespace firn::formats

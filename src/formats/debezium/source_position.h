@@ -38,7 +38,10 @@ struct SourcePosition {
   std::map<int32_t, std::string_view> kept;
 };
 
-// Orders the positions of one table, which are given as text.
+// As Parse(position).place, but quicker.
+std::string_view PlaceOf(std::string_view position);
+
+// Orders the positions of one table.
 class PositionOrder {
  public:
   // `failovers_ms` are the times at which the source's log started again.
@@ -47,18 +50,19 @@ class PositionOrder {
 
   // Equivalent if only the order of arrival can tell.
   std::weak_ordering Compare(std::string_view a, std::string_view b) const;
+  std::weak_ordering Compare(const SourcePosition& a, const SourcePosition& b) const;
   // Whether a change that arrives after `present` takes its place.
   bool Supersedes(std::string_view arriving, std::string_view present) const;
+  bool Supersedes(const SourcePosition& arriving, const SourcePosition& present) const;
   // Whether a row is still there after a truncate.
   bool Survives(std::string_view row, std::string_view truncate, bool arrived_later) const;
 
  private:
-  std::weak_ordering Compare(const SourcePosition& a, const SourcePosition& b) const;
-
   std::vector<int64_t> failovers_ms_;
 };
 
-// The position to store for a change that supersedes `present`.
-std::string PositionAfter(std::string_view arriving, std::string_view present);
+// The position to store for a change that supersedes `present`, unless that is the change's own.
+std::optional<std::string> PositionAfter(const SourcePosition& arriving,
+                                         const SourcePosition& present);
 
 }  // namespace firn::formats

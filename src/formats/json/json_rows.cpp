@@ -23,19 +23,24 @@ class RowParser {
     if (options.mode == Mode::kCdc) events_.emplace(columns, options);
   }
 
-  Result<Event> Parse(const Record& record) {
-    JsonNode value = FIRN_TRY(parser_.Parse(record.text));
-    if (events_)
-      return record.is_tombstone ? events_->ReadTombstone(std::move(value))
-                                 : events_->Read(std::move(value), record.text);
-    if (value.kind == JsonNode::Kind::kObject) return Event{Op::kCreate, std::move(value)};
-    return Invalid(R"(a row must be an object, such as {{"id": 1}}, and not '{}')",
-                   Utf8Prefix(record.text, 30));
+  // The result is valid until the next call.
+  Result<const Event*> Parse(const Record& record) {
+    FIRN_TRY(parser_.ParseInto(record.text, events_ ? message_ : event_.row));
+    if (events_) {
+      FIRN_TRY(record.is_tombstone ? events_->ReadTombstone(message_, event_)
+                                   : events_->Read(message_, record.text, event_));
+    } else if (event_.row.kind != JsonNode::Kind::kObject) {
+      return Invalid(R"(a row must be an object, such as {{"id": 1}}, and not '{}')",
+                     Utf8Prefix(record.text, 30));
+    }
+    return &event_;
   }
 
  private:
   JsonParser parser_;
   std::optional<EventReader> events_;
+  JsonNode message_;
+  Event event_{Op::kCreate};
 };
 
 Result<std::string> CellAsJson(const table::Column& column, const iceberg::Type& type,
@@ -124,14 +129,15 @@ Status ProfileRecords(std::span<const Record> records, std::span<const iceberg::
   RowParser parser(known, options);
   std::vector<iceberg::Field> declared;
   for (const Record& record : records) {
-    const Result<Event> event = parser.Parse(record);
+    const Result<const Event*> parsed = parser.Parse(record);
+    const Event* event = parsed.value_or(nullptr);
     if (auto own = event ? event->Declared() : declared; own != declared) {
       declared = std::move(own);
       FIRN_TRY(Declare(declared, known, options, profile));
     }
     if (event && event->op != Op::kNone) FIRN_TRY(profile.AddJson(event->row, record.place));
     if (!event && first_fault)
-      first_fault = Within(fmt::format("line {}", record.place), event.error());
+      first_fault = Within(fmt::format("line {}", record.place), parsed.error());
   }
   return {};
 }
@@ -147,8 +153,9 @@ Result<Rows> ConvertRecords(std::span<const Record> records, const iceberg::Sche
             .text = [records](int64_t i) { return std::string(records[i].text); },
             .is_json = true};
   for (int64_t i = 0; i < std::ssize(records); ++i) {
-    const Result<Event> event = parser.Parse(records[i]);
-    if (!event) rows.faults[i] = {"", Compose("{}", event.error())};
+    const Result<const Event*> parsed = parser.Parse(records[i]);
+    if (!parsed) rows.faults[i] = {"", Compose("{}", parsed.error())};
+    const Event* event = parsed.value_or(nullptr);
     const Op op = event ? event->op : Op::kNone;
     if (options.mode == Mode::kCdc) rows.ops.push_back(op);
     // What removes a row has only its key, and needs no other column.

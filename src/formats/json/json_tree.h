@@ -29,6 +29,9 @@ class JsonParser {
   ~JsonParser();
 
   Result<JsonNode> Parse(std::string_view text);
+  // Reuses the memory of `tree`, so that rows of one shape allocate none. After a failure the tree
+  // is only good for another call.
+  Status ParseInto(std::string_view text, JsonNode& tree);
 
  private:
   struct State;
