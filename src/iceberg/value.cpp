@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cmath>
 
+#include <fmt/compile.h>
+
 #include "base/ids.h"
 #include "base/text.h"
 
@@ -12,16 +14,17 @@ namespace {
 
 std::string DateText(int64_t days) {
   const CivilDate date = DateOfDay(days);
-  return fmt::format("{:04}-{:02}-{:02}", date.year, date.month, date.day);
+  return fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}"), date.year, date.month, date.day);
 }
 
 std::string TimeText(int64_t units, int64_t units_per_micro) {
   const int64_t per_second = 1'000'000 * units_per_micro;
   const int64_t seconds = units / per_second;
-  std::string text =
-      fmt::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+  std::string text = fmt::format(FMT_COMPILE("{:02}:{:02}:{:02}"), seconds / 3600,
+                                 seconds / 60 % 60, seconds % 60);
   if (units % per_second == 0) return text;
-  return fmt::format("{}.{:0{}}", text, units % per_second, units_per_micro == 1 ? 6 : 9);
+  return fmt::format(FMT_COMPILE("{}.{:0{}}"), text, units % per_second,
+                     units_per_micro == 1 ? 6 : 9);
 }
 
 std::string DecimalText(Int128 unscaled, int32_t scale) {
@@ -179,7 +182,7 @@ std::string ToText(const Type& type, const Value& value) {
   if (type.id == TypeId::kDate) return DateText(number);
   if (type.id == TypeId::kTime) return TimeText(number, 1);
   const int64_t per_day = kMicrosPerDay * UnitsPerMicro(type);
-  return fmt::format("{}T{}{}", DateText(FloorDiv(number, per_day)),
+  return fmt::format(FMT_COMPILE("{}T{}{}"), DateText(FloorDiv(number, per_day)),
                      TimeText(FloorMod(number, per_day), UnitsPerMicro(type)),
                      type.IsZoned() ? "+00:00" : "");
 }

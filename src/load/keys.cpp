@@ -1,17 +1,14 @@
 #include "load/keys.h"
 
+#include <arrow/record_batch.h>
+
 namespace firn::load {
 
 using iceberg::Expression;
 
 Status ReadColumns(const table::Manifests& table, const std::set<int32_t>& ids,
                    const Expression& filter, const Resources& resources, const ColumnsSink& sink) {
-  return ReadInShape(table, FIRN_TRY(table::ReadSchema::OfColumns(table.metadata(), ids)), filter,
-                     resources, sink);
-}
-
-Status ReadInShape(const table::Manifests& table, const table::ReadSchema& columns,
-                   const Expression& filter, const Resources& resources, const ColumnsSink& sink) {
+  const table::ReadSchema columns = FIRN_TRY(table::ReadSchema::OfColumns(table.metadata(), ids));
   const std::vector<table::ScanTask> tasks =
       FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
   table::DeletedRows deleted(table, tasks, resources);
@@ -22,6 +19,22 @@ Status ReadInShape(const table::Manifests& table, const table::ReadSchema& colum
         {.filter = &filter}));
   }
   return {};
+}
+
+Status ReadRowsAt(const table::TableFiles& files, const iceberg::DataFile& file,
+                  const iceberg::Positions& rows, const table::ReadSchema& columns, int64_t memory,
+                  const table::BatchSink& sink) {
+  int64_t end = 0;
+  const auto take = [&](const table::Batch& batch) -> Status {
+    const int64_t start = std::exchange(end, end + batch->num_rows());
+    iceberg::Positions others;
+    others.AddRange(start, end);
+    others.RemoveAll(rows);
+    return sink(FIRN_TRY(table::Without(batch, others.Within(start, end), start)));
+  };
+  return table::ReadDataFile(
+      files, file, columns, memory, take,
+      {.on_skip = [&](int64_t count, bool) { end += count; }, .rows = &rows});
 }
 
 }  // namespace firn::load

@@ -14,9 +14,11 @@ using ColumnsSink = std::function<Status(const arrow::RecordBatch&, const iceber
 Status ReadColumns(const table::Manifests& table, const std::set<int32_t>& ids,
                    const iceberg::Expression& filter, const Resources& resources,
                    const ColumnsSink& sink);
-// The same in a shape that the table need not have yet.
-Status ReadInShape(const table::Manifests& table, const table::ReadSchema& columns,
-                   const iceberg::Expression& filter, const Resources& resources,
-                   const ColumnsSink& sink);
+
+// Reads the rows at these positions of a data file, in order, and only the row groups that have
+// any.
+Status ReadRowsAt(const table::TableFiles& files, const iceberg::DataFile& file,
+                  const iceberg::Positions& rows, const table::ReadSchema& columns, int64_t memory,
+                  const table::BatchSink& sink);
 
 }  // namespace firn::load

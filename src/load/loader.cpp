@@ -36,7 +36,7 @@ Budget::Demand DemandOf(const Budget& budget, const Request& request) {
   if (!request.row_batches.empty()) {
     demand.least = std::clamp(4 * BatchBytesOf(request), kLeastBatchShare, demand.most);
   } else if (request.options.mode == formats::Mode::kCdc) {
-    demand.least = demand.most;  // The keys of change events cannot go to disk.
+    demand.least = demand.most;  // Events that leave values out cannot go to disk.
   }
   return demand;
 }

@@ -98,6 +98,11 @@ Status TableLoad::Write(const table::Batch& batch, const formats::Unchanged& unc
   return upsert_ ? upsert_->Add(batch, unchanged) : writer_->Write(batch);
 }
 
+void TableLoad::KnowReplaced(table::RowsByFile rows) {
+  // From format 3 on, the search also gives each new row the id of the one that it replaces.
+  if (table_.metadata().format_version < 3) replaced_ = std::move(rows);
+}
+
 Status TableLoad::FindReplaced(const table::Manifests& table) {
   if (upsert_) return upsert_->FindReplaced(table, live_, replaced_);
   for (const table::ScanTask& task : FIRN_TRY(live_.Matching(*where_, searched_moves_))) {

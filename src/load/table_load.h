@@ -40,6 +40,9 @@ class TableLoad {
   using FindRows =
       std::function<Result<iceberg::Positions>(const table::Manifests&, const iceberg::DataFile&)>;
   void RemoveWhere(FindRows find) { find_removed_ = std::move(find); }
+  // In a mode with a key: spares the search of these files. Each has all its live rows with a key
+  // that Write or Remove gets.
+  void KnowReplaced(table::RowsByFile rows);
   // Adds an entry to the snapshot's summary.
   void Mark(Properties::value_type mark) { marks_.insert(std::move(mark)); }
   std::span<const int32_t> key() const { return key_; }

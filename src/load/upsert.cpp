@@ -5,6 +5,8 @@
 #include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 
+#include "load/keys.h"
+
 namespace firn::load {
 namespace {
 
@@ -125,21 +127,11 @@ Status Upsert::ReadReplaced(const table::Manifests& table, const table::RowsByFi
       tasks, [&](const table::ScanTask& task) { return !replaced.contains(task.data->file.path); });
   table::DeletedRows deleted(table, tasks, resources_);
   for (size_t i = 0; i < tasks.size(); ++i) {
-    const iceberg::Positions& matched = replaced.at(tasks[i].data->file.path);
-    const iceberg::Positions& gone = *FIRN_TRY(deleted.Of(i));
-    int64_t end = 0;
-    const auto take = [&](const Batch& batch) -> Status {
-      const int64_t start = std::exchange(end, end + batch->num_rows());
-      std::vector<int64_t> others;
-      for (int64_t position = start; position < end; ++position) {
-        if (!matched.Contains(position) || gone.Contains(position)) others.push_back(position);
-      }
-      FIRN_TRY(sink(FIRN_TRY(table::Without(batch, others, start))));
-      return check_();
-    };
-    FIRN_TRY(
-        table::ReadRows(table.files(), *tasks[i].data, {}, columns, resources_.memory / 4, take,
-                        {.filter = &filter, .on_skip = [&](int64_t rows, bool) { end += rows; }}));
+    const iceberg::DataFile& file = tasks[i].data->file;
+    iceberg::Positions rows = replaced.at(file.path).Copy();
+    rows.RemoveAll(*FIRN_TRY(deleted.Of(i)));
+    const auto take = [&](const Batch& batch) { return sink(batch).and_then(check_); };
+    FIRN_TRY(ReadRowsAt(table.files(), file, rows, columns, resources_.memory / 4, take));
   }
   return {};
 }

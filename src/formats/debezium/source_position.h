@@ -38,8 +38,11 @@ struct SourcePosition {
   std::map<int32_t, std::string_view> kept;
 };
 
-// As Parse(position).place, but quicker.
+// As Parse(position) gives them, but quicker.
 std::string_view PlaceOf(std::string_view position);
+inline std::string_view KindOf(std::string_view position) {
+  return SourcePosition{PlaceOf(position)}.kind();
+}
 
 // Orders the positions of one table.
 class PositionOrder {

@@ -46,7 +46,8 @@ TEST(PositionOrder, EndsRightAfterAnyReplayOfOneBinlogEvent) {
         for (int i = first; i < count; ++i) {
           const std::string position = fmt::format("file:1.4.{}.1 @d={:08}.", i * i % 5, i);
           if (!order.Supersedes(position, present)) continue;
-          present = PositionAfter(SourcePosition::Parse(position), SourcePosition::Parse(present)).value_or(position);
+          present = PositionAfter(SourcePosition::Parse(position), SourcePosition::Parse(present))
+                        .value_or(position);
           winner = i;
         }
       };

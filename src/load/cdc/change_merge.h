@@ -1,9 +1,7 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "load/cdc/kept_values.h"
-#include "load/cdc/source_log.h"
+#include "load/cdc/stored_keys.h"
 #include "load/side_table.h"
 
 namespace firn::load {
@@ -14,6 +12,9 @@ using RejectedEvents = std::map<std::string, formats::Fault>;
 // Holds one load's change events, and passes on those that are each key's newest in the source's
 // order. A live row has its position. That of a deleted one is kept in a side table, so that no
 // late update brings it back.
+//
+// The events are sorted by key, on disk if need be, and folded one key at a time. Only two bytes of
+// each stay in memory, unless it leaves values out or its row needs another position.
 class ChangeMerge {
  public:
   // The arguments must outlive the result.
@@ -34,83 +35,88 @@ class ChangeMerge {
   const formats::PositionOrder& order() const { return order_; }
 
  private:
-  // A row of the load, and its position.
+  // One row of the load, and what becomes of it.
+  struct Change {
+    formats::Op op = formats::Op::kNone;
+    bool is_event : 1 = true;    // Else it is the delete that a change of key implies.
+    bool is_behind : 1 = false;  // It lost to a higher place in the source's log.
+    bool is_written : 1 = false;
+    bool is_removing : 1 = false;  // It takes its key's row out of the table.
+    bool is_recorded : 1 = false;  // In the table of deleted keys.
+  };
+  // A row of the load, and its position. The table's own rows have the number -1.
   struct Mark {
     int64_t row = -1;
     std::string position;
+    bool is_position_new = false;  // It differs from the one in that row.
   };
   struct Key {
-    // A live row's own position counts, even if a delete's is higher.
-    std::string Known() const { return live.value_or(deleted.value_or("")); }
-
-    // What the tables have.
-    std::optional<std::string> live;
-    std::optional<std::string> deleted;
-    bool had_delete = false;
-    // The event that supersedes that, and all other events.
-    Mark newest;
-    bool is_position_new = false;  // It differs from that in the event's row.
+    std::string bytes;
+    StoredKeys::State stored;
+    Mark newest;  // The event that supersedes what is stored, and all other events.
     Mark newest_delete;
     int64_t tombstone = -1;
   };
-  using KeyMap = std::unordered_map<std::string, Key>;
-  struct Change {
-    KeyMap::value_type* key = nullptr;  // Null for a truncate.
-    formats::Op op = formats::Op::kNone;
-    bool is_event = true;  // Else it is the delete that a change of key implies.
-  };
-  // What becomes of a row of the load.
-  struct Fates {
-    iceberg::Positions written;
-    iceberg::Positions removing;
-    // For the side table: a position, and whether a tombstone alone says so.
-    std::map<int64_t, std::pair<std::string, bool>> recorded;
-    RowPatches patches;
-    int64_t applied = 0;  // Events.
-    bool lacks_values = false;
-  };
 
   ChangeMerge(catalog::Catalog& catalog, const Destination& table, TableLoad& load,
-              Resources resources, table::BatchSpool spool, RejectedEvents& rejected);
+              Resources resources, RejectedEvents& rejected);
 
   Status LearnKind(const table::Manifests& table);
   Status CheckKind(std::string_view position);
   Status AddChanges(const formats::Rows& rows, std::span<const int64_t> origins,
                     const table::Batch& batch);
+  Status CheckHeld() const;
 
   Status ReadLog(const table::Manifests& now, const catalog::TablePtr& side);
-  using Note =
-      std::function<void(Key&, std::string position, const arrow::RecordBatch&, int64_t row)>;
-  Status LookUp(const table::Manifests& table, std::span<const int32_t> key,
-                const std::set<int32_t>& more, const Note& note);
-  Status LookUpAll(const table::Manifests& now, const catalog::TablePtr& side);
+  Status FindTruncateAndKeyChanges();
+  Status FollowLog();
+  bool Survives(const Mark& truncate, int64_t row, std::string_view position) const;
 
-  Status ForEachChange(const std::function<Status(const Change&, Mark)>& visit) const;
-  Status Fold(const Change& change, Mark mark);
-  Status FoldTruncate(Mark mark);
-  bool Survives(const Mark& mark) const;
-  void Decide(const std::string& bytes, const Key& key, Fates& fates);
-  void DecideRow(const std::string& bytes, const Key& key, Fates& fates);
-  Status DecideAll(Fates& fates);
+  Status FoldAll();
+  Status FoldPart(std::span<const table::Batch> sorted);
+  Status StartKey(std::string_view bytes, StoredKeys::State stored);
+  void Fold(int64_t row, std::string_view position);
+  Status EndKey();
+  void Decide(const Key& key);
+  void DecideRow(const Key& key);
+  void Remove(const Key& key, int64_t row);
+  void Replace(const Key& key);
+  void Record(const Mark& mark);
+
   void Truncate();
-  Status Record(const table::Batch& batch, int64_t start, const Fates& fates);
+  Status Write(const table::Manifests& now);
+  Status WriteDeletedKeys(const table::Batch& batch, int64_t start);
 
   catalog::Catalog& catalog_;
   TableLoad& load_;
   const Resources resources_;
   const int32_t position_id_;
-  table::BatchSpool spool_;
   SideTable deleted_;
   RejectedEvents& rejected_;
   formats::PositionOrder order_;
-  KeptValues kept_{order_};
+  std::string kind_;  // Of the positions.
   SourceLog log_;
-  int64_t truncate_row_ = -1;  // Of the log's last truncate, if this load has it.
-  KeyFilter filter_;
-  KeyMap keys_;
-  std::vector<Change> changes_;  // One for each row of the spool.
-  std::string kind_;             // Of the positions.
-  int64_t bytes_ = 0;
+  Mark truncate_;  // The log's last.
+
+  table::BatchSpool spool_;      // The rows, in the order of arrival.
+  std::vector<Change> changes_;  // One for each of those.
+  table::Sorter by_key_;         // Their positions, by key and then by the order of arrival.
+  table::KeyFilter filter_;
+  KeptValues kept_{order_};
+  int64_t held_bytes_ = 0;  // Of what cannot go to disk.
+
+  StoredKeys stored_{order_, log_, resources_};
+  std::optional<Key> key_;  // The one that is being folded.
+  // Keys whose events leave values out are decided last, since those may be another key's.
+  std::vector<Key> waiting_;
+
+  StoredKeys::Rows replaced_;
+  RowPatches patches_{load_, resources_};
+  // Of the recorded rows whose own position is not the one to record.
+  std::map<int64_t, std::string> recorded_positions_;
+  RejectedEvents incomplete_;
+  bool lacks_values_ = false;
+  int64_t applied_ = 0;  // Events.
 };
 
 }  // namespace firn::load

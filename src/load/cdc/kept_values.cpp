@@ -51,8 +51,7 @@ void KeptValues::AddLive(const std::string& key, const std::string& position) {
 }
 
 void KeptValues::AddVersion(const std::string& key, Version version) {
-  if (const auto found = histories_.find(key); found != histories_.end())
-    found->second.versions.push_back(std::move(version));
+  histories_.at(key).versions.push_back(std::move(version));
 }
 
 std::optional<KeptValues::Found> KeptValues::Find(const std::string& key, int32_t column,

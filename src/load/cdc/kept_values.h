@@ -23,7 +23,8 @@ class KeptValues {
   // `order` must outlive it.
   explicit KeptValues(const formats::PositionOrder& order) : order_(order) {}
 
-  // Partial events and creates are added first, then deletes, then live rows, and then versions.
+  // Partial events and creates are added first, then deletes, and then for each key its live row
+  // and its versions. Only a key that it has takes versions.
   void AddPartial(int64_t event, const std::string& key, Partial partial);
   // Debezium sends a change of the primary key as a delete and a create at one place.
   void AddCreate(int64_t event, std::string_view position);
@@ -31,6 +32,8 @@ class KeptValues {
   void AddLive(const std::string& key, const std::string& position);
   void AddVersion(const std::string& key, Version version);
   bool empty() const { return histories_.empty(); }
+  bool Has(const std::string& key) const { return histories_.contains(key); }
+  bool IsPartial(int64_t event) const { return partials_.contains(event); }
 
   // The row that a key gets from `newest`, its winning event. Nothing if it lacks a value.
   std::optional<RowPatches::Patch> Complete(const std::string& key, const Version& newest) const;

@@ -39,6 +39,13 @@ void RowPatches::Add(Patch patch) {
   patches_.push_back(std::move(patch));
 }
 
+void RowPatches::NoteLiveRow(const std::string& key, const StoredKeys::Row& row) {
+  if (!needs_.contains(key)) return;
+  auto& [file, rows] = live_rows_[row.data->file.path];
+  file = &row.data->file;
+  rows.Add(row.number);
+}
+
 void RowPatches::Supply(Need& need, table::Batch row) {
   need.row = std::move(row);
   for (const size_t patch : need.patches) {
@@ -90,18 +97,20 @@ Status RowPatches::WriteReady() {
   return load_.Write(arrow::RecordBatch::Make(table::ToArrow(load_.schema()), count, columns));
 }
 
-Status RowPatches::Write(const table::Manifests& table, const iceberg::Expression& filter) {
+Status RowPatches::Write(const table::Manifests& table) {
   if (needs_.empty()) return {};
-  const auto take = [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) -> Status {
-    Keys keys = FIRN_TRY(Keys::Of(batch, schema, load_.key()));
-    for (int64_t row = 0; row < batch.num_rows(); ++row) {
+  const table::ReadSchema columns =
+      FIRN_TRY(table::ReadSchema::Make(table.metadata(), load_.schema()));
+  const auto take = [&](const table::Batch& batch) -> Status {
+    Keys keys = FIRN_TRY(Keys::Of(*batch, columns.schema, load_.key()));
+    for (int64_t row = 0; row < batch->num_rows(); ++row) {
       const auto found = needs_.find(keys.At(row));
-      if (found != needs_.end() && !found->second.row) Supply(found->second, batch.Slice(row, 1));
+      if (found != needs_.end()) Supply(found->second, batch->Slice(row, 1));
     }
     return WriteReady();
   };
-  FIRN_TRY(ReadInShape(table, FIRN_TRY(table::ReadSchema::Make(table.metadata(), load_.schema())),
-                       filter, resources_, take));
+  for (const auto& [file, rows] : std::views::values(live_rows_))
+    FIRN_TRY(ReadRowsAt(table.files(), *file, rows, columns, resources_.memory / 4, take));
   return needs_.empty() ? Status() : Internal("a row whose values are to be kept was not found");
 }
 

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "load/cdc/stored_keys.h"
 #include "load/keys.h"
 #include "load/table_load.h"
 
@@ -24,10 +25,12 @@ class RowPatches {
       : load_(load), resources_(std::move(resources)) {}
 
   void Add(Patch patch);
+  // After the last Add: where the live row of a key is, for at least those that are donors.
+  void NoteLiveRow(const std::string& key, const StoredKeys::Row& row);
   // After the last Add: each batch of the load's events, whose first has the number `start`.
   Status Offer(const table::Batch& events, int64_t start);
-  // `filter` passes at least the live rows that are donors.
-  Status Write(const table::Manifests& table, const iceberg::Expression& filter);
+  // Reads the live rows that are donors, and writes the patches that waited for them.
+  Status Write(const table::Manifests& table);
 
  private:
   struct Need {
@@ -47,6 +50,8 @@ class RowPatches {
   std::vector<size_t> lacking_;  // For each patch, how many of its donors have yet to come.
   std::vector<size_t> ready_;
   std::unordered_map<Donor, Need> needs_;
+  // The live donors, by their data files' paths.
+  std::map<std::string_view, std::pair<const iceberg::DataFile*, iceberg::Positions>> live_rows_;
   int64_t bytes_ = 0;
 };
 

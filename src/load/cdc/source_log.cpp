@@ -50,21 +50,18 @@ Properties::value_type SourceLog::ToMark() const {
   return {fmt::format("{}{}", table::kOffsetsPrefix, table::kSourceLogName), Serialize(json)};
 }
 
-void SourceLog::Advance(const formats::PositionOrder& order, const std::string& position) {
+void SourceLog::Advance(const formats::PositionOrder& order, std::string_view position) {
   const formats::SourcePosition next = formats::SourcePosition::Parse(position);
-  if (next.place.empty() || std::is_lt(order.Compare(position, highest))) return;
+  const formats::SourcePosition last = formats::SourcePosition::Parse(highest);
+  if (next.place.empty() || std::is_lt(order.Compare(next, last))) return;
   // Where the highest has no time, that of its commit has stood in.
-  if (next.time_ms &&
-      (next.time_ms > latest_ms || !formats::SourcePosition::Parse(highest).time_ms))
-    latest_ms = next.time_ms;
+  if (next.time_ms && (next.time_ms > latest_ms || !last.time_ms)) latest_ms = next.time_ms;
   highest = position;
 }
 
-Status SourceLog::CheckIsOld(std::string_view position, std::string_view rival) const {
+Status SourceLog::CheckIsOld(std::string_view position) const {
   const formats::SourcePosition own = formats::SourcePosition::Parse(position);
-  if (!latest_ms || own.time_ms <= latest_ms || own.place.empty() ||
-      own.place >= formats::SourcePosition::Parse(rival).place)
-    return {};
+  if (!latest_ms || own.time_ms <= latest_ms || own.place.empty()) return {};
   const int64_t gap_ms = *own.time_ms - *latest_ms;
   if (gap_ms <= kClockJitterMs && own.server == formats::SourcePosition::Parse(highest).server)
     return {};
@@ -82,10 +79,9 @@ void SourceLog::NoteUndoneDeletes(const SourceLog& side) {
     undone_us.emplace_back(std::exchange(deleted_us, side.deleted_us), side.deleted_us);
 }
 
-bool SourceLog::IsUndone(int64_t delete_us) const {
-  return std::ranges::any_of(undone_us, [&](const auto& span) {
-    return delete_us > span.first && delete_us <= span.second;
-  });
+bool SourceLog::IsAnyUndone(int64_t first_us, int64_t last_us) const {
+  return std::ranges::any_of(
+      undone_us, [&](const auto& span) { return last_us > span.first && first_us <= span.second; });
 }
 
 }  // namespace firn::load

@@ -13,14 +13,15 @@ struct SourceLog {
   Properties::value_type ToMark() const;
 
   // Takes note of an event, whether or not it changes a row.
-  void Advance(const formats::PositionOrder& order, const std::string& position);
-  // For an event that loses to `rival`. It fails if the event is newer than all that the log had
-  // at its highest, since the positions have then started again.
-  Status CheckIsOld(std::string_view position, std::string_view rival) const;
+  void Advance(const formats::PositionOrder& order, std::string_view position);
+  // For an event that loses to one with a higher place. It fails if the event is newer than all
+  // that the log had at its highest, since the positions have then started again.
+  Status CheckIsOld(std::string_view position) const;
 
   // `side` is that of the table of deleted keys, which a rollback leaves as it is.
   void NoteUndoneDeletes(const SourceLog& side);
-  bool IsUndone(int64_t delete_us) const;
+  // Whether a delete that was recorded at either time, or between them, may have been undone.
+  bool IsAnyUndone(int64_t first_us, int64_t last_us) const;
 
   bool is_recorded = false;
   std::string highest;

@@ -4,6 +4,7 @@
 
 #include "base/resources.h"
 #include "iceberg/expression.h"
+#include "iceberg/positions.h"
 #include "table/read/projection.h"
 #include "table/table_files.h"
 
@@ -18,12 +19,14 @@ struct ReadScope {
   // and those that do not start within these bytes. Ranges that tile a file give each group once.
   int64_t first_byte = 0;
   int64_t end_byte = INT64_MAX;
-  // Hears of each group that is passed over, and whether the filter was the cause.
+  // Hears of each group that is passed over, and whether it starts within those bytes.
   std::function<void(int64_t rows, bool pruned)> on_skip;
   // Lets a top-level column come as a StoredColumn gives it, perhaps as a dictionary array.
   bool as_stored = false;
   // If not empty, a file of any format must have this checksum. A large one is read twice for that.
   std::string checksum;
+  // If given, it also passes over the row groups that have none of these rows.
+  const iceberg::Positions* rows = nullptr;
 };
 
 // Streams all rows of a Parquet, ORC or Avro file, in order and in the shape of `target`, holding

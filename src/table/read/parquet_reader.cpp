@@ -112,11 +112,14 @@ Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
   std::shared_ptr<arrow::Schema> written;
   FIRN_TRY(FromArrow(reader->GetSchema(&written)));
   const Projection projection = FIRN_TRY(Projection::Make(read.target, read.file, *written));
+  int64_t end = 0;
   for (int group = 0; group < reader->num_row_groups(); ++group) {
     const auto about = file->Group(group);
     const ReadScope& scope = read.scope;
+    const int64_t start = std::exchange(end, end + about->num_rows());
     const bool within = StartOf(*about) >= scope.first_byte && StartOf(*about) < scope.end_byte;
     if (!within ||
+        (scope.rows != nullptr && scope.rows->CountBelow(end) == scope.rows->CountBelow(start)) ||
         (scope.filter != nullptr && !MayMatch(*about, reader->manifest(), *scope.filter))) {
       scope.on_skip(about->num_rows(), within);
       continue;
