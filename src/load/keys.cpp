@@ -27,10 +27,11 @@ Status ReadRowsAt(const table::TableFiles& files, const iceberg::DataFile& file,
   int64_t end = 0;
   const auto take = [&](const table::Batch& batch) -> Status {
     const int64_t start = std::exchange(end, end + batch->num_rows());
-    iceberg::Positions others;
-    others.AddRange(start, end);
-    others.RemoveAll(rows);
-    return sink(FIRN_TRY(table::Without(batch, others.Within(start, end), start)));
+    std::vector<int64_t> others;
+    for (int64_t row = start; row < end; ++row) {
+      if (!rows.Contains(row)) others.push_back(row);
+    }
+    return sink(FIRN_TRY(table::Without(batch, others, start)));
   };
   return table::ReadDataFile(
       files, file, columns, memory, take,
