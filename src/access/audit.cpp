@@ -1,5 +1,6 @@
 #include "access/audit.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "base/log.h"
@@ -16,6 +17,8 @@ constexpr int64_t kShipIntervalMs = 10 * kSecondMs;
 constexpr int64_t kMostRecordsPerFile = 20'000;
 constexpr size_t kMostBytesPerFile = 8 * kMiB;
 constexpr size_t kMostCounted = 20'000;
+constexpr size_t kUnsummedSnapshotsPerMinute = 60;
+constexpr size_t kMostRecordsPerSum = 1000;
 constexpr size_t kMaxDetailBytes = 64 * kKiB;
 
 void SetText(JsonObject& json, std::string_view key, std::string_view text) {
@@ -43,6 +46,21 @@ Status Insert(db::Session& session, std::string_view entry, int64_t at_ms, int64
   return session.Send("INSERT INTO audit_pending (record) VALUES (?)",
                       {fmt::format(R"({{"time":"{}","count":{},{})", FormatIsoTime(at_ms), count,
                                    entry.substr(1))});
+}
+
+// From rows of audit_unsummed that are alike, the oldest first.
+Status InsertSum(db::Session& session, std::span<const db::Row> rows) {
+  Json parsed = FIRN_TRY(ParseJson(rows.front().Text(1)));
+  JsonObject& record = parsed.as_object();
+  record["snapshot_id"] = rows.back().Int(3);
+  if (rows.size() > 1) {
+    Json& detail = record["detail"];
+    if (!detail.is_object()) detail.emplace_object();
+    detail.as_object()["until"] = FormatIsoTime(rows.back().Int(2));
+    JsonArray& ids = detail.as_object()["snapshot_ids"].emplace_array();
+    for (const db::Row& row : rows) ids.emplace_back(row.Int(3));
+  }
+  return Insert(session, Serialize(record), rows.front().Int(2), std::ssize(rows));
 }
 
 Status NoteAdopted(db::Session& session, int64_t first, int64_t last) {
@@ -111,9 +129,43 @@ void AuditLog::Wake() {
   if (!std::exchange(has_news_, true)) news_.notify_one();
 }
 
+bool AuditLog::IsWithinShare(const AuditEntry& entry) {
+  const int64_t minute = clock_.ElapsedMs() / kMinuteMs;
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(minute_, minute) != minute) first_snapshots_.clear();
+  std::set<int64_t>& first = first_snapshots_[entry.table_id];
+  const int64_t id = entry.snapshot_id.value_or(0);
+  if (first.size() < kUnsummedSnapshotsPerMinute) first.insert(id);
+  return first.contains(id);
+}
+
 Status AuditLog::Append(db::Session& session, const AuditEntry& entry) {
   Wake();
-  return Insert(session, Encode(entry), clock_.NowMs(), 1);
+  if (!entry.is_of_stream || IsWithinShare(entry))
+    return Insert(session, Encode(entry), clock_.NowMs(), 1);
+  AuditEntry shared = entry;
+  shared.snapshot_id.reset();
+  return session.Send("INSERT INTO audit_unsummed (record, at_ms, snapshot_id) VALUES (?, ?, ?)",
+                      {Encode(shared), clock_.NowMs(), entry.snapshot_id});
+}
+
+Status AuditLog::SumUp() {
+  if (!FIRN_TRY(database_.QueryOne("SELECT 1 FROM audit_unsummed LIMIT 1"))) return {};
+  return database_.WriteFor({kAuditKey}, [&](db::Session& session) -> Status {
+    std::vector<db::Row> rows = FIRN_TRY(
+        session.Query("DELETE FROM audit_unsummed RETURNING number, record, at_ms, snapshot_id"));
+    std::ranges::sort(rows, {}, [](const db::Row& row) { return row.Int(0); });
+    std::map<std::string, std::vector<db::Row>> by_record;
+    for (db::Row& row : rows) {
+      std::vector<db::Row>& alike = by_record[row.Text(1)];
+      alike.push_back(std::move(row));
+    }
+    for (const auto& [record, alike] : by_record) {
+      for (const std::span<const db::Row> some : std::views::chunk(alike, kMostRecordsPerSum))
+        FIRN_TRY(InsertSum(session, some));
+    }
+    return {};
+  });
 }
 
 void AuditLog::Record(std::span<const AuditEntry> entries) {
@@ -208,6 +260,7 @@ Result<bool> AuditLog::ShipFile(ChainHead& head) {
 
 Result<ChainHead> AuditLog::Ship() {
   FIRN_TRY(Flush());
+  FIRN_TRY(SumUp());
   const std::scoped_lock lock(shipping_);
   ChainHead head;
   while (FIRN_TRY(ShipFile(head))) continue;

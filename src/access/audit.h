@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <set>
 #include <stop_token>
 
 #include "access/audit_chain.h"
@@ -39,6 +40,7 @@ struct AuditEntry {
   std::string table_id;
   std::optional<int64_t> snapshot_id;
   JsonObject detail;
+  bool is_of_stream = false;  // A stream has made that snapshot.
 };
 
 // Records wait in the database, and are chained as they go on to the bucket. Safe to share between
@@ -49,7 +51,8 @@ class AuditLog {
   AuditLog(db::Database& database, storage::ObjectStore& store, const Clock& clock)
       : database_(database), store_(store), clock_(clock) {}
 
-  // As part of the transaction of the change that it tells of.
+  // As part of the transaction of the change that it tells of. Past a stream's share of a minute's
+  // snapshots, Ship sums up the records that differ only in their time and snapshot.
   Status Append(db::Session& session, const AuditEntry& entry);
   // Durably. If the database fails, they wait in memory.
   void Record(std::span<const AuditEntry> entries);
@@ -79,6 +82,9 @@ class AuditLog {
   };
 
   void Wake();
+  // Whether the entry's snapshot is among the first of its table in this minute.
+  bool IsWithinShare(const AuditEntry& entry);
+  Status SumUp();
   // Returns whether to go on.
   Result<bool> ShipFile(ChainHead& head);
 
@@ -90,6 +96,8 @@ class AuditLog {
   std::condition_variable_any news_;
   bool has_news_ = true;
   std::map<std::string, Tally> counted_;  // By the entry's JSON.
+  int64_t minute_ = 0;
+  std::map<std::string, std::set<int64_t>> first_snapshots_;  // In that minute, by table id.
 };
 
 }  // namespace firn::access

@@ -91,6 +91,24 @@ TEST_F(Audit, AFileInTheWayStaysAndIsNamed) {
   EXPECT_EQ(Must(log.Read()).pending, "");
 }
 
+TEST_F(Audit, AFastStreamIsSummedUpAndLosesNoSnapshot) {
+  const auto commit = [&](int64_t id, const char* principal) {
+    const AuditEntry entry{.actor = {principal}, .snapshot_id = id, .is_of_stream = true};
+    log.Record({&entry, 1});
+  };
+  for (int64_t id = 1; id <= 63; ++id) commit(id, "ann");
+  commit(64, "bob");
+  // As after a crash.
+  AuditLog later(*database, *store, clock);
+  EXPECT_EQ(Must(later.Ship()).seq, 62);
+  const std::string lines = Must(store->Get(ChainHead().NextKey(), kMiB));
+  EXPECT_THAT(lines, testing::ContainsRegex(R"("count":3,"principal":"ann".*\[61,62,63\])"));
+  EXPECT_THAT(lines, testing::ContainsRegex(R"("count":1,"principal":"bob".*"snapshot_id":64)"));
+  clock.Advance(kMinuteMs);
+  commit(65, "ann");
+  EXPECT_THAT(Must(log.Read()).pending, testing::HasSubstr(R"("snapshot_id":65)"));
+}
+
 TEST_F(Audit, WhatIsAlikeIsCounted) {
   for (const char* action : {"a", "b", "a", "a"}) log.Count({.action = action});
   Must(log.Flush());

@@ -90,8 +90,18 @@ CREATE TABLE ended_sessions (
 ) WITHOUT ROWID;
 )";
 
-constexpr std::string_view kMigrations[] = {kKeyTables, kGovernance, kRecovery, kSignInCodes,
-                                            kEndedSessions};
+constexpr std::string_view kAuditSums = R"(
+-- Records of a fast stream's commits, of which those that are alike become one in audit_pending.
+CREATE TABLE audit_unsummed (
+  number INTEGER PRIMARY KEY,
+  record TEXT NOT NULL,  -- Without the two columns below.
+  at_ms BIGINT NOT NULL,
+  snapshot_id BIGINT NOT NULL
+);
+)";
+
+constexpr std::string_view kMigrations[] = {kKeyTables,   kGovernance,    kRecovery,
+                                            kSignInCodes, kEndedSessions, kAuditSums};
 
 }  // namespace
 

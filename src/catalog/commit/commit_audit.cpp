@@ -1,5 +1,7 @@
 #include "catalog/commit/commit_audit.h"
 
+#include "table/marks.h"
+
 namespace firn::catalog {
 namespace {
 
@@ -48,6 +50,7 @@ access::AuditEntry AuditEntryOfCommit(const TableRecord& record, const access::A
     ++added;
   if (const iceberg::Snapshot* shown = added > 0 ? &*after.snapshots.back() : after.Head()) {
     entry.snapshot_id = shown->id;
+    entry.is_of_stream = table::IsBatch(*shown);
     if (added > 0) detail["operation"] = shown->Operation();
   }
   if (const int64_t removed = std::ssize(before.snapshots) + added - count; removed > 0)
