@@ -97,6 +97,11 @@ bool QuickS3::ReadAt(std::string_view key, std::string_view etag, int64_t offset
               206) == etag;
 }
 
+std::string QuickS3::Put(std::string_view key, std::vector<std::string> lines,
+                         std::string_view bytes) {
+  return Send(PercentEncode(key, "/"), std::move(lines), &bytes, {}, 200);
+}
+
 std::string QuickS3::PutPart(std::string_view key, std::string_view upload, int number,
                              std::string_view bytes) {
   return Send(fmt::format("{}?partNumber={}&uploadId={}", PercentEncode(key, "/"), number,

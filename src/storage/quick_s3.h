@@ -31,6 +31,8 @@ class QuickS3 {
 
   // Whether it has filled `out` from the object with that ETag.
   bool ReadAt(std::string_view key, std::string_view etag, int64_t offset, std::span<char> out);
+  // The object's ETag, or empty. Each of `lines` is a header.
+  std::string Put(std::string_view key, std::vector<std::string> lines, std::string_view bytes);
   // The part's ETag, or empty.
   std::string PutPart(std::string_view key, std::string_view upload, int number,
                       std::string_view bytes);

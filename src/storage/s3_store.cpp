@@ -160,20 +160,7 @@ class S3Store final : public TreeStore {
   Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {
     const auto send = [this, key = std::string(key)](const SpoolingWriter::Body& body,
                                                      IfExists if_exists) -> Result<std::string> {
-      auto request = FIRN_TRY(WithBody<model::PutObjectRequest>(key, body));
-      FIRN_TRY(AskForTraits(key, request));
-      const std::string mark = RandomIds().Uuid();
-      const bool is_conditional = if_exists != IfExists::kReplace;
-      if (is_conditional) request.AddMetadata(kMark, mark);
-      SetCondition(request, if_exists);
-      const auto reply =
-          Write(request, key, [&](const auto& sent) { return client_->PutObject(sent); });
-      if (reply) return Unquoted(reply->GetETag());
-      // AWS answers If-Match with a 404 once the object is gone.
-      if (!if_exists.version.empty() && Is(reply, ErrorKind::kNotFound)) return KeyTaken(key);
-      if (is_conditional && !Is(reply, ErrorKind::kUnavailable))
-        return Recognise(key, mark, if_exists, reply.error());
-      return Failure(reply.error());
+      return PutObject(key, body, if_exists);
     };
     FIRN_TRY(CheckKey(key));
     return std::make_unique<SpoolingWriter>(key, options_.scratch, send);
@@ -181,8 +168,13 @@ class S3Store final : public TreeStore {
 
   Status CreateAll(std::span<const NewObject> objects) override {
     constexpr int kParallelPuts = 16;
-    return ParallelFor(objects.size(), kParallelPuts,
-                       [&](size_t i) { return ObjectStore::CreateAll(objects.subspan(i, 1)); });
+    return ParallelFor(objects.size(), kParallelPuts, [&](size_t i) -> Status {
+      const auto& [key, bytes] = objects[i];
+      const SpoolingWriter::Body body{std::make_shared<SpanStream>(bytes.data(), bytes.size()),
+                                      std::ssize(bytes), Base64(DigestOf(DigestKind::kMd5, bytes))};
+      FIRN_TRY(PutObject(key, body, IfExists::kFail, &bytes));
+      return {};
+    });
   }
 
   Status Delete(std::string_view key) override { return DeleteVersion({std::string(key)}); }
@@ -368,6 +360,33 @@ class S3Store final : public TreeStore {
   QuickS3* Quick() {
     std::call_once(has_quick_, [&] { quick_ = client_->NewQuickS3(bucket_); });
     return quick_.get();
+  }
+
+  // Returns the ETag. If the body is given as `bytes` too, QuickS3 tries first. That try may land
+  // although the result is a refusal.
+  Result<std::string> PutObject(std::string_view key, const SpoolingWriter::Body& body,
+                                IfExists if_exists, const std::string* bytes = nullptr) {
+    auto request = FIRN_TRY(WithBody<model::PutObjectRequest>(key, body));
+    FIRN_TRY(AskForTraits(key, request));
+    const std::string mark = RandomIds().Uuid();
+    const bool is_conditional = if_exists != IfExists::kReplace;
+    if (is_conditional) request.AddMetadata(kMark, mark);
+    SetCondition(request, if_exists);
+    if (bytes != nullptr && Quick() != nullptr) {
+      std::vector<std::string> lines;
+      for (const auto& [name, value] : request.GetHeaders())
+        lines.push_back(fmt::format("{}: {}", name, value));
+      std::string etag = Quick()->Put(request.GetKey(), std::move(lines), *bytes);
+      if (!etag.empty()) return etag;
+    }
+    const auto reply =
+        Write(request, key, [&](const auto& sent) { return client_->PutObject(sent); });
+    if (reply) return Unquoted(reply->GetETag());
+    // AWS answers If-Match with a 404 once the object is gone.
+    if (!if_exists.version.empty() && Is(reply, ErrorKind::kNotFound)) return KeyTaken(key);
+    if (is_conditional && !Is(reply, ErrorKind::kUnavailable))
+      return Recognise(key, mark, if_exists, reply.error());
+    return Failure(reply.error());
   }
 
   Status Admit(std::string_view key) const {
