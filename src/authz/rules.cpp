@@ -153,15 +153,12 @@ Result<bool> AnyColumnHasTag(db::Database& database, std::string_view tag) {
 }
 
 Result<Resolver::Place> Resolver::ReadPlace(db::Session& session,
-                                            const catalog::NamespaceName& space) const {
+                                            const catalog::NamespaceName& space,
+                                            std::span<const db::Row> rows) const {
   Place place{{.kind = space.levels.empty() ? Resource::Kind::kBucket : Resource::Kind::kNamespace,
                .bucket = space.bucket,
                .space = space.ToString()}};
   Resource& resource = place.resource;
-  const auto rows =
-      FIRN_TRY(session.Query("SELECT kind, key, value, id FROM buckets LEFT JOIN attributes ON "
-                             "owner_id = id WHERE name = ?",
-                             {space.bucket}));
   if (rows.empty()) return place;
   resource.bucket_id = rows[0].Text(3);
   resource.bucket_rules = FIRN_TRY(RulesOf(rows));
@@ -176,13 +173,30 @@ Result<Resolver::Place> Resolver::ReadPlace(db::Session& session,
   return place;
 }
 
+Result<access::Rules> Resolver::ReadPlaceAndRules(const catalog::NamespaceName& space,
+                                                  std::string_view table_id) {
+  access::Rules rules;
+  const auto read = [&](db::Session& session) -> Status {
+    std::vector<db::Row> rows = FIRN_TRY(session.Query(
+        "SELECT kind, key, value, id FROM buckets LEFT JOIN attributes ON owner_id = id "
+        "WHERE name = ? UNION ALL "
+        "SELECT kind, key, value, NULL FROM attributes WHERE owner_id = ? AND kind <> ?",
+        {space.bucket, table_id, catalog::kReviewedNamesKind}));
+    const auto of_table = std::ranges::stable_partition(
+        rows, [](const db::Row& row) { return !row.Text(3).empty(); });
+    rules = FIRN_TRY(RulesOf(of_table));
+    Place place = FIRN_TRY(ReadPlace(session, space, {rows.begin(), of_table.begin()}));
+    places_.emplace(std::pair(space.bucket, space.Joined()), std::move(place));
+    return {};
+  };
+  // Without the namespaces it is one statement, which needs no transaction.
+  FIRN_TRY(wants_namespaces_ ? database_.Read(read) : database_.ReadOnce(read));
+  return rules;
+}
+
 Result<Resource> Resolver::Of(const catalog::NamespaceName& space) {
   const std::pair key(space.bucket, space.Joined());
-  if (!places_.contains(key)) {
-    places_.emplace(
-        key,
-        FIRN_TRY(database_.Fetch([&](db::Session& session) { return ReadPlace(session, space); })));
-  }
+  if (!places_.contains(key)) FIRN_TRY(ReadPlaceAndRules(space, ""));
   return places_.at(key).resource;
 }
 
@@ -213,13 +227,12 @@ Result<Resource> Resolver::WithoutSources(const catalog::TableRecord& table) {
   const std::pair key(table.name.space.bucket, table.name.space.Joined());
   const bool may_have_rules = FIRN_TRY(MayHaveRules(table.id));
   access::Rules rules;
-  const auto read = [&](db::Session& session) -> Status {
-    if (!places_.contains(key))
-      places_.emplace(key, FIRN_TRY(ReadPlace(session, table.name.space)));
-    rules = FIRN_TRY(ReadRules(session, table.id));
-    return {};
-  };
-  if (may_have_rules || !places_.contains(key)) FIRN_TRY(database_.Read(read));
+  if (!places_.contains(key)) {
+    rules = FIRN_TRY(ReadPlaceAndRules(table.name.space, table.id));
+  } else if (may_have_rules) {
+    rules = FIRN_TRY(
+        database_.FetchOnce([&](db::Session& session) { return ReadRules(session, table.id); }));
+  }
 
   const Place& place = places_.at(key);
   Resource resource = place.resource;

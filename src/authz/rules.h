@@ -49,7 +49,12 @@ class Resolver {
     std::vector<int64_t> created_ms;  // Of each of its namespace_ids.
   };
 
-  Result<Place> ReadPlace(db::Session& session, const catalog::NamespaceName& space) const;
+  // `rows` are the bucket's attributes.
+  Result<Place> ReadPlace(db::Session& session, const catalog::NamespaceName& space,
+                          std::span<const db::Row> rows) const;
+  // Adds the namespace to `places_`, and returns the rules of the table, which may be none.
+  Result<access::Rules> ReadPlaceAndRules(const catalog::NamespaceName& space,
+                                          std::string_view table_id);
   Result<access::Resource> WithoutSources(const catalog::TableRecord& table);
   Result<bool> MayHaveRules(const std::string& table_id);
 
