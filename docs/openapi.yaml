@@ -2109,7 +2109,7 @@ components:
               reason: {type: string}
     Job:
       type: object
-      required: [id, kind, trigger, state, reason, error, started_at, finished_at, duration_ms, files_in, bytes_in, files_out, bytes_out, records, details, bytes_done, bytes_planned, waits_for]
+      required: [id, kind, trigger, state, reason, error, error_parts, started_at, finished_at, duration_ms, files_in, bytes_in, files_out, bytes_out, records, details, bytes_done, bytes_planned, waits_for]
       properties:
         id: {type: string}
         kind: {type: string, description: Such as compact or verify}
@@ -2117,6 +2117,7 @@ components:
         state: {$ref: '#/components/schemas/JobState'}
         reason: {type: string}
         error: {type: [string, 'null']}
+        error_parts: {$ref: '#/components/schemas/MessageParts'}
         started_at: {type: string, format: date-time}
         finished_at: {type: [string, 'null'], format: date-time}
         duration_ms: {type: [integer, 'null'], format: int64}

@@ -1,12 +1,13 @@
 """An error or a notice says which of its words are a subject, an option or a command."""
 
 import asyncio
+import uuid
 
 import pytest
 
 from flows import new_orders, post, route
 from governance import send
-from helpers import failure, fresh_name
+from helpers import failure, fresh_name, name_of, new_table
 from test_mcp import call, connect, refusal
 
 AMBIGUOUS = "--force,day\n1,03/04/2026\n"
@@ -62,6 +63,18 @@ def test_parts_pass_through_a_wrapping_error_and_a_query_process(firn):
     sql = {"sql": "CREATE TABLE t (n INT)"}
     reply = send(firn, "POST", "/api/v1/buckets/default/sql", sql)
     assert {"text": "`firn delete`", "command": "firn delete"} in mentioned(reply)
+
+
+def test_a_failed_job_keeps_its_parts(firn):
+    table = new_table(firn)
+    name = name_of(table)
+    future = f"metadata/00099-{uuid.uuid4()}.metadata.json"
+    firn.local_path(f"{table.location()}/{future}").write_text("{}")
+    assert firn.run("maintain", name, "--only", "sweep").returncode == 1
+    (job,) = send(firn, "GET", route(name, "jobs")).json()["jobs"]
+    assert mentions(job["error_parts"], job["error"]) == [
+        {"text": "`firn recover`", "command": "firn recover"}
+    ]
 
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])

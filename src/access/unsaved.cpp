@@ -2,11 +2,13 @@
 
 namespace firn::access {
 
+// A mark that needs no change is still locked, so CatalogBackup does not take it meanwhile.
 Status NoteUnsaved(db::Session& session, std::string_view id, Save when) {
   if (id.size() > kMostIdBytes) return Internal("the id '{}' is too long to be saved", id);
   return session.Send(
       "INSERT INTO unsaved VALUES (?, ?, 0) ON CONFLICT (id) DO UPDATE "
-      "SET is_urgent = unsaved.is_urgent | excluded.is_urgent, taken_by = 0",
+      "SET is_urgent = unsaved.is_urgent | excluded.is_urgent, taken_by = 0 "
+      "WHERE unsaved.is_urgent < excluded.is_urgent OR unsaved.taken_by <> 0",
       {id, int64_t{when == Save::kBeforeAnswer}});
 }
 

@@ -17,6 +17,12 @@ void Routine::Wake() {
   if (!std::exchange(is_due_, true)) woken_.notify_one();
 }
 
+void Routine::WakeNow() {
+  const std::scoped_lock lock(mutex_);
+  is_due_ = true;
+  if (!std::exchange(is_urgent_, true)) woken_.notify_one();
+}
+
 void Routine::Run(const std::stop_token& stop) {
   using std::chrono::milliseconds;
   std::string last_error;
@@ -28,9 +34,9 @@ void Routine::Run(const std::stop_token& stop) {
       LogIfFailed(doing_, Failure(again_ms.error()));
     const int64_t sleep_ms = std::min(again_ms.value_or(kSecondMs), kDayMs);
     std::unique_lock lock(mutex_);
-    woken_.wait_for(lock, stop, milliseconds(pause_ms_), [] { return false; });
+    woken_.wait_for(lock, stop, milliseconds(pause_ms_), [&] { return is_urgent_; });
     woken_.wait_for(lock, stop, milliseconds(sleep_ms - pause_ms_), [&] { return is_due_; });
-    is_due_ = false;
+    is_due_ = is_urgent_ = false;
   }
 }
 

@@ -17,9 +17,10 @@ class Routine {
   // Returns how soon to run again unwoken, or kNever. A failure is logged, and tried again.
   using Step = std::function<Result<int64_t>(const std::stop_token&)>;
 
-  // At least `pause_ms` pass between two steps.
+  // At least `pause_ms` pass between two steps, but for WakeNow.
   Routine(std::string doing, int64_t pause_ms, Step step);
   void Wake();
+  void WakeNow();
 
  private:
   void Run(const std::stop_token& stop);
@@ -30,6 +31,7 @@ class Routine {
   std::mutex mutex_;
   std::condition_variable_any woken_;
   bool is_due_ = false;
+  bool is_urgent_ = false;
   std::jthread thread_;
 };
 

@@ -16,17 +16,11 @@ Result<tasks::Next> PlanTasks(const Catalog& catalog, const std::string& table_i
     if (own) plans.append_range(*own);
     if (!own) outcome = Failure(own.error());
   }
-  if (outcome) {
-    return tasks::Next{.also = [&catalog, table_id, plans](db::Session& session) {
-      return catalog.queue.Replan(session, table_id, plans);
-    }};
-  }
   // One feature's fault must not keep the others from their work.
-  FIRN_TRY(catalog.context.database.WriteFor({table_id}, [&](db::Session& session) -> Status {
-    for (const tasks::TaskPlan& plan : plans) FIRN_TRY(catalog.queue.Schedule(session, plan));
-    return {};
-  }));
-  return Failure(outcome.error());
+  return tasks::Next{
+      .also = [&catalog, table_id, plans](
+                  db::Session& session) { return catalog.queue.Replan(session, table_id, plans); },
+      .outcome = std::move(outcome)};
 }
 
 // The record leaves out the job's reason and error, which may quote values.
@@ -54,9 +48,11 @@ Catalog::Catalog(Context given, int64_t cache_bytes)
                    .concurrency = 4,
                    .completes_commands = true});
   jobs.on_end = [this](const tasks::Job& job, const Status& outcome) {
-    if (!job.requested && job.state == tasks::JobState::kSkipped) return;
     if (job.requested || job.details.contains("summary")) AuditJob(*this, job, outcome);
-    LogIfFailed("counting a job", context.features.Each(&Feature::AfterJob, job));
+  };
+  jobs.with_end = [this](db::Session& session, const tasks::Job& job) -> Status {
+    if (!job.requested && job.state == tasks::JobState::kSkipped) return {};
+    return context.features.Each(&Feature::AfterJob, session, job);
   };
 }
 

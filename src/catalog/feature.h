@@ -77,7 +77,6 @@ class Feature {
   // The tasks that a table needs. Asked after it is made, renamed or dropped, or its settings
   // change.
   virtual Result<std::vector<tasks::TaskPlan>> TasksFor(const TableRecord& /*table*/) { return {}; }
-  virtual Status AfterJob(const tasks::Job& /*job*/) { return {}; }
   virtual Status ReportHealth(const ConditionOf& /*condition_of*/) const { return {}; }
 
   // In the table's commit queue. It may refuse the commit, amend it, or add work to it. What it
@@ -101,6 +100,8 @@ class Feature {
                                 const iceberg::Schema& /*after*/) {
     return {};
   }
+  // A job has ended. The transaction locks only the job's table.
+  virtual Status AfterJob(db::Session& /*session*/, const tasks::Job& /*job*/) { return {}; }
   // A live table changes its name. A new one has no name before, and a dropped one none after.
   virtual Status OnTableName(db::Session& /*session*/, const TableRecord& /*table*/,
                              const TableOutline& /*outline*/, const TableName* /*before*/,

@@ -16,6 +16,11 @@ Status TableChanges::NoteSettingsBelow(db::Session& session, const NamespaceName
       {space.bucket, space.Joined(), start, start});
 }
 
+// Most get their first commit at once, and are then planned only once.
+Status TableChanges::NoteStaged(db::Session& session, const std::string& table_id) const {
+  return queue_.Schedule(session, {{std::string(kPlanTask), table_id}, {kSecondMs, kSecondMs}});
+}
+
 Status TableChanges::NoteUpload(db::Session& session, const std::string& table_id) const {
   const int64_t is_first = FIRN_TRY(
       session.Execute("UPDATE tables SET unswept_ms = ? WHERE id = ? AND unswept_ms IS NULL",

@@ -28,6 +28,8 @@ class TableChanges {
   Status NoteSettings(db::Session& session, const std::string& table_id) const;
   // The same for each table in or below the namespace.
   Status NoteSettingsBelow(db::Session& session, const NamespaceName& space) const;
+  // A new table that has no name yet.
+  Status NoteStaged(db::Session& session, const std::string& table_id) const;
   // The table's folder may get a file that no commit will claim.
   Status NoteUpload(db::Session& session, const std::string& table_id) const;
 

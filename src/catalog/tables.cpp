@@ -89,18 +89,18 @@ Status SwapVersion(db::Session& session, const TableRecord& record, const TableR
   // An erasure leaves a dropped table dropped, and with the time of its drop.
   const bool stays_dropped = next.state == TableState::kDropped;
   const int64_t modified_ms = stays_dropped ? record.modified_ms : next.modified_ms;
-  const int64_t swapped = FIRN_TRY(
-      session.Execute("UPDATE tables SET version = ?, metadata_path = ?, modified_ms = ?, "
+  FIRN_TRY(
+      session.Require("UPDATE tables SET version = ?, metadata_path = ?, modified_ms = ?, "
                       "unswept_ms = COALESCE(unswept_ms, ?) "
                       "WHERE id = ? AND version = ? AND overwrites = ? AND state = ?",
                       {next.version, next.metadata_path, modified_ms, next.modified_ms, record.id,
-                       record.version, record.overwrites, NameOf(record.state)}));
-  if (swapped == 0) return LostSwap();
+                       record.version, record.overwrites, NameOf(record.state)},
+                      LostSwap()));
   if (record.state == TableState::kLive || stays_dropped)
     return access::NoteUnsaved(session, record.id, save);
   const TableName& name = next.name;
   FIRN_TRY(RequireFreeName(session, name, record.kind));
-  FIRN_TRY(session.Execute(
+  FIRN_TRY(session.Send(
       "UPDATE tables SET state = 'live', bucket = ?, namespace = ?, name = ? WHERE id = ?",
       {name.space.bucket, name.space.Joined(), name.name, record.id}));
   return access::NoteUnsaved(session, record.id);
@@ -128,6 +128,11 @@ Result<TableRecord> FindTable(db::Session& session, std::string_view id) {
   auto records = FIRN_TRY(Select(session, "id = ?", {id}));
   if (records.empty()) return NoSuchTable(id);
   return std::move(records.front());
+}
+
+Result<std::vector<TableRecord>> FindBoth(db::Session& session, std::string_view id,
+                                          std::string_view other_id) {
+  return Select(session, "id IN (?, ?)", {id, other_id});
 }
 
 Result<TableRecord> Tables::FindById(std::string_view id) const {
@@ -233,7 +238,7 @@ Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id
   if (state == TableState::kReleased) encryption = FIRN_TRY(EncryptionOf(files, context_));
   const Status reserved = changes_.Write([&](db::Session& session) -> Status {
     FIRN_TRY(RequireFreeName(session, name, kind));
-    FIRN_TRY(session.Execute(
+    FIRN_TRY(session.Send(
         "INSERT INTO tables (id, bucket, namespace, name, kind, state, created_ms, modified_ms, "
         "source, is_tiered) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         {id, name.space.bucket, name.space.Joined(), name.name, WordFor(kind), NameOf(state),
@@ -247,7 +252,8 @@ Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id
     FIRN_TRY(access::NoteUnsaved(
         session, id,
         state == TableState::kStaged ? access::Save::kSoon : access::Save::kBeforeAnswer));
-    return changes_.NoteSettings(session, id);
+    return state == TableState::kStaged ? changes_.NoteStaged(session, id)
+                                        : changes_.NoteSettings(session, id);
   });
   if (encrypts && !reserved && !Is(reserved, ErrorKind::kOutcomeUnknown))
     LogIfFailed("removing an unused key", context_.warehouse.vault->Forget(folder));

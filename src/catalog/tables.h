@@ -122,11 +122,15 @@ class Tables {
 
 // As Tables::FindById, inside another transaction.
 Result<TableRecord> FindTable(db::Session& session, std::string_view id);
+// Those of the two that exist, in one statement.
+Result<std::vector<TableRecord>> FindBoth(db::Session& session, std::string_view id,
+                                          std::string_view other_id);
 // For use inside another transaction. Fails unless the namespace exists and the name is not taken.
 Status RequireFreeName(db::Session& session, const TableName& name, Kind kind);
 
-// For use inside another transaction: makes `next` of `record`, and makes it live. Fails with
-// kLostSwap as its code if the row or a file in its folder has changed since `record` was read.
+// For use inside another transaction: makes `next` of `record`, and makes it live. The
+// transaction fails with kLostSwap as its code if the row or a file in its folder has changed since
+// `record` was read.
 Status SwapVersion(db::Session& session, const TableRecord& record, const TableRecord& next,
                    access::Save save = access::Save::kBeforeAnswer);
 // For use inside another transaction: each commit to the table that has passed its checks, but is

@@ -61,6 +61,10 @@ db::Database::Work CountingDatabase::Counted(const Work& work, size_t* values) {
     Status Send(std::string_view sql, db::Parameters parameters) override {
       return Count(parameters).Send(sql, parameters);
     }
+    Status Require(std::string_view sql, db::Parameters parameters,
+                   const Failure& refusal) override {
+      return Count(parameters).Require(sql, parameters, refusal);
+    }
     Status Script(const std::string& sql) override { return inner_.Script(sql); }
     std::string UnlockedRows(std::string_view table, std::string_view primary_key,
                              std::string_view selection) const override {

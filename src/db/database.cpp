@@ -52,6 +52,10 @@ Status Session::Send(std::string_view sql, Parameters parameters) {
   return Execute(sql, parameters).transform([](int64_t) {});
 }
 
+Status Session::Require(std::string_view sql, Parameters parameters, const Failure& refusal) {
+  return FIRN_TRY(Execute(sql, parameters)) > 0 ? Status() : refusal;
+}
+
 std::string Session::UnlockedRows(std::string_view table, std::string_view primary_key,
                                   std::string_view selection) const {
   return fmt::format("({0}) IN (SELECT {0} FROM {1} WHERE {2})", primary_key, table, selection);

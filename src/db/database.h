@@ -63,6 +63,9 @@ class Session {
   // As Execute, but it may wait to travel with the next statement, and a failure may show only
   // there or at the commit.
   virtual Status Send(std::string_view sql, Parameters parameters = {});
+  // As Send, for a statement that must change a row. If it changes none, the transaction's work
+  // fails with `refusal`, here or later.
+  virtual Status Require(std::string_view sql, Parameters parameters, const Failure& refusal);
   // Runs several statements, which may define tables in SQLite's words.
   virtual Status Script(const std::string& sql) = 0;
   // A condition for an UPDATE or DELETE that must wait for no other transaction. It holds for the

@@ -108,6 +108,26 @@ TEST(Send, AFailureUndoesTheWholeWrite) {
   EXPECT_EQ(database->BrokenConnections(), 0);
 }
 
+TEST(Require, ARefusalUndoesItsOwnWorkAndNoOther) {
+  const TempFolder folder;
+  const auto database = OpenTestDatabase(folder.path() / "db");
+  Must(database->Execute("CREATE TABLE t (n BIGINT)"));
+  Must(ParallelFor(300, 16, [&](size_t i) -> Status {
+    const auto n = static_cast<int64_t>(i);
+    const bool holds = i % 3 != 0;
+    const Status written = database->WriteFor({"a"}, [&](Session& session) -> Status {
+      FIRN_TRY(session.Send("INSERT INTO t VALUES (?)", {n}));
+      FIRN_TRY(session.Require("UPDATE t SET n = n WHERE n = ?", {holds ? n : -1}, Conflict("no")));
+      // The refusal may show here, and must hold even if nobody looks.
+      if (i % 2 == 0) std::ignore = session.Query("SELECT 1");
+      return {};
+    });
+    EXPECT_TRUE(holds ? written.has_value() : Is(written, ErrorKind::kConflict)) << i;
+    return {};
+  }));
+  EXPECT_EQ(Must(database->QueryOne("SELECT count(*) FROM t"))->Int(0), 200);
+}
+
 TEST(Bulk, ReachesEachRowOnceAtAnyCount) {
   const TempFolder folder;
   const auto database = OpenTestDatabase(folder.path() / "db");

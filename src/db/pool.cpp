@@ -25,7 +25,9 @@ Status Run(Connection& connection, std::string_view sql) {
 }
 
 Status Try(Connection& connection, const Database::Work& work) {
-  return Catching(ErrorKind::kInternal, [&] { return work(connection); });
+  const Status outcome = Catching(ErrorKind::kInternal, [&] { return work(connection); });
+  const Status required = connection.CheckRequired();
+  return required ? outcome : required;
 }
 
 // Commits if `outcome` is a success, and else rolls back.

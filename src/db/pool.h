@@ -14,6 +14,8 @@ class Connection : public Session {
   // The transaction's statements run only once no other connection is writing under one of the
   // keys. Without keys, none may be writing at all.
   virtual Status BeginWrite(const Keys& keys) = 0;
+  // At the end of a piece of work: fails if one of its calls of Require has been refused.
+  virtual Status CheckRequired() { return {}; }
   // kOutcomeUnknown unless it is known to have failed.
   virtual Status Commit() = 0;
   virtual Status Rollback() = 0;

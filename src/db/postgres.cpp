@@ -3,6 +3,7 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -38,8 +39,8 @@ constexpr const char* kWriterSettings =
 // shares the lock on the whole catalog.
 constexpr std::string_view kLockCatalog =
     "SELECT pg_advisory_xact_lock(hashtext('firn'), hashtext(COALESCE(current_schema(), '')))";
-constexpr std::string_view kShareCatalog =
-    "SELECT pg_advisory_xact_lock_shared(hashtext('firn'), "
+constexpr std::string_view kShareCatalogAndLock =
+    "SELECT pg_advisory_xact_lock(?) FROM pg_advisory_xact_lock_shared(hashtext('firn'), "
     "hashtext(COALESCE(current_schema(), '')))";
 
 // libpq sends a longer pipeline in pieces, and PostgreSQL cuts off no client between two of them.
@@ -111,6 +112,8 @@ Row::Cell CellOf(const PGresult* result, int row, int column) {
   return type == kInt4 ? int64_t{static_cast<int32_t>(number)} : static_cast<int64_t>(number);
 }
 
+int64_t ChangedRows(PGresult* result) { return ParseInt(PQcmdTuples(result)).value_or(0); }
+
 class Postgres final : public Connection {
  public:
   static Result<std::unique_ptr<Connection>> Open(const std::string& url) {
@@ -149,12 +152,24 @@ class Postgres final : public Connection {
 
   Result<int64_t> Execute(std::string_view sql, Parameters parameters) override {
     const Answer answer = FIRN_TRY(Ask(sql, parameters));
-    return ParseInt(PQcmdTuples(answer.get())).value_or(0);
+    return ChangedRows(answer.get());
   }
 
   Status Send(std::string_view sql, Parameters parameters) override {
     FIRN_TRY(Enqueue(sql, parameters));
     return queued_bytes_ > kMaxPipelineBytes ? Flush() : Status();
+  }
+
+  Status Require(std::string_view sql, Parameters parameters, const Failure& refusal) override {
+    FIRN_TRY(Enqueue(sql, parameters));
+    queued_.back() = refusal;
+    return {};
+  }
+
+  Status CheckRequired() override {
+    const Status flushed = std::ranges::all_of(queued_, &Status::has_value) ? Status() : Flush();
+    const Status required = std::exchange(required_, {});
+    return required ? flushed : required;
   }
 
   Status Script(const std::string& sql) override { return Run(InOwnWords(sql).c_str()); }
@@ -174,11 +189,10 @@ class Postgres final : public Connection {
     is_writer_ = true;
     FIRN_TRY(Send("BEGIN ISOLATION LEVEL READ COMMITTED", {}));
     if (keys.empty()) return Send(kLockCatalog, {}).and_then([&] { return Flush(); });
-    FIRN_TRY(Send(kShareCatalog, {}));
     // In one order on all servers, so that two writers cannot wait for each other.
     std::set<int64_t> locks;
     for (const std::string& key : keys) locks.insert(LockNumberOf(key));
-    for (const int64_t lock : locks) FIRN_TRY(Send("SELECT pg_advisory_xact_lock(?)", {lock}));
+    for (const int64_t lock : locks) FIRN_TRY(Send(kShareCatalogAndLock, {lock}));
     return {};
   }
 
@@ -249,6 +263,7 @@ class Postgres final : public Connection {
     const char* name = FIRN_TRY(Prepare(sql, bound.types));
     if (queued_bytes_ + bound.size > kMaxPipelineBytes) FIRN_TRY(Flush());
     queued_bytes_ += bound.size;
+    queued_.emplace_back();
     if (PQenterPipelineMode(handle_.get()) == 0 ||
         PQsendQueryPrepared(handle_.get(), name, static_cast<int>(parameters.size()),
                             bound.values.data(), bound.lengths.data(), bound.formats.data(),
@@ -263,6 +278,8 @@ class Postgres final : public Connection {
   Result<Answer> RunPipeline() {
     PGconn* handle = handle_.get();
     queued_bytes_ = 0;
+    const std::vector<Status> queued = std::exchange(queued_, {});
+    size_t answered = 0;
     Result<Answer> outcome = Answer(nullptr, PQclear);
     bool is_synced = false;
     // A null follows each statement's result. Two in a row mean that no more will come.
@@ -270,7 +287,13 @@ class Postgres final : public Connection {
       Answer answer(PQgetResult(handle), PQclear);
       nulls = answer ? 0 : nulls + 1;
       is_synced = PQresultStatus(answer.get()) == PGRES_PIPELINE_SYNC;
-      if (answer && !is_synced && outcome) outcome = Checked(answer.release());
+      if (!answer || is_synced || !outcome) continue;
+      outcome = Checked(answer.release());
+      if (!outcome) continue;
+      const Status& if_unchanged = queued.at(answered++);
+      if (if_unchanged || ChangedRows(outcome->get()) > 0) continue;
+      required_ = if_unchanged;
+      outcome = Failure(if_unchanged.error());
     }
     if (outcome && !is_synced) outcome = Checked(nullptr);
     PQexitPipelineMode(handle);
@@ -291,6 +314,10 @@ class Postgres final : public Connection {
   std::unique_ptr<PGconn, void (*)(PGconn*)> handle_;
   std::map<std::pair<std::string, std::vector<Oid>>, std::string> statements_;
   size_t queued_bytes_ = 0;
+  // For each statement in the pipeline, its outcome if it changes no row.
+  std::vector<Status> queued_;
+  // A refusal is kept for CheckRequired, in case the work has ignored it.
+  Status required_;
   bool is_writer_ = false;
 };
 

@@ -11,6 +11,14 @@
 namespace firn::db {
 namespace {
 
+// A commit changes a row or two in each of a dozen pages, and the log takes each page whole, so a
+// new database gets pages of half the usual size. Smaller ones would not hold a file's row. The log
+// is checkpointed at 4 MB, and shrinks again after a large transaction.
+constexpr const char* kPragmas =
+    "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
+    "PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 9000000; "
+    "PRAGMA foreign_keys = ON";
+
 class Sqlite final : public Connection {
  public:
   static Result<std::unique_ptr<Connection>> Open(const Path& path) {
@@ -20,8 +28,7 @@ class Sqlite final : public Connection {
     auto connection = std::make_unique<Sqlite>(handle);
     if (code != SQLITE_OK) return connection->LastError();
     sqlite3_busy_timeout(handle, 10'000);
-    FIRN_TRY(connection->Script(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+    FIRN_TRY(connection->Script(kPragmas));
     return connection;
   }
 

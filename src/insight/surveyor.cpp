@@ -65,7 +65,7 @@ Result<std::vector<tasks::TaskPlan>> Surveyor::TasksFor(const catalog::TableReco
   return {{{{kSurveyTask, table.id}, {kLeastRestMs, kLeastRestMs}, true}}};
 }
 
-Status Surveyor::AfterJob(const tasks::Job& job) {
+Status Surveyor::AfterJob(db::Session& session, const tasks::Job& job) {
   if (job.kind == "purge") return {};
   Usage::Counts counts;
   if (job.kind == "sweep") counts = {{kBytesSwept, job.bytes_in}};
@@ -76,8 +76,8 @@ Status Surveyor::AfterJob(const tasks::Job& job) {
     if (GetOr(job.details, "sorted", false).value_or(false)) counts[kBytesSorted] = job.bytes_in;
   }
   if (job.files_in > 0 && !counts.empty())
-    FIRN_TRY(Usage(catalog_.context).AddToday({{job.table_id, counts}}));
-  return OutdateSurvey(catalog_.queue, job.table_id);
+    FIRN_TRY(Usage(catalog_.context).AddToday(session, job.table_id, counts));
+  return catalog_.queue.NoteChange(session, job.table_id, kSurveyTask);
 }
 
 Result<Surveyor::Entry> Surveyor::Stored(const std::string& table_id) const {

@@ -26,7 +26,7 @@ class Surveyor : public catalog::Feature {
   catalog::FeatureStorage Storage() const override;
   Result<std::vector<tasks::TaskPlan>> TasksFor(const catalog::TableRecord& table) override;
   // Counts the job's work in the table's usage.
-  Status AfterJob(const tasks::Job& job) override;
+  Status AfterJob(db::Session& session, const tasks::Job& job) override;
 
  private:
   struct Entry;

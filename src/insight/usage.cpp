@@ -35,18 +35,22 @@ Result<Usage::Counts> Usage::Of(std::string_view table_id) const {
 
 Status Usage::AddToday(const ByTable& counts) {
   return context_.database.WriteFor({kUsageKey}, [&](db::Session& session) -> Status {
-    for (const auto& [table_id, own] : counts) {
-      FIRN_TRY(session.Send("DELETE FROM daily_usage WHERE table_id = ? AND day <= ?",
-                            {table_id, Today() - kUsageDays}));
-      for (const auto& [name, count] : own) {
-        FIRN_TRY(session.Send(
-            "INSERT INTO daily_usage VALUES (?, ?, ?, ?) ON CONFLICT (table_id, day, name) "
-            "DO UPDATE SET total = daily_usage.total + excluded.total WHERE daily_usage.total < ?",
-            {table_id, Today(), name, std::clamp<int64_t>(count, 0, kMost), kMost}));
-      }
-    }
+    for (const auto& [table_id, own] : counts) FIRN_TRY(AddToday(session, table_id, own));
     return {};
   });
+}
+
+Status Usage::AddToday(db::Session& session, std::string_view table_id,
+                       const Counts& counts) const {
+  FIRN_TRY(session.Send("DELETE FROM daily_usage WHERE table_id = ? AND day <= ?",
+                        {table_id, Today() - kUsageDays}));
+  for (const auto& [name, count] : counts) {
+    FIRN_TRY(session.Send(
+        "INSERT INTO daily_usage VALUES (?, ?, ?, ?) ON CONFLICT (table_id, day, name) "
+        "DO UPDATE SET total = daily_usage.total + excluded.total WHERE daily_usage.total < ?",
+        {table_id, Today(), name, std::clamp<int64_t>(count, 0, kMost), kMost}));
+  }
+  return {};
 }
 
 Result<Usage::Counts> Usage::Recent(std::string_view table_id) const {

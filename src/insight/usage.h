@@ -32,6 +32,8 @@ class Usage {
 
   // Counts that are kept for kUsageDays.
   Status AddToday(const ByTable& counts);
+  // The same for one table, inside another transaction. It only adds to rows, so it needs no lock.
+  Status AddToday(db::Session& session, std::string_view table_id, const Counts& counts) const;
   Result<Counts> Recent(std::string_view table_id) const;
   Result<ByTable> RecentOfAll() const;
 

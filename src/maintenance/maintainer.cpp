@@ -175,9 +175,9 @@ Result<int64_t> Maintainer::PurgeIfDue(const catalog::TableRecord& record,
   return job.error.empty() ? kNever : NowMs() + kFirstRetryMs;
 }
 
-Result<int64_t> Maintainer::RunDue(const std::string& table_id, tasks::JobControl& control,
+Result<int64_t> Maintainer::RunDue(const catalog::TableRecord& record, tasks::JobControl& control,
                                    Pass& pass) {
-  const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(table_id));
+  const std::string& table_id = record.id;
   if (record.state != catalog::TableState::kLive) {
     for (const JobKind& job_kind : JobKinds()) NoteHeld(job_kind, table_id, false);
     return PurgeIfDue(record, control, pass);

@@ -33,7 +33,8 @@ class Maintainer {
   void UseSpark(const Spark& spark) { spark_ = &spark; }
 
   // Does what is due, and returns when time alone will give the table more.
-  Result<int64_t> RunDue(const std::string& table_id, tasks::JobControl& control, Pass& pass);
+  Result<int64_t> RunDue(const catalog::TableRecord& record, tasks::JobControl& control,
+                         Pass& pass);
   // As Jobs::Perform. A job that a writer has overtaken counts as skipped.
   Status Perform(tasks::Job& job, tasks::JobControl& control, const std::function<Status()>& work);
 

@@ -12,7 +12,7 @@ class Maintaining : public catalog::CatalogTest {
  protected:
   int64_t RunDue() {
     Maintainer::Pass pass;
-    return Must(maintainer.RunDue(table_id, control, pass));
+    return Must(maintainer.RunDue(Must(catalog->tables.FindById(table_id)), control, pass));
   }
   size_t Snapshots() const { return Current()->metadata.snapshots.size(); }
 

@@ -60,12 +60,11 @@ Result<std::vector<tasks::TaskPlan>> Maintenance::TasksFor(const catalog::TableR
 
 Result<tasks::Next> Maintenance::RunTask(const tasks::Task& task, tasks::JobControl& control) {
   const std::string& table_id = task.id.subject;
-  const bool is_purged =
-      FIRN_TRY(catalog_.tables.FindById(table_id)).state == catalog::TableState::kPurged;
-  if (is_purged != (task.id.kind == kPurgeTask)) return {};
+  const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(table_id));
+  if ((record.state == catalog::TableState::kPurged) != (task.id.kind == kPurgeTask)) return {};
   Maintainer::Pass pass{.is_busy = task.HasChanges() && task.ChangesDueMs() > NowMs(),
                         .is_long = task.id.kind == kRewriteTask};
-  tasks::Next next{FIRN_TRY(maintainer_.RunDue(table_id, control, pass)), pass.is_busy};
+  tasks::Next next{FIRN_TRY(maintainer_.RunDue(record, control, pass)), pass.is_busy};
   if (pass.leaves_long_job) {
     next.also = [this, table_id](db::Session& session) {
       return catalog_.queue.Schedule(session, {{kRewriteTask, table_id}});
@@ -77,11 +76,8 @@ Result<tasks::Next> Maintenance::RunTask(const tasks::Task& task, tasks::JobCont
 Status Maintenance::AfterServerLoss() { return EndStraySparkKeys(catalog_); }
 
 // A requested job may have changed what is due when.
-Status Maintenance::AfterJob(const tasks::Job& job) {
-  if (!job.requested) return {};
-  return catalog_.queue.WriteFor({job.table_id}, [&](db::Session& session) {
-    return catalog_.queue.NoteChange(session, job.table_id, kMaintainTask);
-  });
+Status Maintenance::AfterJob(db::Session& session, const tasks::Job& job) {
+  return job.requested ? catalog_.queue.NoteChange(session, job.table_id, kMaintainTask) : Status();
 }
 
 Status Maintenance::OnCommit(catalog::CheckedCommit& commit) {

@@ -58,7 +58,7 @@ class Maintenance : public catalog::Feature {
   Status Resume() override { return AfterServerLoss(); }
   Status AfterServerLoss() override;
   Result<std::vector<tasks::TaskPlan>> TasksFor(const catalog::TableRecord& table) override;
-  Status AfterJob(const tasks::Job& job) override;
+  Status AfterJob(db::Session& session, const tasks::Job& job) override;
   Status OnCommit(catalog::CheckedCommit& commit) override;
 
  private:

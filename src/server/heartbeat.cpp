@@ -27,11 +27,12 @@ Heartbeat::~Heartbeat() {
 }
 
 Result<int64_t> Heartbeat::Record() {
-  FIRN_TRY(catalog_.backup.Save(access::Save::kSoon));
+  const bool has_saved = FIRN_TRY(catalog_.backup.Save(access::Save::kSoon));
   FIRN_TRY(catalog_.backup.Condense());
   if (!catalog_.context.database.IsShared()) return kNever;
-  // PostgreSQL may be restored, or fail over to a copy that lags, under a running server.
-  FIRN_TRY(catalog_.backup.CheckCurrent());
+  // PostgreSQL may be restored, or fail over to a copy that lags, under a running server. A save
+  // has made this check already.
+  if (!has_saved) FIRN_TRY(catalog_.backup.CheckCurrent());
   return kBeatsPerCheck * tasks::kBeatMs;
 }
 

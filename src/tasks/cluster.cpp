@@ -81,6 +81,13 @@ Status Cluster::Dismiss(db::Session& session, const std::string& server_id) cons
   return Jobs::CloseAbandoned(session, clock_.NowMs());
 }
 
+Status Cluster::CheckMember() const {
+  if (!database_.IsShared() ||
+      FIRN_TRY(database_.QueryOne("SELECT 1 FROM servers WHERE id = ?", {id_})))
+    return {};
+  return Cancelled("this server stalled, and the others have counted it dead");
+}
+
 Status Cluster::Leave() {
   return database_.Write([&](db::Session& session) { return Dismiss(session, id_); });
 }

@@ -49,6 +49,8 @@ class Cluster {
   Status Join(const std::string& seat);
   // Shows that this server lives, and ends the leases and jobs of those that do not.
   Result<Heartbeat> Beat();
+  // kCancelled if the others have counted this server dead. It gets no lease until its next Beat.
+  Status CheckMember() const;
   Status Leave();
   // Watches for a moment whether another server beats.
   Result<bool> IsAnyOtherRunning() const;

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "base/log.h"
+#include "base/message_parts.h"
 #include "base/metrics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -18,7 +19,7 @@ constexpr std::string_view kJobStates[] = {"queued", "running",   "succeeded",  
                                            "failed", "cancelled", "interrupted"};
 constexpr std::string_view kColumns =
     "id, table_id, kind, requested, state, reason, error, started_ms, finished_ms, files_in, "
-    "bytes_in, files_out, bytes_out, records, details";
+    "bytes_in, files_out, bytes_out, records, details, error_parts";
 
 const metrics::Counter kJobs("firn_jobs_total", "Jobs that have ended.",
                              {{{"kind", "compact"}, {"state", "succeeded"}},
@@ -92,6 +93,7 @@ Status Jobs::Perform(Job& job, JobControl& control, const std::function<Status()
   job.state = job.details.contains("summary") ? JobState::kSucceeded : JobState::kSkipped;
   if (!outcome) {
     job.error = outcome.error().message;
+    job.error_parts = PartsOf(Compose("{}", outcome.error()));
     job.state = Is(outcome, ErrorKind::kCancelled) ? JobState::kCancelled : JobState::kFailed;
   }
   if (job.state != JobState::kSkipped) {
@@ -101,7 +103,8 @@ Status Jobs::Perform(Job& job, JobControl& control, const std::function<Status()
   }
   CountJob(job, start);
   if (on_end) on_end(job, outcome);
-  Status saved = Save(job);
+  Status saved =
+      Save(job, [&](db::Session& session) { return with_end ? with_end(session, job) : Status(); });
   // A watcher goes on waiting for a request's thread, so that its lease is free when it is told.
   if (!job.requested) control.Show(std::nullopt);
   return saved;
@@ -110,13 +113,14 @@ Status Jobs::Perform(Job& job, JobControl& control, const std::function<Status()
 Status Jobs::Save(db::Session& session, const Job& job) const {
   FIRN_TRY(session.Send("DELETE FROM jobs WHERE id = ? AND server_id = ?", {job.id, server_id_}));
   FIRN_TRY(session.Send(
-      fmt::format("INSERT INTO jobs ({}, server_id) "
-                  "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                  kColumns),
+      fmt::format(
+          "INSERT INTO jobs ({}, server_id) "
+          "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+          kColumns),
       {job.id, job.table_id, job.kind, int64_t{job.requested}, NameOf(job.state),
        RepairUtf8(job.reason), RepairUtf8(job.error), job.started_ms, job.finished_ms, job.files_in,
        job.bytes_in, job.files_out, job.bytes_out, job.records, Serialize(job.details),
-       server_id_}));
+       Serialize(job.error_parts), server_id_}));
   FIRN_TRY(session.Send(
       "DELETE FROM jobs WHERE table_id = ? AND kind = ? AND kind <> 'erase' AND number <= "
       "(SELECT number "
@@ -125,9 +129,11 @@ Status Jobs::Save(db::Session& session, const Job& job) const {
   return {};
 }
 
-Status Jobs::Save(const Job& job) {
-  Status saved =
-      database_.WriteFor({job.table_id}, [&](db::Session& session) { return Save(session, job); });
+Status Jobs::Save(const Job& job, const db::Database::Work& also) {
+  Status saved = database_.WriteFor({job.table_id}, [&](db::Session& session) -> Status {
+    FIRN_TRY(Save(session, job));
+    return also ? also(session) : Status();
+  });
   if (!saved && job.finished_ms && database_.IsShared() && database_.CheckWritable()) {
     const std::scoped_lock lock(mutex_);
     late_.push_back(job);
@@ -156,8 +162,8 @@ Status Jobs::TakeOver(std::string_view id, const Lease& lease) {
 
 Status Jobs::Requeue(db::Session& session, std::string_view id) const {
   FIRN_TRY(session.Execute(
-      "UPDATE jobs SET server_id = ?, state = 'queued', error = '', finished_ms = NULL "
-      "WHERE id = ? AND finished_ms IS NOT NULL",
+      "UPDATE jobs SET server_id = ?, state = 'queued', error = '', error_parts = '[]', "
+      "finished_ms = NULL WHERE id = ? AND finished_ms IS NOT NULL",
       {server_id_, id}));
   return {};
 }
@@ -190,7 +196,8 @@ Result<std::vector<Job>> Jobs::Select(std::string_view condition, db::Parameters
                     row.Text(5), row.Text(6), row.Int(7), row.OptionalInt(8), row.Int(9),
                     row.Int(10), row.Int(11), row.Int(12), row.Int(13)});
     jobs.back().details = FIRN_TRY(ParseJson(row.Text(14))).as_object();
-    jobs.back().number = row.Int(15);
+    jobs.back().error_parts = FIRN_TRY(ParseJson(row.Text(15))).as_array();
+    jobs.back().number = row.Int(16);
   }
   return jobs;
 }
@@ -234,7 +241,8 @@ Result<std::vector<Job>> Jobs::Failing() const {
 Status Jobs::Redact(std::string_view table_id) {
   FIRN_TRY(database_.Execute(
       "UPDATE jobs SET reason = CASE kind WHEN 'erase' THEN reason ELSE '(erased)' END, "
-      "error = CASE error WHEN '' THEN error ELSE '(erased)' END WHERE table_id = ?",
+      "error = CASE error WHEN '' THEN error ELSE '(erased)' END, error_parts = '[]' "
+      "WHERE table_id = ?",
       {table_id}));
   return {};
 }

@@ -41,7 +41,8 @@ struct Job {
   int64_t records = 0;
   // What it did, as "summary" for people and in fields that depend on its kind.
   JsonObject details;
-  int64_t number = 0;  // Rises with each Save.
+  JsonArray error_parts;  // As PartsOf gives them. Empty if `error` is plain text.
+  int64_t number = 0;     // Rises with each Save.
 };
 
 struct JobView {
@@ -83,11 +84,13 @@ class Jobs {
   // Runs `work`, and records, logs and counts how it went. A job whose details get no "summary" has
   // changed nothing. It fails only if the record does.
   Status Perform(Job& job, JobControl& control, const std::function<Status()>& work);
-  // Hears of each job that Perform has ended. Set before any runs.
+  // These hear of each job that Perform has ended, the second as part of the transaction that
+  // records the end. Set them before any job runs.
   std::function<void(const Job&, const Status&)> on_end;
+  std::function<Status(db::Session&, const Job&)> with_end;
 
   // As this server's, unless another has taken it over.
-  Status Save(const Job& job);
+  Status Save(const Job& job, const db::Database::Work& also = nullptr);
   Status Save(db::Session& session, const Job& job) const;
   // Tries again with those that ended while the database failed.
   Status SaveLate();

@@ -71,7 +71,7 @@ Status Queue::Schedule(db::Session& session, const TaskPlan& plan) const {
   const int64_t now_ms = clock_.NowMs();
   const int64_t max_delay_ms = std::min(plan.debounce.max_delay_ms, kLongestDelayMs);
   const int64_t quiet_ms = std::min(plan.debounce.quiet_ms, max_delay_ms);
-  FIRN_TRY(session.Execute(
+  FIRN_TRY(session.Send(
       fmt::format("INSERT INTO tasks ({}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, 0) {}",
                   kTaskColumns, kCountAsChange),
       {plan.id.kind, plan.id.subject, plan.id.key, quiet_ms, max_delay_ms,
@@ -86,22 +86,22 @@ Status Queue::NoteChangeAndSchedule(db::Session& session, std::string_view kind,
   std::vector<db::Parameter> all{kind, "", now_ms, kNever, now_ms, now_ms};
   all.append_range(parameters);
   // Without a WHERE, SQLite would take the ON for a join's.
-  FIRN_TRY(session.Execute(
-      fmt::format("INSERT INTO tasks ({}) SELECT ?, id, ?, 0, 0, 0, ?, ?, 1, ?, ?, 0 "
-                  "FROM ({}) AS subjects WHERE TRUE {}",
-                  kTaskColumns, select, kCountAsChange),
-      all));
+  FIRN_TRY(
+      session.Send(fmt::format("INSERT INTO tasks ({}) SELECT ?, id, ?, 0, 0, 0, ?, ?, 1, ?, ?, 0 "
+                               "FROM ({}) AS subjects WHERE TRUE {}",
+                               kTaskColumns, select, kCountAsChange),
+                   all));
   return {};
 }
 
 Status Queue::Replan(db::Session& session, std::string_view subject,
                      std::span<const TaskPlan> plans) const {
-  FIRN_TRY(session.Execute(
+  FIRN_TRY(session.Send(
       "UPDATE tasks SET follows_changes = 0 WHERE subject = ? AND follows_changes = 1", {subject}));
   for (const TaskPlan& plan : plans) FIRN_TRY(Schedule(session, plan));
   FIRN_TRY(
-      session.Execute("DELETE FROM tasks WHERE subject = ? AND follows_changes = 0 AND look_ms = ?",
-                      {subject, kNever}));
+      session.Send("DELETE FROM tasks WHERE subject = ? AND follows_changes = 0 AND look_ms = ?",
+                   {subject, kNever}));
   return {};
 }
 
@@ -116,19 +116,26 @@ Status Queue::NoteChange(db::Session& session, std::string_view subject,
 Status Queue::Save(db::Session& session, const Task& task) {
   const auto& [kind, subject, key] = task.id;
   if (task.DueMs() == kNever && !task.follows_changes) {
-    FIRN_TRY(session.Execute("DELETE FROM tasks WHERE subject = ? AND kind = ? AND key = ?",
-                             {subject, kind, key}));
+    FIRN_TRY(session.Send("DELETE FROM tasks WHERE subject = ? AND kind = ? AND key = ?",
+                          {subject, kind, key}));
     return {};
   }
-  FIRN_TRY(session.Execute(
+  FIRN_TRY(session.Send(
       "UPDATE tasks SET look_ms = ?, wake_ms = ?, first_change_ms = ?, failures = ? "
       "WHERE subject = ? AND kind = ? AND key = ?",
       {task.DueMs(), task.wake_ms, task.first_change_ms, task.failures, subject, kind, key}));
   return {};
 }
 
+Status Queue::PutOff(const TaskId& id) const {
+  return database_.WriteFor({id.subject}, [&](db::Session& session) -> Status {
+    const std::optional<Task> task = FIRN_TRY(Find(session, id));
+    return task ? Save(session, *task) : Status();
+  });
+}
+
 Status Queue::Clear(db::Session& session) {
-  FIRN_TRY(session.Execute("DELETE FROM tasks"));
+  FIRN_TRY(session.Send("DELETE FROM tasks"));
   return {};
 }
 
@@ -146,17 +153,16 @@ Result<std::vector<Task>> Queue::AllOf(std::string_view kind) const {
       .transform(TasksOf);
 }
 
-Result<std::vector<Task>> Queue::Earliest(
-    std::span<const std::pair<std::string_view, int64_t>> limits) const {
-  if (limits.empty()) return {};
+Result<std::vector<Task>> Queue::Earliest(std::span<const std::string_view> kinds,
+                                          size_t limit) const {
+  if (kinds.empty()) return {};
+  // With the limit as a parameter, PostgreSQL would plan the statement anew for each call.
   const std::string of_one_kind = fmt::format(
       "SELECT * FROM (SELECT {} FROM tasks WHERE kind = ? AND look_ms < {} ORDER BY look_ms "
-      "LIMIT ?) AS earliest",
-      kTaskColumns, kNever);
-  std::vector<db::Parameter> parameters;
-  for (const auto& [kind, limit] : limits) parameters.insert(parameters.end(), {kind, limit});
-  const std::vector<std::string_view> parts(limits.size(), of_one_kind);
-  return database_.Query(fmt::to_string(fmt::join(parts, " UNION ALL ")), parameters)
+      "LIMIT {}) AS earliest",
+      kTaskColumns, kNever, limit);
+  const std::vector<std::string_view> parts(kinds.size(), of_one_kind);
+  return database_.Query(fmt::to_string(fmt::join(parts, " UNION ALL ")), db::ValuesOf(kinds))
       .transform(TasksOf);
 }
 

@@ -33,15 +33,17 @@ class Queue {
                                db::Parameters parameters) const;
   // Stores what a run has changed in the row, or removes a row that nothing can make due.
   static Status Save(db::Session& session, const Task& task);
+  // Moves the look at a task that further changes have put off.
+  Status PutOff(const TaskId& id) const;
   // For a recovery, which then schedules all anew.
   static Status Clear(db::Session& session);
 
   static Result<std::optional<Task>> Find(db::Session& session, const TaskId& id);
   Result<std::optional<Task>> Find(const TaskId& id) const;
   Result<std::vector<Task>> AllOf(std::string_view kind) const;
-  // For each kind, up to so many of its tasks, the earliest first. It is one statement.
-  Result<std::vector<Task>> Earliest(
-      std::span<const std::pair<std::string_view, int64_t>> limits) const;
+  // For each kind, up to so many of its tasks, the earliest first. It is one statement, which stays
+  // prepared for each limit.
+  Result<std::vector<Task>> Earliest(std::span<const std::string_view> kinds, size_t limit) const;
 
   // The listener must be quick. It is called for as long as the result is held.
   [[nodiscard]] std::shared_ptr<void> Listen(std::function<void()> listener);

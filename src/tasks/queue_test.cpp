@@ -93,6 +93,7 @@ TEST_F(TaskQueue, ATaskThatWasPutOffIsLookedAtWhenItIsDue) {
   one.NoteChange(id.subject);
   clock.Advance(1);
   EXPECT_FALSE(Must(one.Run(id)));
+  Must(one.queue.PutOff(id));
   EXPECT_EQ(Must(one.queue.Find(id))->look_ms, clock.NowMs() + 4);
 }
 
@@ -127,6 +128,26 @@ TEST_F(TaskQueue, AServerKeepsItsLeasesForAsLongAsItBeats) {
   EXPECT_TRUE(Must(other.cluster.Beat()).found_dead_server);
   EXPECT_NE(Must(other.cluster.Take({"a"})), nullptr);
   EXPECT_TRUE(Must(one.cluster.Beat()).was_dismissed);
+}
+
+TEST_F(TaskQueue, ADismissedServerLearnsWhyItGetsNoLease) {
+  one.Schedule({id});
+  Beat(other, kMostMissedBeats + 1);
+  EXPECT_THAT(one.Run(id), FailsWith(ErrorKind::kCancelled, "counted it dead"));
+  Beat(one, 1);
+  EXPECT_TRUE(Must(one.Run(id)));
+}
+
+TEST_F(TaskQueue, ARunThatFailsInPartKeepsItsWorkAndIsRetried) {
+  one.Schedule({id});
+  run = [&] {
+    return Next{
+        .also = [&](db::Session& session) { return one.queue.Schedule(session, {{"k", "kept"}}); },
+        .outcome = Unavailable("no")};
+  };
+  EXPECT_TRUE(Must(one.Run(id)));
+  EXPECT_TRUE(Must(one.queue.Find({"k", "kept"})));
+  EXPECT_EQ(Must(one.queue.Find(id))->DueMs(), clock.NowMs() + 2);
 }
 
 TEST_F(TaskQueue, AStalledRunThatWasTakenOverChangesNothing) {

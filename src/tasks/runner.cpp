@@ -1,6 +1,7 @@
 #include "tasks/runner.h"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "base/log.h"
@@ -12,12 +13,12 @@ namespace {
 using std::chrono::milliseconds;
 
 // A busy server's changes are looked at in bunches.
-constexpr milliseconds kChangePause(50);
+constexpr int64_t kChangePauseMs = 50;
 // For a lease that is not the runner's own, and so ends without waking it.
 constexpr int64_t kLeasePollMs = 250;
 constexpr milliseconds kJobPoll(100);
 constexpr int kMostRunningRequests = 32;
-constexpr int64_t kMostListed = 100'000;
+constexpr size_t kMostListed = 100'000;
 
 const metrics::Counter kTaskRuns("firn_task_runs_total",
                                  "Runs of background tasks that have ended.",
@@ -34,15 +35,20 @@ Result<std::vector<std::string>> LeasesOf(const TaskKind& kind, const TaskId& id
   return names;
 }
 
-const char* OutcomeOf(const Result<Next>& next) {
-  if (next) return "succeeded";
-  return Is(next, ErrorKind::kCancelled) ? "cancelled" : "failed";
+Status OutcomeOf(const Result<Next>& next) {
+  return next.and_then([](const Next& each) { return each.outcome; });
+}
+
+const char* LabelOf(const Status& outcome) {
+  if (outcome) return "succeeded";
+  return Is(outcome, ErrorKind::kCancelled) ? "cancelled" : "failed";
 }
 
 }  // namespace
 
 void Runner::Register(TaskKind kind) {
-  Check(!dispatcher_.joinable());
+  Check(!dispatcher_);
+  kinds_.push_back(kind.name);
   lanes_.emplace_back(std::move(kind));
 }
 
@@ -55,25 +61,29 @@ Runner::Lane& Runner::LaneOf(std::string_view kind) {
 
 void Runner::Start(Mode mode) {
   mode_ = mode;
-  listening_ = queue_.Listen([this] {
+  {
     const std::scoped_lock lock(mutex_);
-    if (!std::exchange(queue_changed_, true)) dispatcher_woken_.notify_one();
-  });
-  dispatcher_ = std::jthread([this] { Dispatch(); });
+    dispatcher_.emplace("reading the task queue", kChangePauseMs,
+                        [this](const std::stop_token&) { return Dispatch(); });
+  }
+  listening_ = queue_.Listen([this] { dispatcher_->Wake(); });
+}
+
+void Runner::WakeDispatcher() {
+  if (!stopping_ && dispatcher_) dispatcher_->WakeNow();
 }
 
 void Runner::Stop() {
   const std::scoped_lock lock(mutex_);
   stopping_ = true;
   for (Work& work : work_) work.control.cancelled = true;
-  dispatcher_woken_.notify_one();
   work_ended_.notify_all();
 }
 
 void Runner::Join() {
   Stop();
   listening_.reset();
-  dispatcher_ = {};
+  dispatcher_.reset();
   for (Work& work : work_) work.thread = {};
   const std::scoped_lock lock(mutex_);
   work_.clear();
@@ -88,33 +98,19 @@ void Runner::CancelRunning() {
   }
 }
 
-void Runner::Dispatch() {
-  std::string last_error;
-  std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    queue_changed_ = work_changed_ = false;
+Result<int64_t> Runner::Dispatch() {
+  std::set<std::string> taken;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (stopping_) return kNever;
     // A thread sets the flag as the last thing that it does under the lock, so joining is quick.
     work_.remove_if([](const Work& work) { return work.has_ended; });
-    std::set<std::string> taken;
     StartRequests(taken);
-    lock.unlock();
-    const Result<int64_t> again_ms =
-        Catching(ErrorKind::kInternal, [&] { return StartTasks(std::move(taken)); });
-    // An outage gets one line, not one a second.
-    const std::string error = again_ms ? "" : again_ms.error().message;
-    if (std::exchange(last_error, error) != error && !again_ms)
-      Log(LogLevel::kWarning, "reading the task queue failed: {}", error);
-    // Other servers add tasks, and leave theirs behind when they die.
-    const int64_t longest_ms = queue_.database().IsShared() ? kBeatMs : kMinuteMs;
-    const auto until = std::chrono::steady_clock::now() +
-                       milliseconds(std::min(again_ms.value_or(kSecondMs), longest_ms));
-    lock.lock();
-    dispatcher_woken_.wait_until(lock,
-                                 std::min(until, std::chrono::steady_clock::now() + kChangePause),
-                                 [&] { return stopping_ || work_changed_; });
-    dispatcher_woken_.wait_until(lock, until,
-                                 [&] { return stopping_ || work_changed_ || queue_changed_; });
   }
+  // Other servers add tasks, and leave theirs behind when they die.
+  const int64_t longest_ms = queue_.database().IsShared() ? kBeatMs : kMinuteMs;
+  const int64_t again_ms = FIRN_TRY(StartTasks(std::move(taken)));
+  return std::min(again_ms, longest_ms);
 }
 
 // Leaves in `taken` the leases that this server's work has or waits for.
@@ -142,10 +138,8 @@ Result<int64_t> Runner::StartTasks(std::set<std::string> taken) {
   if (!has_work || !queue_.database().CheckWritable()) return kNever;
   const std::set<std::string> own = taken;
   taken.merge(FIRN_TRY(cluster_.Held()));
-  const int64_t limit = mode_ == Mode::kServer ? std::ssize(taken) + 8 : kMostListed;
-  std::vector<std::pair<std::string_view, int64_t>> limits;
-  for (const Lane& lane : lanes_) limits.emplace_back(lane.kind.name, limit);
-  std::vector<Task> earliest = FIRN_TRY(queue_.Earliest(limits));
+  const size_t limit = mode_ == Mode::kServer ? std::bit_ceil(taken.size() + 8) : kMostListed;
+  std::vector<Task> earliest = FIRN_TRY(queue_.Earliest(kinds_, limit));
   std::ranges::sort(earliest, {}, [&](const Task& task) {
     return std::pair(!LaneOf(task.id.kind).kind.preempts, task.look_ms);
   });
@@ -173,18 +167,19 @@ Result<int64_t> Runner::StartTasks(std::set<std::string> taken) {
       taken.insert_range(leases);
     } else if (std::ranges::count(work_, &lane, &Work::lane) < lane.kind.concurrency) {
       taken.insert_range(leases);
-      StartTask(lane, task.id, std::move(leases));
+      StartTask(lane, task, std::move(leases));
       // More may be due than were listed, and a task that never ends wakes nobody.
-      if (std::ssize(earliest) >= limit) again_ms = 0;
+      if (earliest.size() >= limit) WakeDispatcher();
     }
   }
   return again_ms;
 }
 
-void Runner::StartTask(Lane& lane, const TaskId& id, std::vector<std::string> leases) {
+void Runner::StartTask(Lane& lane, const Task& task, std::vector<std::string> leases) {
   Work& work = work_.emplace_back();
   work.lane = &lane;
-  work.task = id;
+  work.task = task.id;
+  work.is_put_off = task.DueMs() > clock_.NowMs();
   work.leases = std::move(leases);
   work.thread = std::jthread([this, &work] { Serve(work); });
 }
@@ -200,7 +195,9 @@ void Runner::Preempt(std::span<const std::string> leases) {
 void Runner::Serve(Work& work) {
   const int64_t start_ms = clock_.ElapsedMs();
   const Status served = Catching(ErrorKind::kInternal, [&] {
-    return work.request ? ServeRequest(work) : Run(work.task, work.control).transform([](bool) {});
+    if (work.request) return ServeRequest(work);
+    if (work.is_put_off) return queue_.PutOff(work.task);
+    return Run(work.task, work.control).transform([](bool) {});
   });
   if (!served && !Is(served, ErrorKind::kCancelled)) {
     Log(LogLevel::kWarning, "recording a run of {} failed: {}",
@@ -209,13 +206,14 @@ void Runner::Serve(Work& work) {
   const int64_t end_ms = clock_.ElapsedMs();
   const std::scoped_lock lock(mutex_);
   if (work.lane != nullptr) {
-    // While the database fails, the task stays due, and must not run again at once.
+    // While the database fails or this server is dismissed, the task stays due, and must not run
+    // again at once.
     const int64_t rest_ms = served ? (end_ms - start_ms) * work.lane->kind.rest_factor : kSecondMs;
     work.lane->rests_until_ms = end_ms + std::min(rest_ms, kMinuteMs);
   }
-  work.has_ended = work_changed_ = true;
+  work.has_ended = true;
   ++ended_count_;
-  dispatcher_woken_.notify_one();
+  WakeDispatcher();
   work_ended_.notify_all();
 }
 
@@ -234,32 +232,25 @@ Status Runner::ServeRequest(Work& work) {
 
 Result<bool> Runner::Run(const TaskId& id, JobControl& control, int64_t by_ms) {
   const TaskKind& kind = LaneOf(id.kind).kind;
-  const auto is_due = [&](const std::optional<Task>& task) {
-    return task && task->DueMs() <= std::max(by_ms, clock_.NowMs());
-  };
-  if (!is_due(FIRN_TRY(queue_.Find(id)))) {
-    // Further changes have put it off.
-    FIRN_TRY(queue_.database().WriteFor({id.subject}, [&](db::Session& session) -> Status {
-      const std::optional<Task> task = FIRN_TRY(Queue::Find(session, id));
-      return task ? Queue::Save(session, *task) : Status();
-    }));
-    return false;
-  }
   const Result<std::vector<std::string>> names = LeasesOf(kind, id);
   const HeldLease lease = FIRN_TRY(cluster_.Take(names.value_or(std::vector{id.LeaseName()})));
-  if (!lease) return false;
+  if (!lease) {
+    FIRN_TRY(cluster_.CheckMember());
+    return false;
+  }
   const int64_t started_ms = clock_.NowMs();
   // Another server may have run it just before the lease was taken.
   const std::optional<Task> task = FIRN_TRY(queue_.Find(id));
-  if (!is_due(task)) return false;
+  if (!task || task->DueMs() > std::max(by_ms, clock_.NowMs())) return false;
   control.lease = *lease;
   const Result<Next> next = names.and_then([&](const auto&) {
     return Catching(ErrorKind::kInternal, [&] { return kind.run(*task, control); });
   });
-  kTaskRuns.Add({{"kind", id.kind}, {"outcome", OutcomeOf(next)}});
-  if (!next && !Is(next, ErrorKind::kCancelled) && task->failures == 0)
+  const Status outcome = OutcomeOf(next);
+  kTaskRuns.Add({{"kind", id.kind}, {"outcome", LabelOf(outcome)}});
+  if (!outcome && !Is(outcome, ErrorKind::kCancelled) && task->failures == 0)
     Log(LogLevel::kWarning, "the task {} of {} failed: {}", id.kind, id.subject,
-        next.error().message);
+        outcome.error().message);
   FIRN_TRY(Finish(kind, *task, started_ms, next, *lease));
   return true;
 }
@@ -272,12 +263,12 @@ Status Runner::Finish(const TaskKind& kind, const Task& started, int64_t started
     if (next && next->also) FIRN_TRY(next->also(session));
     std::optional<Task> task = FIRN_TRY(Queue::Find(session, started.id));
     if (!task) return {};
-    if (next) {
+    if (const Status outcome = OutcomeOf(next); outcome) {
       task->failures = 0;
       task->wake_ms = next->wake_ms;
       if (!next->keeps_changes)
         task->first_change_ms = task->changes == started.changes ? kNever : started_ms;
-    } else if (Is(next, ErrorKind::kCancelled)) {
+    } else if (Is(outcome, ErrorKind::kCancelled)) {
       task->failures = 0;
       task->wake_ms = std::min(task->wake_ms, now_ms);
     } else {
@@ -291,10 +282,8 @@ Status Runner::Finish(const TaskKind& kind, const Task& started, int64_t started
 }
 
 Result<std::vector<TaskId>> Runner::Due() const {
-  std::vector<std::pair<std::string_view, int64_t>> limits;
-  for (const Lane& lane : lanes_) limits.emplace_back(lane.kind.name, kMostListed);
   std::vector<TaskId> due;
-  for (const Task& task : FIRN_TRY(queue_.Earliest(limits))) {
+  for (const Task& task : FIRN_TRY(queue_.Earliest(kinds_, kMostListed))) {
     if (task.DueMs() <= clock_.NowMs()) due.push_back(task.id);
   }
   return due;
@@ -303,7 +292,7 @@ Result<std::vector<TaskId>> Runner::Due() const {
 Status Runner::CompleteCommand() {
   for (const Lane& lane : lanes_) {
     if (!lane.kind.completes_commands) continue;
-    for (const Task& task : FIRN_TRY(queue_.Earliest({{{lane.kind.name, kMostListed}}}))) {
+    for (const Task& task : FIRN_TRY(queue_.Earliest({&lane.kind.name, 1}, kMostListed))) {
       JobControl control;
       if (task.HasChanges()) FIRN_TRY(Run(task.id, control, task.ChangesDueMs()));
     }
@@ -319,16 +308,14 @@ Status Runner::Submit(JobRequest request) {
   work.leases = request.leases;
   work.control.Show(request.job);
   work.request = std::move(request);
-  work_changed_ = true;
-  dispatcher_woken_.notify_one();
+  WakeDispatcher();
   return {};
 }
 
 void Runner::Expect(const TaskId& id) {
   const std::scoped_lock lock(mutex_);
   if (mode_ == Mode::kOneCommand) expected_.insert(id);
-  work_changed_ = true;
-  dispatcher_woken_.notify_one();
+  WakeDispatcher();
 }
 
 std::optional<JobView> Runner::LocalView(const std::function<bool(const Job&)>& matches) {

@@ -5,6 +5,7 @@
 #include <list>
 #include <thread>
 
+#include "base/routine.h"
 #include "tasks/jobs.h"
 #include "tasks/queue.h"
 
@@ -87,6 +88,7 @@ class Runner {
   struct Work {
     Lane* lane = nullptr;
     TaskId task;
+    bool is_put_off = false;  // The task is not due after all, so only its row changes.
     std::optional<JobRequest> request;
     std::vector<std::string> leases;
     JobControl control;
@@ -94,11 +96,13 @@ class Runner {
     std::jthread thread;  // None while a request waits.
   };
 
-  void Dispatch();
-  // These start what can start. The second returns how soon to look again.
+  // These start what can start. Those with a result say how soon to look again.
+  Result<int64_t> Dispatch();
   void StartRequests(std::set<std::string>& taken);
   Result<int64_t> StartTasks(std::set<std::string> taken);
-  void StartTask(Lane& lane, const TaskId& id, std::vector<std::string> leases);
+  void StartTask(Lane& lane, const Task& task, std::vector<std::string> leases);
+  // The caller holds `mutex_`.
+  void WakeDispatcher();
   void Preempt(std::span<const std::string> leases);
   void Serve(Work& work);
   Status ServeRequest(Work& work);
@@ -112,19 +116,17 @@ class Runner {
   Jobs& jobs_;
   const Clock& clock_;
   std::list<Lane> lanes_;
+  std::vector<std::string_view> kinds_;  // Those of the lanes.
   Mode mode_ = Mode::kServer;
 
   std::mutex mutex_;
-  std::condition_variable dispatcher_woken_;
   std::condition_variable work_ended_;
-  bool queue_changed_ = false;
-  bool work_changed_ = false;
   bool stopping_ = false;
   int64_t ended_count_ = 0;
   std::set<TaskId> expected_;
   std::list<Work> work_;
   std::shared_ptr<void> listening_;
-  std::jthread dispatcher_;
+  std::optional<Routine> dispatcher_;
 };
 
 }  // namespace firn::tasks

@@ -104,6 +104,16 @@ TEST_F(RunnerThreads, RequestsThatShareALeaseRunInOrderAndHoldUpNoOthers) {
   EXPECT_THAT(Events(), ElementsAre("apart", "first", "second", "third"));
 }
 
+TEST_F(RunnerThreads, MovesItsLookAtATaskThatWasPutOff) {
+  const TaskId id{"k", "subject"};
+  server.runner.Register(KindOf("k", false));
+  server.Schedule({id, {kHourMs, kHourMs}});
+  Must(database->Execute("UPDATE tasks SET look_ms = 0"));
+  server.runner.Start(Runner::Mode::kServer);
+  EXPECT_TRUE(Eventually([&] { return Must(server.queue.Find(id))->look_ms > 0; }));
+  EXPECT_THAT(Events(), testing::IsEmpty());
+}
+
 TEST_F(RunnerThreads, AStopLeavesTheRunningTaskDue) {
   server.runner.Register(KindOf("long", true));
   server.runner.Start(Runner::Mode::kServer);

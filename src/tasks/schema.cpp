@@ -36,6 +36,7 @@ CREATE TABLE IF NOT EXISTS jobs (
   details TEXT NOT NULL,
   server_id TEXT NOT NULL DEFAULT ''
 );
+ALTER TABLE jobs ADD COLUMN error_parts TEXT NOT NULL DEFAULT '[]';
 CREATE INDEX IF NOT EXISTS jobs_by_table ON jobs (table_id, kind, number);
 CREATE INDEX IF NOT EXISTS jobs_by_state ON jobs (state);
 

@@ -53,7 +53,7 @@ struct Task {
   int64_t DueMs() const { return failures > 0 ? look_ms : std::min(wake_ms, ChangesDueMs()); }
 };
 
-// What a run that has succeeded leaves for later.
+// What a run leaves for later.
 struct Next {
   int64_t wake_ms = kNever;
   // The run has not dealt with the changes, so they go on waiting.
@@ -61,6 +61,8 @@ struct Next {
   // Part of the transaction that ends the run, which fails if the run has lost its lease. It
   // locks only the task's subject.
   db::Database::Work also;
+  // If it is a failure, only a part of the work is done. `also` is stored, and the task is retried.
+  Status outcome;
 };
 
 }  // namespace firn::tasks

@@ -4,6 +4,7 @@
 
 #include "api/replication.h"
 #include "authz/column_review.h"
+#include "base/message_parts.h"
 #include "table/history/history.h"
 
 namespace firn::api::own {
@@ -196,6 +197,7 @@ JsonObject JobJson(const tasks::JobView& view) {
           {"state", NameOf(job.state)},
           {"reason", job.reason},
           {"error", TextOrNull(job.error)},
+          {"error_parts", job.error_parts.empty() ? PartsOf(job.error) : job.error_parts},
           {"started_at", FormatIsoTime(job.started_ms)},
           {"finished_at", DueJson(job.finished_ms.value_or(kNever))},
           {"duration_ms", job.finished_ms ? Json(*job.finished_ms - job.started_ms) : Json()},

@@ -219,7 +219,8 @@ Reply CommitTable(const Call& call) {
   if (!permitted) return AsCommitError(permitted.error());
   request.author = call.authorizer.AsAuthor();
   if (maintenance::IsSparkJob(call.principal())) request.origin = catalog::kFromMaintenance;
-  const Result<TablePtr> table = call.catalog().committer.Commit(call.name, std::move(request));
+  const Result<TablePtr> table =
+      call.catalog().committer.Commit(call.name, call.record, std::move(request));
   if (!table) return AsCommitError(table.error());
   return Tagged({}, **table);
 }

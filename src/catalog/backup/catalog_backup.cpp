@@ -91,6 +91,21 @@ Status CatalogBackup::CheckLastCommit() {
   return last ? CheckCommit(last->first, last->second) : Status();
 }
 
+Result<TableRecord> CatalogBackup::FindForCommit(std::string_view table_id) {
+  db::Database& database = context_.database;
+  FIRN_TRY(database.CheckWritable());
+  const auto last = last_commit_.load();
+  if (!last)
+    return database.FetchOnce([&](db::Session& session) { return FindTable(session, table_id); });
+  std::vector<TableRecord> records = FIRN_TRY(database.FetchOnce(
+      [&](db::Session& session) { return FindBoth(session, table_id, last->first); }));
+  const auto committed = std::ranges::find(records, last->first, &TableRecord::id);
+  if (committed == records.end() || committed->version < last->second) return ReportLostCommit();
+  const auto wanted = std::ranges::find(records, table_id, &TableRecord::id);
+  if (wanted == records.end()) return NoSuchTable(table_id);
+  return std::move(*wanted);
+}
+
 Status CatalogBackup::CheckCommit(std::string_view table_id, int64_t version) {
   if (FIRN_TRY(context_.database.QueryOne("SELECT 1 FROM tables WHERE id = ? AND version >= ?",
                                           {table_id, version})))

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "access/unsaved.h"
-#include "catalog/context.h"
+#include "catalog/tables.h"
 
 namespace firn::catalog {
 
@@ -28,7 +28,9 @@ class CatalogBackup {
   // each server remembers its last, and the second of these fails in the same way if that is gone.
   void NoteCommit(std::string table_id, int64_t version);
   Status CheckLastCommit();
-  // The same for any commit that is known to have been published.
+  // CheckLastCommit and Tables::FindById, in one statement.
+  Result<TableRecord> FindForCommit(std::string_view table_id);
+  // As CheckLastCommit, for any commit that is known to have been published.
   Status CheckCommit(std::string_view table_id, int64_t version);
   // Freezes the database, and has the other servers do so too.
   Failure ReportLostCommit();

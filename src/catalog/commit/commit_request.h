@@ -3,7 +3,7 @@
 #include "catalog/commit/author.h"
 #include "iceberg/requirement.h"
 #include "iceberg/update.h"
-#include "table/snapshot/manifests.h"
+#include "table/snapshot/verify_snapshot.h"
 
 namespace firn::catalog {
 
@@ -38,6 +38,8 @@ struct CommitRequest {
   // Part of the transaction that publishes it. After LostSwap() the commit is built again. It
   // locks only this table.
   db::Database::Work also;
+  // The Committer's own notes, which it keeps here between two turns in the queue.
+  mutable table::DuplicateSearch duplicates;
 };
 
 }  // namespace firn::catalog

@@ -58,6 +58,28 @@ bool AssertsCreate(const CommitRequest& request) {
                                &iceberg::Requirement::kind);
 }
 
+template <class Work>
+auto Committer::SearchingAhead(const RequestsByTable& by_table, const Work& commit) const {
+  for (const CommitRequest* request : by_table | std::views::values | std::views::join)
+    request->duplicates.AllowPostponing();
+  while (true) {
+    auto outcome = commit();
+    if (outcome) return outcome;
+    bool has_searched = false;
+    for (const auto& [id, requests] : by_table) {
+      for (const CommitRequest* request : requests) {
+        if (!request->duplicates.IsPostponed()) continue;
+        const Result<TablePtr> table =
+            tables_.FindById(id).and_then(std::bind_front(&Tables::Load, &tables_));
+        if (!table) return decltype(outcome)(Failure(table.error()));
+        request->duplicates.Run(tables_.ManifestsOf(**table));
+        has_searched = true;
+      }
+    }
+    if (!has_searched) return outcome;
+  }
+}
+
 Result<TablePtr> Committer::Commit(const std::string& table_id, const CommitRequest& request) {
   const std::shared_ptr<CommitQueue> queue = queues_.Hold(table_id);
   recent_queues_.Put(table_id, queue, 1);
@@ -68,7 +90,9 @@ Result<TablePtr> Committer::Commit(const std::string& table_id, const CommitRequ
       if (!done) waiter->outcome = Failure(done.error());
     }
   };
-  return Measured([&] { return queue->Join(request, serve); });
+  return Measured([&] {
+    return SearchingAhead({{table_id, {&request}}}, [&] { return queue->Join(request, serve); });
+  });
 }
 
 // A failure is that of the whole batch, since a refusal may rest on a commit that then failed.
@@ -105,8 +129,7 @@ Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* con
 }
 
 Result<PendingVersion> Committer::OpenPending(const std::string& table_id) const {
-  FIRN_TRY(backup_.CheckLastCommit());
-  const TableRecord record = FIRN_TRY(tables_.FindById(table_id));
+  const TableRecord record = FIRN_TRY(backup_.FindForCommit(table_id));
   // PendingVersion::Add lets only an erasure commit to a dropped table.
   if (record.state > TableState::kDropped || record.kind != Kind::kTable)
     return NoSuchTable(record.name.ToString());
@@ -152,20 +175,22 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<PendingVersion> versi
   return tables;
 }
 
-Result<TablePtr> Committer::Commit(const TableName& name, CommitRequest request) {
-  const std::string id = FIRN_TRY(Permitted(name, request));
+Result<TablePtr> Committer::Commit(const TableName& name, const Result<TableRecord>& found,
+                                   CommitRequest request) {
+  const std::string id = FIRN_TRY(Permitted(name, found, request));
   return Commit(id, request);
 }
 
 Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> changes) {
   RequestsByTable by_table;
   for (auto& [name, request] : changes)
-    by_table[FIRN_TRY(Permitted(name, request))].push_back(&request);
+    by_table[FIRN_TRY(Permitted(name, tables_.Find(name), request))].push_back(&request);
   if (changes.size() == 1) {
     FIRN_TRY(Commit(by_table.begin()->first, changes[0].second));
     return {};
   }
-  return Measured([&] { return CommitTogether(by_table); });
+  return Measured(
+      [&] { return SearchingAhead(by_table, [&] { return CommitTogether(by_table); }); });
 }
 
 Status Committer::CommitTogether(const RequestsByTable& by_table) {
@@ -191,7 +216,6 @@ Status Committer::CommitTogether(const RequestsByTable& by_table) {
 Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view metadata_uri,
                                   const access::Actor& actor) {
   const std::shared_ptr<CommitQueue> queue = queues_.Hold(record.id);
-  const std::scoped_lock turn(queue->turn());
   // The files of a table that is not live may have been deleted, so all are checked.
   const bool has_base = record.state == TableState::kLive && !record.metadata_path.empty();
   FIRN_TRY(backup_.CheckLastCommit());
@@ -200,19 +224,24 @@ Result<TablePtr> Committer::Adopt(const TableRecord& record, std::string_view me
   // Registering repairs a table whose metadata is missing or damaged, but a passing fault of the
   // store must not waive the checks against that metadata.
   if (!base && base.error().code != kBrokenMetadata) return Failure(base.error());
-  PendingVersion pending(context_, record, base.value_or(nullptr));
-  FIRN_TRY(pending.Adopt(metadata_uri, actor));
-  return FIRN_TRY(Publish({&pending, 1})).front();
+  const CommitRequest request{.author = {actor}};
+  return SearchingAhead({{record.id, {&request}}}, [&] -> Result<TablePtr> {
+    const std::scoped_lock turn(queue->turn());
+    PendingVersion pending(context_, record, base.value_or(nullptr));
+    FIRN_TRY(pending.Adopt(metadata_uri, request));
+    return FIRN_TRY(Publish({&pending, 1})).front();
+  });
 }
 
-Result<std::string> Committer::Permitted(const TableName& name, CommitRequest& request) {
-  std::string id = FIRN_TRY(Resolve(name, request));
+Result<std::string> Committer::Permitted(const TableName& name, const Result<TableRecord>& found,
+                                         CommitRequest& request) {
+  std::string id = FIRN_TRY(Resolve(name, found, request));
   if (request.author.permit) FIRN_TRY(request.author.permit(id));
   return id;
 }
 
-Result<std::string> Committer::Resolve(const TableName& name, CommitRequest& request) {
-  const Result<TableRecord> found = tables_.Find(name);
+Result<std::string> Committer::Resolve(const TableName& name, const Result<TableRecord>& found,
+                                       CommitRequest& request) {
   // A resend goes to the table that has its files, even if that has been renamed since.
   for (const iceberg::Update& update : request.updates) {
     const auto* add = std::get_if<iceberg::AddSnapshot>(&update);

@@ -30,8 +30,10 @@ class Committer {
   // Commits that queue up for a table share one metadata file and one transaction. Returns the
   // version that holds this one.
   Result<TablePtr> Commit(const std::string& table_id, const CommitRequest& request);
-  // As Commit, but makes the table if the request asserts that it does not exist.
-  Result<TablePtr> Commit(const TableName& name, CommitRequest request);
+  // As Commit, but makes the table if the request asserts that it does not exist. `found` is
+  // what Tables::Find has just given for the name.
+  Result<TablePtr> Commit(const TableName& name, const Result<TableRecord>& found,
+                          CommitRequest request);
 
   // What the leader of a table's queue does: gives each waiter its outcome, or fails for them all.
   Status CommitBatch(const std::string& table_id, std::span<CommitQueue::Waiter* const> batch);
@@ -52,13 +54,18 @@ class Committer {
  private:
   using RequestsByTable = std::map<std::string, std::vector<const CommitRequest*>>;
 
+  // Calls `commit`, and again after each long search for duplicate files that it has postponed.
+  template <class Work>
+  auto SearchingAhead(const RequestsByTable& by_table, const Work& commit) const;
   Status CommitTogether(const RequestsByTable& by_table);
   using Waiter = CommitQueue::Waiter;
 
   Result<PendingVersion> OpenPending(const std::string& table_id) const;
   Result<std::vector<TablePtr>> Publish(std::span<PendingVersion> versions);
-  Result<std::string> Permitted(const TableName& name, CommitRequest& request);
-  Result<std::string> Resolve(const TableName& name, CommitRequest& request);
+  Result<std::string> Permitted(const TableName& name, const Result<TableRecord>& found,
+                                CommitRequest& request);
+  Result<std::string> Resolve(const TableName& name, const Result<TableRecord>& found,
+                              CommitRequest& request);
   Result<TablePtr> Preview(std::span<const iceberg::Update> updates) const;
   Result<std::string> FolderFor(const TableName& name, CommitRequest& request);
 

@@ -152,7 +152,7 @@ Status PendingVersion::Apply(const CommitRequest& request) {
 
   iceberg::TableMetadata next =
       FIRN_TRY(iceberg::ApplyUpdates(metadata_, updates, context_.clock.NowMs()));
-  Paths paths = FIRN_TRY(VerifyFiles(now.Of(next), updates));
+  Paths paths = FIRN_TRY(VerifyFiles(now.Of(next), updates, request.duplicates));
   FIRN_TRY(CheckCommitRules(metadata_, now.Of(next), request.requirements, updates));
   CheckedCommit commit{record_, request, metadata_, next, &updates};
   FIRN_TRY(context_.features.Each(&Feature::OnCommit, commit));
@@ -206,7 +206,7 @@ Status PendingVersion::Replace(iceberg::TableMetadata next, const CommitRequest&
   FIRN_TRY(CheckLocks(next, false));
   CheckedCommit commit{record_, request, metadata_, next};
   FIRN_TRY(context_.features.Each(&Feature::OnCommit, commit));
-  Paths paths = FIRN_TRY(VerifyFiles(manifests, Additions(metadata_, next)));
+  Paths paths = FIRN_TRY(VerifyFiles(manifests, Additions(metadata_, next), request.duplicates));
   FIRN_TRY(RefuseTombstoned(paths));
   Accept(commit, std::move(paths));
   shrinks_ = true;
@@ -219,7 +219,7 @@ Status PendingVersion::ReplaceMetadata(const CommitRequest& request) {
       FIRN_TRY(request.replace_metadata(metadata_, empty() ? record_.version : version_)), request);
 }
 
-Status PendingVersion::Adopt(std::string_view uri, const access::Actor& actor) {
+Status PendingVersion::Adopt(std::string_view uri, const CommitRequest& request) {
   if (record_.IsReplica() && record_.state == TableState::kLive) return ReadOnly(record_);
   metadata_path_ = FIRN_TRY(files_.PathOf(uri));
   Result<std::string> json = files_.ReadUnzipped(uri, kMaxMetadataBytes);
@@ -229,7 +229,7 @@ Status PendingVersion::Adopt(std::string_view uri, const access::Actor& actor) {
   version_ = std::max(version_, MetadataFileNumber(metadata_path_).value_or(0) + 1);
   FIRN_TRY(Within(
       uri, iceberg::ParseTableMetadata(*adopted_json_).and_then([&](iceberg::TableMetadata next) {
-        return Replace(std::move(next), {.author = {actor}});
+        return Replace(std::move(next), request);
       })));
   if (base_) {
     also_.emplace_back([base = base_, after = metadata_,
@@ -269,7 +269,8 @@ Status PendingVersion::RefuseTombstoned(const Paths& paths) const {
 }
 
 Result<Paths> PendingVersion::VerifyFiles(const table::Manifests& manifests,
-                                          std::span<const iceberg::Update> updates) const {
+                                          std::span<const iceberg::Update> updates,
+                                          table::DuplicateSearch& duplicates) const {
   const iceberg::TableMetadata& next = manifests.metadata();
   Paths paths;
   const auto may_be_known = [&](std::span<const std::string> added) -> Result<bool> {
@@ -296,7 +297,8 @@ Result<Paths> PendingVersion::VerifyFiles(const table::Manifests& manifests,
           next.FindSnapshot(snapshot->parent_id) != nullptr) {
         return Invalid("snapshot {} must be added after its parent", snapshot->id);
       }
-      paths.insert_range(FIRN_TRY(table::VerifySnapshot(manifests, *snapshot, may_be_known)));
+      paths.insert_range(FIRN_TRY(table::VerifySnapshot(manifests, *snapshot, may_be_known,
+                                                        base_ ? &duplicates : nullptr)));
       unverified.erase(snapshot->id);
     } else if (const auto* set = std::get_if<iceberg::SetStatistics>(&update)) {
       if (files_.IsForeign(set->file.path)) continue;
@@ -304,6 +306,7 @@ Result<Paths> PendingVersion::VerifyFiles(const table::Manifests& manifests,
       paths.insert(FIRN_TRY(table::VerifyFile(files_, set->file.path, size)));
     }
   }
+  if (duplicates.IsPostponed()) return Unavailable("the search for duplicate files is not done");
   return paths;
 }
 
@@ -420,8 +423,10 @@ Status PendingVersion::Publish(db::Session& session, const TableChanges& changes
   FIRN_TRY(AddReferences(session, files_, new_paths_, version_));
   for (const db::Database::Work& work : also_) FIRN_TRY(work(session));
   FIRN_TRY(RecordOwnSnapshots(session, record_.id, own_snapshots_, now_ms));
-  FIRN_TRY(session.Send("DELETE FROM receipts WHERE table_id = ? AND at_ms < ?",
-                        {record_.id, now_ms - kHistoryMs}));
+  if (!receipts_.empty()) {
+    FIRN_TRY(session.Send("DELETE FROM receipts WHERE table_id = ? AND at_ms < ?",
+                          {record_.id, now_ms - kHistoryMs}));
+  }
   for (const std::string& receipt : receipts_) {
     FIRN_TRY(session.Send("INSERT INTO receipts VALUES (?, ?, ?)", {record_.id, receipt, now_ms}));
   }

@@ -28,7 +28,7 @@ class PendingVersion {
   // nothing.
   Status Add(const CommitRequest& request);
   // In place of any commit: checks a metadata file that someone else wrote, and takes it as it is.
-  Status Adopt(std::string_view uri, const access::Actor& actor);
+  Status Adopt(std::string_view uri, const CommitRequest& request);
   bool empty() const { return audit_entries_.empty(); }
   const std::string& table_id() const { return record_.id; }
 
@@ -54,7 +54,8 @@ class PendingVersion {
   // Takes a commit that has passed every check.
   void Accept(CheckedCommit& commit, Paths paths, std::span<const int64_t> unlocked = {});
   Result<Paths> VerifyFiles(const table::Manifests& manifests,
-                            std::span<const iceberg::Update> updates) const;
+                            std::span<const iceberg::Update> updates,
+                            table::DuplicateSearch& duplicates) const;
   Status RefuseTombstoned(const Paths& paths) const;
   Result<std::vector<int64_t>> CheckLocks(const iceberg::TableMetadata& next, bool overrides) const;
   Status TrimLog();

@@ -15,6 +15,9 @@ using iceberg::Requirement;
 using iceberg::Snapshot;
 using iceberg::Update;
 
+// Of one table. Each stale commit reads them all.
+constexpr int64_t kMostOwnSnapshots = 1000;
+
 const metrics::Counter kRebases(
     "firn_commit_rebases_total",
     "Stale commits that were moved onto the head, by what had come between.",
@@ -148,8 +151,10 @@ class Reconciler {
 Status RecordOwnSnapshots(db::Session& session, std::string_view table_id,
                           std::span<const OwnSnapshot> snapshots, int64_t now_ms) {
   for (const OwnSnapshot& own : snapshots) {
-    FIRN_TRY(session.Send("DELETE FROM own_snapshots WHERE table_id = ? AND at_ms < ?",
-                          {table_id, now_ms - kHistoryMs}));
+    FIRN_TRY(session.Send(
+        "DELETE FROM own_snapshots WHERE table_id = ? AND (at_ms < ? OR at_ms < (SELECT at_ms FROM "
+        "own_snapshots WHERE table_id = ? ORDER BY at_ms DESC LIMIT 1 OFFSET ?))",
+        {table_id, now_ms - kHistoryMs, table_id, kMostOwnSnapshots}));
     FIRN_TRY(session.Send(
         "INSERT INTO own_snapshots VALUES (?, ?, ?, ?, ?, ?)",
         {table_id, own.id, own.sequence_number, own.parent_id, own.parent_list, now_ms}));

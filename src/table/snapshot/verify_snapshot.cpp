@@ -1,6 +1,7 @@
 #include "table/snapshot/verify_snapshot.h"
 
-#include <unordered_set>
+#include <algorithm>
+#include <ranges>
 
 #include "base/parallel.h"
 
@@ -12,6 +13,9 @@ using iceberg::ManifestEntry;
 using iceberg::ManifestFile;
 
 constexpr int kParallelChecks = 16;
+// In entries, of which a manifest's opening costs about a hundred.
+constexpr int64_t kLongSearch = 2000;
+constexpr int64_t kOpeningCost = 100;
 
 // To the writer, a file that is missing is a fault of the commit, not a missing resource.
 template <class T>
@@ -53,10 +57,23 @@ std::string SameFileKey(const DataFile& file) {
   return storage::S3Uri::Parse(identity) ? identity.substr(identity.find(':')) : identity;
 }
 
-Status CheckNotLive(const Manifests& manifests, const SnapshotDiff& diff,
+int64_t CostOfSearching(const ManifestList& manifests) {
+  int64_t cost = 0;
+  for (const ManifestFile& each : manifests) {
+    // The counts are a client's word, and may be any numbers.
+    for (const std::optional<int64_t>& count : each.files)
+      cost += std::clamp<int64_t>(count.value_or(0), 0, INT32_MAX);
+    cost += kOpeningCost;
+  }
+  return cost;
+}
+
+std::string SearchKey(const ManifestFile& manifest) {
+  return fmt::format("{} {} {}", manifest.added_snapshot_id, manifest.length, manifest.path);
+}
+
+Status CheckNotLive(const Manifests& manifests, const DuplicateSearch::Files& added,
                     const ManifestList& listed) {
-  std::unordered_set<std::string> added;
-  for (const ManifestEntry& entry : diff.added) added.insert(SameFileKey(entry.file));
   std::unordered_set<std::string> seen;
   const auto once = [&](const ManifestEntry& entry) -> Status {
     std::string key = SameFileKey(entry.file);
@@ -84,6 +101,32 @@ Status CheckOneVectorEach(const Manifests& manifests, const SnapshotDiff& diff,
 
 }  // namespace
 
+void DuplicateSearch::Run(const Manifests& table) {
+  constexpr size_t kManifestsAtOnce = 16;
+  may_postpone_ = false;
+  // The commit's next turn meets a duplicate or a failure again, and reports it.
+  const auto listed = table.List(table.metadata().Head());
+  if (!listed) return;
+  const auto is_other = [&](const ManifestEntry& entry) -> Status {
+    return files_.contains(SameFileKey(entry.file)) ? Conflict("it is live") : Status();
+  };
+  for (const std::span<const ManifestFile> some : std::views::chunk(**listed, kManifestsAtOnce)) {
+    if (table.ForEachLive(some, is_other))
+      searched_.insert_range(std::views::transform(some, SearchKey));
+  }
+}
+
+ManifestList DuplicateSearch::Narrow(const Files& added, ManifestList listed,
+                                     const ManifestList& new_manifests) {
+  if (may_postpone_ && CostOfSearching(listed) - CostOfSearching(new_manifests) > kLongSearch) {
+    files_.insert_range(added);
+    return new_manifests;
+  }
+  if (std::ranges::all_of(added, [&](const std::string& file) { return files_.contains(file); }))
+    std::erase_if(listed, [&](const auto& each) { return searched_.contains(SearchKey(each)); });
+  return listed;
+}
+
 Status VerifyFileCounts(const Manifests& manifests, const ManifestFile& manifest) {
   if (manifest.MayHaveLiveFiles()) return {};
   return manifests.ForEachLive({&manifest, 1}, [&](const ManifestEntry& entry) -> Status {
@@ -100,7 +143,8 @@ Result<std::string> VerifyFile(const TableFiles& files, std::string_view uri, in
 
 Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
                                                 const iceberg::Snapshot& snapshot,
-                                                const MayBeKnown& may_be_known) {
+                                                const MayBeKnown& may_be_known,
+                                                DuplicateSearch* duplicates) {
   const TableFiles& files = manifests.files();
   const iceberg::TableMetadata& table = manifests.metadata();
   const iceberg::Snapshot* parent = table.FindSnapshot(snapshot.parent_id);
@@ -134,7 +178,12 @@ Result<std::vector<std::string>> VerifySnapshot(const Manifests& manifests,
   // The ledger does not know foreign files, so only a look at every manifest can tell for those.
   const bool scan_kept = own.size() < diff.added.size() || FIRN_TRY(may_be_known(paths));
   const std::shared_ptr<const ManifestList> listed = FIRN_TRY(manifests.List(&snapshot));
-  FIRN_TRY(CheckNotLive(manifests, diff, scan_kept ? *listed : diff.new_manifests));
+  DuplicateSearch::Files added;
+  for (const ManifestEntry& entry : diff.added) added.insert(SameFileKey(entry.file));
+  ManifestList to_search = scan_kept ? *listed : diff.new_manifests;
+  if (scan_kept && duplicates != nullptr)
+    to_search = duplicates->Narrow(added, std::move(to_search), diff.new_manifests);
+  FIRN_TRY(CheckNotLive(manifests, added, to_search));
   FIRN_TRY(CheckOneVectorEach(manifests, diff, *listed));
 
   paths.push_back(FIRN_TRY(files.PathOf(snapshot.manifest_list)));

@@ -3,6 +3,7 @@
 import type { ComponentChildren } from "preact";
 
 import type { Job } from "../api/types";
+import { withoutFlags } from "../lib/flags";
 import { NONE, capitalized, count, duration, size, withoutPaths } from "../lib/format";
 import { List } from "../ui/list";
 import { Prose, StateBadge, TableLink, Time } from "../ui/text";
@@ -25,7 +26,8 @@ export const isActive = (job: Job) => job.state === "queued" || job.state === "r
 export function outcomeOf(job: Job): string {
   const summary = job.details.summary;
   if (job.waits_for) return `Waiting for ${job.waits_for}`;
-  if (job.error) return capitalized(summary ? `${summary}, but failed: ${job.error}` : job.error);
+  const error = withoutFlags(job.error_parts);
+  if (error) return capitalized(summary ? `${summary}, but failed: ${error}` : error);
   return capitalized(summary ?? job.reason);
 }
 
