@@ -14,6 +14,7 @@ import pytest
 import requests
 from pyiceberg.catalog.rest import RestCatalog
 
+from flows import posted
 from governance import audit, load, new_user, send
 from growth import MANUAL, MASTER_KEY, offline, storage_flags
 from helpers import (
@@ -55,6 +56,32 @@ def cluster(folder, postgres, minio, count, *flags, store=None):
 def pair(tmp_path_factory, postgres, minio):
     with cluster(tmp_path_factory.mktemp("pair"), postgres, minio, 2, MANUAL) as servers:
         yield servers
+
+
+def test_a_compaction_lands_between_another_servers_upserts(pair):
+    writing, compacting = pair
+    name = load(writing, None, "id,v\n" + "".join(f"{i},0\n" for i in range(2000)))
+    stop, keys = threading.Event(), itertools.count()
+
+    def upsert():
+        while not stop.is_set():
+            posted(writing, name, [{"id": next(keys) % 2000, "v": 1}], mode="upsert", key="id")
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(upsert) for _ in range(3)]
+        try:
+            wait_for(lambda: writing.json("status", name)["delete_files"] > 3, "upserts")
+            jobs = [compacting.maintain(name, "--only", "compact")["compact"] for _ in range(3)]
+        finally:
+            stop.set()
+        for each in writers:
+            each.result()
+    assert [(job["state"], "discarded_files" in job["details"]) for job in jobs] == [
+        ("succeeded", False)
+    ] * 3
+    rows = writing.catalog().load_table(name).scan().to_arrow().sort_by("id").to_pydict()
+    changed = min(next(keys), 2000)
+    assert rows == {"id": list(range(2000)), "v": [1] * changed + [0] * (2000 - changed)}
 
 
 class Faults:

@@ -64,9 +64,9 @@ BREAKS = [
     ),
     Break(
         "compaction ignores the deletes made during its run",
-        "maintenance/compactor.cpp",
-        "std::set<std::string> applied;",
-        "if (BROKEN) { return true; } TEXT",
+        "maintenance/delete_carrier.cpp",
+        "inputs[i].deletes == before.deletes",
+        "BROKEN || TEXT",
     ),
     Break(
         "a stream's batch commits without confirming its offsets",

@@ -171,6 +171,7 @@ CREATE TABLE live_files (
   sequence_number BIGINT NOT NULL,
   arrangement BIGINT NOT NULL,
   problem TEXT,  -- Why it cannot be rewritten.
+  targets TEXT,  -- Of a file that deletes by position: how many rows of which data files.
   PRIMARY KEY (table_id, identity)
 ) WITHOUT ROWID;
 CREATE INDEX live_files_by_size ON live_files (table_id, is_data, size);

@@ -69,6 +69,14 @@ ALTER TABLE mirrors DROP COLUMN due_ms;
 ALTER TABLE mirrors DROP COLUMN changes;
 ALTER TABLE mirrors DROP COLUMN restarts_asked;
 ALTER TABLE mirrors DROP COLUMN restarts_done;
+
+-- The ledger counts the delete files anew, with their targets.
+ALTER TABLE live_files ADD COLUMN targets TEXT;
+UPDATE tables SET counted_version = 0, counted_list = NULL
+  WHERE id IN (SELECT table_id FROM partitions WHERE delete_files > 0);
+DELETE FROM live_files WHERE is_data = 0;
+DELETE FROM partitions WHERE data_files = 0;
+UPDATE partitions SET delete_files = 0, delete_bytes = 0, deletes = 0;
 )";
 
 constexpr std::string_view kUpgrades[] = {kLoadedFileRemovals, kSnapshotUses, kRecordedLoadedFiles,

@@ -7,13 +7,14 @@
 #include "base/units.h"
 #include "catalog/side_tables.h"
 #include "formats/debezium/source_position.h"
+#include "maintenance/delete_plan.h"
 
 namespace firn::insight {
 namespace {
 
 // The problems that leave a table's health at a warning.
-constexpr std::string_view kWarningKinds[] = {"stale",  "webhook",    "mirror",
-                                              "paused", "quarantine", "review"};
+constexpr std::string_view kWarningKinds[] = {"stale",      "webhook", "mirror", "paused",
+                                              "quarantine", "review",  "backlog"};
 
 // A later write has taken its work away, so no other will run and end the failure.
 bool IsMoot(const tasks::Job& compaction, const std::optional<Survey>& survey) {
@@ -28,6 +29,10 @@ Status AddFailingJobs(const tasks::Jobs& jobs,
     if (job.kind == "delete" || job.kind == "erase") continue;
     TableHealth& table = health_of(job.table_id);
     if (job.kind == "compact" && IsMoot(job, table.survey)) continue;
+    // No other merge would run and end the failure.
+    if (job.kind == maintenance::kMergeDeletes && table.survey && table.survey->error.empty() &&
+        table.survey->backlog.last == 0 && table.survey->figures.damaged_files == 0)
+      continue;
     const bool verifies = job.kind == "verify";
     const char* other = verifies ? "integrity" : "maintenance";
     table.problems.emplace_back(
@@ -47,6 +52,16 @@ void AddProblems(const Survey& survey, TableHealth& table) {
         fmt::format("Compaction leaves out {} that it could not read. Restore what `firn "
                     "status` names, and run `firn maintain`",
                     Count(files, "damaged file")));
+  }
+  if (survey.backlog.IsGrowing()) {
+    table.problems.emplace_back(
+        "backlog",
+        fmt::format("Compaction has been falling behind for {}, with {} to rewrite and {} in the "
+                    "table. `firn status` says what it waits for, and `firn table jobs` what it "
+                    "has thrown away. If it only lacks cores or memory, give the server more",
+                    FormatDuration(survey.backlog.rising_ms),
+                    FormatSize(survey.figures.backlog_bytes),
+                    Count(survey.figures.delete_files, "delete file")));
   }
 }
 

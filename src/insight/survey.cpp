@@ -1,6 +1,7 @@
 #include "insight/survey.h"
 
 #include "base/text.h"
+#include "maintenance/delete_plan.h"
 #include "maintenance/sweep.h"
 
 namespace firn::insight {
@@ -32,12 +33,38 @@ constexpr std::pair<std::string_view, int64_t Survey::*> kTimes[] = {
     {"took_ms", &Survey::took_ms},
 };
 
+constexpr std::pair<std::string_view, int64_t BacklogTrend::*> kBacklogFields[] = {
+    {"backlog_last", &BacklogTrend::last},
+    {"backlog_first", &BacklogTrend::first},
+    {"backlog_since_ms", &BacklogTrend::since_ms},
+    {"backlog_rising_ms", &BacklogTrend::rising_ms},
+};
+
+constexpr int64_t kBacklogBytesPerFile = 4 * kMiB;
+constexpr int64_t kNegligibleBacklog = kGiB;
+constexpr int64_t kBacklogPatienceMs = 5 * kMinuteMs;
+
 Result<Finding> FindingFromJson(const Json& json) {
   std::string kind = FIRN_TRY(Get<std::string>(json, "kind"));
   return Finding{std::move(kind), FIRN_TRY(Get<std::string>(json, "text"))};
 }
 
 }  // namespace
+
+void BacklogTrend::Add(int64_t bytes, int64_t files, int64_t now_ms) {
+  const int64_t now = After(bytes, files * kBacklogBytesPerFile);
+  // A backlog that was small, or that compaction has just halved, starts a new period.
+  if (last < kNegligibleBacklog || now <= first || now < last / 2) {
+    first = now;
+    since_ms = now_ms;
+  }
+  last = now;
+  rising_ms = now_ms - since_ms;
+}
+
+bool BacklogTrend::IsGrowing() const {
+  return rising_ms >= kBacklogPatienceMs && last - first >= first / 4;
+}
 
 Figures& Figures::operator+=(const Figures& other) {
   // Writers state the counts of rows, and may state any.
@@ -57,6 +84,8 @@ Result<Survey> Survey::Decode(std::string_view text) {
   for (const auto& [name, field] : kFigures)
     survey.figures.*field = FIRN_TRY(GetOr<int64_t>(json, name, 0));
   for (const auto& [name, field] : kTimes) survey.*field = FIRN_TRY(GetOr<int64_t>(json, name, 0));
+  for (const auto& [name, field] : kBacklogFields)
+    survey.backlog.*field = FIRN_TRY(GetOr<int64_t>(json, name, 0));
   survey.advice = FIRN_TRY(GetOptionalList(json, "advice", FindingFromJson));
   survey.error = FIRN_TRY(GetOr<std::string>(json, "error", ""));
   return survey;
@@ -65,6 +94,7 @@ Result<Survey> Survey::Decode(std::string_view text) {
 std::string Survey::Encode() const {
   JsonObject json = ToJson(figures);
   for (const auto& [name, field] : kTimes) json[name] = this->*field;
+  for (const auto& [name, field] : kBacklogFields) json[name] = backlog.*field;
   json["advice"] = ToJsonArray(advice, [](const Finding& each) { return ToJson(each); });
   json["error"] = RepairUtf8(error);
   return Serialize(json);
@@ -88,6 +118,12 @@ Status SurveyMetadata(catalog::Catalog& catalog, const std::string& table_id, Su
   figures.partitions = std::ssize(plan.partitions);
   figures.manifests = std::ssize(*FIRN_TRY(run.manifests().List(metadata.Head())));
   figures.backlog_bytes = plan.backlog_bytes;
+  if (run.settings.compaction_enabled) {
+    const int64_t delete_files = FIRN_TRY(maintenance::PlanDeleteMerge(run)).backlog_files;
+    survey.backlog.Add(plan.backlog_bytes, plan.backlog_files + delete_files, run.NowMs());
+  } else {
+    survey.backlog = {};
+  }
   figures.snapshots = std::ssize(metadata.snapshots);
   survey.oldest_snapshot_ms = 0;
   for (const auto& snapshot : metadata.snapshots) {

@@ -32,9 +32,23 @@ struct Figures {
 };
 JsonObject ToJson(const Figures& figures);
 
+// Compaction's backlog over the surveys. Its unit is bytes, and each file adds what it costs to
+// open.
+struct BacklogTrend {
+  int64_t last = 0;
+  // The backlog has stayed above `first` since then.
+  int64_t first = 0;
+  int64_t since_ms = 0;
+  int64_t rising_ms = 0;  // For how long, as of the last survey.
+
+  void Add(int64_t bytes, int64_t files, int64_t now_ms);
+  bool IsGrowing() const;
+};
+
 // What a look at one table has found.
 struct Survey {
   Figures figures;
+  BacklogTrend backlog;
   std::vector<Finding> advice;
   int64_t advice_until_ms = kNever;  // Not stored.
   std::string error;                 // Why it could not be read. The rest is then from before.

@@ -19,7 +19,7 @@ void KeepTier(std::vector<LiveFile>& files, const PackingPolicy& policy) {
     const bool again = table::IsRewritten(files[i].identity);
     const double wanted = (again ? policy.least_company_again : policy.least_company) *
                           static_cast<double>(files[i].size);
-    if (files[i].size <= kTinyFileBytes || static_cast<double>(smaller) >= wanted) count = i + 1;
+    if (files[i].size <= policy.tiny_bytes || static_cast<double>(smaller) >= wanted) count = i + 1;
     smaller += files[i].size;
   }
   files.resize(count);

@@ -10,9 +10,6 @@
 
 namespace firn::maintenance {
 
-// Files up to this size are cheap enough to rewrite whatever joins them.
-inline constexpr int64_t kTinyFileBytes = 1 * kMiB;
-
 struct PackingPolicy {
   int64_t target_bytes = 0;
   int64_t min_files = 0;
@@ -21,6 +18,8 @@ struct PackingPolicy {
   double least_company = 0;
   // The same for a file that has been rewritten before.
   double least_company_again = 0;
+  // Files up to this size are cheap enough to rewrite whatever joins them.
+  int64_t tiny_bytes = 1 * kMiB;
   // A sort takes several files' worth at a time, so that its outputs cover ranges of their own.
   int64_t targets_per_bin = 1;
   size_t most_files = 10'000;  // In a bin.

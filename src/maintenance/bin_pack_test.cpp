@@ -13,7 +13,7 @@ std::vector<Sizes> Pack(const Sizes& megabytes, bool requested) {
   for (const int64_t size : megabytes)
     files.push_back({.size = size * kMiB, .sequence_number = std::ssize(files)});
   std::vector<Sizes> bins;
-  for (const Bin& bin : PackBins(files, PolicyFor({}, requested))) {
+  for (const Bin& bin : PackBins(files, PolicyFor({}, {.requested = requested}))) {
     bins.emplace_back();
     for (const catalog::LiveFile& file : bin) bins.back().push_back(file.size / kMiB);
   }
@@ -41,7 +41,7 @@ TEST(PackBins, RewritesEachByteAFewTimesEvenIfItRunsAfterEveryAppend) {
   int64_t rewritten = 0;
   for (int64_t i = 0; i < 2000; ++i) {
     files.push_back({.identity = std::to_string(i), .size = 2 * kMiB, .sequence_number = i});
-    for (const Bin& bin : PackBins(files, PolicyFor({}, false))) {
+    for (const Bin& bin : PackBins(files, PolicyFor({}, {}))) {
       catalog::LiveFile merged{.identity = bin[0].identity, .sequence_number = i};
       for (const catalog::LiveFile& input : bin) {
         merged.size += input.size;

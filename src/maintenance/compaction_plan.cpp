@@ -22,8 +22,8 @@ using Order = table::Arrangement::Kind;
 constexpr int64_t kMaxFilesPerPlan = 20'000;
 constexpr int64_t kMaxBytesPerPlan = 8 * kGiB;
 constexpr int64_t kTargetsPerSort = 8;
-// So many make a data file slow to read, however few rows they delete.
-constexpr int64_t kManyDeleteFiles = 16;
+// A pass that comes every few seconds would rewrite a larger file too often.
+constexpr int64_t kTinyInFrequentPassBytes = 32 * kKiB;
 constexpr size_t kMaxNotes = 10;
 
 void Add(FileCounts& total, const FileCounts& more) {
@@ -39,10 +39,6 @@ std::string Subject(const PartitionFigures& partition) {
   return partition.label.empty() ? "the table" : "partition " + partition.label;
 }
 
-bool Reaches(int64_t deletes, int64_t records, double share) {
-  return deletes > 0 && static_cast<double>(deletes) >= share * static_cast<double>(records);
-}
-
 int64_t BytesOf(const Bin& bin) {
   int64_t bytes = 0;
   for (const LiveFile& file : bin) bytes += file.size;
@@ -51,9 +47,9 @@ int64_t BytesOf(const Bin& bin) {
 
 class Planner {
  public:
-  Planner(const Run& run, size_t most_files)
-      : run_(run), policy_(PolicyFor(run.settings, run.options.requested)) {
-    policy_.most_files = most_files;
+  Planner(const Run& run, const EarlierRounds& earlier)
+      : run_(run), earlier_(earlier), policy_(PolicyFor(run.settings, run.options)) {
+    policy_.most_files = earlier.most_files_per_bin;
   }
 
   Result<CompactionPlan> Plan() && {
@@ -72,6 +68,8 @@ class Planner {
     misleading_ = FIRN_TRY(FilesWithMisleadingUuids(run_.manifests()));
     FIRN_TRY(GatherCandidates());
     FIRN_TRY(Pack());
+    plan_.is_long = !run_.options.merges_after &&
+                    (plan_.backlog_bytes > kShortJobBytes || files_ > kShortJobFiles);
     Abridge(plan_.skipped, kMaxNotes);
     plan_.reason = plan_.HasWork() ? WhyBusy() : WhyIdle();
     return std::move(plan_);
@@ -94,35 +92,28 @@ class Planner {
   }
 
   Status FindFilesWithDeletes() {
-    const double ratio = run_.settings.delete_ratio;
-    std::set<std::string> over_ratio;
-    bool all_over_ratio = false;
-    bool worth_a_look = false;
-    for (const PartitionFigures& partition : plan_.partitions) {
-      const FileCounts& counts = partition.counts;
-      if (counts.delete_files == 0) continue;
-      // Equality deletes under an unpartitioned spec reach every partition.
-      const iceberg::PartitionSpec* spec = run_.metadata().FindSpec(partition.spec_id);
-      const bool global = spec == nullptr || spec->IsUnpartitioned();
-      all_over_ratio |= global && Reaches(counts.deletes, plan_.totals.records, ratio);
-      if (Reaches(counts.deletes, counts.records, ratio)) over_ratio.insert(partition.key);
-      worth_a_look |=
-          run_.options.requested || !over_ratio.empty() || counts.delete_files >= kManyDeleteFiles;
+    if (plan_.totals.delete_files == 0) return {};
+    if (!run_.options.requested) {
+      with_deletes_ = WorthRewriting(FIRN_TRY(run_.catalog.ledger.Deletes(run_.table_id())),
+                                     run_.settings.delete_ratio);
+      return {};
     }
-    if (!worth_a_look) return {};
-
     const table::Manifests manifests = run_.manifests();
     const table::LiveFiles live = FIRN_TRY(table::LiveFiles::Of(manifests, run_.metadata().Head()));
+    // The ledger knows which data files a position delete file names, unless it could not read it.
+    const catalog::LiveDeletes known = FIRN_TRY(run_.catalog.ledger.Deletes(run_.table_id()));
+    std::set<std::string> placed;
+    for (const catalog::LiveDeleteFile& each : known.files) {
+      if (each.targets > 0) placed.insert(each.file.identity);
+    }
+    const auto is_placed = [&](const table::EntryPtr& each) {
+      return placed.contains(each->file.Identity());
+    };
     for (const table::ScanTask& task : live.All()) {
-      if (task.deletes.empty()) continue;
-      const iceberg::DataFile& file = task.data->file;
-      // At most: a delete file that names no single target may be about other files.
-      int64_t deleted = 0;
-      for (const table::EntryPtr& each : task.deletes) deleted += each->file.record_count;
-      const bool due = (all_over_ratio || over_ratio.contains(file.PartitionId())) &&
-                       Reaches(deleted, file.record_count, ratio / 2);
-      if (due || run_.options.requested || std::ssize(task.deletes) >= kManyDeleteFiles)
-        with_deletes_.insert(file.Identity());
+      const std::string& path = task.data->file.path;
+      if (task.deletes.empty() || earlier_.outputs.contains(path)) continue;
+      if (known.by_data_file.contains(path) || !std::ranges::all_of(task.deletes, is_placed))
+        with_deletes_.insert(path);
     }
     table::SnapshotChange nothing;
     plan_.spent_deletes = live.Complete(nothing);
@@ -152,6 +143,9 @@ class Planner {
                           for_features_.contains(file.identity) ||
                           misleading_.contains(file.identity);
       if (!small && !forced) continue;
+      if (const std::optional<int64_t> after = run_.options.merges_after;
+          after && (file.sequence_number <= *after || file.size > kShortJobBytes / 4))
+        continue;
       if (!cold.empty() && cold.contains(run_.table->files.PathOf(file.identity).value_or(""))) {
         ++passed_over;
         continue;
@@ -179,6 +173,7 @@ class Planner {
       most_small_ = std::max(most_small_, std::ssize(candidates));
       std::vector<Bin> bins = PackBins(std::move(candidates), policy_, forced_);
       if (bins.empty()) continue;
+      for (const Bin& bin : bins) plan_.backlog_files += std::ssize(bin);
       FIRN_TRY(find_writers());
       if (writers->AreIn(partition.key)) {
         plan_.held = true;
@@ -242,6 +237,7 @@ class Planner {
   }
 
   const Run& run_;
+  const EarlierRounds& earlier_;
   PackingPolicy policy_;
   CompactionPlan plan_;
   std::set<std::string> with_deletes_;
@@ -257,16 +253,27 @@ class Planner {
 
 }  // namespace
 
-PackingPolicy PolicyFor(const table::Settings& settings, bool requested) {
-  if (requested) return {settings.target_file_bytes, 2, 0.25, 0.25};
+PackingPolicy PolicyFor(const table::Settings& settings, const RunOptions& options) {
+  if (options.requested) return {settings.target_file_bytes, 2, 0.25, 0.25};
   // Two equal files can be merged, if that is the setting; four are the usual. Those that have
   // been merged before wait for about twice as many.
   const double company = std::min(2.0, 0.7 * static_cast<double>(settings.min_input_files - 1));
-  return {settings.target_file_bytes, settings.min_input_files, company, 3 * company};
+  PackingPolicy policy{settings.target_file_bytes, settings.min_input_files, company, 3 * company};
+  if (options.frequent) policy.tiny_bytes = kTinyInFrequentPassBytes;
+  return policy;
 }
 
-Result<CompactionPlan> PlanCompaction(const Run& run, size_t most_files_per_bin) {
-  return Planner(run, most_files_per_bin).Plan();
+std::set<std::string> WorthRewriting(const catalog::LiveDeletes& deletes, double ratio) {
+  std::set<std::string> paths;
+  for (const auto& [path, rows] : deletes.by_data_file) {
+    if (static_cast<double>(rows.dead) >= ratio * static_cast<double>(rows.records))
+      paths.insert(path);
+  }
+  return paths;
+}
+
+Result<CompactionPlan> PlanCompaction(const Run& run, const EarlierRounds& earlier) {
+  return Planner(run, earlier).Plan();
 }
 
 Result<DueStatus> CompactionDueStatus(const Run& run) {
@@ -278,9 +285,7 @@ Result<DueStatus> CompactionDueStatus(const Run& run) {
       return WaitForBranch(run, branch);
     due.due_ms = 0;
   }
-  int64_t files = 0;
-  for (const Bin& bin : plan.bins) files += std::ssize(bin);
-  due.is_long = plan.backlog_bytes > kShortJobBytes || files > kShortJobFiles;
+  due.is_long = plan.is_long;
   constexpr std::string_view kVerbs[] = {"merge", "sort", "z-order"};
   for (const Bin& bin : plan.bins) {
     const auto partition =

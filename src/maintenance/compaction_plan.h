@@ -24,6 +24,8 @@ struct CompactionPlan {
   bool partial = false;
   // Some work waits for writers.
   bool held = false;
+  // As in DueStatus.
+  bool is_long = false;
 
   std::vector<catalog::PartitionFigures> partitions;
   catalog::FileCounts totals;
@@ -31,16 +33,27 @@ struct CompactionPlan {
   int64_t cold_files = 0;
   // Of all that there is to rewrite, in this plan and later ones.
   int64_t backlog_bytes = 0;
+  // How many files that is, with those that wait for writers.
+  int64_t backlog_files = 0;
 
   bool HasWork() const { return !bins.empty() || spent_deletes > 0; }
 };
 
-PackingPolicy PolicyFor(const table::Settings& settings, bool requested);
+// What a job's earlier plans mean for its next.
+struct EarlierRounds {
+  size_t most_files_per_bin = PackingPolicy().most_files;
+  // Deletes that were carried over to these files are no reason to rewrite them again.
+  std::set<std::string> outputs;
+};
 
-// Brings the ledger up to date, and plans from its figures. Manifests are read only where those
-// show that deletes are worth applying.
-Result<CompactionPlan> PlanCompaction(const Run& run,
-                                      size_t most_files_per_bin = PackingPolicy().most_files);
+PackingPolicy PolicyFor(const table::Settings& settings, const RunOptions& options);
+
+// The data files of which at least the share `ratio` is dead. A rewrite of one writes at most
+// (1 - ratio) / ratio rows for each row that it frees.
+std::set<std::string> WorthRewriting(const catalog::LiveDeletes& deletes, double ratio);
+
+// Brings the ledger up to date, and plans from its figures. Only a request reads the manifests.
+Result<CompactionPlan> PlanCompaction(const Run& run, const EarlierRounds& earlier = {});
 
 Result<DueStatus> CompactionDueStatus(const Run& run);
 

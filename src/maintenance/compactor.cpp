@@ -5,10 +5,11 @@
 #include <fmt/ranges.h>
 
 #include "base/units.h"
+#include "maintenance/commit_priority.h"
 #include "maintenance/compaction_plan.h"
+#include "maintenance/delete_carrier.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/spark.h"
-#include "table/history/history.h"
 #include "table/read/file_reader.h"
 
 namespace firn::maintenance {
@@ -19,22 +20,10 @@ using table::ScanTask;
 
 constexpr int kMaxRounds = 1000;
 constexpr int kMaxLostRounds = 4;
-
-// Whether outputs with the data sequence number `read_at` can still stand for the file.
-bool IsUnchanged(const ScanTask& read, const ScanTask& now, int64_t read_at) {
-  if (now.data->sequence_number != read.data->sequence_number ||
-      now.data->file.first_row_id != read.data->file.first_row_id) {
-    return false;
-  }
-  std::set<std::string> applied;
-  for (const EntryPtr& each : read.deletes) applied.insert(each->file.Identity());
-  for (const EntryPtr& each : now.deletes) {
-    const bool reaches_outputs =
-        each->file.content == iceberg::Content::kEqualityDeletes && each->sequence_number > read_at;
-    if (applied.erase(each->file.Identity()) == 0 && !reaches_outputs) return false;
-  }
-  return applied.empty();
-}
+constexpr int kMostPassesAhead = 4;
+constexpr int64_t kQuickPassMs = 100;
+// In the details of a long job: the sequence number of the snapshot that it reads.
+constexpr std::string_view kReadUpTo = "sequence_number";
 
 // The outputs lack any column that was dropped when they were written.
 bool RestoresColumns(const iceberg::TableMetadata& read, const iceberg::TableMetadata& now) {
@@ -46,44 +35,55 @@ bool RestoresColumns(const iceberg::TableMetadata& read, const iceberg::TableMet
   return restores;
 }
 
-// An equality delete may compare a dropped column, whose values the outputs lack.
-bool ComparesDroppedColumn(const ScanTask& now, const iceberg::TableMetadata& read) {
-  return std::ranges::any_of(now.deletes, [&](const EntryPtr& each) {
-    return each->sequence_number > read.Head()->sequence_number &&
-           std::ranges::any_of(each->file.equality_ids, [&](int64_t id) {
-             return read.CurrentSchema().Find(static_cast<int32_t>(id)) == nullptr;
-           });
-  });
-}
-
 // One plan, from reading to commit.
 class Round {
  public:
   Round(const Run& run, const CompactionPlan& plan)
       : run_(run), plan_(plan), read_(run.manifests()) {}
 
-  Status Do(tasks::Job& job, int64_t& spent_deletes) {
+  // Adds the files that it has committed to `outputs`.
+  Status Do(tasks::Job& job, std::set<std::string>& outputs) {
     FIRN_TRY(FindInputs());
+    if (plan_.arrangement.kind != table::Arrangement::Kind::kAsRead)
+      sort_log_.emplace(FIRN_TRY(storage::ScratchFile::Create(run_.resources.scratch)));
     std::vector<Rewrite*> all;
     all.reserve(rewrites_.size());
-    for (Rewrite& rewrite : rewrites_) all.push_back(&rewrite);
+    for (Rewrite& rewrite : rewrites_) {
+      if (sort_log_) rewrite.trace.log = &*sort_log_;
+      all.push_back(&rewrite);
+    }
     Status produced = Produce(run_, read_, all, {plan_.arrangement});
     // What was merged before a failure is still worth having.
-    const auto committed = run_.catalog.committer.Commit(
-        run_.table_id(), {.build = [&](const table::Manifests& now) { return BuildOn(now); },
-                          .origin = catalog::kFromMaintenance,
-                          .author = run_.author});
-    if (!committed) accepted_.clear();
-    if (committed) spent_deletes += spent_;
-    std::erase_if(all, [&](Rewrite* rewrite) { return accepted_.contains(rewrite); });
-    DiscardUnused(run_, all);
-    for (const Rewrite* rewrite : accepted_) AddTo(job, *rewrite);
-    for (const Rewrite* rewrite : all) {
-      if (rewrite->outcome) {
-        largest_lost_ = std::max(largest_lost_, rewrite->inputs.size());
-      } else if (rewrite->outcome.error().code == table::kUnreadableFile) {
-        FIRN_TRY(NoteDamage(*rewrite));
+    for (const Rewrite& rewrite : rewrites_) {
+      if (rewrite.outcome) finished_.push_back({&rewrite, DeleteCarrier(run_, rewrite)});
+    }
+    // The commit does again what fails here, and reports it.
+    std::ignore = CarryAhead();
+    const Status committed =
+        CommitWithPriority(run_, [&](const table::Manifests& now) { return BuildOn(now); });
+
+    if (committed) AddDetail(job, "delete_files_dropped", spent_);
+    std::vector<std::string> carried_files;
+    std::set<const Rewrite*> taken;
+    for (const auto& [rewrite, carrier, carried] : finished_) {
+      carried_files.append_range(carrier.written());
+      if (committed && carried) {
+        taken.insert(rewrite);
+        AddTo(job, *rewrite);
+        AddDetail(job, "deletes_carried", *carried);
+        for (const iceberg::DataFile& output : rewrite->outputs) outputs.insert(output.path);
+        continue;
       }
+      NoteThrownAway(job, rewrite->outputs, committed ? carried.error() : committed.error());
+      largest_lost_ = std::max(largest_lost_, rewrite->inputs.size());
+    }
+    run_.catalog.guard.Discard(run_.table->files, carried_files);
+    std::erase_if(all, [&](const Rewrite* rewrite) { return taken.contains(rewrite); });
+    DiscardUnused(run_, all);
+    for (const Rewrite* rewrite : all) {
+      if (rewrite->outcome) continue;
+      NoteThrownAway(job, rewrite->outputs, rewrite->outcome.error());
+      if (rewrite->outcome.error().code == table::kUnreadableFile) FIRN_TRY(NoteDamage(*rewrite));
     }
     FIRN_TRY(committed);
     return produced;
@@ -123,68 +123,99 @@ class Round {
     return {};
   }
 
+  // Carries over what has been deleted so far, while writers go on. Each pass has only the deletes
+  // that came during the one before.
+  Status CarryAhead() {
+    int64_t version = run_.table->version;
+    for (int pass = 0; pass < kMostPassesAhead && !finished_.empty(); ++pass) {
+      const int64_t start_ms = run_.catalog.context.clock.ElapsedMs();
+      const catalog::TablePtr latest = FIRN_TRY(run_.catalog.tables.LoadById(run_.table_id()));
+      if (std::exchange(version, latest->version) == latest->version) break;
+      FIRN_TRY(CheckStillFollows(run_, latest->metadata));
+      const table::Manifests manifests = run_.catalog.tables.ManifestsOf(*latest);
+      FIRN_TRY(live_.MoveTo(manifests, latest->metadata.Head()));
+      for (Finished& each : finished_) {
+        FIRN_TRY(run_.control.Advance());
+        std::ignore = each.carrier.CatchUp(manifests, live_);
+      }
+      if (run_.catalog.context.clock.ElapsedMs() - start_ms < kQuickPassMs) break;
+    }
+    return {};
+  }
+
   Result<std::vector<iceberg::Update>> BuildOn(const table::Manifests& manifests) {
     const iceberg::TableMetadata& now = manifests.metadata();
     const iceberg::TableMetadata& then = run_.metadata();
-    accepted_.clear();
     if (then.Head() == nullptr) return {};
-    if (!table::History(now).IsAncestor(then.Head()->id, now.Head())) {
-      return Conflict("the snapshot that was read has been rolled back or expired");
-    }
+    FIRN_TRY(CheckStillFollows(run_, now));
     if (RestoresColumns(then, now)) return Conflict("a dropped column was restored");
-    if (now.format_version >= 3 && then.format_version < 3)
-      return Conflict("the table's format was upgraded");
 
-    const int64_t read_at = then.Head()->sequence_number;
     FIRN_TRY(live_.MoveTo(manifests, now.Head()));
     const Writers writers = FIRN_TRY(Writers::Of(run_, manifests, plan_.partitions));
-    const auto may_go = [&](const ScanTask& input) {
-      const std::optional<ScanTask> found = live_.Find(input.data->file.Identity());
-      return found && IsUnchanged(input, *found, read_at) && !ComparesDroppedColumn(*found, then) &&
-             !writers.AreIn(input.data->file.PartitionId());
-    };
-    table::SnapshotChange change{.operation = "replace", .data_sequence_number = read_at};
-    for (Rewrite& rewrite : rewrites_) {
-      if (!rewrite.outcome || !std::ranges::all_of(rewrite.inputs, may_go)) continue;
-      accepted_.insert(&rewrite);
-      AddTo(change, rewrite);
+    // Position deletes reach data files of their own sequence number, so the carried ones keep it.
+    table::SnapshotChange change{.operation = "replace",
+                                 .data_sequence_number = then.Head()->sequence_number};
+    for (auto& [rewrite, carrier, carried] : finished_) {
+      if (writers.AreIn(rewrite->inputs[0].data->file.PartitionId())) {
+        carried = Conflict("another engine is changing the partition's rows");
+        continue;
+      }
+      carried = carrier.AddTo(change, manifests, live_);
+      // The next round finds a damaged delete file again, and notes it.
+      if (!carried && !Is(carried, ErrorKind::kConflict) &&
+          carried.error().code != table::kUnreadableFile)
+        return Failure(carried.error());
     }
-    spent_ = accepted_.empty() && plan_.spent_deletes == 0 ? 0 : live_.Complete(change);
+    spent_ = change.removed.empty() && plan_.spent_deletes == 0 ? 0 : live_.Complete(change);
     if (change.removed.empty()) return {};
     return Extend(run_, manifests, change);
   }
+
+  struct Finished {
+    const Rewrite* rewrite;
+    DeleteCarrier carrier;
+    // How many deletes the last build of the commit carried over, or why it left the rewrite out.
+    Result<int64_t> carried = Cancelled("no commit was built");
+  };
 
   const Run& run_;
   const CompactionPlan& plan_;
   const table::Manifests read_;
   table::LiveFiles live_;
+  std::optional<table::SortLog> sort_log_;
   std::vector<Rewrite> rewrites_;
-  std::set<const Rewrite*> accepted_;
+  std::vector<Finished> finished_;
   int64_t spent_ = 0;
   size_t largest_lost_ = 0;
   Status inputs_readable_;
 };
 
-Status RunRounds(Run& run, tasks::Job& job, int64_t& spent_deletes) {
+Status RunRounds(Run& run, tasks::Job& job) {
   Status inputs_readable;
-  size_t most_files = PackingPolicy().most_files;
+  EarlierRounds earlier;
   int lost_rounds = 0;
   for (int i = 0; i < kMaxRounds && lost_rounds <= kMaxLostRounds; ++i) {
     if (i > 0) FIRN_TRY(run.Refresh());
     const auto reading = FIRN_TRY(run.catalog.snapshot_uses.Begin(
         *run.table, run.metadata().Head(), catalog::SnapshotUse::kCompaction));
-    const CompactionPlan plan = FIRN_TRY(PlanCompaction(run, most_files));
+    const CompactionPlan plan = FIRN_TRY(PlanCompaction(run, earlier));
     if (!plan.HasWork()) break;
+    if (plan.is_long && run.metadata().Head() != nullptr) {
+      job.details[kReadUpTo] = run.metadata().Head()->sequence_number;
+      FIRN_TRY(run.catalog.jobs.Save(job));
+    }
     Round round(run, plan);
-    FIRN_TRY(round.Do(job, spent_deletes));
+    FIRN_TRY(round.Do(job, earlier.outputs));
     if (inputs_readable) inputs_readable = round.inputs_readable();
     if (round.largest_lost() > 0) {
       // Smaller bins are done sooner, and a busy writer touches fewer of them.
-      most_files = std::max<size_t>(8, round.largest_lost() / 2);
+      earlier.most_files_per_bin = std::max<size_t>(8, round.largest_lost() / 2);
       ++lost_rounds;
     } else if (round.inputs_readable() && !plan.partial) {
       break;
     }
+    // The short pass must get back to the delete files.
+    if (run.options.frequent) break;
   }
   if (inputs_readable && lost_rounds > 0 && job.files_in == 0)
     return Conflict("a writer changed the files meanwhile");
@@ -193,11 +224,18 @@ Status RunRounds(Run& run, tasks::Job& job, int64_t& spent_deletes) {
 
 }  // namespace
 
+Result<std::optional<int64_t>> LongCompactionReadsUpTo(const Run& run) {
+  for (const tasks::Job& job : FIRN_TRY(run.catalog.jobs.Running(run.table_id()))) {
+    if (const Json* number = job.details.if_contains(kReadUpTo)) return number->as_int64();
+  }
+  return std::nullopt;
+}
+
 Status Compact(Run& run, tasks::Job& job) {
-  int64_t spent = 0;
-  Status outcome = run.spark == nullptr ? Status() : run.spark->CompactIfLarge(run, job);
+  Status outcome =
+      run.spark == nullptr || run.options.frequent ? Status() : run.spark->CompactIfLarge(run, job);
   // firn finishes what Spark's own rules have left.
-  if (outcome) outcome = RunRounds(run, job, spent);
+  if (outcome) outcome = RunRounds(run, job);
   std::vector<std::string> parts;
   if (job.files_in > 0) {
     parts.push_back(fmt::format("merged {} ({}) into {} ({}){}", Count(job.files_in, "file"),
@@ -205,6 +243,12 @@ Status Compact(Run& run, tasks::Job& job) {
                                 FormatSize(job.bytes_out),
                                 job.details.contains("spark") ? " with Spark" : ""));
   }
+  const auto count_of = [&](std::string_view name) {
+    return GetOr<int64_t>(job.details, name, 0).value_or(0);
+  };
+  const int64_t spent = count_of("delete_files_dropped");
+  if (const int64_t carried = count_of("deletes_carried"); carried > 0)
+    parts.push_back("carried over " + Count(carried, "delete"));
   if (spent > 0) parts.push_back("dropped " + Count(spent, "delete file"));
   if (parts.empty()) return outcome;
   job.details["summary"] = fmt::to_string(fmt::join(parts, " and "));

@@ -3,8 +3,14 @@
 
 #include "catalog/test_catalog.h"
 #include "catalog/test_rows.h"
+#include "iceberg/alter.h"
+#include "maintenance/delete_merger.h"
+#include "maintenance/delete_plan.h"
 #include "maintenance/maintenance.h"
 #include "maintenance/row_removal.h"
+#include "table/read/deletes.h"
+#include "table/read/projection.h"
+#include "table/write/delete_files.h"
 
 namespace firn::maintenance {
 namespace {
@@ -28,7 +34,8 @@ class Compaction : public catalog::CatalogTest {
   }
 
   maintenance::Run Open() {
-    return Must(maintenance::Run::Open(*catalog, table_id, {.requested = true}, {2}, control));
+    return Must(maintenance::Run::Open(*catalog, table_id, {.requested = true},
+                                       {2, 256 * kMiB, folder.path()}, control));
   }
 
   tasks::Job Perform() {
@@ -37,6 +44,58 @@ class Compaction : public catalog::CatalogTest {
     Must(Maintainer(*catalog, budget).Perform(job, control, [&] { return Compact(run, job); }));
     return job;
   }
+
+  tasks::Job Merge() {
+    tasks::Job job = catalog->jobs.New(table_id, kMergeDeletes);
+    tasks::JobControl own;
+    auto run = Must(maintenance::Run::Open(*catalog, table_id, {.requested = true}, {2}, own));
+    Must(Maintainer(*catalog, budget).Perform(job, own, [&] { return MergeDeletes(run, job); }));
+    return job;
+  }
+
+  void Alter(const iceberg::Alteration& change) {
+    Must(Commit({.updates = Must(iceberg::UpdatesToAlter(Current()->metadata, change))}));
+  }
+
+  iceberg::DataFile AppendAll(const std::vector<catalog::Values>& rows) {
+    iceberg::DataFile file =
+        catalog::WriteRows(Current()->files, ids, Current()->metadata.CurrentSchema(), rows);
+    Must(Commit(Prepare("append", {file})));
+    return file;
+  }
+
+  // With the columns id and _row_id.
+  std::vector<catalog::FoundRow> FindRows() const {
+    const catalog::TablePtr table = Current();
+    iceberg::Schema schema = table->metadata.CurrentSchema();
+    schema.fields.push_back({table::kRowIdId, "_row_id", {iceberg::TypeId::kLong}});
+    return catalog::ReadSnapshot(catalog->tables.ManifestsOf(*table), table->metadata.Head(),
+                                 schema);
+  }
+
+  // Deletes the row by its position, as an engine would in the table's format.
+  catalog::CommitRequest PrepareDelete(int64_t id) {
+    const std::vector<catalog::FoundRow> rows = FindRows();
+    const catalog::FoundRow& row = *std::ranges::find(
+        rows, id, [](const catalog::FoundRow& each) { return std::get<int64_t>(each.values[0]); });
+    const catalog::TablePtr table = Current();
+    if (table->metadata.format_version < 3)
+      return Prepare("delete", {WritePositionDelete(row.file, row.position)});
+    const table::Manifests reader = catalog->tables.ManifestsOf(*table);
+    const table::ScanTask task =
+        *Must(table::LiveFiles::Of(reader, table->metadata.Head())).Find(row.file.path);
+    std::vector<iceberg::Positions> dead = Must(table::FindDeleted(reader, {&task, 1}, {}));
+    dead[0].Add(row.position);
+    std::set<std::string> replaced;
+    for (const table::EntryPtr& each : task.deletes) {
+      if (each->file.IsVector()) replaced.insert(each->file.Identity());
+    }
+    return Prepare("delete", {Must(table::WriteVector(table->files, ids, row.file, dead[0]))},
+                   replaced);
+  }
+  void Delete(int64_t id) { Must(Commit(PrepareDelete(id))); }
+
+  int64_t DeleteFiles() { return Must(PlanCompaction(Open())).totals.delete_files; }
 
   size_t StoredDataFiles() {
     return Must(store.List(Current()->files.Key("data/"), "", 99)).size();
@@ -55,15 +114,159 @@ TEST_F(Compaction, KeepsWhatIsAppendedMeanwhile) {
 
 TEST_F(Compaction, DoesNotBringBackAFileThatIsDeletedMeanwhile) {
   const tasks::Job job = RunWith([&] { Must(Commit(Prepare("delete", {}, {files[0].path}))); });
+  EXPECT_EQ(job.details.at("deletes_carried"), 1);
+  EXPECT_THAT(ReadIds(), ElementsAre(2, 3, 4));
+}
+
+TEST_F(Compaction, SaysWhatItThrewAwayWhereItMayNotWriteDeletes) {
+  Alter({.set = {{"write.delete.mode", "copy-on-write"}}});
+  const tasks::Job job = RunWith([&] { Must(Commit(Prepare("delete", {}, {files[0].path}))); });
   EXPECT_EQ(job.files_in, 3);  // At its second try.
+  EXPECT_THAT(job.details.at("summary").as_string().c_str(),
+              HasSubstr(", but threw away 1 new file"));
   EXPECT_THAT(ReadIds(), ElementsAre(2, 3, 4));
   EXPECT_EQ(StoredDataFiles(), 5);
 }
 
-TEST_F(Compaction, AppliesAPositionDeleteThatOvertakesIt) {
-  RunWith([&] { Must(Commit(Prepare("delete", {WritePositionDelete(files[1], 0)}))); });
+TEST_F(Compaction, DoesNotLoseRowsThatAreRestoredMeanwhile) {
+  AppendAll({{int64_t{5}}, {int64_t{6}}});
+  const iceberg::DataFile deletes = WritePositionDelete(files[1], 0);
+  Must(Commit(Prepare("delete", {deletes})));
+  RunWith([&] { Must(Commit(Prepare("overwrite", {}, {deletes.Identity()}))); });
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 2, 3, 4, 5, 6));
+}
+
+// Each case has a format and a strategy. The ids run from 1 to 10, and 9 has been deleted.
+class RowChanges : public Compaction,
+                   public testing::WithParamInterface<std::tuple<int, const char*>> {
+ protected:
+  RowChanges() {
+    const auto [format, strategy] = GetParam();
+    if (format == 3) Must(Commit({.updates = {iceberg::UpgradeFormatVersion{3}}}));
+    Alter({.sort_by = "id desc", .set = {{"firn.compaction.strategy", strategy}}});
+    AppendAll({{int64_t{9}}, {int64_t{5}}, {int64_t{8}}});
+    AppendAll({{int64_t{6}}, {int64_t{10}}, {int64_t{7}}});
+    Delete(9);
+  }
+
+  std::map<iceberg::Value, iceberg::Value> RowIds() const {
+    std::map<iceberg::Value, iceberg::Value> by_id;
+    for (const catalog::FoundRow& row : FindRows()) by_id[row.values[0]] = row.values[1];
+    return by_id;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, RowChanges,
+                         testing::Combine(testing::Values(2, 3),
+                                          testing::Values("binpack", "sort", "z-order")));
+
+TEST_P(RowChanges, AreCarriedOverBeforeAndInTheCommitQueue) {
+  const auto before = RowIds();
+  const tasks::Job job = RunWith([&] {
+    Delete(8);
+    Must(Commit(Prepare("delete", {}, {files[2].path})));
+    // The job is then storing what it has carried over so far.
+    store.Before("write", "deletes-", [&] {
+      Delete(5);
+      Delete(10);
+      return Status();
+    });
+  });
+  EXPECT_EQ(job.details.at("deletes_carried"), 4);
+  EXPECT_FALSE(job.details.contains("discarded_files"));
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 2, 4, 6, 7));
+  EXPECT_EQ(Must(PlanCompaction(Open())).totals.data_files, 1);
+  EXPECT_TRUE(std::ranges::includes(before, RowIds()));
+}
+
+TEST_P(RowChanges, AreCarriedOverAfterTheirConversion) {
+  Must(Commit(Prepare("delete", {WriteEqualityDelete(5)})));
+  const tasks::Job job = RunWith([&] {
+    Must(Commit(Prepare("delete", {WriteEqualityDelete(10)})));
+    EXPECT_EQ(Merge().details.at("equality_files_converted"), 2);
+  });
+  EXPECT_EQ(job.details.at("deletes_carried"), 1);
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 2, 3, 4, 6, 7, 8));
+}
+
+TEST_P(RowChanges, AreKeptByAConversionThatTheyOvertake) {
+  Must(Commit(Prepare("delete", {WriteEqualityDelete(5), WriteEqualityDelete(9)})));
+  store.Before("write", "deletes-", [&] {
+    Delete(8);
+    return Status();
+  });
+  EXPECT_EQ(Merge().state, JobState::kSucceeded);
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 2, 3, 4, 6, 7, 10));
+  EXPECT_EQ(Must(PlanCompaction(Open())).totals.deletes, 3);
+}
+
+class Conversion : public Compaction {
+ protected:
+  // Another engine's compaction, which has read the table before `read_at`'s successor.
+  catalog::CommitRequest PrepareRewrite(int64_t read_at) {
+    const catalog::TablePtr table = Current();
+    const table::SnapshotChange change{.operation = "replace",
+                                       .added = {WriteRow(2)},
+                                       .data_sequence_number = read_at,
+                                       .removed = {files[1].path}};
+    return {.updates = Must(table::ExtendMain(catalog->tables.ManifestsOf(*table), change, ids,
+                                              clock.NowMs()))};
+  }
+};
+
+TEST_F(Conversion, GivesWayToARewriteThatCountsOnItsEqualityDeletes) {
+  const int64_t read_at = Current()->metadata.last_sequence_number;
+  Must(Commit(Prepare("delete", {WriteEqualityDelete(2)})));
+  store.Before("write", "deletes-", [&] {
+    Must(Commit(PrepareRewrite(read_at)));
+    return Status();
+  });
+  EXPECT_THAT(Merge().reason, HasSubstr("it gave way and threw away 1 new file"));
   EXPECT_THAT(ReadIds(), ElementsAre(1, 3, 4));
-  EXPECT_EQ(Must(PlanCompaction(Open())).totals.delete_files, 0);
+}
+
+TEST_F(Conversion, RefusesSuchARewriteAfterwards) {
+  Maintenance maintenance(*catalog, budget, {.automatic = false});
+  features.Add(maintenance);
+  const int64_t read_at = Current()->metadata.last_sequence_number;
+  Must(Commit(Prepare("delete", {WriteEqualityDelete(2)})));
+  Merge();
+  EXPECT_THAT(Commit(PrepareRewrite(read_at)),
+              FailsWith(ErrorKind::kConflict, "would bring deleted rows back"));
+  EXPECT_THAT(ReadIds(), ElementsAre(1, 3, 4));
+}
+
+TEST_F(Conversion, AnswersAStaleVectorWithAConflict) {
+  Must(Commit({.updates = {iceberg::UpgradeFormatVersion{3}}}));
+  AppendAll({{int64_t{5}}, {int64_t{6}}, {int64_t{7}}});
+  Must(Commit(Prepare("delete", {WriteEqualityDelete(5)})));
+  const catalog::CommitRequest stale = PrepareDelete(6);
+  Merge();
+  EXPECT_THAT(Commit(stale), FailsWith(ErrorKind::kConflict, "could not rebase"));
+}
+
+TEST_F(Compaction, DeleteFilesAndNewFilesAreMergedBesideALongOne) {
+  std::vector<catalog::Values> rows;
+  for (int64_t id = 100; id < 200; ++id) rows.push_back({id});
+  AppendAll(rows);
+  // The deletes come as another engine's would.
+  Alter({.set = {{"firn.compaction.writer-pause", "0s"}}});
+  const tasks::HeldLease lease = Must(catalog->cluster.Take({RewriteLease(table_id)}));
+  const tasks::Job job = RunWith([&] {
+    tasks::Job running = Must(catalog->jobs.Running(table_id)).at(0);
+    running.details["sequence_number"] = Current()->metadata.last_sequence_number;
+    Must(catalog->jobs.Save(running));
+    for (int64_t id = 100; id < 108; ++id) {
+      Append(id + 100);
+      Delete(id);
+    }
+    Maintainer::Pass pass{.is_merge = true};
+    tasks::JobControl own;
+    Must(Maintainer(*catalog, budget).RunDue(Must(catalog->tables.FindById(table_id)), own, pass));
+    EXPECT_EQ(Must(PlanCompaction(Open())).totals.data_files, 5 + 1);
+    EXPECT_EQ(DeleteFiles(), 1);
+  });
+  EXPECT_EQ(job.details.at("deletes_carried"), 8);
+  EXPECT_EQ(ReadIds().size(), 104);
 }
 
 TEST_F(Compaction, KeepsAnEqualityDeleteThatOvertakesIt) {

@@ -2,6 +2,8 @@
 
 #include "maintenance/compaction_plan.h"
 #include "maintenance/compactor.h"
+#include "maintenance/delete_merger.h"
+#include "maintenance/delete_plan.h"
 #include "maintenance/expiry.h"
 #include "maintenance/metadata_upkeep.h"
 #include "maintenance/row_removal.h"
@@ -18,6 +20,8 @@ constexpr JobKind kJobKinds[] = {
      ExpireRecords, JobClass::kRewrite},
     {"compact", "compact", &Settings::compaction_enabled, false, CompactionDueStatus, Compact,
      JobClass::kRewrite},
+    {kMergeDeletes, "compact", &Settings::compaction_enabled, false, DeleteMergeDueStatus,
+     MergeDeletes, JobClass::kMerge},
     {"metadata", "compact", &Settings::compaction_enabled, false, MetadataDueStatus, TidyMetadata,
      JobClass::kShared},
     {"expire", "expire", &Settings::expiry_enabled, true, ExpiryDueStatus, Expire},

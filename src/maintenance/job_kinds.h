@@ -11,6 +11,7 @@ enum class JobClass {
   kShared,     // It may run beside any other job of its table.
   kExclusive,  // It takes the table's RewriteLease.
   kRewrite,    // So does this, and it may be long.
+  kMerge,      // It runs beside those, in a task of its own.
 };
 
 // A kind of job that tables get by themselves.

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "maintenance/compactor.h"
+#include "maintenance/delete_plan.h"
 #include "maintenance/purge.h"
+#include "maintenance/rewrite.h"
 #include "table/write/merge.h"
 
 namespace firn::maintenance {
@@ -20,6 +23,12 @@ constexpr int64_t kMostPauses = 10;
 
 // How soon to look again at a table whose RewriteLease is held.
 constexpr int64_t kLeaseRetryMs = 3 * kSecondMs;
+
+bool Takes(const Maintainer::Pass& pass, const JobKind& job_kind) {
+  if (pass.is_merge) return job_kind.work == Compact || job_kind.job_class == JobClass::kMerge;
+  if (pass.is_busy && job_kind.group == "compact") return false;
+  return !pass.is_long || job_kind.job_class == JobClass::kRewrite;
+}
 
 }  // namespace
 
@@ -46,8 +55,14 @@ Status Maintainer::Perform(Job& job, tasks::JobControl& control,
     if (control.bytes_planned > kMiB) table::ReleaseFreedMemory();
     const bool is_overtaken =
         Is(outcome, ErrorKind::kConflict) || (!outcome && outcome.error().code == "NoSuchTable");
-    if (!is_overtaken || (job.requested && job.kind != "compact")) return outcome;
-    job.reason = "it gave way, as " + outcome.error().message;
+    const std::string thrown_away = ThrownAway(job);
+    if (Json* summary = job.details.if_contains("summary");
+        summary != nullptr && !thrown_away.empty())
+      summary->as_string().append(", but " + thrown_away);
+    if (!is_overtaken || (job.requested && job.kind != "compact" && job.kind != kMergeDeletes))
+      return outcome;
+    job.reason = thrown_away.empty() ? "it gave way, as " + outcome.error().message
+                                     : "it gave way and " + thrown_away;
     return {};
   });
 }
@@ -128,7 +143,9 @@ Result<int64_t> Maintainer::RunIfDue(const JobKind& job_kind, const std::string&
   if (const int64_t until_ms = FIRN_TRY(HoldOf(table_id, job_kind.kind, job_kind.destroys)).due_ms;
       until_ms > NowMs())
     return until_ms;
-  Result<Run> run = Open(table_id, {}, control);
+  Result<Run> run = Open(table_id, {.frequent = pass.is_merge}, control);
+  if (run && pass.is_merge && job_kind.work == Compact)
+    run->options.merges_after = FIRN_TRY(LongCompactionReadsUpTo(*run));
   const auto look = [&] -> Result<DueStatus> {
     if (!run) return Failure(run.error());
     run->options.yields = MayYield(job_kind, *run);
@@ -142,8 +159,14 @@ Result<int64_t> Maintainer::RunIfDue(const JobKind& job_kind, const std::string&
     pass.leaves_long_job = true;
     return kNever;
   }
-  if (job_kind.job_class != JobClass::kShared && !FIRN_TRY(TakeRewriteLease(table_id, pass)))
-    return NowMs() + kLeaseRetryMs;
+  if (due && job_kind.job_class == JobClass::kMerge && !pass.is_merge) {
+    pass.leaves_merge = true;
+    return kNever;
+  }
+  const bool runs_beside = job_kind.job_class == JobClass::kShared ||
+                           job_kind.job_class == JobClass::kMerge ||
+                           (run && run->options.merges_after);
+  if (!runs_beside && !FIRN_TRY(TakeRewriteLease(table_id, pass))) return NowMs() + kLeaseRetryMs;
 
   Job job = catalog_.jobs.New(table_id, job_kind.kind);
   job.reason = due ? due->reason : "the table has changed";
@@ -157,9 +180,14 @@ Result<int64_t> Maintainer::RunIfDue(const JobKind& job_kind, const std::string&
   if (run) run->share.reset();
   const int64_t soonest_ms =
       NowMs() + (job.state == JobState::kSucceeded ? kSecondMs : kFirstRetryMs);
+  if (pass.is_merge && job_kind.work == Compact) return soonest_ms;
   if (!job.error.empty() || !run->Refresh()) return soonest_ms;
-  return std::max(soonest_ms,
-                  look().transform([](const DueStatus& next) { return next.due_ms; }).value_or(0));
+  const DueStatus next = look().value_or(DueStatus{"", 0});
+  // The job's commit has made the short pass due, and that takes what is left.
+  if (pass.is_long && job.state == JobState::kSucceeded && job_kind.work == Compact &&
+      !next.is_long)
+    return kNever;
+  return std::max(soonest_ms, next.due_ms);
 }
 
 Result<int64_t> Maintainer::PurgeIfDue(const catalog::TableRecord& record,
@@ -180,16 +208,18 @@ Result<int64_t> Maintainer::RunDue(const catalog::TableRecord& record, tasks::Jo
   const std::string& table_id = record.id;
   if (record.state != catalog::TableState::kLive) {
     for (const JobKind& job_kind : JobKinds()) NoteHeld(job_kind, table_id, false);
+    if (pass.is_merge) return kNever;
     return PurgeIfDue(record, control, pass);
   }
   if (record.kind != catalog::Kind::kTable) return kNever;
   int64_t wake_ms = kNever;
   for (const JobKind& job_kind : JobKinds()) {
     FIRN_TRY(control.Advance());
-    if ((pass.is_busy && job_kind.group == "compact") ||
-        (pass.is_long && job_kind.job_class != JobClass::kRewrite) || !job_kind.AppliesTo(record))
-      continue;
-    wake_ms = std::min(wake_ms, FIRN_TRY(RunIfDue(job_kind, table_id, control, pass)));
+    if (!Takes(pass, job_kind) || !job_kind.AppliesTo(record)) continue;
+    const int64_t due_ms = FIRN_TRY(RunIfDue(job_kind, table_id, control, pass));
+    // The short pass follows every change, and so sees to the compactions that a merge leaves.
+    if (!pass.is_merge || job_kind.work != Compact) wake_ms = std::min(wake_ms, due_ms);
+    if (pass.is_merge) pass.rewrite_lease.reset();
   }
   return wake_ms;
 }

@@ -21,8 +21,11 @@ class Maintainer {
     bool is_busy = false;
     // It does the rewrites alone, however long, and its caller holds the RewriteLease.
     bool is_long = false;
-    // Set if a short pass has found a long job, and left it.
+    // It merges delete files and small data files alone, also beside a long pass.
+    bool is_merge = false;
+    // Set if it has found a job for a pass of one of those two kinds, and left it.
     bool leaves_long_job = false;
+    bool leaves_merge = false;
     tasks::HeldLease rewrite_lease;
   };
 
@@ -35,7 +38,8 @@ class Maintainer {
   // Does what is due, and returns when time alone will give the table more.
   Result<int64_t> RunDue(const catalog::TableRecord& record, tasks::JobControl& control,
                          Pass& pass);
-  // As Jobs::Perform. A job that a writer has overtaken counts as skipped.
+  // As Jobs::Perform. A job that a writer has overtaken counts as skipped, and work that was thrown
+  // away is added to what the record says.
   Status Perform(tasks::Job& job, tasks::JobControl& control, const std::function<Status()>& work);
 
   // The result has no share of the budget yet, and is fit only for planning until it takes one.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "maintenance/delete_merger.h"
+#include "maintenance/delete_plan.h"
 #include "maintenance/expiry.h"
 #include "maintenance/spark.h"
 
@@ -12,8 +15,21 @@ using tasks::JobState;
 
 constexpr const char* kMaintainTask = "maintain";
 constexpr const char* kRewriteTask = "rewrite";
+constexpr const char* kMergeTask = "merge";
 // For a table that is past bringing back. It runs even where automatic maintenance is off.
 constexpr const char* kPurgeTask = "purge";
+
+// How soon a merge follows a commit that leaves many delete files.
+constexpr int64_t kMergeDelayMs = 2 * kSecondMs;
+
+bool LeavesManyDeleteFiles(const catalog::CheckedCommit& commit) {
+  const iceberg::Snapshot* head = commit.next.Head();
+  if (head == nullptr || commit.request.origin == catalog::kFromMaintenance ||
+      !commit.Has<iceberg::AddSnapshot>() || !head->summary.contains("added-delete-files"))
+    return false;
+  const auto total = head->summary.find("total-delete-files");
+  return total != head->summary.end() && ParseInt(total->second) >= kManyDeleteFiles;
+}
 
 std::string WriterLease(std::string_view table_id) { return fmt::format("delete {}", table_id); }
 
@@ -25,11 +41,11 @@ std::string LeaseOf(const std::string& table_id, const JobRequest& request) {
 
 std::vector<std::string> AllJobLeases(const std::string& table_id) {
   return {tasks::TaskId{kMaintainTask, table_id}.LeaseName(), RewriteLease(table_id),
-          WriterLease(table_id)};
+          WriterLease(table_id), tasks::TaskId{kMergeTask, table_id}.LeaseName()};
 }
 
 Maintenance::Maintenance(catalog::Catalog& catalog, Budget& budget, Options options)
-    : catalog_(catalog), options_(options), maintainer_(catalog, budget) {
+    : catalog_(catalog), options_(options), maintainer_(catalog, budget), priority_(catalog) {
   const auto run = std::bind_front(&Maintenance::RunTask, this);
   catalog.runner.Register({.name = kPurgeTask, .run = run});
   if (!options_.automatic) return;
@@ -37,6 +53,8 @@ Maintenance::Maintenance(catalog::Catalog& catalog, Budget& budget, Options opti
   catalog.runner.Register({.name = kMaintainTask,
                            .run = run,
                            .concurrency = budget.MostRunning(Budget::Use::kShort) / 4});
+  catalog.runner.Register(
+      {.name = kMergeTask, .run = run, .concurrency = budget.MostRunning(Budget::Use::kShort) / 4});
   catalog.runner.Register({.name = kRewriteTask,
                            .run = run,
                            .concurrency = budget.MostRunning(Budget::Use::kBackground),
@@ -63,13 +81,16 @@ Result<tasks::Next> Maintenance::RunTask(const tasks::Task& task, tasks::JobCont
   const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(table_id));
   if ((record.state == catalog::TableState::kPurged) != (task.id.kind == kPurgeTask)) return {};
   Maintainer::Pass pass{.is_busy = task.HasChanges() && task.ChangesDueMs() > NowMs(),
-                        .is_long = task.id.kind == kRewriteTask};
+                        .is_long = task.id.kind == kRewriteTask,
+                        .is_merge = task.id.kind == kMergeTask};
+  pass.is_busy = pass.is_busy && !pass.is_merge;
   tasks::Next next{FIRN_TRY(maintainer_.RunDue(record, control, pass)), pass.is_busy};
-  if (pass.leaves_long_job) {
-    next.also = [this, table_id](db::Session& session) {
-      return catalog_.queue.Schedule(session, {{kRewriteTask, table_id}});
-    };
-  }
+  next.also = [this, table_id, rewrites = pass.leaves_long_job,
+               merges = pass.leaves_merge](db::Session& session) -> Status {
+    if (rewrites) FIRN_TRY(catalog_.queue.Schedule(session, {{kRewriteTask, table_id}}));
+    if (merges) FIRN_TRY(catalog_.queue.Schedule(session, {{kMergeTask, table_id}}));
+    return {};
+  };
   return next;
 }
 
@@ -81,7 +102,15 @@ Status Maintenance::AfterJob(db::Session& session, const tasks::Job& job) {
 }
 
 Status Maintenance::OnCommit(catalog::CheckedCommit& commit) {
+  FIRN_TRY(RefuseOvertakenRewrite(catalog_.context, commit));
+  if (commit.Has<iceberg::AddSnapshot>()) priority_.GiveWay(commit.table.id);
   if (!options_.automatic) return {};
+  if (LeavesManyDeleteFiles(commit)) {
+    commit.also.emplace_back([this, table_id = commit.table.id](db::Session& session) {
+      return catalog_.queue.Schedule(session,
+                                     {{kMergeTask, table_id}, {kMergeDelayMs, kMergeDelayMs}});
+    });
+  }
   if (auto thinning = ThinningAfter(catalog_, commit))
     commit.follow_ups.push_back(*std::move(thinning));
   return {};

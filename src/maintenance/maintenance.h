@@ -1,5 +1,6 @@
 #pragma once
 
+#include "maintenance/commit_priority.h"
 #include "maintenance/compaction_plan.h"
 #include "maintenance/maintainer.h"
 
@@ -36,7 +37,8 @@ std::string LeaseOf(const std::string& table_id, const JobRequest& request);
 std::vector<std::string> AllJobLeases(const std::string& table_id);
 
 // Looks after each table once it has changed, and when time gives it work. Long rewrites are tasks
-// of a kind of their own, so that short jobs never wait for a thread behind them.
+// of a kind of their own, so that short jobs never wait for a thread behind them. So are merges
+// of delete files, which must keep pace with a table's commits.
 class Maintenance : public catalog::Feature {
  public:
   struct Options {
@@ -68,6 +70,7 @@ class Maintenance : public catalog::Feature {
   catalog::Catalog& catalog_;
   const Options options_;
   Maintainer maintainer_;
+  PriorityWatch priority_;
 };
 
 }  // namespace firn::maintenance

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/parallel.h"
+#include "base/units.h"
+#include "table/history/history.h"
 #include "table/read/row_reader.h"
 #include "table/write/merge.h"
 
@@ -15,28 +18,22 @@ using table::ScanTask;
 
 constexpr int64_t kLeastLaneBytes = 128 * kMiB;
 
-// A deletion vector has a checksum of its own.
-Status CheckDeleteFiles(const table::TableFiles& files, std::span<const ScanTask> tasks,
-                        const std::function<Result<std::string>(const DataFile&)>& recorded) {
-  std::set<std::string_view> checked;
-  for (const ScanTask& task : tasks) {
-    for (const table::EntryPtr& entry : task.deletes) {
-      const DataFile& file = entry->file;
-      if (file.IsVector() || !checked.insert(file.path).second) continue;
-      const Status same = [&]() -> Status {
-        const std::string found = FIRN_TRY(table::ChecksumOf(*FIRN_TRY(files.Open(file.path))));
-        return table::CompareChecksums(found, FIRN_TRY(recorded(file)));
-      }();
-      if (!same) return table::BlameFile(file.path, same.error());
-    }
-  }
-  return {};
+const metrics::Counter kThrownAwayBytes("firn_job_discarded_bytes_total",
+                                        "Of the files that jobs have written and then thrown away.",
+                                        {{{"kind", "compact"}}});
+
+// Empty if there is none.
+Result<std::string> RecordedChecksumOf(const Run& run, const DataFile& file) {
+  const Result<std::string> path = run.table->files.PathOf(file.path);
+  if (!path) return "";
+  return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
 }
 
 Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMode& mode,
                   const Resources& resources, Rewrite& rewrite) {
   FIRN_TRY(run.control.Advance());
-  auto dropped = FIRN_TRY(table::FindDeleted(table, rewrite.inputs, resources));
+  std::vector<iceberg::Positions>& dropped = rewrite.dropped;
+  dropped = FIRN_TRY(table::FindDeleted(table, rewrite.inputs, resources));
   for (size_t i = 0; mode.condition != nullptr && i < dropped.size(); ++i) {
     const DataFile& file = rewrite.inputs[i].data->file;
     rewrite.matched -= dropped[i].CountBelow(file.record_count);
@@ -46,17 +43,15 @@ Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMo
   }
   if (mode.only_if_matched && rewrite.matched == 0)
     return run.control.Advance(rewrite.inputs[0].data->file.size);
-  // Else a changed file would get a new checksum, and pass `verify`. An erasure goes on regardless.
+  // An erasure goes on even with a changed file.
   const bool is_erasure = mode.condition != nullptr && !mode.only_if_matched;
   const auto recorded = [&](const DataFile& file) -> Result<std::string> {
-    const Result<std::string> path = table.files().PathOf(file.path);
-    if (is_erasure || !path) return "";
-    return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
+    return is_erasure ? "" : RecordedChecksumOf(run, file);
   };
-  FIRN_TRY(CheckDeleteFiles(table.files(), rewrite.inputs, recorded));
+  if (!is_erasure) FIRN_TRY(CheckDeleteFiles(run, rewrite.inputs));
   const auto progress = [&](int64_t bytes) { return run.control.Advance(bytes); };
   return table::MergeFiles({table, run.settings, run.catalog.context.ids, resources, progress,
-                            mode.arrangement, recorded},
+                            mode.arrangement, recorded, &rewrite.trace},
                            rewrite.inputs, dropped, rewrite.outputs);
 }
 
@@ -80,6 +75,57 @@ Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite*
                        [&] { return ProduceOne(run, table, mode, each, *rewrites[i]); });
     return outcome || outcome.error().code == table::kUnreadableFile ? Status() : outcome;
   });
+}
+
+Status CheckDeleteFiles(const Run& run, std::span<const ScanTask> tasks) {
+  std::set<std::string_view> checked;
+  for (const ScanTask& task : tasks) {
+    for (const table::EntryPtr& entry : task.deletes) {
+      const DataFile& file = entry->file;
+      // A deletion vector has a checksum of its own.
+      if (file.IsVector() || !checked.insert(file.path).second) continue;
+      const Status same = [&]() -> Status {
+        const std::string found =
+            FIRN_TRY(table::ChecksumOf(*FIRN_TRY(run.table->files.Open(file.path))));
+        return table::CompareChecksums(found, FIRN_TRY(RecordedChecksumOf(run, file)));
+      }();
+      if (!same) return table::BlameFile(file.path, same.error());
+    }
+  }
+  return {};
+}
+
+Status CheckStillFollows(const Run& run, const iceberg::TableMetadata& now) {
+  if (!table::History(now).IsAncestor(run.metadata().Head()->id, now.Head()))
+    return Conflict("the snapshot that was read has been rolled back or expired");
+  if (now.format_version >= 3 && run.metadata().format_version < 3)
+    return Conflict("the table's format was upgraded");
+  return {};
+}
+
+void NoteThrownAway(tasks::Job& job, std::span<const DataFile> files, const Error& why) {
+  if (files.empty()) return;
+  int64_t bytes = 0;
+  for (const DataFile& file : files) bytes += file.size;
+  AddDetail(job, "discarded_files", std::ssize(files));
+  AddDetail(job, "discarded_bytes", bytes);
+  // Other errors may quote partition values, and an erasure does not blank a job's details.
+  job.details["discarded_because"] =
+      why.kind == ErrorKind::kConflict ? why.message : "an error stopped the work";
+  kThrownAwayBytes.Add({{"kind", job.kind}}, bytes);
+}
+
+std::string ThrownAway(const tasks::Job& job) {
+  if (!job.details.contains("discarded_files")) return "";
+  return fmt::format("threw away {} ({}), as {}",
+                     Count(job.details.at("discarded_files").as_int64(), "new file"),
+                     FormatSize(job.details.at("discarded_bytes").as_int64()),
+                     job.details.at("discarded_because").as_string().c_str());
+}
+
+void AddDetail(tasks::Job& job, std::string_view name, int64_t amount) {
+  Json& total = job.details[name];
+  total = amount + (total.is_null() ? 0 : total.as_int64());
 }
 
 void DiscardUnused(const Run& run, std::span<Rewrite* const> rewrites) {

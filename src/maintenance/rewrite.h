@@ -8,9 +8,10 @@
 #include "maintenance/run.h"
 #include "table/snapshot/live_files.h"
 #include "table/snapshot/scan.h"
+#include "table/write/row_moves.h"
 #include "table/write/sort_keys.h"
 
-// What compaction and the removal of rows share.
+// What compaction, the merging of delete files and the removal of rows share.
 namespace firn::maintenance {
 
 // Some data files of one partition, and what they became.
@@ -20,6 +21,10 @@ struct Rewrite {
   Status outcome = Cancelled("it was not started");
   // Rows that the condition left out, and that were not deleted already.
   int64_t matched = 0;
+  // Of each input, the rows that the outputs lack.
+  std::vector<iceberg::Positions> dropped;
+  // The caller gives it a log if it wants to follow rows through a sort.
+  table::SortTrace trace;
 };
 
 struct RewriteMode {
@@ -36,6 +41,20 @@ struct RewriteMode {
 // unreadable file fails only its own rewrite.
 Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite* const> rewrites,
                const RewriteMode& mode);
+
+// Holds the tasks' delete files against their recorded checksums. Otherwise what is made from a
+// changed file would get a new checksum, and pass `verify`.
+Status CheckDeleteFiles(const Run& run, std::span<const table::ScanTask> tasks);
+
+// kConflict unless a `replace` that was made from `run`'s head may follow the head of `now`.
+Status CheckStillFollows(const Run& run, const iceberg::TableMetadata& now);
+
+// Adds to a count in the job's details.
+void AddDetail(tasks::Job& job, std::string_view name, int64_t amount);
+// Notes in the job's details, and in a metric, that no commit has taken these files.
+void NoteThrownAway(tasks::Job& job, std::span<const iceberg::DataFile> files, const Error& why);
+// As in "threw away 2 files (3 MB), as …". Empty if the job has thrown nothing away.
+std::string ThrownAway(const tasks::Job& job);
 
 // Removes those of the outputs that no commit has claimed.
 void DiscardUnused(const Run& run, std::span<Rewrite* const> rewrites);

@@ -22,6 +22,11 @@ struct RunOptions {
   std::optional<int64_t> grace_ms;
   // The table may be a dropped one, as for an erasure.
   bool takes_dropped = false;
+  // It is one of the passes that follow a stream of deletes every few seconds.
+  bool frequent = false;
+  // A long compaction has the files up to this sequence number, so only small later ones are
+  // merged.
+  std::optional<int64_t> merges_after;
 };
 
 // What planning or doing a job on one table goes by.

@@ -1,5 +1,7 @@
 #include "maintenance/writers.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "table/history/history.h"
 
@@ -29,8 +31,12 @@ Result<Writers> Writers::Of(const Run& run, const table::Manifests& table,
     const table::SnapshotDiff diff =
         FIRN_TRY(table.Diff(metadata.FindSnapshot(snapshot->parent_id), snapshot));
     for (const auto& entry : diff.removed) writers.partitions.insert(entry.file.PartitionId());
+    // Equality deletes do not conflict with a rewrite. The streams that write them, such as
+    // Flink's, delete by position only in the data files of the same commit.
+    if (std::ranges::contains(diff.added, iceberg::Content::kEqualityDeletes,
+                              [](const auto& entry) { return entry.file.content; }))
+      continue;
     for (const auto& entry : diff.added) {
-      // Equality deletes, as streams write them, do not conflict with a rewrite.
       if (entry.file.content == iceberg::Content::kPositionDeletes)
         writers.partitions.insert(entry.file.PartitionId());
     }

@@ -75,6 +75,8 @@ TEST(Simulation, SucceedsAtEachKindOfStep) {
                                    "resume: ok",
                                    "erased",
                                    "compact .*succeeded",
+                                   "deletes were carried over",
+                                   "merge-deletes .*succeeded",
                                    "delete .*succeeded",
                                    "recover",
                                    "another has taken over"};

@@ -92,6 +92,8 @@ class Simulation {
   void RunTasks(Server& server, TableModel& table);
   void RequestJob(Server& server, TableModel& table);
   void Compact(Server& server, TableModel& table);
+  void ChangeRowsDuringCompaction(Server& server, TableModel& table);
+  void MergeDeletes(Server& server, TableModel& table);
   void Sweep(Server& server, TableModel& table);
   void DeleteRow(Server& server, TableModel& table);
   void EraseRow(Server& server, TableModel& table);

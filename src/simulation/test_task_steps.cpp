@@ -1,6 +1,8 @@
 // Background work: tasks, requested jobs and heartbeats.
 
 #include "erasure/erasure_run.h"
+#include "maintenance/delete_merger.h"
+#include "maintenance/delete_plan.h"
 #include "maintenance/row_removal.h"
 #include "simulation/test_simulation.h"
 
@@ -63,7 +65,7 @@ void Simulation::CheckNoWorkLost(Server& server, const TableModel& table) {
   constexpr int64_t kSlackMs = kHourMs + kMinuteMs;
   if (table.record.state != catalog::TableState::kLive) return;
   int64_t look_ms = kNever;
-  for (const char* kind : {"plan", "maintain", "rewrite"}) {
+  for (const char* kind : {"plan", "maintain", "rewrite", "merge"}) {
     if (const auto task = Must(server.catalog.queue.Find({kind, table.record.id})))
       look_ms = std::min(look_ms, task->DueMs());
   }
@@ -95,6 +97,8 @@ bool Simulation::DoJob(Server& server, const TableModel& table,
   const Status recorded = server.features.maintenance.Perform(job, request, control);
   actor_ = outer;
   Note(fmt::format("{} of {}: {}", job.kind, table.record.name.name, NameOf(job.state)));
+  if (GetOr<int64_t>(job.details, "deletes_carried", 0).value_or(0) > 0)
+    Note("deletes were carried over");
   return recorded && job.error.empty();
 }
 
@@ -112,6 +116,29 @@ void Simulation::Compact(Server& server, TableModel& table) {
   if (!is_meanwhile_ && Chance(50))
     StallAt(server, Call::kDataWrite, 0, std::bind_front(&Simulation::Meanwhile, this));
   DoJob(server, table, *Must(maintenance::JobKindsOf("compact")).front(), std::nullopt);
+}
+
+// The deletes of an upsert, of `delete` or of an engine land while the outputs are being written.
+void Simulation::ChangeRowsDuringCompaction(Server& server, TableModel& table) {
+  if (!is_meanwhile_) {
+    StallAt(server, Call::kDataWrite, 0, [this, &table](Server& other) {
+      constexpr std::array<Step, 4> kChanges{&Simulation::LoadFile, &Simulation::DeleteRow,
+                                             &Simulation::WriteOne, &Simulation::MergeDeletes};
+      for (int64_t steps = Below(4); steps >= 0; --steps) {
+        (this->*AnyOf(kChanges))(other, table);
+        Must(other.SaveUrgent());
+      }
+    });
+  }
+  DoJob(server, table, *Must(maintenance::JobKindsOf("compact")).front(), std::nullopt);
+}
+
+// As the task that runs beside a compaction, and so without the compaction's lease.
+void Simulation::MergeDeletes(Server& server, TableModel& table) {
+  if (!is_meanwhile_ && Chance(50))
+    StallAt(server, Call::kDataWrite, 0, std::bind_front(&Simulation::Meanwhile, this));
+  DoJob(server, table,
+        {.kind = maintenance::kMergeDeletes, .work = maintenance::MergeDeletes, .is_writer = true});
 }
 
 // Without a grace period it takes even the files of commits that are under way.

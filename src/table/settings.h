@@ -55,7 +55,7 @@ struct Settings {
   bool compaction_enabled = true;
   Strategy strategy = Strategy::kAuto;
   int64_t min_input_files = 4;
-  double delete_ratio = 0.1;
+  double delete_ratio = 0.2;
   int64_t quiet_period_ms = 5 * kSecondMs;
   int64_t max_delay_ms = 30 * kSecondMs;
   int64_t writer_pause_ms = kMinuteMs;

@@ -5,7 +5,9 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "base/text.h"
 #include "catalog/schema.h"
+#include "table/read/deletes.h"
 #include "table/write/sort_keys.h"
 
 namespace firn::catalog {
@@ -15,11 +17,13 @@ using iceberg::DataFile;
 using iceberg::ManifestEntry;
 
 constexpr std::string_view kDamaged = "it is damaged: ";
+constexpr int64_t kDeleteReaderBytes = 8 * kMiB;
 
 // What the ledger keeps of a manifest entry.
 struct Counted {
   LiveFile file;
   bool is_data = true;
+  std::optional<std::string> targets;  // As the column of that name.
 };
 
 struct Changes {
@@ -33,6 +37,30 @@ Result<std::string> ProblemOf(const DataFile& file, const table::TableFiles& fil
     return "it is outside the table's location";
 
   return file.key_metadata ? "it is encrypted" : "";
+}
+
+// A line "COUNT PATH" for each data file in which `deletes` has positions. A file that cannot be
+// read gets no line. So it looks dangling, and the job that tries to drop it reports the damage.
+Result<std::string> TargetsOf(const table::Manifests& manifests, const DataFile& deletes,
+                              bool may_read) {
+  std::map<std::string, int64_t, std::less<>> counts;
+  if (const std::string* target = table::TargetOf(deletes)) {
+    counts[*target] = deletes.record_count;
+  } else if (may_read) {
+    auto last = counts.end();
+    const Status read = table::ForEachDeletedPosition(
+        manifests, deletes, kDeleteReaderBytes, [&](std::string_view path, int64_t /*position*/) {
+          if (last == counts.end() || last->first != path)
+            last = counts.try_emplace(std::string(path)).first;
+          ++last->second;
+        });
+    if (Is(read, ErrorKind::kUnavailable)) return Failure(read.error());
+    if (!read) return "";
+  }
+  std::string lines;
+  for (const auto& [path, count] : counts)
+    lines += fmt::format("{} {}\n", count, PercentEncode(path, "/:="));
+  return lines;
 }
 
 Result<std::set<std::string>> CountedFiles(db::Database& database, std::string_view table_id) {
@@ -58,6 +86,8 @@ Result<Changes> ChangesSince(db::Database& database, const table::Manifests& man
         {{file.Identity(), key, file.size, file.record_count, *entry.sequence_number,
           FIRN_TRY(ProblemOf(file, manifests.files())), table::Arrangement::MarkOf(file)},
          file.content == iceberg::Content::kData});
+    if (Counted& added = changes.added.back(); file.content == iceberg::Content::kPositionDeletes)
+      added.targets = FIRN_TRY(TargetsOf(manifests, file, added.file.problem.empty()));
     return {};
   };
   const auto counted = std::ranges::find_if(table.snapshots, [&](const auto& snapshot) {
@@ -128,15 +158,15 @@ Status ApplyPart(db::Session& session, std::string_view table_id, const Changes&
   const std::vector<db::Row> gone = FIRN_TRY(remove.Query(session, db::ValuesOf(removed)));
   FIRN_TRY(CountRows(session, table_id, changes, gone, -1));
   std::vector<db::Parameter> values;
-  for (const auto& [file, is_data] : added) {
+  for (const auto& [file, is_data, targets] : added) {
     values.insert(values.end(),
                   {table_id, file.identity, file.partition_key, int64_t{is_data}, file.size,
-                   file.records, file.sequence_number, file.arrangement, file.problem});
+                   file.records, file.sequence_number, file.arrangement, file.problem, targets});
   }
   const db::Bulk insert{.sql =
                             "INSERT INTO live_files VALUES {} ON CONFLICT DO NOTHING "
                             "RETURNING partition_key, size, records, is_data",
-                        .row = "(?, ?, ?, ?, ?, ?, ?, ?, NULLIF(?, ''))"};
+                        .row = "(?, ?, ?, ?, ?, ?, ?, ?, NULLIF(?, ''), ?)"};
   const std::vector<db::Row> inserted = FIRN_TRY(insert.Query(session, values));
   return CountRows(session, table_id, changes, inserted, 1);
 }
@@ -282,6 +312,60 @@ Result<std::vector<LiveFile>> Ledger::DataFiles(const std::string& table_id, int
         {row.Text(0), row.Text(1), row.Int(2), row.Int(3), row.Int(4), row.Text(5), row.Int(6)});
   }
   return files;
+}
+
+Result<LiveDeletes> Ledger::Deletes(const std::string& table_id) const {
+  LiveDeletes deletes;
+  std::vector<std::vector<std::pair<std::string, int64_t>>> targets;  // Of each of its files.
+  FIRN_TRY(context_.database.Read([&](db::Session& session) -> Status {
+    deletes = {};
+    targets.clear();
+    std::set<std::string> named;
+    for (const db::Row& row : FIRN_TRY(session.Query(
+             "SELECT identity, partition_key, size, records, sequence_number, problem, targets, "
+             "CASE WHEN targets IS NULL THEN 1 ELSE 0 END FROM live_files "
+             "WHERE table_id = ? AND is_data = 0",
+             {table_id}))) {
+      deletes.files.push_back(
+          {{row.Text(0), row.Text(1), row.Int(2), row.Int(3), row.Int(4), row.Text(5)},
+           row.Int(7) != 0});
+      auto& counts = targets.emplace_back();
+      const std::string lines = row.Text(6);
+      for (const std::string_view line : Split(lines, '\n')) {
+        if (line.empty()) continue;
+        const auto [count, path] = Cut(line, ' ');
+        counts.emplace_back(FIRN_TRY(PercentDecode(path, Plus::kSpace)),
+                            std::max<int64_t>(0, ParseInt(count).value_or(0)));
+        named.insert(counts.back().first);
+      }
+    }
+    const db::Bulk select{
+        "SELECT identity, records FROM live_files WHERE table_id = ? AND identity IN ({})",
+        {table_id}};
+    for (const db::Row& row : FIRN_TRY(select.Query(session, db::ValuesOf(named))))
+      deletes.by_data_file[row.Text(0)].records = row.Int(1);
+    return {};
+  }));
+  for (auto [file, counts] : std::views::zip(deletes.files, targets)) {
+    file.targets = std::ssize(counts);
+    for (const auto& [path, count] : counts) {
+      const auto data = deletes.by_data_file.find(path);
+      if (data == deletes.by_data_file.end()) continue;
+      data->second.dead = After(data->second.dead, count);
+      file.live_positions += count;
+    }
+  }
+  return deletes;
+}
+
+Result<std::set<std::string>> Ledger::PartitionsWithProblems(const std::string& table_id) const {
+  std::set<std::string> keys;
+  for (const db::Row& row :
+       FIRN_TRY(context_.database.Query("SELECT DISTINCT partition_key FROM live_files "
+                                        "WHERE table_id = ? AND problem IS NOT NULL",
+                                        {table_id})))
+    keys.insert(row.Text(0));
+  return keys;
 }
 
 Result<FileCounts> Ledger::CountBySize(const std::string& table_id, int64_t least,

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -38,6 +39,26 @@ struct LiveFile {
   int64_t arrangement = 0;  // As Arrangement::Mark.
 };
 
+struct LiveDeleteFile {
+  LiveFile file;
+  bool by_equality = false;
+  // Of a file that deletes by position: how many data files it names, and how many of its
+  // positions are in data files that are still live. The other positions are dangling.
+  int64_t targets = 0;
+  int64_t live_positions = 0;
+};
+
+struct DeadRows {
+  int64_t records = 0;  // Of the data file.
+  int64_t dead = 0;     // A row that two delete files name counts twice.
+};
+
+struct LiveDeletes {
+  std::vector<LiveDeleteFile> files;
+  // Of each live data file that a position delete file or a deletion vector names.
+  std::unordered_map<std::string, DeadRows> by_data_file;
+};
+
 // What a version of a table needs, from the metadata itself.
 struct ReachableFiles {
   std::unordered_set<std::string> paths;    // In the table's folder.
@@ -54,12 +75,15 @@ class Ledger {
   Ledger(Context context, const Tables& tables) : context_(context), tables_(tables) {}
 
   // Brings the live files up to the newest version, which it returns. Reads only the manifests
-  // that have changed.
+  // that have changed, and each new position delete file that names no single data file.
   Result<TablePtr> CatchUp(const std::string& table_id);
   Result<std::vector<PartitionFigures>> Partitions(const std::string& table_id) const;
   // Those below `size`, and unless `arrangement` is 0 those that are arranged otherwise.
   Result<std::vector<LiveFile>> DataFiles(const std::string& table_id, int64_t size,
                                           int64_t arrangement) const;
+  Result<LiveDeletes> Deletes(const std::string& table_id) const;
+  // The partitions with a data or delete file that has a `problem`.
+  Result<std::set<std::string>> PartitionsWithProblems(const std::string& table_id) const;
   // Of the data files with at least `least` bytes and less than `below`.
   Result<FileCounts> CountBySize(const std::string& table_id, int64_t least, int64_t below) const;
   // Keeps a file out of plans until ForgetDamage.

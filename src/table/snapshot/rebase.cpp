@@ -141,13 +141,16 @@ class Rebaser {
                                                : Conflict("its rows have been given ids");
   }
 
-  // A position in a file that has been replaced would delete nothing.
+  // A position in a file that has been replaced would delete nothing. And a data file may have only
+  // one deletion vector, which maintenance may have given it.
   Status CheckTargets(const DataFile& deletes) {
     if (deletes.content != Content::kPositionDeletes) return {};
     if (!replaced_) {
       replaced_.emplace();
-      for (const auto& entry : FIRN_TRY(manifests_.Diff(rebase_.base, &rebase_.head)).removed) {
-        replaced_->insert(entry.file.path);
+      const SnapshotDiff since = FIRN_TRY(manifests_.Diff(rebase_.base, &rebase_.head));
+      for (const auto& entry : since.removed) replaced_->insert(entry.file.path);
+      for (const auto& entry : since.added) {
+        if (entry.file.IsVector()) replaced_->insert(entry.file.referenced_data_file.value_or(""));
       }
     }
     std::string lost;

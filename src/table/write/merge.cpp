@@ -3,7 +3,9 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include <arrow/array/array_primitive.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
@@ -66,6 +68,23 @@ Status ReadAll(const MergeOptions& options, std::span<const ScanTask> inputs,
                    pass_on);
 }
 
+// The batch with its rows' ranks, from `first` on, as a column before the sort keys.
+Result<Batch> WithRanks(const arrow::RecordBatch& batch, int64_t first) {
+  std::vector<uint32_t> ranks(batch.num_rows());
+  std::iota(ranks.begin(), ranks.end(), static_cast<uint32_t>(first));
+  const Column column = std::make_shared<arrow::UInt32Array>(
+      batch.num_rows(), arrow::Buffer::FromVector(std::move(ranks)));
+  return FromArrow(batch.AddColumn(batch.num_columns() - 1, "rank", column));
+}
+
+// Moves the ranks, which are the last column of sorted rows, to the log.
+Result<Batch> LogRanks(const arrow::RecordBatch& batch, const SortLog& log, int64_t place) {
+  const int last = batch.num_columns() - 1;
+  FIRN_TRY(log.Write(place, std::span(batch.column_data(last)->GetValues<uint32_t>(1),
+                                      static_cast<size_t>(batch.num_rows()))));
+  return FromArrow(batch.RemoveColumn(last));
+}
+
 Status Sort(const MergeOptions& options, std::span<const ScanTask> inputs,
             std::span<const iceberg::Positions> dropped, const ReadSchema& schema,
             const BatchSink& sink) {
@@ -73,6 +92,7 @@ Status Sort(const MergeOptions& options, std::span<const ScanTask> inputs,
   Resources share = options.resources;
   share.memory = share.memory / 4 * 3;
   SharedDictionaries dictionaries(share.memory / 8);
+  SortLog* log = options.trace == nullptr ? nullptr : options.trace->log;
   int64_t total = 0;
   for (const ScanTask& input : inputs) total += input.data->file.size;
   // A full dictionary starts the reading again. Once that has wasted much, none is used.
@@ -86,12 +106,19 @@ Status Sort(const MergeOptions& options, std::span<const ScanTask> inputs,
       return options.progress(fresh);
     };
     Sorter sorter(share);
+    int64_t rows = 0;
     const Status added =
         ReadAll(pass, inputs, dropped, schema, &keys, [&](const Batch& batch) -> Status {
-          return sorter.Add(FIRN_TRY(dictionaries.Number(batch)));
+          const Batch numbered = FIRN_TRY(dictionaries.Number(batch));
+          const int64_t first = std::exchange(rows, rows + batch->num_rows());
+          return sorter.Add(log == nullptr ? numbered : FIRN_TRY(WithRanks(*numbered, first)));
         });
     if (added) {
-      return sorter.Drain([&](const Batch& batch) -> Status {
+      int64_t place = 0;
+      if (log != nullptr) place = options.trace->first = log->Reserve(rows);
+      return sorter.Drain([&](Batch batch) -> Status {
+        if (log != nullptr) batch = FIRN_TRY(LogRanks(*batch, *log, place));
+        place += batch->num_rows();
         return sink(FIRN_TRY(dictionaries.Restore(batch)));
       });
     }

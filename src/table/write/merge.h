@@ -6,6 +6,7 @@
 #include "base/ids.h"
 #include "table/read/row_reader.h"
 #include "table/settings.h"
+#include "table/write/row_moves.h"
 #include "table/write/sort_keys.h"
 
 namespace firn::table {
@@ -22,6 +23,8 @@ struct MergeOptions {
   Arrangement arrangement;
   // If given, what each input must have; see ReadScope.
   std::function<Result<std::string>(const iceberg::DataFile&)> checksum_of;
+  // If it has a log, a sort notes there where it puts each row.
+  SortTrace* trace = nullptr;
 };
 
 // Rewrites data files of one partition as few large ones, in the table's current schema and with

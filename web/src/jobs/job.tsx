@@ -11,6 +11,7 @@ import { Prose, StateBadge, TableLink, Time } from "../ui/text";
 const KINDS: Record<string, string | undefined> = {
   "expire-records": "Record expiry",
   compact: "Compaction",
+  "merge-deletes": "Delete file merge",
   metadata: "Metadata upkeep",
   expire: "Snapshot expiry",
   tier: "Tiering",

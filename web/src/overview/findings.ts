@@ -6,6 +6,7 @@ import { own } from "../lib/names";
 const FINDINGS: Record<string, [string, string?]> = {
   compaction: ["Compaction is failing", "jobs"],
   maintenance: ["Maintenance is failing", "jobs"],
+  backlog: ["Compaction is falling behind", "jobs"],
   integrity: ["Files are damaged", "jobs"],
   unreadable: ["The table cannot be read"],
   quality: ["Quality checks fail", "quality"],
