@@ -68,6 +68,13 @@ bool Positions::Contains(int64_t position) const {
   return bits_->contains(static_cast<uint64_t>(position));
 }
 
+Positions Positions::Others(int64_t end) const {
+  Positions others;
+  others.bits_->addRange(0, std::max<int64_t>(end, 0));
+  others.RemoveAll(*this);
+  return others;
+}
+
 void Positions::Add(int64_t position) { bits_->add(static_cast<uint64_t>(position)); }
 
 void Positions::AddMany(std::span<const int64_t> positions) {

@@ -26,6 +26,8 @@ class Positions {
   std::string ToDeletionVector() const;
 
   Positions Copy() const;
+  // Those below `end` that it lacks.
+  Positions Others(int64_t end) const;
 
   void Add(int64_t position);
   // Quickest if they rise.

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "table/read/deletes.h"
-#include "table/write/delete_files.h"
-
 namespace firn::maintenance {
 namespace {
 
@@ -60,8 +57,7 @@ Result<std::vector<DeleteCarrier::Input>> DeleteCarrier::ReadInputs(
           run_.settings.merges_rewrite)
         return Conflict("a writer has removed a file");
       inputs[i].is_gone = true;
-      inputs[i].dead.AddRange(0, data.file.record_count);
-      inputs[i].dead.RemoveAll(rewrite_.dropped[i]);
+      inputs[i].dead = rewrite_.dropped[i].Others(data.file.record_count);
       continue;
     }
     if (before.is_gone || now->data->sequence_number != data.sequence_number ||
@@ -84,7 +80,8 @@ Result<std::vector<DeleteCarrier::Input>> DeleteCarrier::ReadInputs(
   if (std::ranges::all_of(inputs, &Input::is_gone))
     return Conflict("a writer has removed the files");
 
-  std::vector<Positions> found = FIRN_TRY(table::FindDeleted(table, changed, run_.resources));
+  std::vector<Positions> found =
+      FIRN_TRY(table::FindDeleted(table, changed, run_.resources, RecordedChecksums(run_)));
   for (size_t read = 0; read < reads.size(); ++read) {
     const auto [i, reads_all] = reads[read];
     const int64_t records = changed[read].data->file.record_count;
@@ -104,25 +101,22 @@ Result<std::vector<DeleteCarrier::Input>> DeleteCarrier::ReadInputs(
 // Brings the files of `next` up to date with its `carried` rows, of which `fresh` are new.
 Status DeleteCarrier::Write(const table::Manifests& table, std::span<const Positions> fresh,
                             State& next) {
-  IdSource& ids = run_.catalog.context.ids;
+  // A data file has one vector, whereas position delete files add up.
+  const bool replaces = table.metadata().format_version >= 3;
   std::vector<table::RowsOfFile> deletes;
   for (size_t i = 0; i < fresh.size(); ++i) {
     const DataFile& output = rewrite_.outputs[i];
     if (fresh[i].IsEmpty()) continue;
-    if (table.metadata().format_version < 3) {
-      deletes.push_back({&output, &fresh[i]});
-      continue;
-    }
-    std::erase_if(next.files,
-                  [&](const DataFile& file) { return file.referenced_data_file == output.path; });
-    next.files.push_back(FIRN_TRY(table::WriteVector(table.files(), ids, output, next.carried[i])));
-    written_.push_back(next.files.back().path);
+    deletes.push_back({&output, replaces ? &next.carried[i] : &fresh[i]});
+    std::erase_if(next.files, [&](const DataFile& file) {
+      return replaces && file.referenced_data_file == output.path;
+    });
   }
-  if (deletes.empty()) return {};
-  FIRN_TRY(table::WritePositions(table.files(), run_.settings, ids, run_.resources, deletes,
-                                 next.files));
-  written_.push_back(next.files.back().path);
-  return {};
+  std::vector<DataFile> added;
+  Status stored = WriteDeletes(run_, table, deletes, added);
+  for (const DataFile& file : added) written_.push_back(file.path);
+  next.files.append_range(added);
+  return stored;
 }
 
 Result<DeleteCarrier::State> DeleteCarrier::Advance(const table::Manifests& table,

@@ -10,8 +10,6 @@
 #include "maintenance/delete_plan.h"
 #include "maintenance/rewrite.h"
 #include "table/history/history.h"
-#include "table/read/deletes.h"
-#include "table/write/delete_files.h"
 
 namespace firn::maintenance {
 namespace {
@@ -31,7 +29,7 @@ bool IsEquality(const EntryPtr& deletes) {
 class DeleteMerger {
  public:
   DeleteMerger(const Run& run, const DeletePlan& plan)
-      : run_(run), plan_(plan), read_(run.manifests()) {}
+      : run_(run), plan_(plan), read_(run.manifests()), recorded_(RecordedChecksums(run)) {}
 
   Status Do(tasks::Job& job) {
     Status done = Read().and_then([&] {
@@ -96,23 +94,20 @@ class DeleteMerger {
   // The two have the same data files: one with the inputs, and one with other position deletes.
   Status ReadPartition(std::span<const ScanTask> replaced, std::span<const ScanTask> staying) {
     FIRN_TRY(run_.control.Advance());
-    FIRN_TRY(CheckDeleteFiles(run_, replaced));
-    std::vector<Positions> rows = FIRN_TRY(table::FindDeleted(read_, replaced, run_.resources));
+    std::vector<Positions> rows =
+        FIRN_TRY(table::FindDeleted(read_, replaced, run_.resources, recorded_));
     if (converted_up_to_) {
       // An equality delete also matches its key's dead rows, which must not be counted twice.
-      const auto dead = FIRN_TRY(table::FindDeleted(read_, staying, run_.resources));
+      const auto dead = FIRN_TRY(table::FindDeleted(read_, staying, run_.resources, recorded_));
       for (size_t i = 0; i < rows.size(); ++i) rows[i].RemoveAll(dead[i]);
     }
     std::vector<table::RowsOfFile> deletes;
     for (size_t i = 0; i < rows.size(); ++i) {
       const DataFile& data = replaced[i].data->file;
       rows[i].KeepBelow(data.record_count);
-      deletes.push_back({&data, &rows[i]});
+      if (!rows[i].IsEmpty()) deletes.push_back({&data, &rows[i]});
     }
-    if (!WritesVectors()) {
-      FIRN_TRY(table::WritePositions(read_.files(), run_.settings, run_.catalog.context.ids,
-                                     run_.resources, deletes, written_));
-    }
+    if (!WritesVectors()) FIRN_TRY(WriteDeletes(run_, read_, deletes, written_));
     for (size_t i = 0; i < rows.size(); ++i) {
       targets_.emplace(replaced[i].data->file.path,
                        Target{replaced[i], WritesVectors() ? std::move(rows[i]) : Positions()});
@@ -128,10 +123,11 @@ class DeleteMerger {
     }
     const std::string key = now.Identity();
     if (!vectors_.contains(key)) {
-      std::vector<Positions> dead = FIRN_TRY(table::FindDeleted(table, {&now, 1}, run_.resources));
+      std::vector<Positions> dead =
+          FIRN_TRY(table::FindDeleted(table, {&now, 1}, run_.resources, recorded_));
       dead[0].AddAll(rows);
-      written_.push_back(FIRN_TRY(
-          table::WriteVector(table.files(), run_.catalog.context.ids, now.data->file, dead[0])));
+      const table::RowsOfFile all{&now.data->file, dead.data()};
+      FIRN_TRY(WriteDeletes(run_, table, {&all, 1}, written_));
       vectors_.emplace(key, written_.back());
     }
     change_.added.push_back(vectors_.at(key));
@@ -218,6 +214,7 @@ class DeleteMerger {
   const Run& run_;
   const DeletePlan& plan_;
   const table::Manifests read_;
+  const table::ChecksumLookup recorded_;
   table::LiveFiles live_;
   std::map<std::string, EntryPtr> inputs_;  // By identity.
   std::optional<int64_t> converted_up_to_;

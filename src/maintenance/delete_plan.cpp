@@ -45,15 +45,14 @@ bool IsGlobal(const Run& run, const catalog::PartitionFigures& partition) {
   return spec == nullptr || spec->IsUnpartitioned();
 }
 
-// Adds the position delete files that are due. `by_partition` has only files that can be read.
+// Adds the position delete files that are due. The files of each group may be merged into one.
 void PlanPositions(const Run& run, const Writers& writers,
-                   std::map<std::string, std::vector<LiveDeleteFile>> by_partition,
-                   DeletePlan& plan) {
+                   std::map<std::string, std::vector<LiveDeleteFile>> groups, DeletePlan& plan) {
   const int format = run.metadata().format_version;
-  for (auto& [key, files] : by_partition) {
+  for (std::vector<LiveDeleteFile>& files : std::views::values(groups)) {
     std::vector<std::string> chosen = ChooseDeleteFiles(files, format);
     plan.backlog_files += std::ssize(chosen);
-    if (!chosen.empty() && writers.AreIn(key)) {
+    if (!chosen.empty() && writers.AreIn(files[0].file.partition_key)) {
       // Spark replaces the delete files that name one data file, and fails if they have gone.
       std::erase_if(files, [](const LiveDeleteFile& each) { return each.targets < 2; });
       const size_t due = chosen.size();
@@ -124,8 +123,10 @@ Result<DeletePlan> PlanDeleteMerge(const Run& run) {
   std::map<std::string, std::vector<LiveDeleteFile>> positions;
   std::map<std::string, std::vector<LiveDeleteFile>> equalities;
   for (const LiveDeleteFile& each : deletes.files) {
-    if (each.file.problem.empty())
-      (each.by_equality ? equalities : positions)[each.file.partition_key].push_back(each);
+    if (!each.file.problem.empty()) continue;
+    const bool by_target = run.settings.deletes_per_file && !each.only_target.empty();
+    const std::string& group = by_target ? each.only_target : each.file.partition_key;
+    (each.by_equality ? equalities : positions)[group].push_back(each);
   }
   const Writers writers = FIRN_TRY(Writers::Of(run, run.manifests(), plan.partitions));
   PlanPositions(run, writers, std::move(positions), plan);

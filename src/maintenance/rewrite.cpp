@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "table/history/history.h"
 #include "table/read/row_reader.h"
+#include "table/write/delete_files.h"
 #include "table/write/merge.h"
 
 namespace firn::maintenance {
@@ -22,18 +23,14 @@ const metrics::Counter kThrownAwayBytes("firn_job_discarded_bytes_total",
                                         "Of the files that jobs have written and then thrown away.",
                                         {{{"kind", "compact"}}});
 
-// Empty if there is none.
-Result<std::string> RecordedChecksumOf(const Run& run, const DataFile& file) {
-  const Result<std::string> path = run.table->files.PathOf(file.path);
-  if (!path) return "";
-  return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
-}
-
 Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMode& mode,
                   const Resources& resources, Rewrite& rewrite) {
   FIRN_TRY(run.control.Advance());
+  // An erasure goes on even with a changed file.
+  const bool is_erasure = mode.condition != nullptr && !mode.only_if_matched;
+  const table::ChecksumLookup recorded = is_erasure ? nullptr : RecordedChecksums(run);
   std::vector<iceberg::Positions>& dropped = rewrite.dropped;
-  dropped = FIRN_TRY(table::FindDeleted(table, rewrite.inputs, resources));
+  dropped = FIRN_TRY(table::FindDeleted(table, rewrite.inputs, resources, recorded));
   for (size_t i = 0; mode.condition != nullptr && i < dropped.size(); ++i) {
     const DataFile& file = rewrite.inputs[i].data->file;
     rewrite.matched -= dropped[i].CountBelow(file.record_count);
@@ -43,12 +40,6 @@ Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMo
   }
   if (mode.only_if_matched && rewrite.matched == 0)
     return run.control.Advance(rewrite.inputs[0].data->file.size);
-  // An erasure goes on even with a changed file.
-  const bool is_erasure = mode.condition != nullptr && !mode.only_if_matched;
-  const auto recorded = [&](const DataFile& file) -> Result<std::string> {
-    return is_erasure ? "" : RecordedChecksumOf(run, file);
-  };
-  if (!is_erasure) FIRN_TRY(CheckDeleteFiles(run, rewrite.inputs));
   const auto progress = [&](int64_t bytes) { return run.control.Advance(bytes); };
   return table::MergeFiles({table, run.settings, run.catalog.context.ids, resources, progress,
                             mode.arrangement, recorded, &rewrite.trace},
@@ -77,20 +68,30 @@ Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite*
   });
 }
 
-Status CheckDeleteFiles(const Run& run, std::span<const ScanTask> tasks) {
-  std::set<std::string_view> checked;
-  for (const ScanTask& task : tasks) {
-    for (const table::EntryPtr& entry : task.deletes) {
-      const DataFile& file = entry->file;
-      // A deletion vector has a checksum of its own.
-      if (file.IsVector() || !checked.insert(file.path).second) continue;
-      const Status same = [&]() -> Status {
-        const std::string found =
-            FIRN_TRY(table::ChecksumOf(*FIRN_TRY(run.table->files.Open(file.path))));
-        return table::CompareChecksums(found, FIRN_TRY(RecordedChecksumOf(run, file)));
-      }();
-      if (!same) return table::BlameFile(file.path, same.error());
+table::ChecksumLookup RecordedChecksums(const Run& run) {
+  return [&run](const DataFile& file) -> Result<std::string> {
+    const Result<std::string> path = run.table->files.PathOf(file.path);
+    if (!path) return "";
+    return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
+  };
+}
+
+Status WriteDeletes(const Run& run, const table::Manifests& table,
+                    std::span<const table::RowsOfFile> deletes, std::vector<DataFile>& written) {
+  IdSource& ids = run.catalog.context.ids;
+  const bool as_vectors = table.metadata().format_version >= 3;
+  const size_t per_file = as_vectors || run.settings.deletes_per_file ? 1 : deletes.size();
+  for (size_t i = 0; i < deletes.size(); i += per_file) {
+    const std::span<const table::RowsOfFile> some = deletes.subspan(i, per_file);
+    if (as_vectors) {
+      written.push_back(
+          FIRN_TRY(table::WriteVector(table.files(), ids, *some[0].data, *some[0].rows)));
+    } else {
+      FIRN_TRY(
+          table::WritePositions(table.files(), run.settings, ids, run.resources, some, written));
     }
+    // The next upsert would otherwise decode the file in the commit queue.
+    table::RememberDeletes(table, written.back(), some);
   }
   return {};
 }

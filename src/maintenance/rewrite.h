@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "maintenance/run.h"
+#include "table/read/deletes.h"
 #include "table/snapshot/live_files.h"
 #include "table/snapshot/scan.h"
 #include "table/write/row_moves.h"
@@ -42,9 +43,15 @@ struct RewriteMode {
 Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite* const> rewrites,
                const RewriteMode& mode);
 
-// Holds the tasks' delete files against their recorded checksums. Otherwise what is made from a
-// changed file would get a new checksum, and pass `verify`.
-Status CheckDeleteFiles(const Run& run, std::span<const table::ScanTask> tasks);
+// A job holds its inputs against these. Otherwise what it makes from a changed file would get a new
+// checksum, and pass `verify`. `run` must outlive the result.
+table::ChecksumLookup RecordedChecksums(const Run& run);
+
+// Writes delete files of the table's format and granularity, and appends them to `written`. The
+// data files are of one partition, and each has rows to delete, all of which exist.
+Status WriteDeletes(const Run& run, const table::Manifests& table,
+                    std::span<const table::RowsOfFile> deletes,
+                    std::vector<iceberg::DataFile>& written);
 
 // kConflict unless a `replace` that was made from `run`'s head may follow the head of `now`.
 Status CheckStillFollows(const Run& run, const iceberg::TableMetadata& now);

@@ -348,6 +348,7 @@ Result<LiveDeletes> Ledger::Deletes(const std::string& table_id) const {
   }));
   for (auto [file, counts] : std::views::zip(deletes.files, targets)) {
     file.targets = std::ssize(counts);
+    if (counts.size() == 1) file.only_target = counts[0].first;
     for (const auto& [path, count] : counts) {
       const auto data = deletes.by_data_file.find(path);
       if (data == deletes.by_data_file.end()) continue;

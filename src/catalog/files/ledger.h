@@ -46,6 +46,7 @@ struct LiveDeleteFile {
   // positions are in data files that are still live. The other positions are dangling.
   int64_t targets = 0;
   int64_t live_positions = 0;
+  std::string only_target;  // The data file, if it names exactly one.
 };
 
 struct DeadRows {
