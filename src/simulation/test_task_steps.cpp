@@ -174,9 +174,12 @@ void Simulation::EraseRow(Server& server, TableModel& table) {
 
 void Simulation::StartErasure(Server& server, const Erasure& erasure) {
   const std::string where = fmt::format("id = {}", erasure.row_id);
-  const erasure::ErasureScope scope = Must(erasure::ScopeOfTable(
-      {.catalog = model_.catalog(), .may_erase = [](const auto&) { return true; }, .where = where},
-      erasure.table->record));
+  const erasure::ErasureScope scope =
+      Must(erasure::ScopeOfTable({.tables = model_.catalog().tables,
+                                  .replications = replication::Replications(model_.catalog()),
+                                  .may_erase = [](const auto&) { return true; },
+                                  .where = where},
+                                 erasure.table->record));
   Note("erase " + where, server.features.erasures.Start({scope, where}));
   // A request that failed may have been stored.
   for (const tasks::Task& task : Must(model_.catalog().queue.AllOf("erase"))) {
