@@ -75,3 +75,12 @@ def test_a_load_has_more_keys_than_fit_in_memory(start):
         assert [row[:2] for row in stored_rows(server, name)] == sorted(
             (key, row["status"]) for key, row in newest.items() if row
         )
+
+
+def test_a_replay_passes_over_erased_keys_that_are_too_many_to_read(firn):
+    name = new_orders(firn)
+    log = [event("c", 5, {"id": key, "status": "first"}) for key in range(1500)]
+    posted(firn, name, log, **CDC)
+    firn.json("erase", name, "--where", "id >= 2", "--yes")
+    posted(firn, name, [*log, event("u", 6, {"id": 7, "status": "later"})], **CDC)
+    assert statuses(firn, name) == {0: "first", 1: "first", 7: "later"}

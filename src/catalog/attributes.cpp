@@ -17,17 +17,35 @@ Status WriteSettings(db::Session& session, std::string_view owner_id,
   return WriteAttributes(session, owner_id, "setting", change);
 }
 
+Properties AttributesIn(const std::vector<db::Row>& rows) {
+  Properties found;
+  for (const db::Row& row : rows) found[row.Text(0)] = row.Text(1);
+  return found;
+}
+
 }  // namespace
 
 Result<Properties> ReadAttributes(db::Session& session, std::string_view owner_id,
                                   std::string_view kind) {
-  Properties found;
-  for (const db::Row& row :
-       FIRN_TRY(session.Query("SELECT key, value FROM attributes WHERE owner_id = ? AND kind = ?",
-                              {owner_id, kind}))) {
-    found[row.Text(0)] = row.Text(1);
-  }
-  return found;
+  return session
+      .Query("SELECT key, value FROM attributes WHERE owner_id = ? AND kind = ?", {owner_id, kind})
+      .transform(AttributesIn);
+}
+
+Result<Properties> ReadSomeAttributes(db::Session& session, std::string_view owner_id,
+                                      std::string_view kind, int64_t most) {
+  return session
+      .Query("SELECT key, value FROM attributes WHERE owner_id = ? AND kind = ? LIMIT ?",
+             {owner_id, kind, most})
+      .transform(AttributesIn);
+}
+
+Result<Properties> ReadAttributesAt(db::Session& session, std::string_view owner_id,
+                                    std::string_view kind, std::span<const std::string> keys) {
+  const db::Bulk select{
+      "SELECT key, value FROM attributes WHERE owner_id = ? AND kind = ? AND key IN ({})",
+      {owner_id, kind}};
+  return select.Query(session, db::ValuesOf(keys)).transform(AttributesIn);
 }
 
 Result<std::vector<Attribute>> FindAttributes(db::Session& session, const AttributeFilter& filter) {

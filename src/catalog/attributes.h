@@ -91,6 +91,11 @@ Result<std::vector<Attribute>> FindAttributes(db::Database& database,
 // For use inside another transaction.
 Result<Properties> ReadAttributes(db::Session& session, std::string_view owner_id,
                                   std::string_view kind);
+// For an owner that may have very many: any `most` of them, and those that have these keys.
+Result<Properties> ReadSomeAttributes(db::Session& session, std::string_view owner_id,
+                                      std::string_view kind, int64_t most);
+Result<Properties> ReadAttributesAt(db::Session& session, std::string_view owner_id,
+                                    std::string_view kind, std::span<const std::string> keys);
 // By key, then owner. It is one statement.
 Result<std::vector<Attribute>> FindAttributes(db::Session& session, const AttributeFilter& filter);
 Status WriteAttributes(db::Session& session, std::string_view owner_id, std::string_view kind,

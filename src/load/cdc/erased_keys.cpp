@@ -8,6 +8,7 @@ namespace {
 constexpr std::string_view kChangeKeyKind = "change-key";
 constexpr const char* kKeyColumns = "columns";
 constexpr std::string_view kErasedKeyKind = "erased-key";
+constexpr int64_t kFewErasedKeys = 1000;
 
 // Not the table's own id, since every request reads all the attributes that have that.
 std::string OwnerOfErasedKeys(std::string_view table_id) {
@@ -40,6 +41,23 @@ std::string HashOfErasedKey(std::string_view table_id, std::string_view key) {
 Result<Properties> ErasedKeysOf(db::Database& database, std::string_view table_id) {
   return database.Fetch([&](db::Session& session) {
     return catalog::ReadAttributes(session, OwnerOfErasedKeys(table_id), kErasedKeyKind);
+  });
+}
+
+Result<std::optional<Properties>> FewErasedKeysOf(db::Database& database,
+                                                  std::string_view table_id) {
+  Properties some = FIRN_TRY(database.Fetch([&](db::Session& session) {
+    return catalog::ReadSomeAttributes(session, OwnerOfErasedKeys(table_id), kErasedKeyKind,
+                                       kFewErasedKeys + 1);
+  }));
+  if (std::ssize(some) > kFewErasedKeys) return std::nullopt;
+  return some;
+}
+
+Result<Properties> ErasedKeysAmong(db::Database& database, std::string_view table_id,
+                                   std::span<const std::string> hashes) {
+  return database.Fetch([&](db::Session& session) {
+    return catalog::ReadAttributesAt(session, OwnerOfErasedKeys(table_id), kErasedKeyKind, hashes);
   });
 }
 

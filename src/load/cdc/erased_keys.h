@@ -15,6 +15,11 @@ Status NoteChangeKey(db::Database& database, std::string_view table_id,
 std::string HashOfErasedKey(std::string_view table_id, std::string_view key);
 // Positions by hash.
 Result<Properties> ErasedKeysOf(db::Database& database, std::string_view table_id);
+// Nothing if they are too many to read for each batch of events.
+Result<std::optional<Properties>> FewErasedKeysOf(db::Database& database,
+                                                  std::string_view table_id);
+Result<Properties> ErasedKeysAmong(db::Database& database, std::string_view table_id,
+                                   std::span<const std::string> hashes);
 Status NoteErasedKeys(db::Database& database, std::string_view table_id,
                       const Properties& positions);
 Status ForgetErasedKeys(db::Session& session, std::string_view table_id);
