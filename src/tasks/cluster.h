@@ -44,7 +44,6 @@ class Cluster {
       : database_(database), clock_(clock), ids_(ids), id_(ids.Uuid()) {}
 
   const std::string& id() const { return id_; }
-  const std::string& seat() const { return seat_; }
   // Takes the place of the earlier process on the same `seat`.
   Status Join(const std::string& seat);
   // Shows that this server lives, and ends the leases and jobs of those that do not.

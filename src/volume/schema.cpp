@@ -59,7 +59,6 @@ CREATE TABLE volume_requests (
   id TEXT PRIMARY KEY,
   key TEXT NOT NULL,
   version TEXT NOT NULL,  -- Of a copy's source. Empty for a DELETE.
-  seat TEXT NOT NULL,     -- Of the server that waits for the answer. Empty once it has given up.
   until_ms BIGINT NOT NULL
 );
 )"};

@@ -46,26 +46,26 @@ Status VolumeContext::SendFenced(const tasks::Lease& lease, const std::string& k
     return send();
   }
   const std::string id = catalog.context.ids.Uuid();
-  const auto note = [&](db::Session& session, std::string_view seat) -> Status {
+  const auto note = [&](db::Session& session) -> Status {
     const int64_t now_ms = catalog.context.clock.NowMs();
     FIRN_TRY(
         session.Send("DELETE FROM volume_requests WHERE until_ms < ? OR id = ?", {now_ms, id}));
-    return session.Send("INSERT INTO volume_requests VALUES (?, ?, ?, ?, ?)",
-                        {id, key, version, seat, now_ms + catalog::kSettleMs});
+    return session.Send("INSERT INTO volume_requests VALUES (?, ?, ?, ?)",
+                        {id, key, version, now_ms + catalog::kSettleMs});
   };
   // A server that is alone cannot lose its lease, so it notes only a request without an answer.
   const bool has_rivals = !lease.token.empty();
   if (has_rivals) {
     FIRN_TRY(AsStall(database().WriteFor({kRequestsKey}, [&](db::Session& session) -> Status {
       FIRN_TRY(lease.CheckHeld(session));
-      return note(session, catalog.cluster.seat());
+      return note(session);
     })));
   }
   Status sent = send();
-  if (const bool is_open = Is(sent, ErrorKind::kOutcomeUnknown); is_open || has_rivals) {
+  if (const bool is_unknown = Is(sent, ErrorKind::kOutcomeUnknown); is_unknown || has_rivals) {
     LogIfFailed("noting the outcome of a volume's request",
                 database().WriteFor({kRequestsKey}, [&](db::Session& session) {
-                  if (is_open) return note(session, "");
+                  if (is_unknown) return note(session);
                   return session.Send("DELETE FROM volume_requests WHERE id = ?", {id});
                 }));
   }
@@ -91,13 +91,6 @@ Status VolumeContext::CheckSettled(const std::string& key, std::string_view vers
       "an earlier removal or rename of '{}' may still reach the store, and would undo this write; "
       "try again in two minutes, or pick another name",
       key);
-}
-
-Status VolumeContext::ForgetEarlierRequests() const {
-  if (!database().IsShared()) return {};
-  FIRN_TRY(database().ExecuteFor({kRequestsKey}, "DELETE FROM volume_requests WHERE seat = ?",
-                                 {catalog.cluster.seat()}));
-  return {};
 }
 
 }  // namespace firn::volume

@@ -33,8 +33,6 @@ struct VolumeContext {
   // Fails while such a request could undo a write to `key`. A late copy does no harm to another
   // copy of the same `version`.
   Status CheckSettled(const std::string& key, std::string_view version = "") const;
-  // At a start, for the requests that this server's earlier process can no longer send.
-  Status ForgetEarlierRequests() const;
 
   // Part of each transaction that leaves the volume's task some work.
   Status Schedule(db::Session& session, const std::string& volume_id) const {

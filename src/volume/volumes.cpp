@@ -44,7 +44,6 @@ Status Volumes::Resume() {
   db::Database& database = context_->database();
   const std::vector<Volume> volumes = FIRN_TRY(AllVolumes(database));
   if (volumes.empty()) return {};
-  LogIfFailed("forgetting the volumes' requests", context_->ForgetEarlierRequests());
   std::set<std::string> unscheduled(std::from_range, std::views::transform(volumes, &Volume::id));
   for (const tasks::Task& task : FIRN_TRY(context_->catalog.queue.AllOf(kVolumeTask)))
     unscheduled.erase(task.id.subject);
