@@ -240,7 +240,8 @@ def test_a_folder_rename_that_a_crash_cuts_off_is_finished(start, minio):
         with Mount(server, "--timeout", "0s", volume.name) as mount:
             moving = pool.submit(os.rename, mount / "from", mount / "to")
             bucket, prefix = volume.at("to/").values()
-            while not minio.s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["KeyCount"]:
+            # The first object is the marker of the folder, which comes before the move is noted.
+            while minio.s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["KeyCount"] < 2:
                 assert not moving.done()
             server.kill()
             with contextlib.suppress(OSError):
