@@ -2282,13 +2282,14 @@ components:
           type: array
           items:
             type: object
-            required: [destination, state, lag_ms, copied_at, error]
+            required: [destination, state, lag_ms, copied_at, error, error_parts]
             properties:
               destination: {type: string}
               state: {enum: [pending, completed, failed]}
               lag_ms: {type: integer, format: int64}
               copied_at: {type: [string, 'null'], format: date-time}
               error: {type: [string, 'null']}
+              error_parts: {$ref: '#/components/schemas/MessageParts'}
         skipped: {type: array, items: {type: string}, description: 'What compaction leaves out, and why'}
         streams: {type: array, items: {$ref: '#/components/schemas/Stream'}}
         quality: {anyOf: [{$ref: '#/components/schemas/Quality'}, {type: 'null'}]}
@@ -2516,7 +2517,7 @@ components:
       description: "`earliest` (the default of a new stream), `latest`, a time, or offsets by partition as in `0:17,1:40`"
     Stream:
       type: object
-      required: [name, table, brokers, topic, options, commit_every_ms, state, paused_by_rollback, since, lag, offsets, skipped, error]
+      required: [name, table, brokers, topic, options, commit_every_ms, state, paused_by_rollback, since, lag, offsets, skipped, error, error_parts]
       properties:
         name: {type: string}
         table: {type: string}
@@ -2534,6 +2535,7 @@ components:
           description: By partition, the offsets that are left out, from `first` up to but without `end`
           additionalProperties: {type: object, required: [first, end], properties: {first: {type: integer, format: int64}, end: {type: integer, format: int64}}}
         error: {type: [string, 'null']}
+        error_parts: {$ref: '#/components/schemas/MessageParts'}
     Contract:
       type: object
       properties:

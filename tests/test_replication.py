@@ -258,6 +258,10 @@ def test_peers_need_good_keys_and_an_admin(firn, far):
     assert "is denied" in replication_of(firn, name, "failed")[0]["error"]
     far.json("grant", weak.name, "admin", "--bucket", bucket)
     catch_up(firn, name)
+    far.json("user", "remove", weak.name)
+    load(firn, name)
+    parts = replication_of(firn, name, "failed")[0]["error_parts"]
+    assert "firn peer add" in [part.get("command") for part in parts]
 
 
 def test_a_name_that_is_used_again_is_not_taken_for_the_same_file(firn, target):

@@ -17,7 +17,7 @@ struct ReplicationProgress {
 
   // As S3 Tables has them.
   std::string_view State() const {
-    if (!copy.error.empty()) return "failed";
+    if (!copy.error.text.empty()) return "failed";
     return behind_since_ms ? "pending" : "completed";
   }
 };

@@ -63,7 +63,7 @@ struct Services {
   Identity identity;
   // The requests behind recent scan plans, by table and plan id. Null once cancelled.
   mutable LruCache<Json> plans{16 * kMiB};
-  mutable replication::Replications replications{catalog};
+  mutable replication::Replications replications{catalog.context, catalog.queue, catalog.changes};
 
   std::string BucketArn(std::string_view bucket) const;
 

@@ -36,6 +36,13 @@ Result<Message> FromPart(const Json& part) {
   return Message::Naming(static_cast<Mention::Kind>(&*found - kMentionKinds), text);
 }
 
+Result<Message> FromParts(const Json& json) {
+  Message whole;
+  for (const Message& part : FIRN_TRY(GetList(json, "parts", FromPart)))
+    whole = Compose("{}{}", whole, part);
+  return whole;
+}
+
 }  // namespace
 
 JsonArray PartsOf(const Message& message) {
@@ -55,15 +62,22 @@ JsonArray PartsOf(const Message& message) {
   return parts;
 }
 
+std::string EncodeMessage(const Message& message) {
+  return message.text.empty() ? "" : Serialize(JsonObject{{"parts", PartsOf(message)}});
+}
+
+Message DecodeMessage(std::string_view stored) {
+  if (!stored.starts_with('{')) return stored;
+  return ParseJson(stored).and_then(FromParts).value_or(stored);
+}
+
 JsonObject ErrorJson(const Error& error) {
   return {{"message", RepairUtf8(error.message)}, {"parts", PartsOf(Compose("{}", error))}};
 }
 
 Result<Error> ErrorFromJson(ErrorKind kind, const Json& json) {
   Error error{kind, FIRN_TRY(Get<std::string>(json, "message"))};
-  Message whole;
-  for (const Message& part : GetList(json, "parts", FromPart).value_or(std::vector<Message>()))
-    whole = Compose("{}{}", whole, part);
+  Message whole = FromParts(json).value_or(Message());
   if (whole.text == error.message) error.mentions = std::move(whole.mentions);
   return error;
 }

@@ -9,6 +9,11 @@ namespace firn {
 // "subject".
 JsonArray PartsOf(const Message& message);
 
+// For a column of the database: the parts as JSON, or nothing for an empty message.
+std::string EncodeMessage(const Message& message);
+// Any other text, as earlier versions stored it, is a message that mentions nothing.
+Message DecodeMessage(std::string_view stored);
+
 // The error as {"message", "parts"}.
 JsonObject ErrorJson(const Error& error);
 // Reads such an object. Where "parts" is missing or malformed, the error mentions nothing.

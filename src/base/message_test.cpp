@@ -67,5 +67,13 @@ TEST(Message, IgnoresPartsThatAreNotTheMessage) {
   }
 }
 
+TEST(Message, KeepsItsMentionsInTheDatabase) {
+  for (const Message& each :
+       {Message(), Compose("give --from={} for {}", "0:2", "--a user's text")})
+    EXPECT_EQ(DecodeMessage(EncodeMessage(each)), each);
+  for (const std::string old : {"give --from 0:2", "{not JSON", R"({"id": 1})"})
+    EXPECT_EQ(DecodeMessage(old), Message(old));
+}
+
 }  // namespace
 }  // namespace firn

@@ -251,14 +251,14 @@ class ErasureRun {
     std::map<std::string, Properties> sides;
     for (const auto& [id, role] : target.sides) {
       for (const auto& [arn, none] :
-           FIRN_TRY(replication::Replications(catalog_).ReplicasEverMade(id))) {
+           FIRN_TRY(means_.replicator.replications().ReplicasEverMade(id))) {
         const auto [bucket, replica_id] = SplitReplicaArn(arn);
         sides[bucket].emplace(replica_id, role);
       }
     }
     std::map<std::string, Properties> lone = sides;
     for (const auto& [arn, none] :
-         FIRN_TRY(replication::Replications(catalog_).ReplicasEverMade(target.table_id))) {
+         FIRN_TRY(means_.replicator.replications().ReplicasEverMade(target.table_id))) {
       const auto [bucket, id] = SplitReplicaArn(arn);
       lone.erase(bucket);
       if (IsDry()) {

@@ -83,7 +83,7 @@ class Connection final : public BodyReader, public Exchange {
     }
     // An unread body would be taken for the next request.
     const bool finished = head && parser_->is_done();
-    const bool keep = finished && parser_->keep_alive();
+    const bool keep = head && MayKeep();
     if (!SendWhole(response, keep)) return false;
     if (!finished) socket_.Linger();
     return keep;

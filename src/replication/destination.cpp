@@ -13,8 +13,9 @@ class Own final : public DestinationBucket {
 
   Result<Replica> Open(const catalog::TableName& name, const std::string& source,
                        const std::string& known_id) override {
-    Replica replica = FIRN_TRY(
-        OpenReplica(catalog_, {{bucket_, name.space.levels}, name.name}, source, known_id));
+    Replica replica =
+        FIRN_TRY(OpenReplica(catalog_.context, catalog_.namespaces, catalog_.tables,
+                             {{bucket_, name.space.levels}, name.name}, source, known_id));
     folder_.emplace(catalog_.guard, table::TableFiles(catalog_.context.warehouse, replica.id));
     return replica;
   }

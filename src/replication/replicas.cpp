@@ -10,34 +10,21 @@ using catalog::TableRecord;
 using catalog::TableState;
 using iceberg::TableMetadata;
 
-Result<TableRecord> BySource(catalog::Catalog& catalog, const catalog::TableName& name,
-                             const std::string& source) {
-  // Either end may have been renamed.
-  if (auto known = FIRN_TRY(catalog.tables.FindReplica(source, name))) return *std::move(known);
-  const Result<TableRecord> live = catalog.tables.Find(name);
-  if (!Is(live, ErrorKind::kNotFound)) {
-    FIRN_TRY(live);
-    return Invalid(
-        "the destination has another table named {}; rename or drop it, and put the rule again",
-        name.ToString());
-  }
-  FIRN_TRY(catalog.namespaces.CreateIfMissing(name.space));
-  return catalog.tables.Reserve(name, catalog.context.ids.Uuid(), TableState::kStaged,
-                                catalog::Kind::kTable, {.source = source});
-}
-
-Result<TableRecord> FindReplica(catalog::Catalog& catalog, const catalog::TableName& name,
-                                const std::string& source, const std::string& known_id) {
-  const Result<TableRecord> known = catalog.tables.FindById(known_id);
-  // One that never got its first commit has nothing to lose.
+// The replica that an earlier copy went to. Nothing if there is none yet.
+Result<std::optional<TableRecord>> KnownReplica(const catalog::Tables& tables,
+                                                const catalog::TableName& name,
+                                                const std::string& source,
+                                                const std::string& known_id) {
+  const Result<TableRecord> known = tables.FindById(known_id);
+  // A replica that never got its first commit has nothing to lose.
   if (Is(known, ErrorKind::kNotFound) || FIRN_TRY(known).metadata_path.empty() ||
       known->name.space.bucket != name.space.bucket)
-    return BySource(catalog, name, source);
+    return tables.FindReplica(source, name);  // Either end may have been renamed.
   if (known->state != TableState::kLive)
     return Invalid("the replica was dropped; put the rule again to make a new one");
   if (known->source != source)
     return Invalid("the replica was promoted; remove its bucket from the rule");
-  return known;
+  return *known;
 }
 
 }  // namespace
@@ -57,14 +44,26 @@ Result<Replica> ReplicaFromJson(const Json& json) {
   return replica;
 }
 
-Result<Replica> OpenReplica(catalog::Catalog& catalog, const catalog::TableName& name,
+Result<Replica> OpenReplica(const catalog::Context& context, catalog::Namespaces& namespaces,
+                            catalog::Tables& tables, const catalog::TableName& name,
                             const std::string& source, const std::string& known_id) {
   if (!wire::Arn::IsMeant(source)) return Invalid("a replica's source must be a table's ARN");
-  const TableRecord record = FIRN_TRY(FindReplica(catalog, name, source, known_id));
-  Replica replica{record.id, table::TableFiles(catalog.context.warehouse, record.id).Location(),
-                  record.version};
-  if (record.metadata_path.empty()) return replica;
-  const catalog::TablePtr table = FIRN_TRY(catalog.tables.Load(record));
+  std::optional<TableRecord> record = FIRN_TRY(KnownReplica(tables, name, source, known_id));
+  if (!record) {
+    if (const Result<TableRecord> live = tables.Find(name); !Is(live, ErrorKind::kNotFound)) {
+      FIRN_TRY(live);
+      return Invalid(
+          "the destination has another table named {}; rename or drop it, and put the rule again",
+          name.ToString());
+    }
+    FIRN_TRY(namespaces.CreateIfMissing(name.space));
+    record = FIRN_TRY(tables.Reserve(name, context.ids.Uuid(), TableState::kStaged,
+                                     catalog::Kind::kTable, {.source = source}));
+  }
+  Replica replica{record->id, table::TableFiles(context.warehouse, record->id).Location(),
+                  record->version};
+  if (record->metadata_path.empty()) return replica;
+  const catalog::TablePtr table = FIRN_TRY(tables.Load(*record));
   for (const auto& snapshot : table->metadata.snapshots) replica.snapshots.insert(snapshot->id);
   return replica;
 }

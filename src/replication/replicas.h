@@ -19,7 +19,8 @@ Result<Replica> ReplicaFromJson(const Json& json);
 
 // The replica of `source`, an ARN. Without `known_id` it goes by the name, and is staged there,
 // with its namespace, if there is none.
-Result<Replica> OpenReplica(catalog::Catalog& catalog, const catalog::TableName& name,
+Result<Replica> OpenReplica(const catalog::Context& context, catalog::Namespaces& namespaces,
+                            catalog::Tables& tables, const catalog::TableName& name,
                             const std::string& source, const std::string& known_id);
 
 // Makes it as `incoming`, whose files it has, but for its own retention and older snapshots.

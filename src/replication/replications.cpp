@@ -1,5 +1,6 @@
 #include "replication/replications.h"
 
+#include "base/message_parts.h"
 #include "base/text.h"
 #include "wire/arn.h"
 
@@ -13,8 +14,9 @@ constexpr std::string_view kSelect =
     "copied_ms, error FROM replications WHERE ";
 
 Replication ReplicationOf(const db::Row& row) {
-  return {row.Text(0), row.Text(1), row.Int(2) != 0,    row.Text(3), row.Int(4),
-          row.Text(5), row.Int(6),  row.OptionalInt(7), row.Text(8)};
+  return {row.Text(0), row.Text(1),        row.Int(2) != 0,
+          row.Text(3), row.Int(4),         row.Text(5),
+          row.Int(6),  row.OptionalInt(7), DecodeMessage(row.Text(8))};
 }
 
 Result<std::optional<ReplicationRule>> ReadRule(db::Session& session, std::string_view owner_id) {
@@ -140,7 +142,7 @@ Status Replications::Save(const Replication& replication, const tasks::Lease& le
         "UPDATE replications SET replica_id = ?, version = ?, metadata_location = ?, "
         "newest_ms = ?, copied_ms = ?, error = ? WHERE table_id = ? AND destination = ?",
         {replication.replica_id, replication.version, replication.metadata_location,
-         replication.newest_ms, replication.copied_ms, RepairUtf8(replication.error),
+         replication.newest_ms, replication.copied_ms, EncodeMessage(replication.error),
          replication.table_id, replication.destination}));
     return {};
   });

@@ -29,7 +29,7 @@ struct Replication {
   std::string metadata_location;
   int64_t newest_ms = 0;
   std::optional<int64_t> copied_ms;
-  std::string error;
+  Message error;
 
   std::string ReplicaArn() const { return destination + "/table/" + replica_id; }
 };
@@ -41,8 +41,9 @@ Result<std::vector<std::string>> DestinationsOf(db::Session& session,
 // The rules of replication, and its progress. Safe to share between threads.
 class Replications {
  public:
-  explicit Replications(const catalog::Catalog& catalog)
-      : context_(catalog.context), queue_(catalog.queue), changes_(catalog.changes) {}
+  Replications(catalog::Context context, const tasks::Queue& queue,
+               const catalog::TableChanges& changes)
+      : context_(context), queue_(queue), changes_(changes) {}
 
   // `owner_id` is a bucket's or a table's.
   Result<std::optional<ReplicationRule>> RuleOf(std::string_view owner_id) const;

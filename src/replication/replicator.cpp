@@ -56,7 +56,7 @@ Status Replicator::ReportHealth(const catalog::ConditionOf& condition_of) const 
     const int64_t since_ms =
         FIRN_TRY(replications_.BehindSince(table.record, each)).value_or(now_ms);
     table.replication_lag_ms = std::max(table.replication_lag_ms.value_or(0), now_ms - since_ms);
-    if (!each.error.empty())
+    if (!each.error.text.empty())
       table.problems.emplace_back(
           "replication", fmt::format("Copying to {} fails: {}", each.destination, each.error));
   }
@@ -91,7 +91,7 @@ Result<bool> Replicator::CatchUp(const std::string& table_id, const std::string&
     if (known.destination == destination) state = std::move(known);
   }
   FIRN_TRY(RetryingConflicts([&] { return Copy(state, *lease, check); }));
-  state.error.clear();
+  state.error = {};
   FIRN_TRY(replications_.Save(state, *lease));
   return true;
 }
@@ -103,7 +103,7 @@ Result<tasks::Next> Replicator::RunTask(const tasks::TaskId& task, tasks::JobCon
     const Status copied = RetryingConflicts(
         [&] { return Copy(state, control.lease, [&] { return control.Advance(); }); });
     FIRN_TRY(control.Advance());
-    state.error = copied ? "" : copied.error().message;
+    state.error = copied ? Message() : Compose("{}", copied.error());
     FIRN_TRY(replications_.Save(state, control.lease));
     FIRN_TRY(copied);
   }

@@ -14,6 +14,7 @@ class Replicator : public catalog::Feature {
   // `own` is the ARN of any bucket of this server. The references must outlive it.
   Replicator(catalog::Catalog& catalog, const Peers& peers, wire::Arn own, Path scratch);
 
+  const Replications& replications() const { return replications_; }
   // Copies a live or dropped table now, on the caller's thread. False if no rule sends it there.
   // It waits for a copy that is under way for as long as `check` succeeds.
   Result<bool> CatchUp(const std::string& table_id, const std::string& destination,
@@ -37,7 +38,7 @@ class Replicator : public catalog::Feature {
   const Peers& peers_;
   const wire::Arn own_;
   const Path scratch_;
-  Replications replications_{catalog_};
+  Replications replications_{catalog_.context, catalog_.queue, catalog_.changes};
 };
 
 }  // namespace firn::replication

@@ -174,9 +174,11 @@ void Simulation::EraseRow(Server& server, TableModel& table) {
 
 void Simulation::StartErasure(Server& server, const Erasure& erasure) {
   const std::string where = fmt::format("id = {}", erasure.row_id);
+  const catalog::Catalog& catalog = model_.catalog();
+  const replication::Replications replications(catalog.context, catalog.queue, catalog.changes);
   const erasure::ErasureScope scope =
-      Must(erasure::ScopeOfTable({.tables = model_.catalog().tables,
-                                  .replications = replication::Replications(model_.catalog()),
+      Must(erasure::ScopeOfTable({.tables = catalog.tables,
+                                  .replications = replications,
                                   .may_erase = [](const auto&) { return true; },
                                   .where = where},
                                  erasure.table->record));

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/message_parts.h"
 #include "base/text.h"
 #include "load/row_buffer.h"
 #include "streams/quarantined_records.h"
@@ -88,7 +89,7 @@ class StreamRunner::Run {
     // The stream has changed, its table was rolled back, or another server has taken over.
     if (ended || Is(ended, ErrorKind::kCancelled))
       return tasks::Next{catalog_.context.clock.NowMs() + kPollMs};
-    FIRN_TRY(Report(std::nullopt, RepairUtf8(ended.error().message)));
+    FIRN_TRY(Report(std::nullopt, Compose("{}", ended.error())));
     // The cause may quote a record, and so stays out of the log.
     return Unavailable("`firn stream list` shows why the stream {} is failing", stream_.name);
   }
@@ -102,9 +103,9 @@ class StreamRunner::Run {
     return is_current ? Status() : Cancelled("it has been paused or removed");
   }
 
-  Status Report(std::optional<int64_t> lag, std::string error) {
+  Status Report(std::optional<int64_t> lag, Message error) {
     if (state_ && state_->lag == lag && state_->error == error) return {};
-    const bool goes_on = state_ && state_->error.empty() == error.empty();
+    const bool goes_on = state_ && state_->error.text.empty() == error.text.empty();
     const StreamState state{lag, std::move(error),
                             goes_on ? state_->since_ms : catalog_.context.clock.NowMs()};
     FIRN_TRY(streams_.SaveState(stream_, state));
@@ -200,7 +201,7 @@ class StreamRunner::Run {
       });
       // It counts as mended once it has committed, or has nothing to commit.
       if (commits || lag == 0) is_failing_ = false;
-      if (!is_failing_) FIRN_TRY(Report(lag, ""));
+      if (!is_failing_) FIRN_TRY(Report(lag, {}));
     }
     return {};
   }
@@ -317,8 +318,8 @@ Status StreamRunner::ReportHealth(const catalog::ConditionOf& condition_of) cons
     catalog::TableCondition& table = condition_of(row.Text(0));
     table.stream_lag = table.stream_lag.value_or(0) + row.Int(2);
     if (!row.Text(3).empty())
-      table.problems.emplace_back(
-          "stream", fmt::format("The stream '{}' fails: {}", row.Text(1), row.Text(3)));
+      table.problems.emplace_back("stream", fmt::format("The stream '{}' fails: {}", row.Text(1),
+                                                        DecodeMessage(row.Text(3))));
   }
   for (const auto& [table_id, names] :
        FIRN_TRY(StreamsPausedByRollback(catalog_.context.database))) {

@@ -1,5 +1,6 @@
 #include "streams/streams.h"
 
+#include "base/message_parts.h"
 #include "base/text.h"
 #include "streams/stream_pauses.h"
 #include "table/marks.h"
@@ -244,17 +245,17 @@ Result<std::optional<StreamState>> Streams::StateOf(const Stream& stream) const 
       "SELECT lag, error, since_ms FROM stream_states WHERE table_id = ? AND name = ?",
       {stream.table_id, stream.name}));
   if (!row) return std::nullopt;
-  return StreamState{row->OptionalInt(0), row->Text(1), row->Int(2)};
+  return StreamState{row->OptionalInt(0), DecodeMessage(row->Text(1)), row->Int(2)};
 }
 
 Status Streams::SaveState(const Stream& stream, const StreamState& state) const {
   return catalog_.context.database.WriteFor({stream.table_id}, [&](db::Session& session) -> Status {
     if (!FIRN_TRY(IsCurrent(session, stream))) return {};
-    FIRN_TRY(
-        session.Execute("INSERT INTO stream_states VALUES (?, ?, ?, ?, ?) ON CONFLICT (table_id, "
-                        "name) DO UPDATE SET lag = excluded.lag, "
-                        "error = excluded.error, since_ms = excluded.since_ms",
-                        {stream.table_id, stream.name, state.lag, state.error, state.since_ms}));
+    FIRN_TRY(session.Execute(
+        "INSERT INTO stream_states VALUES (?, ?, ?, ?, ?) ON CONFLICT (table_id, "
+        "name) DO UPDATE SET lag = excluded.lag, "
+        "error = excluded.error, since_ms = excluded.since_ms",
+        {stream.table_id, stream.name, state.lag, EncodeMessage(state.error), state.since_ms}));
     return {};
   });
 }

@@ -47,7 +47,7 @@ struct Stream {
 
 struct StreamState {
   std::optional<int64_t> lag;
-  std::string error;
+  Message error;
   int64_t since_ms = 0;
 };
 

@@ -410,6 +410,7 @@ def test_records_that_kafka_has_removed_stall_the_stream_in_plain_sight(firn, ka
     firn.json("stream", "resume", stream)
     wait_for(lambda: "Kafka has removed it" in firn.run("status", name).stdout, "the stall")
     assert "--from 0:2" in shown(firn, stream)["error"]
+    assert "from" in [part.get("option") for part in shown(firn, stream)["error_parts"]]
     firn.json("stream", "remove", stream)
     add(firn, kafka, name, topic, "--set", "auto.offset.reset=earliest", stream=stream)
     reach(firn, stream, 3)

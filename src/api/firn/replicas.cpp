@@ -57,7 +57,8 @@ Reply OpenReplica(const Call& call) {
   name.name = FIRN_TRY(Get<std::string>(options, "name"));
   const std::string source = FIRN_TRY(Get<std::string>(options, "source"));
   const replication::Replica replica = FIRN_TRY(replication::OpenReplica(
-      call.catalog(), name, source, FIRN_TRY(GetOr<std::string>(options, "id", ""))));
+      call.catalog().context, call.catalog().namespaces, call.catalog().tables, name, source,
+      FIRN_TRY(GetOr<std::string>(options, "id", ""))));
   call.authorizer.Note("source", source);
   if (replica.version > 0) call.authorizer.Forget();  // It has only been looked at.
   return http::JsonResponse(ToJson(replica));

@@ -4,6 +4,7 @@
 #include "api/firn/insight.h"
 #include "api/firn/views.h"
 #include "api/firn/work.h"
+#include "base/message_parts.h"
 #include "contracts/stored_contract.h"
 #include "formats/debezium/debezium.h"
 #include "formats/names.h"
@@ -17,7 +18,7 @@ constexpr access::Actions kToManage("firn:ManageStreams");
 Result<JsonObject> StreamJson(const Call& call, const streams::Stream& stream,
                               const catalog::TableRecord& table) {
   const auto state = FIRN_TRY(call.services.streams.StateOf(stream));
-  const bool is_failing = state && !state->error.empty();
+  const bool is_failing = state && !state->error.text.empty();
   const char* running = state ? "running" : "starting";
   const char* active = is_failing ? "failing" : running;
   const auto position = call.catalog().tables.Load(table).and_then(
@@ -34,7 +35,8 @@ Result<JsonObject> StreamJson(const Call& call, const streams::Stream& stream,
                     {"lag", state ? OrNull(state->lag) : Json()},
                     {"offsets", position ? position->ToJson()["offsets"] : Json()},
                     {"skipped", stream.SkippedJson()},
-                    {"error", is_failing ? Json(state->error) : Json()}};
+                    {"error", is_failing ? Json(state->error.text) : Json()},
+                    {"error_parts", PartsOf(state ? state->error : Message())}};
 }
 
 // A stranger is not told which streams there are.

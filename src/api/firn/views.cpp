@@ -179,7 +179,8 @@ Result<JsonObject> StatusJson(const Call& call, const catalog::TableRecord& reco
             {"state", each.State()},
             {"lag_ms", std::max<int64_t>(0, now_ms - each.behind_since_ms.value_or(now_ms))},
             {"copied_at", DueJson(each.copy.copied_ms.value_or(kNever))},
-            {"error", TextOrNull(each.copy.error)}};
+            {"error", TextOrNull(each.copy.error.text)},
+            {"error_parts", PartsOf(each.copy.error)}};
       });
   json["skipped"] = ToJsonArray(plan.skipped, RepairUtf8);
   return json;

@@ -92,7 +92,7 @@ Reply GetTableReplicationStatus(const Call& call) {
           JsonObject{{"metadataLocation", copy.metadata_location},
                      {"timestamp", FormatIsoTime(*copy.copied_ms)}};
     }
-    if (!copy.error.empty()) json["failureMessage"] = copy.error;
+    if (!copy.error.text.empty()) json["failureMessage"] = copy.error.text;
     return json;
   };
   return http::JsonResponse(JsonObject{{"sourceTableArn", call.ArnOf(*call.table)},

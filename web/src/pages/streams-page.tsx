@@ -4,6 +4,7 @@ import { bucketPath, post, remove, tablePath } from "../api/client";
 import type { Stream } from "../api/types";
 import { LIVE_MS, refresh, useApi } from "../api/use-api";
 import { useMay, useViewer } from "../api/viewer";
+import { withoutFlags } from "../lib/flags";
 import { NONE, count, duration } from "../lib/format";
 import { parseName, requireName } from "../lib/names";
 import { Action } from "../ui/dialog";
@@ -157,7 +158,11 @@ export function StreamsPage() {
                       <p class="muted small">
                         {stream.topic} on {stream.brokers}
                       </p>
-                      {stream.error && <p class="ink bad small">{stream.error}</p>}
+                      {stream.error && (
+                        <p class="ink bad small">
+                          {withoutFlags(stream.error_parts, "firn stream")}
+                        </p>
+                      )}
                       {stream.paused_by_rollback && (
                         <p class="ink warn small">A rollback of its table has paused it.</p>
                       )}
