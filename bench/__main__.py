@@ -39,6 +39,7 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "s3": objects.measure,
     "load": loading.measure,
     "rows": rows.measure,
+    "single-rows": rows.measure_one_client,
     "upserts": changes.measure_upserts,
     "upserts-scale": changes.measure_scale,
     "upserts-remote": changes.measure_remote,

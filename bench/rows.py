@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
+import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
@@ -16,13 +18,14 @@ from pyiceberg.table import Table
 from bench import trips
 from bench.report import MB, Report, require, timed
 from bench.wire import open_catalog
-from tools.harness import Firn, wait_for
+from tools.harness import Firn, file_sizes, wait_for
 
 CLIENTS = 64
 ROWS_EACH = 1500  # About 40 seconds, so that maintenance runs meanwhile.
 APPENDS = 40
 TRIPS = 2_000_000
 BATCH = 40_000
+DISK_SAMPLES = 200
 ONE = pa.schema([("n", pa.int64())])
 
 
@@ -102,6 +105,43 @@ def measure_batches(report: Report, server: Firn, file: Path) -> None:
     posted, loaded = report.medians(partial(seconds, True), partial(seconds, False))
     report.say(f"4 clients {posted:.1f} s, firn load {loaded:.1f} s")
     report.at_least("times the speed of firn load", loaded / posted, 0.5)
+
+
+def bytes_written(server: Firn) -> int:
+    """As the kernel counts them: in whole pages, with those of the file system's own records."""
+    text = Path(f"/proc/{server.process.pid}/io").read_text()
+    return int(text.partition("\nwrite_bytes:")[2].split()[0])
+
+
+def measure_one_client(report: Report, folder: Path) -> None:
+    report.start(f"One client that posts single rows for {report.minutes:g} minutes")
+    with Firn(folder) as server, ThreadPoolExecutor(1) as pool, requests.Session() as session:
+        server.catalog().create_namespace("bench")
+        table, route = fresh(server, ONE)
+        session.headers["Authorization"] = f"Bearer {server.credential}"
+        seconds = 60 * report.minutes
+        start, written = time.monotonic(), bytes_written(server)
+
+        def post_rows() -> int:
+            count = 0
+            while time.monotonic() < start + seconds:
+                session.post(server.url + route, json={"n": count}).raise_for_status()
+                count += 1
+            return count
+
+        posting, disk = pool.submit(post_rows), []
+        while not wait([posting], seconds / DISK_SAMPLES).done:
+            disk.append(sum(file_sizes(server.data, in_blocks=True).values()) / MB)
+        commits, written = posting.result(), bytes_written(server) - written
+        found = table.refresh().scan().to_arrow()["n"].to_pylist()
+        require(sorted(found) == list(range(commits)), "the rows")
+        require(written > 0, "the kernel's count of bytes written, which needs a real disk")
+    peaks = [max(part) for part in itertools.batched(disk, math.ceil(len(disk) / 5))]
+    report.say(f"{commits:,} commits, {commits / seconds:.0f} a second")
+    report.say(f"most MB on disk in each fifth of the run: {', '.join(f'{n:.0f}' for n in peaks)}")
+    report.at_most("KB written for each commit", written / commits / 1000, 150)
+    report.at_most("MB on disk", max(disk), 100)
+    report.at_most("disk in the last fifth, against the third", peaks[-1] / peaks[2], 1.25)
 
 
 def measure(report: Report, folder: Path) -> None:

@@ -1,8 +1,10 @@
 """What the tests of rows, streams, change events and contracts share."""
 
+import contextlib
 import json
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
@@ -50,6 +52,31 @@ def posted(*args, **options):
     reply = post(*args, **options)
     assert reply.ok, reply.text
     return reply.json()
+
+
+@contextlib.contextmanager
+def posting(server, name, first, **query):
+    """One client posts rows one at a time, from the id `first` on. Gives the acknowledged ids."""
+    acknowledged, done = [], threading.Event()
+
+    def client():
+        while not done.is_set():
+            posted(server, name, [{"id": first + len(acknowledged)}], **query)
+            acknowledged.append(first + len(acknowledged))
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(client)
+        try:
+            wait_for(lambda: acknowledged or running.done(), "the first row")
+            yield acknowledged
+        finally:
+            done.set()
+        running.result()
+
+
+def more_rows(acknowledged, count=3):
+    goal = len(acknowledged) + count
+    wait_for(lambda: len(acknowledged) >= goal, "the stream to go on")
 
 
 def set_contract(server, name, text):

@@ -14,7 +14,7 @@ import pytest
 import requests
 from pyiceberg.catalog.rest import RestCatalog
 
-from flows import posted
+from flows import more_rows, posted, posting
 from governance import audit, load, new_user, send
 from growth import MANUAL, MASTER_KEY, offline, storage_flags
 from helpers import (
@@ -392,3 +392,14 @@ def test_mistakes_in_joining_are_named(pair, postgres, minio, tmp_path):
         Firn(tmp_path / "d", "--db", "mysql://127.0.0.1/x")
     result = offline(one, "recover", *one.flags[:4], data=tmp_path / "e")
     assert "stop every server first" in result.stderr
+
+
+def test_a_stream_yields_to_a_writer_on_another_server(tmp_path, postgres, minio):
+    with cluster(tmp_path, postgres, minio, 2) as (first, second):
+        table = new_table(second)
+        table.append(ids(0))
+        with posting(first, name_of(table), 1000) as acknowledged:
+            for value in (1, 2, 3):
+                more_rows(acknowledged)
+                table.append(ids(value))
+        assert read_ids(table) == [0, 1, 2, 3, *acknowledged]

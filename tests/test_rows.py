@@ -222,16 +222,19 @@ def test_upserts(firn):
     assert stored_rows(firn, name) == [(1, None, None, 1), (2, None, None, None)]
 
 
-def test_many_batches_keep_few_manifests(firn):
+@pytest.mark.parametrize("query", [{}, {"mode": "upsert", "key": "id"}])
+def test_many_batches_keep_few_manifests(firn, query):
     name = new_orders(firn, properties={"firn.ingest.linger": "0s", "format-version": "3"})
-    for i in range(70):
-        posted(firn, name, [{"id": i}])
+    posted(firn, name, [{"id": i} for i in range(60)])
+    first_row_ids = firn.rows(f"SELECT id, _row_id FROM {name} ORDER BY id")
+    for i in range(60):
+        posted(firn, name, [{"id": i if query else 60 + i}], **query)
     table = firn.catalog().load_table(name)
-    assert len(table.current_snapshot().manifests(table.io)) < 10
-    assert [row[0] for row in stored_rows(firn, name)] == list(range(70))
-    assert firn.rows(
-        f"SELECT count(DISTINCT _row_id), max(_row_id) FILTER (id < 64) FROM {name}"
-    ) == [(70, 63)]
+    assert max(len(each.manifests(table.io)) for each in table.snapshots()) < 20
+    count = 60 if query else 120
+    assert [row[0] for row in stored_rows(firn, name)] == list(range(count))
+    row_ids = firn.rows(f"SELECT id, _row_id FROM {name} ORDER BY id")
+    assert (row_ids[:60], len({row_id for _, row_id in row_ids})) == (first_row_ids, count)
 
 
 def test_three_clients_ingest_through_maintenance_and_kills(start, tmp_path):

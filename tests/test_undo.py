@@ -24,7 +24,7 @@ from helpers import (
     stored_rows,
 )
 from proxy import Gate
-from tools.harness import Firn
+from tools.harness import Firn, file_sizes, wait_for
 
 DAY_MS = 86_400_000
 FEW = ("--set", "firn.ingest.max-snapshots=12")
@@ -182,8 +182,11 @@ def test_a_rollback_to_before_the_first_snapshot_puts_replayed_rows_back(firn):
     assert placed(firn, name) == ([1, 2], [3])
 
 
-@pytest.mark.parametrize("query", [{}, {"mode": "cdc", "key": "id", "keep_log": "true"}])
-def test_a_batch_stores_less_than_150_kb(start, query):
+@pytest.mark.parametrize(
+    ("query", "most_bytes"),
+    [({}, 50_000), ({"mode": "cdc", "key": "id", "keep_log": "true"}, 100_000)],
+)
+def test_a_batch_stores_little(start, query, most_bytes):
     def send_batch(number):
         rows = [{"id": number}]
         if query:
@@ -191,19 +194,20 @@ def test_a_batch_stores_less_than_150_kb(start, query):
         posted(server, name, rows, **query)
 
     def stored():
-        return {path: path.stat().st_size for path in tables.rglob("*") if path.is_file()}
+        return file_sizes(tables)
 
     with start() as server:
         table = new_table(server, properties={"firn.ingest.linger": "0ms"})
         name, tables = name_of(table), server.local_path(table.location()).parent
-        # So that no job removes files while they are counted.
+        # So that nothing removes files while they are counted.
         server.json("defaults", "--set", "firn.compaction.enabled=false")
+        server.json("defaults", "--set", "firn.sweep.enabled=false")
         for number in range(1, 105):
             send_batch(number)
         before = stored()
         for number in range(105, 121):
             send_batch(number)
-        assert sum(size for path, size in stored().items() if path not in before) < 16 * 150_000
+        assert sum(size for path, size in stored().items() if path not in before) < 16 * most_bytes
 
 
 def test_a_rollback_can_bring_back_a_dropped_column(firn):
@@ -286,6 +290,49 @@ def test_a_loaded_snapshot_and_those_after_it_are_not_thinned(start):
         assert sorted(table.scan().to_arrow()["id"].to_pylist()) == list(range(41))
         line = ancestors_of(table.refresh().current_snapshot(), table.metadata)
         assert loaded in [each.snapshot_id for each in line]
+
+
+def test_a_client_that_polls_keeps_its_files_but_not_the_streams_history(start):
+    with start() as server:
+        name = streamed_table(server)
+        server.json("table", "alter", name, "--set", "firn.ingest.linger=0s")
+        catalog, loaded = server.catalog(), []
+        for first in range(1, 521, 10):
+            stream(server, name, range(first, first + 10))
+            loaded.append(catalog.load_table(name))
+        assert len(loaded[-1].snapshots()) < 150
+        early = loaded[15]
+        assert loaded[-1].snapshot_by_id(early.metadata.current_snapshot_id) is None
+        unread = early.snapshot_by_id(early.current_snapshot().parent_snapshot_id).manifest_list
+        wait_for(lambda: not server.local_path(unread).exists(), "a list to be removed")
+        assert sorted(early.scan().to_arrow()["id"].to_pylist()) == list(range(161))
+
+
+def test_what_a_stream_supersedes_is_removed_and_every_kept_state_stays_readable(start):
+    def unneeded():
+        needed = set()
+        for snapshot in table.snapshots():
+            manifests = snapshot.manifests(table.io)
+            entries = (entry for each in manifests for entry in each.fetch_manifest_entry(table.io))
+            needed |= {snapshot.manifest_list, *(each.manifest_path for each in manifests)}
+            needed |= {entry.data_file.file_path for entry in entries}
+        stored = file_sizes(server.local_path(table.location())).keys()
+        return {path for path in stored - map(server.local_path, needed) if path.suffix != ".json"}
+
+    with start() as server:
+        name = streamed_table(server)
+        for first in (1, 41, 81):
+            stream(server, name, range(first, first + 40))
+            server.maintain(name, "--only", "compact")
+        server.maintain(name, "--only", "expire")
+        server.json("table", "alter", name, "--set", "firn.expiry.enabled=false")
+        table = server.catalog().load_table(name)
+        wait_for(lambda: not unneeded(), "the files of thinned states to be removed")
+        assert len(table.snapshots()) < 20
+        for snapshot in table.snapshots():
+            rows = int(snapshot.summary["total-records"])
+            assert read_ids(table, snapshot_id=snapshot.snapshot_id) == list(range(rows))
+        assert server.run("verify", name).returncode == 0
 
 
 def test_without_automatic_maintenance_a_stream_is_thinned_only_on_request(firn):

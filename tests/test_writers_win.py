@@ -1,15 +1,19 @@
-"""Writers against maintenance."""
+"""Writers against maintenance, and against firn's own streams."""
 
+import itertools
 import multiprocessing
 from functools import partial
 
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
-from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.exceptions import CommitFailedException, ValidationException
 
 from crafted import commit_position_delete
+from flows import more_rows, posted, posting
+from governance import send
 from helpers import (
+    Rest,
     append_each,
     compaction_of,
     data_files,
@@ -157,3 +161,50 @@ def test_a_commit_that_tags_its_own_snapshot_is_rebased(firn, rest):
     firn.maintain(name_of(table))
     assert rest.send("POST", rest.path_of(table), body).ok
     assert read_ids(table, snapshot_id=table.refresh().refs()["v1"].snapshot_id) == [0, 1, 2]
+
+
+def yields(server, outcome):
+    line = f'firn_stream_yields_total{{outcome="{outcome}"}} '
+    return int(send(server, "GET", "/metrics").text.partition(line)[2].split()[0])
+
+
+@pytest.mark.parametrize("query", [{}, {"mode": "upsert", "key": "id"}])
+def test_appends_and_deletes_land_beside_a_stream_with_their_default_retries(auto, query):
+    table = new_table(auto, properties={"firn.compaction.enabled": "false"})
+    table.append(ids(*range(10)))
+    before = yields(auto, "committed")
+    with posting(auto, name_of(table), 1000, **query) as acknowledged:
+        for value in range(3):
+            more_rows(acknowledged)
+            table.append(ids(10 + value))
+            more_rows(acknowledged)
+            table.delete(f"id = {value}")
+        more_rows(acknowledged)
+    assert read_ids(table) == [*range(3, 13), *acknowledged]
+    assert yields(auto, "committed") > before
+
+
+def test_a_delete_still_fails_if_the_stream_has_added_a_row_that_it_matches(auto):
+    table = new_table(auto, properties={"firn.ingest.yield-for": "1s"})
+    table.append(ids(1, 2))
+    posted(auto, name_of(table), [{"id": 1}])
+    with pytest.raises(ValidationException):
+        table.delete("id = 1")
+    posted(auto, name_of(table), [{"id": 3}])
+    assert read_ids(table) == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+def test_a_writer_that_always_loses_does_not_stop_the_stream(auto, reloads):
+    def lose():
+        stale = {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": next(bases)}
+        reply = rest.send("POST", rest.path_of(table), {"requirements": [stale], "updates": []})
+        assert reply.status_code == 409
+        if reloads:
+            assert rest.send("GET", rest.path_of(table)).ok
+        return len(acknowledged) > 60 and yields(auto, "lapsed") > before
+
+    table, rest = new_table(auto, properties={"firn.ingest.yield-for": "1s"}), Rest(auto)
+    bases, before = itertools.count(1), yields(auto, "lapsed")
+    with posting(auto, name_of(table), 0) as acknowledged:
+        wait_for(lose, "the stream to go on", 30)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import copy
 import importlib.resources
 import json
@@ -64,6 +65,17 @@ def memory_figure(pid: int, name: str = "VmHWM") -> int:
     """In bytes, and the peak unless another is named. 0 once the process has ended."""
     _, _, rest = Path(f"/proc/{pid}/status").read_text().partition(f"{name}:")
     return int(rest.split()[0]) * 1024 if rest else 0
+
+
+def file_sizes(folder: Path, in_blocks: bool = False) -> dict[Path, int]:
+    """Of the files below a folder, which a server may be removing meanwhile."""
+    sizes = {}
+    for parent, _, names in folder.walk():
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                stat = (parent / name).stat()
+                sizes[parent / name] = stat.st_blocks * 512 if in_blocks else stat.st_size
+    return sizes
 
 
 def s3_client(

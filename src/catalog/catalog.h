@@ -8,6 +8,7 @@
 #include "catalog/commit/committer.h"
 #include "catalog/commit/locks.h"
 #include "catalog/commit/snapshot_uses.h"
+#include "catalog/commit/writer_claims.h"
 #include "catalog/feature.h"
 #include "catalog/files/file_guard.h"
 #include "catalog/files/ledger.h"
@@ -50,6 +51,7 @@ struct Catalog {
   LostCommits lost_commits{context, tables, backup};
   Committer committer{context, tables, changes, audit, backup, lost_commits};
   SnapshotUses snapshot_uses{context};
+  WriterClaims claims{context, tables};
   Ledger ledger{context, tables};
   FileGuard guard{context, tables, ledger, changes};
   Uploads uploads{context, guard, changes};

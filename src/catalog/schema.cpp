@@ -232,6 +232,36 @@ CREATE TABLE snapshot_uses (
   at_ms BIGINT NOT NULL,
   PRIMARY KEY (table_id, kind, snapshot_id)
 ) WITHOUT ROWID;
+CREATE INDEX snapshot_uses_by_age ON snapshot_uses (table_id, kind, at_ms);
+
+-- Long reads by firn itself, which keep the files of thinned-out states.
+CREATE TABLE read_pins (
+  scope TEXT NOT NULL,  -- A table's id, or empty for every table.
+  since_ms BIGINT NOT NULL,
+  renewed_ms BIGINT NOT NULL
+);
+
+-- The states of streams that have left the metadata, until their files are removed.
+CREATE TABLE thinned_snapshots (
+  table_id TEXT NOT NULL,
+  committed_ms BIGINT NOT NULL,
+  sequence_number BIGINT NOT NULL,
+  snapshot_id BIGINT NOT NULL,
+  manifest_list TEXT NOT NULL,
+  needed_until_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, committed_ms, sequence_number, snapshot_id)
+) WITHOUT ROWID;
+
+-- The other engines that a table's streams wait for.
+CREATE TABLE writer_claims (
+  table_id TEXT NOT NULL,
+  client TEXT NOT NULL,
+  reason BIGINT NOT NULL,
+  base TEXT NOT NULL,  -- What the client's last stale commit was made on.
+  since_ms BIGINT NOT NULL,
+  until_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, client)
+) WITHOUT ROWID;
 )"};
 
 // Those that may have very many rows for a table, each with the second column of its primary key.
@@ -239,7 +269,8 @@ constexpr std::pair<std::string_view, std::string_view> kLargePerTable[] = {
     {"referenced_files", "path"}, {"live_files", "identity"},   {"partitions", "partition_key"},
     {"objects", "path"},          {"receipts", "request"},      {"own_snapshots", "snapshot_id"},
     {"spent_metadata", "path"},   {"noncurrent_files", "path"}, {"file_tiers", "path"}};
-constexpr std::string_view kSmallPerTable[] = {"snapshot_locks", "snapshot_uses", "facts"};
+constexpr std::string_view kSmallPerTable[] = {"snapshot_locks", "snapshot_uses",
+                                               "thinned_snapshots", "writer_claims", "facts"};
 
 // Leaves at most one transaction's worth of the table's rows in each of the large ones.
 Status ShrinkRowsOf(db::Database& database, const std::string& table_id) {

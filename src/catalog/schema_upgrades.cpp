@@ -44,6 +44,37 @@ DROP TABLE feed_cursors;
 DROP INDEX tables_by_wake;
 ALTER TABLE tables DROP COLUMN wake_ms;
 
+CREATE INDEX snapshot_uses_by_age ON snapshot_uses (table_id, kind, at_ms);
+
+-- Long reads by firn itself, which keep the files of thinned-out states.
+CREATE TABLE read_pins (
+  scope TEXT NOT NULL,  -- A table's id, or empty for every table.
+  since_ms BIGINT NOT NULL,
+  renewed_ms BIGINT NOT NULL
+);
+
+-- The states of streams that have left the metadata, until their files are removed.
+CREATE TABLE thinned_snapshots (
+  table_id TEXT NOT NULL,
+  committed_ms BIGINT NOT NULL,
+  sequence_number BIGINT NOT NULL,
+  snapshot_id BIGINT NOT NULL,
+  manifest_list TEXT NOT NULL,
+  needed_until_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, committed_ms, sequence_number, snapshot_id)
+) WITHOUT ROWID;
+
+-- The other engines that a table's streams wait for.
+CREATE TABLE writer_claims (
+  table_id TEXT NOT NULL,
+  client TEXT NOT NULL,
+  reason BIGINT NOT NULL,
+  base TEXT NOT NULL,  -- What the client's last stale commit was made on.
+  since_ms BIGINT NOT NULL,
+  until_ms BIGINT NOT NULL,
+  PRIMARY KEY (table_id, client)
+) WITHOUT ROWID;
+
 DROP INDEX replications_by_due;
 ALTER TABLE replications DROP COLUMN due_ms;
 ALTER TABLE replications DROP COLUMN failures;

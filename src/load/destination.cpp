@@ -2,32 +2,10 @@
 
 #include "base/log.h"
 #include "iceberg/alter.h"
-#include "table/marks.h"
 
 namespace firn::load {
 
-namespace {
-
 using iceberg::Update;
-
-constexpr int64_t kTinyEntries = table::kEntriesPerManifest / 16;
-constexpr size_t kMostTinyManifests = 64;
-
-// Batches come faster than maintenance does, and each writes a list of all manifests.
-Result<std::set<std::string>> TinyManifests(const table::Manifests& table) {
-  std::set<std::string> paths;
-  const auto list = FIRN_TRY(table.List(table.metadata().Head()));
-  for (const iceberg::ManifestFile& manifest : *list) {
-    if (manifest.spec_id == table.metadata().default_spec_id && !manifest.key_metadata &&
-        manifest.files[0].value_or(0) + manifest.files[1].value_or(0) < kTinyEntries &&
-        paths.size() < 2 * kMostTinyManifests)
-      paths.insert(manifest.path);
-  }
-  if (paths.size() < kMostTinyManifests) paths.clear();
-  return paths;
-}
-
-}  // namespace
 
 Result<std::unique_ptr<Destination>> Destination::Open(catalog::Catalog& catalog,
                                                        catalog::TableName name) {
@@ -40,7 +18,9 @@ Result<std::unique_ptr<Destination>> Destination::Open(catalog::Catalog& catalog
 
 Destination::Destination(catalog::Catalog& catalog, catalog::TableName name,
                          catalog::TablePtr table)
-    : catalog_(catalog), name_(std::move(name)), is_new_(!table), table_(std::move(table)) {}
+    : catalog_(catalog), name_(std::move(name)), is_new_(!table), table_(std::move(table)) {
+  if (table_) pin_ = catalog.snapshot_uses.Pin(table_->files.table_id());
+}
 
 Destination::~Destination() {
   if (!is_abandoned_) return;
@@ -167,7 +147,6 @@ Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Reque
     const iceberg::TableMetadata next = FIRN_TRY(iceberg::ApplyUpdates(table, updates, now_ms));
     table::SnapshotChange made = FIRN_TRY(change(now.Of(next)));
     made.summary.insert_range(summary);
-    if (summary.contains(table::kBatchMark)) made.regrouped = FIRN_TRY(TinyManifests(now));
     made.snapshot_id = snapshot_id_ = catalog_.context.ids.PositiveInt64();
     const std::vector<Update> extension =
         FIRN_TRY(table::ExtendMain(now.Of(next), made, catalog_.context.ids, now_ms));

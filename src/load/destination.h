@@ -53,6 +53,7 @@ class Destination {
   const catalog::TableName name_;
   const bool is_new_;
   catalog::TablePtr table_;
+  std::shared_ptr<void> pin_;  // Keeps the files that the load reads.
   iceberg::TableMetadata metadata_;
   table::Settings settings_;
   std::vector<iceberg::Update> creation_;

@@ -67,9 +67,11 @@ Result<Outcome> Loader::TryOnce(const Request& request, Tries& tries) {
   if (IsSmallBatch(request)) resources.threads = 1;
   Attempt attempt(catalog_, request, resources, tries.may_guess, tries.rejected);
   Result<Outcome> outcome = attempt.Run([&]() -> Status {
-    if (turn) return {};
+    const bool yields = is_batch && FIRN_TRY(catalog_.claims.IsClaimed(request.table_id));
+    if (turn && !yields) return {};
     share.reset();
-    turn = FIRN_TRY(commits_.Take(table, waiting));
+    if (!turn) turn = FIRN_TRY(commits_.Take(table, waiting));
+    if (yields) FIRN_TRY(catalog_.claims.Yield(request.table_id, waiting));
     // Change events are merged and written in the table's turn. Other loads have only to commit.
     const int64_t memory =
         request.options.mode == formats::Mode::kCdc ? resources.memory : kLeastBatchShare;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "maintenance/reclaim.h"
 #include "table/history/retention.h"
 #include "table/history/unused_schemas.h"
 #include "table/marks.h"
@@ -58,6 +59,7 @@ Result<DueStatus> ExpiryDueStatus(const Run& run) {
 Status Expire(Run& run, tasks::Job& job) {
   ExpiryPlan plan;
   std::vector<int32_t> schemas;
+  db::Database::Work record_thinned;
   const auto build = [&](const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
     const table::Settings settings = FIRN_TRY(
         catalog::SettingsOf(run.catalog.context.database, run.record, now.metadata().properties));
@@ -65,6 +67,8 @@ Status Expire(Run& run, tasks::Job& job) {
     plan = wanted ? FIRN_TRY(PlanWithHolds(run, now.metadata(), settings)) : ExpiryPlan();
     schemas =
         wanted ? table::UnusedSchemas(now.metadata(), plan.snapshots) : std::vector<int32_t>();
+    record_thinned =
+        RecordingOfThinned(run.catalog, run.table_id(), now.metadata(), settings, plan.thinned);
     std::vector<iceberg::Update> updates;
     updates.reserve(plan.refs.size() + 3);
     for (const std::string& ref : plan.refs) updates.emplace_back(iceberg::RemoveRef{ref});
@@ -74,8 +78,14 @@ Status Expire(Run& run, tasks::Job& job) {
     updates.emplace_back(iceberg::RemoveSpecs{FIRN_TRY(table::UnusedSpecs(now, plan.snapshots))});
     return updates;
   };
+  const auto also = [&](db::Session& session) -> Status {
+    if (plan.thinned.empty()) return {};
+    FIRN_TRY(record_thinned(session));
+    return ScheduleReclaim(run.catalog, session, run.table_id());
+  };
   FIRN_TRY(run.catalog.committer.Commit(
-      run.table_id(), {.build = build, .origin = catalog::kFromMaintenance, .author = run.author}));
+      run.table_id(),
+      {.build = build, .origin = catalog::kFromMaintenance, .author = run.author, .also = also}));
   if (plan.snapshots.empty() && plan.refs.empty() && schemas.empty()) return {};
   job.details = {{"summary", "expired " + Describe(plan, schemas)},
                  {"snapshots_expired", plan.snapshots.size()},
@@ -84,18 +94,22 @@ Status Expire(Run& run, tasks::Job& job) {
   return {};
 }
 
-std::optional<catalog::CommitRequest> ThinningAfter(catalog::Catalog& catalog,
-                                                    const catalog::CheckedCommit& commit) {
-  // Thinning reads the holds from the database, so it waits for this many new snapshots.
-  constexpr size_t kSnapshotsPerThinning = 8;
+void ThinAfter(catalog::Catalog& catalog, catalog::CheckedCommit& commit) {
+  // Thinning reads the holds from the database, so it waits for this many new versions.
+  constexpr int64_t kVersionsPerThinning = 8;
   const auto& snapshots = commit.next.snapshots;
   if (!commit.Has<iceberg::AddSnapshot>() || snapshots.empty() ||
       !table::IsBatch(*snapshots.back()))
-    return std::nullopt;
+    return;
   // A batch that adds a schema may need the room that thinning makes in the metadata.
-  if (snapshots.size() % kSnapshotsPerThinning != 0 && !commit.Has<iceberg::AddSchema>())
-    return std::nullopt;
-  const auto build = [&catalog, record = commit.table](
+  if (commit.table.version % kVersionsPerThinning != 0 && !commit.Has<iceberg::AddSchema>()) return;
+  // Old metadata files are removed even while every state is held.
+  commit.also.emplace_back([&catalog, table_id = commit.table.id](db::Session& session) -> Status {
+    FIRN_TRY(catalog::DropSettledTombstones(session, table_id));
+    return ScheduleReclaim(catalog, session, table_id);
+  });
+  const auto record_thinned = std::make_shared<db::Database::Work>();
+  const auto build = [&catalog, record = commit.table, record_thinned](
                          const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
     const table::Settings settings =
         FIRN_TRY(catalog::SettingsOf(catalog.context.database, record, now.metadata().properties));
@@ -104,6 +118,8 @@ std::optional<catalog::CommitRequest> ThinningAfter(catalog::Catalog& catalog,
         table::PlanExpiry(now.metadata(), settings,
                           FIRN_TRY(catalog.snapshot_uses.HoldsOn(record.id, now.metadata())),
                           catalog.context.clock.NowMs());
+    *record_thinned =
+        RecordingOfThinned(catalog, record.id, now.metadata(), settings, plan.thinned);
     std::vector<iceberg::Update> updates;
     if (auto schemas = table::UnusedSchemas(now.metadata(), plan.thinned); !schemas.empty())
       updates.emplace_back(iceberg::RemoveSchemas{std::move(schemas)});
@@ -111,7 +127,10 @@ std::optional<catalog::CommitRequest> ThinningAfter(catalog::Catalog& catalog,
       updates.emplace_back(iceberg::RemoveSnapshots{std::move(plan.thinned)});
     return updates;
   };
-  return catalog::CommitRequest{.build = build, .origin = catalog::kFromMaintenance};
+  commit.follow_ups.push_back(
+      {.build = build,
+       .origin = catalog::kFromMaintenance,
+       .also = [record_thinned](db::Session& session) { return (*record_thinned)(session); }});
 }
 
 }  // namespace firn::maintenance

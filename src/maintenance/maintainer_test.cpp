@@ -2,6 +2,7 @@
 
 #include "catalog/test_catalog.h"
 #include "iceberg/alter.h"
+#include "maintenance/reclaim.h"
 #include "table/marks.h"
 #include "table/snapshot/scan.h"
 
@@ -15,6 +16,22 @@ class Maintaining : public catalog::CatalogTest {
     return Must(maintainer.RunDue(Must(catalog->tables.FindById(table_id)), control, pass));
   }
   size_t Snapshots() const { return Current()->metadata.snapshots.size(); }
+
+  void AddBatch(catalog::CommitRequest request) {
+    std::get<iceberg::AddSnapshot>(request.updates[0])
+        .snapshot.summary.emplace(table::kBatchMark, "1");
+    Must(Commit(request));
+  }
+  void AddBatches(int count) {
+    for (int i = 0; i < count; ++i) {
+      clock.Advance(10);
+      AddBatch(Prepare("append", {WriteRow(i)}));
+    }
+  }
+  void KeepThreeStates() {
+    Must(Commit({.updates = {iceberg::SetProperties{{{"firn.ingest.max-snapshots", "3"},
+                                                     {"firn.compaction.enabled", "false"}}}}}));
+  }
 
   Budget budget;
   Maintainer maintainer{*catalog, budget};
@@ -33,25 +50,15 @@ TEST_F(Maintaining, AWrongClockDestroysNothingForADay) {
 }
 
 TEST_F(Maintaining, ALoadHoldsAStreamsSnapshotsForAsLongAsTheClientMayNeedThem) {
-  Must(Commit({.updates = {iceberg::SetProperties{
-                   {{"firn.ingest.max-snapshots", "3"}, {"firn.compaction.enabled", "false"}}}}}));
-  const auto add_batches = [&](int count) {
-    for (int i = 0; i < count; ++i) {
-      clock.Advance(10);
-      catalog::CommitRequest request = Prepare("append", {WriteRow(i)});
-      std::get<iceberg::AddSnapshot>(request.updates[0])
-          .snapshot.summary.emplace(table::kBatchMark, "1");
-      Must(Commit(request));
-    }
-  };
+  KeepThreeStates();
   const auto load = [&](bool may_commit) {
     catalog->snapshot_uses.NoteLoad(*Current(), Current()->metadata.Head(), may_commit);
   };
-  add_batches(5);
+  AddBatches(5);
   load(false);
-  add_batches(5);
+  AddBatches(5);
   load(true);
-  add_batches(5);
+  AddBatches(5);
   const std::pair<int64_t, size_t> kept_after[] = {
       {0, 3 + 10}, {2 * kMinuteMs, 3 + 5 + 1}, {9 * kMinuteMs, 3 + 2}, {50 * kMinuteMs, 3}};
   for (const auto& [wait_ms, snapshots] : kept_after) {
@@ -60,6 +67,46 @@ TEST_F(Maintaining, ALoadHoldsAStreamsSnapshotsForAsLongAsTheClientMayNeedThem) 
     EXPECT_EQ(Snapshots(), snapshots) << wait_ms;
   }
   EXPECT_EQ(ReadIds().size(), 15);
+}
+
+// Each batch replaces the table's one file, so each state has a file of its own.
+TEST_F(Maintaining, AThinnedStatesFilesGoOnceNothingCanBeReadingThem) {
+  KeepThreeStates();
+  const iceberg::DataFile shared = Append(0);
+  std::vector<iceberg::DataFile> files;
+  for (int64_t id = 1; id <= 30; ++id) {
+    clock.Advance(10);
+    std::set<std::string> removed;
+    if (!files.empty()) removed.insert(files.back().Identity());
+    files.push_back(WriteRow(id));
+    AddBatch(Prepare("overwrite", {files.back()}, removed));
+    // More loads than the metadata keeps.
+    if (id > 10 && id <= 25)
+      catalog->snapshot_uses.NoteLoad(*Current(), Current()->metadata.Head(), false);
+  }
+  const auto stored_after = [&](int64_t wait_ms) {
+    clock.Advance(wait_ms);
+    RunDue();
+    Must(RunReclaimTask(*catalog, {{kReclaimTask, table_id}}, control));
+    return std::ranges::count_if(
+        files, [&](const auto& file) { return store.Head(PlaceOf(file).Key()).has_value(); });
+  };
+  std::shared_ptr<void> pin = catalog->snapshot_uses.Pin(table_id);
+  clock.Advance(2 * kMinuteMs);
+  EXPECT_EQ(stored_after(0), 30);
+  EXPECT_EQ(Snapshots(), 1 + 3 + 8);
+  EXPECT_EQ(stored_after(kMinuteMs), 30) << "a job of firn's may be reading them";
+  pin.reset();
+  EXPECT_LE(stored_after(0), 3 + 15);
+  for (const iceberg::DataFile& loaded : std::span(files).subspan(10, 15))
+    EXPECT_THAT(store.Head(PlaceOf(loaded).Key()), Succeeds());
+  stored_after(kHourMs);
+  EXPECT_EQ(stored_after(kHourMs), 3);
+
+  EXPECT_THAT(ReadIds(), testing::ElementsAre(0, 30));
+  const auto needed = Must(catalog::ReachableFilesOf(*Current(), manifests)).paths;
+  EXPECT_TRUE(needed.contains(PlaceOf(shared).path));
+  EXPECT_EQ(Must(store.List(Current()->files.Key(""), "", 999)).size(), needed.size());
 }
 
 TEST_F(Maintaining, ATableThatIsLeftAloneStopsBeingWoken) {

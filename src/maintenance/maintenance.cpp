@@ -6,6 +6,7 @@
 #include "maintenance/delete_merger.h"
 #include "maintenance/delete_plan.h"
 #include "maintenance/expiry.h"
+#include "maintenance/reclaim.h"
 #include "maintenance/spark.h"
 
 namespace firn::maintenance {
@@ -55,6 +56,10 @@ Maintenance::Maintenance(catalog::Catalog& catalog, Budget& budget, Options opti
                            .concurrency = budget.MostRunning(Budget::Use::kShort) / 4});
   catalog.runner.Register(
       {.name = kMergeTask, .run = run, .concurrency = budget.MostRunning(Budget::Use::kShort) / 4});
+  // On a large table a run may read every manifest, so the task rests for longer than it works.
+  catalog.runner.Register({.name = kReclaimTask,
+                           .run = std::bind_front(RunReclaimTask, std::ref(catalog)),
+                           .rest_factor = 2});
   catalog.runner.Register({.name = kRewriteTask,
                            .run = run,
                            .concurrency = budget.MostRunning(Budget::Use::kBackground),
@@ -111,8 +116,7 @@ Status Maintenance::OnCommit(catalog::CheckedCommit& commit) {
                                      {{kMergeTask, table_id}, {kMergeDelayMs, kMergeDelayMs}});
     });
   }
-  if (auto thinning = ThinningAfter(catalog_, commit))
-    commit.follow_ups.push_back(*std::move(thinning));
+  ThinAfter(catalog_, commit);
   return {};
 }
 

@@ -7,8 +7,10 @@
 #include <fmt/ranges.h>
 
 #include "base/units.h"
+#include "catalog/commit/metadata_path.h"
 #include "maintenance/uuid_repair.h"
 #include "maintenance/writers.h"
+#include "table/marks.h"
 
 namespace firn::maintenance {
 namespace {
@@ -19,12 +21,10 @@ using Group = std::vector<const ManifestFile*>;
 constexpr int64_t kFewManifests = 8;
 constexpr int64_t kSpentFilesWorthAJob = 20;
 constexpr int64_t kFilesPerRemoval = 1000;
+constexpr int64_t kRecentMetadataBytes = 8 * kMiB;
+constexpr int64_t kFewestRecentFiles = 32;
 // Writers wait while these are written, and all are in memory.
 constexpr int64_t kMaxEntries = 25 * table::kEntriesPerManifest;
-
-int64_t EntriesOf(const ManifestFile& manifest) {
-  return manifest.files[0].value_or(0) + manifest.files[1].value_or(0);
-}
 
 // The most manifests that span several values of the first partition field and share one of them.
 Group DeepestOverlap(const Group& group, const iceberg::BoundSpec& spec) {
@@ -63,7 +63,7 @@ Result<std::set<std::string>> ToRegroup(const Run& run, const table::Manifests& 
   for (const ManifestFile& manifest : *list) {
     if (!manifest.MayHaveLiveFiles() || manifest.key_metadata) continue;
     auto& [small, full] = groups[{manifest.spec_id, manifest.has_deletes}];
-    (EntriesOf(manifest) < table::kEntriesPerManifest / 2 ? small : full).push_back(&manifest);
+    (table::IsSmallManifest(manifest) ? small : full).push_back(&manifest);
   }
   const int64_t least = run.options.requested ? std::min(run.settings.min_manifests, kFewManifests)
                                               : run.settings.min_manifests;
@@ -74,7 +74,7 @@ Result<std::set<std::string>> ToRegroup(const Run& run, const table::Manifests& 
     for (const auto [i, manifest] : std::views::enumerate(group)) {
       if (entries > kMaxEntries && i >= 2) break;
       paths.insert(manifest->path);
-      entries += EntriesOf(*manifest);
+      entries += table::LiveEntriesOf(*manifest);
     }
   };
   for (const auto& [key, group] : groups) {
@@ -91,7 +91,16 @@ Result<std::set<std::string>> ToRegroup(const Run& run, const table::Manifests& 
 
 Result<catalog::Paths> ToTrim(const Run& run) {
   if (!run.settings.gc_enabled || !run.settings.trims_metadata) return catalog::Paths();
-  return run.catalog.leftovers.SpentMetadata(run.table_id(), kFilesPerRemoval);
+  catalog::Paths paths =
+      FIRN_TRY(run.catalog.leftovers.SpentMetadata(run.table_id(), kFilesPerRemoval));
+  if (run.options.requested || !table::IsStreaming(run.metadata(), run.NowMs())) return paths;
+  // A stream's log covers only a moment, and a client may just have been told a file's location.
+  const int64_t kept = std::clamp(kRecentMetadataBytes / std::ssize(run.table->json),
+                                  kFewestRecentFiles, kFilesPerRemoval / 2);
+  std::erase_if(paths, [&](const std::string& path) {
+    return catalog::MetadataFileNumber(path) >= run.table->version - kept;
+  });
+  return paths;
 }
 
 }  // namespace
@@ -111,6 +120,18 @@ Result<DueStatus> MetadataDueStatus(const Run& run) {
       0};
 }
 
+Result<int64_t> TrimMetadata(const Run& run) {
+  int64_t trimmed = 0;
+  int64_t removed = 0;
+  do {
+    FIRN_TRY(run.control.Advance());
+    removed = std::ssize(
+        FIRN_TRY(run.catalog.guard.RemoveUnneeded(run.table_id(), FIRN_TRY(ToTrim(run)))));
+    trimmed += removed;
+  } while (removed >= kFilesPerRemoval / 2);
+  return trimmed;
+}
+
 Status TidyMetadata(Run& run, tasks::Job& job) {
   table::SnapshotChange change{.operation = "replace"};
   const auto build = [&](const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
@@ -123,12 +144,7 @@ Status TidyMetadata(Run& run, tasks::Job& job) {
         run.table_id(),
         {.build = build, .origin = catalog::kFromMaintenance, .author = run.author}));
   }
-  int64_t trimmed = 0;
-  for (int64_t removed = kFilesPerRemoval; removed == kFilesPerRemoval; trimmed += removed) {
-    FIRN_TRY(run.control.Advance());
-    removed = std::ssize(
-        FIRN_TRY(run.catalog.guard.RemoveUnneeded(run.table_id(), FIRN_TRY(ToTrim(run)))));
-  }
+  const int64_t trimmed = FIRN_TRY(TrimMetadata(run));
   const int64_t manifests = std::ssize(change.regrouped);
   job.files_in = manifests + trimmed;
   std::vector<std::string> parts;

@@ -8,5 +8,7 @@ namespace firn::maintenance {
 
 Result<DueStatus> MetadataDueStatus(const Run& run);
 Status TidyMetadata(Run& run, tasks::Job& job);
+// Removes the metadata files that have left the log, and returns their number.
+Result<int64_t> TrimMetadata(const Run& run);
 
 }  // namespace firn::maintenance

@@ -9,6 +9,7 @@ Result<Run> Run::Open(catalog::Catalog& catalog, const std::string& table_id,
                       const RunOptions& options, const Resources& resources,
                       tasks::JobControl& control) {
   Run run{catalog, options, resources, control, {.id = table_id}};
+  run.pin = catalog.snapshot_uses.Pin(table_id);
   run.author.lease = control.lease;
   FIRN_TRY(run.Refresh());
   run.index_hold = table::HoldNewIndexes(run.table->files);

@@ -60,6 +60,8 @@ struct Run {
   Budget::Share share;
   // Keeps the key indexes of the files that it has written, until they are committed.
   std::shared_ptr<void> index_hold;
+  // Keeps the files that it reads, should their snapshots be thinned out.
+  std::shared_ptr<void> pin;
 };
 
 // A job that reads more than this counts as long.

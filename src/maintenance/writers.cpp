@@ -17,6 +17,7 @@ Result<Writers> Writers::Of(const Run& run, const table::Manifests& table,
                             std::span<const catalog::PartitionFigures> partitions) {
   Writers writers;
   if (!run.options.yields || run.settings.writer_pause_ms == 0) return writers;
+  if (FIRN_TRY(run.catalog.claims.IsClaimed(run.table_id()))) return Writers{.everywhere = true};
   const int64_t since_ms = run.NowMs() - run.settings.writer_pause_ms;
   const iceberg::TableMetadata& metadata = table.metadata();
   int read = 0;

@@ -11,7 +11,8 @@ namespace firn::maintenance {
 // Where maintenance could fail another engine in its own client, before the server sees a commit
 // that it could rebase. firn's own writers follow a compaction, and do not count.
 struct Writers {
-  // Looks at the recent commits that changed rows, and at delete files that await their commit.
+  // Looks at the writers that streams wait for, at the recent commits that changed rows, and at
+  // delete files that await their commit.
   static Result<Writers> Of(const Run& run, const table::Manifests& table,
                             std::span<const catalog::PartitionFigures> partitions);
 

@@ -117,7 +117,8 @@ class Queries::Worker {
   int64_t used_ms_ = 0;
 };
 
-Queries::Queries(Budget& budget, Options options) : budget_(budget), options_(std::move(options)) {}
+Queries::Queries(catalog::SnapshotUses& uses, Budget& budget, Options options)
+    : uses_(uses), budget_(budget), options_(std::move(options)) {}
 Queries::~Queries() = default;
 
 Result<std::unique_ptr<Queries::Worker>> Queries::TakeWorker() {
@@ -182,7 +183,18 @@ Status Queries::RunWith(const Resources& resources, const engine::Query& query, 
                            {"threads", resources.threads},
                            {"memory", resources.memory},
                            {"scratch", Hex(scratch.string())}};
-  const Status outcome = worker->Run(request, query, check, read);
+  // Until the query's start, nobody knows which tables it reads.
+  std::vector<std::shared_ptr<void>> pins{uses_.Pin("")};
+  const int64_t began_ms = SystemClock().ElapsedMs();
+  engine::Query pinning = query;
+  pinning.start = [&](const auto& columns, const auto& schema) {
+    if (SystemClock().ElapsedMs() < began_ms + (catalog::kLeastGraceMs / 2)) {
+      for (const SnapshotRead& each : read) pins.push_back(uses_.Pin(each.table_id));
+      pins.front().reset();
+    }
+    return query.start(columns, schema);
+  };
+  const Status outcome = worker->Run(request, pinning, check, read);
   if (worker->IsWorthKeeping(resources.memory)) {
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(worker));

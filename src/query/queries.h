@@ -45,8 +45,8 @@ class Queries {
     std::string hash_key;  // For the mask `hash`.
   };
 
-  // `budget` must outlive it.
-  Queries(Budget& budget, Options options);
+  // `uses` and `budget` must outlive it.
+  Queries(catalog::SnapshotUses& uses, Budget& budget, Options options);
   ~Queries();
 
   // Waits for its turn, and asks `wanted` every few milliseconds; an error from that ends it. It
@@ -62,6 +62,7 @@ class Queries {
   Status RunWith(const Resources& resources, const engine::Query& query, const Scope& scope,
                  const std::function<Status()>& check, std::vector<SnapshotRead>& read);
 
+  catalog::SnapshotUses& uses_;
   Budget& budget_;
   const Options options_;
   std::mutex mutex_;

@@ -115,6 +115,7 @@ Status Replicator::Copy(Replication& state, const tasks::Lease& lease,
   const Clock& clock = catalog_.context.clock;
   const catalog::TableRecord record = FIRN_TRY(catalog_.tables.FindById(state.table_id));
   if (record.version <= state.version || record.state == catalog::TableState::kPurged) return {};
+  const std::shared_ptr<void> pin = catalog_.snapshot_uses.Pin(record.id);
   const catalog::TablePtr table = FIRN_TRY(catalog_.tables.Load(record));
   std::atomic<int64_t> active_ms = clock.ElapsedMs();
   const auto check = [&]() -> Status {

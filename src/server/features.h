@@ -45,7 +45,7 @@ class FeatureSet {
   explicit FeatureSet(FeatureParts parts) : parts_(std::move(parts)) {}
   ~FeatureSet() { parts_.catalog.runner.Join(); }
 
-  query::Queries queries{parts_.budget, parts_.query_options};
+  query::Queries queries{parts_.catalog.snapshot_uses, parts_.budget, parts_.query_options};
   replication::Peers peers{parts_.catalog.context.database, parts_.sealer, options_.issuer.ca_file};
   streams::Streams streams{parts_.catalog, parts_.sealer};
 

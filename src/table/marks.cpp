@@ -1,8 +1,10 @@
 #include "table/marks.h"
 
+#include <algorithm>
 #include <ranges>
 #include <unordered_set>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "iceberg/value_text.h"
 
@@ -48,6 +50,14 @@ void CopyOffsets(const iceberg::Snapshot& from, Properties& summary) {
   for (auto mark = from.summary.lower_bound(kOffsetsPrefix);
        mark != from.summary.end() && mark->first.starts_with(kOffsetsPrefix); ++mark)
     summary.insert(*mark);
+}
+
+bool IsStreaming(const iceberg::TableMetadata& table, int64_t now_ms) {
+  // Few other commits come between two batches, and a table without a stream may have many.
+  constexpr size_t kSnapshotsLookedAt = 16;
+  return std::ranges::any_of(
+      table.snapshots | std::views::reverse | std::views::take(kSnapshotsLookedAt),
+      [&](const auto& each) { return each->timestamp_ms > now_ms - kMinuteMs && IsBatch(*each); });
 }
 
 Properties OffsetsOnMain(const iceberg::TableMetadata& table) {

@@ -31,6 +31,9 @@ inline bool IsBatch(const iceberg::Snapshot& snapshot) {
   return snapshot.summary.contains(kBatchMark);
 }
 
+// Whether a stream has committed a batch within the last minute.
+bool IsStreaming(const iceberg::TableMetadata& table, int64_t now_ms);
+
 // Those of main, under their marks.
 Properties OffsetsOnMain(const iceberg::TableMetadata& table);
 // Empty for none.

@@ -55,6 +55,7 @@ constexpr Named<int64_t> kDurations[] = {
     {"firn.record-expiry.max-age", &Settings::record_age_ms},
     {"firn.tiering.cold-after", &Settings::cold_after_ms},
     {"firn.ingest.linger", &Settings::linger_ms},
+    {"firn.ingest.yield-for", &Settings::yield_ms},
 };
 
 constexpr Named<bool> kFlags[] = {

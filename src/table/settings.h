@@ -74,6 +74,7 @@ struct Settings {
 
   bool tiering_enabled = true;
   int64_t linger_ms = 10;
+  int64_t yield_ms = 20 * kSecondMs;
   int64_t max_batch_snapshots = 100;
   int64_t cold_after_ms = 30 * kDayMs;
 

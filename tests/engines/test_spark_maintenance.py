@@ -8,6 +8,7 @@ import pytest
 from crafted import commit_equality_delete
 from engines.clients import add_catalog, clickhouse_csv, polars_rows, spark_settings, start_duckdb
 from engines.test_spark import modes
+from flows import more_rows, posting
 from helpers import Rest, append_each, name_of, new_table, stored, unique, write_bytes
 from proxy import Gate
 from tools.harness import Firn, wait_for
@@ -244,3 +245,25 @@ def test_deletes_every_second_do_not_starve_compaction(spark, auto, sql):
 
     wait_for(delete_one_more, "compaction", 120)
     assert {row for (row,) in sql(f"SELECT id FROM {t}")} == set(range(2000)) - deleted
+
+
+@pytest.mark.parametrize("mode", ["copy-on-write", "merge-on-read"])
+def test_spark_changes_rows_beside_a_stream_with_its_default_isolation(firn, sql, ns, mode):
+    t = f"{ns}.t"
+    sql(f"CREATE TABLE {t} {modes(2, mode)} AS SELECT id, 'old' v FROM range(5)")
+    merge = (
+        f"MERGE INTO {t} t USING (SELECT id, 'new' v FROM range({{}}, {{}})) s ON t.id = s.id "
+        "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    )
+    sql(merge.format(4, 6))  # A cold JVM may take longer to plan than a stream waits.
+    with posting(firn, t, 1000) as acknowledged:
+        for statement in (
+            f"INSERT INTO {t} VALUES (9, 'old')",
+            f"DELETE FROM {t} WHERE id = 0",
+            merge.format(3, 7),
+        ):
+            more_rows(acknowledged)
+            sql(statement)
+        more_rows(acknowledged)
+    changed = [(1, "old"), (2, "old"), *((i, "new") for i in range(3, 7)), (9, "old")]
+    assert sql(f"SELECT * FROM {t} ORDER BY id") == changed + [(i, None) for i in acknowledged]

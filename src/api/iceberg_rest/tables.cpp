@@ -26,6 +26,16 @@ const metrics::Counter kScanned(
     "The sizes of the files that engines have planned to read, by their scan reports.",
     {metrics::Labels()});
 
+std::string_view LibraryOf(const Call& call) {
+  return call.request.headers.Get("x-client-version");
+}
+
+// What a commit was made on.
+std::string BaseOf(const Json& commit) {
+  const Json* requirements = Find(commit, "requirements");
+  return requirements == nullptr ? "" : Serialize(*requirements);
+}
+
 std::string ETagOf(const catalog::TableVersion& table, bool only_refs = false) {
   return fmt::format("\"{}{}\"", Sha256Hex(table.metadata_location).substr(0, 32),
                      only_refs ? "-refs" : "");
@@ -61,8 +71,9 @@ std::optional<TableName> TrustedName(const Call& call) {
 }
 
 Reply LoadTrusted(const Call& call, const TableName& name) {
-  const TablePtr table = FIRN_TRY(LoadForEngine(
-      call, FIRN_TRY(call.authorizer.Find(access::kToRead, name)), table::kTrustedRef));
+  const TablePtr table =
+      FIRN_TRY(LoadForEngine(call, FIRN_TRY(call.authorizer.Find(access::kToRead, name)),
+                             LibraryOf(call), table::kTrustedRef));
   const iceberg::Snapshot* trusted = table->metadata.Head(table::kTrustedRef);
   if (trusted == nullptr)
     return Invalid("no snapshot of {} has passed a contract; see `firn status`", name.ToString());
@@ -190,7 +201,7 @@ Reply LoadTable(const Call& call) {
   const std::string snapshots = Lower(call.request.query.Find("snapshots").value_or("all"));
   if (snapshots != "all" && snapshots != "refs") return Invalid("snapshots must be all or refs");
   if (const auto name = TrustedName(call)) return LoadTrusted(call, *name);
-  const TablePtr table = FIRN_TRY(LoadForEngine(call, FIRN_TRY(call.FindTable())));
+  const TablePtr table = FIRN_TRY(LoadForEngine(call, FIRN_TRY(call.FindTable()), LibraryOf(call)));
   call.authorizer.NoteSnapshot(table->metadata.Head());
   const std::string etag = ETagOf(*table, snapshots == "refs");
   if (call.request.headers.Get("if-none-match").contains(etag))
@@ -221,21 +232,28 @@ Reply CommitTable(const Call& call) {
   if (maintenance::IsSparkJob(call.principal())) request.origin = catalog::kFromMaintenance;
   const Result<TablePtr> table =
       call.catalog().committer.Commit(call.name, call.record, std::move(request));
+  if (Is(table, ErrorKind::kConflict) && call.record)
+    NoteEngineConflict(call, call.record->id, LibraryOf(call), BaseOf(body));
   if (!table) return AsCommitError(table.error());
+  NoteEngineCommit(call, **table, LibraryOf(call));
   return Tagged({}, **table);
 }
 
 Reply CommitTransaction(const Call& call) {
   using Change = std::pair<TableName, catalog::CommitRequest>;
+  std::string base;
   const auto decode = [&](const Json& json) -> Result<Change> {
+    base += BaseOf(json);
     TableName name = FIRN_TRY(NameFromJson(call, json, "identifier"));
     return Change{std::move(name), FIRN_TRY(CommitFromJson(json))};
   };
   std::vector<Change> changes =
       FIRN_TRY(GetList(FIRN_TRY(ParseJson(call.body)), "table-changes", decode));
   if (changes.empty()) call.authorizer.PermitAnyone();
+  std::set<std::string> table_ids;
   for (auto& [name, request] : changes) {
     const Result<TableRecord> record = call.authorizer.Find(access::kToWrite, name);
+    if (record) table_ids.insert(record->id);
     const Status permitted = Is(record, ErrorKind::kNotFound)
                                  ? PermitCreation(call, name, request)
                                  : record.transform([](const auto&) {});
@@ -250,6 +268,11 @@ Reply CommitTransaction(const Call& call) {
     if (receipt.empty()) receipt = Sha256Hex(fmt::format("{} {}", i, whole));
   }
   const Status committed = call.catalog().committer.CommitAll(std::move(changes));
+  for (const std::string& id : table_ids) {
+    if (Is(committed, ErrorKind::kConflict)) NoteEngineConflict(call, id, LibraryOf(call), base);
+    if (const auto table = committed.and_then([&] { return call.catalog().tables.LoadById(id); }))
+      NoteEngineCommit(call, **table, LibraryOf(call));
+  }
   if (!committed) return AsCommitError(committed.error());
   return NoContent();
 }
@@ -308,6 +331,7 @@ Reply ReportMetrics(const Call& call) {
   }
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   FIRN_TRY(insight::Usage(call.context()).Add(call.record->id, counts));
+  NoteEngineReport(call, *call.record, *table, LibraryOf(call), report);
   if (kind != "scan-report") return NoContent();
   kScanned.Add({}, std::max<int64_t>(0, counts["total-file-size-in-bytes"]));
   if (const Json* filter = Find(report, "filter")) {

@@ -183,21 +183,25 @@ Reply DeleteTable(const Call& call) {
 Reply GetTableMetadataLocation(const Call& call) {
   TableRecord table = *call.table;
   // A table that has no metadata yet, or a damaged file, still has its location and its token.
-  if (const auto loaded = LoadForEngine(call, table); loaded && (*loaded)->version != table.version)
+  if (const auto loaded = LoadForEngine(call, table, "");
+      loaded && (*loaded)->version != table.version)
     table = FIRN_TRY(call.catalog().tables.FindById(table.id));
   return http::JsonResponse(Locations(call, table));
 }
 
 Reply UpdateTableMetadataLocation(const Call& call) {
-  FIRN_TRY(call.Text("versionToken"));
+  const std::string token = FIRN_TRY(call.Text("versionToken"));
   const std::string location = FIRN_TRY(call.Text("metadataLocation"));
   if (!location.ends_with(".metadata.json") && !location.ends_with(".metadata.json.gz")) {
     return Invalid("metadataLocation must end in .metadata.json or .metadata.json.gz");
   }
   TableRecord table = *call.table;
   const std::string path = FIRN_TRY(table::TableFiles(call.warehouse(), table.id).PathOf(location));
-  FIRN_TRY(CheckToken(call, table));
-  FIRN_TRY(call.catalog().committer.Adopt(table, location, call.authorizer.AsAuthor().actor));
+  const Result<catalog::TablePtr> adopted = CheckToken(call, table).and_then([&](IfChanged) {
+    return call.catalog().committer.Adopt(table, location, call.authorizer.AsAuthor().actor);
+  });
+  if (Is(adopted, ErrorKind::kConflict)) NoteEngineConflict(call, table.id, "", token);
+  NoteEngineCommit(call, *FIRN_TRY(adopted), "");
   table.metadata_path = path;
   return http::JsonResponse(JsonObject{{"name", table.name.name},
                                        {"tableARN", call.ArnOf(table)},

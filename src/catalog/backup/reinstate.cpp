@@ -19,7 +19,7 @@ Status Reinstate(db::Session& session, const Catalog& catalog, const TableVersio
 
 Status ForgetAllFiles(db::Session& session) {
   for (const char* name : {"referenced_files", "objects", "uploads", "own_snapshots",
-                           "spent_metadata", "noncurrent_files", "file_tiers"})
+                           "spent_metadata", "noncurrent_files", "file_tiers", "thinned_snapshots"})
     FIRN_TRY(session.Execute(fmt::format("DELETE FROM {}", name)));
   return {};
 }

@@ -12,6 +12,7 @@
 #include "catalog/commit/metadata_path.h"
 #include "catalog/commit/snapshot_uses.h"
 #include "table/history/history_update.h"
+#include "table/marks.h"
 #include "table/settings.h"
 #include "table/snapshot/verify_snapshot.h"
 
@@ -314,7 +315,13 @@ Status PendingVersion::TrimLog() {
   auto& log = metadata_.metadata_log;
   log.push_back({std::min(base_->metadata.last_updated_ms, metadata_.last_updated_ms),
                  base_->metadata_location});
-  const int64_t most = FIRN_TRY(table::ParseSettings(metadata_.properties)).previous_versions;
+  // Each batch writes the whole log again, and a hundred entries would be a third of its bytes.
+  constexpr int64_t kStreamLogEntries = 10;
+  const bool is_batch = !metadata_.snapshots.empty() && table::IsBatch(*metadata_.snapshots.back());
+  const int64_t most =
+      is_batch && !metadata_.properties.contains("write.metadata.previous-versions-max")
+          ? kStreamLogEntries
+          : FIRN_TRY(table::ParseSettings(metadata_.properties)).previous_versions;
   const int64_t keep = forgets_history_ ? 0 : std::max<int64_t>(1, most);
   const auto first_kept = log.end() - std::min(keep, std::ssize(log));
   for (auto entry = log.begin(); entry != first_kept; ++entry) {

@@ -11,14 +11,24 @@
 namespace firn::catalog {
 namespace {
 
-// For how long a use holds its snapshot, and for how long also every later one. A job ends its own
+// What a use keeps in the table's metadata: its snapshot, and every later one. A job ends its own
 // use, so its times only matter after a crash.
 struct UseTerms {
   int64_t own_ms;
   int64_t later_ms;
+  // Each batch writes all held snapshots again. So a use holds the later ones only while they fit
+  // in these bytes, and only the newest loads count. An older load still keeps its files.
+  int64_t later_bytes = INT64_MAX;
+  int64_t most_loads = INT64_MAX;
 };
-constexpr UseTerms kUseTerms[] = {
-    {kHourMs, kMinuteMs}, {kHourMs, 10 * kMinuteMs}, {kDayMs, 0}, {0, 10 * kMinuteMs}};
+constexpr UseTerms kUseTerms[] = {{kLoadHoldMs, kMinuteMs, 64 * kKiB, 8},
+                                  {kLoadHoldMs, 10 * kMinuteMs, 256 * kKiB, 32},
+                                  {kDayMs, 0},
+                                  {0, 10 * kMinuteMs}};
+
+// A client polls if it loads more often than this, and has got so many loads ahead of that pace.
+constexpr int64_t kPollPaceMs = 6 * kSecondMs;
+constexpr int64_t kLoadsBeforePolling = 10;
 
 // A load of the same snapshot is noted again only after this long, so each note is dated so late.
 constexpr int64_t kRenewalMs = 5 * kSecondMs;
@@ -40,7 +50,7 @@ Status StoreUse(db::Session& session, std::string_view table_id, int64_t snapsho
                 SnapshotUse use, int64_t at_ms) {
   FIRN_TRY(session.Send("DELETE FROM snapshot_uses WHERE table_id = ? AND kind = ? AND at_ms < ?",
                         {table_id, static_cast<int64_t>(use),
-                         use == SnapshotUse::kSuperseded ? 0 : at_ms - kHourMs - kRenewalMs}));
+                         use == SnapshotUse::kSuperseded ? 0 : at_ms - kLoadHoldMs - kRenewalMs}));
   FIRN_TRY(
       session.Send("INSERT INTO snapshot_uses VALUES (?, ?, ?, ?) "
                    "ON CONFLICT (table_id, kind, snapshot_id) DO UPDATE SET at_ms = excluded.at_ms",
@@ -56,17 +66,40 @@ Status EndUse(db::Session& session, std::string_view table_id, int64_t snapshot_
   return {};
 }
 
-void AddUse(table::SnapshotHolds& holds, int64_t snapshot_id, SnapshotUse use, int64_t at_ms,
-            int64_t now_ms) {
-  if (at_ms > now_ms + kHourMs) return;  // It was noted while the clock was wrong.
-  if (use == SnapshotUse::kSuperseded) {
-    holds.superseded.Add(snapshot_id, at_ms);
-    return;
+// Turns uses into holds on one version of a table.
+class HoldMaker {
+ public:
+  HoldMaker(const iceberg::TableMetadata& table, int64_t now_ms, table::SnapshotHolds& holds)
+      : now_ms_(now_ms), holds_(holds) {
+    std::unordered_map<int64_t, int64_t> sizes;
+    for (const auto& snapshot : table.snapshots) sizes[snapshot->id] = std::ssize(snapshot.json());
+    int64_t bytes = 0;
+    for (const iceberg::Snapshot* snapshot : table.Ancestry(table.Head())) {
+      later_bytes_[snapshot->id] = bytes;
+      bytes += sizes.at(snapshot->id);
+    }
   }
-  const UseTerms& terms = kUseTerms[static_cast<size_t>(use)];
-  holds.against_thinning.Add(snapshot_id, at_ms + terms.own_ms);
-  holds.with_later.Add(snapshot_id, at_ms + terms.later_ms);
-}
+
+  void Add(int64_t snapshot_id, SnapshotUse use, int64_t at_ms) {
+    if (at_ms > now_ms_ + kHourMs) return;  // It was noted while the clock was wrong.
+    if (use == SnapshotUse::kSuperseded) {
+      holds_.superseded.Add(snapshot_id, at_ms);
+      return;
+    }
+    const UseTerms& terms = kUseTerms[static_cast<size_t>(use)];
+    holds_.against_thinning.Add(snapshot_id, at_ms + terms.own_ms);
+    // Once there is a gap after a loaded snapshot, the later ones are of no use to its client.
+    const auto later = later_bytes_.find(snapshot_id);
+    if ((later == later_bytes_.end() ? INT64_MAX : later->second) <= terms.later_bytes)
+      holds_.with_later.Add(snapshot_id, at_ms + terms.later_ms);
+  }
+
+ private:
+  const int64_t now_ms_;
+  table::SnapshotHolds& holds_;
+  // By snapshot in the unbroken line of main's head: the size of all later ones.
+  std::unordered_map<int64_t, int64_t> later_bytes_;
+};
 
 }  // namespace
 
@@ -81,13 +114,21 @@ void SnapshotUses::NoteLoad(const TableVersion& table, const iceberg::Snapshot* 
     const std::scoped_lock lock(mutex_);
     if (std::abs(now_ms - pruned_ms_) > kMinuteMs) {
       pruned_ms_ = now_ms;
-      std::erase_if(loads_, [&](const auto& each) { return each.second.at_ms < now_ms - kHourMs; });
+      std::erase_if(loads_, [&](const auto& each) {
+        return each.second.at_ms < now_ms - (each.second.is_stored ? 0 : kLoadHoldMs);
+      });
+      std::erase_if(poll_clocks_ms_, [&](const auto& each) { return each.second < now_ms; });
     }
     Load& load = loads_[{table_id, snapshot->id, use}];
     load.clients.insert(client);
     if (IsRecent(load.at_ms, now_ms)) return;
     stores = HasStream(table.metadata);
     load = {now_ms + kRenewalMs, stores, {client}};
+    if (stores) {
+      int64_t& clock_ms = poll_clocks_ms_[{table_id, client}];
+      clock_ms = std::clamp(clock_ms, now_ms, now_ms + (2 * kLoadsBeforePolling * kPollPaceMs)) +
+                 kPollPaceMs;
+    }
   }
   if (!stores || !context_.database.CheckWritable()) return;
   LogIfFailed("noting that a table was loaded",
@@ -126,7 +167,60 @@ Result<std::shared_ptr<void>> SnapshotUses::Begin(const TableVersion& table,
       });
 }
 
+bool SnapshotUses::IsPolling(const std::string& table_id, const std::string& client) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = poll_clocks_ms_.find({table_id, client});
+  return found != poll_clocks_ms_.end() &&
+         found->second > context_.clock.NowMs() + (kLoadsBeforePolling * kPollPaceMs);
+}
+
+void SnapshotUses::NoteCommitAttempt(const std::string& table_id, const std::string& client) {
+  const std::scoped_lock lock(mutex_);
+  poll_clocks_ms_.erase({table_id, client});
+}
+
+std::shared_ptr<void> SnapshotUses::Pin(const std::string& table_id) {
+  const std::scoped_lock lock(mutex_);
+  const auto pin = pins_.emplace(table_id, context_.clock.NowMs());
+  return std::shared_ptr<void>(nullptr, [this, pin](void*) {
+    const std::scoped_lock releasing(mutex_);
+    pins_.erase(pin);
+  });
+}
+
+Result<int64_t> SnapshotUses::PinnedSince(const std::string& table_id) {
+  const auto stored = FIRN_TRY(context_.database.QueryOne(
+      "SELECT MIN(since_ms) FROM read_pins WHERE scope IN ('', ?) AND renewed_ms > ?",
+      {table_id, context_.clock.NowMs() - kLeastGraceMs}));
+  int64_t since_ms = stored->OptionalInt(0).value_or(kNever);
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [scope, made_ms] : pins_) {
+    if (scope.empty() || scope == table_id) since_ms = std::min(since_ms, made_ms);
+  }
+  return since_ms;
+}
+
+// A stored pin lapses unless it is renewed. Most pins end before they need to be stored.
+Status SnapshotUses::FlushPins() {
+  const int64_t now_ms = context_.clock.NowMs();
+  std::set<std::pair<std::string, int64_t>> lasting;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& pin : pins_) {
+      if (pin.second < now_ms - (kLeastGraceMs / 4)) lasting.insert(pin);
+    }
+  }
+  if (lasting.empty()) return {};
+  return context_.database.WriteFor({kUsesKey}, [&](db::Session& session) -> Status {
+    FIRN_TRY(session.Send("DELETE FROM read_pins WHERE renewed_ms < ?", {now_ms - kLeastGraceMs}));
+    for (const auto& [scope, since_ms] : lasting)
+      FIRN_TRY(session.Send("INSERT INTO read_pins VALUES (?, ?, ?)", {scope, since_ms, now_ms}));
+    return {};
+  });
+}
+
 Status SnapshotUses::Flush() {
+  FIRN_TRY(FlushPins());
   std::vector<std::pair<Key, int64_t>> unstored;
   {
     const std::scoped_lock lock(mutex_);
@@ -162,13 +256,25 @@ Result<table::SnapshotHolds> SnapshotUses::HoldsOn(const std::string& table_id,
       if (snapshot->manifest_list == list) holds.against_thinning.Add(snapshot->id, kNever);
     }
   }
+  HoldMaker maker(table, now_ms, holds);
+  for (const SnapshotUse use : {SnapshotUse::kReader, SnapshotUse::kWriter}) {
+    for (const db::Row& row : FIRN_TRY(database.Query(
+             "SELECT snapshot_id, at_ms FROM snapshot_uses WHERE table_id = ? AND kind = ? "
+             "ORDER BY at_ms DESC LIMIT ?",
+             {table_id, static_cast<int64_t>(use),
+              kUseTerms[static_cast<size_t>(use)].most_loads})))
+      maker.Add(row.Int(0), use, row.Int(1));
+  }
   for (const db::Row& row : FIRN_TRY(database.Query(
-           "SELECT snapshot_id, kind, at_ms FROM snapshot_uses WHERE table_id = ?", {table_id})))
-    AddUse(holds, row.Int(0), static_cast<SnapshotUse>(row.Int(1)), row.Int(2), now_ms);
+           "SELECT snapshot_id, kind, at_ms FROM snapshot_uses WHERE table_id = ? AND kind > ?",
+           {table_id, static_cast<int64_t>(SnapshotUse::kWriter)})))
+    maker.Add(row.Int(0), static_cast<SnapshotUse>(row.Int(1)), row.Int(2));
   const std::scoped_lock lock(mutex_);
   for (auto each = loads_.lower_bound({table_id, INT64_MIN, SnapshotUse::kReader});
-       each != loads_.end() && std::get<0>(each->first) == table_id; ++each)
-    AddUse(holds, std::get<1>(each->first), std::get<2>(each->first), each->second.at_ms, now_ms);
+       each != loads_.end() && std::get<0>(each->first) == table_id; ++each) {
+    if (!each->second.is_stored)
+      maker.Add(std::get<1>(each->first), std::get<2>(each->first), each->second.at_ms);
+  }
   return holds;
 }
 

@@ -9,6 +9,12 @@
 
 namespace firn::catalog {
 
+// For how long a client may go on reading a snapshot that it has loaded.
+inline constexpr int64_t kLoadHoldMs = kHourMs;
+// The files of a thinned-out state stay at least this long, which covers short reads that nothing
+// notes, and the time until other servers see a pin.
+inline constexpr int64_t kLeastGraceMs = 10 * kSecondMs;
+
 // Why a snapshot is in use. Each reason holds it in its own way. The numbers are stored.
 enum class SnapshotUse {
   kReader,      // A client has loaded the table.
@@ -35,7 +41,18 @@ class SnapshotUses {
   [[nodiscard]] Result<std::shared_ptr<void>> Begin(const TableVersion& table,
                                                     const iceberg::Snapshot* snapshot,
                                                     SnapshotUse use);
-  // Lets other servers see the loads of tables that have no stream yet.
+  // Whether `client` keeps loading new snapshots of the table without committing, as a dashboard
+  // does. Its loads count as a reader's.
+  bool IsPolling(const std::string& table_id, const std::string& client);
+  void NoteCommitAttempt(const std::string& table_id, const std::string& client);
+
+  // For firn's own long reads: the files of the table's present snapshots stay for as long as the
+  // result is held, even if the snapshots are thinned out. An empty id pins every table.
+  [[nodiscard]] std::shared_ptr<void> Pin(const std::string& table_id);
+  // When the table's oldest pin was made, on any server. kNever if it has none.
+  Result<int64_t> PinnedSince(const std::string& table_id);
+
+  // Lets other servers see this server's pins, and the loads of tables that have no stream yet.
   Status Flush();
 
   // From these uses, the table's locks, its ledger and the features.
@@ -50,11 +67,16 @@ class SnapshotUses {
     std::set<std::string> clients;  // Those whose loads this note stands for.
   };
 
+  Status FlushPins();
+
   Context context_;
   std::mutex mutex_;
   // Loads that are still of interest. Reads of a table without a stream write nothing.
   std::map<Key, Load> loads_;
+  // By table and client. Each load moves the time on, so it runs ahead for a client that polls.
+  std::map<std::pair<std::string, std::string>, int64_t> poll_clocks_ms_;
   int64_t pruned_ms_ = 0;
+  std::multimap<std::string, int64_t> pins_;  // By table: when each was made.
 };
 
 // As part of the transaction that makes `after` the table's version, in place of `before`.

@@ -100,6 +100,10 @@ Failure Abandon(const Context& context, const TablePath& place, const Error& err
 
 }  // namespace
 
+Status DropSettledTombstones(db::Session& session, std::string_view table_id) {
+  return session.Send("DELETE FROM tombstones WHERE table_id = ? AND pending = 0", {table_id});
+}
+
 Result<TablePath> FileGuard::PlaceForWriting(std::string_view key) const {
   FIRN_TRY(storage::CheckKey(key));
   std::optional<TablePath> place = TablePath::OfKey(key);
@@ -212,12 +216,19 @@ Status FileGuard::Remove(const TablePath& place, const Precondition& preconditio
   });
 }
 
-Result<Paths> FileGuard::RemoveUnneeded(const std::string& table_id, const Paths& paths) {
+Result<Paths> FileGuard::RemoveUnneeded(const std::string& table_id, const Paths& paths,
+                                        std::optional<int64_t> unreached_at) {
   if (paths.empty()) return Paths();
   std::deque<KeyLock> locks;  // In the set's order, so that two callers cannot wait for each other.
   for (const std::string& path : paths) locks.emplace_back(locks_, TablePath{table_id, path}.Key());
   Paths removed;
   FIRN_TRY(context_.database.WriteFor({table_id}, [&](db::Session& session) -> Status {
+    if (unreached_at) {
+      const db::Bulk release{
+          "DELETE FROM referenced_files WHERE table_id = ? AND path IN ({}) AND version <= ?",
+          {table_id, *unreached_at}};
+      FIRN_TRY(release.Send(session, db::ValuesOf(paths)));
+    }
     removed = FIRN_TRY(AddTombstones(session, table_id, paths, context_.clock.NowMs()));
     return {};
   }));

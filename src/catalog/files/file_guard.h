@@ -29,6 +29,10 @@ struct StoredObject {
   ObjectFacts facts;
 };
 
+// Part of the transaction that publishes a version, after its references. A finished delete needs
+// its tombstone only against commits that saw the file, and those have now lost their swap.
+Status DropSettledTombstones(db::Session& session, std::string_view table_id);
+
 // Stands between everyone and the files in tables' folders: a file that a retained version of its
 // table needs is neither removed nor replaced. Safe to share between threads.
 class FileGuard {
@@ -55,7 +59,10 @@ class FileGuard {
   Status Remove(const table::TablePath& place, const Precondition& precondition = {});
 
   // Removes those that are not referenced, and returns them. For up to about 1,000 at a time.
-  Result<Paths> RemoveUnneeded(const std::string& table_id, const Paths& paths);
+  // A caller that has found that a version of the table reaches none of them gives that version,
+  // and then only the references of later commits count.
+  Result<Paths> RemoveUnneeded(const std::string& table_id, const Paths& paths,
+                               std::optional<int64_t> unreached_at = {});
   // The same for any number of files that firn has just written. What fails is left to the sweep.
   void Discard(const table::TableFiles& files, std::span<const std::string> uris);
 

@@ -1,10 +1,12 @@
 #include "table/history/retention.h"
 
 #include <algorithm>
+#include <limits>
 #include <list>
 #include <ranges>
 #include <set>
 
+#include "base/text.h"
 #include "table/history/history.h"
 #include "table/history/unused_schemas.h"
 #include "table/marks.h"
@@ -14,12 +16,12 @@ namespace {
 
 using iceberg::Snapshot;
 
-// Past this, holds on all later snapshots give way, or the metadata would reach its limit and the
-// stream would stop.
+// Past this, even firn's own holds on all later snapshots give way, or the metadata would reach its
+// limit and the stream would stop.
 constexpr size_t kMostHeldBytes = 32 * kMiB;
 // Every batch writes all kept states again, so their number goes by their size. A stream's offsets
 // make a state larger, but with fewer states than these the gaps would be too wide.
-constexpr int64_t kStreamStateBytes = 40 * kKiB;
+constexpr int64_t kStreamStateBytes = 24 * kKiB;
 constexpr int64_t kLeastStreamStates = 20;
 // A stream that keeps adding columns gives each state a schema of its own.
 constexpr int64_t kMostOldSchemaBytes = kMiB;
@@ -28,10 +30,31 @@ struct StreamState {
   int64_t snapshot_id = 0;
   int64_t at_ms = 0;
   bool may_go = false;
+  // How many times dearer it is to keep than a state that compaction has just made.
+  double cost = 1;
+};
+
+// A state keeps the small files of all batches since the last compaction.
+class StateCosts {
+ public:
+  // For each state in turn, oldest first.
+  double Next(const Snapshot& snapshot) {
+    constexpr double kFilesPerUnit = 50;
+    constexpr double kMostCost = 8;
+    const auto total = snapshot.summary.find("total-data-files");
+    if (total == snapshot.summary.end()) return 1;
+    const auto files = static_cast<double>(ParseInt(total->second).value_or(0));
+    if (snapshot.Operation() == "replace" || files < compacted_files_) compacted_files_ = files;
+    return std::min(1 + ((files - compacted_files_) / kFilesPerUnit), kMostCost);
+  }
+
+ private:
+  double compacted_files_ = std::numeric_limits<double>::max();
 };
 
 // Picks `count` of the states, which are oldest first. It takes each time the one whose removal
-// leaves the smallest gap for its age, so what stays is spread evenly over the logarithm of age.
+// leaves the smallest gap for its age and its cost. So what stays is spread evenly over the
+// logarithm of age, and the old states are mostly those that compaction has made.
 std::vector<int64_t> PickMostCrowded(std::list<StreamState> states, int64_t count, int64_t now_ms) {
   using Place = std::list<StreamState>::iterator;
   using Rank = std::pair<double, int64_t>;
@@ -41,7 +64,8 @@ std::vector<int64_t> PickMostCrowded(std::list<StreamState> states, int64_t coun
       return std::nullopt;
     const auto newer_ms = static_cast<double>(std::next(place)->at_ms);
     const double gap_ms = newer_ms - static_cast<double>(std::prev(place)->at_ms);
-    return Rank{gap_ms / (static_cast<double>(now_ms + kSecondMs) - newer_ms), place->snapshot_id};
+    const double age_ms = static_cast<double>(now_ms + kSecondMs) - newer_ms;
+    return Rank{gap_ms / age_ms / place->cost, place->snapshot_id};
   };
   const auto enter = [&](Place place) {
     if (const auto rank = rank_of(place)) candidates.emplace(*rank, place);
@@ -162,6 +186,7 @@ class ExpiryPlanner {
     // The newest third stay without gaps, for readers that follow the table commit by commit.
     const int64_t first_unbroken = std::ssize(snapshots) - most / 3;
     std::list<StreamState> states;
+    StateCosts costs;
     int64_t excess = -most;
     int64_t later_ms = 0;
     int64_t first_release_ms = kNever;
@@ -171,6 +196,7 @@ class ExpiryPlanner {
           history_.IsStreamState(*snapshot) && !restore_points.contains(snapshot->id);
       const int64_t held_ms =
           std::max({later_ms, needed_.Of(snapshot->id), holds_.against_thinning.Of(snapshot->id)});
+      const double cost = costs.Next(*snapshot);
       // A state that is only held for now must not make its neighbours look crowded.
       if (is_spare && held_ms >= now_ms_ && i < first_unbroken) {
         first_release_ms = std::min(first_release_ms, held_ms);
@@ -178,7 +204,7 @@ class ExpiryPlanner {
       }
       excess += is_spare ? 1 : 0;
       states.push_back({snapshot->id, snapshot->timestamp_ms,
-                        is_spare && held_ms < now_ms_ && i < first_unbroken});
+                        is_spare && held_ms < now_ms_ && i < first_unbroken, cost});
     }
     int64_t newer_ms = now_ms_;
     for (StreamState& state : std::views::reverse(states))

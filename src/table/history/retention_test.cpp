@@ -179,6 +179,21 @@ TEST_F(Retention, AStreamIsThinnedWithAgeOverTheWholePeriod) {
   EXPECT_EQ(History(table).Lineage(table.Head()).size(), table.snapshots.size());
 }
 
+TEST_F(Retention, TheOldStatesThatStayAreThoseWithFewFiles) {
+  settings.max_batch_snapshots = 30;
+  for (int compactions = 0; compactions < 20; ++compactions) {
+    for (int files = 1; files <= 2000; files += 40)
+      Stream(1, 600, {{"total-data-files", std::to_string(files)}});
+    Write({{"operation", "replace"}, {"total-data-files", "1"}});
+  }
+  int64_t old_files = 0;
+  for (const auto& snapshot : table.snapshots) {
+    if (snapshot->timestamp_ms < now_ms - (2 * kMinuteMs))
+      old_files += std::stoll(snapshot->summary.at("total-data-files"));
+  }
+  EXPECT_LT(old_files, 200);
+}
+
 TEST_F(Retention, TimeTravelIntoAGapNamesTheKeptStates) {
   Stream(200, kSecondMs);
   int64_t gone = 2;

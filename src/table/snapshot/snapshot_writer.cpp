@@ -1,6 +1,7 @@
 #include "table/snapshot/snapshot_writer.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <ranges>
 
@@ -17,6 +18,31 @@ using iceberg::ManifestEntry;
 using iceberg::ManifestFile;
 
 constexpr size_t kMostDeletedMetrics = 100'000;
+
+int64_t CapacityOf(bool has_deletes) {
+  return has_deletes ? kEntriesPerDeleteManifest : kEntriesPerManifest;
+}
+
+// Manifests are merged eight at a time, with others of about their size. So a list stays short, and
+// an entry is written only a few times.
+std::set<std::string> ManifestsToMerge(const ManifestList& list) {
+  constexpr int kMergeBits = 3;
+  constexpr size_t kMergedAtOnce = size_t{1} << kMergeBits;
+  std::map<std::tuple<int32_t, bool, int>, std::vector<const ManifestFile*>> tiers;
+  for (const ManifestFile& manifest : list) {
+    if (!manifest.MayHaveLiveFiles() || manifest.key_metadata || !IsSmallManifest(manifest))
+      continue;
+    const int bits = std::bit_width(static_cast<uint64_t>(LiveEntriesOf(manifest)));
+    tiers[{manifest.spec_id, manifest.has_deletes, (bits - 1) / kMergeBits}].push_back(&manifest);
+  }
+  std::set<std::string> paths;
+  for (const auto& [tier, manifests] : tiers) {
+    if (manifests.size() < kMergedAtOnce) continue;
+    for (const ManifestFile* each : manifests | std::views::take(4 * kMergedAtOnce))
+      paths.insert(each->path);
+  }
+  return paths;
+}
 
 // The counts in a snapshot's summary.
 class Summary {
@@ -82,6 +108,9 @@ class SnapshotWriter {
     list_ = change_.listed_in;
     ManifestList kept;
     kept.reserve(before->size());
+    if (IsBatch(snapshot_)) rewritten_ = ManifestsToMerge(*before);
+    rewritten_.insert_range(change_.regrouped);
+    FIRN_TRY(FindRemoved(*before));
     for (const ManifestFile& manifest : *before) FIRN_TRY(Carry(manifest, missing, kept));
     if (!missing.empty()) {
       return Conflict("{} has left the table since it was read", *missing.begin());
@@ -104,21 +133,34 @@ class SnapshotWriter {
   }
 
  private:
-  // Keeps a manifest of the parent, or rewrites it if it loses a file.
+  // Notes the manifests that lose a file. Those of deletes come first, so that a change which only
+  // replaces delete files reads no manifest of data files.
+  Status FindRemoved(const ManifestList& list) {
+    std::set<std::string> unfound = change_.removed;
+    for (const bool has_deletes : {true, false}) {
+      for (const ManifestFile& manifest : list) {
+        if (unfound.empty()) return {};
+        if (manifest.has_deletes != has_deletes || !manifest.MayHaveLiveFiles() ||
+            change_.untouched.contains(manifest.path))
+          continue;
+        FIRN_TRY(manifests_.ForEachLive({&manifest, 1}, [&](const ManifestEntry& entry) {
+          if (unfound.erase(entry.file.Identity()) > 0) rewritten_.insert(manifest.path);
+          return Status();
+        }));
+      }
+    }
+    return {};
+  }
+
+  // Keeps a manifest of the parent, or lists its files anew.
   Status Carry(const ManifestFile& described, std::set<std::string>& missing, ManifestList& kept) {
     if (!described.MayHaveLiveFiles()) return {};
     // A format 1 list may lack the counts that later formats demand.
     const auto absent = [](const auto& count) { return !count.has_value(); };
-    bool rewrite =
+    const bool rewrite =
         std::ranges::any_of(described.files, absent) ||
-        std::ranges::any_of(described.rows, absent) || change_.regrouped.contains(described.path) ||
+        std::ranges::any_of(described.rows, absent) || rewritten_.contains(described.path) ||
         (change_.traceless && described.files[static_cast<size_t>(EntryStatus::kDeleted)] > 0);
-    if (!missing.empty() && !change_.untouched.contains(described.path)) {
-      FIRN_TRY(manifests_.ForEachLive({&described, 1}, [&](const ManifestEntry& entry) {
-        rewrite = rewrite || missing.contains(entry.file.Identity());
-        return Status();
-      }));
-    }
     if (!rewrite) {
       kept.push_back(described);
       return {};
@@ -155,7 +197,8 @@ class SnapshotWriter {
                  a.file.partition.begin(), a.file.partition.end(), b.file.partition.begin(),
                  b.file.partition.end(), iceberg::Compare) < 0;
     });
-    for (const auto part : std::views::chunk(entries, kEntriesPerManifest))
+    const bool has_deletes = !entries.empty() && entries.front().file.content != Content::kData;
+    for (const auto part : std::views::chunk(entries, CapacityOf(has_deletes)))
       FIRN_TRY(WriteManifest(part));
     entries.clear();
     return {};
@@ -191,11 +234,20 @@ class SnapshotWriter {
   const std::string name_;
   iceberg::Snapshot snapshot_;
   Summary summary_;
+  std::set<std::string> rewritten_;  // The parent's manifests whose files are listed anew.
   std::map<std::tuple<int32_t, bool, bool>, std::vector<ManifestEntry>> pending_;
   ManifestList list_;
 };
 
 }  // namespace
+
+int64_t LiveEntriesOf(const ManifestFile& manifest) {
+  return manifest.files[0].value_or(0) + manifest.files[1].value_or(0);
+}
+
+bool IsSmallManifest(const ManifestFile& manifest) {
+  return LiveEntriesOf(manifest) < CapacityOf(manifest.has_deletes) / 2;
+}
 
 Result<iceberg::Snapshot> WriteSnapshot(const Manifests& manifests, const iceberg::Snapshot* parent,
                                         const SnapshotChange& change, IdSource& ids,

@@ -13,6 +13,12 @@ namespace firn::table {
 
 // About 2 MB for a table of ordinary width.
 inline constexpr int64_t kEntriesPerManifest = 4000;
+// A change of rows often replaces a delete file, and then writes that file's whole manifest again.
+inline constexpr int64_t kEntriesPerDeleteManifest = 500;
+
+// Whether the manifest is less than half full, and so is worth merging with others.
+bool IsSmallManifest(const iceberg::ManifestFile& manifest);
+int64_t LiveEntriesOf(const iceberg::ManifestFile& manifest);
 
 // What a new snapshot changes.
 struct SnapshotChange {
@@ -36,6 +42,7 @@ struct SnapshotChange {
 };
 
 // Writes the manifests and the list of a child of `parent`, which may be null. Commits nothing.
+// A stream's batch also merges small manifests, since batches come faster than maintenance does.
 Result<iceberg::Snapshot> WriteSnapshot(const Manifests& manifests, const iceberg::Snapshot* parent,
                                         const SnapshotChange& change, IdSource& ids,
                                         int64_t now_ms);
