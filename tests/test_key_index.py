@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 from contextlib import contextmanager
 from datetime import date, timedelta
 from decimal import Decimal
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from flows import posted, quality, set_contract
 from governance import files_holding, flip_byte, send
-from helpers import data_files, fresh_name, name_of, new_table, stored_rows
+from helpers import data_files, failure, fresh_name, name_of, new_table, stored_rows
 from tools.harness import Firn, wait_for
 
 BY_ID = ("--mode", "upsert", "--key", "id")
@@ -232,3 +234,53 @@ def test_an_encrypted_table_s_index_shows_no_key(tmp_path):
         assert len(indexes(server)) == 2
         assert files_holding(server.data / "indexes", "halitosis") == []
         assert sorted(stored_rows(server, name)) == [(0, "n1"), (0, "n2"), (2, "halitosis")]
+
+
+def test_a_delete_or_a_look_at_an_erasure_by_whole_keys_reads_no_data_file(firn):
+    name = fresh_name()
+    rows = [{"id": i // 2, "text": "ab"[i % 2], "n": i} for i in range(40)]
+    load(firn, name, rows, "--mode", "upsert", "--key", "id,text")
+    with without_data_files(firn, name):
+        firn.json("delete", name, "--where", "text = 'a' AND id IN (3, 4, 99)")
+        plan = firn.json("erase", name, "--where", "id = 5 AND text = 'b'", "--dry-run")
+        assert [ref["rows"] for ref in plan["refs"]] == [1]
+        for part in ("id = 7", "id = 7 AND text = 'a' AND n > 0"):
+            assert "cannot be read" in failure(firn, "delete", name, "--where", part)
+    firn.json("delete", name, "--where", "id IN (7, 8) AND text = 'a' AND n > 15")
+    assert sorted(n for *_, n in stored_rows(firn, name)) == sorted(set(range(40)) - {6, 8, 16})
+
+
+def test_a_contract_checks_keys_without_reading_the_earlier_files(start):
+    with start("folder", "--no-auto-maintenance") as server:
+        load(server, "a.users", numbered(range(100), "user"))
+        load(server, "a.orders", [{"id": i, "user": i} for i in range(100)])
+        reference = "references: {column: user, table: a.users, to: id}"
+        set_contract(server, "a.orders", f"key: [id]\nchecks:\n  - {reference}")
+        load(server, "a.orders", [{"id": 50, "user": 1}, {"id": 100, "user": 1}], *BY_ID)
+        assert quality(server, "a.orders")["status"] == "passed"
+        orders = server.catalog().load_table("a.orders")
+        with without_data_files(server, "a.users"), without_data_files(server, "a.orders"):
+            load(server, "a.orders", [{"id": 7, "user": 9}, {"id": 101, "user": 2}], *BY_ID)
+            assert quality(server, "a.orders")["status"] == "passed"
+            bad = [{"id": 8, "user": 1}, {"id": 200, "user": 100}, {"id": 201, "user": 1}]
+            assert posted(server, "a.orders", bad)["rows_quarantined"] == 2
+            assert quality(server, "a.orders")["status"] == "passed"
+        for row, check in (({"id": 9, "user": 1}, "unique"), ({"id": 300, "user": 100}, "refer")):
+            orders.refresh().append(pa.Table.from_pylist([row], orders.schema().as_arrow()))
+            (breach,) = quality(server, "a.orders")["failures"]
+            assert check in breach["check"]
+            server.json("table", "rollback", "a.orders", "trusted")
+
+
+def test_changes_reads_only_the_rows_that_an_upsert_has_changed(firn):
+    name = fresh_name()
+    small_groups = ("--set", "write.parquet.row-group-limit=100")
+    first = load(firn, name, numbered(range(1000), "old"), *small_groups)["snapshot_id"]
+    load(firn, name, numbered([5, 7, 1000], "new") + numbered([6], "old"), *BY_ID)
+    changes = f"SELECT _change_type, id, text FROM changes('{name}', '{first}') ORDER BY ALL"
+    assert firn.rows(changes) == [
+        *(("delete", each, "old") for each in (5, 7)),
+        *(("insert", each, "new") for each in (5, 7, 1000)),
+    ]
+    plan = firn.run("sql", f"EXPLAIN ANALYZE {changes}").stdout
+    assert re.search(r"Row groups pruned: 9\b", plan), plan

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "contracts/key_checks.h"
 #include "query/quoting.h"
 
 namespace firn::contracts {
@@ -20,6 +21,7 @@ using Op = iceberg::Expression::Op;
 using Texts = std::vector<std::string>;
 
 constexpr int64_t kMostRowsCounted = 10'000;
+constexpr int64_t kKeyCheckBytes = 128 * kMiB;
 
 std::string Joined(const Texts& parts, std::string_view between) {
   return fmt::to_string(fmt::join(parts, between));
@@ -116,13 +118,43 @@ class Checker {
                        Joined(equal, " AND "), Joined(filled, " AND "));
   }
 
+  // The checks of keys that the index shows to hold, so that no query has to read the whole table.
+  // Any other gets its verdict, and its count, from the query.
+  Result<std::set<const BoundCheck*>> PassByIndex(std::span<const BoundCheck> checks) const {
+    std::set<const BoundCheck*> passed;
+    const auto is_of_keys = [](const BoundCheck& each) {
+      return each.check->kind == Kind::kUnique || each.check->kind == Kind::kReference;
+    };
+    const iceberg::TableMetadata& metadata = job_.table.metadata;
+    const iceberg::Snapshot* before =
+        baseline_ ? metadata.FindSnapshot(baseline_->snapshot_id) : nullptr;
+    if (before == nullptr || std::ranges::none_of(checks, is_of_keys)) return passed;
+    const Budget::Share share = FIRN_TRY(job_.queries.budget().Take(
+        {.use = Budget::Use::kQuery, .most = kKeyCheckBytes}, job_.wanted));
+    const catalog::Tables& tables = job_.catalog.tables;
+    const iceberg::Snapshot* snapshot = metadata.FindSnapshot(*snapshot_id_);
+    Result<table::RowDiff> rows =
+        table::RowsOnlyIn(tables.ManifestsOf(job_.table), snapshot, before, *share);
+    if (!rows) return passed;
+    const FreshRows fresh{tables, job_.table, snapshot, *std::move(rows), *share, job_.wanted};
+    for (const BoundCheck& bound : checks | std::views::filter(is_of_keys)) {
+      Result<catalog::TablePtr> target = nullptr;
+      if (bound.check->kind == Kind::kReference)
+        target =
+            ReferredTable(job_.catalog, job_.contract, *bound.check, job_.record.name.space.bucket);
+      if (target && fresh.Pass(bound, *target).value_or(false)) passed.insert(&bound);
+    }
+    return passed;
+  }
+
   // One query for all that count rows, so that the new ones are read once.
   Status CountAll(std::span<const BoundCheck> checks, Findings& findings) const {
     std::vector<const QualityCheck*> counted;
     std::set<int32_t> columns;
     Texts counts;
+    const std::set<const BoundCheck*> passed = FIRN_TRY(PassByIndex(checks));
     for (const BoundCheck& bound : checks) {
-      if (bound.check->kind > Kind::kRowCountChange) continue;
+      if (bound.check->kind > Kind::kRowCountChange || passed.contains(&bound)) continue;
       const Result<std::string> sql = bound.check->kind == Kind::kRowCountChange
                                           ? "SELECT count(*) FROM " + name_
                                           : CountOf(bound, columns);

@@ -26,8 +26,8 @@ struct Baseline {
 // Runs a contract's checks as SQL; those that can reach other tables with the rights of whoever set
 // it. Its members must outlive it.
 struct SnapshotChecks {
-  // Of the rows that the baseline has too, it reads only what a unique check or SQL needs. A check
-  // that is wrong is a breach. After kUnavailable or kConflict it may be tried again.
+  // Of the rows that the baseline has too, it reads only what SQL or a breach of a key needs. A
+  // check that is wrong is a breach. After kUnavailable or kConflict it may be tried again.
   Result<Findings> Run(int64_t snapshot_id, const std::optional<Baseline>& baseline) const;
   // Whether each check fits the table, and the tables that it names.
   Status Try() const;

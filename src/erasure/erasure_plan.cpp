@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "maintenance/row_removal.h"
+#include "table/index/matching_rows.h"
 #include "table/read/row_reader.h"
 
 namespace firn::erasure {
@@ -48,7 +49,7 @@ Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::Ma
     return shows_value;
   }
   FIRN_TRY(run_.control.Advance());
-  const auto matching = table::FindMatching(table, file, condition_, run_.resources.memory / 4);
+  const auto matching = table::FindMatching(table, entry, condition_, run_.resources.memory / 4);
   if (!matching && matching.error().code == table::kUnreadableFile) {
     // A removed file's entry keeps its bounds, and an equality delete may lack a required column.
     if (!entry.IsLive() || file.content == Content::kEqualityDeletes) return true;
@@ -159,7 +160,7 @@ Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) 
           std::move(FIRN_TRY(table::FindDeleted(table, {&task, 1}, run_.resources)).front());
       head.rows -= gone.CountBelow(file.record_count);
       gone.AddAll(
-          FIRN_TRY(table::FindMatching(table, file, condition_, run_.resources.memory / 4)));
+          FIRN_TRY(table::FindMatching(table, *task.data, condition_, run_.resources.memory / 4)));
       head.rows += gone.CountBelow(file.record_count);
     }
   }

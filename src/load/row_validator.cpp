@@ -6,8 +6,8 @@
 #include <arrow/record_batch.h>
 #include <fmt/ranges.h>
 
-#include "authz/visible_catalog.h"
 #include "base/text.h"
+#include "contracts/key_checks.h"
 #include "table/index/key_search.h"
 
 namespace firn::load {
@@ -20,19 +20,6 @@ constexpr int64_t kBytesPerSeenKey = 64;  // In the set, besides its own.
 formats::Fault BreachFault(const contracts::BoundCheck& bound, std::string_view why) {
   return {fmt::to_string(fmt::join(bound.check->columns, ", ")),
           fmt::format("it breaks the contract's {}: {}", bound.check->name, why)};
-}
-
-Result<catalog::TablePtr> TargetOf(catalog::Catalog& catalog,
-                                   const contracts::StoredContract& contract,
-                                   const contracts::QualityCheck& check,
-                                   const std::string& bucket) {
-  const catalog::TableRecord record =
-      FIRN_TRY(catalog.tables.Find({{bucket, check.space}, check.table}));
-  authz::VisibleCatalog view(catalog,
-                             FIRN_TRY(authz::VisibleCatalog::RightsOf(catalog, contract.set_by)));
-  if (!view.Allows("GetTableData", FIRN_TRY(view.Resolve(record))))
-    return NotFound("it is out of reach");
-  return catalog.tables.Load(record);
 }
 
 }  // namespace
@@ -56,7 +43,7 @@ Result<RowValidator> RowValidator::Make(catalog::Catalog& catalog,
           {bound, mode == formats::Mode::kAppend ? table.table() : nullptr, bound.columns});
     } else if (check.kind == CheckKind::kReference) {
       const Result<catalog::TablePtr> found =
-          TargetOf(catalog, contract, check, table.name().space.bucket);
+          contracts::ReferredTable(catalog, contract, check, table.name().space.bucket);
       if (Is(found, ErrorKind::kNotFound)) continue;
       const catalog::TablePtr target = FIRN_TRY(found);
       const auto columns = contracts::BindTarget(bound, schema, target->metadata.CurrentSchema());

@@ -6,6 +6,7 @@
 #include "formats/names.h"
 #include "table/batches/column_view.h"
 #include "table/index/index_builder.h"
+#include "table/index/matching_rows.h"
 #include "table/read/row_reader.h"
 
 namespace firn::load {
@@ -110,7 +111,7 @@ Status TableLoad::FindReplaced(const table::Manifests& table) {
     const iceberg::DataFile& file = task.data->file;
     if (!replaced_.contains(file.path))
       replaced_[file.path] =
-          FIRN_TRY(table::FindMatching(table, file, *where_, resources_.memory / 4));
+          FIRN_TRY(table::FindMatching(table, *task.data, *where_, resources_.memory / 4));
   }
   return {};
 }

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "table/history/history.h"
+#include "table/index/matching_rows.h"
 #include "table/read/row_reader.h"
 #include "table/write/delete_files.h"
 #include "table/write/merge.h"
@@ -34,8 +35,8 @@ Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMo
   for (size_t i = 0; mode.condition != nullptr && i < dropped.size(); ++i) {
     const DataFile& file = rewrite.inputs[i].data->file;
     rewrite.matched -= dropped[i].CountBelow(file.record_count);
-    dropped[i].AddAll(FIRN_TRY(
-        table::FindMatching(*mode.matched_in, file, *mode.condition, resources.memory / 4)));
+    dropped[i].AddAll(FIRN_TRY(table::FindMatching(*mode.matched_in, *rewrite.inputs[i].data,
+                                                   *mode.condition, resources.memory / 4)));
     rewrite.matched += dropped[i].CountBelow(file.record_count);
   }
   if (mode.only_if_matched && rewrite.matched == 0)

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "maintenance/writers.h"
+#include "table/index/matching_rows.h"
 #include "table/marks.h"
 
 namespace firn::maintenance {
@@ -58,10 +59,10 @@ RowRemover::~RowRemover() {
 
 // Searches the files that no earlier pass has searched.
 Status RowRemover::FindRows(const table::Manifests& table, std::span<const ScanTask> tasks) {
-  std::vector<const iceberg::DataFile*> files;
+  std::vector<const iceberg::ManifestEntry*> files;
   for (const ScanTask& task : tasks) {
     if (matching_.contains(task.data->file.path)) continue;
-    files.push_back(&task.data->file);
+    files.push_back(task.data.get());
     run_.control.bytes_planned += task.data->file.size;
   }
   const Resources& resources = run_.resources;
@@ -73,9 +74,9 @@ Status RowRemover::FindRows(const table::Manifests& table, std::span<const ScanT
         FIRN_TRY(table::FindMatching(table, *files[i], condition_, resources.memory / 4 / lanes));
     // A file that is rewritten counts as done once that is over.
     const bool is_done = found[i].IsEmpty() || !dropper_.Rewrites(table.metadata());
-    return run_.control.Advance(is_done ? files[i]->size : 0);
+    return run_.control.Advance(is_done ? files[i]->file.size : 0);
   }));
-  for (size_t i = 0; i < files.size(); ++i) matching_[files[i]->path] = std::move(found[i]);
+  for (size_t i = 0; i < files.size(); ++i) matching_[files[i]->file.path] = std::move(found[i]);
   return {};
 }
 

@@ -49,6 +49,8 @@ class Queries {
   Queries(catalog::SnapshotUses& uses, Budget& budget, Options options);
   ~Queries();
 
+  Budget& budget() const { return budget_; }
+
   // Waits for its turn, and asks `wanted` every few milliseconds; an error from that ends it. It
   // sees each table at one version, however often it names it. `read` lists those by its start.
   // After kForbidden it has the table that was refused.

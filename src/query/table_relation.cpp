@@ -1,7 +1,5 @@
 #include "query/table_relation.h"
 
-#include <unordered_set>
-
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -9,7 +7,7 @@
 #include "base/units.h"
 #include "query/limited_relation.h"
 #include "table/pages/stored_column.h"
-#include "table/read/row_reader.h"
+#include "table/read/row_diff.h"
 #include "table/read/variant.h"
 
 namespace firn::query {
@@ -25,12 +23,12 @@ constexpr int64_t kCountedRows = 1 << 20;
 
 class TableRelation final : public engine::Relation {
  public:
-  // Leaves out the files whose URI is in `unchanged`.
-  TableRelation(const Visit& visit, TableAt at, std::unordered_set<std::string> unchanged = {})
+  // If `only` is given, it has just those rows.
+  TableRelation(const Visit& visit, TableAt at, std::optional<table::RowDiff> only)
       : visit_(visit),
         at_(std::move(at)),
         manifests_(visit.catalog.tables.ManifestsOf(*at_.table)),
-        unchanged_(std::move(unchanged)),
+        only_(std::move(only)),
         stored_(*at_.schema) {
     for (const auto& [id, name] : {std::pair(table::kRowIdId, "_row_id"),
                                    {table::kLastUpdatedId, "_last_updated_sequence_number"}}) {
@@ -53,9 +51,9 @@ class TableRelation final : public engine::Relation {
   Result<std::vector<ScanTask>> Tasks(const Expression& filter) const {
     std::vector<ScanTask> tasks =
         FIRN_TRY(FIRN_TRY(table::Scan::Of(manifests_, at_.snapshot, filter)).PlanAll());
-    // A filter may leave out some of a task's deletes, so its file alone says which it is.
-    std::erase_if(tasks,
-                  [&](const ScanTask& task) { return unchanged_.contains(task.data->file.path); });
+    std::erase_if(tasks, [&](const ScanTask& task) {
+      return only_ && !only_->contains(task.data->file.path);
+    });
     return tasks;
   }
 
@@ -65,7 +63,7 @@ class TableRelation final : public engine::Relation {
   const Visit& visit_;
   const TableAt at_;
   const table::Manifests manifests_;
-  const std::unordered_set<std::string> unchanged_;
+  const std::optional<table::RowDiff> only_;
   iceberg::Schema stored_;
   iceberg::Schema shown_;
 };
@@ -130,7 +128,11 @@ class TableReading final : public engine::Reading {
 
   Status Read(const Part& part, const table::ReadSchema& target, const table::BatchSink& sink) {
     const iceberg::ManifestEntry& data = *tasks_[part.task].data;
-    const iceberg::Positions& deleted = *FIRN_TRY(deleted_.Of(part.task));
+    const table::FileRows* only = table_.only_ ? &table_.only_->at(data.file.path) : nullptr;
+    const iceberg::Positions others =
+        only == nullptr ? iceberg::Positions() : only->rows.Others(data.file.record_count);
+    const iceberg::Positions& deleted =
+        only == nullptr ? *FIRN_TRY(deleted_.Of(part.task)) : others;
     if (part.first_byte == 0 && !target.schema.fields.empty())
       *table_.visit_.scanned_bytes += data.file.size;
     if (target.schema.fields.empty()) {
@@ -161,8 +163,12 @@ class TableReading final : public engine::Reading {
       return sink(std::move(batch));
     };
     const table::ReadScope scope{
-        filter_.op == Expression::Op::kTrue ? nullptr : &filter_, part.first_byte, part.end_byte,
-        [&](int64_t, bool pruned) { pruned_groups_ += pruned ? 1 : 0; }, true};
+        .filter = filter_.op == Expression::Op::kTrue ? nullptr : &filter_,
+        .rows = only == nullptr || only->rows.IsEmpty() ? nullptr : &only->rows,
+        .first_byte = part.first_byte,
+        .end_byte = part.end_byte,
+        .on_skip = [&](int64_t, bool pruned) { pruned_groups_ += pruned ? 1 : 0; },
+        .as_stored = true};
     return table::ReadRows(table_.manifests_.files(), data, deleted, target,
                            table_.visit_.resources.memory, show, scope);
   }
@@ -188,33 +194,26 @@ Result<std::unique_ptr<engine::Reading>> TableRelation::Plan(Expression filter) 
 }
 
 engine::RelationPtr Open(const Visit& visit, const TableAt& at,
-                         std::unordered_set<std::string> unchanged) {
-  return Limited(std::make_shared<TableRelation>(visit, at, std::move(unchanged)),
-                 at.name.ToString(), at.access, visit.hash_key);
+                         std::optional<table::RowDiff> only) {
+  return Limited(std::make_shared<TableRelation>(visit, at, std::move(only)), at.name.ToString(),
+                 at.access, visit.hash_key);
 }
 
 }  // namespace
 
 engine::RelationPtr RowsOf(const Visit& visit, const TableAt& table) {
-  return Open(visit, table, {});
+  return Open(visit, table, std::nullopt);
 }
 
 Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, const TableAt& after) {
   before.schema = after.schema;
-  const auto tasks_of = [&](const TableAt& at) -> Result<std::vector<ScanTask>> {
-    std::vector<ScanTask> tasks =
-        FIRN_TRY(TableRelation(visit, at).Tasks(table::Scan::Everything()));
-    FIRN_TRY(
-        table::NarrowDeletes(visit.catalog.tables.ManifestsOf(*at.table), tasks, visit.resources));
-    return tasks;
+  const table::Manifests table = visit.catalog.tables.ManifestsOf(*after.table);
+  const auto side = [&](const TableAt& own, const TableAt& other) -> Result<engine::RelationPtr> {
+    return Open(visit, own,
+                FIRN_TRY(table::RowsOnlyIn(table, own.snapshot, other.snapshot, visit.resources)));
   };
-  std::unordered_set<std::string> old;
-  for (const ScanTask& task : FIRN_TRY(tasks_of(before))) old.insert(task.Identity());
-  std::unordered_set<std::string> unchanged;
-  for (const ScanTask& task : FIRN_TRY(tasks_of(after))) {
-    if (old.contains(task.Identity())) unchanged.insert(task.data->file.path);
-  }
-  return engine::Difference{Open(visit, before, unchanged), Open(visit, after, unchanged)};
+  engine::RelationPtr removed = FIRN_TRY(side(before, after));
+  return engine::Difference{std::move(removed), FIRN_TRY(side(after, before))};
 }
 
 }  // namespace firn::query

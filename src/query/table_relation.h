@@ -15,7 +15,7 @@ struct TableAt {
 
 // `visit` must outlive the results.
 engine::RelationPtr RowsOf(const Visit& visit, const TableAt& table);
-// Each side has the rows of the files in which the two differ, in the columns of `after`.
+// Each side has the rows that the other lacks at their place, in the columns of `after`.
 Result<engine::Difference> ChangesOf(const Visit& visit, TableAt before, const TableAt& after);
 
 }  // namespace firn::query

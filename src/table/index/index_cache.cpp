@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/log.h"
 #include "base/metrics.h"
 #include "base/numbers.h"
 #include "base/text.h"
@@ -22,6 +23,9 @@ constexpr int64_t kIdleIndexMs = 10 * kMinuteMs;
 constexpr int64_t kIdleKeyMs = 8 * kDayMs;
 constexpr int64_t kBlockBytes = 4 * kKiB;
 constexpr int64_t kLeastRowsToLearnFrom = 1000;
+
+const metrics::Counter kDamagedIndexes("firn_key_indexes_damaged_total",
+                                       "Key indexes that were found damaged, and removed.", {{}});
 
 // The carried column comes last.
 std::string FolderName(const KeyColumns& columns) {
@@ -173,17 +177,31 @@ Result<bool> IndexCache::Add(const IndexPlace& place, const storage::ScratchFile
   return true;
 }
 
-std::optional<File> IndexCache::Open(const IndexPlace& place) {
-  auto lock = Lock();
+bool IndexCache::Has(const IndexPlace& place) {
+  const auto lock = Lock();
   Key* key = Find(place);
-  if (key == nullptr) return std::nullopt;
+  if (key == nullptr) return false;
   const auto entry = key->entries.find(place.name);
-  if (entry == key->entries.end()) return std::nullopt;
+  if (entry == key->entries.end()) return false;
   entry->second.used_ms = clock_.NowMs();
   entry->second.committed = std::min(entry->second.committed, ++steps_);
-  lock.unlock();
-  Result<File> file = File::Open(PathOf(place), O_RDONLY);
-  return file ? std::optional(*std::move(file)) : std::nullopt;
+  return true;
+}
+
+bool IndexCache::Search(const IndexPlace& place, const std::string& secret,
+                        std::span<const std::string_view> keys, const EntrySink& visit) {
+  if (!Has(place)) return false;
+  const Status searched = File::Open(PathOf(place), O_RDONLY).and_then([&](const File& file) {
+    return SearchIndex(file, {place.name, secret}, keys, visit);
+  });
+  if (searched) return true;
+  if (!Is(searched, ErrorKind::kNotFound)) {
+    Log(LogLevel::kWarning, "a key index is built again: {}", searched.error());
+    kDamagedIndexes.Add({});
+  }
+  const auto lock = Lock();
+  Erase(place);
+  return false;
 }
 
 void IndexCache::Erase(const IndexPlace& place) {
@@ -200,11 +218,6 @@ void IndexCache::EraseKey(const std::string& table_id, const KeyColumns& columns
   if (removed.empty()) return;
   for (const Entry& entry : std::views::values(removed.mapped().entries)) bytes_ -= entry.bytes;
   RemoveAll(folder_ / table_id / FolderName(columns));
-}
-
-void IndexCache::Remove(const IndexPlace& place) {
-  const auto lock = Lock();
-  Erase(place);
 }
 
 IndexCache::Hold IndexCache::HoldNew(const std::string& table_id) {
@@ -277,9 +290,9 @@ bool IndexCache::LacksRoom(const std::string& table_id) {
 
 void IndexCache::Report(metrics::Page& page) {
   const auto lock = Lock();
-  page.Set("firn_key_index_bytes", "What this server's key indexes take on its disk", {},
+  page.Set("firn_key_index_bytes", "What this server's key indexes take on its disk.", {},
            static_cast<double>(bytes_));
-  page.Set("firn_key_index_limit_bytes", "The most that they may take", {},
+  page.Set("firn_key_index_limit_bytes", "The most that they may take.", {},
            static_cast<double>(capacity_));
 }
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/keyed.h"
 #include "storage/scratch.h"
+#include "table/index/index_file.h"
 
 namespace firn::metrics {
 class Page;
@@ -58,8 +59,10 @@ class IndexCache {
   // Takes the file over. False if it does not fit.
   Result<bool> Add(const IndexPlace& place, const storage::ScratchFile& file, int64_t bytes,
                    int64_t rows);
-  std::optional<File> Open(const IndexPlace& place);
-  void Remove(const IndexPlace& place);
+  bool Has(const IndexPlace& place);
+  // As SearchIndex. False if there is no such index, or if it is damaged, and then it is removed.
+  bool Search(const IndexPlace& place, const std::string& secret,
+              std::span<const std::string_view> keys, const EntrySink& visit);
   // So that an index that several need is built once.
   KeyLock LockForBuilding(const IndexPlace& place) { return {builds_, place.name}; }
 

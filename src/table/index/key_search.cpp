@@ -21,10 +21,8 @@ constexpr int64_t kRemoteBuilders = 16;
 constexpr int64_t kLeastBuilderBytes = 16 * kMiB;
 
 const metrics::Counter kSearches("firn_key_searches_total",
-                                 "Data files that were searched for keys, by how",
+                                 "Data files that were searched for keys, by how.",
                                  {{{"by", "index"}}, {{"by", "new_index"}}, {{"by", "scan"}}});
-const metrics::Counter kDamagedIndexes("firn_key_indexes_damaged_total",
-                                       "Key indexes that were found damaged, and removed", {{}});
 
 // Those that the bounds of the key's first column allow.
 SoughtKeys WithinBounds(SoughtKeys keys, const iceberg::DataFile& file,
@@ -140,20 +138,13 @@ class Searching {
   Result<bool> SearchStored(size_t task) {
     FIRN_TRY(Check());
     if (cache_ == nullptr) return false;
-    const IndexPlace place = PlaceOf(task);
-    const std::optional<File> file = cache_->Open(place);
-    if (!file) return false;
     Status taken;
-    const Status searched = SearchIndex(*file, {place.name, secret_}, parts_[task].keys,
-                                        [&](size_t key, const IndexEntry& entry) {
-                                          if (taken) taken = Take(task, key, entry);
-                                        });
+    const auto take = [&](size_t key, const IndexEntry& entry) {
+      if (taken) taken = Take(task, key, entry);
+    };
+    const bool is_sound = cache_->Search(PlaceOf(task), secret_, parts_[task].keys, take);
     FIRN_TRY(taken);
-    if (searched) return true;
-    Log(LogLevel::kWarning, "a key index is built again: {}", searched.error());
-    kDamagedIndexes.Add({});
-    cache_->Remove(place);
-    return false;
+    return is_sound;
   }
 
   Status SearchUnindexed(std::span<const size_t> tasks) {
@@ -176,7 +167,7 @@ class Searching {
     const iceberg::DataFile& file = tasks_[task].data->file;
     const IndexPlace place = PlaceOf(task);
     const KeyLock lock = cache_->LockForBuilding(place);
-    if (cache_->Open(place)) return true;
+    if (cache_->Has(place)) return true;
     if (!cache_->MakeRoom(place, file.record_count)) return false;
     IndexBuilder builder(files_, read_.schema, columns_,
                          {1, resources.memory / 4 * 3, resources.scratch});

@@ -20,11 +20,9 @@ struct GrowingPart {
   Batch Finish() && {
     const int64_t count = std::ssize(last_rows);
     using arrow::Buffer;
-    const auto number = arrow::field("", arrow::int64());
     return arrow::RecordBatch::Make(
-        arrow::schema({number, number, arrow::field("", arrow::binary())}), count,
+        arrow::schema({arrow::field("", arrow::int64()), arrow::field("", arrow::binary())}), count,
         {std::make_shared<arrow::Int64Array>(count, Buffer::FromVector(std::move(last_rows))),
-         std::make_shared<arrow::Int64Array>(count, Buffer::FromVector(std::move(counts))),
          std::make_shared<arrow::BinaryArray>(count, Buffer::FromVector(std::move(ends)),
                                               Buffer::FromString(std::move(bytes)))});
   }
@@ -32,7 +30,6 @@ struct GrowingPart {
   std::string bytes;
   std::vector<int32_t> ends{0};
   std::vector<int64_t> last_rows;
-  std::vector<int64_t> counts;
 };
 
 }  // namespace
@@ -65,33 +62,30 @@ Status KeySet::Sort(const std::function<void(int64_t)>& superseded) {
     const KeyRows rows(*sorted);
     for (int64_t row = 0; row < sorted->num_rows(); ++row) {
       const IndexEntry entry = rows[row];
-      if (!part.counts.empty() && part.LastKey() == entry.key) {
+      if (!part.last_rows.empty() && part.LastKey() == entry.key) {
         if (superseded) superseded(std::min(part.last_rows.back(), entry.position));
         part.last_rows.back() = std::max(part.last_rows.back(), entry.position);
-        ++part.counts.back();
         continue;
       }
-      if (std::ssize(part.bytes) + std::ssize(part.counts) * kBytesPerSortedKey > part_bytes)
+      if (std::ssize(part.bytes) + std::ssize(part.last_rows) * kBytesPerSortedKey > part_bytes)
         FIRN_TRY(parts_.Add(std::exchange(part, {}).Finish()));
       part.ends.push_back(static_cast<int32_t>(part.bytes.append(entry.key).size()));
       part.last_rows.push_back(entry.position);
-      part.counts.push_back(1);
+      ++size_;
     }
     return {};
   };
   FIRN_TRY(std::exchange(sorter_, nullptr)->Drain(take, true));
-  return part.counts.empty() ? Status() : parts_.Add(std::move(part).Finish());
+  return part.last_rows.empty() ? Status() : parts_.Add(std::move(part).Finish());
 }
 
 Status KeySet::ForEachPart(const std::function<Status(const Part&)>& visit) const {
   return parts_.Replay([&](const Batch& part) {
     const auto count = static_cast<size_t>(part->num_rows());
-    const arrow::BinaryArray bytes(part->column_data(2));
+    const arrow::BinaryArray bytes(part->column_data(1));
     std::vector<std::string_view> keys(count);
     for (auto [row, key] : std::views::enumerate(keys)) key = bytes.GetView(row);
-    return visit({keys,
-                  {part->column_data(0)->GetValues<int64_t>(1), count},
-                  {part->column_data(1)->GetValues<int64_t>(1), count}});
+    return visit({keys, {part->column_data(0)->GetValues<int64_t>(1), count}});
   });
 }
 

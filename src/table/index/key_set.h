@@ -13,7 +13,6 @@ class KeySet {
   struct Part {
     std::span<const std::string_view> keys;
     std::span<const int64_t> last_rows;  // For each, the last row that has it.
-    std::span<const int64_t> counts;     // How many rows have it.
   };
 
   explicit KeySet(Resources resources);
@@ -27,6 +26,8 @@ class KeySet {
   Status ForEachPart(const std::function<Status(const Part&)>& visit) const;
 
   int64_t rows() const { return rows_; }
+  // After Sort: how many different keys there are.
+  int64_t size() const { return size_; }
   const KeyFilter& filter() const { return filter_; }
 
  private:
@@ -35,6 +36,7 @@ class KeySet {
   BatchSpool parts_;
   KeyFilter filter_;
   int64_t rows_ = 0;
+  int64_t size_ = 0;
 };
 
 }  // namespace firn::table

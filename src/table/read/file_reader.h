@@ -16,6 +16,8 @@ using BatchSink = std::function<Status(Batch)>;
 struct ReadScope {
   // It passes over row groups whose statistics rule this out,
   const iceberg::Expression* filter = nullptr;
+  // those that have none of these rows,
+  const iceberg::Positions* rows = nullptr;
   // and those that do not start within these bytes. Ranges that tile a file give each group once.
   int64_t first_byte = 0;
   int64_t end_byte = INT64_MAX;

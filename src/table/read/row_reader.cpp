@@ -6,8 +6,6 @@
 #include <arrow/datum.h>
 #include <arrow/record_batch.h>
 
-#include "table/batches/column_view.h"
-
 namespace firn::table {
 namespace {
 
@@ -48,28 +46,6 @@ Result<Batch> Without(const Batch& batch, std::span<const int64_t> positions, in
   return FIRN_TRY(FromArrow(arrow::compute::Filter(batch, mask))).record_batch();
 }
 
-Result<iceberg::Positions> FindMatching(const Manifests& table, const iceberg::DataFile& file,
-                                        const iceberg::Expression& condition, int64_t memory) {
-  const ReadSchema columns =
-      FIRN_TRY(ReadSchema::OfColumns(table.metadata(), condition.FieldIds()));
-  iceberg::Positions matching;
-  int64_t position = 0;
-  std::vector<int64_t> found;
-  const auto search = [&](const Batch& batch) -> Status {
-    found.clear();
-    for (const bool holds : FIRN_TRY(Evaluate(condition, columns.schema, *batch))) {
-      if (holds) found.push_back(position);
-      ++position;
-    }
-    matching.AddMany(found);
-    return {};
-  };
-  const auto skip = [&](int64_t rows, bool) { position += rows; };
-  FIRN_TRY(ReadDataFile(table.files(), file, columns, memory, search,
-                        {.filter = &condition, .on_skip = skip}));
-  return matching;
-}
-
 Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
                 const iceberg::Positions& deleted, const ReadSchema& target, int64_t memory,
                 const BatchSink& sink, const ReadScope& scope) {
@@ -85,6 +61,12 @@ Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
     return sink(FIRN_TRY(Without(whole, deleted.Within(start, end), start)));
   };
   return ReadDataFile(files, data.file, target, memory, pass_on, counted);
+}
+
+Status ReadRowsAt(const TableFiles& files, const FileRows& wanted, const ReadSchema& target,
+                  int64_t memory, const BatchSink& sink) {
+  return ReadRows(files, *wanted.data, wanted.rows.Others(wanted.data->file.record_count), target,
+                  memory, sink, {.rows = &wanted.rows});
 }
 
 }  // namespace firn::table
