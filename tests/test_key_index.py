@@ -197,6 +197,7 @@ def test_the_cache_keeps_to_its_limit(start):
             load(server, name, numbered(range(0, 60_000, 7), "new"), *BY_ID)["rows_removed"] == 8572
         )
         assert searches(server)["scan"] > 0
+        assert "Raise --index-cache" in server.run("status").stdout
         assert 0 < sum(path.stat().st_size for path in indexes(server)) <= 100 * 1024
         assert stored_rows(server, name) == [(i, "old" if i % 7 else "new") for i in range(60_000)]
 

@@ -24,8 +24,8 @@ Result<bool> FreshRows::Pass(const BoundCheck& bound, const catalog::TablePtr& t
       table::ReadSchema::OfColumns(table.metadata, {bound.columns.begin(), bound.columns.end()}));
   table::KeySet keys(resources);
   for (const auto& [uri, file] : rows) {
-    FIRN_TRY(table::ReadRowsAt(table.files, file, columns, resources.memory / 4,
-                               [&](const table::Batch& batch) -> Status {
+    FIRN_TRY(table::ReadRowsAt(table.files, file.data->file, file.rows, columns,
+                               resources.memory / 4, [&](const table::Batch& batch) -> Status {
                                  FIRN_TRY(wanted());
                                  return keys.Add(*batch, columns.schema, bound.columns);
                                }));

@@ -9,8 +9,8 @@
 #include "formats/debezium/source_position.h"
 #include "iceberg/pruning.h"
 #include "load/cdc/erased_keys.h"
-#include "load/keys.h"
 #include "load/side_table.h"
+#include "table/read/row_reader.h"
 
 namespace firn::erasure {
 namespace {
@@ -264,11 +264,11 @@ class SideSearcher {
         found->second.lives_on = true;
       return Status();
     };
-    return load::ReadColumns(table_.manifests(), ColumnsToRead(key_, condition_), filter,
-                             table_.resources,
-                             [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) {
-                               return VisitBatch(batch, schema, key_, condition_, false, note);
-                             });
+    return table::ReadColumns(table_.manifests(), ColumnsToRead(key_, condition_), filter,
+                              table_.resources,
+                              [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) {
+                                return VisitBatch(batch, schema, key_, condition_, false, note);
+                              });
   }
 
   struct RawRow {

@@ -8,13 +8,14 @@
 #include "catalog/side_tables.h"
 #include "formats/debezium/source_position.h"
 #include "maintenance/delete_plan.h"
+#include "table/index/index_cache.h"
 
 namespace firn::insight {
 namespace {
 
 // The problems that leave a table's health at a warning.
-constexpr std::string_view kWarningKinds[] = {"stale",      "webhook", "mirror", "paused",
-                                              "quarantine", "review",  "backlog"};
+constexpr std::string_view kWarningKinds[] = {"stale",      "webhook", "mirror",  "paused",
+                                              "quarantine", "review",  "backlog", "index"};
 
 // A later write has taken its work away, so no other will run and end the failure.
 bool IsMoot(const tasks::Job& compaction, const std::optional<Survey>& survey) {
@@ -151,6 +152,13 @@ Result<std::vector<TableHealth>> HealthOf(const catalog::Catalog& catalog, Surve
   FIRN_TRY(catalog.context.features.Each(&catalog::Feature::ReportHealth, health_of));
   for (TableHealth& table : all) {
     if (table.survey) AddProblems(*table.survey, table);
+    if (table::IndexCache* indexes = catalog.context.warehouse.indexes;
+        indexes != nullptr && indexes->LacksRoom(table.record.id)) {
+      table.problems.emplace_back(
+          "index",
+          "Its key index does not fit on this server, so upserts read its data files. Raise "
+          "--index-cache, or free disk space");
+    }
   }
   return all;
 }

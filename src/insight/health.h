@@ -13,7 +13,8 @@ inline constexpr std::string_view kHealths[] = {"failing", "warning", "ok", "unk
 inline constexpr std::string_view kProblemKinds[] = {
     "compaction",  "maintenance", "integrity",  "unreadable",       "stream",
     "replication", "quality",     "stale",      "webhook",          "import",
-    "mirror",      "paused",      "quarantine", "rejected_changes", "review"};
+    "mirror",      "paused",      "quarantine", "rejected_changes", "review",
+    "backlog",     "index"};
 
 struct TableHealth : catalog::TableCondition {
   std::optional<Survey> survey;

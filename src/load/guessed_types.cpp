@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "formats/names.h"
 #include "formats/profile.h"
-#include "load/keys.h"
+#include "table/read/row_reader.h"
 
 namespace firn::load {
 namespace {
@@ -119,7 +119,7 @@ Result<bool> GuessedTypes::HasValues(const table::Manifests& table, int32_t id) 
   for (const auto& [name, ref] : table.metadata().refs) {
     if (ref.is_tag) continue;
     branch.refs[std::string(iceberg::kMainBranch)] = ref;
-    const Status read = ReadColumns(table.Of(branch), {id}, filter, resources_, look);
+    const Status read = table::ReadColumns(table.Of(branch), {id}, filter, resources_, look);
     if (found) return true;
     FIRN_TRY(read);
   }

@@ -7,7 +7,7 @@
 #include <arrow/compute/api_vector.h>
 #include <arrow/record_batch.h>
 
-#include "load/keys.h"
+#include "table/index/keys.h"
 
 // In the sorter each row has two more columns after the schema's: its number, and its key.
 namespace firn::load {
@@ -32,7 +32,7 @@ Status RowFold::AddStored(const arrow::RecordBatch& batch) {
 }
 
 Status RowFold::Add(const Batch& batch, std::optional<int64_t> first_number) {
-  Keys keys = FIRN_TRY(Keys::Of(*batch, schema_, key_));
+  table::Keys keys = FIRN_TRY(table::Keys::Of(*batch, schema_, key_));
   arrow::Int64Builder numbers;
   arrow::BinaryBuilder plain_keys;
   arrow::BinaryBuilder sort_keys;

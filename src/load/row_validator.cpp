@@ -117,17 +117,17 @@ Status RowValidator::CheckValues(const contracts::BoundCheck& bound, formats::Ro
   return {};
 }
 
-Result<std::vector<Keys>> RowValidator::KeysOf(const formats::Rows& rows) const {
-  std::vector<Keys> keys;
+Result<std::vector<table::Keys>> RowValidator::KeysOf(const formats::Rows& rows) const {
+  std::vector<table::Keys> keys;
   keys.reserve(indexes_.size());
   for (const Index& index : indexes_)
-    keys.push_back(FIRN_TRY(Keys::Of(*rows.batch, *schema_, index.bound.columns)));
+    keys.push_back(FIRN_TRY(table::Keys::Of(*rows.batch, *schema_, index.bound.columns)));
   return keys;
 }
 
 Status RowValidator::Check(formats::Rows& rows) {
   for (const contracts::BoundCheck& bound : on_one_row_) FIRN_TRY(CheckValues(bound, rows));
-  std::vector<Keys> all = FIRN_TRY(KeysOf(rows));
+  std::vector<table::Keys> all = FIRN_TRY(KeysOf(rows));
   for (int64_t row = 0; row < rows.batch->num_rows(); ++row) {
     for (const auto& [index, keys] : std::views::zip(indexes_, all)) {
       if (!rows.IsWhole(row) || keys.HasNull(row) || KeepsValue(rows, row, index.bound) ||
@@ -145,7 +145,7 @@ Status RowValidator::Check(formats::Rows& rows) {
 }
 
 Status RowValidator::Forget(const formats::Rows& rows) {
-  std::vector<Keys> all = FIRN_TRY(KeysOf(rows));
+  std::vector<table::Keys> all = FIRN_TRY(KeysOf(rows));
   for (const auto& [index, keys] : std::views::zip(indexes_, all)) {
     for (int64_t row = 0; index.IsUnique() && row < rows.batch->num_rows(); ++row) {
       if (rows.IsWhole(row)) index.keys.erase(keys.At(row));

@@ -5,7 +5,7 @@
 #include "contracts/stored_contract.h"
 #include "formats/source.h"
 #include "load/destination.h"
-#include "load/keys.h"
+#include "table/index/keys.h"
 
 namespace firn::load {
 
@@ -51,7 +51,7 @@ class RowValidator {
   // Whether a column of the check holds only a stand-in for the table's value.
   bool KeepsValue(const formats::Rows& rows, int64_t row, const contracts::BoundCheck& bound) const;
   Status CheckValues(const contracts::BoundCheck& bound, formats::Rows& rows) const;
-  Result<std::vector<Keys>> KeysOf(const formats::Rows& rows) const;
+  Result<std::vector<table::Keys>> KeysOf(const formats::Rows& rows) const;
 
   catalog::Catalog* catalog_;
   const iceberg::Schema* schema_;

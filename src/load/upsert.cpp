@@ -5,7 +5,8 @@
 #include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 
-#include "load/keys.h"
+#include "table/index/keys.h"
+#include "table/read/row_reader.h"
 
 namespace firn::load {
 namespace {
@@ -131,7 +132,7 @@ Status Upsert::ReadReplaced(const table::Manifests& table, const table::RowsByFi
     iceberg::Positions rows = replaced.at(file.path).Copy();
     rows.RemoveAll(*FIRN_TRY(deleted.Of(i)));
     const auto take = [&](const Batch& batch) { return sink(batch).and_then(check_); };
-    FIRN_TRY(ReadRowsAt(table.files(), file, rows, columns, resources_.memory / 4, take));
+    FIRN_TRY(table::ReadRowsAt(table.files(), file, rows, columns, resources_.memory / 4, take));
   }
   return {};
 }

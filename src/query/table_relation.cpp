@@ -8,6 +8,7 @@
 #include "query/limited_relation.h"
 #include "table/pages/stored_column.h"
 #include "table/read/row_diff.h"
+#include "table/read/row_reader.h"
 #include "table/read/variant.h"
 
 namespace firn::query {

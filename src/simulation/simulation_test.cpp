@@ -76,6 +76,7 @@ TEST(Simulation, SucceedsAtEachKindOfStep) {
                                    "erased",
                                    "compact .*succeeded",
                                    "deletes were carried over",
+                                   "indexes were harmed",
                                    "merge-deletes .*succeeded",
                                    "delete .*succeeded",
                                    "recover",

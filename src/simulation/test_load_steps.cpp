@@ -1,5 +1,8 @@
 // The rows that firn writes itself: loads of files, posted rows, and a stream.
 
+#include <fstream>
+
+#include "catalog/files/index_upkeep.h"
 #include "simulation/test_simulation.h"
 
 namespace firn::simulation {
@@ -60,6 +63,25 @@ void Simulation::PostRows(Server& server, TableModel& table) {
        .fingerprint = post.key});
   Note("post " + Serialize(post.options), reply);
   Require(!reply || post.table->HasLoaded(post.key), "rows that are acknowledged have landed");
+}
+
+void Simulation::HarmIndexes(Server& server, TableModel& table) {
+  namespace fs = std::filesystem;
+  if (Chance(50)) Note("prune indexes", catalog::PruneIndexes(server.catalog.tables, {}));
+  std::set<Path> paths;
+  std::error_code no_folder;
+  for (const auto& each : fs::recursive_directory_iterator(server.index_folder, no_folder)) {
+    if (each.is_regular_file()) paths.insert(each.path());
+  }
+  for (const Path& path : paths) {
+    std::string bytes = Must(ReadFile(Chance(25) ? AnyOf(paths) : path));
+    if (Chance(25)) bytes.resize(Below(std::ssize(bytes) + 1));
+    if (Chance(25) && !bytes.empty()) AnyOf(bytes) ^= 1;
+    std::ofstream(path, std::ios::binary) << bytes;
+  }
+  if (!paths.empty() && Chance(50)) fs::remove(AnyOf(paths));
+  if (!paths.empty()) Note("indexes were harmed");
+  PostRows(server, table);
 }
 
 void Simulation::ResumeStream(Server& server, const TableModel& table) {

@@ -30,6 +30,7 @@ Server::Server(World& shared, std::string own_seat, std::function<void()> after_
     : Access(shared, std::move(after_write)),
       seat(std::move(own_seat)),
       features(FeaturePartsOf(*this)) {
+  warehouse.indexes = &indexes;
   catalog.jobs.on_end = [this, own = catalog.jobs.on_end](const tasks::Job& job,
                                                           const Status& outcome) {
     if (job.state == tasks::JobState::kFailed)

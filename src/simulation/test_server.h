@@ -5,6 +5,7 @@
 #include "server/features.h"
 #include "simulation/test_faults.h"
 #include "simulation/test_topic.h"
+#include "table/index/index_cache.h"
 
 namespace firn::simulation {
 
@@ -69,6 +70,9 @@ struct Server : Access {
   Result<bool> RunTask(const tasks::TaskId& id, tasks::JobControl& control);
 
   const std::string seat;
+  // On the disk of its seat, where it outlasts a crash.
+  const Path index_folder = world.disk.folder.Indexes() / seat;
+  table::IndexCache indexes{index_folder, kMiB, "", world.clock};
   Budget budget{{1, 256 * kMiB, world.disk.folder.Scratch()}};
   catalog::Features registry;
   catalog::Catalog catalog{ContextWith(registry), kMiB};

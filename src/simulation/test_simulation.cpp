@@ -41,26 +41,20 @@ std::unique_ptr<Server> Simulation::Boot(const std::string& seat) {
 
 void Simulation::SetUp() {
   Must(world_.session.Execute("ROLLBACK TO empty"));
-  kinds_ = {{&Simulation::WriteOne, 12, true},
-            {&Simulation::Resend, 4, true},
-            {&Simulation::WriteBatch, 3, true},
-            {&Simulation::WriteTransaction, 3, true},
-            {&Simulation::MoveRef, 3, true},
-            {&Simulation::Alter, 2, true},
-            {&Simulation::DropOrUndrop, 2, false},
-            {&Simulation::LoadFile, 2, true},
-            {&Simulation::PostRows, 5, true},
-            {&Simulation::RunStream, 4, true},
-            {&Simulation::RollBackStream, 2, true},
-            {&Simulation::RunTasks, 8, false},
-            {&Simulation::RequestJob, 3, false},
-            {&Simulation::Compact, 5, false},
-            {&Simulation::Sweep, 3, false},
-            {&Simulation::DeleteRow, 2, false},
-            {&Simulation::EraseRow, 2, false},
-            {&Simulation::Beat, 3, true},
-            {&Simulation::ChangeRowsDuringCompaction, 4, false},
-            {&Simulation::MergeDeletes, 3, false}};
+  std::filesystem::remove_all(world_.disk.folder.Indexes());
+  std::filesystem::create_directories(world_.disk.folder.Indexes());
+  kinds_ = {
+      {&Simulation::WriteOne, 12, true},      {&Simulation::Resend, 4, true},
+      {&Simulation::WriteBatch, 3, true},     {&Simulation::WriteTransaction, 3, true},
+      {&Simulation::MoveRef, 3, true},        {&Simulation::Alter, 2, true},
+      {&Simulation::DropOrUndrop, 2, false},  {&Simulation::LoadFile, 2, true},
+      {&Simulation::PostRows, 5, true},       {&Simulation::RunStream, 4, true},
+      {&Simulation::RollBackStream, 2, true}, {&Simulation::RunTasks, 8, false},
+      {&Simulation::RequestJob, 3, false},    {&Simulation::Compact, 5, false},
+      {&Simulation::Sweep, 3, false},         {&Simulation::DeleteRow, 2, false},
+      {&Simulation::EraseRow, 2, false},      {&Simulation::Beat, 3, true},
+      {&Simulation::HarmIndexes, 3, true},    {&Simulation::ChangeRowsDuringCompaction, 4, false},
+      {&Simulation::MergeDeletes, 3, false}};
   // A short run gets further with a few kinds of step than with all.
   for (StepKind& kind : kinds_ | std::views::drop(1)) kind.weight *= Below(3);
   properties_ = {{"write.parquet.compression-codec", "uncompressed"},

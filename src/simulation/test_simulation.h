@@ -84,6 +84,8 @@ class Simulation {
   void PostRows(Server& server, TableModel& table);
   void RunStream(Server& server, TableModel& table);
   void RollBackStream(Server& server, TableModel& table);
+  // Loses, damages or swaps the server's key indexes, and then loads rows.
+  void HarmIndexes(Server& server, TableModel& table);
   void ResumeStream(Server& server, const TableModel& table);
   // Makes up a load, and tells the model of it.
   std::pair<JsonObject, Rows> NewLoad(TableModel& table);

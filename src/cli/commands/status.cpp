@@ -75,7 +75,7 @@ std::string Findings(const Json& reply) {
       const std::string kind = Text(each, "kind");
       if (kind == "compaction" || kind == "maintenance" || kind == "integrity" ||
           kind == "import" || kind == "mirror" || kind == "quarantine" ||
-          kind == "rejected_changes" || kind == "review")
+          kind == "rejected_changes" || kind == "review" || kind == "backlog" || kind == "index")
         rows.push_back({TableName(table), Text(each, "text")});
     }
     for (const Json& each : Items(table, "advice"))

@@ -149,7 +149,7 @@ Status ChangeMerge::Add(const formats::Rows& rows, std::span<const int64_t> kept
 // `origins` has for each row of `batch` its number in `rows`, or -1 for an implied delete.
 Status ChangeMerge::AddChanges(const formats::Rows& rows, std::span<const int64_t> origins,
                                const table::Batch& batch) {
-  Keys keys = FIRN_TRY(Keys::Of(*batch, load_.schema(), load_.key()));
+  table::Keys keys = FIRN_TRY(table::Keys::Of(*batch, load_.schema(), load_.key()));
   const arrow::StringArray& positions = PositionsIn(*batch);
   filter_.Add(keys);
   arrow::BinaryBuilder sort_keys;
@@ -200,7 +200,7 @@ Status ChangeMerge::ReadLog(const table::Manifests& now, const catalog::TablePtr
       log_.Advance(order_, positions.As<std::string>(row));
     return {};
   };
-  return ReadColumns(now, {position_id_}, {}, resources_, take);
+  return table::ReadColumns(now, {position_id_}, {}, resources_, take);
 }
 
 // What must be known before any key is decided.
@@ -208,7 +208,7 @@ Status ChangeMerge::FindTruncateAndKeyChanges() {
   truncate_ = {-1, log_.truncated};
   int64_t number = 0;
   return spool_.Replay([&](const table::Batch& batch) -> Status {
-    Keys keys = FIRN_TRY(Keys::Of(*batch, load_.schema(), load_.key()));
+    table::Keys keys = FIRN_TRY(table::Keys::Of(*batch, load_.schema(), load_.key()));
     const arrow::StringArray& positions = PositionsIn(*batch);
     for (int64_t row = 0; row < batch->num_rows(); ++row, ++number) {
       const formats::Op op = changes_[number].op;

@@ -4,7 +4,7 @@
 
 #include "load/cdc/erased_keys.h"
 #include "load/cdc/stored_keys.h"
-#include "load/keys.h"
+#include "table/index/keys.h"
 
 namespace firn::load {
 
@@ -19,7 +19,7 @@ Result<ErasedEvents> ErasedEvents::Open(catalog::Catalog& catalog, const Destina
 Status ErasedEvents::PassOver(formats::Rows& rows, const formats::PositionOrder& order) const {
   if (all_ && all_->empty()) return {};
   const iceberg::Schema& schema = load_->schema();
-  Keys keys = FIRN_TRY(Keys::Of(*rows.batch, schema, load_->key()));
+  table::Keys keys = FIRN_TRY(table::Keys::Of(*rows.batch, schema, load_->key()));
   const table::ColumnView positions =
       FIRN_TRY(table::ColumnView::Of(*rows.batch, schema, PositionField(schema)->id));
   std::vector<int64_t> keyed;

@@ -102,7 +102,7 @@ Status RowPatches::Write(const table::Manifests& table) {
   const table::ReadSchema columns =
       FIRN_TRY(table::ReadSchema::Make(table.metadata(), load_.schema()));
   const auto take = [&](const table::Batch& batch) -> Status {
-    Keys keys = FIRN_TRY(Keys::Of(*batch, columns.schema, load_.key()));
+    table::Keys keys = FIRN_TRY(table::Keys::Of(*batch, columns.schema, load_.key()));
     for (int64_t row = 0; row < batch->num_rows(); ++row) {
       const auto found = needs_.find(keys.At(row));
       if (found != needs_.end()) Supply(found->second, batch->Slice(row, 1));
@@ -110,7 +110,7 @@ Status RowPatches::Write(const table::Manifests& table) {
     return WriteReady();
   };
   for (const auto& [file, rows] : std::views::values(live_rows_))
-    FIRN_TRY(ReadRowsAt(table.files(), *file, rows, columns, resources_.memory / 4, take));
+    FIRN_TRY(table::ReadRowsAt(table.files(), *file, rows, columns, resources_.memory / 4, take));
   return needs_.empty() ? Status() : Internal("a row whose values are to be kept was not found");
 }
 

@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "load/cdc/stored_keys.h"
-#include "load/keys.h"
 #include "load/table_load.h"
 
 namespace firn::load {

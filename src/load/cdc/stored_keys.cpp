@@ -5,7 +5,8 @@
 #include <arrow/record_batch.h>
 
 #include "iceberg/pruning.h"
-#include "load/keys.h"
+#include "table/index/keys.h"
+#include "table/read/row_reader.h"
 
 namespace firn::load {
 namespace {
@@ -159,7 +160,8 @@ Status StoredKeys::ReadDeletes(const iceberg::DataFile& file,
     }
     return {};
   };
-  return ReadRowsAt(deleted_.table->files(), file, rows, columns, resources_.memory / 4, take);
+  return table::ReadRowsAt(deleted_.table->files(), file, rows, columns, resources_.memory / 4,
+                           take);
 }
 
 }  // namespace firn::load

@@ -27,8 +27,6 @@ struct ReadScope {
   bool as_stored = false;
   // If not empty, a file of any format must have this checksum. A large one is read twice for that.
   std::string checksum;
-  // If given, it also passes over the row groups that have none of these rows.
-  const iceberg::Positions* rows = nullptr;
 };
 
 // Streams all rows of a Parquet, ORC or Avro file, in order and in the shape of `target`, holding

@@ -2,10 +2,15 @@
 
 #include <map>
 
-#include "table/read/row_reader.h"
+#include "table/read/deletes.h"
 
 namespace firn::table {
 
+// Some rows of a data file.
+struct FileRows {
+  EntryPtr data;
+  iceberg::Positions rows;
+};
 using RowDiff = std::map<std::string, FileRows>;  // By the files' URIs.
 
 // The rows that are live in `snapshot`, and not at the same place in `other`. It reads no data

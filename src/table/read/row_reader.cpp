@@ -63,10 +63,32 @@ Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
   return ReadDataFile(files, data.file, target, memory, pass_on, counted);
 }
 
-Status ReadRowsAt(const TableFiles& files, const FileRows& wanted, const ReadSchema& target,
-                  int64_t memory, const BatchSink& sink) {
-  return ReadRows(files, *wanted.data, wanted.rows.Others(wanted.data->file.record_count), target,
-                  memory, sink, {.rows = &wanted.rows});
+Status ReadRowsAt(const TableFiles& files, const iceberg::DataFile& file,
+                  const iceberg::Positions& rows, const ReadSchema& target, int64_t memory,
+                  const BatchSink& sink) {
+  const iceberg::Positions others = rows.Others(file.record_count);
+  int64_t end = 0;
+  const auto pass_on = [&](const Batch& batch) -> Status {
+    const int64_t start = std::exchange(end, end + batch->num_rows());
+    return sink(FIRN_TRY(Without(batch, others.Within(start, end), start)));
+  };
+  return ReadDataFile(files, file, target, memory, pass_on,
+                      {.rows = &rows, .on_skip = [&](int64_t count, bool) { end += count; }});
+}
+
+Status ReadColumns(const Manifests& table, const std::set<int32_t>& ids,
+                   const iceberg::Expression& filter, const Resources& resources,
+                   const ColumnsSink& sink) {
+  const ReadSchema columns = FIRN_TRY(ReadSchema::OfColumns(table.metadata(), ids));
+  const std::vector<ScanTask> tasks =
+      FIRN_TRY(FIRN_TRY(Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
+  DeletedRows deleted(table, tasks, resources);
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    FIRN_TRY(ReadRows(
+        table.files(), *tasks[i].data, *FIRN_TRY(deleted.Of(i)), columns, resources.memory / 4,
+        [&](const Batch& batch) { return sink(*batch, columns.schema); }, {.filter = &filter}));
+  }
+  return {};
 }
 
 }  // namespace firn::table

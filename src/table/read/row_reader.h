@@ -12,14 +12,17 @@ Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
                 const iceberg::Positions& deleted, const ReadSchema& target, int64_t memory,
                 const BatchSink& sink, const ReadScope& scope = {});
 
-// Some rows of a data file.
-struct FileRows {
-  EntryPtr data;
-  iceberg::Positions rows;
-};
-// As ReadRows, but only those rows, and only from the row groups that have any.
-Status ReadRowsAt(const TableFiles& files, const FileRows& wanted, const ReadSchema& target,
-                  int64_t memory, const BatchSink& sink);
+// As ReadDataFile, but only the rows at these positions, and only from the row groups that have
+// any.
+Status ReadRowsAt(const TableFiles& files, const iceberg::DataFile& file,
+                  const iceberg::Positions& rows, const ReadSchema& target, int64_t memory,
+                  const BatchSink& sink);
+
+// Reads these columns of main's live rows, and perhaps not those that `filter` rules out.
+using ColumnsSink = std::function<Status(const arrow::RecordBatch&, const iceberg::Schema&)>;
+Status ReadColumns(const Manifests& table, const std::set<int32_t>& ids,
+                   const iceberg::Expression& filter, const Resources& resources,
+                   const ColumnsSink& sink);
 
 // The batch without the rows at `positions`, among which its first row is `first`.
 Result<Batch> Without(const Batch& batch, std::span<const int64_t> positions, int64_t first = 0);

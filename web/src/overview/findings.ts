@@ -7,6 +7,7 @@ const FINDINGS: Record<string, [string, string?]> = {
   compaction: ["Compaction is failing", "jobs"],
   maintenance: ["Maintenance is failing", "jobs"],
   backlog: ["Compaction is falling behind", "jobs"],
+  index: ["The key index does not fit"],
   integrity: ["Files are damaged", "jobs"],
   unreadable: ["The table cannot be read"],
   quality: ["Quality checks fail", "quality"],
