@@ -172,7 +172,8 @@ class S3Store final : public TreeStore {
       const auto& [key, bytes] = objects[i];
       const SpoolingWriter::Body body{std::make_shared<SpanStream>(bytes.data(), bytes.size()),
                                       std::ssize(bytes), Base64(DigestOf(DigestKind::kMd5, bytes))};
-      FIRN_TRY(PutObject(key, body, IfExists::kFail, &bytes));
+      // Each key has a new UUID in it, and a condition would cost the store a look-up.
+      FIRN_TRY(PutObject(key, body, IfExists::kReplace, &bytes));
       return {};
     });
   }

@@ -109,7 +109,7 @@ class TableFiles {
   // As Read, but unpacks a file that is in gzip, as a metadata file may be.
   Result<std::string> ReadUnzipped(std::string_view uri, int64_t limit) const;
 
-  // Writes a new file, and returns its URI.
+  // Writes a new file, and returns its URI. `path` must hold a new UUID: a store may not check it.
   Result<std::string> Create(std::string_view path, std::string_view bytes) const;
 
   // The same folder, where Create only adds to `held`, and Read looks there first.
