@@ -137,17 +137,26 @@ Result<int64_t> Runner::StartTasks(std::set<std::string> taken) {
   lock.unlock();
   if (!has_work || !queue_.database().CheckWritable()) return kNever;
   const std::set<std::string> own = taken;
-  taken.merge(FIRN_TRY(cluster_.Held()));
-  const size_t limit = mode_ == Mode::kServer ? std::bit_ceil(taken.size() + 8) : kMostListed;
+  // The tasks that are running stay due, so the list must reach past them.
+  const auto limit_past = [&](size_t running) {
+    return mode_ == Mode::kServer ? std::bit_ceil(running + 8) : kMostListed;
+  };
+  const size_t limit = limit_past(std::max(own.size(), held_count_));
   std::vector<Task> earliest = FIRN_TRY(queue_.Earliest(kinds_, limit));
+  const int64_t now_ms = clock_.NowMs();
+  int64_t again_ms = kNever;
+  if (std::ranges::any_of(earliest, [&](const Task& task) { return task.look_ms <= now_ms; })) {
+    taken.merge(FIRN_TRY(cluster_.Held()));
+    held_count_ = taken.size();
+    if (limit_past(held_count_) > limit) again_ms = 0;
+  }
   std::ranges::sort(earliest, {}, [&](const Task& task) {
     return std::pair(!LaneOf(task.id.kind).kind.preempts, task.look_ms);
   });
 
-  int64_t again_ms = kNever;
   for (const Task& task : earliest) {
     Lane& lane = LaneOf(task.id.kind);
-    if (const int64_t wait_ms = task.look_ms - clock_.NowMs(); wait_ms > 0) {
+    if (const int64_t wait_ms = task.look_ms - now_ms; wait_ms > 0) {
       again_ms = std::min(again_ms, wait_ms);
       continue;
     }

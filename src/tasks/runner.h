@@ -118,6 +118,7 @@ class Runner {
   std::list<Lane> lanes_;
   std::vector<std::string_view> kinds_;  // Those of the lanes.
   Mode mode_ = Mode::kServer;
+  size_t held_count_ = 0;  // Of all servers' leases, when the dispatcher last read them.
 
   std::mutex mutex_;
   std::condition_variable work_ended_;
