@@ -177,7 +177,8 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<PendingVersion> versi
 
 Result<TablePtr> Committer::Commit(const TableName& name, const Result<TableRecord>& found,
                                    CommitRequest request) {
-  const std::string id = FIRN_TRY(Permitted(name, found, request));
+  // A resend may have waited for the request that made the table.
+  const std::string id = FIRN_TRY(Permitted(name, found ? found : tables_.Find(name), request));
   return Commit(id, request);
 }
 

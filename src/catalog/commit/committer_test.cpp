@@ -20,6 +20,21 @@ TEST_F(Adopting, WaivesTheChecksOnlyForMetadataThatIsBroken) {
   EXPECT_EQ(Must(other.committer.Adopt(record, older))->metadata_location, older);
 }
 
+using OwnSnapshots = CatalogTest;
+
+TEST_F(OwnSnapshots, OnlyTheNewestAreRemembered) {
+  Must(database->Write([&](db::Session& session) -> Status {
+    for (int64_t id = 1; id <= 1100; ++id) {
+      const OwnSnapshot own{id, id, id - 1, "list"};
+      FIRN_TRY(RecordOwnSnapshots(session, table_id, {&own, 1}, clock.NowMs() + id));
+    }
+    return {};
+  }));
+  const std::set<int64_t> kept = Must(OwnSnapshotIds(*database, table_id));
+  EXPECT_EQ(kept.size(), 1000);
+  EXPECT_EQ(*kept.begin(), 101);
+}
+
 class ManyForeignFiles : public CatalogTest {
  protected:
   ManyForeignFiles() {

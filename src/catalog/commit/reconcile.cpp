@@ -151,10 +151,11 @@ class Reconciler {
 Status RecordOwnSnapshots(db::Session& session, std::string_view table_id,
                           std::span<const OwnSnapshot> snapshots, int64_t now_ms) {
   for (const OwnSnapshot& own : snapshots) {
-    FIRN_TRY(session.Send(
-        "DELETE FROM own_snapshots WHERE table_id = ? AND (at_ms < ? OR at_ms < (SELECT at_ms FROM "
-        "own_snapshots WHERE table_id = ? ORDER BY at_ms DESC LIMIT 1 OFFSET ?))",
-        {table_id, now_ms - kHistoryMs, table_id, kMostOwnSnapshots}));
+    FIRN_TRY(
+        session.Send("DELETE FROM own_snapshots WHERE table_id = ? AND (at_ms < ? OR at_ms <= "
+                     "(SELECT at_ms FROM "
+                     "own_snapshots WHERE table_id = ? ORDER BY at_ms DESC LIMIT 1 OFFSET ?))",
+                     {table_id, now_ms - kHistoryMs, table_id, kMostOwnSnapshots - 1}));
     FIRN_TRY(session.Send(
         "INSERT INTO own_snapshots VALUES (?, ?, ?, ?, ?, ?)",
         {table_id, own.id, own.sequence_number, own.parent_id, own.parent_list, now_ms}));
