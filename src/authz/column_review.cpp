@@ -1,7 +1,6 @@
 #include "authz/column_review.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "authz/column_paths.h"
 #include "authz/rules.h"

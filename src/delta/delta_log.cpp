@@ -1,7 +1,6 @@
 #include "delta/delta_log.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "iceberg/manifest.h"
-#include "iceberg/table_metadata.h"
 #include "table/read/file_columns.h"
 
 namespace firn::delta {

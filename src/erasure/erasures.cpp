@@ -2,7 +2,6 @@
 
 #include "base/digest.h"
 #include "base/units.h"
-#include "db/migrations.h"
 #include "erasure/erasure_run.h"
 #include "maintenance/maintenance.h"
 

@@ -1,12 +1,10 @@
 #include "iceberg/alter.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 #include "iceberg/expression.h"
 #include "iceberg/name_mapping.h"
-#include "iceberg/value_text.h"
 
 namespace firn::iceberg {
 namespace {

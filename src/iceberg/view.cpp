@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include <fmt/ranges.h>
-
 #include "base/ids.h"
 #include "base/text.h"
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "base/units.h"
-
 namespace firn::mount {
 namespace {
 

@@ -18,11 +18,8 @@ std::string CsvLine(const JsonArray& cells) {
     if (cells[i].is_null() && cells.size() > 1) continue;
     const std::string_view text =
         cells[i].is_null() ? std::string_view() : std::string_view(cells[i].as_string());
-    const std::string_view quote =
-        text.empty() || text.find_first_of(",\"\r\n") != std::string_view::npos ? "\"" : "";
-    line += quote;
-    for (const char c : text) line.append(c == '"' ? 2 : 1, c);
-    line += quote;
+    const bool is_plain = !text.empty() && text.find_first_of(",\"\r\n") == std::string_view::npos;
+    line += is_plain ? std::string(text) : Enclosed(text, '"');
   }
   return line + '\n';
 }

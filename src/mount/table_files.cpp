@@ -86,11 +86,7 @@ class TableFiles final : public FileSystem {
     const wire::TableRef& table = spaces_.at(names[0]).at(names[1]);
     // For the rows too, so that a refusal comes now and with its own errno.
     const http::Response about = FIRN_TRY(client_.Transfer(
-        "GET",
-        fmt::format("/api/v1/buckets/{}/namespaces/{}/tables/{}{}", PercentEncode(bucket_),
-                    PercentEncode(fmt::to_string(fmt::join(table.levels, "\x1f"))),
-                    PercentEncode(table.name), names[2] == "history.json" ? "/history" : ""),
-        "", {}));
+        "GET", client_.PathOf(table, names[2] == "history.json" ? "history" : ""), "", {}));
     if (about.status == 404) return Errno(ENOENT);
     if (about.status == 401 || about.status == 403) return Forbidden("");
     if (about.status >= 300) return Unavailable("{}: {}", table.ToString(), about.body);

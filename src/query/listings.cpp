@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "table/read/row_builder.h"
-#include "table/snapshot/scan.h"
 
 namespace firn::query {
 namespace {

@@ -26,10 +26,6 @@ class Store final : public ObjectStore {
     return Decrypting(data_key, std::move(stored));
   }
 
-  Result<std::string> Get(std::string_view key, int64_t limit) override {
-    return ReadWhole(*FIRN_TRY(Open(key)), limit);
-  }
-
   Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {
     std::unique_ptr<ObjectWriter> stored = FIRN_TRY(plain_->NewWriter(key));
     const std::string data_key = FIRN_TRY(DataKey(key));

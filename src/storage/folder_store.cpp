@@ -150,10 +150,6 @@ class FolderStore final : public TreeStore {
     return std::make_shared<FileReader>(*std::move(file), std::move(info));
   }
 
-  Result<std::string> Get(std::string_view key, int64_t limit) override {
-    return ReadWhole(*FIRN_TRY(Open(key)), limit);
-  }
-
   Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override {
     FIRN_TRY(CheckKey(key));
     FIRN_TRY(Admit(key));

@@ -55,6 +55,10 @@ Result<ObjectInfo> ObjectStore::Put(std::string_view key, std::string_view bytes
   return writer->Commit(if_exists);
 }
 
+Result<std::string> ObjectStore::Get(std::string_view key, int64_t limit) {
+  return ReadWhole(*FIRN_TRY(Open(key)), limit);
+}
+
 Status ObjectStore::CreateAll(std::span<const NewObject> objects) {
   for (const auto& [key, bytes] : objects) FIRN_TRY(Put(key, bytes, IfExists::kFail));
   return {};

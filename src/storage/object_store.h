@@ -89,7 +89,7 @@ class ObjectStore {
   virtual Result<ObjectInfo> Head(std::string_view key) = 0;
   virtual Result<std::shared_ptr<ObjectReader>> Open(std::string_view key) = 0;
   // The whole object; kTooLarge if it has more than `limit` bytes.
-  virtual Result<std::string> Get(std::string_view key, int64_t limit) = 0;
+  virtual Result<std::string> Get(std::string_view key, int64_t limit);
 
   virtual Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) = 0;
   // Stores objects whose keys are free, sooner than one by one. After a failure some may exist.

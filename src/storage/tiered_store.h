@@ -32,9 +32,6 @@ class TieredStore final : public ObjectStore {
 
   Result<ObjectInfo> Head(std::string_view key) override;
   Result<std::shared_ptr<ObjectReader>> Open(std::string_view key) override;
-  Result<std::string> Get(std::string_view key, int64_t limit) override {
-    return ReadWhole(*FIRN_TRY(Open(key)), limit);
-  }
   Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) override;
   Status CreateAll(std::span<const NewObject> objects) override;
   Status Delete(std::string_view key) override;

@@ -1,6 +1,5 @@
 #include "api/firn/erasures.h"
 
-#include <algorithm>
 #include <ranges>
 
 #include "api/firn/handlers.h"

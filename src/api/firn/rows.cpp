@@ -9,7 +9,6 @@
 #include "http/form.h"
 #include "load/replay.h"
 #include "load/row_buffer.h"
-#include "wire/table_ref.h"
 
 namespace firn::api::own {
 namespace {

@@ -1,7 +1,5 @@
 // One table in depth: its health, files, trend and schemas.
 
-#include <ranges>
-
 #include "api/firn/handlers.h"
 #include "api/firn/insight.h"
 #include "api/firn/views.h"

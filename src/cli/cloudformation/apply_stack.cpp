@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/ids.h"
-#include "base/text.h"
 #include "cli/cloudformation/template.h"
 #include "cli/cloudformation/template_evaluator.h"
 #include "cli/terminal/layout.h"

@@ -1,6 +1,5 @@
 #include "cli/commands/access.h"
 
-#include "base/units.h"
 #include "cli/terminal/layout.h"
 
 namespace firn::cli {

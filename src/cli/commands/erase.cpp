@@ -1,7 +1,6 @@
 #include "cli/commands/erase.h"
 
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/terminal/layout.h"
 

@@ -7,9 +7,7 @@
 
 #include <set>
 
-#include "base/file.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "formats/spool.h"
 #include "storage/s3_store.h"
 #include "storage/s3_uri.h"

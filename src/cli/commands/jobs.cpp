@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/terminal/layout.h"

@@ -1,4 +1,3 @@
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/terminal/layout.h"
 

@@ -1,6 +1,5 @@
 #include "cli/commands/stream.h"
 
-#include "base/units.h"
 #include "cli/commands/inputs.h"
 #include "cli/terminal/layout.h"
 

@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "base/units.h"
 #include "cli/commands/inputs.h"
 #include "cli/terminal/layout.h"
 #include "mount/table_files.h"

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <iostream>
 
-#include <fmt/ranges.h>
-
 #include "base/text.h"
 #include "base/units.h"
 #include "wire/table_ref.h"
