@@ -12,6 +12,7 @@ from engines.clients import start_duckdb
 from flows import posted
 from governance import load
 from helpers import Rest, data_files, ids, name_of, new_table, read_ids, unique
+from mirrors import delta_rows, open_mirror
 from proxy import Gate
 from tools.harness import Firn, wait_for
 
@@ -64,7 +65,11 @@ def test_upserts_that_land_during_a_compaction_are_carried_over(minio, tmp_path,
         Firn(tmp_path, *flags, env=minio.env | {"AWS_ENDPOINT_URL": gate.url}) as server,
         ThreadPoolExecutor() as pool,
     ):
-        settings = ("--sort-by v,id", f"--set firn.compaction.strategy={strategy}")
+        settings = (
+            "--sort-by v,id",
+            f"--set firn.compaction.strategy={strategy}",
+            "--set firn.mirror.delta=true",
+        )
         name, rows = new_rows(server, *settings, files=3)
         upgrade(server, name, version)
         pick = random.Random(version)
@@ -80,6 +85,18 @@ def test_upserts_that_land_during_a_compaction_are_carried_over(minio, tmp_path,
         assert (job["files_in"], job["records"]) == (4, ROWS)
         assert "threw away" not in job["details"]["summary"]
         check_rows(server, name, rows, tmp_path)
+        table = server.catalog().load_table(name)
+        written = max(
+            (each for each in table.snapshots() if each.summary.operation.value != "replace"),
+            key=lambda each: each.sequence_number,
+        )
+        assert server.rows(f"FROM changes('{name}', {written.snapshot_id})") == []
+        # delta-rs holds Python's lock while it reads, and the gate runs in this process.
+        server.stop()
+        server.env["AWS_ENDPOINT_URL"] = minio.url
+        server.start()
+        mirrored = delta_rows(open_mirror(server, table))
+        assert [(row["id"], row["v"]) for row in mirrored] == sorted(rows.items())
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -113,7 +130,7 @@ def test_data_is_rewritten_only_once_enough_of_it_is_dead(auto, tmp_path, versio
 
 def test_equality_deletes_become_position_deletes_beside_their_writer(auto):
     table = new_table(auto, properties={"firn.compaction.quiet-period": "0s"})
-    table.append(pa.table({"id": range(1000)}))
+    table.append(pa.table({"id": range(ROWS)}))
     (first,) = data_files(table)
     rest, count = Rest(auto), 0
     deadline = time.monotonic() + 60
@@ -129,6 +146,6 @@ def test_equality_deletes_become_position_deletes_beside_their_writer(auto):
         "the conversion",
     )
     # PyIceberg cannot read a table that has equality deletes.
-    assert read_ids(table) == [0, *range(count, 1000)]
+    assert read_ids(table) == [0, *range(count, ROWS)]
     assert first.file_path in [file.file_path for file in data_files(table)]
     assert auto.json("status", name_of(table))["deletes"] == count

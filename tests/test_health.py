@@ -154,7 +154,7 @@ def test_the_overview_and_jobs_page_and_show_what_the_caller_may_see(own):
     first = got(own, BUCKET + "/jobs", limit=2)
     rest = got(own, BUCKET + "/jobs", before=first["next"])
     jobs = [each["table"]["name"] for each in first["jobs"] + rest["jobs"]]
-    assert jobs == ["three", "three", "two", "two", "one", "one"]
+    assert jobs == ["three"] * 3 + ["two"] * 3 + ["one"] * 3
     assert rest["next"] is None
 
     reader = user_with(own, "read", "a.one")

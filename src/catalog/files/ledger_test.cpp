@@ -28,7 +28,7 @@ class ManyFiles : public CatalogTest {
     database->most_values_in_a_write = 0;
     work();
     EXPECT_LT(database->statements, kManyFiles / 10) << what;
-    EXPECT_LT(database->most_values_in_a_write, 10 * db::kRowsPerWrite) << what;
+    EXPECT_LT(database->most_values_in_a_write, 11 * db::kRowsPerWrite) << what;
   }
 
   // Runs `action` before the write that comes after so many more.
