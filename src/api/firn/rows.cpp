@@ -35,15 +35,14 @@ Result<Json> OptionsInQuery(const http::Request& request) {
   return JsonObject(options.begin(), options.end());
 }
 
-Result<load::RowBatch> RowBatchOf(const Call& call, const formats::Options& options,
-                                  std::string& body) {
+Result<load::RowBatch> RowBatchOf(const Call& call, const formats::Options& options) {
   const std::string type = Lower(Trim(Cut(call.request.headers.Get("content-type"), ';').first));
-  if (type.contains("arrow")) return load::RowBatch::OfArrow(body);
+  if (type.contains("arrow")) return load::RowBatch::OfArrow(call.body);
   if (http::IsForm(call.request) || type.contains("csv") || type.contains("parquet"))
     return Invalid(
         "send rows as application/x-ndjson or application/vnd.apache.arrow.stream; files go to the "
         "route load");
-  return load::RowBatch::OfJson(body, options, call.services.loader.scratch());
+  return load::RowBatch::OfJson(call.body, options, call.services.loader.scratch());
 }
 
 bool WasLastUpserted(const iceberg::TableMetadata& table) {
@@ -85,8 +84,7 @@ Reply PostRows(const Call& call) {
     ingest.key = Sha256Hex(fmt::format("{}*{}", call.principal().name, key));
     ingest.fingerprint = FingerprintOf(ingest.options, call.body);
   }
-  std::string body = call.body;
-  ingest.row_batch = FIRN_TRY(RowBatchOf(call, options, body));
+  ingest.row_batch = FIRN_TRY(RowBatchOf(call, options));
   ingest.row_batch.source = "http:" + call.principal().name;
   const Result<load::Posted> posted = call.services.rows.Post(ingest);
   if (Is(posted, ErrorKind::kInvalid) && posted.error().code.empty())
