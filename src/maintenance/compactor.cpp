@@ -52,7 +52,7 @@ class Round {
       if (sort_log_) rewrite.trace.log = &*sort_log_;
       all.push_back(&rewrite);
     }
-    Status produced = Produce(run_, read_, all, {plan_.arrangement});
+    Status produced = Produce(run_, read_, all, plan_.arrangement);
     // What was merged before a failure is still worth having.
     for (const Rewrite& rewrite : rewrites_) {
       if (rewrite.outcome) finished_.push_back({&rewrite, DeleteCarrier(run_, rewrite)});

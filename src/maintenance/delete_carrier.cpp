@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "table/write/delete_files.h"
+
 namespace firn::maintenance {
 namespace {
 
@@ -113,7 +115,8 @@ Status DeleteCarrier::Write(const table::Manifests& table, std::span<const Posit
     });
   }
   std::vector<DataFile> added;
-  Status stored = WriteDeletes(run_, table, deletes, added);
+  Status stored = table::WriteDeletes(table, run_.settings, run_.catalog.context.ids,
+                                      run_.resources, deletes, added);
   for (const DataFile& file : added) written_.push_back(file.path);
   next.files.append_range(added);
   return stored;

@@ -10,6 +10,7 @@
 #include "maintenance/delete_plan.h"
 #include "maintenance/rewrite.h"
 #include "table/history/history.h"
+#include "table/write/delete_files.h"
 
 namespace firn::maintenance {
 namespace {
@@ -107,7 +108,9 @@ class DeleteMerger {
       rows[i].KeepBelow(data.record_count);
       if (!rows[i].IsEmpty()) deletes.push_back({&data, &rows[i]});
     }
-    if (!WritesVectors()) FIRN_TRY(WriteDeletes(run_, read_, deletes, written_));
+    if (!WritesVectors())
+      FIRN_TRY(table::WriteDeletes(read_, run_.settings, run_.catalog.context.ids, run_.resources,
+                                   deletes, written_));
     for (size_t i = 0; i < rows.size(); ++i) {
       targets_.emplace(replaced[i].data->file.path,
                        Target{replaced[i], WritesVectors() ? std::move(rows[i]) : Positions()});
@@ -127,7 +130,8 @@ class DeleteMerger {
           FIRN_TRY(table::FindDeleted(table, {&now, 1}, run_.resources, recorded_));
       dead[0].AddAll(rows);
       const table::RowsOfFile all{&now.data->file, dead.data()};
-      FIRN_TRY(WriteDeletes(run_, table, {&all, 1}, written_));
+      FIRN_TRY(table::WriteDeletes(table, run_.settings, run_.catalog.context.ids, run_.resources,
+                                   {&all, 1}, written_));
       vectors_.emplace(key, written_.back());
     }
     change_.added.push_back(vectors_.at(key));

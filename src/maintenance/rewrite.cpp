@@ -7,9 +7,6 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "table/history/history.h"
-#include "table/index/matching_rows.h"
-#include "table/read/row_reader.h"
-#include "table/write/delete_files.h"
 #include "table/write/merge.h"
 
 namespace firn::maintenance {
@@ -24,33 +21,22 @@ const metrics::Counter kThrownAwayBytes("firn_job_discarded_bytes_total",
                                         "Of the files that jobs have written and then thrown away.",
                                         {{{"kind", "compact"}}});
 
-Status ProduceOne(const Run& run, const table::Manifests& table, const RewriteMode& mode,
-                  const Resources& resources, Rewrite& rewrite) {
+Status ProduceOne(const Run& run, const table::Manifests& table,
+                  const table::Arrangement& arrangement, const Resources& resources,
+                  Rewrite& rewrite) {
   FIRN_TRY(run.control.Advance());
-  // An erasure goes on even with a changed file.
-  const bool is_erasure = mode.condition != nullptr && !mode.only_if_matched;
-  const table::ChecksumLookup recorded = is_erasure ? nullptr : RecordedChecksums(run);
-  std::vector<iceberg::Positions>& dropped = rewrite.dropped;
-  dropped = FIRN_TRY(table::FindDeleted(table, rewrite.inputs, resources, recorded));
-  for (size_t i = 0; mode.condition != nullptr && i < dropped.size(); ++i) {
-    const DataFile& file = rewrite.inputs[i].data->file;
-    rewrite.matched -= dropped[i].CountBelow(file.record_count);
-    dropped[i].AddAll(FIRN_TRY(table::FindMatching(*mode.matched_in, *rewrite.inputs[i].data,
-                                                   *mode.condition, resources.memory / 4)));
-    rewrite.matched += dropped[i].CountBelow(file.record_count);
-  }
-  if (mode.only_if_matched && rewrite.matched == 0)
-    return run.control.Advance(rewrite.inputs[0].data->file.size);
+  const table::ChecksumLookup recorded = RecordedChecksums(run);
+  rewrite.dropped = FIRN_TRY(table::FindDeleted(table, rewrite.inputs, resources, recorded));
   const auto progress = [&](int64_t bytes) { return run.control.Advance(bytes); };
   return table::MergeFiles({table, run.settings, run.catalog.context.ids, resources, progress,
-                            mode.arrangement, recorded, &rewrite.trace},
-                           rewrite.inputs, dropped, rewrite.outputs);
+                            arrangement, recorded, &rewrite.trace},
+                           rewrite.inputs, rewrite.dropped, rewrite.outputs);
 }
 
 }  // namespace
 
 Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite* const> rewrites,
-               const RewriteMode& mode) {
+               const table::Arrangement& arrangement) {
   for (const Rewrite* rewrite : rewrites) {
     for (const ScanTask& input : rewrite->inputs)
       run.control.bytes_planned += input.data->file.size;
@@ -64,7 +50,7 @@ Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite*
   return ParallelFor(rewrites.size(), lanes, [&](size_t i) -> Status {
     Status& outcome = rewrites[i]->outcome;
     outcome = Catching(ErrorKind::kInternal,
-                       [&] { return ProduceOne(run, table, mode, each, *rewrites[i]); });
+                       [&] { return ProduceOne(run, table, arrangement, each, *rewrites[i]); });
     return outcome || outcome.error().code == table::kUnreadableFile ? Status() : outcome;
   });
 }
@@ -75,26 +61,6 @@ table::ChecksumLookup RecordedChecksums(const Run& run) {
     if (!path) return "";
     return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
   };
-}
-
-Status WriteDeletes(const Run& run, const table::Manifests& table,
-                    std::span<const table::RowsOfFile> deletes, std::vector<DataFile>& written) {
-  IdSource& ids = run.catalog.context.ids;
-  const bool as_vectors = table.metadata().format_version >= 3;
-  const size_t per_file = as_vectors || run.settings.deletes_per_file ? 1 : deletes.size();
-  for (size_t i = 0; i < deletes.size(); i += per_file) {
-    const std::span<const table::RowsOfFile> some = deletes.subspan(i, per_file);
-    if (as_vectors) {
-      written.push_back(
-          FIRN_TRY(table::WriteVector(table.files(), ids, *some[0].data, *some[0].rows)));
-    } else {
-      FIRN_TRY(
-          table::WritePositions(table.files(), run.settings, ids, run.resources, some, written));
-    }
-    // The next upsert would otherwise decode the file in the commit queue.
-    table::RememberDeletes(table, written.back(), some);
-  }
-  return {};
 }
 
 Status CheckStillFollows(const Run& run, const iceberg::TableMetadata& now) {

@@ -12,7 +12,7 @@
 #include "table/write/row_moves.h"
 #include "table/write/sort_keys.h"
 
-// What compaction, the merging of delete files and the removal of rows share.
+// What compaction and the merging of delete files share.
 namespace firn::maintenance {
 
 // Some data files of one partition, and what they became.
@@ -20,38 +20,20 @@ struct Rewrite {
   std::vector<table::ScanTask> inputs;
   std::vector<iceberg::DataFile> outputs;
   Status outcome = Cancelled("it was not started");
-  // Rows that the condition left out, and that were not deleted already.
-  int64_t matched = 0;
   // Of each input, the rows that the outputs lack.
   std::vector<iceberg::Positions> dropped;
   // The caller gives it a log if it wants to follow rows through a sort.
   table::SortTrace trace;
 };
 
-struct RewriteMode {
-  table::Arrangement arrangement;
-  // Leaves out the rows for which it holds. It needs `matched_in`.
-  const iceberg::Expression* condition = nullptr;
-  // Writes nothing where the condition leaves out no row.
-  bool only_if_matched = false;
-  // The table whose types the condition has. Outputs may have an older schema.
-  const table::Manifests* matched_in = nullptr;
-};
-
 // Writes the outputs, with the inputs' deletes applied, several rewrites side by side. An
 // unreadable file fails only its own rewrite.
 Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite* const> rewrites,
-               const RewriteMode& mode);
+               const table::Arrangement& arrangement);
 
 // A job holds its inputs against these. Otherwise what it makes from a changed file would get a new
 // checksum, and pass `verify`. `run` must outlive the result.
 table::ChecksumLookup RecordedChecksums(const Run& run);
-
-// Writes delete files of the table's format and granularity, and appends them to `written`. The
-// data files are of one partition, and each has rows to delete, all of which exist.
-Status WriteDeletes(const Run& run, const table::Manifests& table,
-                    std::span<const table::RowsOfFile> deletes,
-                    std::vector<iceberg::DataFile>& written);
 
 // kConflict unless a `replace` that was made from `run`'s head may follow the head of `now`.
 Status CheckStillFollows(const Run& run, const iceberg::TableMetadata& now);

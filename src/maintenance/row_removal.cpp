@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
+#include "maintenance/rewrite.h"
 #include "maintenance/writers.h"
 #include "table/index/matching_rows.h"
 #include "table/marks.h"
@@ -135,13 +136,8 @@ Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_vi
   // to leave the store, and since other writers' commits are rebased over it without a look at
   // its deletes.
   const bool is_expiry = origin == catalog::kFromMaintenance;
-  // Else a damaged file would get a new checksum, and pass `verify`.
-  const auto recorded = [&](const iceberg::DataFile& file) -> Result<std::string> {
-    const Result<std::string> path = run.table->files.PathOf(file.path);
-    if (!path) return "";
-    return catalog::RecordedChecksum(run.catalog.context.database, run.table_id(), *path);
-  };
-  RowRemover remover(run, condition, {is_expiry || run.settings.deletes_rewrite, recorded});
+  RowRemover remover(run, condition,
+                     {is_expiry || run.settings.deletes_rewrite, RecordedChecksums(run)});
   table::SnapshotChange change;
   const auto prepare = [&](const table::Manifests& table) -> Status {
     FIRN_TRY(CheckStillBound(condition, table.metadata()));

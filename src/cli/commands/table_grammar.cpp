@@ -70,7 +70,7 @@ void AddJobCommands(Grammar& g) {
 
   const std::string where = "A condition, as in \"id = 7 OR city LIKE 'Os%'\"";
   CLI::App& remove =
-      g.AddOnTable(g.app, "delete", "Delete rows; older snapshots keep them",
+      g.AddOnTable(g.app, "delete", "Delete rows; older snapshots and data files keep them",
                    [&g](Session& s, const auto& t) { return Delete(s, t, g.request); });
   g.Field(remove, "--where", "where", "EXPR", where)->required();
   CLI::App& erase =

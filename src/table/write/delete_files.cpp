@@ -50,7 +50,38 @@ class PositionBatch {
   std::vector<int64_t> positions_;
 };
 
+// The vectors wait in memory, so that the store can take many of them at once.
+Status WriteVectors(const Manifests& table, IdSource& ids, const Resources& resources,
+                    std::span<const RowsOfFile> deletes, std::vector<DataFile>& added) {
+  HeldFiles held;
+  const TableFiles holding = table.files().Holding(held);
+  int64_t held_bytes = 0;
+  for (const RowsOfFile& each : deletes) {
+    added.push_back(FIRN_TRY(WriteVector(holding, ids, *each.data, *each.rows)));
+    RememberDeletes(table, added.back(), {&each, 1});
+    held_bytes += added.back().size;
+    if (held_bytes < resources.memory / 4) continue;
+    FIRN_TRY(holding.Store(held));
+    held_bytes = 0;
+  }
+  return holding.Store(held);
+}
+
 }  // namespace
+
+Status WriteDeletes(const Manifests& table, const Settings& settings, IdSource& ids,
+                    const Resources& resources, std::span<const RowsOfFile> deletes,
+                    std::vector<DataFile>& added) {
+  if (table.metadata().format_version >= 3)
+    return WriteVectors(table, ids, resources, deletes, added);
+  const size_t per_file = settings.deletes_per_file ? 1 : deletes.size();
+  for (size_t i = 0; i < deletes.size(); i += per_file) {
+    const std::span<const RowsOfFile> some = deletes.subspan(i, per_file);
+    FIRN_TRY(WritePositions(table.files(), settings, ids, resources, some, added));
+    RememberDeletes(table, added.back(), some);
+  }
+  return {};
+}
 
 Status WritePositions(const TableFiles& files, Settings settings, IdSource& ids,
                       const Resources& resources, std::span<const RowsOfFile> deletes,

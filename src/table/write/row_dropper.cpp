@@ -183,28 +183,19 @@ Status RowDropper::WriteParquet(const Manifests& table, Method method,
     std::vector<RowsOfFile> deletes;
     deletes.reserve(output.losses.size());
     for (const Loss* loss : output.losses) deletes.push_back({&loss->file(), &loss->fresh});
-    FIRN_TRY(WritePositions(table.files(), settings_, ids_, each, deletes, output.files));
-    RememberDeletes(table, output.files.front(), deletes);
-    return {};
+    return WriteDeletes(table, settings_, ids_, each, deletes, output.files);
   });
 }
 
-// The vectors wait in memory, so that the store can take many of them at once.
 Status RowDropper::WriteVectors(const Manifests& table, std::span<Output> outputs) const {
-  HeldFiles held;
-  const TableFiles holding = table.files().Holding(held);
-  int64_t held_bytes = 0;
-  for (Output& output : outputs) {
-    const RowsOfFile deletes{&output.losses.front()->file(), &output.losses.front()->all};
-    output.files.push_back(FIRN_TRY(WriteVector(holding, ids_, *deletes.data, *deletes.rows)));
-    RememberDeletes(table, output.files.front(), {&deletes, 1});
-    held_bytes += output.files.front().size;
-    if (held_bytes < resources_.memory / 4) continue;
-    FIRN_TRY(progress_(0));
-    FIRN_TRY(holding.Store(held));
-    held_bytes = 0;
-  }
-  return holding.Store(held);
+  std::vector<RowsOfFile> deletes;
+  deletes.reserve(outputs.size());
+  for (const Output& output : outputs)
+    deletes.push_back({&output.losses.front()->file(), &output.losses.front()->all});
+  std::vector<DataFile> vectors;
+  Status stored = WriteDeletes(table, settings_, ids_, resources_, deletes, vectors);
+  for (size_t i = 0; i < vectors.size(); ++i) outputs[i].files.push_back(std::move(vectors[i]));
+  return stored;
 }
 
 }  // namespace firn::table
