@@ -255,7 +255,7 @@ def test_a_contract_checks_keys_without_reading_the_earlier_files(start):
     with start("folder", "--no-auto-maintenance") as server:
         load(server, "a.users", numbered(range(100), "user"))
         load(server, "a.orders", [{"id": i, "user": i} for i in range(100)])
-        reference = "references: {column: user, table: a.users, to: id}"
+        reference = "reference: {column: user, table: a.users, to: id}"
         set_contract(server, "a.orders", f"key: [id]\nchecks:\n  - {reference}")
         load(server, "a.orders", [{"id": 50, "user": 1}, {"id": 100, "user": 1}], *BY_ID)
         assert quality(server, "a.orders")["status"] == "passed"

@@ -1,4 +1,4 @@
-// A contract's `unique` and `references`, through the key index.
+// A contract's `unique` and `reference`, through the key index.
 #pragma once
 
 #include "catalog/catalog.h"

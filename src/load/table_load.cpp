@@ -3,6 +3,7 @@
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
 
+#include "base/parallel.h"
 #include "formats/names.h"
 #include "table/batches/column_view.h"
 #include "table/index/index_builder.h"
@@ -17,7 +18,10 @@ TableLoad::TableLoad(Destination& table, const formats::Options& options, IdSour
       options_(options),
       ids_(ids),
       resources_(std::move(resources)),
-      progress_(std::move(progress)),
+      progress_([this, progress = std::move(progress)](int64_t rows) {
+        const std::scoped_lock lock(reporting_);
+        return progress(rows);
+      }),
       index_hold_(table::HoldNewIndexes(table.table()->files)),
       dropper_(table.settings(), ids, resources_, [this](int64_t) { return progress_(0); }) {}
 
@@ -71,8 +75,11 @@ Status TableLoad::ChooseKey() {
 }
 
 void TableLoad::OpenWriter(const iceberg::Schema& schema) {
+  // An upsert's rows and keys have the other half.
+  Resources share = resources_;
+  if (upsert_) share.memory /= 2;
   writer_.emplace(table::TableWriter::Options{table_.table()->files, table_.metadata(), schema,
-                                              table_.settings(), ids_, resources_, progress_});
+                                              table_.settings(), ids_, share, progress_});
 }
 
 Status TableLoad::Check(const table::Batch& batch, formats::Faults& faults) const {
@@ -128,24 +135,48 @@ Status TableLoad::FindRemoved(const table::Manifests& table) {
   return {};
 }
 
-Status TableLoad::Finish() {
-  if (options_.mode != formats::Mode::kAppend)
-    FIRN_TRY(live_.MoveTo(table_.manifests(), table_.manifests().metadata().Head()));
+Status TableLoad::WriteRows() {
   if (upsert_) {
-    FIRN_TRY(FindReplaced(table_.manifests()));
     const iceberg::Schema& columns = upsert_->keeps_row_ids() ? stored_.schema : schema_;
     OpenWriter(columns);
     FIRN_TRY(upsert_->Replay(table_.manifests(), replaced_, columns,
                              [&](const table::Batch& batch) { return writer_->Write(batch); }));
     figures_.rows_superseded = upsert_->superseded();
   }
-  FIRN_TRY(writer_->Finish());
+  return writer_->Finish();
+}
+
+Status TableLoad::DropReplaced(const table::Manifests& now, table::SnapshotChange& change) {
+  FIRN_TRY(live_.MoveTo(now, now.metadata().Head()));
+  FIRN_TRY(FindReplaced(now));
+  if (find_removed_) FIRN_TRY(FindRemoved(now));
+  searched_moves_ = live_.moves();
+  figures_.rows_removed = FIRN_TRY(dropper_.Drop(now, live_, replaced_, change));
+  return {};
+}
+
+Status TableLoad::Finish() {
+  const table::Manifests table = table_.manifests();
+  if (options_.mode != formats::Mode::kAppend)
+    FIRN_TRY(live_.MoveTo(table, table.metadata().Head()));
+  if (upsert_) FIRN_TRY(upsert_->SortKeys());
+  // The new rows are written while the old ones are found and dropped, unless they take anything
+  // over from those.
+  const bool takes_over =
+      upsert_ && (upsert_->keeps_values() || table.metadata().format_version >= 3);
+  if (takes_over) FIRN_TRY(FindReplaced(table));
+  const bool drops = upsert_ || where_;
+  const bool is_side_by_side =
+      upsert_ && !upsert_->keeps_values() && !dropper_.Rewrites(table.metadata());
+  FIRN_TRY(ParallelFor(drops ? 2 : 1, is_side_by_side ? resources_.threads : 1, [&](size_t part) {
+    table::SnapshotChange ahead;
+    return part == 0 ? WriteRows() : DropReplaced(table, ahead);
+  }));
   for (const iceberg::DataFile& file : writer_->Written()) {
     figures_.rows_added += file.record_count;
     figures_.bytes_written += file.size;
     ++figures_.files_written;
   }
-  if (upsert_ || where_) FIRN_TRY(ChangeFor(table_.manifests()));
   planned_removals_ = figures_.rows_removed;
   planned_files_ = CountMatchedFiles();
   return {};
@@ -174,13 +205,10 @@ Result<table::SnapshotChange> TableLoad::ChangeFor(const table::Manifests& now) 
   table::SnapshotChange change{
       .operation = "append", .added = writer_->Written(), .summary = marks_};
   if (options_.mode == formats::Mode::kAppend) return change;
-  FIRN_TRY(live_.MoveTo(now, now.metadata().Head()));
   if (upsert_ || where_) {
-    FIRN_TRY(FindReplaced(now));
-    if (find_removed_) FIRN_TRY(FindRemoved(now));
-    searched_moves_ = live_.moves();
-    figures_.rows_removed = FIRN_TRY(dropper_.Drop(now, live_, replaced_, change));
+    FIRN_TRY(DropReplaced(now, change));
   } else {
+    FIRN_TRY(live_.MoveTo(now, now.metadata().Head()));
     // A table with damaged files can be replaced too.
     const std::vector<table::ScanTask> tasks = live_.All();
     for (const table::ScanTask& task : tasks) change.removed.insert(task.data->file.Identity());

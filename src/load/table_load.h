@@ -60,6 +60,8 @@ class TableLoad {
   void OpenWriter(const iceberg::Schema& schema);
   Status FindReplaced(const table::Manifests& table);
   Status FindRemoved(const table::Manifests& table);
+  Status WriteRows();
+  Status DropReplaced(const table::Manifests& now, table::SnapshotChange& change);
   int64_t CountMatchedFiles() const;
   bool AreKeptValuesStale(const iceberg::TableMetadata& now) const;
 
@@ -67,6 +69,7 @@ class TableLoad {
   const formats::Options& options_;
   IdSource& ids_;
   const Resources resources_;
+  std::mutex reporting_;  // So that progress is heard from one thread at a time.
   const std::function<Status(int64_t)> progress_;
   const table::IndexCache::Hold index_hold_;
   table::ReadSchema stored_;

@@ -43,6 +43,10 @@ Status Upsert::Remove(const Batch& batch) {
   return Add(batch, {});
 }
 
+Status Upsert::SortKeys() {
+  return keys_.Sort([&](int64_t row) { superseded_.Add(row); });
+}
+
 Status Upsert::KeepRowIds(const table::KeySet::Part& part, std::span<const int64_t> row_ids) {
   std::map<int64_t, std::vector<size_t>> by_block;
   for (size_t key = 0; key < row_ids.size(); ++key) {
@@ -67,7 +71,6 @@ Status Upsert::FindReplaced(const table::Manifests& table, const table::LiveFile
                             table::RowsByFile& replaced) {
   if (keys_.rows() == 0) return {};
   const bool is_first = searched_moves_ == 0;
-  if (is_first) FIRN_TRY(keys_.Sort([&](int64_t row) { superseded_.Add(row); }));
   const Expression filter = keys_.filter().For(schema_, key_);
   std::vector<table::ScanTask> tasks = FIRN_TRY(live.Matching(filter, searched_moves_));
   std::erase_if(

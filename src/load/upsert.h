@@ -19,12 +19,14 @@ class Upsert {
   Status Add(const table::Batch& batch, const formats::Unchanged& unchanged);
   // These rows take the place of others, but are not kept.
   Status Remove(const table::Batch& batch);
-  // After the last Add. Looks in the files that have come to `live` since the last call.
+  // After the last Add.
+  Status SortKeys();
+  // After SortKeys. Looks in the files that have come to `live` since the last call.
   Status FindReplaced(const table::Manifests& table, const table::LiveFiles& live,
                       table::RowsByFile& replaced);
-  // After the first FindReplaced, and with its arguments: the last row of each key, with its
-  // unchanged cells filled in. If keeps_row_ids(), `columns` must be the table's as it is stored,
-  // and each row has the id of the one that it replaces.
+  // After SortKeys: the last row of each key. To fill in unchanged cells and row ids, it must come
+  // after the first FindReplaced, and have its arguments. If keeps_row_ids(), `columns` must be the
+  // table's as it is stored, and each row has the id of the one that it replaces.
   Status Replay(const table::Manifests& table, const table::RowsByFile& replaced,
                 const iceberg::Schema& columns, const table::BatchSink& sink) const;
 
