@@ -17,9 +17,12 @@ std::string Sealed(std::string_view start) {
 }  // namespace
 
 std::optional<int64_t> MetadataFileNumber(std::string_view path) {
-  if (!Consume(path, "metadata/") || !path.contains(".metadata.json")) return std::nullopt;
-  const std::string_view digits = Cut(path, '-').first;
-  return digits.size() >= 5 && digits.size() <= 7 ? ParseInt(digits) : std::nullopt;
+  std::string_view name = path;
+  if (!Consume(name, "metadata/") || !name.contains(".metadata.json")) return std::nullopt;
+  const std::string_view digits = Cut(name, '-').first;
+  // Another writer's name may start with a UUID, whose first eight characters can all be digits.
+  if (digits.size() < 5 || (digits.size() > 7 && !IsOwnMetadataFile(path))) return std::nullopt;
+  return ParseInt(digits);
 }
 
 bool IsOwnMetadataFile(std::string_view path) {
