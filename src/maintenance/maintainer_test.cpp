@@ -109,6 +109,28 @@ TEST_F(Maintaining, AThinnedStatesFilesGoOnceNothingCanBeReadingThem) {
   EXPECT_EQ(Must(store.List(Current()->files.Key(""), "", 999)).size(), needed.size());
 }
 
+TEST_F(Maintaining, ALongReadKeepsNoStateThatCameAfterIt) {
+  KeepThreeStates();
+  std::vector<iceberg::DataFile> files;
+  std::shared_ptr<void> pin;
+  for (int64_t id = 0; id < 20; ++id) {
+    std::set<std::string> removed;
+    if (!files.empty()) removed.insert(files.back().Identity());
+    files.push_back(WriteRow(id));
+    AddBatch(Prepare("overwrite", {files.back()}, removed));
+    if (id == 5) pin = catalog->snapshot_uses.Pin(table_id);
+    clock.Advance(kMinuteMs);
+  }
+  RunDue();
+  clock.Advance(kHourMs);
+  Must(RunReclaimTask(*catalog, {{kReclaimTask, table_id}}, control));
+  const auto is_stored = [&](const auto& file) {
+    return store.Head(PlaceOf(file).Key()).has_value();
+  };
+  EXPECT_TRUE(is_stored(files[5]));
+  EXPECT_LE(std::ranges::count_if(std::span(files).subspan(6), is_stored), 3);
+}
+
 TEST_F(Maintaining, ATableThatIsLeftAloneStopsBeingWoken) {
   // The folder's files bear the real time.
   clock.Advance(SystemClock().NowMs() - clock.NowMs());

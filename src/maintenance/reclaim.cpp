@@ -144,14 +144,16 @@ class Reclaimer {
 Result<int64_t> Reclaim(Run run) {
   catalog::Catalog& catalog = run.catalog;
   const int64_t now_ms = run.NowMs();
-  const int64_t pinned_ms = FIRN_TRY(catalog.snapshot_uses.PinnedSince(run.table_id()));
+  // Before the thinned states are read, so that one which is thinned meanwhile is in either.
+  FIRN_TRY(run.Refresh());
+  run.pin.reset();
+  const std::set<int64_t> pins_ms = FIRN_TRY(catalog.snapshot_uses.PinTimes(run.table_id()));
   const std::vector<ThinnedSnapshot> thinned =
       FIRN_TRY(catalog::ThinnedSnapshotsOf(catalog.context.database, run.table_id()));
-  FIRN_TRY(run.Refresh());
   FIRN_TRY(TrimMetadata(run));
 
-  // The snapshots that have a file follow each other. So if a state that is in use shares a file
-  // with an unused one, then so does the state in use that is nearest to the unused one.
+  // A file is live in an unbroken run of states. So of the thinned states that are in use, only the
+  // neighbours of the unused ones need to be asked which files they share with those.
   std::vector<const ThinnedSnapshot*> unused;
   std::vector<const ThinnedSnapshot*> in_use;
   std::vector<db::Parameter> unused_ids;
@@ -160,7 +162,10 @@ Result<int64_t> Reclaim(Run run) {
   const ThinnedSnapshot* last = nullptr;
   for (const ThinnedSnapshot& each : thinned) {
     const bool follows_unused = !unused.empty() && unused.back() == last;
-    if (each.needed_until_ms <= std::min(now_ms, pinned_ms) && unused.size() < db::kRowsPerWrite) {
+    // A reader loads the table soon after it has made its pin, and reads no later state.
+    const auto pin_ms = pins_ms.lower_bound(each.committed_ms - catalog::kLeastGraceMs);
+    const bool is_pinned = pin_ms != pins_ms.end() && *pin_ms < each.needed_until_ms;
+    if (each.needed_until_ms <= now_ms && !is_pinned && unused.size() < db::kRowsPerWrite) {
       if (last != nullptr && !follows_unused) in_use.push_back(last);
       unused.push_back(&each);
       unused_ids.emplace_back(each.id);

@@ -9,7 +9,6 @@ Result<Run> Run::Open(catalog::Catalog& catalog, const std::string& table_id,
                       const RunOptions& options, const Resources& resources,
                       tasks::JobControl& control) {
   Run run{catalog, options, resources, control, {.id = table_id}};
-  run.pin = catalog.snapshot_uses.Pin(table_id);
   run.author.lease = control.lease;
   FIRN_TRY(run.Refresh());
   run.index_hold = table::HoldNewIndexes(run.table->files);
@@ -17,6 +16,7 @@ Result<Run> Run::Open(catalog::Catalog& catalog, const std::string& table_id,
 }
 
 Status Run::Refresh() {
+  pin = catalog.snapshot_uses.Pin(record.id);
   record = FIRN_TRY(catalog.tables.FindById(record.id));
   if (record.state != catalog::TableState::kLive &&
       (record.state != catalog::TableState::kDropped || !options.takes_dropped))

@@ -188,16 +188,17 @@ std::shared_ptr<void> SnapshotUses::Pin(const std::string& table_id) {
   });
 }
 
-Result<int64_t> SnapshotUses::PinnedSince(const std::string& table_id) {
-  const auto stored = FIRN_TRY(context_.database.QueryOne(
-      "SELECT MIN(since_ms) FROM read_pins WHERE scope IN ('', ?) AND renewed_ms > ?",
-      {table_id, context_.clock.NowMs() - kLeastGraceMs}));
-  int64_t since_ms = stored->OptionalInt(0).value_or(kNever);
+Result<std::set<int64_t>> SnapshotUses::PinTimes(const std::string& table_id) {
+  std::set<int64_t> times_ms;
+  for (const db::Row& row : FIRN_TRY(context_.database.Query(
+           "SELECT DISTINCT since_ms FROM read_pins WHERE scope IN ('', ?) AND renewed_ms > ?",
+           {table_id, context_.clock.NowMs() - kLeastGraceMs})))
+    times_ms.insert(row.Int(0));
   const std::scoped_lock lock(mutex_);
   for (const auto& [scope, made_ms] : pins_) {
-    if (scope.empty() || scope == table_id) since_ms = std::min(since_ms, made_ms);
+    if (scope.empty() || scope == table_id) times_ms.insert(made_ms);
   }
-  return since_ms;
+  return times_ms;
 }
 
 // A stored pin lapses unless it is renewed. Most pins end before they need to be stored.

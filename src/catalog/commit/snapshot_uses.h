@@ -49,8 +49,8 @@ class SnapshotUses {
   // For firn's own long reads: the files of the table's present snapshots stay for as long as the
   // result is held, even if the snapshots are thinned out. An empty id pins every table.
   [[nodiscard]] std::shared_ptr<void> Pin(const std::string& table_id);
-  // When the table's oldest pin was made, on any server. kNever if it has none.
-  Result<int64_t> PinnedSince(const std::string& table_id);
+  // When each of the table's pins was made, on any server.
+  Result<std::set<int64_t>> PinTimes(const std::string& table_id);
 
   // Lets other servers see this server's pins, and the loads of tables that have no stream yet.
   Status Flush();
