@@ -10,6 +10,7 @@
 #include "maintenance/delete_carrier.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/spark.h"
+#include "maintenance/writers.h"
 #include "table/read/file_reader.h"
 
 namespace firn::maintenance {
@@ -58,7 +59,7 @@ class Round {
       if (rewrite.outcome) finished_.push_back({&rewrite, DeleteCarrier(run_, rewrite)});
     }
     // The commit does again what fails here, and reports it.
-    std::ignore = CarryAhead();
+    std::ignore = AwaitClaims(run_).and_then([&] { return CarryAhead(); });
     const Status committed =
         CommitWithPriority(run_, [&](const table::Manifests& now) { return BuildOn(now); });
 
@@ -151,7 +152,7 @@ class Round {
     if (RestoresColumns(then, now)) return Conflict("a dropped column was restored");
 
     FIRN_TRY(live_.MoveTo(manifests, now.Head()));
-    const Writers writers = FIRN_TRY(Writers::Of(run_, manifests, plan_.partitions));
+    const Writers writers = FIRN_TRY(Writers::AtWork(run_, manifests, plan_.partitions));
     // Position deletes reach data files of their own sequence number, so the carried ones keep it.
     table::SnapshotChange change{.operation = "replace",
                                  .data_sequence_number = then.Head()->sequence_number};

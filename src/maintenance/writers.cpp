@@ -10,14 +10,36 @@ namespace {
 
 // Past this many, a look at each would cost more than waiting does.
 constexpr int kMaxCommitsRead = 200;
+constexpr int64_t kClaimPauseMs = 50;
+
+bool Yields(const Run& run) { return run.options.yields && run.settings.writer_pause_ms > 0; }
+
+Result<bool> HasClaimToHeed(const Run& run) {
+  return Yields(run) ? run.catalog.claims.IsClaimed(run.table_id()) : false;
+}
 
 }  // namespace
 
 Result<Writers> Writers::Of(const Run& run, const table::Manifests& table,
                             std::span<const catalog::PartitionFigures> partitions) {
+  if (FIRN_TRY(HasClaimToHeed(run))) return Writers{.everywhere = true};
+  return AtWork(run, table, partitions);
+}
+
+Status AwaitClaims(const Run& run) {
+  const Clock& clock = run.catalog.context.clock;
+  const int64_t end_ms = After(clock.ElapsedMs(), run.settings.yield_ms);
+  while (clock.ElapsedMs() < end_ms && FIRN_TRY(HasClaimToHeed(run))) {
+    FIRN_TRY(run.control.Advance());
+    clock.Sleep(kClaimPauseMs);
+  }
+  return {};
+}
+
+Result<Writers> Writers::AtWork(const Run& run, const table::Manifests& table,
+                                std::span<const catalog::PartitionFigures> partitions) {
   Writers writers;
-  if (!run.options.yields || run.settings.writer_pause_ms == 0) return writers;
-  if (FIRN_TRY(run.catalog.claims.IsClaimed(run.table_id()))) return Writers{.everywhere = true};
+  if (!Yields(run)) return writers;
   const int64_t since_ms = run.NowMs() - run.settings.writer_pause_ms;
   const iceberg::TableMetadata& metadata = table.metadata();
   int read = 0;
