@@ -8,6 +8,8 @@
 namespace firn::tasks {
 namespace {
 
+constexpr int64_t kLeasePollMs = 20;
+
 Result<std::map<std::string, int64_t>> ReadBeats(db::Session& session) {
   std::map<std::string, int64_t> beats;
   for (const db::Row& row : FIRN_TRY(session.Query("SELECT id, beats FROM servers")))
@@ -108,11 +110,14 @@ Status Cluster::Clear(db::Session& session) {
   return {};
 }
 
+bool Cluster::HoldsAny(std::span<const std::string> names) const {
+  return std::ranges::any_of(names, [&](const std::string& name) { return held_.contains(name); });
+}
+
 Result<HeldLease> Cluster::Take(std::vector<std::string> names) {
   {
     const std::scoped_lock lock(mutex_);
-    if (std::ranges::any_of(names, [&](const std::string& name) { return held_.contains(name); }))
-      return nullptr;
+    if (HoldsAny(names)) return nullptr;
     held_.insert_range(names);
   }
   const auto lease = std::make_shared<Lease>(names.front());
@@ -120,6 +125,7 @@ Result<HeldLease> Cluster::Take(std::vector<std::string> names) {
     if (!lease->token.empty()) Release(lease->token);
     const std::scoped_lock lock(mutex_);
     for (const std::string& name : names) held_.erase(name);
+    released_.notify_all();
   });
   if (!database_.IsShared()) return held;
   const std::string token = ids_.Uuid();
@@ -146,7 +152,15 @@ Result<HeldLease> Cluster::Await(const std::vector<std::string>& names,
   while (true) {
     if (HeldLease lease = FIRN_TRY(Take(names))) return lease;
     FIRN_TRY(check());
-    clock_.Sleep(20);
+    // A thread of this server says when it is done. Another server has to be asked again.
+    std::unique_lock lock(mutex_);
+    if (HoldsAny(names) || !database_.IsShared()) {
+      released_.wait_for(lock, std::chrono::milliseconds(kLeasePollMs),
+                         [&] { return !HoldsAny(names); });
+    } else {
+      lock.unlock();
+      clock_.Sleep(kLeasePollMs);
+    }
   }
 }
 

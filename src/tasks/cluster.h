@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <set>
@@ -73,6 +74,8 @@ class Cluster {
 
   Status Enter(db::Session& session) const;
   Status Dismiss(db::Session& session, const std::string& server_id) const;
+  // Whether a thread of this server holds one. The caller has the mutex.
+  bool HoldsAny(std::span<const std::string> names) const;
   // If the database fails, a later Beat does it.
   void Release(const std::string& token);
 
@@ -83,6 +86,7 @@ class Cluster {
   std::string seat_;
   std::map<std::string, Sighting> sightings_;  // Only Beat uses it.
   std::mutex mutex_;
+  std::condition_variable released_;
   std::set<std::string> held_;
   std::vector<std::string> unreleased_tokens_;
 };
