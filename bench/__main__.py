@@ -43,7 +43,7 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "upserts": changes.measure_upserts,
     "upserts-scale": changes.measure_scale,
     "upserts-remote": changes.measure_remote,
-    "events": changes.measure_events,
+    "events": partial(changes.measure_events, version=2),
     "queries": queries.measure,
     "tables": tables.measure,
     "sort": upkeep.measure_sort,
@@ -56,6 +56,7 @@ PARTS: dict[str, Callable[[Report, Path], None]] = {
     "import-postgres": partial(contention.measure_import, postgres=True, copies=False),
 }
 ON_REQUEST: dict[str, Callable[[Report, Path], None]] = {
+    "events-3": partial(changes.measure_events, version=3),
     "growth": growth.measure,
     "sizing": sizing.measure,
     "soak": soak.measure,

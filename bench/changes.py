@@ -405,13 +405,16 @@ def parquet_bytes_per_event(changes: Changes, folder: Path) -> float:
     return size / sample * (1 - debezium.DELETES / PER_REQUEST)
 
 
-def measure_events(report: Report, folder: Path) -> None:
+def measure_events(report: Report, folder: Path, version: int) -> None:
     seconds = 60 * report.minutes
     changes = Changes(report.trips, int(seconds * OFFERED_RATE / PER_REQUEST) + 1)
     first_rows = trips_between(FIRST_ID, FIRST_ID + report.trips)
     with Firn(folder) as server:
-        server.json("load", "bench.trips", write_parquet(first_rows, folder / "trips.parquet"))
-        report.start(f"{report.minutes:g} minutes of change events on {report.trips:,} trips")
+        source = write_parquet(first_rows, folder / "trips.parquet")
+        server.json("load", "bench.trips", source, "--format-version", str(version))
+        report.start(
+            f"{report.minutes:g} minutes of change events on {report.trips:,} trips, format {version}"
+        )
         watch = Watch(server, seconds)
         os.sync()
         before, own_cpu = process_figures(server.process.pid), time.process_time()

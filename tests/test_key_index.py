@@ -3,6 +3,7 @@
 import io
 import random
 import re
+import subprocess
 from contextlib import contextmanager
 from datetime import date, timedelta
 from decimal import Decimal
@@ -14,7 +15,7 @@ import pytest
 from flows import posted, quality, set_contract
 from governance import files_holding, flip_byte, send
 from helpers import data_files, failure, fresh_name, name_of, new_table, stored_rows
-from tools.harness import Firn, wait_for
+from tools.harness import BINARY, Firn, wait_for
 
 BY_ID = ("--mode", "upsert", "--key", "id")
 
@@ -219,6 +220,19 @@ def test_indexes_go_with_erased_rows_replaced_files_and_dropped_tables(start):
         wait_for(lambda: len(indexes(server)) == 1, "the replaced files' indexes to go")
         server.catalog().drop_table(name)
         wait_for(lambda: not any((server.data / "indexes").iterdir()), "the table's indexes to go")
+
+
+def test_commands_without_a_server_leave_no_index_behind(tmp_path):
+    def run(*args, stdin=""):
+        command = [BINARY, *args, "--data", tmp_path]
+        subprocess.run(command, input=stdin, text=True, capture_output=True, check=True)
+        return list(tmp_path.glob("indexes/*/*/*"))
+
+    for number in range(3):
+        left = run("load", "a.t", "-", *BY_ID, stdin=f"id,n\nzelda,{number}\n")
+    assert len(left) == 1
+    run("table", "drop", "a.t")
+    assert run("erase", "a.t", "--dropped", "--yes") == []
 
 
 def test_an_encrypted_table_s_index_shows_no_key(tmp_path):

@@ -1,5 +1,7 @@
 #include "base/digest.h"
 
+#include <algorithm>
+
 #include <aws/checksums/checksums.h>
 #include <aws/checksums/crc.h>
 #include <openssl/crypto.h>
@@ -45,6 +47,21 @@ T FromBigEndian(std::string_view bytes) {
 }
 
 }  // namespace
+
+uint32_t Murmur3(std::string_view bytes) {
+  const auto scramble = [](uint32_t word) { return std::rotl(word * 0xcc9e2d51, 15) * 0x1b873593; };
+  const auto size = static_cast<uint32_t>(bytes.size());
+  uint32_t hash = 0;
+  for (; bytes.size() >= 4; bytes.remove_prefix(4)) {
+    hash = std::rotl(hash ^ scramble(FromLittleEndian<uint32_t>(bytes)), 13) * 5 + 0xe6546b64;
+  }
+  uint32_t tail = 0;
+  std::ranges::copy(bytes, reinterpret_cast<char*>(&tail));
+  hash ^= scramble(tail) ^ size;
+  hash = (hash ^ (hash >> 16)) * 0x85ebca6b;
+  hash = (hash ^ (hash >> 13)) * 0xc2b2ae35;
+  return hash ^ (hash >> 16);
+}
 
 bool IsCrc(DigestKind kind) { return kind <= DigestKind::kCrc64Nvme; }
 

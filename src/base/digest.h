@@ -29,6 +29,9 @@ std::string DigestOf(DigestKind kind, std::string_view bytes);
 std::string Sha256Hex(std::string_view bytes);
 std::string HmacSha256(std::string_view key, std::string_view message);
 
+// MurmurHash3 for x86, 32 bits, seed 0.
+uint32_t Murmur3(std::string_view bytes);
+
 bool IsCrc(DigestKind kind);
 // The CRC of two pieces joined, from the CRC of each.
 std::string CombineCrcs(DigestKind kind, std::string_view first, std::string_view second,

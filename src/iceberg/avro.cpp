@@ -126,16 +126,6 @@ int64_t Decoder::LongOfSeveralBytes() {
   return 0;
 }
 
-std::string_view Decoder::Fixed(int64_t size) {
-  if (size < 0 || std::cmp_greater(size, rest_.size())) {
-    Fail("a length reaches past the end");
-    return {};
-  }
-  const std::string_view bytes = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  return bytes;
-}
-
 const Node& Decoder::Resolve(const Node& node) {
   static const Node null;
   const Node* at = &node;

@@ -69,7 +69,15 @@ class Decoder {
     rest_.remove_prefix(1);
     return (zigzag >> 1) ^ -(zigzag & 1);
   }
-  std::string_view Fixed(int64_t size);
+  std::string_view Fixed(int64_t size) {
+    if (size < 0 || size > std::ssize(rest_)) {
+      Fail("a length reaches past the end");
+      return {};
+    }
+    const std::string_view bytes(rest_.data(), size);
+    rest_.remove_prefix(size);
+    return bytes;
+  }
   std::string_view Bytes() { return Fixed(Long()); }
   // The type of the value that comes next: for a union, the branch that was written.
   const Node& Resolve(const Node& node);

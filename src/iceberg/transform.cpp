@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/digest.h"
 #include "base/text.h"
 
 namespace firn::iceberg {
@@ -11,22 +12,6 @@ namespace {
 // In the order of Transform::Kind.
 constexpr std::string_view kTransformNames[] = {"identity", "void", "year",   "month",
                                                 "day",      "hour", "bucket", "truncate"};
-
-// MurmurHash3 for x86, 32 bits, seed 0.
-uint32_t Murmur3(std::string_view bytes) {
-  const auto scramble = [](uint32_t word) { return std::rotl(word * 0xcc9e2d51, 15) * 0x1b873593; };
-  const auto size = static_cast<uint32_t>(bytes.size());
-  uint32_t hash = 0;
-  for (; bytes.size() >= 4; bytes.remove_prefix(4)) {
-    hash = std::rotl(hash ^ scramble(FromLittleEndian<uint32_t>(bytes)), 13) * 5 + 0xe6546b64;
-  }
-  uint32_t tail = 0;
-  std::ranges::copy(bytes, reinterpret_cast<char*>(&tail));
-  hash ^= scramble(tail) ^ size;
-  hash = (hash ^ (hash >> 16)) * 0x85ebca6b;
-  hash = (hash ^ (hash >> 13)) * 0xc2b2ae35;
-  return hash ^ (hash >> 16);
-}
 
 bool IsTimestamp(const Type& type) {
   return type.id == TypeId::kTimestamp || type.id == TypeId::kTimestampTz ||

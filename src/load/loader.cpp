@@ -59,8 +59,8 @@ Result<Outcome> Loader::TryOnce(const Request& request, Tries& tries) {
   std::shared_ptr<void> turn;
   if (!is_batch) place = FIRN_TRY(file_loads_.Take(table, waiting));
   // Batches take turns from the start, so that each sees the keys of the last. So does the retry of
-  // an upsert that keeps values, which would else lose again to each load that changes its rows.
-  if (is_batch || (tries.conflicts > 0 && request.options.missing == formats::Missing::kKeep))
+  // an upsert that keeps values or row ids, which would else lose again to each change of its rows.
+  if (is_batch || (tries.conflicts > 0 && request.options.IsKeyed()))
     turn = FIRN_TRY(commits_.Take(table, waiting));
   Budget::Share share = FIRN_TRY(budget_.Take(DemandOf(budget_, request), waiting));
   Resources resources = *share;
@@ -89,7 +89,8 @@ Result<Outcome> Loader::Load(const Request& request) {
     tries.has_guessed = false;
     Result<Outcome> outcome =
         Catching(ErrorKind::kInternal, [&] { return TryOnce(request, tries); });
-    if (!IsSmallBatch(request)) table::ReleaseFreedMemory();
+    // A stream's next batch would only have to fetch the pages again.
+    if (request.row_batches.empty()) table::ReleaseFreedMemory();
     if (tries.rejected.size() > rejected_before) continue;
     // `erase` removes files that a load reads or has just written, and another try gets past that.
     if (!outcome && outcome.error().code == table::kUnreadableFile) {

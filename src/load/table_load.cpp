@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "formats/names.h"
+#include "load/cdc/stored_keys.h"
 #include "table/batches/column_view.h"
 #include "table/index/index_builder.h"
 #include "table/index/matching_rows.h"
@@ -70,7 +71,11 @@ Status TableLoad::ChooseKey() {
     if (!std::ranges::contains(key_, field->id)) key_.push_back(field->id);
   }
 
-  upsert_.emplace(schema_, key_, resources_, [this] { return progress_(0); });
+  // The next change events will ask the new files' indexes for their positions.
+  const iceberg::Field* position =
+      options_.mode == formats::Mode::kCdc ? PositionField(schema_) : nullptr;
+  upsert_.emplace(schema_, table::KeyColumns{key_, position == nullptr ? 0 : position->id},
+                  resources_, [this] { return progress_(0); });
   return {};
 }
 

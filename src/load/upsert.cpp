@@ -19,10 +19,11 @@ constexpr int64_t kRowIdsPerWrite = 65'536;
 
 }  // namespace
 
-Upsert::Upsert(const iceberg::Schema& schema, std::vector<int32_t> key, Resources resources,
+Upsert::Upsert(const iceberg::Schema& schema, table::KeyColumns columns, Resources resources,
                std::function<Status()> check)
     : schema_(schema),
-      key_(std::move(key)),
+      key_(std::move(columns.key)),
+      carried_(columns.carried),
       resources_(std::move(resources)),
       check_(std::move(check)),
       batches_(resources_.scratch, resources_.memory / 4),
@@ -76,7 +77,7 @@ Status Upsert::FindReplaced(const table::Manifests& table, const table::LiveFile
   std::erase_if(
       tasks, [&](const table::ScanTask& task) { return replaced.contains(task.data->file.path); });
 
-  const table::KeySearch search{table, {key_}, resources_, &filter, check_};
+  const table::KeySearch search{table, {key_, carried_}, resources_, &filter, check_};
   table::RowsByFile found;
   FIRN_TRY(keys_.ForEachPart([&](const table::KeySet::Part& part) -> Status {
     if (tasks.empty() && !is_first) return {};

@@ -11,8 +11,8 @@ namespace firn::load {
 // table's. Rows and keys go to disk if need be, so memory does not bound them.
 class Upsert {
  public:
-  // `key` are columns of `schema`, which must outlive it.
-  Upsert(const iceberg::Schema& schema, std::vector<int32_t> key, Resources resources,
+  // `columns` are of `schema`, which must outlive it.
+  Upsert(const iceberg::Schema& schema, table::KeyColumns columns, Resources resources,
          std::function<Status()> check);
 
   // No key may be null.
@@ -46,6 +46,7 @@ class Upsert {
 
   const iceberg::Schema& schema_;
   const std::vector<int32_t> key_;
+  const int32_t carried_;
   const Resources resources_;
   const std::function<Status()> check_;
   RowFold::UnchangedRows unchanged_;

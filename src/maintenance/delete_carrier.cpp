@@ -46,8 +46,8 @@ Result<std::vector<DeleteCarrier::Input>> DeleteCarrier::ReadInputs(
   };
   std::vector<Input> inputs(rewrite_.inputs.size());
   std::vector<ScanTask> changed;
-  std::vector<std::pair<size_t, bool>>
-      reads;  // Which input each is, and whether it has all deletes.
+  // For each of those: which input it is, and whether its task has all its deletes.
+  std::vector<std::pair<size_t, bool>> reads;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const iceberg::ManifestEntry& data = *rewrite_.inputs[i].data;
     const Input& before = state_.inputs[i];

@@ -266,8 +266,7 @@ Status RefuseOvertakenRewrite(const catalog::Context& context,
               return {};
             return Conflict(
                 "firn has turned equality deletes into position deletes since this rewrite began, "
-                "so "
-                "it would bring deleted rows back; start it again, or leave compaction to firn");
+                "so it would bring deleted rows back; start it again, or leave compaction to firn");
           }));
     }
   }

@@ -13,7 +13,8 @@ namespace {
 
 using catalog::LiveDeleteFile;
 
-// Its sizes count positions. A file is rewritten only with twice as many positions again.
+// Here a file's size is its number of live positions. A file is merged only with others that have
+// twice as many together.
 constexpr PackingPolicy kDeletePacking{.target_bytes = INT64_MAX / 4,
                                        .min_files = 6,
                                        .least_company = 2,

@@ -21,6 +21,9 @@ constexpr int64_t kClockJumpMs = 10 * kMinuteMs;
 // Writers that never rest hold a partition for no more than this many pauses.
 constexpr int64_t kMostPauses = 10;
 
+// A quicker job has used little memory, and giving that back would take a good part of its time.
+constexpr int64_t kQuickJobMs = 50;
+
 // How soon to look again at a table whose RewriteLease is held.
 constexpr int64_t kLeaseRetryMs = 3 * kSecondMs;
 
@@ -52,7 +55,7 @@ Status Maintainer::Perform(Job& job, tasks::JobControl& control,
                            const std::function<Status()>& work) {
   return catalog_.jobs.Perform(job, control, [&] -> Status {
     Status outcome = work();
-    if (control.bytes_planned > kMiB) table::ReleaseFreedMemory();
+    if (NowMs() - job.started_ms > kQuickJobMs) table::ReleaseFreedMemory();
     const bool is_overtaken =
         Is(outcome, ErrorKind::kConflict) || (!outcome && outcome.error().code == "NoSuchTable");
     const std::string thrown_away = ThrownAway(job);

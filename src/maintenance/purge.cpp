@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "catalog/drops.h"
+#include "catalog/files/index_upkeep.h"
 #include "maintenance/sweep.h"
 #include "storage/vault.h"
 
@@ -54,6 +55,7 @@ Status Purge(catalog::Catalog& catalog, const catalog::TableRecord& record,
   // Of this and an undrop or a first commit, only one can change the state.
   if (record.state != TableState::kPurged)
     FIRN_TRY(catalog.tables.Retire(record, TableState::kPurged, catalog::IfChanged::kFail));
+  FIRN_TRY(catalog::PruneErasedIndexes(catalog.tables, record.id));
   for (const catalog::Upload& upload : FIRN_TRY(catalog.uploads.List(record.id)))
     FIRN_TRY(catalog.uploads.Abort(upload));
   FIRN_TRY(ForEachPage(catalog.context.warehouse, record.id,

@@ -106,6 +106,8 @@ class Running final : public Server {
     runner.Join();
     if (!state_->database->CheckWritable()) return;
     if (is_for_one_command_) LogIfFailed("completing the command", runner.CompleteCommand());
+    if (is_for_one_command_ && state_->indexes->HasBeenUsed())
+      LogIfFailed("removing key indexes", catalog::PruneIndexes(state_->catalog->tables, {}));
     LogIfFailed("saving the volumes' attributes", state_->features->volumes.SaveJournals());
   }
 
@@ -145,12 +147,13 @@ class Running final : public Server {
                      [memory = state_->budget->all().memory](const std::stop_token&) {
                        return TrimMemory(memory);
                      });
-    index_upkeep_.emplace("removing key indexes", catalog::kIndexUpkeepMs,
-                          [&catalog](const std::stop_token& stop) {
-                            return catalog::PruneIndexes(catalog.tables, stop).transform([] {
+    if (!options.for_one_command) {
+      index_upkeep_.emplace("removing key indexes", catalog::kIndexUpkeepMs,
+                            [&catalog](const std::stop_token& stop) -> Result<int64_t> {
+                              FIRN_TRY(catalog::PruneIndexes(catalog.tables, stop));
                               return catalog::kIndexUpkeepMs;
                             });
-                          });
+    }
     if (database.CheckWritable()) FIRN_TRY(state_->registry.Each(&catalog::Feature::Resume));
     rows_.emplace(catalog, features.loader,
                   options.ingest_buffer > 0

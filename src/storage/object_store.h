@@ -92,7 +92,8 @@ class ObjectStore {
   virtual Result<std::string> Get(std::string_view key, int64_t limit);
 
   virtual Result<std::unique_ptr<ObjectWriter>> NewWriter(std::string_view key) = 0;
-  // Stores objects whose keys are free, sooner than one by one. After a failure some may exist.
+  // Stores objects sooner than one by one. Their keys must never have been used, as a store need
+  // not check that. After a failure some may exist.
   virtual Status CreateAll(std::span<const NewObject> objects);
   // Succeeds if there is no such object. kOutcomeUnknown: it may be gone, or go later.
   virtual Status Delete(std::string_view key) = 0;

@@ -298,6 +298,7 @@ Status ChangeMerge::FoldPart(std::span<const table::Batch> sorted) {
       if (formats::Removes(op) && !keys.empty()) is_removed.back() = true;
     }
   }
+  // A delete of the last key may yet come in the next part.
   if (!keys.empty()) is_removed.back() = true;
   std::vector<StoredKeys::State> stored = FIRN_TRY(stored_.LookUp(keys, is_removed));
   auto next = stored.begin();

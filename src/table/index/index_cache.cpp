@@ -189,7 +189,7 @@ bool IndexCache::Has(const IndexPlace& place) {
 }
 
 bool IndexCache::Search(const IndexPlace& place, const std::string& secret,
-                        std::span<const std::string_view> keys, const EntrySink& visit) {
+                        std::span<const HashedKey> keys, const EntrySink& visit) {
   if (!Has(place)) return false;
   const Status searched = File::Open(PathOf(place), O_RDONLY).and_then([&](const File& file) {
     return SearchIndex(file, {place.name, secret}, keys, visit);
@@ -286,6 +286,11 @@ bool IndexCache::LacksRoom(const std::string& table_id) {
   const auto lock = Lock();
   const auto table = tables_.find(table_id);
   return table != tables_.end() && table->second.refused_ms > clock_.NowMs() - kDayMs;
+}
+
+bool IndexCache::HasBeenUsed() {
+  const std::scoped_lock lock(mutex_);
+  return is_loaded_;
 }
 
 void IndexCache::Report(metrics::Page& page) {

@@ -61,8 +61,8 @@ class IndexCache {
                    int64_t rows);
   bool Has(const IndexPlace& place);
   // As SearchIndex. False if there is no such index, or if it is damaged, and then it is removed.
-  bool Search(const IndexPlace& place, const std::string& secret,
-              std::span<const std::string_view> keys, const EntrySink& visit);
+  bool Search(const IndexPlace& place, const std::string& secret, std::span<const HashedKey> keys,
+              const EntrySink& visit);
   // So that an index that several need is built once.
   KeyLock LockForBuilding(const IndexPlace& place) { return {builds_, place.name}; }
 
@@ -77,6 +77,7 @@ class IndexCache {
 
   // Whether a file of the table has gone without an index in the last day, for lack of room.
   bool LacksRoom(const std::string& table_id);
+  bool HasBeenUsed();
   void Report(metrics::Page& page);
 
  private:

@@ -1,14 +1,16 @@
 // The form of a key index: a B-tree that is written once, from the leaves up.
 //
 // A node is a byte of flags, its entries, and a CRC-32C or an AES-GCM tag, which covers the node's
-// offset and the index's name too. An entry gives only what differs from the one before. In an
-// inner node it has a child's last key, offset and size. The root comes last, then a salt and its
+// offset and the index's name too. An entry gives what differs from the one before, but its carried
+// text what differs from the node's first. In an inner node it has a child's last key, offset and
+// size, and carries a Bloom filter if the child is a leaf. The root comes last, then a salt and its
 // size.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "base/digest.h"
 #include "base/file.h"
 
 namespace firn::table {
@@ -19,6 +21,14 @@ struct IndexEntry {
   int64_t position = 0;
   int64_t row_id = -1;  // If the file stores one.
   std::string_view carried;
+};
+
+// A key that is sought.
+struct HashedKey {
+  explicit HashedKey(std::string_view key) : bytes(key), hash(Murmur3(key)) {}
+
+  std::string_view bytes;
+  uint32_t hash;
 };
 
 // What ties an index to its data file.
@@ -50,7 +60,7 @@ class IndexWriter {
   IndexWriter(const File& file, const IndexSeal& seal, bool has_extras);
 
   // In the order of the keys, which may repeat.
-  Status Add(const IndexEntry& entry) { return AddTo(0, entry); }
+  Status Add(const IndexEntry& entry);
   // Returns the file's size.
   Result<int64_t> Finish();
 
@@ -58,11 +68,11 @@ class IndexWriter {
   struct OpenNode {
     std::string bytes;
     int entries = 0;
-    // The last entry.
+    std::string first_carried;
+    // Of the last entry.
     std::string key;
     int64_t position = 0;
-    int64_t row_id = 0;
-    std::string carried;
+    int64_t row_id = IndexEntry().row_id;
   };
 
   Status AddTo(size_t level, const IndexEntry& entry);
@@ -75,6 +85,7 @@ class IndexWriter {
   const NodeSeal seal_;
   const bool has_extras_;
   std::vector<OpenNode> levels_{1};  // The leaves' comes first.
+  std::vector<uint32_t> hashes_;     // Of the open leaf's keys.
   std::string unwritten_;
   int64_t size_ = 0;
 };
@@ -84,7 +95,7 @@ using EntrySink = std::function<void(size_t, const IndexEntry&)>;
 
 // Visits each entry whose key is among `keys`, which must be in order. Fails if the index is
 // damaged, perhaps after some visits, but never visits an entry that the index was not given.
-Status SearchIndex(const File& file, const IndexSeal& seal, std::span<const std::string_view> keys,
+Status SearchIndex(const File& file, const IndexSeal& seal, std::span<const HashedKey> keys,
                    const EntrySink& visit);
 
 }  // namespace firn::table

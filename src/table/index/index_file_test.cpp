@@ -31,9 +31,9 @@ class IndexFile : public testing::Test {
   }
 
   Status Search(const std::set<std::string>& sought, std::vector<IndexedRow>& found) const {
-    const std::vector<std::string_view> keys(sought.begin(), sought.end());
+    const std::vector<HashedKey> keys(sought.begin(), sought.end());
     return SearchIndex(*file_, seal_, keys, [&](size_t key, const IndexEntry& entry) {
-      EXPECT_EQ(keys[key], entry.key);
+      EXPECT_EQ(keys[key].bytes, entry.key);
       found.emplace_back(std::string(entry.key), entry.position, entry.row_id,
                          std::string(entry.carried));
     });
@@ -54,7 +54,7 @@ TEST_F(IndexFile, FindsExactlyTheRowsOfItsKeys) {
   const Case cases[] = {
       {"no rows", 0, 1, 0},
       {"one leaf", 5, 10, 0},
-      {"three levels", 30'000, 1'000'000, 0},
+      {"three levels", 60'000, 1'000'000, 0},
       {"one key over many leaves", 5'000, 3, 0},
       {"keys longer than a node", 200, 300, 3'000},
   };

@@ -11,7 +11,7 @@
 namespace firn::table {
 namespace {
 
-using SoughtKeys = std::span<const std::string_view>;
+using SoughtKeys = std::span<const HashedKey>;
 
 // A thread of its own pays from about so many keys or files on.
 constexpr size_t kKeysPerThread = 2000;
@@ -33,12 +33,12 @@ SoughtKeys WithinBounds(SoughtKeys keys, const iceberg::DataFile& file,
   std::string bound;
   if (!iceberg::IsNull(range.lower)) {
     AppendKey(range.lower, false, true, bound);
-    keys = {std::ranges::lower_bound(keys, bound), keys.end()};
+    keys = {std::ranges::lower_bound(keys, bound, {}, &HashedKey::bytes), keys.end()};
   }
   if (iceberg::IsNull(range.upper)) return keys;
   bound.clear();
   AppendKey(range.upper, false, true, bound);
-  const auto head = [&](std::string_view key) { return key.substr(0, bound.size()); };
+  const auto head = [&](const HashedKey& key) { return key.bytes.substr(0, bound.size()); };
   return {keys.begin(), std::ranges::upper_bound(keys, bound, {}, head)};
 }
 
@@ -195,8 +195,9 @@ class Searching {
       const KeyRows rows(*keyed);
       for (int64_t row = 0; row < keyed->num_rows(); ++row) {
         const IndexEntry entry = rows[row];
-        const auto at = std::ranges::lower_bound(keys, entry.key);
-        if (at != keys.end() && *at == entry.key) FIRN_TRY(Take(task, at - keys.begin(), entry));
+        const auto at = std::ranges::lower_bound(keys, entry.key, {}, &HashedKey::bytes);
+        if (at != keys.end() && at->bytes == entry.key)
+          FIRN_TRY(Take(task, at - keys.begin(), entry));
       }
       return Check();
     };
@@ -221,9 +222,11 @@ class Searching {
 
 }  // namespace
 
-Result<RowsByFile> KeySearch::Run(std::span<const ScanTask> tasks, SoughtKeys keys,
+Result<RowsByFile> KeySearch::Run(std::span<const ScanTask> tasks,
+                                  std::span<const std::string_view> keys,
                                   const Visit& visit) const {
-  return Searching(*this, keys, visit).Run(tasks);
+  const std::vector<HashedKey> hashed(keys.begin(), keys.end());
+  return Searching(*this, hashed, visit).Run(tasks);
 }
 
 Status FindLiveKeys(KeySearch search, const iceberg::Snapshot* snapshot, const KeySet& keys,

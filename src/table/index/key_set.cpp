@@ -10,7 +10,7 @@
 namespace firn::table {
 namespace {
 
-constexpr int64_t kBytesPerSortedKey = 48;  // Besides its own.
+constexpr int64_t kBytesPerSortedKey = 64;  // Besides its own.
 constexpr int64_t kMostPartBytes = 256 * kMiB;
 
 // A part while it grows.

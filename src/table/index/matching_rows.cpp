@@ -55,7 +55,7 @@ Result<std::optional<Candidates>> AskIndex(const Manifests& table,
   for (const KeyColumns& columns : files.indexes()->InUse(files.table_id())) {
     const auto named = NamedKeys(condition, table.metadata().CurrentSchema(), columns.key);
     if (!named) continue;
-    const std::vector<std::string_view> keys(std::from_range, *named);
+    const std::vector<HashedKey> keys(named->begin(), named->end());
     Candidates found{.all_match = Conjuncts(condition).size() == columns.key.size()};
     const IndexPlace place{files.table_id(), columns, IndexName(table.metadata(), columns, data)};
     if (files.indexes()->Search(

@@ -95,7 +95,10 @@ ScanTask LiveFiles::TaskOf(const Listed& data) const {
   // A rewrite's output has an older data sequence number, but no earlier file can name its path.
   if (!task.deletes.empty() && IsRewritten(data.entry->file.path)) {
     std::erase_if(task.deletes, [&](const EntryPtr& each) {
+      // A carried delete has the output's data sequence number, and a writer may drop its other
+      // one.
       return each->file_sequence_number < data.entry->file_sequence_number &&
+             each->sequence_number != data.entry->sequence_number &&
              each->file.content == iceberg::Content::kPositionDeletes &&
              TargetOf(each->file) == nullptr;
     });

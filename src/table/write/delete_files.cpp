@@ -77,8 +77,9 @@ Status WriteDeletes(const Manifests& table, const Settings& settings, IdSource& 
   const size_t per_file = settings.deletes_per_file ? 1 : deletes.size();
   for (size_t i = 0; i < deletes.size(); i += per_file) {
     const std::span<const RowsOfFile> some = deletes.subspan(i, per_file);
+    const size_t before = added.size();
     FIRN_TRY(WritePositions(table.files(), settings, ids, resources, some, added));
-    RememberDeletes(table, added.back(), some);
+    if (added.size() == before + 1) RememberDeletes(table, added.back(), some);
   }
   return {};
 }
