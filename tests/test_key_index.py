@@ -222,16 +222,21 @@ def test_indexes_go_with_erased_rows_replaced_files_and_dropped_tables(start):
         wait_for(lambda: not any((server.data / "indexes").iterdir()), "the table's indexes to go")
 
 
+@pytest.mark.own_database
 def test_commands_without_a_server_leave_no_index_behind(tmp_path):
     def run(*args, stdin=""):
-        command = [BINARY, *args, "--data", tmp_path]
+        command = [BINARY, *args, "--data", server.data]
         subprocess.run(command, input=stdin, text=True, capture_output=True, check=True)
-        return list(tmp_path.glob("indexes/*/*/*"))
+        return indexes(server)
 
+    with Firn(tmp_path) as server:
+        pass
     for number in range(3):
         left = run("load", "a.t", "-", *BY_ID, stdin=f"id,n\nzelda,{number}\n")
     assert len(left) == 1
-    run("table", "drop", "a.t")
+    server.start()
+    with server:
+        server.catalog().drop_table("a.t")
     assert run("erase", "a.t", "--dropped", "--yes") == []
 
 
