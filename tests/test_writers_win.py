@@ -184,6 +184,17 @@ def test_appends_and_deletes_land_beside_a_stream_with_their_default_retries(aut
     assert yields(auto, "committed") > before
 
 
+def test_a_delete_lands_beside_a_stream_that_replaces_rows(auto):
+    table = new_table(auto, properties={"firn.compaction.enabled": "false"})
+    table.append(ids(*range(10)))
+    posted(auto, name_of(table), [{"id": 1000 + each} for each in range(5000)])
+    with posting(auto, name_of(table), 1000, mode="upsert", key="id") as acknowledged:
+        for value in range(3):
+            more_rows(acknowledged, 10)
+            table.refresh().delete(f"id = {value}")
+    assert read_ids(table) == [*range(3, 10), *range(1000, 6000)]
+
+
 def test_a_delete_still_fails_if_the_stream_has_added_a_row_that_it_matches(auto):
     table = new_table(auto, properties={"firn.ingest.yield-for": "1s"})
     table.append(ids(1, 2))

@@ -10,6 +10,9 @@ namespace {
 
 // Long enough for a batch that has just missed a claim to join the commit queue.
 constexpr int64_t kBatchInFlightMs = 50;
+// A stream with so many batches in that time leaves no gap for another engine's change of rows.
+constexpr int64_t kBusyBatches = 8;
+constexpr int64_t kBusyWithinMs = 10 * kSecondMs;
 
 std::string ClientOf(const AdmittedCall& call, std::string_view library,
                      std::string_view ref = iceberg::kMainBranch) {
@@ -23,12 +26,26 @@ bool HasRunningStream(const AdmittedCall& call, const catalog::TableVersion& tab
   return table::IsStreaming(table.metadata, call.context().clock.NowMs());
 }
 
-// Iceberg's Java library validates a change of rows against every commit since its load, and fails
-// it without a retry. So the stream has to stand still from the load on.
+// Whether the engine checks a change of rows against every commit since its load, and would fail it
+// without a retry. Java does so for any new row. PyIceberg gets past rows that its condition rules
+// out, but past no delete file.
+bool ValidatesUnseen(const AdmittedCall& call, const iceberg::TableMetadata& table,
+                     std::string_view library) {
+  if (!library.starts_with("PyIceberg")) return library.starts_with("Apache Iceberg");
+  const int64_t since_ms = call.context().clock.NowMs() - kBusyWithinMs;
+  return std::ranges::count_if(table.snapshots, [&](const auto& each) {
+           return each->timestamp_ms > since_ms && table::IsBatch(*each) &&
+                  each->Operation() != "append";
+         }) >= kBusyBatches;
+}
+
+// For such an engine, the stream has to stand still from the load on.
 Result<catalog::TablePtr> ClaimAtLoad(const AdmittedCall& call, catalog::TablePtr loaded,
-                                      const std::string& client, bool is_java) {
+                                      const std::string& client, std::string_view library) {
+  const bool validates_unseen = ValidatesUnseen(call, loaded->metadata, library);
   const std::string& table_id = loaded->files.table_id();
-  if (!FIRN_TRY(call.catalog().claims.NoteLoad({table_id, client}, is_java))) return loaded;
+  if (!FIRN_TRY(call.catalog().claims.NoteLoad({table_id, client}, validates_unseen)))
+    return loaded;
   call.context().clock.Sleep(kBatchInFlightMs);
   // An empty commit returns the version after those that are ahead of it in the queue.
   return call.catalog().committer.Commit(table_id, {});
@@ -65,8 +82,7 @@ Result<catalog::TablePtr> LoadForEngine(const AdmittedCall& call,
   const bool is_writer = may_commit && !uses.IsPolling(record.id, client);
   // Reads go on when a claim cannot be stored.
   if (is_writer && is_streaming)
-    loaded =
-        ClaimAtLoad(call, loaded, client, library.starts_with("Apache Iceberg")).value_or(loaded);
+    loaded = ClaimAtLoad(call, loaded, client, library).value_or(loaded);
   uses.NoteLoad(*loaded, loaded->metadata.Head(ref), is_writer, client);
   return loaded;
 }
