@@ -80,11 +80,13 @@ class Model:
         self._random = np.random.default_rng(1)
         folder.mkdir(parents=True)
 
-    def next_upsert(self, keys: int) -> Path:
-        """A file with other trips' values under random keys of the table."""
+    def next_upsert(self, keys: int, evenly: bool = False) -> Path:
+        """A file with other trips' values under random keys of the table, or evenly spaced ones."""
         start = (len(self.upserts) + 1) * self.count
         rows = duckdb.sql(trips_between(start, start + keys)).to_arrow_table()
         ids = pa.array(self._random.choice(self.count, keys, replace=False))
+        if evenly:
+            ids = pa.array(np.arange(keys) * (self.count // keys))
         duckdb.register("upsert", rows.set_column(0, "id", ids))
         self.upserts.append(self.folder / f"{len(self.upserts):05}.parquet")
         return write_parquet("FROM upsert", self.upserts[-1])
@@ -119,8 +121,8 @@ class FirnTrips:
         require(reply.ok, reply.text)
         return reply.json()
 
-    def upsert(self, keys: int) -> float:
-        files = {"file": ("upsert.parquet", self.model.next_upsert(keys).read_bytes())}
+    def upsert(self, keys: int, evenly: bool = False) -> float:
+        files = {"file": ("upsert.parquet", self.model.next_upsert(keys, evenly).read_bytes())}
         options = {"options": json.dumps({"mode": "upsert", "key": ["id"]})}
         os.sync()
         return timed(lambda: self._post("load", data=options, files=files))[0]
@@ -208,7 +210,8 @@ def measure_scale(report: Report, folder: Path) -> None:
         }
         report.start(f"Upserting {FEW_KEYS:,} random keys into larger tables")
         upserts = [partial(each.upsert, FEW_KEYS) for each in tables.values()]
-        colds = [upsert() for upsert in upserts]
+        # With a key in each file, so that every index is built.
+        colds = [each.upsert(files, evenly=True) for each in tables.values()]
         warms = Report(SHORT_ROUNDS * report.repeats).medians(*upserts)
         for what, cold, warm in zip(tables, colds, warms, strict=True):
             report.say(f"{what}: {warm * 1000:,.0f} ms, and the first time {cold * 1000:,.0f} ms")

@@ -1,9 +1,12 @@
 """The key index: it changes no result, spares the data files, and goes with them."""
 
 import io
+import itertools
 import random
 import re
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, timedelta
 from decimal import Decimal
@@ -12,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from flows import posted, quality, set_contract
+from flows import event, posted, quality, set_contract
 from governance import files_holding, flip_byte, send
 from helpers import data_files, failure, fresh_name, name_of, new_table, stored_rows
 from tools.harness import BINARY, Firn, wait_for
@@ -268,6 +271,35 @@ def test_a_delete_or_a_look_at_an_erasure_by_whole_keys_reads_no_data_file(firn)
             assert "cannot be read" in failure(firn, "delete", name, "--where", part)
     firn.json("delete", name, "--where", "id IN (7, 8) AND text = 'a' AND n > 15")
     assert sorted(n for *_, n in stored_rows(firn, name)) == sorted(set(range(40)) - {6, 8, 16})
+
+
+def test_a_key_that_names_a_column_twice_does_not_widen_a_delete(firn):
+    name = fresh_name()
+    load(firn, name, [{"a": 1, "b": 1}])
+    set_contract(firn, name, "checks: [unique: [a, a]]")
+    load(firn, name, [{"a": 9, "b": 1}])
+    firn.json("delete", name, "--where", "a = 9 AND b = 9")
+    assert stored_rows(firn, name) == [(1, 1), (9, 1)]
+
+
+def test_a_format_3_upsert_gets_past_a_stream_that_deletes_its_rows(auto):
+    def delete_rows():
+        for number in itertools.count():
+            if done.is_set():
+                return
+            posted(auto, name, [event("d", number + 1, {"id": number})], mode="cdc", key="id")
+
+    name, done = fresh_name(), threading.Event()
+    load(auto, name, numbered(range(200_000), "old"), "--format-version", "3")
+    posted(auto, name, [event("d", 0, {"id": -1})], mode="cdc", key="id")
+    with ThreadPoolExecutor(1) as pool:
+        deleting = pool.submit(delete_rows)
+        try:
+            load(auto, name, numbered(range(200_000), "new"), *BY_ID, "--missing", "null")
+        finally:
+            done.set()
+        deleting.result()
+    assert {text for _, text, _ in stored_rows(auto, name)} == {"new"}
 
 
 def test_a_contract_checks_keys_without_reading_the_earlier_files(start):

@@ -32,11 +32,12 @@ bool MayStartWith(const ColumnRange& range, const std::string& prefix) {
 }
 
 bool MayHoldWithin(const Expression& test, const ColumnRange& range) {
-  const auto is_within = [&](const Value& value) {
-    return (IsNull(range.lower) || Compare(range.lower, value) <= 0) &&
-           (IsNull(range.upper) || Compare(value, range.upper) <= 0);
-  };
-  if (test.op == Op::kIn) return std::ranges::any_of(test.values, is_within);
+  if (test.op == Op::kIn) {
+    const auto least = std::ranges::partition_point(test.values, [&](const Value& value) {
+      return !IsNull(range.lower) && Compare(value, range.lower) < 0;
+    });
+    return least != test.values.end() && (IsNull(range.upper) || Compare(*least, range.upper) <= 0);
+  }
   if (test.op == Op::kStartsWith) return MayStartWith(range, std::get<std::string>(test.values[0]));
   const Value& bound =
       test.op == Op::kLess || test.op == Op::kLessOrEqual ? range.lower : range.upper;

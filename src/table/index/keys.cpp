@@ -17,11 +17,16 @@ namespace {
 using iceberg::Expression;
 using iceberg::Value;
 
-constexpr size_t kFewValues = 200;
+constexpr size_t kFewValues = 4096;
 constexpr const char* kRowIdField = "row_id";
 constexpr const char* kCarriedField = "carried";
 
 bool Precedes(const Value& a, const Value& b) { return iceberg::Compare(a, b) < 0; }
+
+void SortUnique(std::vector<Value>& values) {
+  std::ranges::sort(values, Precedes);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+}
 
 // A compaction's batches may have dictionary arrays.
 Result<ColumnView> PlainView(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
@@ -57,9 +62,9 @@ void KeyFilter::Add(const Keys& keys) {
     range.stats.Add(column.type(), column.array());
     for (int64_t row = 0; row < column.array().length() && !range.is_many; ++row) {
       if (column.array().IsNull(row)) continue;
-      Value value = column.At(row);
-      const auto at = std::ranges::lower_bound(range.few, value, Precedes);
-      if (at == range.few.end() || *at != value) range.few.insert(at, std::move(value));
+      range.few.push_back(column.At(row));
+      if (range.few.size() <= kFewValues + kFewValues / 4) continue;
+      SortUnique(range.few);
       range.is_many = range.few.size() > kFewValues;
     }
   }
@@ -79,6 +84,7 @@ Expression KeyFilter::For(const iceberg::Schema& schema, std::span<const int32_t
     };
     if (!ranges_[i].is_many) {
       test(Expression::Op::kIn, ranges_[i].few);
+      SortUnique(tests.back().values);
     } else {
       test(Expression::Op::kGreaterOrEqual, {ranges_[i].stats.lower});
       test(Expression::Op::kLessOrEqual, {ranges_[i].stats.upper});

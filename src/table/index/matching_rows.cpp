@@ -56,7 +56,9 @@ Result<std::optional<Candidates>> AskIndex(const Manifests& table,
     const auto named = NamedKeys(condition, table.metadata().CurrentSchema(), columns.key);
     if (!named) continue;
     const std::vector<HashedKey> keys(named->begin(), named->end());
-    Candidates found{.all_match = Conjuncts(condition).size() == columns.key.size()};
+    // A contract may name a column twice.
+    Candidates found{.all_match = Conjuncts(condition).size() ==
+                                  std::set(std::from_range, columns.key).size()};
     const IndexPlace place{files.table_id(), columns, IndexName(table.metadata(), columns, data)};
     if (files.indexes()->Search(
             place, FIRN_TRY(IndexSecret(files)), keys,
