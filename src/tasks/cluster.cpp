@@ -8,7 +8,7 @@
 namespace firn::tasks {
 namespace {
 
-constexpr int64_t kLeasePollMs = 20;
+constexpr int64_t kAwaitPauseMs = 20;
 
 Result<std::map<std::string, int64_t>> ReadBeats(db::Session& session) {
   std::map<std::string, int64_t> beats;
@@ -155,11 +155,11 @@ Result<HeldLease> Cluster::Await(const std::vector<std::string>& names,
     // A thread of this server says when it is done. Another server has to be asked again.
     std::unique_lock lock(mutex_);
     if (HoldsAny(names) || !database_.IsShared()) {
-      released_.wait_for(lock, std::chrono::milliseconds(kLeasePollMs),
+      released_.wait_for(lock, std::chrono::milliseconds(kAwaitPauseMs),
                          [&] { return !HoldsAny(names); });
     } else {
       lock.unlock();
-      clock_.Sleep(kLeasePollMs);
+      clock_.Sleep(kAwaitPauseMs);
     }
   }
 }
