@@ -195,6 +195,16 @@ def test_a_delete_lands_beside_a_stream_that_replaces_rows(auto):
     assert read_ids(table) == [*range(3, 10), *range(1000, 6000)]
 
 
+def test_a_stream_s_files_are_merged_although_another_engine_has_just_deleted_rows(auto):
+    table = new_table(auto, properties={"firn.compaction.max-delay": "1s"})
+    table.append(ids(1, 2))
+    table.delete("id = 1")
+    for value in range(3, 120):
+        posted(auto, name_of(table), [{"id": value}])
+    wait_for(lambda: len(data_files(table)) < 50, "compaction", 20)
+    assert read_ids(table) == list(range(2, 120))
+
+
 def test_a_delete_still_fails_if_the_stream_has_added_a_row_that_it_matches(auto):
     table = new_table(auto, properties={"firn.ingest.yield-for": "1s"})
     table.append(ids(1, 2))

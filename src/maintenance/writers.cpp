@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "table/history/history.h"
+#include "table/marks.h"
 
 namespace firn::maintenance {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 // Past this many, a look at each would cost more than waiting does.
 constexpr int kMaxCommitsRead = 200;
 constexpr int64_t kClaimPauseMs = 50;
+// A stream adds thousands of files in the time for which a partition may be held.
+constexpr int64_t kMostSpareFiles = 100;
 
 bool Yields(const Run& run) { return run.options.yields && run.settings.writer_pause_ms > 0; }
 
@@ -78,6 +81,14 @@ Result<Writers> Writers::AtWork(const Run& run, const table::Manifests& table,
     }
     writers.everywhere = writers.everywhere || !placed;
   }
+
+  const auto is_overrun = [&](const catalog::PartitionFigures& partition) {
+    const int64_t needed = partition.counts.data_bytes / run.settings.target_file_bytes;
+    return partition.counts.data_files > (2 * needed) + kMostSpareFiles;
+  };
+  // Compaction then goes on, and engines have only their claims.
+  if (table::IsStreaming(metadata, run.NowMs()) && std::ranges::any_of(partitions, is_overrun))
+    return Writers();
   return writers;
 }
 
