@@ -1,9 +1,14 @@
 #include "maintenance/compactor.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <future>
 
 #include <fmt/ranges.h>
 
+#include "base/parallel.h"
 #include "base/units.h"
 #include "maintenance/commit_priority.h"
 #include "maintenance/compaction_plan.h"
@@ -25,6 +30,20 @@ constexpr int kMostPassesAhead = 4;
 constexpr int64_t kQuickPassMs = 100;
 // In the details of a long job: the sequence number of the snapshot that it reads.
 constexpr std::string_view kReadUpTo = "sequence_number";
+
+// A quarter of a core that writers contend for, which is enough for a rewrite to end.
+constexpr int kRewriteNiceness = 5;
+
+// Runs `work` on a thread of its own, since a thread cannot take its priority back. The threads
+// that it starts inherit that priority.
+Status AtLowPriority(const std::function<Status()>& work) {
+  if (works_serially) return work();
+  const auto lowered = [&] {
+    setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + kRewriteNiceness);
+    return work();
+  };
+  return std::async(std::launch::async, lowered).get();
+}
 
 // The outputs lack any column that was dropped when they were written.
 bool RestoresColumns(const iceberg::TableMetadata& read, const iceberg::TableMetadata& now) {
@@ -53,7 +72,8 @@ class Round {
       if (sort_log_) rewrite.trace.log = &*sort_log_;
       all.push_back(&rewrite);
     }
-    Status produced = Produce(run_, read_, all, plan_.arrangement);
+    const auto produce = [&] { return Produce(run_, read_, all, plan_.arrangement); };
+    Status produced = plan_.is_long && !run_.options.requested ? AtLowPriority(produce) : produce();
     // What was merged before a failure is still worth having.
     for (const Rewrite& rewrite : rewrites_) {
       if (rewrite.outcome) finished_.push_back({&rewrite, DeleteCarrier(run_, rewrite)});
