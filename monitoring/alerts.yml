@@ -84,6 +84,13 @@ groups:
         annotations:
           summary: Compaction of {{ $labels.table }} in {{ $labels.bucket }} falls further behind.
           remedy: "`firn status` says what it waits for. If it runs all the time, add cores or a server."
+      - alert: FirnChangesSlowingDown
+        expr: max by (job, bucket, table) (firn_table_problem{kind=~"backlog|index"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} in {{ $labels.bucket }} outruns its compaction, or its key index does not fit."
+          remedy: "`firn status` says which. Add cores or a server, or raise --index-cache."
       - alert: FirnQualityFailing
         expr: max by (job, bucket, table) (firn_table_problem{kind="quality"})
         for: 5m

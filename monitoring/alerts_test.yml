@@ -100,6 +100,8 @@ tests:
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.maintenance", kind="maintenance"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.webhook", kind="webhook"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.review", kind="review"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.backlog", kind="backlog"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.index", kind="index"}', values: 1x61}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 4m
@@ -122,6 +124,8 @@ tests:
           - {labels: 'ALERTS{alertname="FirnMaintenanceFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.maintenance"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnWebhookFailing", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.webhook"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnColumnsAwaitReview", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.review"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnChangesSlowingDown", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.backlog"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnChangesSlowingDown", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.index"}', value: 1}
   - name: two servers give one alert, which outlasts either and ends with the problem
     interval: 1m
     input_series:

@@ -91,13 +91,13 @@ def test_a_z_order_prunes_on_both_columns_and_is_not_done_twice(firn):
 
 def test_deletes_are_applied_once_they_reach_their_share(auto):
     table = new_table(auto, properties=QUICK | {"firn.compaction.writer-pause": "0s"})
-    table.append(ids(*range(20)))
+    table.append(ids(*range(10)))
     (file,) = data_files(table)
     commit_position_delete(Rest(auto), table, file, 0).raise_for_status()
     assert auto.json("status", name_of(table))["next_job"]["kind"] != "compact"
     commit_position_delete(Rest(auto), table.refresh(), file, 1).raise_for_status()
     wait_for(lambda: auto.json("status", name_of(table))["delete_files"] == 0, "compaction")
-    assert read_ids(table) == list(range(2, 20))
+    assert read_ids(table) == list(range(2, 10))
 
 
 def test_manifests_are_merged_by_partition_and_old_metadata_is_trimmed(firn):

@@ -70,6 +70,9 @@ class Round {
   Status Write(const db::Database::Work& work) const {
     return checks_.catalog.queue.WriteFor({id_}, [&](db::Session& session) -> Status {
       FIRN_TRY(lease_.CheckHeld(session));
+      // A check fails if its table is dropped meanwhile, and that is no verdict.
+      if (FIRN_TRY(catalog::FindTable(session, id_)).state != catalog::TableState::kLive)
+        return catalog::NoSuchTable(checks_.record.name.ToString());
       FIRN_TRY(work(session));
       FIRN_TRY(
           session.Execute("UPDATE quality SET schema_json = ?, written_ms = ?, is_stale = ?, "

@@ -74,7 +74,7 @@ class Decoder {
       Fail("a length reaches past the end");
       return {};
     }
-    const std::string_view bytes(rest_.data(), size);
+    const std::string_view bytes = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return bytes;
   }

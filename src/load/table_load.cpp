@@ -74,8 +74,11 @@ Status TableLoad::ChooseKey() {
   // The next change events will ask the new files' indexes for their positions.
   const iceberg::Field* position =
       options_.mode == formats::Mode::kCdc ? PositionField(schema_) : nullptr;
-  upsert_.emplace(schema_, table::KeyColumns{key_, position == nullptr ? 0 : position->id},
-                  resources_, [this] { return progress_(0); });
+  const table::KeyColumns columns{key_, position == nullptr ? 0 : position->id};
+  // Now, since the first rows may be written before the first search.
+  if (const table::TableFiles& files = table_.table()->files; files.indexes() != nullptr)
+    files.indexes()->Use(files.table_id(), columns);
+  upsert_.emplace(schema_, columns, resources_, [this] { return progress_(0); });
   return {};
 }
 

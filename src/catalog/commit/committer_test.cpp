@@ -38,8 +38,8 @@ TEST_F(OwnSnapshots, OnlyTheNewestAreRemembered) {
 class ManyForeignFiles : public CatalogTest {
  protected:
   ManyForeignFiles() {
-    std::vector<iceberg::DataFile> files;
-    for (int i = 0; i < 2500; ++i) files.push_back(Foreign(std::to_string(i)));
+    std::vector<iceberg::DataFile> files(2500);
+    for (size_t i = 0; i < files.size(); ++i) files[i] = Foreign(std::to_string(i));
     Must(Commit(Prepare("append", std::move(files))));
     const TablePtr table = Current();
     old_manifest = Must(table->files.PathOf(

@@ -33,7 +33,7 @@ TEST(RowMoves, FindsEachRowWhereTheMergePutIt) {
       }
     }
     std::vector<uint32_t> ranks(is_followed.size());
-    std::iota(ranks.begin(), ranks.end(), 0U);
+    std::ranges::iota(ranks, 0U);
     const TempFolder folder;
     SortLog log(Must(storage::ScratchFile::Create(folder.path())));
     SortTrace trace;
