@@ -132,7 +132,7 @@ class Checker {
     const Budget::Share share = FIRN_TRY(job_.queries.budget().Take(
         {.use = Budget::Use::kQuery, .most = kKeyCheckBytes}, job_.wanted));
     const catalog::Tables& tables = job_.catalog.tables;
-    const iceberg::Snapshot* snapshot = metadata.FindSnapshot(*snapshot_id_);
+    const iceberg::Snapshot* snapshot = metadata.FindSnapshot(snapshot_id_);
     Result<table::RowDiff> rows =
         table::RowsOnlyIn(tables.ManifestsOf(job_.table), snapshot, before, *share);
     if (!rows) return passed;
