@@ -12,7 +12,8 @@
 namespace firn::table {
 
 Status BatchSpool::Add(const Batch& batch) {
-  if (room_ > 0 && (room_ -= HeldBytes(*batch)) >= 0) {
+  if (room_ > 0) room_ -= HeldBytes(*batch);
+  if (room_ > 0) {
     held_.push_back(batch);
     return {};
   }

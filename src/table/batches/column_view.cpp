@@ -51,7 +51,7 @@ std::vector<bool> TestIntegers(const iceberg::Expression& test, const arrow::Arr
   const int64_t most = std::get<int64_t>(test.values.back());
   const bool below = test.Holds(Value(int64_t{INT64_MIN}));
   const bool above = test.Holds(Value(int64_t{INT64_MAX}));
-  const Stored* values = column.data()->GetValues<Stored>(1);
+  const auto* values = column.data()->GetValues<Stored>(1);
   const int64_t rows = column.length();
   std::vector<bool> holds(rows, below);
   for (int64_t i = 0; i < rows; ++i) {

@@ -31,7 +31,7 @@ void SortUnique(std::vector<Value>& values) {
 // A compaction's batches may have dictionary arrays.
 Result<ColumnView> PlainView(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
                              int32_t id) {
-  const ColumnView view = FIRN_TRY(ColumnView::Of(batch, schema, id));
+  ColumnView view = FIRN_TRY(ColumnView::Of(batch, schema, id));
   if (view.array().type_id() != arrow::Type::DICTIONARY) return view;
   return ColumnView(FIRN_TRY(Decoded(arrow::MakeArray(view.array().data()))), view.type());
 }

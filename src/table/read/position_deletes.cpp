@@ -181,7 +181,7 @@ class PositionLookup {
 
   Result<DecodedPtr> Decode(const Reach& reach, int64_t memory) const {
     const DataFile& file = reach.deletes->file;
-    const auto decoded = std::make_shared<DecodedDeletes>();
+    auto decoded = std::make_shared<DecodedDeletes>();
     decoded->is_checked = file.IsVector() || checksum_of_;  // A vector has a checksum of its own.
     // A file with too many paths to be cached keeps only those that the tasks need.
     int64_t room = table_.cached_deletes().capacity();
@@ -273,7 +273,7 @@ Status ForEachDeletedPosition(const Manifests& table, const DataFile& deletes, i
 
 void RememberDeletes(const Manifests& table, const DataFile& written,
                      std::span<const RowsOfFile> deletes) {
-  const auto decoded = std::make_shared<DecodedDeletes>();
+  auto decoded = std::make_shared<DecodedDeletes>();
   decoded->is_checked = true;
   for (const auto& [data, rows] : deletes) decoded->RowsOf(data->path) = rows->Copy();
   CacheDeletes(table, DeletesKey(table, written, std::nullopt), decoded);

@@ -71,7 +71,7 @@ Status ReadAll(const MergeOptions& options, std::span<const ScanTask> inputs,
 // The batch with its rows' ranks, from `first` on, as a column before the sort keys.
 Result<Batch> WithRanks(const arrow::RecordBatch& batch, int64_t first) {
   std::vector<uint32_t> ranks(batch.num_rows());
-  std::iota(ranks.begin(), ranks.end(), static_cast<uint32_t>(first));
+  std::ranges::iota(ranks, static_cast<uint32_t>(first));
   const Column column = std::make_shared<arrow::UInt32Array>(
       batch.num_rows(), arrow::Buffer::FromVector(std::move(ranks)));
   return FromArrow(batch.AddColumn(batch.num_columns() - 1, "rank", column));

@@ -22,7 +22,8 @@ void ForEachStep(const Positions& positions, int64_t start, int64_t end, Visit v
 
 // The places among the `count` sorted rows of those that have these ranks.
 Result<Positions> PlacesAfterSort(const SortTrace& trace, const Positions& ranks, int64_t count) {
-  if (count > UINT32_MAX) return Conflict("rows were deleted during a sort of {} rows", count);
+  if (std::cmp_greater(count, UINT32_MAX))
+    return Conflict("rows were deleted during a sort of {} rows", count);
   std::vector<bool> is_wanted(count);
   ForEachStep(ranks, 0, count, [&](int64_t /*start*/, const std::vector<int64_t>& some) {
     for (const int64_t rank : some) is_wanted[rank] = true;
@@ -34,7 +35,7 @@ Result<Positions> PlacesAfterSort(const SortTrace& trace, const Positions& ranks
     FIRN_TRY(trace.log->Read(trace.first + start, logged));
     std::vector<int64_t> found;
     for (int64_t i = 0; i < std::ssize(logged); ++i) {
-      if (logged[i] < count && is_wanted[logged[i]]) found.push_back(start + i);
+      if (std::cmp_less(logged[i], count) && is_wanted[logged[i]]) found.push_back(start + i);
     }
     places.AddMany(found);
   }
