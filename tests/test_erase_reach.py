@@ -269,7 +269,8 @@ def test_old_versions_and_unfinished_uploads_go_unless_the_store_refuses(minio, 
         held["VersionId"] = minio.s3.head_object(**held)["VersionId"]
         minio.s3.put_object_legal_hold(**held, LegalHold={"Status": "ON"})
 
-        (left,) = receipt_of_failure(server, name_of(table), *ERASE)["left"]
+        left, *others = receipt_of_failure(server, name_of(table), *ERASE)["left"]
+        assert others == []
         assert (left["location"], "old versions of 1 file" in left["why"]) == (
             table.location(),
             True,

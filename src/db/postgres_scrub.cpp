@@ -44,9 +44,14 @@ Status AwaitOlderTransactions(Session& session) {
   return {};
 }
 
+// The statement needs a table to itself, and may lose the wait for that to other work.
+Status RunTwiceIfNeeded(Session& session, const std::string& sql) {
+  return session.Script(sql).or_else([&](const Error&) { return session.Script(sql); });
+}
+
 Status RewriteTables(Session& session) {
   for (const Row& statement : FIRN_TRY(session.Query(kStatementsThatDropStatistics)))
-    FIRN_TRY(session.Script(statement.Text(0)));
+    FIRN_TRY(RunTwiceIfNeeded(session, statement.Text(0)));
   FIRN_TRY(AwaitOlderTransactions(session));
   for (const Row& table : FIRN_TRY(session.Query(
            "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = current_schema() "
@@ -57,7 +62,7 @@ Status RewriteTables(Session& session) {
                               {name});
     };
     const int64_t before = FIRN_TRY(file())->Int(0);
-    FIRN_TRY(session.Script("VACUUM (FULL, ANALYZE) " + name));
+    FIRN_TRY(RunTwiceIfNeeded(session, "VACUUM (FULL, ANALYZE) " + name));
     // Without the right to it, PostgreSQL only warns.
     if (FIRN_TRY(file())->Int(0) == before) {
       return Unavailable(
