@@ -33,6 +33,9 @@ dependencies:
   - openssl=3.6.5
   - jwt-cpp=0.7.2
   - zlib=1.3.2
+  - isa-l=2.32.1
+  - simdjson=4.6.11
+  - mimalloc=3.2.7
   - snappy=1.2.2
   - zstd=1.5.7
   - gtest=1.17.0

@@ -27,6 +27,7 @@ MAKERS = ENGINES / "makers.txt"
 FUZZERS = ROOT / "fuzz/requirements.txt"
 PEERS = ROOT / "bench/environment.yml"
 DUCKLAKE = ROOT / "bench/requirements.txt"
+REWRITERS = ROOT / "bench/peers.txt"
 NODE = ROOT / "web/environment.yml"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 RATTLER = "py-rattler==0.30.0"
@@ -84,6 +85,10 @@ def peers_folder() -> Path:
 
 def ducklake_folder() -> Path:
     return keyed_folder("ducklake", ENVIRONMENT, DUCKLAKE, lock_of(DUCKLAKE))
+
+
+def rewriters_folder() -> Path:
+    return keyed_folder("rewriters", ENVIRONMENT, REWRITERS, lock_of(REWRITERS))
 
 
 def jars_folder(name: str) -> Path:
@@ -204,11 +209,14 @@ def main() -> None:
             clients_folder(), "the test clients", partial(create_venv, requirements=REQUIREMENTS)
         )
     if args.what == "lock":
-        for requirements in (REQUIREMENTS, MAKERS, FUZZERS, DUCKLAKE):
+        for requirements in (REQUIREMENTS, MAKERS, FUZZERS, DUCKLAKE, REWRITERS):
             write_lock(requirements)
     if args.what == "peers":
         ensure(peers_folder(), "SeaweedFS", partial(create_conda, environment=PEERS))
         ensure(ducklake_folder(), "DuckLake", partial(create_venv, requirements=DUCKLAKE))
+        ensure(
+            rewriters_folder(), "Polars and DuckDB", partial(create_venv, requirements=REWRITERS)
+        )
     if args.what == "engines":
         ensure(
             java_folder(),
