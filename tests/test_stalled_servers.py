@@ -146,7 +146,55 @@ def test_a_removal_without_an_answer_keeps_its_path_out_of_use(minio, tmp_path):
         server.stop()
         server.start()
         assert (try_put(volume, "removed"), try_put(volume, "other")) == (False, True)
-        edit_database(server, "UPDATE volume_requests SET until_ms = until_ms - 120000")
+        # The store would still take the request's signature.
+        edit_database(server, "UPDATE volume_requests SET until_ms = until_ms - 15 * 60000")
+        assert not try_put(volume, "removed")
+        edit_database(server, "UPDATE volume_requests SET until_ms = until_ms - 60000")
+        assert try_put(volume, "removed")
+
+
+@pytest.mark.parametrize(
+    ("first_answer", "is_free"), [(LOSE, False), (504, False), (503, True)], ids=str
+)
+def test_a_removal_that_was_sent_again_frees_its_path_only_if_the_first_was_refused(
+    minio, tmp_path, first_answer, is_free
+):
+    answers = [first_answer]
+
+    def meddle(request):
+        if not (answers and request.startswith(b"DELETE ") and b"/removed " in request):
+            return None
+        if (answer := answers.pop()) is LOSE:
+            return LOSE
+        return b"HTTP/1.1 %d No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n" % answer
+
+    with (
+        Relay(minio.url, meddle) as store,
+        Firn(tmp_path, *storage_flags(), env=minio.env | {"AWS_ENDPOINT_URL": store.url}) as server,
+    ):
+        volume = Volume(server)
+        volume.put("removed", b"old")
+        assert send(server, "DELETE", f"{volume.api}/entry?path=removed").ok
+        assert try_put(volume, "removed") == is_free
+
+
+def test_a_removal_that_outlives_its_server_hits_no_newer_file(minio, tmp_path):
+    with (
+        Gates(minio.url) as store,
+        Firn(tmp_path, *storage_flags(), env=minio.env | {"AWS_ENDPOINT_URL": store.url}) as server,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        volume = Volume(server)
+        volume.put("removed", b"old")
+        reached, opened = store.add(f"DELETE {volume.location.removeprefix('s3:/')}removed ")
+        pool.submit(send, server, "DELETE", f"{volume.api}/entry?path=removed")
+        assert reached.wait(20)
+        server.kill()
+        server.start()
+        was_acknowledged = try_put(volume, "removed")
+        opened.set()
+        wait_for(lambda: "removed" not in volume.objects(minio.s3), "the removal")
+        assert not was_acknowledged
         assert try_put(volume, "removed")
 
 

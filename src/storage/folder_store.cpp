@@ -184,9 +184,11 @@ class FolderStore final : public TreeStore {
     return {};
   }
 
-  Status Delete(std::string_view key) override { return DeleteVersion({std::string(key)}); }
+  Status Delete(std::string_view key) override {
+    return DeleteVersion({std::string(key)}, nullptr);
+  }
 
-  Status DeleteVersion(const ObjectInfo& object) override {
+  Status DeleteVersion(const ObjectInfo& object, Tries* /*tries*/) override {
     const std::string& key = object.key;
     const Path path = FIRN_TRY(PathOf(key));
     const KeyLock lock(changing_, key);
@@ -325,8 +327,8 @@ class FolderStore final : public TreeStore {
     return PutPart(key, upload, number, bytes);
   }
 
-  Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to,
-                                IfExists if_exists) override {
+  Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to, IfExists if_exists,
+                                Tries* /*tries*/) override {
     if (from.key == to) return from;
     const Path source = FIRN_TRY(PathOf(from.key));
     const std::string target(to);

@@ -89,20 +89,21 @@ TEST_P(AnyStore, MovesAndRemovesOnlyTheVersionThatItIsGiven) {
   TreeStore& tree = AsTree(*store);
   const ObjectInfo stale = Must(store->Put("a", "stale", IfExists::kFail));
   const ObjectInfo fresh = Must(store->Put("a", "the fresh one", IfExists::kReplace));
-  EXPECT_THAT(tree.MoveOrCopy(stale, "b", IfExists::kFail), FailsWith(ErrorKind::kConflict, "'a'"));
+  EXPECT_THAT(tree.MoveOrCopy(stale, "b", IfExists::kFail, nullptr),
+              FailsWith(ErrorKind::kConflict, "'a'"));
   // MinIO ignores the conditions of a DELETE, and those on a copy's target.
   if (!store->IsRemote()) {
-    EXPECT_THAT(tree.DeleteVersion(stale), FailsWith(ErrorKind::kConflict, "'a'"));
+    EXPECT_THAT(tree.DeleteVersion(stale, nullptr), FailsWith(ErrorKind::kConflict, "'a'"));
     Put("taken");
     for (const IfExists each : {IfExists::kFail, IfExists::ReplaceVersion(stale.version)})
-      EXPECT_THAT(tree.MoveOrCopy(fresh, "taken", each),
+      EXPECT_THAT(tree.MoveOrCopy(fresh, "taken", each, nullptr),
                   FailsWith(ErrorKind::kAlreadyExists, "taken"));
     Must(store->Delete("taken"));
   }
-  const ObjectInfo moved = Must(tree.MoveOrCopy(fresh, "b", IfExists::kFail));
-  if (store->IsRemote()) Must(tree.DeleteVersion(fresh));
+  const ObjectInfo moved = Must(tree.MoveOrCopy(fresh, "b", IfExists::kFail, nullptr));
+  if (store->IsRemote()) Must(tree.DeleteVersion(fresh, nullptr));
   EXPECT_EQ(Keys(""), std::vector<std::string>{"b"});
-  Must(tree.DeleteVersion(moved));
+  Must(tree.DeleteVersion(moved, nullptr));
   EXPECT_TRUE(Keys("").empty());
 }
 

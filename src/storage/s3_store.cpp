@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include <aws/core/http/HttpResponse.h>
 #include <aws/core/utils/stream/PreallocatedStreamBuf.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>
@@ -66,6 +67,9 @@ auto Write(Request& request, std::string_view key, Send send) {
   if (!reply && retried) reply.error().kind = ErrorKind::kOutcomeUnknown;
   return reply;
 }
+
+// Another 5xx may come from a gateway that has passed the request on.
+bool IsRefusal(int status) { return (status >= 300 && status < 500) || status == 503; }
 
 template <class Request>
 void SetCondition(Request& request, IfExists if_exists) {
@@ -178,13 +182,17 @@ class S3Store final : public TreeStore {
     });
   }
 
-  Status Delete(std::string_view key) override { return DeleteVersion({std::string(key)}); }
+  Status Delete(std::string_view key) override {
+    return DeleteVersion({std::string(key)}, nullptr);
+  }
 
-  Status DeleteVersion(const ObjectInfo& object) override {
+  Status DeleteVersion(const ObjectInfo& object, Tries* tries) override {
     auto request = FIRN_TRY(For<model::DeleteObjectRequest>(object.key));
     if (!object.version.empty()) request.SetIfMatch('"' + object.version + '"');
     const auto reply =
-        Write(request, object.key, [&](const auto& sent) { return client_->DeleteObject(sent); });
+        WriteTelling(tries, request, object.key,
+                     [](SdkClient& client, const auto& sent) { return client.DeleteObject(sent); });
+    if (reply && tries != nullptr) tries->End();
     return Is(reply, ErrorKind::kAlreadyExists) ? Replaced(object.key) : IgnoringAbsence(reply);
   }
 
@@ -343,10 +351,10 @@ class S3Store final : public TreeStore {
     return ConfirmedEtag(reply.GetCopyPartResult().GetETag(), key);
   }
 
-  Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to,
-                                IfExists if_exists) override {
+  Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to, IfExists if_exists,
+                                Tries* tries) override {
     return from.size > kCopyPartBytes ? CopyInParts(from, to, if_exists)
-                                      : CopyWhole(from, to, if_exists);
+                                      : CopyWhole(from, to, if_exists, tries);
   }
 
   Status RemoveRemnantsIn(const std::string& folder, Remnants& removed) {
@@ -361,6 +369,29 @@ class S3Store final : public TreeStore {
   QuickS3* Quick() {
     std::call_once(has_quick_, [&] { quick_ = client_->NewQuickS3(bucket_); });
     return quick_.get();
+  }
+
+  // As Write; the caller ends a try that has succeeded. Each try that `tries` hears of has a
+  // connection of its own, since curl resends unseen on a kept one that has died.
+  template <class Request, class Send>
+  auto WriteTelling(Tries* tries, Request& request, std::string_view key, Send send)
+      -> decltype(Unwrap(send(std::declval<SdkClient&>(), request), key, Effect::kWrites)) {
+    if (tries == nullptr)
+      return Write(request, key, [&](const Request& sent) { return send(*client_, sent); });
+    std::call_once(has_unkept_, [&] { unkept_ = SdkClient::Make(options_); });
+    request.SetAdditionalCustomHeaderValue("connection", "close");
+    Status begun;
+    request.SetRequestSignedHandler([&](const Aws::Http::HttpRequest& sent) {
+      if (begun) begun = tries->Begin();
+      // The SDK has no way to call a request off.
+      if (!begun) const_cast<Aws::Http::HttpRequest&>(sent).SetAuthorization("withdrawn");
+    });
+    request.SetHeadersReceivedEventHandler([&](const auto*, const Aws::Http::HttpResponse* answer) {
+      if (IsRefusal(static_cast<int>(answer->GetResponseCode()))) tries->End();
+    });
+    auto reply = Write(request, key, [&](const Request& sent) { return send(*unkept_, sent); });
+    if (!begun && !Is(reply, ErrorKind::kOutcomeUnknown)) reply = Failure(begun.error());
+    return reply;
   }
 
   // Returns the ETag. If the body is given as `bytes` too, QuickS3 tries first. That try may land
@@ -438,16 +469,19 @@ class S3Store final : public TreeStore {
     return request;
   }
 
-  Result<ObjectInfo> CopyWhole(const ObjectInfo& from, std::string_view to, IfExists if_exists) {
+  Result<ObjectInfo> CopyWhole(const ObjectInfo& from, std::string_view to, IfExists if_exists,
+                               Tries* tries) {
     auto request = FIRN_TRY(CopyOf<model::CopyObjectRequest>(from, to));
     SetCondition(request, if_exists);
     const auto reply =
-        Write(request, from.key, [&](const auto& sent) { return client_->CopyObject(sent); });
+        WriteTelling(tries, request, from.key,
+                     [](SdkClient& client, const auto& sent) { return client.CopyObject(sent); });
     // A 412 does not say which of the two objects has changed.
     if (Is(reply, ErrorKind::kAlreadyExists))
       return Conflict("'{}' or '{}' has changed during the move; try again", from.key, to);
     const auto copy = FIRN_TRY(reply).GetCopyObjectResultDetails();
     std::string etag = FIRN_TRY(ConfirmedEtag(copy.GetETag(), to));
+    if (tries != nullptr) tries->End();
     return ObjectInfo{std::string(to), from.size, copy.GetLastModified().Millis(), std::move(etag)};
   }
 
@@ -516,6 +550,8 @@ class S3Store final : public TreeStore {
   const std::string bucket_;
   const std::string prefix_;
   const S3Options options_;
+  std::once_flag has_unkept_;
+  std::unique_ptr<SdkClient> unkept_;
   std::once_flag has_quick_;
   std::unique_ptr<QuickS3> quick_;
 };

@@ -1,8 +1,23 @@
 #pragma once
 
+#include "base/clock.h"
 #include "storage/object_store.h"
 
 namespace firn::storage {
+
+// Hears of each try of a request that a remote store could still carry out after its sender has
+// given up on it.
+class Tries {
+ public:
+  virtual ~Tries() = default;
+  // The try is signed, and will now be sent. After an error the store will refuse it.
+  virtual Status Begin() = 0;
+  // The store has answered the latest try, which can therefore do nothing more.
+  virtual void End() = 0;
+};
+
+// S3 refuses a request whose signature is older.
+inline constexpr int64_t kSignatureLifeMs = 15 * kMinuteMs;
 
 // A store with what a file system needs beyond plain objects. A folder's key ends in '/'. Where an
 // ObjectInfo is passed, only that version will do: kConflict if it has been replaced.
@@ -23,11 +38,12 @@ class TreeStore : public ObjectStore {
                                        const ObjectInfo& from, int64_t offset, int64_t length) = 0;
 
   // These two send their conditions to S3, but a store may ignore those of a DELETE or a copy.
+  // So a remote store tells `tries`, if it is given, of each such request.
   // Succeeds if there is no such object.
-  virtual Status DeleteVersion(const ObjectInfo& object) = 0;
+  virtual Status DeleteVersion(const ObjectInfo& object, Tries* tries) = 0;
   // Replaces what is at `to` at once. A remote store only copies, and its caller removes `from`.
   virtual Result<ObjectInfo> MoveOrCopy(const ObjectInfo& from, std::string_view to,
-                                        IfExists if_exists) = 0;
+                                        IfExists if_exists, Tries* tries) = 0;
   // At once, and with the same versions. Only a store that is not remote can. `to` must be free.
   virtual Status MoveFolder(std::string_view from, std::string_view to) = 0;
 };

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "volume/fence.h"
 #include "volume/volume_context.h"
 
 namespace firn::volume {
@@ -264,8 +265,8 @@ Result<ObjectInfo> Files::Store(const tasks::Lease& lease, Note& note, const Exi
   const std::shared_ptr<void> promise(nullptr, [&](void*) { *promised -= more; });
   if (more > 0) FIRN_TRY(CheckRoom(all));
 
-  FIRN_TRY(context_.CheckSettled(volume_.Key(note.path)));
-  FIRN_TRY(context_.CheckHeld(lease));
+  FIRN_TRY(Fence(context_, lease, volume_.Key(note.path), existing ? existing->version : "")
+               .CheckClear());
   Result<ObjectInfo> stored = commit(IfStill(existing));
   if (Is(stored, ErrorKind::kAlreadyExists))
     return Unavailable("'{}' was changed in the store at the same moment; try again", note.path);

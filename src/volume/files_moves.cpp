@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "volume/fence.h"
 #include "volume/files.h"
 #include "volume/volume_context.h"
 
@@ -59,13 +60,11 @@ Result<ObjectInfo> Files::MoveOne(const tasks::Lease& lease, const ObjectInfo& f
   const std::string key = FIRN_TRY(KeyOf(to));
   Note note = FIRN_TRY(NoteOf(path)).value_or(Note{path});
   const Entry before = EntryOf(from, &note);
-  FIRN_TRY(context_.CheckSettled(key, from.version));
-  ObjectInfo moved;
-  FIRN_TRY(context_.SendFenced(lease, key, from.version, [&]() -> Status {
-    moved = FIRN_TRY(before.IsFolder() ? store().Put(key, "", storage::IfExists::kReplace)
-                                       : store().MoveOrCopy(from, key, IfStill(target)));
-    return {};
-  }));
+  Fence fence(context_, lease, key, target ? target->version : "", from.version);
+  FIRN_TRY(fence.CheckClear());
+  const ObjectInfo moved =
+      FIRN_TRY(before.IsFolder() ? store().Put(key, "", storage::IfExists::kReplace)
+                                 : store().MoveOrCopy(from, key, IfStill(target), &fence));
   if (before.IsFolder() || store().IsRemote()) {
     // A folder's marker has no bytes, so any version of it will do.
     const Status removed =

@@ -59,6 +59,7 @@ CREATE TABLE volume_requests (
   id TEXT PRIMARY KEY,
   key TEXT NOT NULL,
   version TEXT NOT NULL,  -- Of a copy's source. Empty for a DELETE.
+  found TEXT,             -- The version that it is to remove or replace. Null once that tells nothing.
   until_ms BIGINT NOT NULL
 );
 )"};

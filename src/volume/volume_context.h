@@ -24,15 +24,7 @@ struct VolumeContext {
   // also conditional on what the holder saw, for a server that stalls after the check.
   Status CheckHeld(const tasks::Lease& lease) const;
 
-  // Some stores ignore the condition of a DELETE, and that on a copy's target. So this keeps `key`
-  // out of use until `send` has its answer, or else for kSettleMs. `version` is that of a copy's
-  // source, and empty for a DELETE. It checks the lease first.
-  Status SendFenced(const tasks::Lease& lease, const std::string& key, std::string_view version,
-                    const std::function<Status()>& send) const;
   Status DeleteObject(const tasks::Lease& lease, const storage::ObjectInfo& object) const;
-  // Fails while such a request could undo a write to `key`. A late copy does no harm to another
-  // copy of the same `version`.
-  Status CheckSettled(const std::string& key, std::string_view version = "") const;
 
   // Part of each transaction that leaves the volume's task some work.
   Status Schedule(db::Session& session, const std::string& volume_id) const {
