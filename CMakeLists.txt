@@ -31,6 +31,7 @@ foreach(name IN ITEMS duckdb edit fuse3 iconv pq rdkafka utf8proc)
 endforeach()
 find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
+find_package(mimalloc REQUIRED)
 find_package(OpenSSL REQUIRED)
 # The ORC that Arrow brings. Its own package file asks for build tools that it does not need.
 find_library(ORC_LIBRARY orc REQUIRED)

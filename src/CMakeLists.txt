@@ -4,7 +4,7 @@ set(iceberg_needs roaring::roaring Snappy::snappy ZLIB::ZLIB zstd::libzstd_share
 set(storage_needs aws-cpp-sdk-core aws-cpp-sdk-s3 aws-cpp-sdk-sts CURL::libcurl)
 set(db_needs ${pq_LIBRARY} SQLite3::SQLite3)
 set(http_needs OpenSSL::SSL)
-set(table_needs Arrow::arrow_shared Boost::context ${ORC_LIBRARY} Parquet::parquet_shared)
+set(table_needs Arrow::arrow_shared Boost::context mimalloc ${ORC_LIBRARY} Parquet::parquet_shared)
 set(engine_needs ${duckdb_LIBRARY})
 set(formats_needs ${iconv_LIBRARY})
 set(streams_needs ${rdkafka_LIBRARY})
@@ -25,6 +25,9 @@ set_target_properties(firn_main PROPERTIES UNITY_BUILD OFF)
 target_precompile_headers(firn_main REUSE_FROM firn_pch)
 add_executable(firn $<TARGET_OBJECTS:firn_main>)
 target_link_libraries(firn PRIVATE firn_all)
+if(NOT FIRN_SANITIZE)
+  target_sources(firn PRIVATE cli/allocator.cpp)
+endif()
 
 # At -O2 GCC leaves nearly every loop scalar.
 set_source_files_properties(table/write/column_stats.cpp table/pages/page_encoding.cpp table/pages/shared_dictionaries.cpp

@@ -89,8 +89,6 @@ Result<Outcome> Loader::Load(const Request& request) {
     tries.has_guessed = false;
     Result<Outcome> outcome =
         Catching(ErrorKind::kInternal, [&] { return TryOnce(request, tries); });
-    // A stream's next batch would only have to fetch the pages again.
-    if (request.row_batches.empty()) table::ReleaseFreedMemory();
     if (tries.rejected.size() > rejected_before) continue;
     // `erase` removes files that a load reads or has just written, and another try gets past that.
     if (!outcome && outcome.error().code == table::kUnreadableFile) {

@@ -7,7 +7,6 @@
 #include "maintenance/delete_plan.h"
 #include "maintenance/purge.h"
 #include "maintenance/rewrite.h"
-#include "table/write/merge.h"
 
 namespace firn::maintenance {
 namespace {
@@ -20,9 +19,6 @@ constexpr int64_t kParkedMs = kHourMs;
 constexpr int64_t kClockJumpMs = 10 * kMinuteMs;
 // Writers that never rest hold a partition for no more than this many pauses.
 constexpr int64_t kMostPauses = 10;
-
-// A quicker job has used little memory, and giving that back would take a good part of its time.
-constexpr int64_t kQuickJobMs = 50;
 
 // How soon to look again at a table whose RewriteLease is held.
 constexpr int64_t kLeaseRetryMs = 3 * kSecondMs;
@@ -55,7 +51,6 @@ Status Maintainer::Perform(Job& job, tasks::JobControl& control,
                            const std::function<Status()>& work) {
   return catalog_.jobs.Perform(job, control, [&] -> Status {
     Status outcome = work();
-    if (NowMs() - job.started_ms > kQuickJobMs) table::ReleaseFreedMemory();
     const bool is_overtaken =
         Is(outcome, ErrorKind::kConflict) || (!outcome && outcome.error().code == "NoSuchTable");
     const std::string thrown_away = ThrownAway(job);

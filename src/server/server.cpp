@@ -82,16 +82,34 @@ Result<access::KeyPair> EnsureRootKeys(const DataFolder& folder, access::Keyring
   return keys;
 }
 
-// The allocators keep freed memory for a while, which is quicker until the process outgrows its
-// budget. Returns how soon to look again.
-int64_t TrimMemory(int64_t budget) {
-  const int64_t limit = std::max(budget, 128 * kMiB);
-  const int64_t resident = query::ResidentBytes(getpid());
-  if (resident <= limit) return resident > limit / 2 ? 25 : 250;
-  const int64_t start_ms = SystemClock().ElapsedMs();
-  table::ReleaseFreedMemory();
-  return 25 + 10 * (SystemClock().ElapsedMs() - start_ms);
-}
+// The allocators keep freed memory, which spares the next work the zeroing of fresh pages. This
+// gives it back once the process has outgrown its budget, or has come to rest.
+class MemoryTrimmer {
+ public:
+  explicit MemoryTrimmer(int64_t budget) : limit_(std::max(budget, 128 * kMiB)) {}
+
+  // Returns how soon to look again.
+  int64_t operator()(const std::stop_token& /*stop*/) {
+    const int64_t resident = query::ResidentBytes(getpid());
+    const int64_t now_ms = SystemClock().ElapsedMs();
+    const std::clock_t used = std::clock();
+    if (used - std::exchange(used_, used) > kBusyTicks) busy_ms_ = now_ms;
+    const bool is_resting = now_ms - busy_ms_ > kRestMs && resident > trimmed_ + 4 * kMiB;
+    if (resident <= limit_ && !is_resting) return resident > limit_ / 2 ? 25 : 250;
+    table::ReleaseFreedMemory();
+    trimmed_ = query::ResidentBytes(getpid());
+    return 25 + 10 * (SystemClock().ElapsedMs() - now_ms);
+  }
+
+ private:
+  static constexpr std::clock_t kBusyTicks = CLOCKS_PER_SEC / 100;
+  static constexpr int64_t kRestMs = 2 * kSecondMs;
+
+  int64_t limit_;
+  int64_t trimmed_ = 0;
+  int64_t busy_ms_ = 0;
+  std::clock_t used_ = 0;
+};
 
 // Members stand in the order in which they need each other, and so end in the reverse.
 class Running final : public Server {
@@ -143,10 +161,7 @@ class Running final : public Server {
 
     auditor_ = std::jthread([&catalog](const std::stop_token& stop) { catalog.audit.Run(stop); });
     heartbeat_.emplace(catalog);
-    trimmer_.emplace("giving back memory", 0,
-                     [memory = state_->budget->all().memory](const std::stop_token&) {
-                       return TrimMemory(memory);
-                     });
+    trimmer_.emplace("giving back memory", 0, MemoryTrimmer(state_->budget->all().memory));
     if (!options.for_one_command) {
       index_upkeep_.emplace("removing key indexes", catalog::kIndexUpkeepMs,
                             [&catalog](const std::stop_token& stop) -> Result<int64_t> {

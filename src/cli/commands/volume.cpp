@@ -1,7 +1,6 @@
 #include "cli/commands/volume.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include "cli/commands/inputs.h"
@@ -62,10 +61,6 @@ std::string RenderVolumeDeletion(const Json& volume) {
 }
 
 Status Mount(const GlobalOptions& global, MountRequest request) {
-  // Blocks come and go all the time, and fresh pages for each would cost more than the copy.
-  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);   // NOLINT(concurrency-mt-unsafe): there is no thread yet.
-  mallopt(M_TRIM_THRESHOLD, 64 * kMiB);  // NOLINT(concurrency-mt-unsafe)
-  mallopt(M_ARENA_MAX, 1);               // NOLINT(concurrency-mt-unsafe)
   std::optional<File> log;
   Descriptor parent;
   if (request.in_background) {

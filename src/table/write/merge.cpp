@@ -1,6 +1,7 @@
 #include "table/write/merge.h"
 
 #include <malloc.h>
+#include <mimalloc.h>
 
 #include <algorithm>
 #include <numeric>
@@ -177,6 +178,7 @@ Status MergeFiles(const MergeOptions& options, std::span<const ScanTask> inputs,
 
 void ReleaseFreedMemory() {
   arrow::default_memory_pool()->ReleaseUnused();
+  mi_collect(true);
   malloc_trim(0);
 }
 
