@@ -129,7 +129,7 @@ class FirnTrips:
 
     def delete(self) -> float:
         def run() -> None:
-            job = self._post("delete", json={"where": self.model.next_delete()})
+            job = self._post("delete?wait_ms=30000", json={"where": self.model.next_delete()})
             while job["state"] in ("queued", "running"):
                 url = f"{self.server.url}/api/v1/jobs/{job['id']}?wait_ms=30000"
                 job = self._session.get(url).json()

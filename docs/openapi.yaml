@@ -637,6 +637,7 @@ paths:
       operationId: deleteRows
       tags: [rows]
       summary: Delete rows from main
+      parameters: [{$ref: '#/components/parameters/wait_ms'}]
       requestBody:
         required: true
         content: {application/json: {schema: {type: object, required: [where], properties: {where: {type: string}}}}}
@@ -763,6 +764,7 @@ paths:
       operationId: verify
       tags: [maintenance]
       summary: Check the table's files and the audit log
+      parameters: [{$ref: '#/components/parameters/wait_ms'}]
       responses:
         '202': {description: Queued, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
         default: {$ref: '#/components/responses/Error'}
@@ -772,8 +774,7 @@ paths:
       operationId: getJob
       tags: [maintenance]
       summary: A job, once it has ended or the wait is over
-      parameters:
-        - {name: wait_ms, in: query, schema: {type: integer, default: 0, minimum: 0, maximum: 30000}}
+      parameters: [{$ref: '#/components/parameters/wait_ms'}]
       responses:
         '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
         default: {$ref: '#/components/responses/Error'}
@@ -1946,6 +1947,7 @@ components:
       scheme: bearer
       description: A token from /iceberg/v1/oauth/tokens or the issuer, or ACCESS_KEY:SECRET_KEY. SigV4 for any service but s3 works too.
   parameters:
+    wait_ms: {name: wait_ms, in: query, schema: {type: integer, default: 0, minimum: 0, maximum: 30000}, description: How long to wait for the job's end}
     bucket: {name: bucket, in: path, required: true, schema: {type: string}, description: A table bucket's name}
     namespace: {name: namespace, in: path, required: true, schema: {type: string}, description: With %1F between its levels}
     table: {name: table, in: path, required: true, schema: {type: string}, description: The table's name}

@@ -29,15 +29,25 @@ Reply Explain(const Run& run, std::span<const JobKind* const> job_kinds) {
   return http::JsonResponse(JsonObject{{"plan", std::move(plan)}});
 }
 
+Result<std::chrono::milliseconds> WaitOf(const Call& call) {
+  const int64_t wait_ms = ParseInt(call.request.query.Find("wait_ms").value_or("0")).value_or(-1);
+  if (wait_ms < 0 || wait_ms > kMaxWaitMs) return Invalid("wait_ms must be 0 to {}", kMaxWaitMs);
+  return std::chrono::milliseconds(wait_ms);
+}
+
 }  // namespace
 
 Reply Queue(const Call& call, maintenance::JobRequest request) {
+  const std::chrono::milliseconds wait = FIRN_TRY(WaitOf(call));
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   call.authorizer.NoteSnapshot(table->metadata.Head());
   const tasks::Job job =
       FIRN_TRY(call.services.maintenance.Request(call.record->id, std::move(request)));
   call.authorizer.Note("job", job.id);
-  return http::JsonResponse(JobJson(job), 202);
+  if (wait.count() == 0) return http::JsonResponse(JobJson(job), 202);
+  // The job has been accepted, whatever becomes of the wait.
+  return http::JsonResponse(JobJson(call.catalog().runner.Watch(job.id, wait).value_or({job})),
+                            202);
 }
 
 Reply Maintain(const Call& call) {
@@ -87,8 +97,7 @@ Reply Delete(const Call& call) {
 }
 
 Reply ShowJob(const Call& call) {
-  const int64_t wait_ms = ParseInt(call.request.query.Find("wait_ms").value_or("0")).value_or(-1);
-  if (wait_ms < 0 || wait_ms > kMaxWaitMs) return Invalid("wait_ms must be 0 to {}", kMaxWaitMs);
+  const std::chrono::milliseconds wait = FIRN_TRY(WaitOf(call));
   const tasks::Job job = FIRN_TRY(call.catalog().jobs.Find(call.id));
   const catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(job.table_id));
   // Erasing a whole table takes the grants on it along, so its admin is known only as the
@@ -98,8 +107,7 @@ Reply ShowJob(const Call& call) {
   } else {
     FIRN_TRY(call.authorizer.PermitById("firn:Inspect", table));
   }
-  const tasks::JobView view =
-      FIRN_TRY(call.catalog().runner.Watch(call.id, std::chrono::milliseconds(wait_ms)));
+  const tasks::JobView view = FIRN_TRY(call.catalog().runner.Watch(call.id, wait));
   JsonObject json = JobJson(view);
   if (FIRN_TRY(IsBucketAdmin(call, table))) json["details"] = view.job.details;
   return http::JsonResponse(json);
