@@ -162,6 +162,18 @@ def test_a_warm_upsert_reads_no_data_file_after_a_compaction_or_a_restart(start,
             assert ids == [(1,), (2,), (3,)]
 
 
+def test_new_files_are_indexed_after_the_source_position_is_dropped(start):
+    with start("folder", "--no-auto-maintenance") as server:
+        name = fresh_name()
+        load(server, name, numbered([1], "oldest"))
+        posted(server, name, [event("u", 1, {"id": 1, "text": "old"})], mode="cdc", key="id")
+        server.json("table", "alter", name, "--drop-column", "_source_position")
+        load(server, name, numbered([1, 2], "first"), *BY_ID)
+        with without_data_files(server, name):
+            assert load(server, name, numbered([2], "second"), *BY_ID)["rows_removed"] == 1
+        assert stored_rows(server, name) == [(1, "first"), (2, "second")]
+
+
 def test_an_index_that_is_damaged_past_its_first_keys_gives_each_row_once(firn):
     name = fresh_name()
     load(firn, name, numbered(range(5000), "old"), "--format-version", "3")
@@ -271,6 +283,15 @@ def test_a_delete_or_a_look_at_an_erasure_by_whole_keys_reads_no_data_file(firn)
             assert "cannot be read" in failure(firn, "delete", name, "--where", part)
     firn.json("delete", name, "--where", "id IN (7, 8) AND text = 'a' AND n > 15")
     assert sorted(n for *_, n in stored_rows(firn, name)) == sorted(set(range(40)) - {6, 8, 16})
+
+
+def test_a_delete_can_wait_for_its_job(firn):
+    name = fresh_name()
+    load(firn, name, numbered([1, 2], "old"))
+    route = "/api/v1/buckets/default/namespaces/{}/tables/{}/delete".format(*name.split("."))
+    assert send(firn, "POST", f"{route}?wait_ms=-1", {"where": "id = 2"}).status_code == 400
+    job = send(firn, "POST", f"{route}?wait_ms=30000", {"where": "id = 1"}).json()
+    assert (job["state"], stored_rows(firn, name)) == ("succeeded", [(2, "old")])
 
 
 def test_a_key_that_names_a_column_twice_does_not_widen_a_delete(firn):

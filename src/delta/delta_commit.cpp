@@ -231,7 +231,7 @@ class Planner {
 
   Result<Json> VectorOf(size_t i, table::DeletedRows& deleted) {
     const iceberg::Positions& rows = *FIRN_TRY(deleted.Of(i));
-    if (rows.CountBelow(INT64_MAX) == 0) return Json();
+    if (rows.IsEmpty()) return Json();
     const std::string folder = fmt::format("{}{}", kVectorsFolder, in_.version);
     commit_.vectors_name = fmt::format("{}/deletion_vector_{}.bin", folder, vectors_id_);
     return AppendVector(rows, std::string(kDeltaLog) + folder, vectors_id_, commit_.vectors);

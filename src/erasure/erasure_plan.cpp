@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "maintenance/row_removal.h"
-#include "table/index/matching_rows.h"
 #include "table/read/row_reader.h"
 
 namespace firn::erasure {
@@ -49,15 +48,15 @@ Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::Ma
     return shows_value;
   }
   FIRN_TRY(run_.control.Advance());
-  const auto matching = table::FindMatching(table, entry, condition_, run_.resources.memory / 4);
+  const auto matching = matcher_->Find(entry, run_.resources.memory / 4);
   if (!matching && matching.error().code == table::kUnreadableFile) {
     // A removed file's entry keeps its bounds, and an equality delete may lack a required column.
     if (!entry.IsLive() || file.content == Content::kEqualityDeletes) return true;
   }
   if (!matching) return Failure(matching.error());
   // The table stops using it, but the file is not firn's to remove.
-  if (is_linked && matching->CountBelow(INT64_MAX) > 0) foreign_files_.insert(file.path);
-  return files_[file.path] = matching->CountBelow(INT64_MAX) > 0;
+  if (is_linked && !matching->IsEmpty()) foreign_files_.insert(file.path);
+  return files_[file.path] = !matching->IsEmpty();
 }
 
 Result<bool> TaintFinder::IsTainted(const table::Manifests& table, const Snapshot& snapshot) {
@@ -117,6 +116,7 @@ Result<std::vector<ScanTask>> TaintFinder::ToRewrite(const table::Manifests& tab
 }
 
 Result<ErasurePlan> TaintFinder::Plan(const table::Manifests& table) {
+  matcher_.emplace(FIRN_TRY(table::RowMatcher::Of(table, condition_)));
   const iceberg::TableMetadata& metadata = table.metadata();
   ErasurePlan plan;
   FIRN_TRY(maintenance::CheckStillBound(condition_, metadata));
@@ -152,6 +152,7 @@ bool TaintFinder::TestsPartitions(const iceberg::TableMetadata& table) const {
 }
 
 Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) const {
+  const auto matcher = FIRN_TRY(table::RowMatcher::Of(table, condition_));
   for (TaintedHead& head : plan.heads) {
     for (const ScanTask& task : head.tasks) {
       FIRN_TRY(run_.control.Advance());
@@ -159,8 +160,7 @@ Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) 
       iceberg::Positions gone =
           std::move(FIRN_TRY(table::FindDeleted(table, {&task, 1}, run_.resources)).front());
       head.rows -= gone.CountBelow(file.record_count);
-      gone.AddAll(
-          FIRN_TRY(table::FindMatching(table, *task.data, condition_, run_.resources.memory / 4)));
+      gone.AddAll(FIRN_TRY(matcher.Find(*task.data, run_.resources.memory / 4)));
       head.rows += gone.CountBelow(file.record_count);
     }
   }

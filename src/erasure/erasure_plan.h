@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "maintenance/rewrite.h"
+#include "table/index/matching_rows.h"
 
 namespace firn::erasure {
 
@@ -53,7 +54,8 @@ class TaintFinder {
 
   const maintenance::Run& run_;
   const iceberg::Expression& condition_;
-  std::map<std::string, bool> files_;  // Whether each holds a match.
+  std::optional<table::RowMatcher> matcher_;  // Of the version that Plan is given.
+  std::map<std::string, bool> files_;         // Whether each holds a match.
   std::map<std::string, bool> manifests_;
   std::map<std::string, table::LiveFiles> live_;  // By ref.
   std::set<std::string> foreign_files_;

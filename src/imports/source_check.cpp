@@ -112,7 +112,7 @@ Status ReadBack(const Job& job, const table::Manifests& table, const table::Read
   const table::Settings settings{.default_metrics = {true, SIZE_MAX}};
   table::Metrics all(target.schema, settings);
   table::Metrics live(target.schema, settings);
-  const bool has_deletes = deleted.CountBelow(INT64_MAX) > 0;
+  const bool has_deletes = !deleted.IsEmpty();
   DataFile found;
   const auto add = [&](const table::Batch& batch) -> Status {
     const int64_t first = std::exchange(found.record_count, found.record_count + batch->num_rows());

@@ -76,8 +76,7 @@ Status TableLoad::ChooseKey() {
       options_.mode == formats::Mode::kCdc ? PositionField(schema_) : nullptr;
   const table::KeyColumns columns{key_, position == nullptr ? 0 : position->id};
   // Now, since the first rows may be written before the first search.
-  if (const table::TableFiles& files = table_.table()->files; files.indexes() != nullptr)
-    files.indexes()->Use(files.table_id(), columns);
+  table::UseKey(table_.manifests(), columns);
   upsert_.emplace(schema_, columns, resources_, [this] { return progress_(0); });
   return {};
 }
@@ -121,12 +120,12 @@ void TableLoad::KnowReplaced(table::RowsByFile rows) {
 
 Status TableLoad::FindReplaced(const table::Manifests& table) {
   if (upsert_) return upsert_->FindReplaced(table, live_, replaced_);
+  const auto matcher = FIRN_TRY(table::RowMatcher::Of(table, *where_));
   for (const table::ScanTask& task : FIRN_TRY(live_.Matching(*where_, searched_moves_))) {
     FIRN_TRY(progress_(0));
     const iceberg::DataFile& file = task.data->file;
     if (!replaced_.contains(file.path))
-      replaced_[file.path] =
-          FIRN_TRY(table::FindMatching(table, *task.data, *where_, resources_.memory / 4));
+      replaced_[file.path] = FIRN_TRY(matcher.Find(*task.data, resources_.memory / 4));
   }
   return {};
 }
@@ -163,23 +162,29 @@ Status TableLoad::DropReplaced(const table::Manifests& now, table::SnapshotChang
   return {};
 }
 
+Status TableLoad::FinishUpsert(const table::Manifests& table) {
+  FIRN_TRY(upsert_->SortKeys());
+  // The new rows take values or row ids over from the old ones.
+  if (upsert_->keeps_values() || table.metadata().format_version >= 3)
+    FIRN_TRY(FindReplaced(table));
+  // They are written while the old ones are dropped, unless either step reads whole rows.
+  const bool reads_rows = upsert_->keeps_values() || dropper_.Rewrites(table.metadata());
+  return ParallelFor(2, reads_rows ? 1 : resources_.threads, [&](size_t part) {
+    table::SnapshotChange ahead;
+    return part == 0 ? WriteRows() : DropReplaced(table, ahead);
+  });
+}
+
 Status TableLoad::Finish() {
   const table::Manifests table = table_.manifests();
   if (options_.mode != formats::Mode::kAppend)
     FIRN_TRY(live_.MoveTo(table, table.metadata().Head()));
-  if (upsert_) FIRN_TRY(upsert_->SortKeys());
-  // The new rows are written while the old ones are found and dropped, unless they take anything
-  // over from those.
-  const bool takes_over =
-      upsert_ && (upsert_->keeps_values() || table.metadata().format_version >= 3);
-  if (takes_over) FIRN_TRY(FindReplaced(table));
-  const bool drops = upsert_ || where_;
-  const bool is_side_by_side =
-      upsert_ && !upsert_->keeps_values() && !dropper_.Rewrites(table.metadata());
-  FIRN_TRY(ParallelFor(drops ? 2 : 1, is_side_by_side ? resources_.threads : 1, [&](size_t part) {
-    table::SnapshotChange ahead;
-    return part == 0 ? WriteRows() : DropReplaced(table, ahead);
-  }));
+  if (upsert_) {
+    FIRN_TRY(FinishUpsert(table));
+  } else {
+    FIRN_TRY(WriteRows());
+    if (table::SnapshotChange ahead; where_) FIRN_TRY(DropReplaced(table, ahead));
+  }
   for (const iceberg::DataFile& file : writer_->Written()) {
     figures_.rows_added += file.record_count;
     figures_.bytes_written += file.size;
@@ -191,8 +196,7 @@ Status TableLoad::Finish() {
 }
 
 int64_t TableLoad::CountMatchedFiles() const {
-  return std::ranges::count_if(
-      replaced_, [](const auto& each) { return each.second.CountBelow(INT64_MAX) > 0; });
+  return std::ranges::count_if(replaced_, [](const auto& each) { return !each.second.IsEmpty(); });
 }
 
 // Whether the rows to be replaced may be others than those whose values Finish read.

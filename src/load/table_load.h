@@ -61,6 +61,7 @@ class TableLoad {
   Status FindReplaced(const table::Manifests& table);
   Status FindRemoved(const table::Manifests& table);
   Status WriteRows();
+  Status FinishUpsert(const table::Manifests& table);
   Status DropReplaced(const table::Manifests& now, table::SnapshotChange& change);
   int64_t CountMatchedFiles() const;
   bool AreKeptValuesStale(const iceberg::TableMetadata& now) const;

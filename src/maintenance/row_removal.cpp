@@ -69,10 +69,10 @@ Status RowRemover::FindRows(const table::Manifests& table, std::span<const ScanT
   const Resources& resources = run_.resources;
   const auto lanes = static_cast<int>(
       std::clamp<int64_t>(resources.memory / kLeastSearchBytes, 1, resources.threads));
+  const auto matcher = FIRN_TRY(table::RowMatcher::Of(table, condition_));
   std::vector<iceberg::Positions> found(files.size());
   FIRN_TRY(ParallelFor(files.size(), lanes, [&](size_t i) -> Status {
-    found[i] =
-        FIRN_TRY(table::FindMatching(table, *files[i], condition_, resources.memory / 4 / lanes));
+    found[i] = FIRN_TRY(matcher.Find(*files[i], resources.memory / 4 / lanes));
     // A file that is rewritten counts as done once that is over.
     const bool is_done = found[i].IsEmpty() || !dropper_.Rewrites(table.metadata());
     return run_.control.Advance(is_done ? files[i]->file.size : 0);

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "table/index/keys.h"
+#include "table/snapshot/manifests.h"
 #include "table/write/sorter.h"
 
 namespace firn::table {
@@ -14,6 +15,9 @@ std::string IndexName(const iceberg::TableMetadata& table, const KeyColumns& col
 
 // What the table's indexes are encrypted under. It is empty unless the table is encrypted.
 Result<std::string> IndexSecret(const TableFiles& files);
+
+// As IndexCache::Use, for this version of the table.
+KeyColumns UseKey(const Manifests& table, const KeyColumns& wanted);
 
 // See IndexCache::Hold.
 IndexCache::Hold HoldNewIndexes(const TableFiles& files);

@@ -119,6 +119,11 @@ std::vector<KeyColumns> IndexCache::InUse(const std::string& table_id) {
   return {std::from_range, std::views::keys(table->second.keys)};
 }
 
+void IndexCache::Retire(const std::string& table_id, const KeyColumns& columns) {
+  const auto lock = Lock();
+  EraseKey(table_id, columns);
+}
+
 bool IndexCache::Fits(int64_t bytes) {
   std::error_code error;
   const fs::space_info disk = fs::space(folder_.parent_path(), error);

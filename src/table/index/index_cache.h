@@ -53,6 +53,7 @@ class IndexCache {
   // the columns of the indexes that serve such a search.
   KeyColumns Use(const std::string& table_id, KeyColumns wanted);
   std::vector<KeyColumns> InUse(const std::string& table_id);
+  void Retire(const std::string& table_id, const KeyColumns& columns);
 
   // Whether an index of so many rows is likely to fit. It evicts idle ones to make room.
   bool MakeRoom(const IndexPlace& place, int64_t rows);

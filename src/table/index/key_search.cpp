@@ -49,13 +49,12 @@ class Searching {
       : search_(search),
         files_(search.table.files()),
         cache_(files_.indexes()),
-        columns_(cache_ == nullptr ? search.columns
-                                   : cache_->Use(files_.table_id(), search.columns)),
+        columns_(UseKey(search.table, search.columns)),
         keys_(keys),
         visit_(visit) {}
 
   Result<RowsByFile> Run(std::span<const ScanTask> all) {
-    FIRN_TRY(ChooseColumns());
+    FIRN_TRY(Prepare());
     const iceberg::Field& first = *read_.schema.Find(columns_.key[0]);
     size_t probes = 0;
     for (const ScanTask& task : all) {
@@ -81,8 +80,7 @@ class Searching {
 
     RowsByFile found;
     for (size_t i = 0; i < parts_.size(); ++i) {
-      if (parts_[i].found.CountBelow(INT64_MAX) > 0)
-        found[tasks_[i].data->file.path] = std::move(parts_[i].found);
+      if (!parts_[i].found.IsEmpty()) found[tasks_[i].data->file.path] = std::move(parts_[i].found);
     }
     return found;
   }
@@ -95,10 +93,8 @@ class Searching {
     iceberg::Positions found;
   };
 
-  Status ChooseColumns() {
+  Status Prepare() {
     const iceberg::TableMetadata& table = search_.table.metadata();
-    // The table may have forgotten a column that only earlier searches needed.
-    if (table.SchemaWith(columns_.carried) == nullptr) columns_.carried = search_.columns.carried;
     std::set<int32_t> ids(std::from_range, columns_.key);
     if (columns_.carried != 0) ids.insert(columns_.carried);
     iceberg::Schema schema = FIRN_TRY(ReadSchema::OfColumns(table, ids)).schema;
@@ -171,17 +167,15 @@ class Searching {
     if (!cache_->MakeRoom(place, file.record_count)) return false;
     IndexBuilder builder(files_, read_.schema, columns_,
                          {1, resources.memory / 4 * 3, resources.scratch});
-    Result<bool> built = true;
+    // A full disk only costs the index, whereas a file that cannot be read ends the search.
+    Status added;
     const Status read =
         ReadDataFile(files_, file, read_, resources.memory / 4, [&](const Batch& batch) -> Status {
           FIRN_TRY(Check());
-          built = builder.Add(*batch).transform([] { return true; });
-          return built ? Status() : Failure(built.error());
+          return added = builder.Add(*batch);
         });
-    if (built) {
-      FIRN_TRY(read);
-      built = builder.Finish(place.name);
-    }
+    if (added) FIRN_TRY(read);
+    const Result<bool> built = added.and_then([&] { return builder.Finish(place.name); });
     LogIfFailed("building a key index", built.transform([](bool) {}));
     return built.value_or(false);
   }
@@ -209,7 +203,7 @@ class Searching {
   const KeySearch& search_;
   const TableFiles& files_;
   IndexCache* const cache_;
-  KeyColumns columns_;
+  const KeyColumns columns_;
   const SoughtKeys keys_;
   const KeySearch::Visit& visit_;
   ReadSchema read_;

@@ -41,48 +41,60 @@ std::optional<std::vector<std::string>> NamedKeys(const Expression& condition,
   return keys;
 }
 
-// The rows that may match.
-struct Candidates {
-  Positions rows;
-  bool all_match = false;
-};
-
-Result<std::optional<Candidates>> AskIndex(const Manifests& table,
-                                           const iceberg::ManifestEntry& data,
-                                           const Expression& condition) {
-  const TableFiles& files = table.files();
-  if (files.indexes() == nullptr) return std::nullopt;
-  for (const KeyColumns& columns : files.indexes()->InUse(files.table_id())) {
-    const auto named = NamedKeys(condition, table.metadata().CurrentSchema(), columns.key);
-    if (!named) continue;
-    const std::vector<HashedKey> keys(named->begin(), named->end());
-    // A contract may name a column twice.
-    Candidates found{.all_match = Conjuncts(condition).size() ==
-                                  std::set(std::from_range, columns.key).size()};
-    const IndexPlace place{files.table_id(), columns, IndexName(table.metadata(), columns, data)};
-    if (files.indexes()->Search(
-            place, FIRN_TRY(IndexSecret(files)), keys,
-            [&](size_t, const IndexEntry& entry) { found.rows.Add(entry.position); }))
-      return found;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
-Result<Positions> FindMatching(const Manifests& table, const iceberg::ManifestEntry& data,
-                               const Expression& condition, int64_t memory) {
-  std::optional<Candidates> candidates = FIRN_TRY(AskIndex(table, data, condition));
-  if (candidates && (candidates->all_match || candidates->rows.IsEmpty()))
-    return std::move(candidates->rows);
+// The table's keys for which the condition lists the values.
+struct RowMatcher::Lookups {
+  struct Key {
+    KeyColumns columns;
+    std::vector<std::string> values;
+    std::vector<HashedKey> hashed;
+    bool decides = false;  // Whether the condition asks for nothing else.
+  };
+
+  std::list<Key> keys;
+  std::string secret;
+};
+
+Result<RowMatcher> RowMatcher::Of(const Manifests& table, const Expression& condition) {
+  const TableFiles& files = table.files();
+  auto lookups = std::make_shared<Lookups>();
+  if (files.indexes() == nullptr) return RowMatcher(table, condition, lookups);
+  for (const KeyColumns& columns : files.indexes()->InUse(files.table_id())) {
+    auto named = NamedKeys(condition, table.metadata().CurrentSchema(), columns.key);
+    if (!named) continue;
+    Lookups::Key& key = lookups->keys.emplace_back(columns, *std::move(named));
+    key.hashed = std::vector<HashedKey>(key.values.begin(), key.values.end());
+    // A contract may name a column twice.
+    key.decides = Conjuncts(condition).size() == std::set(std::from_range, columns.key).size();
+  }
+  if (!lookups->keys.empty()) lookups->secret = FIRN_TRY(IndexSecret(files));
+  return RowMatcher(table, condition, lookups);
+}
+
+Result<Positions> RowMatcher::Find(const iceberg::ManifestEntry& data, int64_t memory) const {
+  const TableFiles& files = table_.files();
+  std::optional<Positions> candidates;
+  for (const Lookups::Key& key : lookups_->keys) {
+    const IndexPlace place{files.table_id(), key.columns,
+                           IndexName(table_.metadata(), key.columns, data)};
+    Positions rows;
+    if (!files.indexes()->Search(
+            place, lookups_->secret, key.hashed,
+            [&](size_t, const IndexEntry& entry) { rows.Add(entry.position); }))
+      continue;
+    if (key.decides || rows.IsEmpty()) return rows;
+    candidates = std::move(rows);
+    break;
+  }
   const ReadSchema columns =
-      FIRN_TRY(ReadSchema::OfColumns(table.metadata(), condition.FieldIds()));
+      FIRN_TRY(ReadSchema::OfColumns(table_.metadata(), condition_.FieldIds()));
   Positions matching;
   int64_t position = 0;
   std::vector<int64_t> found;
   const auto search = [&](const Batch& batch) -> Status {
     found.clear();
-    for (const bool holds : FIRN_TRY(Evaluate(condition, columns.schema, *batch))) {
+    for (const bool holds : FIRN_TRY(Evaluate(condition_, columns.schema, *batch))) {
       if (holds) found.push_back(position);
       ++position;
     }
@@ -91,8 +103,8 @@ Result<Positions> FindMatching(const Manifests& table, const iceberg::ManifestEn
   };
   const auto skip = [&](int64_t rows, bool) { position += rows; };
   FIRN_TRY(ReadDataFile(
-      table.files(), data.file, columns, memory, search,
-      {.filter = &condition, .rows = candidates ? &candidates->rows : nullptr, .on_skip = skip}));
+      files, data.file, columns, memory, search,
+      {.filter = &condition_, .rows = candidates ? &*candidates : nullptr, .on_skip = skip}));
   return matching;
 }
 
