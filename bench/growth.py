@@ -50,7 +50,7 @@ def compact(server: Firn, folder: Path, files: int) -> Seconds:
 def load(_: Firn, folder: Path, megabytes: int) -> Seconds:
     loading.write_csv(folder / "trips.csv", megabytes * MB)
     os.sync()
-    return {"loading": loading.run_firn(folder / "trips.csv", folder / "loaded")[0]}
+    return {"loading": loading.run_firn(folder / "trips.csv", folder / "loaded")}
 
 
 def query(_: Firn, folder: Path, scale: int) -> Seconds:

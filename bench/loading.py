@@ -1,51 +1,99 @@
-"""Loads a large CSV file with firn, and turns it into Parquet with DuckDB."""
+"""Loads a file of each format with firn, and turns it into Parquet with DuckDB and Polars."""
 
 from __future__ import annotations
 
 import shutil
 import subprocess
-import time
-from functools import partial
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import duckdb
 
-from bench import trips
-from bench.compaction import duckdb_seconds, fingerprint
-from bench.report import MB, Report, require
-from tools.harness import BINARY, memory_figure
+from bench import shapes, trips
+from bench.peers import Peers, parquet_files
+from bench.report import MB, Report, free_space, require, timed
+from tools.harness import BINARY, Firn
 
 BYTES_PER_ROW = 124
+TRIPS = 3_000_000
+EVENTS = 1_500_000
+SCAN_CSV = "scan_csv(source, try_parse_dates=True)"
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    file: str  # DuckDB takes its format from the name.
+    query: str
+    rows: int
+    polars_scan: str
+
+
+SOURCES = [
+    Source("trips from Parquet", "trips.parquet", trips.QUERY, TRIPS, "scan_parquet(source)"),
+    Source("trips from CSV", "trips.csv", trips.QUERY, TRIPS, SCAN_CSV),
+    Source("trips from gzipped CSV", "trips.csv.gz", trips.QUERY, TRIPS, SCAN_CSV),
+    # Polars leaves the times in JSON as text, which firn and DuckDB convert.
+    Source("trips from JSON Lines", "trips.jsonl", trips.QUERY, TRIPS, "scan_ndjson(source)"),
+    Source(
+        "nested events from JSON Lines", "e.jsonl", shapes.EVENTS, EVENTS, "scan_ndjson(source)"
+    ),
+]
 
 
 def write_csv(path: Path, size: int) -> None:
     duckdb.execute(f"COPY ({trips.QUERY}) TO '{path}'", [0, size // BYTES_PER_ROW])
 
 
-def run_firn(source: Path, data: Path) -> tuple[float, int]:
-    """The seconds and the peak bytes of the whole command, with no server running."""
+def run_firn(source: Path, data: Path) -> float:
+    """The seconds of the whole command, with no server running."""
     shutil.rmtree(data, ignore_errors=True)
-    start = time.perf_counter()
     command: list[str | Path] = [BINARY, "load", "bench.trips", source, "--data", data]
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as load:
-        # Not wait4's figure, which starts from that of the parent.
-        while load.poll() is None:
-            peak = max(peak, memory_figure(load.pid))
-            time.sleep(0.02)
-    require(load.returncode == 0, f"firn load ended with {load.returncode}")
-    return time.perf_counter() - start, peak
+    return timed(lambda: subprocess.run(command, capture_output=True, check=True))[0]
+
+
+def digest_of(paths: list[Path]) -> object:
+    """The same for the same rows, in any order."""
+    return duckdb.sql(f"SELECT count(*), sum(hash(t)) FROM {parquet_files(paths)} t").fetchone()
+
+
+def measure_source(report: Report, folder: Path, peers: Peers, source: Source) -> None:
+    folder.mkdir()
+    path, copy = folder / source.file, folder / "peer.parquet"
+    options = " (COMPRESSION zstd)" if path.suffix == ".parquet" else ""
+    duckdb.execute(f"COPY ({source.query}) TO '{path}'{options}", [0, source.rows])
+    numbers = count()
+
+    def run_duckdb() -> float:
+        copy.unlink(missing_ok=True)
+        return peers.duckdb(f"COPY (FROM '{path}') TO '{copy}' (COMPRESSION zstd)")
+
+    def run_polars() -> float:
+        copy.unlink(missing_ok=True)
+        code = f"pl.{source.polars_scan}.sink_parquet(copy, compression='zstd')"
+        return peers.python(code, source=path, copy=copy)
+
+    with Firn(folder / "firn") as server:
+
+        def run_load() -> float:
+            return timed(lambda: server.json("load", f"bench.t{next(numbers)}", path))[0]
+
+        run_load()
+        run_polars()
+        run_duckdb()
+        tasks = server.catalog().load_table("bench.t0").scan().plan_files()
+        loaded = [server.local_path(task.file.file_path) for task in tasks]
+        require(digest_of(loaded) == digest_of([copy]), f"the loaded {source.title}")
+        report.start(f"Loading {source.rows:,} {source.title}, {path.stat().st_size / MB:,.0f} MB")
+        ours, duck, polars = report.medians(run_load, run_duckdb, run_polars)
+        report.say(f"firn {ours:.2f} s, DuckDB {duck:.2f} s, Polars {polars:.2f} s")
+        report.at_least("times the faster peer's speed", min(duck, polars) / ours, 1.5)
+        report.at_most("peak MB", server.peak_memory() / MB, 1024)
+    free_space(folder)
 
 
 def measure(report: Report, folder: Path) -> None:
-    source, data, copy = folder / "trips.csv", folder / "data", folder / "duckdb.parquet"
-    write_csv(source, 1024 * MB)
-    run_duckdb = partial(duckdb_seconds, f"COPY (FROM '{source}') TO '{copy}' (COMPRESSION zstd)")
-    _, peak = run_firn(source, data)
-    run_duckdb()
-    require(fingerprint(list(data.rglob("*.parquet"))) == fingerprint([copy]), "the loaded rows")
-    report.start(f"Loading a CSV file of {source.stat().st_size / MB:,.0f} MB")
-    ours, theirs = report.medians(lambda: run_firn(source, data)[0], run_duckdb)
-    report.say(f"firn {ours:.1f} s, DuckDB {theirs:.1f} s")
-    report.at_most("times DuckDB's time", ours / theirs, 1.25)
-    report.at_most("peak MB", peak / MB, 1024)
+    with Peers() as peers:
+        for source in SOURCES:
+            measure_source(report, folder / source.file.replace(".", "-"), peers, source)

@@ -1,9 +1,11 @@
-"""A large CSV file is typed by its start, but an odd row far into it counts like any other."""
+"""A large text file is typed by its start, but an odd row far into it counts like any other."""
+
+import json
 
 import duckdb
 import pytest
 
-from helpers import data_files, failure, fresh_name
+from helpers import data_files, failure, fresh_name, stored_types
 
 pytestmark = pytest.mark.files_only
 
@@ -98,3 +100,74 @@ def test_a_late_bad_row_is_named_and_leaves_no_table(firn, tmp_path):
         firn, "load", name, write(tmp_path, "1,2\n")
     )
     assert not firn.catalog().table_exists(name)
+
+
+EVENT = {
+    "id": "7",
+    "fare": "1.5",
+    "at": '"2026-03-04T12:30:00"',
+    "paid": "true",
+    "user": '{"user_id": 1, "tags": ["a"]}',
+    "counts": "[1, 2]",
+    "note": json.dumps("words " * 300),
+}
+EVENTS = 5500
+ODD_IN_JSON = [
+    ("id", "8", "long"),
+    ("id", '"8"', "long"),
+    ("id", "8.0", "double"),
+    ("id", '"NA"', "long"),
+    ("id", "9" * 20, "decimal(38, 0)"),
+    ("id", "[8]", "string"),
+    ("fare", "0.12345678901234567891", "decimal(38, 20)"),
+    ("at", '"2026-03-04T12:30:00Z"', "timestamptz"),
+    ("paid", "1", "string"),
+    ("note", "1.50", "string"),
+    ("note", '"NULL"', "string"),
+    ("new", "null", "string"),
+    ("new", "1", "long"),
+    ("user", '{"user_id": 1.5}', "user_id: optional double"),
+    ("user", '{"userid": 1}', "userid: optional long"),
+    ("user", '{"new": null}', "new: optional string"),
+    ("user", '"{}"', "string"),
+    ("counts", "[1.0]", "list<double>"),
+]
+
+
+def json_line(row):
+    return "{" + ", ".join(f'"{key}": {value}' for key, value in row.items()) + "}\n"
+
+
+def write_json(folder, late):
+    path = folder / "rows.jsonl"
+    path.write_text(json_line(EVENT) * EVENTS + late)
+    assert path.stat().st_size > 10 * 2**20
+    return path
+
+
+@pytest.mark.parametrize(("key", "value", "kind"), ODD_IN_JSON)
+def test_a_late_json_value_counts(firn, tmp_path, key, value, kind):
+    types, _, _ = loaded_both_ways(firn, write_json(tmp_path, json_line(EVENT | {key: value})))
+    assert kind in types[key]
+
+
+@pytest.mark.parametrize(("key", "late", "other"), [("id", '"12E3"', "1.5"), ("new", '"x"', "1")])
+def test_a_late_json_value_counts_beside_another_file(firn, tmp_path, key, late, other):
+    small = tmp_path / "small.jsonl"
+    small.write_text(json_line(EVENT | {key: other}))
+    types, _, _ = loaded_both_ways(firn, write_json(tmp_path, json_line({key: late})), small)
+    assert types[key] == "string"
+
+
+def test_a_late_json_value_types_a_column_that_had_none(firn, tmp_path):
+    name = fresh_name()
+    firn.json("load", name, "-", stdin=json_line(EVENT | {"new": "null"}))
+    firn.json("load", name, write_json(tmp_path, json_line(EVENT | {"new": "1"})))
+    assert stored_types(firn, name)["new"] == "long"
+
+
+def test_a_large_json_file_that_is_cut_short_is_refused(firn, tmp_path):
+    path = write_json(tmp_path, '{"id": ')
+    assert f"line {EVENTS + 1}: the JSON is cut short" in failure(firn, "load", fresh_name(), path)
+    path.write_text("[" + (json_line(EVENT) + ",") * EVENTS)
+    assert "its array is never closed" in failure(firn, "load", fresh_name(), path)

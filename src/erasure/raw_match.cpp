@@ -127,7 +127,7 @@ const JsonNode* RawRowMatcher::MemberFor(const Node& row, int32_t field_id) cons
       auto found = std::ranges::find(members, step->name, &Node::key);
       if (found == members.end()) {
         found = std::ranges::find_if(members, [&](const Node& each) {
-          return formats::MatchName(each.key, {step, 1}) != nullptr;
+          return formats::MatchName(std::string(each.key), {step, 1}) != nullptr;
         });
       }
       node = found == members.end() ? nullptr : &*found;
@@ -145,7 +145,7 @@ RawMatch RawRowMatcher::MatchMember(const Expression& test, const Node& row, boo
   }
   // The row may have been set aside for a misspelt name.
   for (const Node& member : row.items) {
-    if (formats::MatchName(member.key, table_.CurrentSchema().fields) == nullptr &&
+    if (formats::MatchName(std::string(member.key), table_.CurrentSchema().fields) == nullptr &&
         test.type.id == iceberg::TypeId::kString &&
         MatchMention(test, member.ToText()) == RawMatch::kYes)
       return RawMatch::kYes;

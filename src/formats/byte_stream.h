@@ -13,14 +13,18 @@ class ByteStream {
  public:
   static Result<ByteStream> Open(Object file);
 
-  // Up to about `size` more; none only at the end.
+  // Up to `size` more; none only at the end.
   Result<std::string> Next(int64_t size);
+  // As Next. Returns how many bytes it has added.
+  Result<int64_t> AppendTo(std::string& text, int64_t size);
   bool is_packed() const { return unpacker_ != nullptr; }
   // How much of the file itself has been read.
   int64_t position() const { return position_; }
 
  private:
-  Result<std::string> ReadRaw(int64_t size);
+  // These return how much of `out` they have filled.
+  Result<int64_t> ReadRaw(std::span<char> out);
+  Result<int64_t> Unpack(std::span<char> out);
 
   Object file_;
   int64_t position_ = 0;

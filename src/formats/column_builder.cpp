@@ -32,6 +32,30 @@ Status Append(arrow::ArrayBuilder* builder, const T& value) {
   return appended.ok() ? Status() : FromArrow(appended);
 }
 
+template <class Builder, class T>
+[[gnu::always_inline]] inline bool Appends(arrow::ArrayBuilder* builder, T value) {
+  auto& typed = static_cast<Builder&>(*builder);
+  if (typed.Builder::length() == typed.capacity()) return typed.Append(value).ok();
+  typed.UnsafeAppend(value);
+  return true;
+}
+
+// Keys are short, and a call to memcmp for each would cost as much as converting its value.
+inline bool IsSameKey(std::string_view a, std::string_view b) {
+  const size_t size = a.size();
+  if (size != b.size()) return false;
+  const auto ends_match = [&]<class Word>(Word) {
+    const auto matches_at = [&](size_t at) {
+      return FromLittleEndian<Word>({&a[at], sizeof(Word)}) ==
+             FromLittleEndian<Word>({&b[at], sizeof(Word)});
+    };
+    return matches_at(0) && matches_at(size - sizeof(Word));
+  };
+  if (size < 2 || size > 16) return a == b;
+  if (size >= 8) return ends_match(uint64_t{});
+  return size >= 4 ? ends_match(uint32_t{}) : ends_match(uint16_t{});
+}
+
 Result<std::string> EncodeNumber(std::string_view text) {
   std::string scratch;
   const std::optional<Number> number = ReadNumber(text, '.', scratch);
@@ -74,7 +98,7 @@ Result<std::string> EncodeVariant(const JsonNode& value, std::map<std::string_vi
                                                   : variant::Primitive::kFalse);
     default:
       return variant::Header(variant::Primitive::kString) +
-             LittleEndian(static_cast<uint32_t>(value.text.size())) + value.text;
+             LittleEndian(static_cast<uint32_t>(value.text.size())).append(value.text);
   }
 }
 
@@ -84,6 +108,7 @@ ColumnBuilder::ColumnBuilder(const iceberg::Field& field, const Spelling& spelli
                              std::span<const iceberg::Field> stated, arrow::ArrayBuilder& builder)
     : field_(&field),
       spelling_(&spelling),
+      type_id_(field.type.id),
       stated_(MatchName(field.name, stated) != nullptr),
       builder_(&builder) {
   if (!field.type.IsNested()) return;
@@ -99,6 +124,11 @@ Result<ColumnBuilder> ColumnBuilder::Make(const iceberg::Field& field, const Spe
   ColumnBuilder column(field, spelling, stated, *owned);
   column.owned_ = std::move(owned);
   return column;
+}
+
+Status ColumnBuilder::Reserve(int64_t rows) {
+  for (ColumnBuilder& part : parts_) FIRN_TRY(part.Reserve(rows));
+  return FromArrow(builder_->Reserve(rows));
 }
 
 Result<table::Column> ColumnBuilder::Finish() {
@@ -118,10 +148,10 @@ Failure ColumnBuilder::Refuse(std::string_view text, const Message& why) {
   return Invalid("'{}{}' {}", start, start.size() < text.size() ? "..." : "", why);
 }
 
-void ColumnBuilder::KeepFirst(Status& outcome, int part, Status added) {
+void ColumnBuilder::KeepFirst(Status& outcome, int part, const Status& added) {
   if (added || !outcome) return;
   faulty_part_ = part;
-  outcome = std::move(added);
+  outcome = added;
 }
 
 Status ColumnBuilder::AddNull() {
@@ -134,6 +164,70 @@ Status ColumnBuilder::AddDefault() {
   return field_->write_default.is_null()
              ? AddNull()
              : table::AppendJson(*builder_, field_->type, field_->write_default);
+}
+
+[[gnu::always_inline]] inline bool ColumnBuilder::AddPlainNumber(PlainNumber number) {
+  if (!number.is_plain()) return false;
+  if (type_id_ == TypeId::kDouble) {
+    const double value = ExactQuotient(number.digits, number.decimals);
+    return number.whole_size <= 15 && !std::isnan(value) &&
+           Appends<arrow::DoubleBuilder>(builder_, value * (number.is_negative ? -1 : 1));
+  }
+  if (number.decimals > 0 || number.digits > INT64_MAX) return false;
+  const int64_t value = static_cast<int64_t>(number.digits) * (number.is_negative ? -1 : 1);
+  if (type_id_ == TypeId::kLong) return Appends<arrow::Int64Builder>(builder_, value);
+  return type_id_ == TypeId::kInt && std::in_range<int32_t>(value) &&
+         Appends<arrow::Int32Builder>(builder_, static_cast<int32_t>(value));
+}
+
+bool ColumnBuilder::AddPlainMoment(std::string_view text) {
+  Moment moment;
+  if (!ReadIsoMoment(text, moment)) return false;
+  const std::optional<int64_t> days = moment.Days(DateOrder::kYearFirst);
+  if (!days || moment.time.has_value() == (type_id_ == TypeId::kDate)) return false;
+  if (!moment.time) return Appends<arrow::Date32Builder>(builder_, static_cast<int32_t>(*days));
+  const auto [nanos, offset] = *moment.time;
+  return nanos % 1000 == 0 && offset.has_value() == (type_id_ == TypeId::kTimestampTz) &&
+         spelling_->zone == nullptr &&
+         Appends<arrow::TimestampBuilder>(
+             builder_, (*days * 86'400 - offset.value_or(0)) * 1'000'000 + nanos / 1000);
+}
+
+[[gnu::always_inline]] inline bool ColumnBuilder::AddPlainText(std::string_view text) {
+  if (spelling_->nulls && std::ranges::contains(*spelling_->nulls, text)) return false;
+  switch (type_id_) {
+    case TypeId::kString:
+      return !IsDumpedNull(text) && static_cast<arrow::StringBuilder*>(builder_)->Append(text).ok();
+    case TypeId::kInt:
+    case TypeId::kLong:
+    case TypeId::kDouble:
+      return spelling_->decimal_mark != ',' && AddPlainNumber(PlainNumber::Of(text));
+    case TypeId::kDate:
+    case TypeId::kTimestamp:
+    case TypeId::kTimestampTz:
+      return AddPlainMoment(text);
+    case TypeId::kBoolean:
+      return (text.size() == 4 ? text == "true" : text == "false") &&
+             Appends<arrow::BooleanBuilder>(builder_, text.size() == 4);
+    default:
+      return false;
+  }
+}
+
+[[gnu::always_inline]] inline bool ColumnBuilder::AddPlainJson(const JsonNode& value) {
+  if (value.kind == Kind::kNumber) return AddPlainNumber(value.number);
+  if (value.kind == Kind::kNull) return !field_->required && builder_->AppendNull().ok();
+  return (value.kind == Kind::kString || value.kind == Kind::kBoolean) && AddPlainText(value.text);
+}
+
+size_t ColumnBuilder::AddPlainCells(std::span<const std::string_view> cells) {
+  const bool empty_is_null = !field_->required && type_id_ != TypeId::kString;
+  size_t count = 0;
+  for (const std::string_view cell : cells) {
+    if (cell.empty() ? !empty_is_null || !builder_->AppendNull().ok() : !AddPlainText(cell)) break;
+    ++count;
+  }
+  return count;
 }
 
 Status ColumnBuilder::AddCell(std::string_view text) {
@@ -287,6 +381,10 @@ Status ColumnBuilder::AddOther(std::string_view text) {
 }
 
 Status ColumnBuilder::AddJson(const JsonNode& value) {
+  return AddPlainJson(value) ? Status() : AddAnyJson(value);
+}
+
+Status ColumnBuilder::AddAnyJson(const JsonNode& value) {
   const Type& type = field_->type;
   if (value.kind == Kind::kNull) return AddNull();
   if (type.id == TypeId::kVariant) return AddVariant(value);
@@ -305,55 +403,70 @@ Status ColumnBuilder::AddNested(const JsonNode& value) {
   if (value.kind != (type.id == TypeId::kList ? Kind::kArray : Kind::kObject))
     return Refuse(value.ToText(), "is no " + type.ToString());
   if (type.id == TypeId::kStruct) return AddMembers(value);
-  FIRN_TRY(table::StartNested(*builder_));
+  const bool is_map = type.id == TypeId::kMap;
+  const arrow::Status started = is_map ? static_cast<arrow::MapBuilder*>(builder_)->Append()
+                                       : static_cast<arrow::ListBuilder*>(builder_)->Append();
+  if (!started.ok()) return FromArrow(started);
   Status outcome;
   std::set<std::string_view> keys;
-  const auto note = [&](int part, Status added) { KeepFirst(outcome, part, std::move(added)); };
   for (const JsonNode& item : value.items) {
-    if (type.id == TypeId::kMap) note(0, parts_[0].AddText(item.key, '.'));
-    if (type.id == TypeId::kMap && !keys.insert(item.key).second)
-      note(-1, Invalid("it has the key '{}' twice", item.key));
-    note(type.id == TypeId::kMap ? 1 : 0, parts_.back().AddJson(item));
+    if (is_map) KeepFirst(outcome, 0, parts_[0].AddText(item.key, '.'));
+    if (is_map && !keys.insert(item.key).second)
+      KeepFirst(outcome, -1, Invalid("it has the key '{}' twice", item.key));
+    if (!parts_.back().AddPlainJson(item))
+      KeepFirst(outcome, is_map ? 1 : 0, parts_.back().AddAnyJson(item));
   }
   return outcome;
 }
 
-Status ColumnBuilder::AddMembers(const JsonNode& object) {
+// Negative if the struct has no such field.
+int ColumnBuilder::PartFor(std::string_view key) {
+  const auto [found, is_new] = part_by_key_.try_emplace(scratch_.assign(key));
+  if (!is_new) return found->second;
   const std::vector<iceberg::Field>& fields = field_->type.fields;
+  const auto exact = std::ranges::find(fields, key, &iceberg::Field::name);
+  if (exact != fields.end()) return found->second = static_cast<int>(exact - fields.begin());
+  const int part = MatchNames({&found->first, 1}, fields)[0];
+  // To a Profile, any other key is a column of its own.
+  all_plain_ &= part >= 0 && TidyName(key) == TidyName(fields[part].name);
+  return found->second = part;
+}
+
+Status ColumnBuilder::AddMembers(const JsonNode& object) {
+  const std::span<const iceberg::Field> fields = field_->type.fields;
   FIRN_TRY(Append<arrow::StructBuilder>(builder_, true));
-  seen_.assign(fields.size(), false);
+  const int64_t serial = ++objects_;
+  size_t found = 0;
   Status outcome;
-  const auto note = [&](int part, Status added) { KeepFirst(outcome, part, std::move(added)); };
   for (int guess = -1; const JsonNode& member : object.items) {
-    if (++guess >= std::ssize(fields) || fields[guess].name != member.key) {
-      const auto [found, is_new] = part_by_key_.try_emplace(member.key);
-      if (is_new) found->second = MatchNames({&member.key, 1}, fields)[0];
-      guess = found->second;
-    }
+    if (++guess >= std::ssize(fields) || !IsSameKey(fields[guess].name, member.key))
+      guess = PartFor(member.key);
     if (guess < 0) {
       if (member.kind != Kind::kNull &&
           (member.kind != Kind::kString || !Trim(member.text).empty()))
-        note(-1, Invalid("it has the key '{}', which the table lacks", member.key));
-    } else if (seen_[guess]) {
-      note(-1, Repeated(object, member, guess));
+        KeepFirst(outcome, -1, Invalid("it has the key '{}', which the table lacks", member.key));
+    } else if (ColumnBuilder& part = parts_[guess]; part.last_object_ == serial) {
+      KeepFirst(outcome, -1, Repeated(object, member, guess));
     } else {
-      seen_[guess] = true;
-      note(guess, parts_[guess].AddJson(member));
+      part.last_object_ = serial;
+      ++found;
+      if (!part.AddPlainJson(member)) KeepFirst(outcome, guess, part.AddAnyJson(member));
     }
   }
-  for (int i = 0; i < std::ssize(fields); ++i) {
-    if (seen_[i]) continue;
+  for (int i = 0; found < fields.size() && i < std::ssize(fields); ++i) {
+    if (Had(i)) continue;
     const bool stands_in = allows_absent_ && fields[i].write_default.is_null();
-    note(i, stands_in ? FromArrow(parts_[i].builder_->AppendNull()) : parts_[i].AddDefault());
+    KeepFirst(outcome, i,
+              stands_in ? FromArrow(parts_[i].builder_->AppendNull()) : parts_[i].AddDefault());
   }
   return outcome;
 }
 
 // `member` is not the first of `object` that goes to the field `part`.
-Failure ColumnBuilder::Repeated(const JsonNode& object, const JsonNode& member, int part) const {
-  const std::string& first = std::ranges::find_if(object.items, [&](const JsonNode& each) {
-                               return MatchNames({&each.key, 1}, field_->type.fields)[0] == part;
-                             })->key;
+Failure ColumnBuilder::Repeated(const JsonNode& object, const JsonNode& member, int part) {
+  const std::string_view first = std::ranges::find_if(object.items, [&](const JsonNode& each) {
+                                   return PartFor(each.key) == part;
+                                 })->key;
   if (first == member.key) return Invalid("it has the key '{}' twice", first);
   return Invalid("its keys '{}' and '{}' differ only in {}, and so name one column; rename one{}",
                  first, member.key,

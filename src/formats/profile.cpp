@@ -173,13 +173,14 @@ bool Profile::AddMoment(std::string_view text, int64_t line) {
   return true;
 }
 
-Result<Profile*> Profile::MemberFor(const std::string& key, size_t guess) {
+Result<Profile*> Profile::MemberFor(std::string_view key, size_t guess) {
   if (guess < members_.size() && members_[guess].name_ == key) return &members_[guess];
-  auto found = member_by_key_.find(key);
+  const std::string name(key);
+  auto found = member_by_key_.find(name);
   if (found == member_by_key_.end()) {
     // Keys that differ in case alone are one column.
     const size_t at = member_by_key_.try_emplace(TidyName(key), members_.size()).first->second;
-    found = member_by_key_.try_emplace(key, at).first;
+    found = member_by_key_.try_emplace(name, at).first;
   }
   if (found->second < members_.size()) return &members_[found->second];
   if (members_.size() >= (name_.empty() ? kMaxColumns : kMaxKeys)) {
@@ -190,9 +191,9 @@ Result<Profile*> Profile::MemberFor(const std::string& key, size_t guess) {
         "COLUMN=string",
         name_, kMaxKeys);
   }
-  const iceberg::Field* field = known_ == nullptr ? nullptr : MatchName(key, known_->fields);
+  const iceberg::Field* field = known_ == nullptr ? nullptr : MatchName(name, known_->fields);
   return &members_.emplace_back(
-      key, field == nullptr || field->type.id == TypeId::kUnknown ? nullptr : &field->type,
+      name, field == nullptr || field->type.id == TypeId::kUnknown ? nullptr : &field->type,
       *given_);
 }
 
@@ -340,6 +341,46 @@ Result<Spelling> Profile::ChooseSpelling(char delimiter) const {
   spelling.date_order =
       evidence.month_first > evidence.day_first ? DateOrder::kMonthFirst : DateOrder::kDayFirst;
   return spelling;
+}
+
+// Between semicolons, one late 1.234 can put the decimal mark in doubt.
+bool Profile::IsPlain(char delimiter) const {
+  const Result<Spelling> spelling = ChooseSpelling(delimiter);
+  return spelling && spelling->decimal_mark == '.' && delimiter != ';' && !members_.empty() &&
+         std::ranges::all_of(members_,
+                             [&](const Profile& column) { return column.HasClearType(*spelling); });
+}
+
+bool Profile::HasClearType(const Spelling& spelling) const {
+  bool has_notice = false;
+  const Shape shape = ToShape(spelling, [&](const Message&) { has_notice = true; });
+  if (has_notice || IsEmpty()) return false;
+  if (shape.type.IsNested()) {
+    const std::vector<Profile>& parts = objects_ > 0 ? members_ : element_;
+    return !parts.empty() && std::ranges::all_of(parts, [&](const Profile& part) {
+      return part.HasClearType(spelling);
+    });
+  }
+  // Codes such as 12E3 are text only until a number with a point follows.
+  return shape.type.id != TypeId::kString || IsMostlyText() ||
+         (known_ != nullptr && known_->id == TypeId::kString);
+}
+
+bool Profile::Gives(const Type& type, const Spelling& spelling) const {
+  if (type.id == TypeId::kStruct) {
+    std::vector<std::string> names(members_.size());
+    std::ranges::transform(members_, names.begin(), &Profile::name_);
+    const std::vector<int> matches = MatchNames(names, type.fields);
+    for (size_t i = 0; i < matches.size(); ++i) {
+      if (matches[i] < 0 || !members_[i].Gives(type.fields[matches[i]].type, spelling))
+        return false;
+    }
+    return matches.size() == type.fields.size();
+  }
+  if (type.IsNested())
+    return !element_.empty() && element_[0].Gives(type.fields.back().type, spelling);
+  return (known_ != nullptr && known_->id != TypeId::kUnknown) ||
+         ToShape(spelling, [](const Message&) {}).type.id == type.id;
 }
 
 Type Profile::TypeOfScalars(const Spelling& spelling, const Numbers& numbers,

@@ -14,6 +14,10 @@ bool IsNullWord(std::string_view text);
 // As databases write a null, also in a column of text.
 inline bool IsDumpedNull(std::string_view text) { return text == "NULL" || text == "\\N"; }
 
+// A file that is plain this far is taken to go on so, which its conversion then checks.
+inline constexpr int64_t kSampleBytes = 8 * kMiB;
+inline Failure WrongGuess() { return Invalid("its rows are not all like the first ones"); }
+
 // All that the values of one column of a text file say about its type, and about how the file
 // spells numbers and dates. Parts of a file are profiled side by side, and then merged in order.
 class Profile {
@@ -31,6 +35,11 @@ class Profile {
 
   bool IsEmpty() const { return values_ == 0 && null_words_.count == 0; }
   bool IsMostlyText() const { return texts_.count * 2 > values_; }
+  // For the profile of whole rows: whether the types are so clear that only a value which
+  // ColumnBuilder does not find plain could change them.
+  bool IsPlain(char delimiter) const;
+  // Whether the values give a new column this type, and have each field in it.
+  bool Gives(const iceberg::Type& type, const Spelling& spelling) const;
   // For the profile of whole rows: those of their columns.
   std::vector<Profile>& members() { return members_; }
 
@@ -75,7 +84,8 @@ class Profile {
   void AddText(std::string_view text, int64_t line);
   bool AddNumber(std::string_view text, int64_t line);
   bool AddMoment(std::string_view text, int64_t line);
-  Result<Profile*> MemberFor(const std::string& key, size_t guess);
+  Result<Profile*> MemberFor(std::string_view key, size_t guess);
+  bool HasClearType(const Spelling& spelling) const;
   void Gather(Evidence& evidence) const;
   iceberg::Type TypeOfScalars(const Spelling& spelling, const Numbers& numbers,
                               const std::function<void(const Message&)>& notice) const;

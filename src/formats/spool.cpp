@@ -50,7 +50,9 @@ Status Spool::Append(std::string_view bytes) {
 void Spool::EndFile() {
   if (!digest_) return;
   std::ignore = hasher_.Flush();  // Hashing cannot fail.
-  inputs_.back().sha256 = Hex(digest_->Finish());
+  std::promise<Result<std::string>> sha256;
+  sha256.set_value(Hex(digest_->Finish()));
+  inputs_.back().sha256 = sha256.get_future();
   inputs_.back().bytes = std::make_shared<Section>(file_, start_, end_ - start_);
   start_ = end_;
   digest_.reset();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "base/digest.h"
 #include "base/double_buffer.h"
 #include "formats/source.h"
@@ -12,7 +14,9 @@ Status CheckFileCount(size_t count);
 
 struct Input {
   std::string name;
-  std::string sha256;
+  // In hex. That of a shared file is worked out later, and only as long as `bytes` is held; so it
+  // is declared first, and outlasts them.
+  std::shared_future<Result<std::string>> sha256;
   Object bytes;
 };
 

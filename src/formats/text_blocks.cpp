@@ -1,8 +1,10 @@
 #include "formats/text_blocks.h"
 
 #include <iconv.h>
+#include <simdjson.h>
 
 #include <condition_variable>
+#include <map>
 
 #include "base/parallel.h"
 #include "base/text.h"
@@ -12,6 +14,9 @@ namespace firn::formats {
 namespace {
 
 using namespace std::string_view_literals;
+
+// A block is passed over several times, so it should stay in its core's cache.
+constexpr int64_t kMostBlockBytes = 512 * kKiB;
 
 constexpr std::pair<std::string_view, const char*> kMarks[] = {{kByteOrderMark, "UTF-8"},
                                                                {"\xff\xfe\0\0"sv, "UTF-32LE"},
@@ -29,9 +34,16 @@ std::string EncodingOf(std::string_view start, const Options& options) {
 }  // namespace
 
 int64_t CountLines(std::string_view text) {
+  // Compilers turn a loop of a fixed length that counts in bytes into vector instructions.
+  constexpr size_t kRun = 240;
   int64_t count = 0;
-  for (size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1))
-    ++count;
+  std::string_view rest = text;
+  for (; rest.size() >= kRun; rest.remove_prefix(kRun)) {
+    uint8_t in_run = 0;
+    for (size_t i = 0; i < kRun; ++i) in_run += rest[i] == '\n' ? 1 : 0;
+    count += in_run;
+  }
+  count += std::ranges::count(rest, '\n');
   for (size_t at = text.find('\r'); at != std::string_view::npos; at = text.find('\r', at + 1))
     count += text.substr(at + 1).starts_with('\n') ? 0 : 1;
   return count;
@@ -64,11 +76,11 @@ Status TextBlocks::UseEncoding(const std::string& name) {
   return {};
 }
 
-Failure TextBlocks::Misencoded(std::string_view before) const {
+Failure TextBlocks::Misencoded() const {
   return Invalid(
       "line {} is not {}; name its encoding with --encoding, such as windows-1252, windows-1250 or "
       "shift_jis, or save it as UTF-8",
-      line_ + CountLines(held_) + CountLines(before), encoding_);
+      line_ + CountLines(held_), encoding_);
 }
 
 Status TextBlocks::Convert() {
@@ -82,34 +94,32 @@ Status TextBlocks::Convert() {
   const bool invalid = stopped && (errno == EILSEQ || at_end_);
   held_.append(text.data(), out);
   raw_.erase(0, raw_.size() - in_left);
-  return invalid ? Misencoded("") : Status();
+  return invalid ? Misencoded() : Status();
 }
 
-Status TextBlocks::TakeUtf8() {
+Status TextBlocks::CheckUtf8(size_t from) {
   // The last character may be cut, so it waits for the next piece.
-  size_t size = raw_.size();
-  while (!at_end_ && size > 0 && raw_.size() - size < 4) {
-    --size;
-    if ((raw_[size] & 0xc0) != 0x80) break;
+  size_t end = held_.size();
+  while (!at_end_ && end > from && held_.size() - end < 4) {
+    --end;
+    if ((held_[end] & 0xc0) != 0x80) break;
   }
-  const std::string_view piece = std::string_view(raw_).substr(0, size);
-  if (!IsUtf8(piece)) {
-    const std::string repaired = RepairUtf8(piece);
-    return Misencoded({piece.begin(), std::ranges::mismatch(piece, repaired).in1});
-  }
-  held_ += piece;
-  raw_.erase(0, size);
-  return {};
+  raw_.assign(held_, end);
+  held_.resize(end);
+  const std::string_view piece = std::string_view(held_).substr(from);
+  if (simdjson::validate_utf8(piece)) return {};
+  const std::string repaired = RepairUtf8(piece);
+  held_.resize(from + (std::ranges::mismatch(piece, repaired).in1 - piece.begin()));
+  return Misencoded();
 }
 
 Status TextBlocks::Fill(int64_t size) {
   while (std::ssize(held_) < size && !at_end_) {
-    const std::string piece =
-        FIRN_TRY(bytes_.Next(std::clamp<int64_t>(size - std::ssize(held_), 16 * kKiB, 256 * kKiB)));
-    at_end_ = piece.empty();
-    raw_ += piece;
     const size_t before = held_.size();
-    FIRN_TRY(converter_ ? Convert() : TakeUtf8());
+    const int64_t wanted = std::clamp<int64_t>(size - std::ssize(held_), 16 * kKiB, 256 * kKiB);
+    if (!converter_) held_ += raw_;
+    at_end_ = FIRN_TRY(bytes_.AppendTo(converter_ ? raw_ : held_, wanted)) == 0;
+    FIRN_TRY(converter_ ? Convert() : CheckUtf8(before));
     if (const size_t zero = held_.find('\0', before); zero != std::string::npos) {
       return Invalid(
           "line {} has a NUL byte, so this is no text, a damaged one, or one that needs "
@@ -144,7 +154,7 @@ Status TextBlocks::SkipLines(int64_t count) {
 }
 
 Result<std::optional<TextBlock>> TextBlocks::Next(int64_t size, const Cut& cut) {
-  for (held_.reserve(size + 256 * kKiB);; size *= 2) {
+  for (held_.reserve(size + 32 * kKiB);; size *= 2) {
     FIRN_TRY(Fill(size));
     if (held_.empty()) return std::nullopt;
     const bool last = at_end_ && std::ssize(held_) <= size;
@@ -152,7 +162,8 @@ Result<std::optional<TextBlock>> TextBlocks::Next(int64_t size, const Cut& cut) 
     if (whole > 0) {
       TextBlock block{std::exchange(held_, held_.substr(whole)), line_};
       block.text.resize(whole);
-      line_ += CountLines(block.text);
+      block.lines = CountLines(block.text);
+      line_ += block.lines;
       return block;
     }
     if (size >= kMaxRecordBytes) {
@@ -167,37 +178,61 @@ Result<std::optional<TextBlock>> TextBlocks::Next(int64_t size, const Cut& cut) 
 Status TextBlocks::ForEach(size_t columns, const Cut& cut, const Work& work) {
   const Resources& resources = context_->resources;
   // A short record still takes room in every column.
-  const int64_t usual = std::min(resources.memory / 64 / resources.threads, 2 * kMiB);
-  const int64_t size =
-      std::max(usual * 32 / std::max<int64_t>(32, static_cast<int64_t>(columns)), 16 * kKiB);
+  const int64_t room = resources.memory / 64 / resources.threads * 32 /
+                       std::max<int64_t>(32, static_cast<int64_t>(columns));
+  const int64_t size = std::clamp(room, 16 * kKiB, kMostBlockBytes);
+  const int64_t most_waiting_bytes = std::max(std::min(room, 8 * size), size) * resources.threads;
+  struct Worked {
+    std::unique_ptr<TextBlock> block;  // Null after the last.
+    Result<std::function<Status()>> deliver;
+    int64_t position = 0;
+    int64_t bytes = 0;
+  };
   std::mutex reading;
-  std::mutex finishing;
-  std::condition_variable turn_changed;
   int64_t tickets = 0;
+  std::mutex finishing;
+  std::condition_variable delivered;
+  // Blocks wait here for their turn, by ticket, so that their threads can go on.
+  std::map<int64_t, Worked> waiting;
+  int64_t waiting_bytes = 0;
   int64_t turn = 0;
   Status outcome;
   const auto step = [&] {
     std::unique_lock read_lock(reading);
     const int64_t ticket = tickets++;
-    auto block = Catching(ErrorKind::kInternal, [&] { return Next(size, cut); });
-    const int64_t position = bytes_.position();
-    read_lock.unlock();
-    const auto finish = Catching(ErrorKind::kInternal, [&]() -> Result<std::function<Status()>> {
-      if (!block) return Failure(block.error());
-      return *block ? work(**block) : nullptr;
+    Worked own;
+    own.deliver = Catching(ErrorKind::kInternal, [&]() -> Result<std::function<Status()>> {
+      std::optional<TextBlock> block = FIRN_TRY(Next(size, cut));
+      own.position = bytes_.position();
+      read_lock.unlock();
+      if (!block) return nullptr;
+      own.bytes = std::ssize(block->text);
+      own.block = std::make_unique<TextBlock>(*std::move(block));
+      return work(*own.block);
     });
+    if (read_lock) read_lock.unlock();
+    const bool goes_on = own.block && own.deliver;
 
     std::unique_lock lock(finishing);
-    turn_changed.wait(lock, [&] { return turn == ticket; });
-    if (outcome) {
-      outcome = Catching(ErrorKind::kInternal, [&]() -> Status {
-        if (const auto deliver = FIRN_TRY(finish)) FIRN_TRY(deliver());
-        return context_->progress(position);
+    waiting_bytes += own.bytes;
+    waiting.emplace(ticket, std::move(own));
+    // A block that is being delivered has left `waiting`, so one thread delivers at a time.
+    while (outcome && waiting.contains(turn)) {
+      const Worked next = std::move(waiting.extract(turn).mapped());
+      lock.unlock();
+      Status result = Catching(ErrorKind::kInternal, [&]() -> Status {
+        if (!next.deliver) return Failure(next.deliver.error());
+        if (*next.deliver) FIRN_TRY((*next.deliver)());
+        return context_->progress(next.position);
       });
+      lock.lock();
+      outcome = std::move(result);
+      waiting_bytes -= next.bytes;
+      ++turn;
+      delivered.notify_all();
     }
-    ++turn;
-    turn_changed.notify_all();
-    return outcome && *block;
+    delivered.wait(lock, [&] { return !outcome || waiting_bytes <= most_waiting_bytes; });
+    return outcome && goes_on;
   };
   FIRN_TRY(Fill(size));
   const int threads = at_end_ ? 1 : resources.threads;

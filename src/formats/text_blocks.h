@@ -14,6 +14,7 @@ size_t WholeLines(std::string_view text);
 struct TextBlock {
   std::string text;
   int64_t first_line = 1;
+  int64_t lines = 0;  // How many end in it.
 };
 
 // A text file as UTF-8, in blocks of whole records. Its byte-order mark names its encoding, or else
@@ -44,16 +45,16 @@ class TextBlocks {
 
   Status UseEncoding(const std::string& name);
   Status Fill(int64_t size);
-  Status TakeUtf8();
+  Status CheckUtf8(size_t from);
   Status Convert();
-  Failure Misencoded(std::string_view before) const;
+  Failure Misencoded() const;
   Result<std::optional<TextBlock>> Next(int64_t size, const Cut& cut);
 
   ByteStream bytes_;
   const SourceContext* context_;
   std::string encoding_;
   std::shared_ptr<void> converter_;  // Null for UTF-8.
-  std::string raw_;
+  std::string raw_;                  // Read, but not yet converted or checked.
   std::string held_;
   int64_t line_ = 1;
   bool at_end_ = false;

@@ -1,5 +1,6 @@
 #include "load/load_files.h"
 
+#include "base/parallel.h"
 #include "load/row_router.h"
 
 namespace firn::load {
@@ -10,13 +11,18 @@ Message FileNamed(std::string_view name) { return Message::Naming(Mention::Kind:
 // The snapshot's summary is in every later metadata file, so it names no more than these.
 constexpr size_t kMaxFilesInSummary = 50;
 
+bool IsHashed(const formats::Input& file) {
+  return file.sha256.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
 }  // namespace
 
 // The same bytes are other rows where their folders give them other values.
-std::string LoadFiles::IdentityOf(const formats::Input& file) const {
+Result<std::string> LoadFiles::IdentityOf(const formats::Input& file) const {
+  const std::string sha256 = FIRN_TRY(Within(FileNamed(file.name), file.sha256.get()));
   const formats::FolderValues folders = formats::FolderValuesOf(file.name, options_);
-  return folders.names.empty() ? file.sha256
-                               : Sha256Hex(file.sha256 + Serialize(ToJsonArray(folders.values)));
+  return folders.names.empty() ? sha256
+                               : Sha256Hex(sha256 + Serialize(ToJsonArray(folders.values)));
 }
 
 // An overwrite or upsert skips none: its rows are to replace whatever the table has got since.
@@ -26,15 +32,30 @@ Result<std::optional<LoadedFile>> LoadFiles::EarlierLoad(const formats::Input& f
       options_.mode == formats::Mode::kUpsert)
     return std::nullopt;
   return FindLoaded(catalog_.context.database, table->files.table_id(), table->metadata,
-                    IdentityOf(file));
+                    FIRN_TRY(IdentityOf(file)));
 }
 
 Result<bool> LoadFiles::Choose(const catalog::TablePtr& table) {
+  const std::span<const formats::Input> files = request_.files;
+  if (may_guess_ && files.size() == 1 && !IsHashed(files[0])) {
+    // The load does not wait for the checksum, and guesses that the file is new.
+    has_guessed_ = true;
+    unchecked_table_ = table;
+    total_bytes_ = files[0].bytes->info().size;
+    reads_.push_back({files[0].name, total_bytes_});
+    outcomes_.push_back({files.data()});
+    return true;
+  }
+  const int threads = std::ranges::all_of(files, IsHashed) ? 1 : resources_.threads;
+  FIRN_TRY(ParallelFor(files.size(), threads, [&](size_t i) {
+    files[i].sha256.wait();
+    return Status();
+  }));
   std::map<std::string, std::string_view> seen;
   const formats::Input* maybe_removed = nullptr;
   for (const formats::Input& file : request_.files) {
     const auto earlier = FIRN_TRY(EarlierLoad(file, table));
-    const auto [twin, is_first] = seen.try_emplace(IdentityOf(file), file.name);
+    const auto [twin, is_first] = seen.try_emplace(FIRN_TRY(IdentityOf(file)), file.name);
     // In an upsert the last of them counts, and it repeats no row.
     const bool repeated = !is_first && !options_.force && !options_.IsKeyed();
     if (earlier) {
@@ -64,11 +85,18 @@ Result<bool> LoadFiles::Choose(const catalog::TablePtr& table) {
       outcomes_.size() == 1 ? "it" : "them");
 }
 
+Status LoadFiles::CheckFileIsNew() {
+  const catalog::TablePtr table = std::exchange(unchecked_table_, nullptr);
+  if (!table || !FIRN_TRY(EarlierLoad(request_.files[0], table))) return {};
+  return Invalid("it was loaded before");
+}
+
 Status LoadFiles::OpenOne(Reading& read) {
   formats::SourceContext context{
       options_, resources_,
       [&](const Message& text) { notices_.Add(Compose("{}: {}", FileNamed(read.name), text)); },
-      [&](int64_t bytes) {
+      [&](int64_t bytes) -> Status {
+        if (unchecked_table_ && IsHashed(request_.files[0])) FIRN_TRY(CheckFileIsNew());
         return request_.progress({progress_.phase, progress_.done + bytes, progress_.total});
       },
       [&] { return has_guessed_ = may_guess_; }};
@@ -134,7 +162,7 @@ Status LoadFiles::Read(const iceberg::Schema& target, RowRouter& router) {
     if (read.source) FIRN_TRY(Within(FileNamed(read.name), read.source->Read(target, take)));
     progress_.done += read.bytes;
   }
-  return {};
+  return CheckFileIsNew();
 }
 
 Result<std::vector<LoadedFile>> LoadFiles::Claim(const catalog::TablePtr& now,
@@ -145,10 +173,10 @@ Result<std::vector<LoadedFile>> LoadFiles::Claim(const catalog::TablePtr& now,
     if (each.skipped) continue;
     if (FIRN_TRY(EarlierLoad(*each.file, now)))
       return Conflict("{} was loaded by someone else meanwhile", each.file->name);
-    loaded.push_back({IdentityOf(*each.file), each.file->name});
+    loaded.push_back({FIRN_TRY(IdentityOf(*each.file)), each.file->name});
     if (listed.size() < kMaxFilesInSummary)
       listed.emplace_back(JsonObject{
-          {"name", each.file->name}, {"sha256", each.file->sha256}, {"rows", each.rows}});
+          {"name", each.file->name}, {"sha256", *each.file->sha256.get()}, {"rows", each.rows}});
   }
   if (!loaded.empty())
     summary.insert({{"firn.load.sources", Serialize(listed)},

@@ -38,9 +38,10 @@ class LoadFiles {
     std::unique_ptr<formats::Source> source;
   };
 
-  std::string IdentityOf(const formats::Input& file) const;
+  Result<std::string> IdentityOf(const formats::Input& file) const;
   Result<std::optional<LoadedFile>> EarlierLoad(const formats::Input& file,
                                                 const catalog::TablePtr& table) const;
+  Status CheckFileIsNew();
   Status OpenOne(Reading& read);
 
   catalog::Catalog& catalog_;
@@ -50,6 +51,8 @@ class LoadFiles {
   const bool may_guess_;
   formats::Notices& notices_;
   bool has_guessed_ = false;
+  // Set until it is known whether this table has the load's only file already.
+  catalog::TablePtr unchecked_table_;
   std::vector<Reading> reads_;
   std::vector<FileOutcome> outcomes_;
   Progress progress_;

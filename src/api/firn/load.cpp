@@ -2,6 +2,7 @@
 #include "api/firn/reply_stream.h"
 #include "api/firn/work.h"
 #include "base/message_parts.h"
+#include "formats/shared_files.h"
 #include "http/form.h"
 #include "table/batches/batch_spool.h"
 
@@ -28,10 +29,15 @@ Result<Form> ReadLoadForm(const Call& call) {
   Form form;
   formats::Spool spool(call.services.loader.scratch());
   std::optional<std::string> options;
+  std::optional<Json> ticket;
   // Before the files where they come first, so that a wrong option wastes no upload.
   const auto end_options = [&]() -> Status {
     if (!options) return {};
     form.options = FIRN_TRY(ParseJson(*std::exchange(options, std::nullopt)));
+    if (const Json* given = Find(form.options, formats::kSharedFilesField)) {
+      ticket = *given;
+      form.options.as_object().erase(formats::kSharedFilesField);
+    }
     FIRN_TRY(LoadOptionsOf(form.options, formats::kForLoad));
     return {};
   };
@@ -55,6 +61,7 @@ Result<Form> ReadLoadForm(const Call& call) {
                           call.body.empty() ? *call.request.body : held, {start, take}));
   FIRN_TRY(end_options());
   form.files = std::move(spool).Finish();
+  if (ticket) FIRN_TRY(formats::TakeSharedFiles(*ticket, form.files));
   return form;
 }
 
@@ -79,7 +86,7 @@ Status TakeQueryResult(const Call& call, const std::string& sql, const Json& opt
 JsonObject OutcomeJson(const load::Request& request, const load::Outcome& outcome) {
   const auto file_json = [](const load::FileOutcome& each) {
     return JsonObject{{"name", each.file->name},
-                      {"sha256", each.file->sha256},
+                      {"sha256", each.file->sha256.get().value_or("")},
                       {"bytes", each.file->bytes->info().size},
                       {"rows", each.rows},
                       {"skipped", each.skipped}};

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "formats/spool.h"
+#include "formats/shared_files.h"
 #include "storage/s3_store.h"
 #include "storage/s3_uri.h"
 
@@ -80,6 +80,12 @@ class Finder {
     return formats::CheckFileCount(inputs.files.size());
   }
 
+  // For the file that is pushed next.
+  void Share(std::shared_ptr<const File> file) {
+    if (inputs.shared.size() < formats::kMaxSharedFiles && formats::IsWorthSharing(file->fd()))
+      inputs.shared[inputs.files.size()] = std::move(file);
+  }
+
   // Whether a file that lies `below` a folder or a pattern's fixed part is one of data.
   Result<bool> IsWanted(const std::string& folder, const std::string& below,
                         const std::string& pattern) {
@@ -145,9 +151,10 @@ class Finder {
   }
 
   Status AddFile(const std::string& path) {
-    const File file = FIRN_TRY(File::Open(path, O_RDONLY));
-    if (!fs::is_regular_file(path)) return AddStream(path, file.fd());
-    const int64_t size = FIRN_TRY(file.Size());
+    const auto file = std::make_shared<File>(FIRN_TRY(File::Open(path, O_RDONLY)));
+    if (!fs::is_regular_file(path)) return AddStream(path, file->fd());
+    const int64_t size = FIRN_TRY(file->Size());
+    Share(file);
     // Open only while it is sent, since there may be thousands.
     const auto open = std::make_shared<std::optional<File>>();
     return Push(path, size, [open, path, size](int64_t offset, std::span<char> out) -> Status {
@@ -171,6 +178,7 @@ class Finder {
       if (size < 0 && errno != EINTR) return FileError("read", name);
       if (size > 0) FIRN_TRY(copy->file().Write(std::string_view(piece).substr(0, size)));
     }
+    Share({copy, &copy->file()});
     return Push(name, FIRN_TRY(copy->file().Size()), [copy](int64_t offset, std::span<char> out) {
       return copy->file().ReadAt(offset, out);
     });
@@ -225,7 +233,8 @@ class Finder {
                   if (!now->object) now->object = FIRN_TRY(store->Open(info.key));
                   if (now->object->info().size != info.size)
                     return Invalid("{} was replaced meanwhile; load it again", info.key);
-                  if (offset + std::ssize(out) > now->start + std::ssize(now->piece)) {
+                  if (offset < now->start ||
+                      offset + std::ssize(out) > now->start + std::ssize(now->piece)) {
                     now->start = offset;
                     now->piece.resize(
                         std::min(std::max(kS3PieceBytes, std::ssize(out)), info.size - offset));

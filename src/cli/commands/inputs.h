@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "base/file.h"
 #include "base/units.h"
 #include "http/client.h"
@@ -8,6 +10,8 @@ namespace firn::cli {
 
 struct Inputs {
   std::vector<http::FormFile> files;
+  // By position, those of `files` that a server on this machine can read in place.
+  std::map<size_t, std::shared_ptr<const File>> shared;
   std::vector<std::string> notices;
 };
 

@@ -3,6 +3,7 @@
 #include "cli/commands/inputs.h"
 #include "cli/terminal/layout.h"
 #include "cli/terminal/meter.h"
+#include "formats/shared_files.h"
 
 namespace firn::cli {
 namespace {
@@ -21,6 +22,22 @@ Result<Json> Send(Session& session, const wire::TableRef& table, std::vector<htt
   }
   const auto take = [&](std::string_view line) { return meter.Take(line); };
   return session.client().Load(table, options, files, {take});
+}
+
+// A server at a local address may still be out of reach, in a container or behind a tunnel.
+Result<Json> ShareOrSend(Session& session, const wire::TableRef& table, const Inputs& inputs,
+                         const JsonObject& options) {
+  if (inputs.shared.empty() || !http::IsLocalUrl(session.client().endpoint().url))
+    return Send(session, table, inputs.files, options);
+  if (const auto offer = formats::FileOffer::Start(inputs.shared)) {
+    std::vector<http::FormFile> files = inputs.files;
+    for (const auto& [position, file] : inputs.shared) files[position].size = 0;
+    JsonObject with_ticket = options;
+    with_ticket[formats::kSharedFilesField] = (*offer)->ticket();
+    Result<Json> outcome = Send(session, table, std::move(files), with_ticket);
+    if ((*offer)->End() || !Is(outcome, ErrorKind::kInvalid)) return outcome;
+  }
+  return Send(session, table, inputs.files, options);
 }
 
 std::string Render(const Json& outcome) {
@@ -45,11 +62,11 @@ std::string Render(const Json& outcome) {
 
 Status Load(const GlobalOptions& global, const wire::TableRef& table,
             const std::vector<std::string>& paths, const JsonObject& options) {
-  Inputs inputs = FIRN_TRY(FindInputs(paths));
+  const Inputs inputs = FIRN_TRY(FindInputs(paths));
   for (const std::string& notice : inputs.notices)
     fmt::println(stderr, "note: {}", Printable(notice));
   Session session = FIRN_TRY(Session::Open(global, Session::IfNoData::kCreate));
-  const Result<Json> outcome = Send(session, table, std::move(inputs.files), options);
+  const Result<Json> outcome = ShareOrSend(session, table, inputs, options);
   if (Is(outcome, ErrorKind::kOutcomeUnknown)) {
     return OutcomeUnknown(
         "{}; the load may have been committed, which `firn table history` will show{}",

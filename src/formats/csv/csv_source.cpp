@@ -13,10 +13,8 @@ namespace {
 constexpr std::string_view kTotals[] = {"total", "totals", "total:", "grand total",
                                         "sum",   "summe",  "gesamt"};
 
-// A file that is plain this far is taken to go on so, which Read then checks.
-constexpr int64_t kSampleBytes = 8 * kMiB;
-
-Failure WrongGuess() { return Invalid("its rows are not all like the first ones"); }
+// Cells are converted column by column, for so many rows at a time as stay in the cache.
+constexpr size_t kRowsPerRound = 120;
 
 bool IsTotal(const CsvRecord& record) {
   const std::string_view first =
@@ -53,7 +51,8 @@ class Csv final : public Source {
           Profile part = blank;
           std::optional<int64_t> last_total;
           int64_t unclosed = 0;
-          const Skipped more = ForEachRow(block, [&](const CsvRecord& record) {
+          CsvCursor cursor(block.text, layout_.syntax, block.first_line);
+          const Skipped more = ForEachRow(cursor, [&](const CsvRecord& record) {
             last_total = IsTotal(record) ? record.line : 0;
             if (record.problem == kUnclosedQuote && CountLines(Trim(record.raw)) > 0)
               unclosed = record.line;
@@ -72,8 +71,8 @@ class Csv final : public Source {
             const bool ends_sample =
                 bytes < kSampleBytes && bytes + std::ssize(block.text) >= kSampleBytes;
             bytes += std::ssize(block.text);
-            guessed_ = ends_sample && total_line == 0 && skipped.none() && IsPlain(whole) &&
-                       context_.may_guess();
+            guessed_ = ends_sample && total_line == 0 && skipped.none() &&
+                       whole.IsPlain(layout_.syntax.delimiter) && context_.may_guess();
             return guessed_ ? Cancelled("the sample is enough") : Status();
           };
         });
@@ -127,20 +126,6 @@ class Csv final : public Source {
     bool none() const { return empty + headers == 0; }
   };
 
-  // Between semicolons, one late 1.234 can put the decimal mark in doubt.
-  bool IsPlain(Profile& rows) const {
-    const Result<Spelling> spelling = rows.ChooseSpelling(layout_.syntax.delimiter);
-    if (!spelling || spelling->decimal_mark != '.' || layout_.syntax.delimiter == ';') return false;
-    bool plain = true;
-    for (const Profile& column : rows.members()) {
-      const Shape shape = column.ToShape(*spelling, [&](const Message&) { plain = false; });
-      // Codes such as 12E3 are text only until a number with a point follows.
-      if (column.IsEmpty() || (shape.type.id == iceberg::TypeId::kString && !column.IsMostlyText()))
-        plain = false;
-    }
-    return plain;
-  }
-
   // For each cell. Null unless its type is settled.
   std::vector<const iceberg::Type*> KnownTypes(std::span<const iceberg::Field> known) const {
     std::vector<const iceberg::Type*> types;
@@ -158,13 +143,12 @@ class Csv final : public Source {
   }
 
   template <class Visit>
-  Skipped ForEachRow(const TextBlock& block, Visit visit) const {
+  Skipped ForEachRow(CsvCursor& cursor, Visit visit) const {
     Skipped skipped;
     const auto& headings = layout_.headings;
     const auto is_heading = [](std::string_view cell, const std::string& heading) {
       return Trim(cell) == heading;
     };
-    CsvCursor cursor(block.text, layout_.syntax, block.first_line);
     for (CsvRecord record; cursor.Next(record);) {
       // A cell in quotes is a value, even if it is blank.
       if (record.IsBlank() && record.quoted_empty.empty() &&
@@ -198,31 +182,55 @@ class Csv final : public Source {
   Result<Rows> Convert(const TextBlock& block, const iceberg::Schema& target,
                        const std::shared_ptr<arrow::Schema>& schema,
                        std::span<const int> fields) const {
+    // A row has a byte for each cell, but blank lines have none.
+    const int64_t lines = std::min(block.lines, std::ssize(block.text) / std::ssize(names_)) + 1;
     std::vector<std::pair<size_t, ColumnBuilder>> builders;
     for (size_t i = 0; i < fields.size(); ++i) {
       if (fields[i] < 0) continue;
       const iceberg::Field& field = target.fields[fields[i]];
       builders.emplace_back(
           i, FIRN_TRY(ColumnBuilder::Make(field, spelling_, context_.options.types)));
+      FIRN_TRY(builders.back().second.Reserve(lines));
     }
     Rows rows;
     const auto records = std::make_shared<std::vector<std::pair<int64_t, std::string_view>>>();
-    bool ends_in_total = false;
-    const Skipped skipped = ForEachRow(block, [&](const CsvRecord& record) {
-      ends_in_total = guessed_ && IsTotal(record);
-      const int64_t row = std::ssize(*records);
-      records->emplace_back(record.line, record.raw);
-      if (Message problem = ProblemOf(record); !problem.text.empty())
-        rows.faults[row] = {"", std::move(problem)};
+    records->reserve(lines);
+    // The cells of the rows from `converted` on, column after column.
+    std::vector<std::string_view> cells(names_.size() * kRowsPerRound);
+    std::vector<std::pair<size_t, size_t>> quoted_empty;  // Row and cell, in order.
+    size_t converted = 0;
+    const auto convert = [&] {
+      const size_t count = records->size() - converted;
       for (auto& [cell, builder] : builders) {
-        const std::string_view text = cell < record.cells.size() ? record.cells[cell] : "";
-        Status added = text.empty() && std::ranges::binary_search(record.quoted_empty, cell)
-                           ? builder.AddQuotedEmpty()
-                           : builder.AddCell(text);
-        if (!added)
-          rows.faults.try_emplace(row, builder.FaultyColumn(), Compose("{}", added.error()));
+        const auto column = std::span(cells).subspan(cell * kRowsPerRound, count);
+        for (size_t i = 0; (i += builder.AddPlainCells(column.subspan(i))) < count; ++i) {
+          const bool is_quoted_empty = std::ranges::binary_search(quoted_empty, std::pair(i, cell));
+          const Status added =
+              is_quoted_empty ? builder.AddQuotedEmpty() : builder.AddCell(column[i]);
+          if (added) continue;
+          rows.faults.try_emplace(static_cast<int64_t>(converted + i), builder.FaultyColumn(),
+                                  Compose("{}", added.error()));
+        }
       }
+      converted += count;
+      quoted_empty.clear();
+    };
+    bool ends_in_total = false;
+    CsvCursor cursor(block.text, layout_.syntax, block.first_line);
+    const Skipped skipped = ForEachRow(cursor, [&](const CsvRecord& record) {
+      ends_in_total = guessed_ && IsTotal(record);
+      if (!record.problem.empty() || record.cells.size() != names_.size()) {
+        if (Message problem = ProblemOf(record); !problem.text.empty())
+          rows.faults[std::ssize(*records)] = {"", std::move(problem)};
+      }
+      const size_t row = records->size() - converted;
+      for (size_t i = 0; i < fields.size(); ++i)
+        cells[i * kRowsPerRound + row] = i < record.cells.size() ? record.cells[i] : "";
+      for (const size_t cell : record.quoted_empty) quoted_empty.emplace_back(row, cell);
+      records->emplace_back(record.line, record.raw);
+      if (row + 1 == kRowsPerRound) convert();
     });
+    convert();
     const auto is_plain = [](const auto& each) { return each.second.all_plain(); };
     if (guessed_ && (ends_in_total || !skipped.none() || !rows.faults.empty() ||
                      !std::ranges::all_of(builders, is_plain)))

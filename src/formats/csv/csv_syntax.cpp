@@ -19,7 +19,7 @@ bool IsFilled(std::string_view cell) {
 constexpr size_t kWindow = 64;
 
 // Sets a bit for each of the first bytes that ends a cell, and for the end of the text.
-uint64_t FindEnds(std::string_view text, char delimiter) {
+inline uint64_t FindEnds(std::string_view text, char delimiter) {
   uint64_t ends = text.size() < kWindow ? uint64_t{1} << text.size() : 0;
   text = text.substr(0, kWindow);
   size_t at = 0;
@@ -43,14 +43,32 @@ bool CsvRecord::IsBlank() const { return problem.empty() && std::ranges::none_of
 CsvCursor::CsvCursor(std::string_view text, CsvSyntax syntax, int64_t first_line)
     : text_(text), syntax_(syntax), line_(first_line), ends_(FindEnds(text, syntax.delimiter)) {}
 
-inline std::string_view CsvCursor::TakePlain() {
-  const size_t start = at_;
-  while (at_ - window_ >= kWindow || ends_ >> (at_ - window_) == 0) {
-    at_ = window_ = std::max(at_, window_ + kWindow);
-    ends_ = FindEnds(text_.substr(window_), syntax_.delimiter);
+template <class Take>
+void CsvCursor::TakePlain(Take take) {
+  // Local copies stay in registers.
+  const std::string_view text = text_;
+  size_t at = at_;
+  if (at - window_ >= kWindow) {
+    window_ = at;
+    ends_ = FindEnds(text.substr(at), syntax_.delimiter);
   }
-  at_ += std::countr_zero(ends_ >> (at_ - window_));
-  return {text_.data() + start, at_ - start};
+  size_t window = window_;
+  uint64_t ends = ends_ & ~uint64_t{0} << (at - window);
+  while (true) {
+    while (ends == 0) {
+      window += kWindow;
+      ends = FindEnds(text.substr(window), syntax_.delimiter);
+    }
+    const size_t end = window + std::countr_zero(ends);
+    if (!take(std::string_view(text.data() + at, end - at), end)) {
+      at_ = end;
+      break;
+    }
+    ends &= ends - 1;
+    at = end + 1;
+  }
+  window_ = window;
+  ends_ = ends;
 }
 
 std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
@@ -62,21 +80,18 @@ std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
            (text_[i + 1] == syntax_.quote || text_[i + 1] == '\\');
   };
   bool escaped = false;
-  bool broken = false;
-  for (; at_ < text_.size(); ++at_) {
-    const char c = text_[at_];
-    broken = broken || c == '\n' || c == '\r';
-    if (c != syntax_.quote && c != '\\') continue;
-    if (is_escape(at_)) {
-      escaped = true;
-      ++at_;
-    } else if (c == syntax_.quote) {
-      break;
-    }
+  for (size_t quote = 0; at_ < text_.size(); at_ += 2) {
+    if (quote < at_) quote = std::min(text_.find(syntax_.quote, at_), text_.size());
+    const std::string_view run = text_.substr(at_, quote - at_);
+    size_t stop = syntax_.backslash_escapes ? run.find('\\') : run.size();
+    while (stop < run.size() && !is_escape(at_ + stop)) stop = run.find('\\', stop + 1);
+    at_ += std::min(stop, run.size());
+    if (!is_escape(at_)) break;
+    escaped = true;
   }
   std::string_view cell = text_.substr(start, at_ - start);
   if (cell.empty()) record.quoted_empty.push_back(record.cells.size());
-  if (broken) line_ += CountLines(cell);
+  if (cell.contains('\n') || cell.contains('\r')) line_ += CountLines(cell);
   if (escaped) {
     std::string& plain = unescaped_.emplace_back();
     for (size_t i = start; i < at_; ++i) plain += text_[is_escape(i) ? ++i : i];
@@ -87,7 +102,12 @@ std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
     return cell;
   }
   ++at_;
-  if (IsFilled(TakePlain())) {
+  bool is_followed = false;
+  TakePlain([&](std::string_view rest, size_t) {
+    is_followed = IsFilled(rest);
+    return false;
+  });
+  if (is_followed) {
     record.problem =
         "text follows a closing quote; write a quote within quotes twice, or pass "
         "--backslash-escapes, or --quote=none if "
@@ -105,11 +125,18 @@ bool CsvCursor::Next(CsvRecord& record) {
   record.quoted_empty.clear();
   record.line = line_;
   record.problem = {};
+  const auto take = [&record, text = text_, syntax = syntax_](std::string_view cell, size_t end) {
+    record.cells.emplace_back(cell.data(), cell.size());
+    return end + 1 < text.size() && text[end] == syntax.delimiter &&
+           text[end + 1] != syntax.quote && !syntax.spaced;
+  };
   for (;; ++at_) {
     while (syntax_.spaced && at_ < text_.size() && text_[at_] == ' ') ++at_;
-    const bool quoted = at_ < text_.size() && text_[at_] == syntax_.quote;
-    const std::string_view cell = quoted ? TakeQuoted(record) : TakePlain();
-    record.cells.emplace_back(cell.data(), cell.size());
+    if (at_ < text_.size() && text_[at_] == syntax_.quote) {
+      record.cells.push_back(TakeQuoted(record));
+    } else {
+      TakePlain(take);
+    }
     if (at_ == text_.size() || text_[at_] != syntax_.delimiter) break;
   }
   record.raw = text_.substr(start, at_ - start);

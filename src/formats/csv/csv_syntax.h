@@ -45,7 +45,9 @@ class CsvCursor {
 
  private:
   std::string_view TakeQuoted(CsvRecord& record);
-  std::string_view TakePlain();
+  // Hands cells without quotes to `take(cell, position of its end)`, until that returns false.
+  template <class Take>
+  void TakePlain(Take take);
 
   std::string_view text_;
   CsvSyntax syntax_;

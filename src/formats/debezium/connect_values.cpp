@@ -81,8 +81,7 @@ bool DecodeInfinity(JsonNode& value, const iceberg::Type& type) {
   for (const auto& [late, early] : is_date ? std::span(kInfiniteDays) : std::span(kInfinities)) {
     if (value.text != late && value.text != early) continue;
     const std::string_view text = value.text == late ? kLatest : kEarliest;
-    value.kind = Kind::kString;
-    value.text = is_date ? Cut(text, 'T').first : text;
+    value.Set(Kind::kString, std::string(is_date ? Cut(text, 'T').first : text));
     return true;
   }
   return false;
@@ -104,8 +103,7 @@ Status DecodeCount(JsonNode& value, TypeId type, int64_t factor) {
                                           : iceberg::Fits({type}, units);
   if (!count || !is_exact || !fits)
     return Invalid("'{}' does not fit a {}", value.text, iceberg::Type{type}.ToString());
-  value.kind = Kind::kString;
-  value.text = iceberg::ToText({type}, units);
+  value.Set(Kind::kString, iceberg::ToText({type}, units));
   return {};
 }
 
@@ -117,14 +115,14 @@ Status DecodeDecimal(JsonNode& value, std::string_view base64, std::string_view 
   std::string text = iceberg::ToText(
       {TypeId::kDecimal, 38, static_cast<int32_t>(std::max<int64_t>(places, 0))}, *unscaled);
   if (places < 0 && *unscaled != 0) text.append(-places, '0');
-  value = {Kind::kNumber, value.key, std::move(text)};
+  value.Set(Kind::kNumber, std::move(text));
   return {};
 }
 
 Status DecodeBytes(JsonNode& value) {
   const std::optional<std::string> bytes = FromBase64(value.text);
   if (!bytes) return Invalid("its bytes are not in base64; set binary.handling.mode=bytes");
-  value.text = Hex(*bytes);
+  value.Set(value.kind, Hex(*bytes));
   return {};
 }
 
@@ -132,7 +130,7 @@ Status DecodeBytes(JsonNode& value) {
 void DecodeSpelled(JsonNode& value, const iceberg::Type& type) {
   if (!DecodeInfinity(value, type) && (type.id == TypeId::kDate || type.id == TypeId::kTime) &&
       value.text.ends_with('Z'))
-    value.text.pop_back();
+    value.text.remove_suffix(1);
 }
 
 iceberg::Type DecimalType(const JsonNode* parameters) {

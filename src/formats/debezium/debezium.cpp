@@ -73,7 +73,7 @@ struct Sequence {
 std::optional<Sequence> SequenceOf(const JsonNode& source) {
   const JsonNode* member = source.Find("sequence");
   if (member == nullptr) return std::nullopt;
-  std::string text = member->kind == Kind::kString ? member->text : member->ToText();
+  std::string text = member->kind == Kind::kString ? std::string(member->text) : member->ToText();
   std::erase_if(text, [](char c) { return c == '[' || c == ']' || c == '"' || c == ' '; });
   const auto [first, second] = Cut(text, ',');
   const Sequence sequence{first == "null" ? 0 : ParseInt(first).value_or(-1),
@@ -183,7 +183,7 @@ Result<JsonNode> EventReader::KeyOf(const JsonNode& row) const {
     auto member = std::ranges::find(row.items, field.name, &JsonNode::key);
     if (member == row.items.end())
       member = std::ranges::find_if(row.items, [&](const JsonNode& each) {
-        return MatchName(each.key, {&field, 1}) != nullptr;
+        return MatchName(std::string(each.key), {&field, 1}) != nullptr;
       });
     if (member == row.items.end() || member->kind == Kind::kNull || IsPlaceholder(*member))
       return Invalid("it lacks '{}', which is part of the key", field.name);
@@ -213,7 +213,7 @@ Status EventReader::ReadRow(JsonNode& envelope, Event& event) const {
   }
   std::erase_if(event.row.items, [&](const JsonNode& member) {
     const bool is_left_out = IsPlaceholder(member);
-    if (is_left_out) event.unchanged.push_back(member.key);
+    if (is_left_out) event.unchanged.emplace_back(member.key);
     return is_left_out;
   });
   for (const std::string& name : event.unchanged) {
@@ -235,8 +235,8 @@ Status EventReader::Read(JsonNode& message, std::string_view text, Event& event)
   if (letter->text.size() != 1 || !std::string_view("cudrt").contains(letter->text))
     return Invalid("its op is '{}', and not c, u, d, r or t", Utf8Prefix(letter->text, 20));
   event.op = static_cast<Op>(letter->text[0]);
-  JsonNode position{Kind::kString, std::string(kPositionColumn),
-                    FIRN_TRY(PositionOf(envelope, event.op, options_.order_by, text))};
+  JsonNode position{.key = kPositionColumn};
+  position.Set(Kind::kString, FIRN_TRY(PositionOf(envelope, event.op, options_.order_by, text)));
   event.row.kind = Kind::kObject;
   if (event.op == Op::kTruncate) {
     event.row.items.clear();

@@ -91,26 +91,43 @@ std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing
                               bool& closed) {
   std::vector<Record> records;
   int64_t line = first_line;
-  size_t counted = 0;
-  const auto add = [&](std::string_view row) {
-    const size_t start = row.data() - text.data();
-    line += CountLines(text.substr(counted, start - counted));
-    counted = start;
-    records.push_back({row, line});
-  };
   if (framing != Framing::kLines) {
     Framer framer(text, framing);
-    for (std::string_view row = framer.Next(); !row.empty(); row = framer.Next()) add(row);
+    const char* counted = text.data();
+    for (std::string_view row = framer.Next(); !row.empty(); row = framer.Next()) {
+      line += CountLines({std::exchange(counted, row.data()), row.data()});
+      records.push_back({row, line});
+    }
     closed = framer.is_closed();
     return records;
   }
-  for (std::string_view row : Split(text, text.contains('\n') ? '\n' : '\r')) {
-    std::ignore = Consume(row, kByteOrderMark) || Consume(row, "\x1e");
+  const char line_end = text.contains('\n') ? '\n' : '\r';
+  const bool has_returns = text.contains('\r');
+  while (!text.empty()) {
+    const std::string_view whole =
+        text.substr(0, std::min(text.find(line_end), text.size() - 1) + 1);
+    text.remove_prefix(whole.size());
+    std::string_view row = whole;
+    if (row[0] != '{') std::ignore = Consume(row, kByteOrderMark) || Consume(row, "\x1e");
     row = Trim(row);
     if (row.ends_with("},")) row.remove_suffix(1);
-    if (!row.empty() && row != "\x1a" && !row.starts_with("//")) add(row);
+    if (!row.empty() && row != "\x1a" && !row.starts_with("//"))
+      records.push_back({row, line + (has_returns ? CountLines({whole.data(), row.data()}) : 0)});
+    line += has_returns ? CountLines(whole) : 1;
   }
   return records;
+}
+
+std::string WithoutComments(std::string_view text) {
+  std::string bare;
+  for (size_t at = 0; at < text.size();) {
+    const std::string_view token = text.substr(at, EndOfToken(text, at) - at);
+    const bool is_comment =
+        token.starts_with("//") || (token.starts_with("/*") && token.substr(2).ends_with("*/"));
+    bare += is_comment ? " " : token;
+    at += token.size();
+  }
+  return bare;
 }
 
 }  // namespace firn::formats

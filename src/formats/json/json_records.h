@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,5 +25,7 @@ size_t WholeRecords(std::string_view text, Framing framing);
 // `closed` becomes whether the last thing in it is the end of an array.
 std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing framing,
                               bool& closed);
+// With a space in place of each comment. A comment that is never closed stays.
+std::string WithoutComments(std::string_view text);
 
 }  // namespace firn::formats

@@ -143,9 +143,10 @@ Status ProfileRecords(std::span<const Record> records, std::span<const iceberg::
 }
 
 Result<Rows> ConvertRecords(std::span<const Record> records, const iceberg::Schema& target,
-                            const Options& options, const Spelling& spelling) {
+                            const Options& options, const Spelling& spelling, bool is_guess) {
   const iceberg::Field row{.type = {.id = TypeId::kStruct, .fields = target.fields}};
   ColumnBuilder builder = FIRN_TRY(ColumnBuilder::Make(row, spelling, options.types));
+  FIRN_TRY(builder.Reserve(std::ssize(records)));
   const bool keeps_missing = options.missing == Missing::kKeep;
   std::optional<ColumnBuilder> former_keys;
   RowParser parser(target.fields, options);
@@ -179,6 +180,7 @@ Result<Rows> ConvertRecords(std::span<const Record> records, const iceberg::Sche
             true;
     }
   }
+  if (is_guess && (!rows.faults.empty() || !builder.all_plain())) return WrongGuess();
   rows.batch = FIRN_TRY(FinishRows(builder, target));
   if (former_keys) rows.former_keys = FIRN_TRY(FinishRows(*former_keys, target));
   return rows;

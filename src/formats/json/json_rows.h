@@ -12,9 +12,11 @@ namespace firn::formats {
 Status ProfileRecords(std::span<const Record> records, std::span<const iceberg::Field> known,
                       const Options& options, Profile& profile, Status& first_fault);
 
-// The result refers to `records`.
+// The result refers to `records`. If the types of `target` are a guess from other records, it fails
+// at a value that would have changed the guess.
 Result<Rows> ConvertRecords(std::span<const Record> records, const iceberg::Schema& target,
-                            const Options& options, const Spelling& spelling);
+                            const Options& options, const Spelling& spelling,
+                            bool is_guess = false);
 
 // A row of a batch in the columns of `schema`, as JSON that converts to the same row. It
 // leaves out the cells that are unchanged.

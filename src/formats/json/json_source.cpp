@@ -13,57 +13,82 @@ class JsonRows final : public Source {
   bool has_fixed_columns() const override { return false; }
 
   Result<std::vector<Shape>> InferColumns(std::span<const iceberg::Field> known) override {
-    const iceberg::Type row{.id = iceberg::TypeId::kStruct, .fields = {known.begin(), known.end()}};
-    Profile whole("", &row, context_.options.spelling);
+    row_type_.fields.assign_range(known);
     Status first_fault;
-    bool closed = false;
-    FIRN_TRY(ForEachBlock(0, [&](TextBlock& block) -> Result<std::function<Status()>> {
-      Profile part("", &row, context_.options.spelling);
+    int64_t bytes = 0;
+    const Status surveyed = ForEachBlock(0, [&](const Block& block) -> Result<Delivery> {
+      Profile part("", &row_type_, context_.options.spelling);
       Status fault;
-      bool ends_closed = false;
-      const std::vector<Record> records =
-          RecordsOf(block.text, block.first_line, framing_, ends_closed);
-      FIRN_TRY(ProfileRecords(records, known, context_.options, part, fault));
-      return [&, fault, ends_closed, any = !records.empty(), part = std::move(part)]() mutable {
+      FIRN_TRY(ProfileRecords(*block.records, known, context_.options, part, fault));
+      return [&, fault, size = block.bytes, part = std::move(part)]() mutable -> Status {
         if (first_fault) first_fault = fault;
-        closed = ends_closed || (closed && !any);
-        return whole.Merge(std::move(part));
+        FIRN_TRY(profile_.Merge(std::move(part)));
+        const bool ends_sample = bytes < kSampleBytes && bytes + size >= kSampleBytes;
+        bytes += size;
+        // A later change event may declare other types in its schema.
+        guessed_ = ends_sample && first_fault && context_.options.mode != Mode::kCdc &&
+                   profile_.IsPlain(',') && context_.may_guess();
+        return guessed_ ? Cancelled("the sample is enough") : Status();
       };
-    }));
-    if (framing_ == Framing::kArray && !closed)
-      return Invalid("its array is never closed, so the file is cut short; copy it again");
-    if (whole.members().empty()) FIRN_TRY(first_fault);
-    spelling_ = FIRN_TRY(whole.ChooseSpelling(','));
-    return whole.ToShape(spelling_, context_.notice).parts;
+    });
+    if (!guessed_) FIRN_TRY(surveyed);
+    if (profile_.members().empty()) FIRN_TRY(first_fault);
+    spelling_ = FIRN_TRY(profile_.ChooseSpelling(','));
+    return profile_.ToShape(spelling_, context_.notice).parts;
   }
 
   Status Read(const iceberg::Schema& target, const Sink& sink) override {
+    // Values are checked against the target, to which another file may have added.
+    if (guessed_ &&
+        !profile_.Gives({.id = iceberg::TypeId::kStruct, .fields = target.fields}, spelling_))
+      return WrongGuess();
     size_t columns = 0;
     iceberg::ForEachField(target.fields, [&](const iceberg::Field&) { ++columns; });
-    return ForEachBlock(columns, [&](TextBlock& block) -> Result<std::function<Status()>> {
-      bool closed = false;
-      const auto records = std::make_shared<const std::vector<Record>>(
-          RecordsOf(block.text, block.first_line, framing_, closed));
-      Rows rows = FIRN_TRY(ConvertRecords(*records, target, context_.options, spelling_));
-      return [&sink, records, rows = std::move(rows)]() mutable { return sink(rows); };
+    return ForEachBlock(columns, [&](const Block& block) -> Result<Delivery> {
+      Rows rows =
+          FIRN_TRY(ConvertRecords(*block.records, target, context_.options, spelling_, guessed_));
+      return
+          [&sink, records = block.records, rows = std::move(rows)]() mutable { return sink(rows); };
     });
   }
 
  private:
-  Status ForEachBlock(size_t columns, const TextBlocks::Work& work) {
+  struct Block {
+    std::shared_ptr<const std::vector<Record>> records;
+    int64_t bytes = 0;
+  };
+  using Delivery = std::function<Status()>;
+
+  // As TextBlocks::ForEach.
+  Status ForEachBlock(size_t columns, const std::function<Result<Delivery>(const Block&)>& work) {
     TextBlocks text = FIRN_TRY(TextBlocks::Open(file_, context_));
     FIRN_TRY(text.SkipLines(context_.options.skip_lines.value_or(0)));
     size_t skip = 0;
-    framing_ = FramingOf(FIRN_TRY(text.Peek(kMiB)), skip);
+    const Framing framing = FramingOf(FIRN_TRY(text.Peek(kMiB)), skip);
     text.Skip(skip);
-    return text.ForEach(
-        columns, [&](std::string_view some) { return WholeRecords(some, framing_); }, work);
+    bool closed = false;
+    const auto cut = [&](std::string_view some) { return WholeRecords(some, framing); };
+    FIRN_TRY(text.ForEach(columns, cut, [&](TextBlock& block) -> Result<Delivery> {
+      bool ends_closed = false;
+      const auto records = std::make_shared<const std::vector<Record>>(
+          RecordsOf(block.text, block.first_line, framing, ends_closed));
+      Delivery deliver = FIRN_TRY(work({records, std::ssize(block.text)}));
+      return [&closed, ends_closed, any = !records->empty(), deliver = std::move(deliver)] {
+        closed = ends_closed || (closed && !any);
+        return deliver();
+      };
+    }));
+    if (framing == Framing::kArray && !closed)
+      return Invalid("its array is never closed, so the file is cut short; copy it again");
+    return {};
   }
 
   const Object file_;
   const SourceContext context_;
-  Framing framing_ = Framing::kLines;
+  iceberg::Type row_type_{iceberg::TypeId::kStruct};
+  Profile profile_{"", &row_type_, context_.options.spelling};
   Spelling spelling_;
+  bool guessed_ = false;
 };
 
 }  // namespace

@@ -1,124 +1,196 @@
 #include "formats/json/json_tree.h"
 
-#include <boost/json/basic_parser_impl.hpp>
+#include <simdjson.h>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "formats/json/json_records.h"
 
 namespace firn::formats {
 namespace {
 
-using Code = boost::system::error_code;
 using Kind = JsonNode::Kind;
-using Text = boost::json::string_view;
 
-constexpr size_t kMaxDepth = 48;
+constexpr int kMaxDepth = 48;
 
-// Overwrites a tree in place.
-struct Builder {
-  static constexpr size_t max_object_size = SIZE_MAX;
-  static constexpr size_t max_array_size = SIZE_MAX;
-  static constexpr size_t max_key_size = SIZE_MAX;
-  static constexpr size_t max_string_size = SIZE_MAX;
+bool IsJsonSpace(char c) { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t'); }
 
-  // clang-format off
-  bool on_document_begin(Code&) { return Reset(); }
-  static bool on_document_end(Code&) { return true; }
-  bool on_object_begin(Code&) { return Open(Kind::kObject); }
-  bool on_object_end(size_t count, Code&) { return Close(count); }
-  bool on_array_begin(Code&) { return Open(Kind::kArray); }
-  bool on_array_end(size_t count, Code&) { return Close(count); }
-  bool on_key_part(Text part, size_t, Code&) { return Extend(part); }
-  bool on_key(Text part, size_t, Code&) { return StartMember(part); }
-  bool on_string_part(Text part, size_t, Code&) { return Extend(part); }
-  bool on_string(Text part, size_t, Code&) { return Add(Kind::kString, part); }
-  bool on_number_part(Text part, Code&) { return Extend(part); }
-  bool on_int64(int64_t, Text part, Code&) { return Add(Kind::kNumber, part); }
-  bool on_uint64(uint64_t, Text part, Code&) { return Add(Kind::kNumber, part); }
-  bool on_double(double, Text part, Code&) { return Add(Kind::kNumber, part); }
-  bool on_bool(bool value, Code&) { return Add(Kind::kBoolean, value ? "true" : "false"); }
-  bool on_null(Code&) { return Add(Kind::kNull, "null"); }
-  static bool on_comment_part(Text, Code&) { return true; }
-  static bool on_comment(Text, Code&) { return true; }
-  // clang-format on
-
-  bool Reset() {
-    open.clear();
-    parts.clear();
-    next->key.clear();
-    return true;
-  }
-  bool Extend(Text part) {
-    parts.append(part.data(), part.size());
-    return true;
-  }
-  void Store(Text last_part, std::string& whole) {
-    if (parts.empty()) {
-      if (whole.size() != last_part.size()) whole.resize(last_part.size());
-      std::ranges::copy(last_part, whole.data());
-    } else {
-      whole.assign(parts).append(last_part.data(), last_part.size());
-      parts.clear();
-    }
-  }
-  JsonNode& NextItem() {
-    auto& [parent, count] = open.back();
-    if (count == parent->items.size()) parent->items.emplace_back();
-    return parent->items[count++];
-  }
-  bool StartMember(Text last_part) {
-    next = &NextItem();
-    Store(last_part, next->key);
-    return true;
-  }
-  JsonNode& StartValue(Kind kind) {
-    if (next == nullptr) {
-      next = &NextItem();
-      next->key.clear();
-    }
-    next->kind = kind;
-    return *std::exchange(next, nullptr);
-  }
-  bool Add(Kind kind, Text last_part) {
-    JsonNode& node = StartValue(kind);
-    Store(last_part, node.text);
-    node.items.clear();
-    return true;
-  }
-  bool Open(Kind kind) {
-    JsonNode& node = StartValue(kind);
-    node.text.clear();
-    open.emplace_back(&node, 0);
-    return true;
-  }
-  bool Close(size_t count) {
-    open.back().first->items.resize(count);
-    open.pop_back();
-    return true;
-  }
-
-  // The node that takes the next value: the root, or a member whose key has come. Else null.
-  JsonNode* next = nullptr;
-  // The arrays and objects that have not ended, each with the number of its items so far.
-  std::vector<std::pair<JsonNode*, size_t>> open;
-  std::string parts;  // Of a key or a value that comes in several.
-};
-
-boost::json::parse_options Lenient() {
-  boost::json::parse_options options;
-  options.max_depth = kMaxDepth;
-  options.numbers = boost::json::number_precision::none;
-  options.allow_comments = options.allow_trailing_commas = options.allow_infinity_and_nan = true;
-  return options;
+bool IsJsonNumber(std::string_view text) {
+  const auto take_digits = [&] {
+    const size_t count = std::min(text.find_first_not_of("0123456789"), text.size());
+    text.remove_prefix(count);
+    return count > 0;
+  };
+  if (text == "NaN") return true;
+  Consume(text, "-");
+  if (text == "Infinity") return true;
+  if (!Consume(text, "0") && !take_digits()) return false;
+  if (Consume(text, ".") && !take_digits()) return false;
+  if (!Consume(text, "e") && !Consume(text, "E")) return text.empty();
+  if (!Consume(text, "-")) Consume(text, "+");
+  return take_digits() && text.empty();
 }
+
+const uint8_t* BytesOf(const char* text) { return reinterpret_cast<const uint8_t*>(text); }
 
 }  // namespace
 
-struct JsonParser::State {
-  boost::json::basic_parser<Builder> parser{Lenient()};
+// simdjson's first stage checks the strings and finds where each token starts, with the vector
+// instructions that this machine has. Its second stage would round numbers and refuse NaN, so this
+// class walks the tokens in its place.
+class JsonParser::Walker {
+ public:
+  Walker() {
+    Check(simdjson::get_active_implementation()->create_dom_parser_implementation(
+              4 * kKiB, 1, scanner_) == simdjson::SUCCESS);
+  }
+
+  Status Parse(std::string_view text, JsonNode& tree) {
+    tree.key = {};
+    Status parsed = ParseBare(text, tree);
+    if (parsed || !text.contains('/')) return parsed;
+    without_comments_ = WithoutComments(text);
+    return ParseBare(without_comments_, tree);
+  }
+
+ private:
+  Status ParseBare(std::string_view text, JsonNode& tree) {
+    if (text.size() > scanner_->capacity() &&
+        scanner_->set_capacity(2 * text.size()) != simdjson::SUCCESS)
+      throw std::bad_alloc();
+    const simdjson::error_code error =
+        scanner_->stage1(BytesOf(text.data()), text.size(), simdjson::stage1_mode::regular);
+    if (error != simdjson::SUCCESS) return ScanFailure(error);
+    text_ = text;
+    has_escapes_ = text.contains('\\');
+    if (has_escapes_) {
+      // simdjson reads and writes whole vectors, past the end of a string.
+      text_ = padded_.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
+      text_.remove_suffix(simdjson::SIMDJSON_PADDING);
+      unescaped_.resize(padded_.size());
+      unescaped_end_ = unescaped_.data();
+    }
+    // The entry after the last token is the text's size.
+    const uint32_t* first = scanner_->structural_indexes.get();
+    end_ = first + scanner_->n_structural_indexes;
+    is_too_deep_ = false;
+    const uint32_t* next = TakeValue(first, tree, 0);
+    if (next == end_) return {};
+    if (is_too_deep_)
+      return Invalid("the JSON nests deeper than the limit of {} levels", kMaxDepth);
+    const uint32_t* fault = next == nullptr ? fault_ : next;
+    const bool is_last_word = next == nullptr && fault != first && fault + 1 == end_ &&
+                              !std::string_view("{}[]:,\"").contains(text_.back());
+    if (fault == end_ || is_last_word) return Invalid("the JSON is cut short");
+    return Invalid("the JSON is malformed at '{}'",
+                   Utf8Prefix(Cut(text_.substr(*fault), '\n').first, 30));
+  }
+
+  static Failure ScanFailure(simdjson::error_code error) {
+    if (error == simdjson::UNESCAPED_CHARS)
+      return Invalid("the JSON is malformed: a string has a tab or line break that is not escaped");
+    if (error == simdjson::UTF8_ERROR) return Invalid("the JSON is malformed: it is not UTF-8");
+    return Invalid("the JSON is cut short{}",
+                   error == simdjson::UNCLOSED_STRING ? ", or a quote in it is not closed" : "");
+  }
+
+  char MarkAt(const uint32_t* token) const { return token == end_ ? '\0' : text_[*token]; }
+
+  const uint32_t* FailAt(const uint32_t* token) {
+    fault_ = token;
+    return nullptr;
+  }
+
+  std::string_view TextOf(const uint32_t* token) const {
+    const char* start = text_.data() + token[0];
+    const char* end = text_.data() + token[1];
+    while (IsJsonSpace(end[-1])) --end;
+    return {start, end};
+  }
+
+  // False for a wrong escape.
+  bool ReadString(const uint32_t* token, std::string_view& out) {
+    const std::string_view quoted = TextOf(token);
+    out = {quoted.data() + 1, quoted.size() - 2};
+    return !has_escapes_ || Unescape(out);
+  }
+
+  [[gnu::noinline]] bool Unescape(std::string_view& text) {
+    if (!text.contains('\\')) return true;
+    char* end = reinterpret_cast<char*>(scanner_->parse_string(
+        BytesOf(text.data()), reinterpret_cast<uint8_t*>(unescaped_end_), false));
+    if (end == nullptr) return false;
+    text = {std::exchange(unescaped_end_, end), end};
+    return true;
+  }
+
+  // These return the token after the value, or null if it is malformed.
+  [[gnu::always_inline]] const uint32_t* TakeValue(const uint32_t* token, JsonNode& node,
+                                                   int depth) {
+    const char mark = MarkAt(token);
+    if (mark == '{') return TakeItems<Kind::kObject>(token + 1, node, depth + 1);
+    if (mark == '[') return TakeItems<Kind::kArray>(token + 1, node, depth + 1);
+    node.items.clear();
+    if (mark == '"') {
+      node.kind = Kind::kString;
+      return ReadString(token, node.text) ? token + 1 : FailAt(token);
+    }
+    if (token == end_) return FailAt(token);
+    const std::string_view word = TextOf(token);
+    node.text = word;
+    if (mark >= 'a') {
+      node.kind = mark == 'n' ? Kind::kNull : Kind::kBoolean;
+      return word == "null" || word == "true" || word == "false" ? token + 1 : FailAt(token);
+    }
+    node.kind = Kind::kNumber;
+    node.number = PlainNumber::Of(word);
+    return node.number.is_plain() || IsJsonNumber(word) ? token + 1 : FailAt(token);
+  }
+
+  template <Kind Container>
+  const uint32_t* TakeItems(const uint32_t* token, JsonNode& node, int depth) {
+    constexpr char kClose = Container == Kind::kObject ? '}' : ']';
+    if (depth > kMaxDepth) {
+      is_too_deep_ = true;
+      return nullptr;
+    }
+    node.kind = Container;
+    node.text = {};
+    auto item = node.items.begin();
+    while (MarkAt(token) != kClose) {
+      if (item == node.items.end()) item = node.items.emplace(item);
+      if constexpr (Container == Kind::kObject) {
+        if (MarkAt(token) != '"' || !ReadString(token, item->key)) return FailAt(token);
+        if (MarkAt(++token) != ':') return FailAt(token);
+        ++token;
+      } else {
+        item->key = {};
+      }
+      token = TakeValue(token, *item++, depth);
+      if (token == nullptr) return nullptr;
+      if (MarkAt(token) == ',') {
+        ++token;
+      } else if (MarkAt(token) != kClose) {
+        return FailAt(token);
+      }
+    }
+    node.items.erase(item, node.items.end());
+    return token + 1;
+  }
+
+  std::unique_ptr<simdjson::internal::dom_parser_implementation> scanner_;
+  std::string_view text_;
+  const uint32_t* end_ = nullptr;
+  const uint32_t* fault_ = nullptr;
+  bool is_too_deep_ = false;
+  bool has_escapes_ = false;
+  std::string without_comments_;
+  std::string padded_;
+  std::string unescaped_;
+  char* unescaped_end_ = nullptr;
 };
 
-JsonParser::JsonParser() : state_(std::make_unique<State>()) {}
+JsonParser::JsonParser() : walker_(std::make_unique<Walker>()) {}
 JsonParser::~JsonParser() = default;
 
 Result<JsonNode> JsonParser::Parse(std::string_view text) {
@@ -128,17 +200,15 @@ Result<JsonNode> JsonParser::Parse(std::string_view text) {
 }
 
 Status JsonParser::ParseInto(std::string_view text, JsonNode& tree) {
-  auto& parser = state_->parser;
-  parser.reset();
-  parser.handler().next = &tree;
-  Code error;
-  const size_t read = parser.write_some(false, text.data(), text.size(), error);
-  if (error == boost::json::error::too_deep)
-    return Invalid("the JSON nests deeper than the limit of {} levels", kMaxDepth);
-  if (error == boost::json::error::incomplete) return Invalid("the JSON is cut short");
-  if (!error && read == text.size()) return {};
-  return Invalid("the JSON is malformed at '{}'",
-                 Utf8Prefix(Cut(text.substr(read), '\n').first, 30));
+  return walker_->Parse(text, tree);
+}
+
+void JsonNode::Set(Kind new_kind, std::string new_text) {
+  kind = new_kind;
+  own_text = std::make_shared<const std::string>(std::move(new_text));
+  text = *own_text;
+  items.clear();
+  number = {};
 }
 
 const JsonNode* JsonNode::Find(std::string_view name) const {
@@ -148,7 +218,7 @@ const JsonNode* JsonNode::Find(std::string_view name) const {
 
 std::string JsonNode::ToText() const {
   if (kind == Kind::kString) return Quoted(text);
-  if (kind != Kind::kArray && kind != Kind::kObject) return text;
+  if (kind != Kind::kArray && kind != Kind::kObject) return std::string(text);
   std::string out;
   for (const JsonNode& item : items) {
     if (!out.empty()) out += ',';

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "formats/values/digits.h"
 
 namespace firn::formats {
 namespace {
@@ -166,37 +165,6 @@ bool TakeDate(Cursor& in, Moment& moment) {
   return TakeYear(in, moment) && (!moment.has_short_year || moment.order || mark == '/' || padded);
 }
 
-// Nearly every time starts as "2026-03-04 12:30:00" does, and is read here at fixed places.
-bool ReadPlainIso(std::string_view text, Moment& moment) {
-  if (text.size() < 19 || text.size() == 20 || text.size() > 29 || text[4] != '-' ||
-      text[7] != '-' || (text[10] != ' ' && text[10] != 'T') || text[13] != ':' ||
-      text[16] != ':' || (text.size() > 19 && text[19] != '.'))
-    return false;
-  bool plain = true;
-  const auto digit = [&](size_t at) {
-    const int value = static_cast<uint8_t>(text[at] - '0');
-    plain &= value < 10;
-    return value;
-  };
-  const auto pair = [&](size_t at) { return digit(at) * 10 + digit(at + 1); };
-  const int year = pair(0) * 100 + pair(2);
-  const int month = pair(5);
-  const int day = pair(8);
-  const int hour = pair(11);
-  const int minute = pair(14);
-  const int second = pair(17);
-  const std::string_view fraction = text.substr(std::min<size_t>(text.size(), 20));
-  uint64_t time = (hour * 60 + minute) * 60 + second;
-  if (!plain || hour > 23 || minute > 59 || second > 59 || !AppendDigits(fraction, time))
-    return false;
-  moment.parts[0] = year;
-  moment.parts[1] = month;
-  moment.parts[2] = day;
-  moment.order = DateOrder::kYearFirst;
-  moment.time.emplace(static_cast<int64_t>(time * kPowersOfTen[9 - fraction.size()]));
-  return true;
-}
-
 bool ReadAnyMoment(std::string_view text, Moment& moment) {
   Cursor in(text);
   if (text.size() < 6 || text.size() > 64 || !TakeDate(in, moment)) return false;
@@ -209,23 +177,9 @@ bool ReadAnyMoment(std::string_view text, Moment& moment) {
 
 }  // namespace
 
-std::optional<int64_t> Moment::Days(DateOrder assumed) const {
-  int day = parts[0];
-  int month = parts[1];
-  int year = parts[2];
-  assumed = order.value_or(assumed);
-  if (assumed == DateOrder::kMonthFirst) std::swap(day, month);
-  if (assumed == DateOrder::kYearFirst) std::swap(day, year);
-  if (has_short_year) year += year < 69 ? 2000 : 1900;
-  if (day < 1 || day > 31 || month < 1 || month > 12) return std::nullopt;
-  const auto date = std::chrono::year(year) / month / day;
-  if (!date.ok()) return std::nullopt;
-  return std::chrono::sys_days(date).time_since_epoch().count();
-}
-
 std::optional<Moment> ReadMoment(std::string_view text) {
   std::optional<Moment> moment(std::in_place);
-  if (!ReadPlainIso(text, *moment) && !ReadAnyMoment(text, *moment)) moment.reset();
+  if (!ReadIsoMoment(text, *moment) && !ReadAnyMoment(text, *moment)) moment.reset();
   return moment;
 }
 

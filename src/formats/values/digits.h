@@ -19,7 +19,7 @@ inline constexpr auto kPowersOfTen = [] {
 class DigitWord {
  public:
   // Takes the start of `text`, which is not empty.
-  explicit DigitWord(std::string_view text) {
+  [[gnu::always_inline]] explicit DigitWord(std::string_view text) {
     const size_t size = std::min<size_t>(text.size(), 8);
     const auto byte = [&](size_t at) { return uint64_t{static_cast<uint8_t>(text[at])} << 8 * at; };
     const auto four = [&](size_t at) {
@@ -33,6 +33,12 @@ class DigitWord {
   // How many bytes are digits before the first that is none.
   size_t leading() const {
     return std::countr_zero(((word_ + kEach * 0x76) | word_) & kEach * 0x80) / 8;
+  }
+
+  // Takes out the byte at `at`, and moves the later ones up.
+  void Erase(size_t at) {
+    const uint64_t before = (uint64_t{1} << 8 * at) - 1;
+    word_ = (word_ & before) | (word_ >> 8 & ~before);
   }
 
   // Of the first `count` digits, which is at least one.
@@ -50,7 +56,7 @@ class DigitWord {
 };
 
 // Writes `text` after the digits of `value`. False unless it is all digits.
-inline bool AppendDigits(std::string_view text, uint64_t& value) {
+[[gnu::always_inline]] inline bool AppendDigits(std::string_view text, uint64_t& value) {
   while (!text.empty()) {
     const size_t size = std::min<size_t>(text.size(), 8);
     const DigitWord word(text);
@@ -60,5 +66,43 @@ inline bool AppendDigits(std::string_view text, uint64_t& value) {
   }
   return true;
 }
+
+// A number that is written as nearly all are: perhaps a minus, and then up to 19 characters of
+// digits, perhaps with a point between them. It has no zero in front, as 007 has.
+struct PlainNumber {
+  uint64_t digits = 0;     // All of them, as one integer.
+  int16_t decimals = -1;   // How many follow the point. Negative if the text is no such number.
+  int16_t whole_size = 0;  // How many stand before the point.
+  bool is_negative = false;
+
+  bool is_plain() const { return decimals >= 0; }
+
+  // Lengths vary from row to row, so it reads eight bytes at a time, and not in a loop whose end
+  // the processor would mispredict.
+  [[gnu::always_inline]] static PlainNumber Of(std::string_view text) {
+    const bool is_negative = text.starts_with('-');
+    text.remove_prefix(is_negative ? 1 : 0);
+    if (text.empty() || text.size() > 19) return {};
+    DigitWord head(text);
+    size_t head_digits = std::min<size_t>(text.size(), 8);
+    std::string_view tail = text.substr(head_digits);
+    size_t point = head.leading();
+    if (point < head_digits) {
+      if (point == 0 || text[point] != '.') return {};
+      head.Erase(point);
+      if (head.leading() < --head_digits) return {};
+    }
+    uint64_t digits = head.Value(head_digits);
+    if (point == 8) {
+      for (; !tail.empty() && tail[0] >= '0' && tail[0] <= '9'; tail.remove_prefix(1), ++point)
+        digits = digits * 10 + (tail[0] - '0');
+      if (tail.starts_with('.')) tail.remove_prefix(1);
+    }
+    if (!AppendDigits(tail, digits) || point + 1 == text.size() || (text[0] == '0' && point > 1))
+      return {};
+    return {digits, static_cast<int16_t>(std::max<size_t>(text.size() - point, 1) - 1),
+            static_cast<int16_t>(point), is_negative};
+  }
+};
 
 }  // namespace firn::formats

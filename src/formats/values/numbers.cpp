@@ -76,53 +76,21 @@ void Measure(std::string_view whole, std::string_view fraction, int exponent, Nu
   number.scale = std::max(0, end - point - exponent);
 }
 
-// Nearly every number is a sign, digits and a point. Their lengths vary from row to row, so they
-// are read eight bytes at a time, and not in a loop whose end would be a toss-up.
 bool ReadSimple(std::string_view text, char mark, Number& number) {
-  if (text[0] == '-') text.remove_prefix(1);
-  if (text.empty() || text.size() > 19) return false;
-  const DigitWord start(text);
-  const size_t point = start.leading() < 8 ? start.leading() : CountDigits(text);
-  const bool has_point = point < text.size();
-  const std::string_view whole(text.begin(), point);
-  const std::string_view fraction(has_point ? whole.end() + 1 : text.end(), text.end());
-  if (point == 0 || (has_point && (text[point] != '.' || mark != '.' || fraction.empty())))
-    return false;
-  uint64_t digits = point <= 8 ? start.Value(point) : 0;
-  if ((point > 8 && !AppendDigits(whole, digits)) || (has_point && !AppendDigits(fraction, digits)))
-    return false;
-  number.digits = digits;
-  number.has_point = has_point;
-  number.decimals = static_cast<int>(fraction.size());
-  number.is_code = point > 1 && text[0] == '0';
+  const PlainNumber plain = PlainNumber::Of(text);
+  if (!plain.is_plain() || (plain.decimals > 0 && mark != '.')) return false;
+  if (plain.is_negative) text.remove_prefix(1);
+  number.digits = plain.digits;
+  number.has_point = plain.decimals > 0;
+  number.decimals = plain.decimals;
   if (text[0] == '0' || text.back() == '0') {
-    Measure(whole, fraction, 0, number);
+    Measure(text.substr(0, plain.whole_size), text.substr(text.size() - plain.decimals), 0, number);
   } else {
-    number.whole_digits = static_cast<int>(point);
-    number.scale = number.decimals;
+    number.whole_digits = plain.whole_size;
+    number.scale = plain.decimals;
     number.significant = number.whole_digits + number.scale;
   }
   return true;
-}
-
-// The double that `digits` / 10^`decimals` rounds to, where a division shows that and that it
-// gives those digits back. Else NaN.
-double Divide(uint64_t digits, int decimals) {
-  const auto whole = static_cast<int64_t>(digits);
-  const auto power = static_cast<double>(static_cast<int64_t>(kPowersOfTen[decimals]));
-  if (digits < uint64_t{1} << 53) {
-    // Both are exact, so the quotient is rounded as from_chars would.
-    const double value = static_cast<double>(whole) / power;
-    if (digits < kPowersOfTen[15]) return value;
-    return std::abs(std::fma(value, power, static_cast<double>(-whole))) < 0.499 ? value : kUnsure;
-  }
-  if (digits >= kPowersOfTen[17]) return kUnsure;
-  const long double quotient = static_cast<long double>(whole) / power;
-  const auto value = static_cast<double>(quotient);
-  const long double error = quotient - value;
-  // Rounding twice can go wrong only if the first ends halfway between two doubles.
-  const bool halfway = error != 0 && static_cast<double>(quotient + error) == quotient + error;
-  return halfway || std::abs(error) * power > 0.49L ? kUnsure : value;
 }
 
 // Accounts write a loss as (1,234.50) or 1,234.50-. A bare (1) or 1- may be anything.
@@ -196,12 +164,30 @@ std::optional<Number> ReadLoss(std::string_view text, char mark, std::string& sc
 
 std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& scratch) {
   std::optional<Number> number(std::in_place, text);
-  if (text.empty() || !ReadSimple(text, mark, *number)) number = ReadAny(text, mark, scratch);
+  if (!ReadSimple(text, mark, *number)) number = ReadAny(text, mark, scratch);
   return number;
 }
 
+double ExactQuotient(uint64_t digits, int decimals) {
+  const auto whole = static_cast<int64_t>(digits);
+  const auto power = static_cast<double>(static_cast<int64_t>(kPowersOfTen[decimals]));
+  if (digits < uint64_t{1} << 53) {
+    // Both are exact, so the quotient is rounded as from_chars would.
+    const double value = static_cast<double>(whole) / power;
+    if (digits < kPowersOfTen[15]) return value;
+    return std::abs(std::fma(value, power, static_cast<double>(-whole))) < 0.499 ? value : kUnsure;
+  }
+  if (digits >= kPowersOfTen[17]) return kUnsure;
+  const long double quotient = static_cast<long double>(whole) / power;
+  const auto value = static_cast<double>(quotient);
+  const long double error = quotient - value;
+  // Rounding twice can go wrong only if the first ends halfway between two doubles.
+  const bool halfway = error != 0 && static_cast<double>(quotient + error) == quotient + error;
+  return halfway || std::abs(error) * power > 0.49L ? kUnsure : value;
+}
+
 double Number::ByDivision() const {
-  return decimals < 0 ? kUnsure : Divide(digits, decimals) * (plain[0] == '-' ? -1 : 1);
+  return decimals < 0 ? kUnsure : ExactQuotient(digits, decimals) * (plain[0] == '-' ? -1 : 1);
 }
 
 template <class Float>

@@ -42,6 +42,10 @@ struct Number {
   std::optional<Float> ByParsing() const;
 };
 
+// The double that `digits` / 10^`decimals` rounds to, where a division shows that and that it
+// gives those digits back. Else NaN.
+double ExactQuotient(uint64_t digits, int decimals);
+
 // `mark` is the decimal one. Thousands may be set apart in any usual way.
 std::optional<Number> ReadNumber(std::string_view text, char mark, std::string& scratch);
 

@@ -146,6 +146,21 @@ TEST(ReadMoment, ReadsIsoTimesAsItDoesOthers) {
   }
 }
 
+TEST(ReadMoment, ReadsIsoZonesAsItDoesOthers) {
+  const auto parts = [](const std::string& text) {
+    const TimeOfDay time = ReadMoment(text).and_then(&Moment::time).value_or(TimeOfDay{-1});
+    return std::pair(time.nanos, time.offset_seconds);
+  };
+  for (const char* time :
+       {"12:30:05", "12:30:05.5", "12:30:05.", "12:30:05.123456789", "12:3x:05"}) {
+    for (const char* zone : {"", "Z", "+02", "-02", "+05:45", "-00:30", "+0545", "+19", "+02:60",
+                             "+2", "+02:", "+0x", "ZZ", " +02", "Z+02", "02:00"}) {
+      const std::string rest = fmt::format("T{}{}", time, zone);
+      EXPECT_EQ(parts("2024-02-29" + rest), parts("2024/02/29" + rest)) << rest;
+    }
+  }
+}
+
 TEST(MatchNames, PrefersTheCloserName) {
   const std::vector<iceberg::Field> fields{{1, "order_id"}, {2, "ab"}, {3, "a_b"}, {4, "größe"}};
   const std::vector<std::string> names{"OrderID", "A B", "ab", " GRO\u0308ßE\u00a0", "a-b"};
