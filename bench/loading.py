@@ -60,19 +60,19 @@ def digest_of(paths: list[Path]) -> object:
 
 def measure_source(report: Report, folder: Path, peers: Peers, source: Source) -> None:
     folder.mkdir()
-    path, copy = folder / source.file, folder / "peer.parquet"
+    path, expected = folder / source.file, folder / "peer.parquet"
     options = " (COMPRESSION zstd)" if path.suffix == ".parquet" else ""
     duckdb.execute(f"COPY ({source.query}) TO '{path}'{options}", [0, source.rows])
     numbers = count()
 
-    def run_duckdb() -> float:
-        copy.unlink(missing_ok=True)
+    # Each run of each rival writes a new file, as new pages cost more than reused ones.
+    def run_duckdb(copy: Path | None = None) -> float:
+        copy = copy or folder / f"{next(numbers)}.parquet"
         return peers.duckdb(f"COPY (FROM '{path}') TO '{copy}' (COMPRESSION zstd)")
 
     def run_polars() -> float:
-        copy.unlink(missing_ok=True)
         code = f"pl.{source.polars_scan}.sink_parquet(copy, compression='zstd')"
-        return peers.python(code, source=path, copy=copy)
+        return peers.python(code, source=path, copy=folder / f"{next(numbers)}.parquet")
 
     with Firn(folder / "firn") as server:
 
@@ -81,10 +81,10 @@ def measure_source(report: Report, folder: Path, peers: Peers, source: Source) -
 
         run_load()
         run_polars()
-        run_duckdb()
+        run_duckdb(expected)
         tasks = server.catalog().load_table("bench.t0").scan().plan_files()
         loaded = [server.local_path(task.file.file_path) for task in tasks]
-        require(digest_of(loaded) == digest_of([copy]), f"the loaded {source.title}")
+        require(digest_of(loaded) == digest_of([expected]), f"the loaded {source.title}")
         report.start(f"Loading {source.rows:,} {source.title}, {path.stat().st_size / MB:,.0f} MB")
         ours, duck, polars = report.medians(run_load, run_duckdb, run_polars)
         report.say(f"firn {ours:.2f} s, DuckDB {duck:.2f} s, Polars {polars:.2f} s")

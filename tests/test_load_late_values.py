@@ -171,3 +171,21 @@ def test_a_large_json_file_that_is_cut_short_is_refused(firn, tmp_path):
     assert f"line {EVENTS + 1}: the JSON is cut short" in failure(firn, "load", fresh_name(), path)
     path.write_text("[" + (json_line(EVENT) + ",") * EVENTS)
     assert "its array is never closed" in failure(firn, "load", fresh_name(), path)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "kind"),
+    [('"12"', "13", "long"), ('"true"', "false", "boolean"), ('"12"', '"13"', "string")],
+)
+def test_json_values_in_quotes_are_text_until_one_has_none(firn, tmp_path, early, late, kind):
+    path = tmp_path / "rows.jsonl"
+    path.write_text(json_line(EVENT | {"id": early}) * EVENTS + json_line(EVENT | {"id": late}))
+    assert loaded_both_ways(firn, path)[0]["id"] == kind
+
+
+@pytest.mark.parametrize(("heading", "column"), [("fare", "fare"), ("", "column_2")])
+def test_a_late_value_reaches_a_column_that_the_table_has(firn, tmp_path, heading, column):
+    name, usual = fresh_name(), {"id": "7", heading: "", "note": "words " * 35}
+    firn.json("load", name, "-", stdin=f"id,{column},note\n1,1,a\n")
+    firn.json("load", name, write(tmp_path, line(usual | {heading: "2"}), usual))
+    assert firn.rows(f"SELECT sum({column})::INT FROM {name}") == [(3,)]

@@ -40,6 +40,14 @@ template <class Builder, class T>
   return true;
 }
 
+[[gnu::always_inline]] inline bool AppendsText(arrow::ArrayBuilder* builder,
+                                               std::string_view text) {
+  auto& typed = static_cast<arrow::StringBuilder&>(*builder);
+  if (typed.value_data_length() + std::ssize(text) >= typed.value_data_capacity())
+    return typed.Append(text).ok();
+  return Appends<arrow::StringBuilder>(builder, text);
+}
+
 // Keys are short, and a call to memcmp for each would cost as much as converting its value.
 inline bool IsSameKey(std::string_view a, std::string_view b) {
   const size_t size = a.size();
@@ -197,7 +205,7 @@ bool ColumnBuilder::AddPlainMoment(std::string_view text) {
   if (spelling_->nulls && std::ranges::contains(*spelling_->nulls, text)) return false;
   switch (type_id_) {
     case TypeId::kString:
-      return !IsDumpedNull(text) && static_cast<arrow::StringBuilder*>(builder_)->Append(text).ok();
+      return !IsDumpedNull(text) && AppendsText(builder_, text);
     case TypeId::kInt:
     case TypeId::kLong:
     case TypeId::kDouble:
@@ -217,7 +225,9 @@ bool ColumnBuilder::AddPlainMoment(std::string_view text) {
 [[gnu::always_inline]] inline bool ColumnBuilder::AddPlainJson(const JsonNode& value) {
   if (value.kind == Kind::kNumber) return AddPlainNumber(value.number);
   if (value.kind == Kind::kNull) return !field_->required && builder_->AppendNull().ok();
-  return (value.kind == Kind::kString || value.kind == Kind::kBoolean) && AddPlainText(value.text);
+  return (value.kind == Kind::kString ||
+          (value.kind == Kind::kBoolean && type_id_ == TypeId::kBoolean)) &&
+         AddPlainText(value.text);
 }
 
 size_t ColumnBuilder::AddPlainCells(std::span<const std::string_view> cells) {
@@ -394,6 +404,7 @@ Status ColumnBuilder::AddAnyJson(const JsonNode& value) {
                : AddText(value.text, spelling_->decimal_mark);
   }
   if (type.IsNested()) return AddNested(value);
+  all_plain_ &= type.id != TypeId::kString || stated_;
   return value.kind == Kind::kArray || value.kind == Kind::kObject ? AddText(value.ToText(), '.')
                                                                    : AddText(value.text, '.');
 }

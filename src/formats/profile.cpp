@@ -354,16 +354,19 @@ bool Profile::IsPlain(char delimiter) const {
 bool Profile::HasClearType(const Spelling& spelling) const {
   bool has_notice = false;
   const Shape shape = ToShape(spelling, [&](const Message&) { has_notice = true; });
-  if (has_notice || IsEmpty()) return false;
+  if (known_ != nullptr && known_->IsOrdered()) return !has_notice;
+  if (IsEmpty()) return false;
   if (shape.type.IsNested()) {
     const std::vector<Profile>& parts = objects_ > 0 ? members_ : element_;
     return !parts.empty() && std::ranges::all_of(parts, [&](const Profile& part) {
       return part.HasClearType(spelling);
     });
   }
-  // Codes such as 12E3 are text only until a number with a point follows.
-  return shape.type.id != TypeId::kString || IsMostlyText() ||
-         (known_ != nullptr && known_->id == TypeId::kString);
+  if (shape.type.id != TypeId::kString) return !has_notice;
+  // In JSON, numbers in quotes are text until a number without quotes follows.
+  if (strings_ > 0 && values_ > 0 && literals_ + objects_ + arrays_ == 0) return true;
+  // Codes such as 007 stay text, but 12E3 only until a number with a point follows.
+  return !has_notice && (IsMostlyText() || plain_.has_codes);
 }
 
 bool Profile::Gives(const Type& type, const Spelling& spelling) const {

@@ -15,8 +15,10 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// A block is passed over several times, so it should stay in its core's cache.
-constexpr int64_t kMostBlockBytes = 512 * kKiB;
+// A block is passed over several times, so it should stay in its core's cache. But each of its
+// columns has a fixed cost too, so a wide table's blocks are larger.
+constexpr int64_t kBlockBytesPerColumn = 16 * kKiB;
+constexpr int64_t kLeastWidth = 32;
 
 constexpr std::pair<std::string_view, const char*> kMarks[] = {{kByteOrderMark, "UTF-8"},
                                                                {"\xff\xfe\0\0"sv, "UTF-32LE"},
@@ -154,14 +156,21 @@ Status TextBlocks::SkipLines(int64_t count) {
 }
 
 Result<std::optional<TextBlock>> TextBlocks::Next(int64_t size, const Cut& cut) {
-  for (held_.reserve(size + 32 * kKiB);; size *= 2) {
+  for (;; size *= 2) {
     FIRN_TRY(Fill(size));
     if (held_.empty()) return std::nullopt;
     const bool last = at_end_ && std::ssize(held_) <= size;
     const size_t whole = last ? held_.size() : cut(std::string_view(held_).substr(0, size));
     if (whole > 0) {
-      TextBlock block{std::exchange(held_, held_.substr(whole)), line_};
-      block.text.resize(whole);
+      // The smaller part is copied.
+      TextBlock block{.first_line = line_};
+      if (whole < held_.size() / 2) {
+        block.text = held_.substr(0, whole);
+        held_.erase(0, whole);
+      } else {
+        block.text = std::exchange(held_, held_.substr(whole));
+        block.text.resize(whole);
+      }
       block.lines = CountLines(block.text);
       line_ += block.lines;
       return block;
@@ -175,13 +184,18 @@ Result<std::optional<TextBlock>> TextBlocks::Next(int64_t size, const Cut& cut) 
   }
 }
 
-Status TextBlocks::ForEach(size_t columns, const Cut& cut, const Work& work) {
+Status TextBlocks::ForEach(size_t columns, bool is_in_lines, const Cut& cut, const Work& work) {
   const Resources& resources = context_->resources;
+  const int64_t width = std::max<int64_t>(kLeastWidth, static_cast<int64_t>(columns));
+  const int64_t room = std::max(resources.memory / 64 / resources.threads, 16 * kKiB);
+  const int64_t size = std::min(room, width * kBlockBytesPerColumn);
   // A short record still takes room in every column.
-  const int64_t room = resources.memory / 64 / resources.threads * 32 /
-                       std::max<int64_t>(32, static_cast<int64_t>(columns));
-  const int64_t size = std::clamp(room, 16 * kKiB, kMostBlockBytes);
-  const int64_t most_waiting_bytes = std::max(std::min(room, 8 * size), size) * resources.threads;
+  const int64_t safe_size = std::max(std::min(size, 2 * kMiB) * kLeastWidth / width, 16 * kKiB);
+  const auto next_size = [&]() -> Result<int64_t> {
+    if (size == safe_size || !is_in_lines) return safe_size;
+    return CountLines(FIRN_TRY(Peek(size)).substr(0, size)) * width <= size ? size : safe_size;
+  };
+  const int64_t most_waiting_bytes = std::min(room, 8 * size) * resources.threads;
   struct Worked {
     std::unique_ptr<TextBlock> block;  // Null after the last.
     Result<std::function<Status()>> deliver;
@@ -202,11 +216,13 @@ Status TextBlocks::ForEach(size_t columns, const Cut& cut, const Work& work) {
     const int64_t ticket = tickets++;
     Worked own;
     own.deliver = Catching(ErrorKind::kInternal, [&]() -> Result<std::function<Status()>> {
-      std::optional<TextBlock> block = FIRN_TRY(Next(size, cut));
+      held_.reserve(size + 32 * kKiB);
+      std::optional<TextBlock> block = FIRN_TRY(Next(FIRN_TRY(next_size()), cut));
       own.position = bytes_.position();
       read_lock.unlock();
       if (!block) return nullptr;
-      own.bytes = std::ssize(block->text);
+      // About what its rows will take.
+      own.bytes = std::max(std::ssize(block->text), is_in_lines ? block->lines * width : size);
       own.block = std::make_unique<TextBlock>(*std::move(block));
       return work(*own.block);
     });

@@ -36,8 +36,9 @@ class TextBlocks {
   Status SkipLines(int64_t count);
   int64_t line() const { return line_; }
 
-  // Works on the blocks side by side. The more `columns`, the smaller they are.
-  Status ForEach(size_t columns, const Cut& cut, const Work& work);
+  // Works on the blocks side by side. Each record will take room in that many `columns`.
+  // `is_in_lines` says that no line has more than one record.
+  Status ForEach(size_t columns, bool is_in_lines, const Cut& cut, const Work& work);
 
  private:
   TextBlocks(ByteStream bytes, const SourceContext& context)

@@ -71,8 +71,8 @@ class Csv final : public Source {
             const bool ends_sample =
                 bytes < kSampleBytes && bytes + std::ssize(block.text) >= kSampleBytes;
             bytes += std::ssize(block.text);
-            guessed_ = ends_sample && total_line == 0 && skipped.none() &&
-                       whole.IsPlain(layout_.syntax.delimiter) && context_.may_guess();
+            guessed_ = ends_sample && total_line == 0 && skipped.none() && IsPlain(whole) &&
+                       context_.may_guess();
             return guessed_ ? Cancelled("the sample is enough") : Status();
           };
         });
@@ -92,7 +92,7 @@ class Csv final : public Source {
     new_types_.resize(names_.size());
     for (size_t i = 0; i < names_.size(); ++i) {
       const Profile& column = whole.members()[i];
-      if (layout_.names[i].empty() && column.IsEmpty()) {
+      if (IsLeftOut(i, column)) {
         names_[i].clear();
       } else {
         shapes.push_back(column.ToShape(spelling_, context_.notice));
@@ -126,6 +126,17 @@ class Csv final : public Source {
     bool none() const { return empty + headers == 0; }
   };
 
+  bool IsPlain(Profile& rows) const {
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (IsLeftOut(i, rows.members()[i])) return false;
+    }
+    return rows.IsPlain(layout_.syntax.delimiter);
+  }
+
+  bool IsLeftOut(size_t cell, const Profile& column) const {
+    return layout_.names[cell].empty() && column.IsEmpty();
+  }
+
   // For each cell. Null unless its type is settled.
   std::vector<const iceberg::Type*> KnownTypes(std::span<const iceberg::Field> known) const {
     std::vector<const iceberg::Type*> types;
@@ -138,8 +149,8 @@ class Csv final : public Source {
 
   Status ForEachBlock(TextBlocks& text, const TextBlocks::Work& work) const {
     return text.ForEach(
-        names_.size(), [&](std::string_view some) { return WholeRecords(some, layout_.syntax); },
-        work);
+        names_.size(), true,
+        [&](std::string_view some) { return WholeRecords(some, layout_.syntax); }, work);
   }
 
   template <class Visit>

@@ -1,10 +1,5 @@
 #include "formats/csv/csv_syntax.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-#include "base/numbers.h"
 #include "base/text.h"
 #include "formats/text_blocks.h"
 
@@ -16,62 +11,37 @@ bool IsFilled(std::string_view cell) {
   return cell.find_first_not_of(" \t\x1a") != std::string_view::npos;
 }
 
-constexpr size_t kWindow = 64;
-
-// Sets a bit for each of the first bytes that ends a cell, and for the end of the text.
-inline uint64_t FindEnds(std::string_view text, char delimiter) {
-  uint64_t ends = text.size() < kWindow ? uint64_t{1} << text.size() : 0;
-  text = text.substr(0, kWindow);
-  size_t at = 0;
-#ifdef __SSE2__
-  for (; at + 16 <= text.size(); at += 16) {
-    const auto bytes = FromLittleEndian<__m128i>({text.data() + at, 16});
-    const auto is = [&](char c) { return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c)); };
-    ends |= static_cast<uint64_t>(_mm_movemask_epi8(is(delimiter) | is('\n') | is('\r'))) << at;
-  }
-#endif
-  for (; at < text.size(); ++at)
-    ends |= uint64_t{text[at] == delimiter || text[at] == '\n' || text[at] == '\r'} << at;
-  return ends;
-}
-
 }  // namespace
 
 size_t CsvRecord::CountFilled() const { return std::ranges::count_if(cells, IsFilled); }
 bool CsvRecord::IsBlank() const { return problem.empty() && std::ranges::none_of(cells, IsFilled); }
 
 CsvCursor::CsvCursor(std::string_view text, CsvSyntax syntax, int64_t first_line)
-    : text_(text), syntax_(syntax), line_(first_line), ends_(FindEnds(text, syntax.delimiter)) {}
+    : text_(text),
+      syntax_(syntax),
+      line_(first_line),
+      ends_(text, {syntax.delimiter, '\n', '\r'}),
+      quoting_(text, {syntax.quote, '\\', '\n', '\r'}) {}
 
-template <class Take>
-void CsvCursor::TakePlain(Take take) {
+// One, and those after it as long as nothing but the delimiter stands before them.
+inline void CsvCursor::TakePlainCells(CsvRecord& record) {
   // Local copies stay in registers.
   const std::string_view text = text_;
-  size_t at = at_;
-  if (at - window_ >= kWindow) {
-    window_ = at;
-    ends_ = FindEnds(text.substr(at), syntax_.delimiter);
-  }
-  size_t window = window_;
-  uint64_t ends = ends_ & ~uint64_t{0} << (at - window);
-  while (true) {
-    while (ends == 0) {
-      window += kWindow;
-      ends = FindEnds(text.substr(window), syntax_.delimiter);
-    }
-    const size_t end = window + std::countr_zero(ends);
-    if (!take(std::string_view(text.data() + at, end - at), end)) {
-      at_ = end;
+  const CsvSyntax syntax = syntax_;
+  ByteFinder<3> ends = ends_;
+  size_t start = at_;
+  size_t end = ends.Seek(start);
+  for (;; start = end + 1, end = ends.Next()) {
+    record.cells.emplace_back(text.data() + start, end - start);
+    if (end + 1 >= text.size() || text[end] != syntax.delimiter || text[end + 1] == syntax.quote ||
+        syntax.spaced)
       break;
-    }
-    ends &= ends - 1;
-    at = end + 1;
   }
-  window_ = window;
+  at_ = end;
   ends_ = ends;
 }
 
-std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
+inline std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
   const size_t start = ++at_;
   const auto is_escape = [&](size_t i) {
     if (i + 1 >= text_.size()) return false;
@@ -80,18 +50,20 @@ std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
            (text_[i + 1] == syntax_.quote || text_[i + 1] == '\\');
   };
   bool escaped = false;
-  for (size_t quote = 0; at_ < text_.size(); at_ += 2) {
-    if (quote < at_) quote = std::min(text_.find(syntax_.quote, at_), text_.size());
-    const std::string_view run = text_.substr(at_, quote - at_);
-    size_t stop = syntax_.backslash_escapes ? run.find('\\') : run.size();
-    while (stop < run.size() && !is_escape(at_ + stop)) stop = run.find('\\', stop + 1);
-    at_ += std::min(stop, run.size());
-    if (!is_escape(at_)) break;
-    escaped = true;
+  bool broken = false;
+  for (at_ = quoting_.Seek(at_); at_ < text_.size(); at_ = quoting_.Seek(at_ + 1)) {
+    if (is_escape(at_)) {
+      escaped = true;
+      ++at_;
+    } else if (text_[at_] == syntax_.quote) {
+      break;
+    } else {
+      broken = broken || text_[at_] != '\\';
+    }
   }
   std::string_view cell = text_.substr(start, at_ - start);
   if (cell.empty()) record.quoted_empty.push_back(record.cells.size());
-  if (cell.contains('\n') || cell.contains('\r')) line_ += CountLines(cell);
+  if (broken) line_ += CountLines(cell);
   if (escaped) {
     std::string& plain = unescaped_.emplace_back();
     for (size_t i = start; i < at_; ++i) plain += text_[is_escape(i) ? ++i : i];
@@ -101,13 +73,10 @@ std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
     record.problem = kUnclosedQuote;
     return cell;
   }
-  ++at_;
-  bool is_followed = false;
-  TakePlain([&](std::string_view rest, size_t) {
-    is_followed = IsFilled(rest);
-    return false;
-  });
-  if (is_followed) {
+  const size_t after = ++at_;
+  if (after < text_.size() && text_[after] == syntax_.delimiter) return cell;
+  at_ = ends_.Seek(after);
+  if (IsFilled(text_.substr(after, at_ - after))) {
     record.problem =
         "text follows a closing quote; write a quote within quotes twice, or pass "
         "--backslash-escapes, or --quote=none if "
@@ -125,17 +94,13 @@ bool CsvCursor::Next(CsvRecord& record) {
   record.quoted_empty.clear();
   record.line = line_;
   record.problem = {};
-  const auto take = [&record, text = text_, syntax = syntax_](std::string_view cell, size_t end) {
-    record.cells.emplace_back(cell.data(), cell.size());
-    return end + 1 < text.size() && text[end] == syntax.delimiter &&
-           text[end + 1] != syntax.quote && !syntax.spaced;
-  };
   for (;; ++at_) {
     while (syntax_.spaced && at_ < text_.size() && text_[at_] == ' ') ++at_;
     if (at_ < text_.size() && text_[at_] == syntax_.quote) {
-      record.cells.push_back(TakeQuoted(record));
+      const std::string_view cell = TakeQuoted(record);
+      record.cells.emplace_back(cell.data(), cell.size());
     } else {
-      TakePlain(take);
+      TakePlainCells(record);
     }
     if (at_ == text_.size() || text_[at_] != syntax_.delimiter) break;
   }

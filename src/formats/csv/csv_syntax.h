@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/byte_finder.h"
+
 namespace firn::formats {
 
 struct CsvSyntax {
@@ -45,17 +47,14 @@ class CsvCursor {
 
  private:
   std::string_view TakeQuoted(CsvRecord& record);
-  // Hands cells without quotes to `take(cell, position of its end)`, until that returns false.
-  template <class Take>
-  void TakePlain(Take take);
+  void TakePlainCells(CsvRecord& record);
 
   std::string_view text_;
   CsvSyntax syntax_;
   size_t at_ = 0;
   int64_t line_;
-  // Where cells end in the 64 bytes from `window_`.
-  size_t window_ = 0;
-  uint64_t ends_;
+  ByteFinder<3> ends_;     // Of cells without quotes.
+  ByteFinder<4> quoting_;  // What matters within quotes.
   std::deque<std::string> unescaped_;
 };
 

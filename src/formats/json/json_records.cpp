@@ -1,6 +1,7 @@
 #include "formats/json/json_records.h"
 
 #include "base/text.h"
+#include "formats/byte_finder.h"
 #include "formats/text_blocks.h"
 
 namespace firn::formats {
@@ -21,7 +22,9 @@ size_t EndOfToken(std::string_view text, size_t at) {
 class Framer {
  public:
   Framer(std::string_view text, Framing framing)
-      : text_(text), in_array_(framing == Framing::kArray) {}
+      : text_(text),
+        in_array_(framing == Framing::kArray),
+        marks_(text, {'"', '\\', '/', '{', '}', '[', ']'}) {}
 
   // Empty at the end.
   std::string_view Next() {
@@ -37,13 +40,11 @@ class Framer {
       if (next != std::string_view::npos && text_[next] == '[') at_ = next + 1;
     }
     const size_t start = at_;
-    for (int depth = 0; at_ < text_.size();) {
+    while (at_ < text_.size() && (at_ == start || !between.contains(text_[at_]))) {
       const char c = text_[at_];
-      if (depth == 0 && at_ > start && between.contains(c)) break;
       closed_ = false;
-      at_ = c == '"' || c == '/' ? EndOfToken(text_, at_) : at_ + 1;
-      if (c == '{' || c == '[') ++depth;
-      if ((c == '}' || c == ']') && --depth <= 0) break;
+      at_ = c == '{' || c == '[' ? EndOfContainer(at_) : EndOfToken(text_, at_);
+      if (std::string_view("{}[]").contains(c)) break;
     }
     return text_.substr(start, at_ - start);
   }
@@ -53,8 +54,31 @@ class Framer {
   bool is_closed() const { return closed_; }
 
  private:
+  // The text's size if the object or array that starts at `at` does not end.
+  size_t EndOfContainer(size_t at) {
+    ByteFinder<7> marks = marks_;  // A local copy stays in registers.
+    bool in_string = false;
+    int depth = 0;
+    for (at = marks.Seek(at); at < text_.size();) {
+      const char c = text_[at];
+      if (c == '"') {
+        in_string = !in_string;
+      } else if (c == (in_string ? '\\' : '/')) {
+        at = marks.Seek(in_string ? std::min(at + 2, text_.size()) : EndOfToken(text_, at));
+        continue;
+      } else if (!in_string && c != '\\') {
+        depth += c == '{' || c == '[' ? 1 : -1;
+        if (depth == 0) break;
+      }
+      at = marks.Next();
+    }
+    marks_ = marks;
+    return std::min(at + 1, text_.size());
+  }
+
   const std::string_view text_;
   const bool in_array_;
+  ByteFinder<7> marks_;
   size_t at_ = 0;
   bool closed_ = false;
 };

@@ -68,16 +68,17 @@ class JsonRows final : public Source {
     text.Skip(skip);
     bool closed = false;
     const auto cut = [&](std::string_view some) { return WholeRecords(some, framing); };
-    FIRN_TRY(text.ForEach(columns, cut, [&](TextBlock& block) -> Result<Delivery> {
-      bool ends_closed = false;
-      const auto records = std::make_shared<const std::vector<Record>>(
-          RecordsOf(block.text, block.first_line, framing, ends_closed));
-      Delivery deliver = FIRN_TRY(work({records, std::ssize(block.text)}));
-      return [&closed, ends_closed, any = !records->empty(), deliver = std::move(deliver)] {
-        closed = ends_closed || (closed && !any);
-        return deliver();
-      };
-    }));
+    FIRN_TRY(text.ForEach(
+        columns, framing == Framing::kLines, cut, [&](TextBlock& block) -> Result<Delivery> {
+          bool ends_closed = false;
+          const auto records = std::make_shared<const std::vector<Record>>(
+              RecordsOf(block.text, block.first_line, framing, ends_closed));
+          Delivery deliver = FIRN_TRY(work({records, std::ssize(block.text)}));
+          return [&closed, ends_closed, any = !records->empty(), deliver = std::move(deliver)] {
+            closed = ends_closed || (closed && !any);
+            return deliver();
+          };
+        }));
     if (framing == Framing::kArray && !closed)
       return Invalid("its array is never closed, so the file is cut short; copy it again");
     return {};

@@ -54,6 +54,19 @@ class JsonParser::Walker {
   }
 
  private:
+  // Passed by value, so that it stays in registers while nodes are written.
+  struct Tokens {
+    const char* text;
+    const uint32_t* end;
+
+    char MarkAt(const uint32_t* token) const { return token == end ? '\0' : text[*token]; }
+    std::string_view TextOf(const uint32_t* token) const {
+      const char* last = text + token[1] - 1;
+      while (IsJsonSpace(*last)) --last;
+      return {text + token[0], last + 1};
+    }
+  };
+
   Status ParseBare(std::string_view text, JsonNode& tree) {
     if (text.size() > scanner_->capacity() &&
         scanner_->set_capacity(2 * text.size()) != simdjson::SUCCESS)
@@ -62,8 +75,8 @@ class JsonParser::Walker {
         scanner_->stage1(BytesOf(text.data()), text.size(), simdjson::stage1_mode::regular);
     if (error != simdjson::SUCCESS) return ScanFailure(error);
     text_ = text;
-    has_escapes_ = text.contains('\\');
-    if (has_escapes_) {
+    next_escape_ = text.find('\\');
+    if (next_escape_ != std::string_view::npos) {
       // simdjson reads and writes whole vectors, past the end of a string.
       text_ = padded_.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
       text_.remove_suffix(simdjson::SIMDJSON_PADDING);
@@ -72,16 +85,16 @@ class JsonParser::Walker {
     }
     // The entry after the last token is the text's size.
     const uint32_t* first = scanner_->structural_indexes.get();
-    end_ = first + scanner_->n_structural_indexes;
+    const uint32_t* end = first + scanner_->n_structural_indexes;
     is_too_deep_ = false;
-    const uint32_t* next = TakeValue(first, tree, 0);
-    if (next == end_) return {};
+    const uint32_t* next = TakeValue({text_.data(), end}, first, tree, 0);
+    if (next == end) return {};
     if (is_too_deep_)
       return Invalid("the JSON nests deeper than the limit of {} levels", kMaxDepth);
     const uint32_t* fault = next == nullptr ? fault_ : next;
-    const bool is_last_word = next == nullptr && fault != first && fault + 1 == end_ &&
+    const bool is_last_word = next == nullptr && fault != first && fault + 1 == end &&
                               !std::string_view("{}[]:,\"").contains(text_.back());
-    if (fault == end_ || is_last_word) return Invalid("the JSON is cut short");
+    if (fault == end || is_last_word) return Invalid("the JSON is cut short");
     return Invalid("the JSON is malformed at '{}'",
                    Utf8Prefix(Cut(text_.substr(*fault), '\n').first, 30));
   }
@@ -94,29 +107,20 @@ class JsonParser::Walker {
                    error == simdjson::UNCLOSED_STRING ? ", or a quote in it is not closed" : "");
   }
 
-  char MarkAt(const uint32_t* token) const { return token == end_ ? '\0' : text_[*token]; }
-
   const uint32_t* FailAt(const uint32_t* token) {
     fault_ = token;
     return nullptr;
   }
 
-  std::string_view TextOf(const uint32_t* token) const {
-    const char* start = text_.data() + token[0];
-    const char* end = text_.data() + token[1];
-    while (IsJsonSpace(end[-1])) --end;
-    return {start, end};
-  }
-
   // False for a wrong escape.
-  bool ReadString(const uint32_t* token, std::string_view& out) {
-    const std::string_view quoted = TextOf(token);
+  bool ReadString(Tokens in, const uint32_t* token, std::string_view& out) {
+    const std::string_view quoted = in.TextOf(token);
     out = {quoted.data() + 1, quoted.size() - 2};
-    return !has_escapes_ || Unescape(out);
+    return next_escape_ >= token[1] || Unescape(out);
   }
 
   [[gnu::noinline]] bool Unescape(std::string_view& text) {
-    if (!text.contains('\\')) return true;
+    next_escape_ = text_.find('\\', text.data() + text.size() - text_.data());
     char* end = reinterpret_cast<char*>(scanner_->parse_string(
         BytesOf(text.data()), reinterpret_cast<uint8_t*>(unescaped_end_), false));
     if (end == nullptr) return false;
@@ -125,18 +129,18 @@ class JsonParser::Walker {
   }
 
   // These return the token after the value, or null if it is malformed.
-  [[gnu::always_inline]] const uint32_t* TakeValue(const uint32_t* token, JsonNode& node,
+  [[gnu::always_inline]] const uint32_t* TakeValue(Tokens in, const uint32_t* token, JsonNode& node,
                                                    int depth) {
-    const char mark = MarkAt(token);
-    if (mark == '{') return TakeItems<Kind::kObject>(token + 1, node, depth + 1);
-    if (mark == '[') return TakeItems<Kind::kArray>(token + 1, node, depth + 1);
+    const char mark = in.MarkAt(token);
+    if (mark == '{') return TakeItems<Kind::kObject>(in, token + 1, node, depth + 1);
+    if (mark == '[') return TakeItems<Kind::kArray>(in, token + 1, node, depth + 1);
     node.items.clear();
     if (mark == '"') {
       node.kind = Kind::kString;
-      return ReadString(token, node.text) ? token + 1 : FailAt(token);
+      return ReadString(in, token, node.text) ? token + 1 : FailAt(token);
     }
-    if (token == end_) return FailAt(token);
-    const std::string_view word = TextOf(token);
+    if (token == in.end) return FailAt(token);
+    const std::string_view word = in.TextOf(token);
     node.text = word;
     if (mark >= 'a') {
       node.kind = mark == 'n' ? Kind::kNull : Kind::kBoolean;
@@ -148,7 +152,7 @@ class JsonParser::Walker {
   }
 
   template <Kind Container>
-  const uint32_t* TakeItems(const uint32_t* token, JsonNode& node, int depth) {
+  const uint32_t* TakeItems(Tokens in, const uint32_t* token, JsonNode& node, int depth) {
     constexpr char kClose = Container == Kind::kObject ? '}' : ']';
     if (depth > kMaxDepth) {
       is_too_deep_ = true;
@@ -157,20 +161,20 @@ class JsonParser::Walker {
     node.kind = Container;
     node.text = {};
     auto item = node.items.begin();
-    while (MarkAt(token) != kClose) {
+    while (in.MarkAt(token) != kClose) {
       if (item == node.items.end()) item = node.items.emplace(item);
       if constexpr (Container == Kind::kObject) {
-        if (MarkAt(token) != '"' || !ReadString(token, item->key)) return FailAt(token);
-        if (MarkAt(++token) != ':') return FailAt(token);
+        if (in.MarkAt(token) != '"' || !ReadString(in, token, item->key)) return FailAt(token);
+        if (in.MarkAt(++token) != ':') return FailAt(token);
         ++token;
       } else {
         item->key = {};
       }
-      token = TakeValue(token, *item++, depth);
+      token = TakeValue(in, token, *item++, depth);
       if (token == nullptr) return nullptr;
-      if (MarkAt(token) == ',') {
+      if (in.MarkAt(token) == ',') {
         ++token;
-      } else if (MarkAt(token) != kClose) {
+      } else if (in.MarkAt(token) != kClose) {
         return FailAt(token);
       }
     }
@@ -180,10 +184,9 @@ class JsonParser::Walker {
 
   std::unique_ptr<simdjson::internal::dom_parser_implementation> scanner_;
   std::string_view text_;
-  const uint32_t* end_ = nullptr;
   const uint32_t* fault_ = nullptr;
   bool is_too_deep_ = false;
-  bool has_escapes_ = false;
+  size_t next_escape_ = 0;
   std::string without_comments_;
   std::string padded_;
   std::string unescaped_;
