@@ -1,6 +1,7 @@
 """Files of many blocks: their values, their packing, and their hand-over to a local server."""
 
 import contextlib
+import fcntl
 import gzip
 import hashlib
 import json
@@ -29,7 +30,7 @@ SELECT
     make_timestamp((hash(i, 2) % 10 ** 16)::BIGINT // (10 ** (i % 7))::BIGINT) AS at,
     DATE '1600-01-01' + (hash(i, 3) % 200000)::INT AS day,
     CASE WHEN i % 3 > 0 THEN i % 4 = 0 END AS flag,
-    [NULL, '', 'a "b", c', 'back\slash', 'é😀', e'two\nlines', repeat('word ', 200)][1 + i % 7]
+    [NULL, '', 'a "b", c', '/* {[ back\slash\', 'é😀', e'two\nlines', repeat('word ', 200)][1 + i % 7]
         AS note
 FROM range(40000) AS rows(i)
 """
@@ -38,6 +39,7 @@ SELECT id, {{'at': "at", 'note': note}} AS part, [whole, id][:id % 3] AS wholes,
     CASE WHEN id % 4 > 0 THEN [{{'real': real, 'flags': [flag]}}] END AS parts, note
 FROM ({FLAT})
 """
+WIDE = f"SELECT *, {', '.join(f'id % {n} AS c{n}' for n in range(1, 80))} FROM ({FLAT})"
 TEXT = b"id,word\n" + b"".join(b"%d,word %d\n" % (i, i * i) for i in range(100_000))
 
 
@@ -58,12 +60,20 @@ def path(tmp_path):
 
 @pytest.mark.parametrize(
     ("query", "file"),
-    [(FLAT, "a.csv"), (FLAT, "a.csv.gz"), (FLAT, "a.jsonl"), (NESTED, "a.jsonl")],
-    ids=["csv", "gzip", "json", "nested"],
+    [
+        (FLAT, "a.csv"),
+        (FLAT, "a.csv.gz"),
+        (WIDE, "a.csv"),
+        (FLAT, "a.jsonl"),
+        (NESTED, "a.jsonl"),
+        (NESTED, "a.json"),
+    ],
+    ids=["csv", "gzip", "wide", "json", "nested", "array"],
 )
 def test_the_table_has_the_rows_that_duckdb_wrote(firn, tmp_path, query, file):
     name, db = fresh_name(), duckdb.connect()
-    db.execute(f"COPY ({query}) TO '{tmp_path / file}'")
+    options = "(ARRAY true)" if file == "a.json" else ""
+    db.execute(f"COPY ({query}) TO '{tmp_path / file}' {options}")
     firn.json("load", name, tmp_path / file)
     db.register("loaded", table_of(firn, name))
     assert db.sql("SELECT count(*) FROM loaded").fetchall() == [(40000,)]
@@ -86,12 +96,12 @@ def test_gzip_members_are_joined_wherever_a_read_ends(firn, tmp_path):
     assert holds_text(firn, name)
 
 
-@pytest.mark.parametrize("at", [2, 100_000, -6, -2])
+@pytest.mark.parametrize("at", [2, 10, -6, -2])
 def test_a_damaged_gzip_file_is_refused(firn, tmp_path, at):
     name, path, packed = fresh_name(), tmp_path / "rows.csv.gz", bytearray(gzip.compress(TEXT, 1))
-    packed[at] ^= 1
+    packed[at] ^= 2
     path.write_bytes(packed)
-    assert "it is damaged" in failure(firn, "load", name, path) or at == 100_000
+    assert "it is damaged" in failure(firn, "load", name, path)
     assert not firn.catalog().table_exists(name)
 
 
@@ -137,7 +147,7 @@ def test_a_local_file_is_not_uploaded_and_is_loaded_once(firn, path, tmp_path):
     assert holds_text(firn, name)
 
 
-@pytest.mark.parametrize("field", [b'"socket":"', b'"secret":"'])
+@pytest.mark.parametrize("field", [b'"socket":"', b'"secret":"', b'"proof":"'])
 def test_a_file_is_uploaded_if_the_server_cannot_take_it(firn, path, field):
     def spoil(piece):
         before, found, after = piece.partition(field)
@@ -150,9 +160,17 @@ def test_a_file_is_uploaded_if_the_server_cannot_take_it(firn, path, field):
     assert holds_text(firn, name)
 
 
+def test_a_file_with_a_lock_is_uploaded(firn, path):
+    with path.open() as file, relayed(firn) as (far, sizes):
+        fcntl.lockf(file, fcntl.LOCK_SH)
+        far.json("load", fresh_name(), path)
+    assert sum(sizes) > len(TEXT)
+
+
 def load_shared(firn, name, descriptor, position=0, taken=lambda: None):
     """Plays the command, and gives the server's answer."""
-    ticket = {"socket": str(uuid.uuid4()), "secret": "word", "positions": [position]}
+    ticket = {"socket": str(uuid.uuid4()), "secret": "word", "proof": "mine"}
+    ticket |= {"positions": [position]}
     route = "/api/v1/buckets/default/namespaces/{}/tables/{}/load".format(*name.split("."))
     form = {"data": {"options": json.dumps({"shared_files": ticket})}, "files": {"file": b""}}
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as own, ThreadPoolExecutor() as pool:
@@ -162,7 +180,7 @@ def load_shared(firn, name, descriptor, position=0, taken=lambda: None):
         reply = pool.submit(send, firn, "POST", route, **form)
         with own.accept()[0] as server:
             assert server.recv(100) == b"word"
-            socket.send_fds(server, [b"."], [descriptor])
+            socket.send_fds(server, [b"mine"], [descriptor])
             server.recv(1)
         while not reply.done():
             taken()
@@ -174,6 +192,18 @@ def test_the_server_takes_only_regular_files_in_the_places_of_uploads(firn, path
         assert "upload them" in load_shared(firn, fresh_name(), other.fileno())
         assert "upload them" in load_shared(firn, fresh_name(), file.fileno(), position=1)
         assert '"rows_added":100000' in load_shared(firn, fresh_name(), file.fileno())
+
+
+@pytest.mark.parametrize(
+    ("flags", "says"), [(os.O_PATH, "upload them"), (os.O_WRONLY, "it cannot be read")]
+)
+def test_the_server_reads_no_file_that_was_not_opened_for_reading(firn, path, flags, says):
+    name, descriptor = fresh_name(), os.open(path, flags)
+    answer = load_shared(firn, name, descriptor)
+    os.close(descriptor)
+    assert says in answer
+    assert hashlib.sha256(TEXT).hexdigest() not in answer
+    assert not firn.catalog().table_exists(name)
 
 
 def test_a_file_that_changes_during_its_load_is_refused(firn, path):

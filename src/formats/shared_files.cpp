@@ -1,5 +1,6 @@
 #include "formats/shared_files.h"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -40,26 +41,29 @@ bool UseAddress(decltype(&connect) call, const Descriptor& socket, std::string_v
               static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + size)) == 0;
 }
 
-// One byte, with room for descriptors beside it.
+// A text, with room for descriptors beside it.
 struct DescriptorMessage {
-  explicit DescriptorMessage(size_t count) {
+  DescriptorMessage(std::string own_text, size_t count) : text(std::move(own_text)) {
     header.msg_controllen = CMSG_SPACE(count * sizeof(int));
   }
 
-  char byte = 0;
-  iovec body{&byte, 1};
+  std::string text;
+  iovec body{text.data(), text.size()};
   alignas(cmsghdr) char control[CMSG_SPACE(kMaxSharedFiles * sizeof(int))] = {};
   msghdr header{.msg_iov = &body, .msg_iovlen = 1, .msg_control = control};
 };
 
-std::vector<Descriptor> ReceiveDescriptors(const Descriptor& socket) {
-  DescriptorMessage message(kMaxSharedFiles);
+// None unless they come with the proof. A stranger can listen under the socket's name once the
+// command has died, or at the far end of a tunnel, and would load files in the command's name.
+std::vector<Descriptor> ReceiveDescriptors(const Descriptor& socket, std::string_view proof) {
+  DescriptorMessage message(std::string(proof.size(), '\0'), kMaxSharedFiles);
   std::vector<Descriptor> received;
   if (TEMP_FAILURE_RETRY(recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC)) < 0) return {};
   const cmsghdr* part = CMSG_FIRSTHDR(&message.header);
   if (part == nullptr || part->cmsg_type != SCM_RIGHTS) return {};
   for (size_t at = CMSG_LEN(0); at < part->cmsg_len; at += sizeof(int))
     received.emplace_back(FromLittleEndian<int>({&message.control[at], sizeof(int)}));
+  if (!SecretsEqual(message.text, proof)) received.clear();
   return received;
 }
 
@@ -115,7 +119,10 @@ Result<std::string> Sha256Of(const std::weak_ptr<const storage::ObjectReader>& f
 bool IsWorthSharing(int fd) {
   struct statfs system{};
   struct stat info{};
-  return fstatfs(fd, &system) == 0 && std::ranges::contains(kLocalFileSystems, system.f_type) &&
+  // To close a file drops the process's locks on it, such as the server's on its own database.
+  struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK &&
+         fstatfs(fd, &system) == 0 && std::ranges::contains(kLocalFileSystems, system.f_type) &&
          fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && info.st_size >= kLeastSharedBytes;
 }
 
@@ -124,14 +131,16 @@ Result<std::unique_ptr<FileOffer>> FileOffer::Start(SharedFiles files) {
   auto offer = std::make_unique<FileOffer>();
   const std::string uuid = RandomIds().Uuid();
   const std::string secret = Hex(SecretBytes(16));
+  const std::string proof = Hex(SecretBytes(16));
   offer->listener_ = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (!UseAddress(bind, offer->listener_, uuid) || listen(offer->listener_.get(), 4) != 0)
     return Unavailable("cannot open a Unix socket: {}", ErrnoText());
   JsonArray positions;
   for (const size_t position : std::views::keys(files)) positions.emplace_back(position);
-  offer->ticket_ = {{"socket", uuid}, {"secret", secret}, {"positions", positions}};
+  offer->ticket_ = {
+      {"socket", uuid}, {"secret", secret}, {"proof", proof}, {"positions", positions}};
   offer->files_ = std::move(files);
-  offer->thread_ = std::jthread([own = offer.get(), secret] { own->Serve(secret); });
+  offer->thread_ = std::jthread([own = offer.get(), secret, proof] { own->Serve(secret, proof); });
   return offer;
 }
 
@@ -142,7 +151,7 @@ bool FileOffer::End() {
 }
 
 // Any user of this machine can find the socket, but only the server has been told the secret.
-void FileOffer::Serve(std::string_view secret) {
+void FileOffer::Serve(std::string_view secret, const std::string& proof) {
   while (!is_taken_) {
     const Descriptor peer = WithTimeouts(static_cast<int>(
         TEMP_FAILURE_RETRY(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC))));
@@ -151,7 +160,7 @@ void FileOffer::Serve(std::string_view secret) {
     if (TEMP_FAILURE_RETRY(recv(peer.get(), shown.data(), shown.size(), 0)) < 0 ||
         !SecretsEqual(shown, secret))
       continue;
-    DescriptorMessage message(files_.size());
+    DescriptorMessage message(proof, files_.size());
     cmsghdr* part = CMSG_FIRSTHDR(&message.header);
     part->cmsg_len = CMSG_LEN(files_.size() * sizeof(int));
     part->cmsg_level = SOL_SOCKET;
@@ -160,7 +169,7 @@ void FileOffer::Serve(std::string_view secret) {
     for (const auto& file : std::views::values(files_)) descriptors.push_back(file->fd());
     std::memcpy(CMSG_DATA(part), descriptors.data(), descriptors.size() * sizeof(int));
     // The server hangs up without a word if a sandbox or a limit has kept a file from it.
-    is_taken_ = sendmsg(peer.get(), &message.header, MSG_NOSIGNAL) == 1 &&
+    is_taken_ = sendmsg(peer.get(), &message.header, MSG_NOSIGNAL) > 0 &&
                 TEMP_FAILURE_RETRY(recv(peer.get(), shown.data(), 1, 0)) != 0;
   }
 }
@@ -169,12 +178,13 @@ Status TakeSharedFiles(const Json& ticket, std::span<Input> inputs) {
   const std::string uuid = FIRN_TRY(Get<std::string>(ticket, "socket"));
   FIRN_TRY(ParseUuid(uuid));
   const std::string secret = FIRN_TRY(Get<std::string>(ticket, "secret"));
+  const std::string proof = FIRN_TRY(Get<std::string>(ticket, "proof"));
   const auto positions = FIRN_TRY(GetList(ticket, "positions", As<int64_t>));
   const Descriptor command = WithTimeouts(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   std::vector<Descriptor> files;
   if (UseAddress(connect, command, uuid) &&
       send(command.get(), secret.data(), secret.size(), MSG_NOSIGNAL) > 0)
-    files = ReceiveDescriptors(command);
+    files = ReceiveDescriptors(command, proof);
   const auto is_usable = [](const Descriptor& file) { return IsWorthSharing(file.get()); };
   const auto is_input = [&](int64_t position) {
     return position >= 0 && position < std::ssize(inputs);

@@ -18,10 +18,11 @@ inline constexpr size_t kMaxSharedFiles = 128;
 // By their positions among the load's files.
 using SharedFiles = std::map<size_t, std::shared_ptr<const File>>;
 
-// Whether it is a large, regular file on a local disk. A read of any other may hang.
+// Whether it is a large, regular file without locks, and on a local disk, where no read hangs.
 bool IsWorthSharing(int fd);
 
-// The command's end. While it lasts, it gives the files to whoever shows the ticket's secret.
+// The command's end. While it lasts, it gives the files to whoever shows the ticket's secret, and
+// shows the ticket's proof in return.
 class FileOffer {
  public:
   static Result<std::unique_ptr<FileOffer>> Start(SharedFiles files);
@@ -32,7 +33,7 @@ class FileOffer {
   bool End();
 
  private:
-  void Serve(std::string_view secret);
+  void Serve(std::string_view secret, const std::string& proof);
 
   SharedFiles files_;
   JsonObject ticket_;
