@@ -507,7 +507,7 @@ paths:
       operationId: query
       tags: [rows]
       summary: Run a query
-      description: A failure after the first 256 KB cuts a `json` or `arrow` answer short.
+      description: A failure after the first 256 KB cuts the answer short, in every format but `jsonl`.
       requestBody:
         required: true
         content:
@@ -518,8 +518,9 @@ paths:
               properties:
                 sql: {type: string}
                 namespace: {type: string, description: For bare names}
-                format: {enum: [json, jsonl, arrow], default: json}
+                format: {enum: [json, jsonl, csv, arrow, parquet], default: json}
                 text: {type: boolean, default: false, description: Rows as arrays of strings}
+                verbatim: {type: boolean, default: false, description: "In CSV, put no ' before text that a spreadsheet would run"}
                 prune: {type: boolean, default: true}
                 timeout: {$ref: '#/components/schemas/Duration'}
       responses:
@@ -536,7 +537,9 @@ paths:
                   row_count: {type: integer, format: int64}
                   snapshots: {type: array, items: {$ref: '#/components/schemas/SnapshotRead'}}
             application/x-ndjson: {schema: {$ref: '#/components/schemas/QueryLine'}}
+            text/csv: {}
             application/vnd.apache.arrow.stream: {}
+            application/vnd.apache.parquet: {}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/load:
     parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]

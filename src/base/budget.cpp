@@ -46,8 +46,8 @@ std::optional<Resources> Budget::Offer(const Demand& demand) const {
     if (&account != &accounts_.back()) long_work += static_cast<int>(account.running.size());
   }
   const bool is_full = free < demand.least || std::ssize(own.running) >= MostRunning(demand.use);
-  const bool waits =
-      own.waiting.front() != &demand || (!own.running.empty() && (is_full || demand.exclusive));
+  const bool waits = &own.waiting.front().demand != &demand ||
+                     (!own.running.empty() && (is_full || demand.exclusive));
   if (waits && !demand.urgent) return std::nullopt;
   if (!demand.exclusive)
     free = free / 4 * kUsePolicies[std::to_underlying(demand.use)].quarters_of_free;
@@ -55,13 +55,19 @@ std::optional<Resources> Budget::Offer(const Demand& demand) const {
                    std::max(std::min(free, demand.most), demand.least), all_.scratch};
 }
 
+void Budget::WakeFirstWaiters() {
+  for (Account& account : accounts_) {
+    if (!account.waiting.empty()) account.waiting.front().woken.notify_one();
+  }
+}
+
 Result<Budget::Share> Budget::Take(const Demand& demand, const std::function<Status()>& waiting) {
   Account& account = accounts_[std::to_underlying(demand.use)];
   std::unique_lock lock(mutex_);
-  const auto place = account.waiting.insert(account.waiting.end(), &demand);
+  const auto place = account.waiting.emplace(account.waiting.end(), demand);
   std::optional<Resources> offer;
   const auto is_served = [&] { return (offer = Offer(demand)).has_value(); };
-  const Status goes_on = WaitChecking(changed_, lock, is_served, [&] {
+  const Status goes_on = WaitChecking(place->woken, lock, is_served, [&] {
     std::unique_lock hurrying(mutex_);
     for (const auto& hurry : account.running) {
       if (hurry) hurry();
@@ -70,7 +76,7 @@ Result<Budget::Share> Budget::Take(const Demand& demand, const std::function<Sta
     return waiting();
   });
   account.waiting.erase(place);
-  changed_.notify_all();
+  WakeFirstWaiters();
   FIRN_TRY(goes_on);
   account.used += offer->memory;
   const auto running = account.running.insert(account.running.end(), demand.hurry);
@@ -80,7 +86,7 @@ Result<Budget::Share> Budget::Take(const Demand& demand, const std::function<Sta
     const std::scoped_lock leaving(mutex_);
     account.used -= owned->memory;
     account.running.erase(running);
-    changed_.notify_all();
+    WakeFirstWaiters();
   });
 }
 

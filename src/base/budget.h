@@ -67,18 +67,24 @@ class Budget {
   void Report(metrics::Page& page) const;
 
  private:
+  struct Waiter {
+    const Demand& demand;
+    std::condition_variable woken;
+  };
+
   struct Account {
     int64_t used = 0;
     std::list<std::function<void()>> running;  // Each share's `hurry`.
-    std::list<const Demand*> waiting;
+    std::list<Waiter> waiting;
   };
 
   // Nothing if the work has to wait.
   std::optional<Resources> Offer(const Demand& demand) const;
+  // Only the first in each line can be served, so waking the others would only cost time.
+  void WakeFirstWaiters();
 
   const Resources all_;
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
   std::array<Account, 4> accounts_;  // By use.
   int64_t charged_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/message_parts.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace firn::client {
@@ -170,6 +171,31 @@ Result<Json> Client::Sql(const JsonObject& options, const Lines& lines) {
   Result<Json> end = Stream(bucket_path_ + "/sql", request, {}, lines);
   if (Is(end, ErrorKind::kOutcomeUnknown)) return Unavailable("{}", end.error());
   return end;
+}
+
+Status Client::SqlFile(const JsonObject& options, const Lines& pieces) {
+  // An answer that breaks off ends in its error, which is no part of the file.
+  constexpr size_t kMostErrorBytes = 64 * kKiB;
+  std::string tail;
+  Status own;
+  const auto take = [&](std::string_view piece) -> Status {
+    tail += piece;
+    if (tail.size() < 4 * kMostErrorBytes) return {};
+    own = pieces.take(std::string_view(tail).substr(0, tail.size() - kMostErrorBytes));
+    tail.erase(0, tail.size() - kMostErrorBytes);
+    return own;
+  };
+  const auto check = [&] { return own = pieces.check ? pieces.check() : Status(); };
+  const Result<http::Response> response =
+      Transfer("POST", bucket_path_ + "/sql", Serialize(options), {.take = take, .check = check});
+  FIRN_TRY(own);
+  if (Is(response, ErrorKind::kOutcomeUnknown)) {
+    if (const size_t at = tail.rfind("\n{\"error\":"); at != std::string::npos)
+      FIRN_TRY(Decode({400, {}, tail.substr(at)}));
+    return Unavailable("the answer from firn at {} broke off", endpoint_.url);
+  }
+  if (FIRN_TRY(response).status >= 300) FIRN_TRY(Decode(*response));
+  return pieces.take(tail);
 }
 
 Result<Json> Client::Load(const wire::TableRef& table, const JsonObject& options,

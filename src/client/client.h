@@ -70,6 +70,8 @@ class Client {
   // Without a table, of a whole catalog.
   Result<Json> Import(const std::optional<wire::TableRef>& table, const JsonObject& options,
                       const Lines& lines);
+  // For a result in CSV, Arrow or Parquet, as `options` say. `pieces.take` gets its bytes.
+  Status SqlFile(const JsonObject& options, const Lines& pieces);
   // Passes on one message of the Model Context Protocol. The answer is empty for a notification.
   Result<std::string> Mcp(const std::string& message, bool allow_write,
                           const std::function<Status()>& check);

@@ -2,8 +2,6 @@
 
 #include <ranges>
 
-#include <arrow/array.h>
-#include <arrow/record_batch.h>
 #include <fmt/ranges.h>
 
 #include "base/text.h"
@@ -70,13 +68,16 @@ class Checker {
     const auto stop_if = [&](bool enough) {
       return (has_enough = enough) ? Cancelled("that is enough") : Status();
     };
-    engine::Query query{sql, engine::Cells::kText,
-                        [&](const auto&, const auto&) { return stop_if(only_start); }};
-    query.take = [&](const table::Batch& batch) {
-      for (int i = 0; answer.rows == 0 && batch->num_rows() > 0 && i < batch->num_columns(); ++i)
-        answer.first.push_back(
-            static_cast<const arrow::StringArray&>(*batch->column(i)).GetString(0));
-      return stop_if((answer.rows += batch->num_rows()) > kMostRowsCounted);
+    engine::Query query{sql, {engine::Format::kJsonText}, [&](const auto&, const auto&) {
+                          return stop_if(only_start);
+                        }};
+    query.take = [&](std::string_view lines, int64_t rows) -> Status {
+      if (answer.rows == 0) {
+        const Json first = FIRN_TRY(ParseJson(Cut(lines, '\n').first));
+        for (const Json& cell : first.as_array())
+          answer.first.emplace_back(cell.is_null() ? "" : std::string_view(cell.as_string()));
+      }
+      return stop_if((answer.rows += rows) > kMostRowsCounted);
     };
     query::Scope scope{.space = job_.record.name.space, .principal = as};
     if (snapshot_id_) scope.pinned[job_.record.id] = *snapshot_id_;

@@ -15,19 +15,7 @@ namespace firn::engine {
 template <class T>
 using Owned = duckdb::unique_ptr<T>;
 
-// A database in memory that can reach no file, network or setting.
-class Sandbox {
- public:
-  Sandbox(const Resources& resources, const std::string& user);
-
-  duckdb::Connection& connection() { return *connection_; }
-
- private:
-  std::optional<duckdb::DuckDB> database_;
-  std::optional<duckdb::Connection> connection_;
-};
-
-// The scans of one query. It must outlive the database that runs them.
+// The scans of one query. It must outlive the connection that runs them.
 class Scans {
  public:
   struct Entry {
@@ -71,8 +59,5 @@ void BindNames(duckdb::QueryNode& query, Names& names, Scans& scans,
 
 // The view's query, if DuckDB would give the rows that its own engine does.
 Result<Owned<duckdb::SelectStatement>> ParseView(const View& view);
-
-// A column of strings. `cells` is kText or kJson.
-Result<table::Column> Render(duckdb::Vector& values, size_t count, Cells cells);
 
 }  // namespace firn::engine

@@ -11,28 +11,10 @@ namespace {
 // How far the query runs ahead of the reader, and how much is kept behind it.
 constexpr int64_t kWindowBytes = 4 * kMiB;
 
-std::string CsvLine(const JsonArray& cells) {
-  std::string line;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    if (i > 0) line += ',';
-    if (cells[i].is_null() && cells.size() > 1) continue;
-    const std::string_view text =
-        cells[i].is_null() ? std::string_view() : std::string_view(cells[i].as_string());
-    const bool is_plain = !text.empty() && text.find_first_of(",\"\r\n") == std::string_view::npos;
-    line += is_plain ? std::string(text) : Enclosed(text, '"');
-  }
-  return line + '\n';
-}
-
-// For a line of the API's answer.
-Result<std::string> TextOf(std::string_view line, RowFormat format) {
-  const bool is_row = Consume(line, R"({"row":)");
-  if (is_row) line.remove_suffix(1);
-  if (format == RowFormat::kJsonLines) return is_row ? std::string(line) + '\n' : "";
-  const Json json = FIRN_TRY(ParseJson(line));
-  if (is_row) return CsvLine(json.as_array());
-  return CsvLine(ToJsonArray(FIRN_TRY(
-      GetList(json, "columns", [](const Json& each) { return Get<std::string>(each, "name"); }))));
+// For a line of the API's answer in JSON lines.
+std::string RowIn(std::string_view line) {
+  if (!Consume(line, R"({"row":)")) return "";
+  return std::string(line.substr(0, line.size() - 1)) + '\n';
 }
 
 class QueryFile final : public OpenFile {
@@ -68,8 +50,7 @@ class QueryFile final : public OpenFile {
     const auto check = [&] {
       return stop.stop_requested() ? Cancelled("the file was closed") : Status();
     };
-    const auto take = [&](std::string_view line) -> Status {
-      const std::string text = FIRN_TRY(TextOf(line, format));
+    const auto take = [&](std::string_view text) -> Status {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, stop, [&] { return end() < wanted_ + kWindowBytes; });
       if (const int64_t behind = std::min(wanted_, end()) - start_; behind > 2 * kWindowBytes) {
@@ -82,8 +63,11 @@ class QueryFile final : public OpenFile {
       return check();
     };
     const Status outcome = Catching(ErrorKind::kInternal, [&] {
-      return client_.Sql({{"sql", sql}, {"text", format == RowFormat::kCsv}}, {take, check})
-          .transform([](const Json&) {});
+      if (format == RowFormat::kCsv)
+        return client_.SqlFile({{"sql", sql}, {"format", "csv"}, {"verbatim", true}},
+                               {take, check});
+      const auto take_line = [&](std::string_view line) { return take(RowIn(line)); };
+      return client_.Sql({{"sql", sql}}, {take_line, check}).transform([](const Json&) {});
     });
     const std::scoped_lock lock(mutex_);
     outcome_ = outcome;

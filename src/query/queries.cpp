@@ -34,20 +34,51 @@ const metrics::Counter kScanned("firn_sql_scanned_bytes_total",
                                 "The sizes of the data files that firn's own queries have opened.",
                                 {metrics::Labels()});
 
+// Hands a message's part of the result to the query's callbacks.
+Status Deliver(const Message& message, const engine::Query& query,
+               std::vector<SnapshotRead>& read) {
+  const Json& head = message.head;
+  std::string_view body = message.body;
+  if (Find(head, "read") != nullptr) read = FIRN_TRY(GetList(head, "read", SnapshotReadFromJson));
+  if (Find(head, "columns") != nullptr) {
+    std::shared_ptr<arrow::Schema> schema;
+    if (query.encoding.format == engine::Format::kArrow) {
+      arrow::io::BufferReader in(std::make_shared<arrow::Buffer>(body));
+      arrow::ipc::DictionaryMemo none;
+      schema = FIRN_TRY(FromArrow(arrow::ipc::ReadSchema(&in, &none)));
+      body.remove_prefix(FIRN_TRY(FromArrow(in.Tell())));
+    }
+    FIRN_TRY(query.start(FIRN_TRY(GetList(head, "columns", ColumnFromJson)), schema));
+  }
+  return body.empty() ? Status() : query.take(body, FIRN_TRY(Get<int64_t>(head, "rows")));
+}
+
+Status OutcomeIn(const Json& end) {
+  if (Find(end, "kind") == nullptr) return {};
+  const auto kind = static_cast<ErrorKind>(FIRN_TRY(Get<int32_t>(end, "kind")));
+  return Failure(FIRN_TRY(ErrorFromJson(kind, *FIRN_TRY(Member(end, "error")))));
+}
+
 }  // namespace
 
+// A query's process. Destroying it kills the process.
 class Queries::Worker {
  public:
-  static Result<std::unique_ptr<Worker>> Start(std::vector<std::string> arguments) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-      return Unavailable("cannot start a query: {}", ErrnoText());
+  static Result<std::unique_ptr<Worker>> Start(std::vector<std::string> arguments,
+                                               const Path& scratch) {
+    auto [ours, theirs] = FIRN_TRY(OpenChannel());
     auto worker = std::make_unique<Worker>();
-    worker->socket_ = Descriptor(ends[0]);
-    const Descriptor theirs(ends[1]);
+    worker->socket_ = std::move(ours);
+    worker->scratch_ = scratch / RandomIds().Uuid();
     worker->process_ = FIRN_TRY(ChildProcess::Start(
         {.program = "/proc/self/exe", .arguments = std::move(arguments), .input = theirs.get()}));
     return worker;
+  }
+
+  ~Worker() {
+    process_.reset();
+    std::error_code ignored;
+    std::filesystem::remove_all(scratch_, ignored);
   }
 
   // Whether it is sure to be there for another query.
@@ -56,44 +87,25 @@ class Queries::Worker {
     return SystemClock().ElapsedMs() < used_ms_ + kWorkerIdleMs / 2 &&
            recv(socket_.get(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0;
   }
-  bool IsWorthKeeping(int64_t memory) const {
-    return finished_ && ResidentBytes(process_->pid()) < memory / 4 + 128 * kMiB;
+  // After its last query.
+  int64_t resident_bytes() const { return resident_bytes_; }
+
+  void Ask(JsonObject request) {
+    memory_ = request.at("memory").as_int64();
+    request["scratch"] = Hex(scratch_.string());
+    std::ignore = Send(socket_.get(), request);  // A failure shows in the answer.
   }
 
-  Status Run(const JsonObject& request, const engine::Query& query,
-             const std::function<Status()>& check, std::vector<SnapshotRead>& read) {
-    finished_ = false;
-    std::ignore = Send(socket_.get(), Frame::kQuery, Serialize(request));  // A failure shows below.
-    std::vector<engine::ResultColumn> columns;
-    std::shared_ptr<arrow::Schema> schema;
-    arrow::ipc::DictionaryMemo none;
-    while (true) {
-      FIRN_TRY(check());
-      Result<Message> message = Receive(socket_.get(), check);
-      if (Is(message, ErrorKind::kUnavailable)) return Died(request.at("memory").as_int64());
-      if (!message) return Failure(message.error());
-      const auto bytes = arrow::Buffer::FromString(std::move(message->bytes));
-      arrow::io::BufferReader in(bytes);
-      if (message->frame == Frame::kRows) {
-        FIRN_TRY(query.take(FIRN_TRY(FromArrow(arrow::ipc::ReadRecordBatch(
-            schema, &none, arrow::ipc::IpcReadOptions::Defaults(), &in)))));
-      } else if (message->frame == Frame::kSchema) {
-        schema = FIRN_TRY(FromArrow(arrow::ipc::ReadSchema(&in, &none)));
-        FIRN_TRY(query.start(columns, schema));
-      } else if (const Json json = FIRN_TRY(ParseJson(std::string_view(*bytes)));
-                 message->frame == Frame::kColumns) {
-        columns = FIRN_TRY(GetList(json, "columns", ColumnFromJson));
-        read = FIRN_TRY(GetList(json, "read", SnapshotReadFromJson));
-      } else {
-        finished_ = true;
-        used_ms_ = SystemClock().ElapsedMs();
-        kScanned.Add({}, FIRN_TRY(Get<int64_t>(json, "scanned_bytes")));
-        if (Find(json, "kind") == nullptr) return {};
-        read = FIRN_TRY(GetList(json, "read", SnapshotReadFromJson));
-        const auto kind = static_cast<ErrorKind>(FIRN_TRY(Get<int32_t>(json, "kind")));
-        return Failure(FIRN_TRY(ErrorFromJson(kind, *FIRN_TRY(Member(json, "error")))));
-      }
+  Result<Message> NextAnswer(const std::function<Status()>& check) {
+    FIRN_TRY(check());
+    Result<Message> message = Receive(socket_.get(), check);
+    if (Is(message, ErrorKind::kUnavailable)) return Died(memory_);
+    if (const Json* end = message ? Find(message->head, "end") : nullptr) {
+      used_ms_ = SystemClock().ElapsedMs();
+      resident_bytes_ = FIRN_TRY(Get<int64_t>(*end, "resident_bytes"));
+      kScanned.Add({}, FIRN_TRY(Get<int64_t>(*end, "scanned_bytes")));
     }
+    return message;
   }
 
  private:
@@ -113,7 +125,9 @@ class Queries::Worker {
 
   Descriptor socket_;
   std::unique_ptr<ChildProcess> process_;
-  bool finished_ = false;
+  Path scratch_;
+  int64_t memory_ = 0;
+  int64_t resident_bytes_ = 0;
   int64_t used_ms_ = 0;
 };
 
@@ -121,17 +135,18 @@ Queries::Queries(catalog::SnapshotUses& uses, Budget& budget, Options options)
     : uses_(uses), budget_(budget), options_(std::move(options)) {}
 Queries::~Queries() = default;
 
-Result<std::unique_ptr<Queries::Worker>> Queries::TakeWorker() {
+Result<std::unique_ptr<Queries::Worker>> Queries::TakeWorker(int64_t memory) {
   {
     const std::scoped_lock lock(mutex_);
     std::erase_if(idle_, [](const std::unique_ptr<Worker>& each) { return !each->IsFresh(); });
     if (!idle_.empty()) {
       std::unique_ptr<Worker> worker = std::move(idle_.back());
       idle_.pop_back();
-      return worker;
+      // What it has kept from a query with more memory would count against this one.
+      if (worker->resident_bytes() <= MostIdleBytes(memory) + memory) return worker;
     }
   }
-  return Worker::Start(options_.worker);
+  return Worker::Start(options_.worker, budget_.all().scratch);
 }
 
 Status Queries::Run(const engine::Query& query, const Scope& scope,
@@ -157,32 +172,33 @@ Status Queries::Run(const engine::Query& query, const Scope& scope,
     return query.start(columns, schema);
   };
   for (;; demand.exclusive = true) {
-    const Budget::Share share = FIRN_TRY(budget_.Take(demand, check));
-    Status outcome = RunWith(*share, watched, scope, check, read);
+    Budget::Share share = FIRN_TRY(budget_.Take(demand, check));
+    const int64_t memory = share->memory;
+    Status outcome = RunWith(std::move(share), watched, scope, check, read);
     // A query leaves room for others at first. If its share was too small, it runs again alone.
     if (!Is(outcome, ErrorKind::kTooLarge) || has_started || demand.exclusive ||
-        share->memory == demand.most || !check())
+        memory == demand.most || !check())
       return outcome;
   }
 }
 
-Status Queries::RunWith(const Resources& resources, const engine::Query& query, const Scope& scope,
+Status Queries::RunWith(Budget::Share share, const engine::Query& query, const Scope& scope,
                         const std::function<Status()>& check, std::vector<SnapshotRead>& read) {
-  std::unique_ptr<Worker> worker = FIRN_TRY(TakeWorker());
-  const Path scratch = resources.scratch / RandomIds().Uuid();
   JsonObject pinned;
   for (const auto& [id, snapshot_id] : scope.pinned) pinned[id] = std::to_string(snapshot_id);
-  const JsonObject request{{"sql", query.sql},
-                           {"pinned", pinned},
-                           {"cells", static_cast<int>(query.cells)},
-                           {"bucket", scope.space.bucket},
-                           {"namespace", scope.space.Joined()},
-                           {"prunes", scope.prunes},
-                           {"principal", ToJson(scope.principal)},
-                           {"hash_key", Hex(options_.hash_key)},
-                           {"threads", resources.threads},
-                           {"memory", resources.memory},
-                           {"scratch", Hex(scratch.string())}};
+  JsonObject request{{"sql", query.sql},
+                     {"pinned", pinned},
+                     {"format", static_cast<int>(query.encoding.format)},
+                     {"before_row", query.encoding.before_row},
+                     {"after_row", query.encoding.after_row},
+                     {"verbatim", query.encoding.verbatim},
+                     {"bucket", scope.space.bucket},
+                     {"namespace", scope.space.Joined()},
+                     {"prunes", scope.prunes},
+                     {"principal", ToJson(scope.principal)},
+                     {"hash_key", Hex(options_.hash_key)},
+                     {"threads", share->threads},
+                     {"memory", share->memory}};
   // Until the query's start, nobody knows which tables it reads.
   std::vector<std::shared_ptr<void>> pins{uses_.Pin("")};
   const int64_t began_ms = SystemClock().ElapsedMs();
@@ -194,16 +210,22 @@ Status Queries::RunWith(const Resources& resources, const engine::Query& query, 
     }
     return query.start(columns, schema);
   };
-  const Status outcome = worker->Run(request, pinning, check, read);
-  if (worker->IsWorthKeeping(resources.memory)) {
+  std::unique_ptr<Worker> worker = FIRN_TRY(TakeWorker(share->memory));
+  worker->Ask(std::move(request));
+  Message message = FIRN_TRY(worker->NextAnswer(check));
+  while (Find(message.head, "end") == nullptr) {
+    FIRN_TRY(Deliver(message, pinning, read));
+    message = FIRN_TRY(worker->NextAnswer(check));
+  }
+  // The next query starts before the last message is delivered, which may wait for the audit log.
+  if (worker->resident_bytes() <= MostIdleBytes(share->memory)) {
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(worker));
-  } else {
-    worker.reset();
   }
-  std::error_code ignored;
-  std::filesystem::remove_all(scratch, ignored);
-  return outcome;
+  worker.reset();
+  share.reset();
+  FIRN_TRY(Deliver(message, pinning, read));
+  return OutcomeIn(message.head.at("end"));
 }
 
 }  // namespace firn::query

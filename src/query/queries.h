@@ -60,8 +60,8 @@ class Queries {
  private:
   class Worker;
 
-  Result<std::unique_ptr<Worker>> TakeWorker();
-  Status RunWith(const Resources& resources, const engine::Query& query, const Scope& scope,
+  Result<std::unique_ptr<Worker>> TakeWorker(int64_t memory);
+  Status RunWith(Budget::Share share, const engine::Query& query, const Scope& scope,
                  const std::function<Status()>& check, std::vector<SnapshotRead>& read);
 
   catalog::SnapshotUses& uses_;
@@ -71,8 +71,8 @@ class Queries {
   std::vector<std::unique_ptr<Worker>> idle_;
 };
 
-// Answers the queries that come over `socket`, until that closes or stays idle. It ends the
-// process as soon as a query passes its memory, or the server goes.
+// Answers the queries that come over `socket` with a warm engine, until the socket closes or stays
+// idle. It ends the process as soon as a query passes its memory, or the server goes.
 void ServeQueries(catalog::Catalog& catalog, int socket);
 
 }  // namespace firn::query

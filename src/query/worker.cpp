@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <thread>
+#include <future>
 
 #include <arrow/buffer.h>
 #include <arrow/ipc/writer.h>
@@ -12,53 +12,93 @@
 #include "base/text.h"
 #include "query/catalog_names.h"
 #include "query/channel.h"
-#include "table/batches/batch_size.h"
 #include "table/write/merge.h"
 
 namespace firn::query {
 namespace {
 
-using table::FromArrow;
-
-constexpr int kNiceness = 10;
-constexpr int kWatchIntervalMs = 10;
-// The server holds a whole frame of rows.
-constexpr int64_t kMostFrameBytes = 8 * kMiB;
+// The server comes first for the processors, then short queries, and then long ones.
+constexpr int kNiceness = 3;
+constexpr int kLongQueryNiceness = 10;
+constexpr int64_t kLongQueryMs = 500;
+constexpr std::chrono::milliseconds kWatchInterval(10);
+// Shorter pieces of a result wait for the next, or for its end.
+constexpr size_t kLeastBodyBytes = 128 * kKiB;
 // For the program itself, and its caches.
 constexpr int64_t kBaseBytes = 192 * kMiB;
 
-void Watch(const std::stop_token& stop, int socket, int64_t memory) {
-  while (!stop.stop_requested()) {
-    pollfd watched{socket, POLLRDHUP, 0};
-    if (poll(&watched, 1, kWatchIntervalMs) > 0) _exit(0);
-    if (ResidentBytes(getpid()) > memory + memory / 2 + kBaseBytes) _exit(kOutOfMemory);
-  }
+// Linux keeps a niceness for each thread, and a thread cannot lower its own again.
+void RaiseNiceness(int64_t thread, int niceness) {
+  const auto id = static_cast<id_t>(thread);
+  setpriority(PRIO_PROCESS, id, std::max(niceness, getpriority(PRIO_PROCESS, id)));
 }
 
-Status Answer(catalog::Catalog& catalog, int socket, const Json& request, Resources resources,
-              std::vector<SnapshotRead>& read, std::atomic<int64_t>& scanned_bytes) {
-  engine::Query query{FIRN_TRY(Get<std::string>(request, "sql"))};
-  query.cells = static_cast<engine::Cells>(FIRN_TRY(Get<int32_t>(request, "cells")));
-  query.start = [&](const std::vector<engine::ResultColumn>& columns,
-                    const std::shared_ptr<arrow::Schema>& schema) -> Status {
-    const auto column_json = [](const engine::ResultColumn& each) {
+// Gathers the answer to one query into messages.
+class AnswerWriter {
+ public:
+  explicit AnswerWriter(int socket) : socket_(socket) {}
+
+  Status Start(const std::vector<engine::ResultColumn>& columns, const arrow::Schema* schema) {
+    head_["columns"] = ToJsonArray(columns, [](const engine::ResultColumn& each) {
       return JsonObject{{"name", each.name}, {"type", each.type}};
-    };
-    FIRN_TRY(Send(socket, Frame::kColumns,
-                  Serialize(JsonObject{{"columns", ToJsonArray(columns, column_json)},
-                                       {"read", ToJson(read)}})));
-    return Send(socket, Frame::kSchema,
-                std::string_view(*FIRN_TRY(FromArrow(arrow::ipc::SerializeSchema(*schema)))));
+    });
+    head_["read"] = ToJson(read);
+    if (schema != nullptr)
+      body_ = FIRN_TRY(table::FromArrow(arrow::ipc::SerializeSchema(*schema)))->ToString();
+    return {};
+  }
+
+  Status Add(std::string_view bytes, int64_t rows) {
+    rows_ += rows;
+    if (body_.size() + bytes.size() >= kLeastBodyBytes) return Flush(bytes);
+    body_ += bytes;
+    return {};
+  }
+
+  Status End(const Status& outcome, int64_t resident_bytes) {
+    JsonObject end{{"scanned_bytes", scanned_bytes.load()}, {"resident_bytes", resident_bytes}};
+    if (!outcome) {
+      // Without its start, the server may run the query again with more memory.
+      head_ = {{"read", ToJson(read)}};
+      body_.clear();
+      rows_ = 0;
+      end["kind"] = static_cast<int>(outcome.error().kind);
+      end["error"] = ErrorJson(outcome.error());
+    }
+    head_["end"] = std::move(end);
+    return Flush({});
+  }
+
+  std::vector<SnapshotRead> read;
+  std::atomic<int64_t> scanned_bytes = 0;
+
+ private:
+  Status Flush(std::string_view more) {
+    head_["rows"] = std::exchange(rows_, 0);
+    Status sent = Send(socket_, head_, body_, more);
+    head_.clear();
+    body_.clear();
+    return sent;
+  }
+
+  const int socket_;
+  JsonObject head_;
+  std::string body_;
+  int64_t rows_ = 0;
+};
+
+// All that knows the caller is made here, and ends with the query.
+Status Answer(catalog::Catalog& catalog, engine::Engine& engine, const Json& request,
+              const Resources& resources, AnswerWriter& answer) {
+  engine::Query query{FIRN_TRY(Get<std::string>(request, "sql"))};
+  query.encoding.format = static_cast<engine::Format>(FIRN_TRY(Get<int32_t>(request, "format")));
+  query.encoding.before_row = FIRN_TRY(Get<std::string>(request, "before_row"));
+  query.encoding.after_row = FIRN_TRY(Get<std::string>(request, "after_row"));
+  query.encoding.verbatim = FIRN_TRY(Get<bool>(request, "verbatim"));
+  query.start = [&](const auto& columns, const std::shared_ptr<arrow::Schema>& schema) {
+    return answer.Start(columns, schema.get());
   };
-  const table::BatchSink send_rows = [&](const table::Batch& batch) -> Status {
-    return Send(socket, Frame::kRows,
-                std::string_view(*FIRN_TRY(FromArrow(arrow::ipc::SerializeRecordBatch(
-                    *batch, arrow::ipc::IpcWriteOptions::Defaults())))));
-  };
-  query.take = [&](const table::Batch& batch) {
-    return table::InSlices(batch, kMostFrameBytes, send_rows);
-  };
-  std::filesystem::create_directory(resources.scratch);
+  query.take = std::bind_front(&AnswerWriter::Add, &answer);
   // For each thread's reader of files, beside DuckDB's own.
   const Resources reading{resources.threads,
                           std::max(resources.memory / 4 / resources.threads, 16 * kMiB),
@@ -72,51 +112,109 @@ Status Answer(catalog::Catalog& catalog, int socket, const Json& request, Resour
   query.user = authorizer.principal().name;
   const bool prunes = FIRN_TRY(Get<bool>(request, "prunes"));
   Visit visit{catalog, authorizer, *FromHex(*Get<std::string>(request, "hash_key")),
-              reading, prunes,     read};
+              reading, prunes,     answer.read};
   visit.pinned = FIRN_TRY(Get<Properties>(request, "pinned"));
-  visit.scanned_bytes = &scanned_bytes;
+  visit.scanned_bytes = &answer.scanned_bytes;
   const auto space =
       catalog::NamespaceName::FromJoined(FIRN_TRY(Get<std::string>(request, "bucket")),
                                          FIRN_TRY(Get<std::string>(request, "namespace")));
-  resources.scratch /= "spill";
-  Status outcome = engine::Run(query, resources, *NamesIn(visit, space));
+  Status outcome = engine.Run(query, resources, *NamesIn(visit, space));
   if (const access::AuditEntry* denied = authorizer.denial())
-    read = {{{{denied->bucket, {denied->space}}, denied->table}, {}, denied->table_id}};
+    answer.read = {{{{denied->bucket, {denied->space}}, denied->table}, {}, denied->table_id}};
   return outcome;
 }
+
+// A query's process. Its first thread watches, and a second one runs the queries.
+class QueryProcess {
+ public:
+  QueryProcess(catalog::Catalog& catalog, int socket) : catalog_(catalog), socket_(socket) {}
+
+  void Run() {
+    for (bool goes_on = true; goes_on;) {
+      is_niced_ = false;
+      std::future<bool> served = std::async(std::launch::async, [this] { return Serve(); });
+      while (served.wait_for(kWatchInterval) == std::future_status::timeout) Watch();
+      goes_on = served.get();
+    }
+  }
+
+ private:
+  // Answers queries with one engine. Returns true if the next one needs a new engine on a new
+  // thread, and false if there is none.
+  bool Serve() {
+    std::optional<engine::Engine> engine;
+    if (!scratch_.empty()) engine.emplace(scratch_);
+    while (const std::optional<Json> request = NextRequest()) {
+      scratch_ = *FromHex(*Get<std::string>(*request, "scratch"));
+      const Resources resources{*Get<int32_t>(*request, "threads"),
+                                *Get<int64_t>(*request, "memory"), scratch_};
+      began_ms_ = SystemClock().ElapsedMs();
+      memory_ = resources.memory;
+      AnswerWriter answer(socket_);
+      const Status outcome = Catching(ErrorKind::kInternal, [&] {
+        if (!engine) engine.emplace(scratch_);
+        return Answer(catalog_, *engine, *request, resources, answer);
+      });
+      memory_ = 0;
+      int64_t resident_bytes = ResidentBytes();
+      const bool is_large = resident_bytes > MostIdleBytes(resources.memory);
+      // DuckDB gives back its memory and its spilled files only when it ends.
+      std::error_code ignored;
+      if (!engine || is_large || is_niced_ || engine->IsBroken() ||
+          std::filesystem::exists(scratch_, ignored)) {
+        engine.reset();
+        std::filesystem::remove_all(scratch_, ignored);
+      }
+      if (is_large) {
+        table::ReleaseFreedMemory();
+        resident_bytes = ResidentBytes();
+      }
+      if (!answer.End(outcome, resident_bytes)) return false;
+      if (!engine) return true;
+    }
+    return false;
+  }
+
+  std::optional<Json> NextRequest() const {
+    const int64_t until_ms = SystemClock().ElapsedMs() + kWorkerIdleMs;
+    Result<Message> message = Receive(socket_, [&] {
+      return SystemClock().ElapsedMs() < until_ms ? Status() : Cancelled("it is idle");
+    });
+    if (!message) return std::nullopt;
+    return std::move(message->head);
+  }
+
+  void Watch() {
+    const int64_t memory = memory_;
+    if (memory == 0) return;
+    pollfd watched{socket_, POLLRDHUP, 0};
+    if (poll(&watched, 1, 0) > 0) _exit(0);
+    if (ResidentBytes() > memory + (memory / 2) + kBaseBytes) _exit(kOutOfMemory);
+    if (SystemClock().ElapsedMs() < began_ms_ + kLongQueryMs || is_niced_.exchange(true)) return;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+      const int64_t thread = ParseInt(entry.path().filename().string()).value_or(getpid());
+      if (thread != getpid()) RaiseNiceness(thread, kLongQueryNiceness);
+    }
+  }
+
+  catalog::Catalog& catalog_;
+  const int socket_;
+  Path scratch_;                     // The same for all its queries. It exists only while in use.
+  std::atomic<int64_t> memory_ = 0;  // Of the running query, and 0 between queries.
+  std::atomic<int64_t> began_ms_ = 0;
+  std::atomic<bool> is_niced_ = false;
+};
 
 }  // namespace
 
 void ServeQueries(catalog::Catalog& catalog, int socket) {
-  // The server comes first, for the processors and when memory runs out.
-  setpriority(PRIO_PROCESS, 0, std::max(kNiceness, getpriority(PRIO_PROCESS, 0)));
+  RaiseNiceness(getpid(), kNiceness);
+  // When memory runs out, the system ends this process before the server.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   const rlimit none{};
   setrlimit(RLIMIT_CORE, &none);
-  while (true) {
-    const int64_t until_ms = SystemClock().ElapsedMs() + kWorkerIdleMs;
-    const Result<Message> message = Receive(socket, [&] {
-      return SystemClock().ElapsedMs() < until_ms ? Status() : Cancelled("it is idle");
-    });
-    if (!message) return;
-    const Json request = ParseJson(message->bytes).value();
-    const Resources resources{*Get<int32_t>(request, "threads"), *Get<int64_t>(request, "memory"),
-                              *FromHex(*Get<std::string>(request, "scratch"))};
-    const std::jthread watcher(Watch, socket, resources.memory);
-    std::vector<SnapshotRead> read;
-    std::atomic<int64_t> scanned_bytes = 0;
-    const Status outcome = Catching(ErrorKind::kInternal, [&] {
-      return Answer(catalog, socket, request, resources, read, scanned_bytes);
-    });
-    if (ResidentBytes(getpid()) > resources.memory / 4) table::ReleaseFreedMemory();
-    JsonObject end;
-    if (!outcome)
-      end = {{"kind", static_cast<int>(outcome.error().kind)},
-             {"error", ErrorJson(outcome.error())},
-             {"read", ToJson(read)}};
-    end["scanned_bytes"] = scanned_bytes.load();
-    if (!Send(socket, Frame::kEnd, Serialize(end))) return;
-  }
+  QueryProcess(catalog, socket).Run();
 }
 
 }  // namespace firn::query

@@ -90,14 +90,14 @@ class MemoryTrimmer {
 
   // Returns how soon to look again.
   int64_t operator()(const std::stop_token& /*stop*/) {
-    const int64_t resident = query::ResidentBytes(getpid());
+    const int64_t resident = query::ResidentBytes();
     const int64_t now_ms = SystemClock().ElapsedMs();
     const std::clock_t used = std::clock();
     if (used - std::exchange(used_, used) > kBusyTicks) busy_ms_ = now_ms;
     const bool is_resting = now_ms - busy_ms_ > kRestMs && resident > trimmed_ + 4 * kMiB;
     if (resident <= limit_ && !is_resting) return resident > limit_ / 2 ? 25 : 250;
     table::ReleaseFreedMemory();
-    trimmed_ = query::ResidentBytes(getpid());
+    trimmed_ = query::ResidentBytes();
     return 25 + 10 * (SystemClock().ElapsedMs() - now_ms);
   }
 

@@ -1,6 +1,7 @@
 #include "storage/scratch.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/ids.h"
@@ -8,6 +9,7 @@
 namespace firn::storage {
 
 Result<std::unique_ptr<ScratchFile>> ScratchFile::Create(const Path& folder, int mode) {
+  mkdir(folder.c_str(), 0777);  // A failure shows below.
   return std::make_unique<ScratchFile>(
       FIRN_TRY(File::Open(folder / RandomIds().Uuid(), O_RDWR | O_CREAT | O_EXCL, mode)));
 }

@@ -71,10 +71,15 @@ Status TakeQueryResult(const Call& call, const std::string& sql, const Json& opt
   const auto spool = std::make_shared<table::BatchSpool>(call.services.loader.scratch());
   engine::Query query{sql};
   const auto wanted = [&] { return request.progress({"querying"}); };
-  query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
+  std::shared_ptr<arrow::Schema> schema;
+  query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& found) -> Status {
+    schema = found;
     return spool->Add(FIRN_TRY(table::EmptyBatch(schema)));
   };
-  query.take = [&](const table::Batch& batch) { return spool->Add(batch); };
+  query.take = [&](std::string_view bytes, int64_t) {
+    return engine::ReadBatches(bytes, schema,
+                               [&](const table::Batch& batch) { return spool->Add(batch); });
+  };
   std::vector<query::SnapshotRead> read;
   FIRN_TRY(
       RunQuery(call, query, FIRN_TRY(ScopeOf(request.table.space.bucket, options)), wanted, read));

@@ -17,13 +17,20 @@ class ReplyStream {
   std::string& held() { return head_.body; }
 
   Status Flush() {
-    FIRN_TRY(WriteBarrier::Check());
-    has_begun_ = true;
-    const Status sent = exchange_.Send(head_, held());
+    Status sent = Send(held());
     held().clear();
     return sent;
   }
-  Status FlushIfLong() { return std::ssize(held()) < 256 * kKiB ? Status() : Flush(); }
+
+  // A long piece is sent without being copied.
+  Status Add(std::string_view piece) {
+    if (!has_begun_ && std::ssize(held()) + std::ssize(piece) < 256 * kKiB) {
+      held() += piece;
+      return {};
+    }
+    if (!held().empty()) FIRN_TRY(Flush());
+    return Send(piece);
+  }
 
   // A line of its own, sent at once.
   Status TellProgress(std::string_view phase, int64_t done, int64_t total) {
@@ -46,7 +53,20 @@ class ReplyStream {
     return std::move(*this).Finish();
   }
 
+  // Ends a file that has failed. If some of it has been sent, the error follows as a last line,
+  // and the connection is cut so that no client takes the file for whole.
+  Failure CutShort(const Error& error) && {
+    if (has_begun_) std::ignore = Send('\n' + ErrorResponse(error).body + '\n');
+    return Failure(error);
+  }
+
  private:
+  Status Send(std::string_view piece) {
+    FIRN_TRY(WriteBarrier::Check());
+    has_begun_ = true;
+    return exchange_.Send(head_, piece);
+  }
+
   http::Exchange& exchange_;
   http::Response head_;
   bool has_begun_ = false;

@@ -1,9 +1,8 @@
 #include <ranges>
 
-#include <arrow/array.h>
-#include <arrow/io/interfaces.h>
+#include <arrow/buffer.h>
 #include <arrow/ipc/writer.h>
-#include <arrow/record_batch.h>
+#include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
 
 #include "api/firn/handlers.h"
@@ -17,70 +16,56 @@
 namespace firn::api::own {
 namespace {
 
-using engine::Cells;
-using table::FromArrow;
+using engine::Format;
 
 constexpr std::string_view kArrowStream = "application/vnd.apache.arrow.stream";
+constexpr std::string_view kEndOfArrowStream("\xff\xff\xff\xff\0\0\0\0", 8);
 // With a client that reads nothing, while other queries wait for a turn.
 constexpr int64_t kLeastPatienceMs = 5 * kSecondMs;
 
-class TextOutput final : public arrow::io::OutputStream {
- public:
-  explicit TextOutput(std::string& text) : text_(text) {}
-
-  using OutputStream::Write;
-  arrow::Status Write(const void* data, int64_t size) override {
-    text_.append(static_cast<const char*>(data), size);
-    position_ += size;
-    return arrow::Status::OK();
-  }
-  arrow::Result<int64_t> Tell() const override { return position_; }
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
-
- private:
-  std::string& text_;
-  int64_t position_ = 0;
+struct FileFormat {
+  std::string_view name;
+  Format format;
+  std::string_view content_type;
 };
+constexpr FileFormat kFileFormats[] = {
+    {"arrow", Format::kArrow, kArrowStream},
+    {"csv", Format::kCsv, "text/csv; charset=utf-8"},
+    {"parquet", Format::kParquet, "application/vnd.apache.parquet"}};
 
-Reply AnswerInArrow(const Call& call, engine::Query query, const query::Scope& scope) {
-  ReplyStream reply(call, kArrowStream);
-  TextOutput output(reply.held());
-  std::shared_ptr<arrow::ipc::RecordBatchWriter> writer;
+Reply AnswerAsFile(const Call& call, engine::Query query, const query::Scope& scope,
+                   const FileFormat& file) {
+  ReplyStream reply(call, file.content_type);
   std::vector<query::SnapshotRead> read;
+  query.encoding.format = file.format;
   query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
+    if (!schema) return {};
     const auto about =
         arrow::key_value_metadata({"firn.snapshots"}, {Serialize(SnapshotsJson(read))});
-    writer =
-        FIRN_TRY(FromArrow(arrow::ipc::MakeStreamWriter(&output, schema->WithMetadata(about))));
-    return {};
+    return reply.Add(std::string_view(
+        *FIRN_TRY(table::FromArrow(arrow::ipc::SerializeSchema(*schema->WithMetadata(about))))));
   };
-  query.take = [&](const table::Batch& batch) -> Status {
-    FIRN_TRY(FromArrow(writer->WriteRecordBatch(*batch)));
-    return reply.FlushIfLong();
-  };
-  FIRN_TRY(RunQuery(call, query, scope, [&] { return CheckWanted(call); }, read));
-  FIRN_TRY(FromArrow(writer->Close()));
+  query.take = [&](std::string_view bytes, int64_t) { return reply.Add(bytes); };
+  const Status ran = RunQuery(call, query, scope, [&] { return CheckWanted(call); }, read);
+  if (!ran) return std::move(reply).CutShort(ran.error());
+  if (file.format == Format::kArrow) reply.held() += kEndOfArrowStream;
   return std::move(reply).Finish();
 }
 
 Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& scope, bool lines) {
   ReplyStream reply(call, lines ? kJsonLines : "application/json");
   std::string& out = reply.held();
-  const Cells cells = query.cells;
+  query.encoding.before_row = lines ? R"({"row":)" : ",";
+  query.encoding.after_row = lines ? "}\n" : "";
   int64_t rows = 0;
   query.start = [&](const std::vector<engine::ResultColumn>& columns, const auto&) {
     out += R"({"columns":)" + Serialize(ColumnsJson(columns)) + (lines ? "}\n" : R"(,"rows":[)");
     return Status();
   };
-  query.take = [&](const table::Batch& batch) -> Status {
-    for (int64_t row = 0; row < batch->num_rows(); ++row, ++rows) {
-      if (lines || rows > 0) out += lines ? R"({"row":)" : ",";
-      AppendRow(*batch, row, cells, out);
-      if (lines) out += "}\n";
-      FIRN_TRY(reply.FlushIfLong());
-    }
-    return {};
+  query.take = [&](std::string_view bytes, int64_t count) {
+    if (!lines && rows == 0) Consume(bytes, ",");
+    rows += count;
+    return reply.Add(bytes);
   };
   std::vector<query::SnapshotRead> read;
   const auto end = RunQuery(
@@ -168,35 +153,23 @@ JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read) {
   });
 }
 
-void AppendRow(const arrow::RecordBatch& batch, int64_t row, Cells cells, std::string& out) {
-  const bool as_object = cells == Cells::kJson;
-  out += as_object ? '{' : '[';
-  for (int i = 0; const table::Column& column : batch.columns()) {
-    if (i > 0) out += ',';
-    if (as_object) out += Quoted(batch.column_name(i)) + ':';
-    const std::string_view cell = static_cast<const arrow::StringArray&>(*column).GetView(row);
-    if (column->IsNull(row)) {
-      out += "null";
-    } else {
-      as_object ? out.append(cell) : out.append(Quoted(cell));
-    }
-    ++i;
-  }
-  out += as_object ? '}' : ']';
-}
-
 Reply Sql(const Call& call) {
-  const Json options =
-      FIRN_TRY(OptionsOf(call, {"sql", "namespace", "format", "text", "prune", "timeout"}));
+  const Json options = FIRN_TRY(
+      OptionsOf(call, {"sql", "namespace", "format", "text", "verbatim", "prune", "timeout"}));
   const bool accepts_arrow = call.request.headers.Get("accept").contains(kArrowStream);
   const std::string format =
       FIRN_TRY(GetOr<std::string>(options, "format", accepts_arrow ? "arrow" : "json"));
   const query::Scope scope = FIRN_TRY(ScopeOf(call.space().bucket, options));
   engine::Query query{FIRN_TRY(Get<std::string>(options, "sql"))};
 
-  if (format == "arrow") return AnswerInArrow(call, std::move(query), scope);
-  if (format != "json" && format != "jsonl") return Invalid("format must be json, jsonl or arrow");
-  query.cells = FIRN_TRY(GetOr(options, "text", false)) ? Cells::kText : Cells::kJson;
+  query.encoding.verbatim = FIRN_TRY(GetOr(options, "verbatim", false));
+  for (const FileFormat& file : kFileFormats) {
+    if (format == file.name) return AnswerAsFile(call, std::move(query), scope, file);
+  }
+  if (format != "json" && format != "jsonl")
+    return Invalid("format must be json, jsonl, csv, arrow or parquet");
+  query.encoding.format =
+      FIRN_TRY(GetOr(options, "text", false)) ? Format::kJsonText : Format::kJson;
   return AnswerInJson(call, std::move(query), scope, format == "jsonl");
 }
 

@@ -16,8 +16,6 @@ Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
                 const std::function<Status()>& wanted, std::vector<query::SnapshotRead>& read);
 JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns);
 JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read);
-// A row whose cells are JSON, as an object; or one whose cells are text, as an array.
-void AppendRow(const arrow::RecordBatch& batch, int64_t row, engine::Cells cells, std::string& out);
 
 // The load options in `json`, which may have no field but those of that use and `more`.
 Result<formats::Options> LoadOptionsOf(const Json& json, formats::OptionUse use,

@@ -1,7 +1,5 @@
 #include <ranges>
 
-#include <arrow/record_batch.h>
-
 #include "api/firn/views.h"
 #include "api/firn/work.h"
 #include "api/mcp/tools.h"
@@ -72,16 +70,16 @@ Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_r
   std::string rows;
   int64_t count = 0;
   bool truncated = false;
-  engine::Query query{std::move(sql), engine::Cells::kJson};
+  engine::Query query{std::move(sql), {engine::Format::kJson}};
   const auto wanted = [&] { return own::CheckWanted(tool.call); };
   query.start = [&](const std::vector<engine::ResultColumn>& found, const auto&) {
     columns = Serialize(own::ColumnsJson(found));
     return Status();
   };
-  query.take = [&](const table::Batch& batch) -> Status {
-    for (int64_t row = 0; row < batch->num_rows(); ++row, ++count) {
-      std::string text = count == 0 ? "" : ",";
-      own::AppendRow(*batch, row, engine::Cells::kJson, text);
+  query.take = [&](std::string_view lines, int64_t) -> Status {
+    for (std::string_view row; !lines.empty(); ++count) {
+      std::tie(row, lines) = Cut(lines, '\n');
+      const std::string text = std::string(count == 0 ? "" : ",").append(row);
       truncated = count == most_rows || std::ssize(rows) + std::ssize(text) > kMaxRowBytes;
       if (truncated) return Cancelled("that is enough");
       rows += text;

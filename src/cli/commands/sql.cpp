@@ -44,9 +44,15 @@ Status RunOne(const GlobalOptions& global, const std::string& sql, const SqlOpti
   Session session = FIRN_TRY(Session::Open(global));
   JsonObject request = options.request;
   request["sql"] = sql;
-  request["text"] = options.format != "json";
-  ResultPrinter printer(options);
   const auto check = [] { return interrupted ? Cancelled("cancelled") : Status(); };
+  if (options.format != "table" && options.format != "json") {
+    request["format"] = options.format;
+    request["verbatim"] = options.verbatim;
+    const Status written = session.client().SqlFile(request, {PrintBytes, check});
+    return written ? written : Coded(kQuotesSql, Failure(written.error()));
+  }
+  request["text"] = options.format == "table";
+  ResultPrinter printer(options);
   const Result<Json> end = session.client().Sql(
       request, {[&](std::string_view line) { return printer.Take(line); }, check});
   return end ? printer.Finish() : Coded(kQuotesSql, Failure(end.error()));
@@ -111,13 +117,19 @@ Status Prompt(const GlobalOptions& global, const SqlOptions& options) {
 Status Sql(const GlobalOptions& global, const std::optional<std::string>& query,
            SqlOptions options) {
   if (global.json) options.format = "json";
-  if (!query && isatty(STDIN_FILENO) != 0) return Prompt(global, options);
+  const bool is_binary = options.format == "arrow" || options.format == "parquet";
+  if (is_binary && isatty(STDOUT_FILENO) != 0)
+    return Invalid("--format={0} is not for a terminal; send it to a file with > result.{0}",
+                   options.format);
+  if (!query && !is_binary && isatty(STDIN_FILENO) != 0) return Prompt(global, options);
   std::string text =
       query && *query != "-" ? *query : std::string(std::istreambuf_iterator<char>(std::cin), {});
   if (text.starts_with(kByteOrderMark)) text.erase(0, 3);
   if (!IsUtf8(text)) return Invalid("the query is not UTF-8; save it as that");
   const std::vector<std::string> statements = TakeStatements(text, true);
   if (statements.empty()) return Invalid("the query is empty");
+  if (is_binary && statements.size() > 1)
+    return Invalid("a file in --format={} holds one result; give one statement", options.format);
   for (const std::string& sql : statements) FIRN_TRY(RunOne(global, sql, options));
   return {};
 }

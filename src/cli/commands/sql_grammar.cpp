@@ -11,8 +11,8 @@ void AddSqlCommands(Grammar& g) {
         return Sql(g.global, *query, *options);
       });
   sql.add_option("QUERY", *query, "Read-only SQL in DuckDB's dialect");
-  sql.add_option("--format", options->format, "table (the default), csv or json")
-      ->check(Among({"table", "csv", "json"}))
+  sql.add_option("--format", options->format, "table (the default), csv, json, arrow or parquet")
+      ->check(Among({"table", "csv", "json", "arrow", "parquet"}))
       ->type_name("FORMAT");
   sql.add_flag("--verbatim", options->verbatim,
                "In CSV, put no ' before text that a spreadsheet would run");

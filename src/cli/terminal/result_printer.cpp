@@ -17,18 +17,17 @@ bool IsNumberType(std::string_view type) {
          type == "FLOAT";
 }
 
-// Whether a spreadsheet would run it. A bare number or sign is only shown.
-bool IsFormula(std::string_view text) {
-  if (text.empty() || !std::string_view("=+-@\t\r").contains(text[0])) return false;
-  return (text[0] != '-' && text[0] != '+') ||
-         text.find_first_not_of("0123456789.,", 1) != std::string_view::npos;
-}
-
 std::string Shown(const std::optional<std::string>& cell) {
   return cell ? Printable(*cell) : "NULL";
 }
 
 }  // namespace
+
+Status PrintBytes(std::string_view bytes) {
+  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), stdout) == bytes.size() &&
+                       std::fflush(stdout) == 0;
+  return written ? Status() : FileError("write", "the result");
+}
 
 Status ResultPrinter::Take(std::string_view line) {
   if (!Consume(line, R"({"row":)")) {
@@ -37,7 +36,6 @@ Status ResultPrinter::Take(std::string_view line) {
       names_.emplace_back(Text(column, "name"));
       is_number_.push_back(IsNumberType(Text(column, "type")));
     }
-    if (options_.format == "csv") AddCsv(names_, true);
     return {};
   }
   line.remove_suffix(1);
@@ -49,9 +47,7 @@ Status ResultPrinter::Take(std::string_view line) {
     Row row;
     for (const Json& cell : cells.as_array())
       row.push_back(cell.is_null() ? std::nullopt : std::optional(std::string(cell.as_string())));
-    if (options_.format == "csv") {
-      AddCsv(row, false);
-    } else if (IsPlan()) {
+    if (IsPlan()) {
       const std::string plan = row[1].value_or("");
       for (const std::string_view each : Split(Trim(plan), '\n')) out_ += Printable(each) + '\n';
 
@@ -64,21 +60,6 @@ Status ResultPrinter::Take(std::string_view line) {
     }
   }
   return std::ssize(out_) < 64 * kKiB ? Status() : Flush();
-}
-
-void ResultPrinter::AddCsv(const Row& row, bool is_header) {
-  for (size_t i = 0; i < row.size(); ++i) {
-    if (i > 0) out_ += ',';
-    // A blank line would be no row to most readers.
-    if (!row[i] && row.size() == 1) out_ += "\"\"";
-    if (!row[i]) continue;
-    const bool guarded = !options_.verbatim && (is_header || !is_number_[i]) && IsFormula(*row[i]);
-    const bool quoted = row[i]->empty() || row[i]->find_first_of(",\"\r\n") != std::string::npos;
-    out_.append(quoted ? "\"" : "").append(guarded ? "'" : "");
-    for (const char c : *row[i]) out_.append(c == '"' ? 2 : 1, c);
-    out_.append(quoted ? "\"" : "");
-  }
-  out_ += '\n';
 }
 
 void ResultPrinter::AddAligned(const Row& row) {
@@ -107,10 +88,9 @@ void ResultPrinter::AlignHeld() {
 }
 
 Status ResultPrinter::Flush() {
-  const bool written =
-      std::fwrite(out_.data(), 1, out_.size(), stdout) == out_.size() && std::fflush(stdout) == 0;
+  Status written = PrintBytes(out_);
   out_.clear();
-  return written ? Status() : FileError("write", "the result");
+  return written;
 }
 
 Status ResultPrinter::Finish() {

@@ -5,7 +5,10 @@
 
 namespace firn::cli {
 
-// Prints a query's result to stdout as its lines arrive from the API.
+// Writes a part of a query's result to stdout.
+Status PrintBytes(std::string_view bytes);
+
+// Prints a query's result to stdout, as a table or in JSON, as its lines arrive from the API.
 class ResultPrinter {
  public:
   explicit ResultPrinter(const SqlOptions& options) : options_(options) {}
@@ -18,7 +21,6 @@ class ResultPrinter {
   using Row = std::vector<std::optional<std::string>>;
 
   bool IsPlan() const { return names_ == Row{"explain_key", "explain_value"}; }
-  void AddCsv(const Row& row, bool is_header);
   void AddAligned(const Row& row);
   void AlignHeld();
   Status Flush();
