@@ -109,7 +109,7 @@ class Eraser {
         condition_(condition),
         locks_(locks),
         finder_(run, condition),
-        remover_(run, condition, {.rewrites = true}) {}
+        remover_(run, finder_.search(), {.rewrites = true}) {}
 
   // Does the bulk of the work, while writers go on.
   Result<JsonObject> Prepare() {

@@ -48,7 +48,10 @@ Result<bool> TaintFinder::Holds(const table::Manifests& table, const iceberg::Ma
     return shows_value;
   }
   FIRN_TRY(run_.control.Advance());
-  const auto matching = matcher_->Find(entry, run_.resources.memory / 4);
+  const auto searched = search_.rows().find(file.path);
+  const auto matching = searched != search_.rows().end()
+                            ? searched->second.Copy()
+                            : matcher_->Find(entry, run_.resources.memory / 4);
   if (!matching && matching.error().code == table::kUnreadableFile) {
     // A removed file's entry keeps its bounds, and an equality delete may lack a required column.
     if (!entry.IsLive() || file.content == Content::kEqualityDeletes) return true;
@@ -115,11 +118,23 @@ Result<std::vector<ScanTask>> TaintFinder::ToRewrite(const table::Manifests& tab
   return tasks;
 }
 
+// Most files are in main, and those can be searched side by side.
+Status TaintFinder::SearchMain(const table::Manifests& table) {
+  std::vector<ScanTask> tasks =
+      FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), condition_)).PlanAll());
+  std::erase_if(tasks, [&](const ScanTask& task) {
+    const std::string& path = task.data->file.path;
+    return table.files().IsForeign(path) && !table.files().IsLinked(path).value_or(false);
+  });
+  return search_.Cover(table, tasks);
+}
+
 Result<ErasurePlan> TaintFinder::Plan(const table::Manifests& table) {
   matcher_.emplace(FIRN_TRY(table::RowMatcher::Of(table, condition_)));
   const iceberg::TableMetadata& metadata = table.metadata();
   ErasurePlan plan;
   FIRN_TRY(maintenance::CheckStillBound(condition_, metadata));
+  if (manifests_.empty()) FIRN_TRY(SearchMain(table));
   for (bool again = true; again; again = std::exchange(found_delete_file_, false)) {
     plan.snapshots.clear();
     for (const auto& snapshot : metadata.snapshots) {
@@ -151,17 +166,15 @@ bool TaintFinder::TestsPartitions(const iceberg::TableMetadata& table) const {
   });
 }
 
-Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) const {
-  const auto matcher = FIRN_TRY(table::RowMatcher::Of(table, condition_));
+Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) {
   for (TaintedHead& head : plan.heads) {
+    FIRN_TRY(search_.Cover(table, head.tasks));
     for (const ScanTask& task : head.tasks) {
       FIRN_TRY(run_.control.Advance());
       const iceberg::DataFile& file = task.data->file;
-      iceberg::Positions gone =
-          std::move(FIRN_TRY(table::FindDeleted(table, {&task, 1}, run_.resources)).front());
-      head.rows -= gone.CountBelow(file.record_count);
-      gone.AddAll(FIRN_TRY(matcher.Find(*task.data, run_.resources.memory / 4)));
-      head.rows += gone.CountBelow(file.record_count);
+      iceberg::Positions live = search_.rows().at(file.path).Copy();
+      live.RemoveAll(FIRN_TRY(table::FindDeleted(table, {&task, 1}, run_.resources)).front());
+      head.rows += live.CountBelow(file.record_count);
     }
   }
   return {};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "maintenance/rewrite.h"
+#include "maintenance/row_search.h"
 #include "table/index/matching_rows.h"
 
 namespace firn::erasure {
@@ -34,18 +35,22 @@ class TaintFinder {
  public:
   // The arguments must outlive it.
   TaintFinder(const maintenance::Run& run, const iceberg::Expression& condition)
-      : run_(run), condition_(condition) {}
+      : run_(run), condition_(condition), search_(run, condition, true) {}
+
+  // Of the live files, for whoever goes on to rewrite them.
+  maintenance::RowSearch& search() { return search_; }
 
   Result<ErasurePlan> Plan(const table::Manifests& table);
   // Whether the table has ever been partitioned by a column of the condition.
   bool TestsPartitions(const iceberg::TableMetadata& table) const;
   // Fills in each head's `rows`.
-  Status CountRows(const table::Manifests& table, ErasurePlan& plan) const;
+  Status CountRows(const table::Manifests& table, ErasurePlan& plan);
 
   // The head's files. Each ref's are kept, so that the commit queue reads only what has changed.
   Result<const table::LiveFiles*> FilesOf(const table::Manifests& table, const TaintedHead& head);
 
  private:
+  Status SearchMain(const table::Manifests& table);
   Result<bool> Holds(const table::Manifests& table, const iceberg::ManifestEntry& entry,
                      const iceberg::Pruner& pruner);
   Result<bool> IsTainted(const table::Manifests& table, const iceberg::Snapshot& snapshot);
@@ -54,6 +59,7 @@ class TaintFinder {
 
   const maintenance::Run& run_;
   const iceberg::Expression& condition_;
+  maintenance::RowSearch search_;
   std::optional<table::RowMatcher> matcher_;  // Of the version that Plan is given.
   std::map<std::string, bool> files_;         // Whether each holds a match.
   std::map<std::string, bool> manifests_;

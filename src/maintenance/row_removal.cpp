@@ -2,19 +2,15 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
 #include "base/units.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/writers.h"
-#include "table/index/matching_rows.h"
 #include "table/marks.h"
 
 namespace firn::maintenance {
 namespace {
 
 using table::ScanTask;
-
-constexpr int64_t kLeastSearchBytes = 16 * kMiB;
 
 Result<std::vector<ScanTask>> Candidates(const table::Manifests& table,
                                          const iceberg::Expression& condition) {
@@ -44,10 +40,9 @@ bool IsLong(std::span<const ScanTask> tasks) {
 
 }  // namespace
 
-RowRemover::RowRemover(const Run& run, const iceberg::Expression& condition,
-                       table::DropOptions options)
+RowRemover::RowRemover(const Run& run, RowSearch& search, table::DropOptions options)
     : run_(run),
-      condition_(condition),
+      search_(search),
       dropper_(
           run.settings, run.catalog.context.ids, run.resources,
           [&run](int64_t bytes) { return run.control.Advance(bytes); }, std::move(options)) {}
@@ -58,35 +53,12 @@ RowRemover::~RowRemover() {
   run_.catalog.guard.Discard(run_.table->files, uris);
 }
 
-// Searches the files that no earlier pass has searched.
-Status RowRemover::FindRows(const table::Manifests& table, std::span<const ScanTask> tasks) {
-  std::vector<const iceberg::ManifestEntry*> files;
-  for (const ScanTask& task : tasks) {
-    if (matching_.contains(task.data->file.path)) continue;
-    files.push_back(task.data.get());
-    run_.control.bytes_planned += task.data->file.size;
-  }
-  const Resources& resources = run_.resources;
-  const auto lanes = static_cast<int>(
-      std::clamp<int64_t>(resources.memory / kLeastSearchBytes, 1, resources.threads));
-  const auto matcher = FIRN_TRY(table::RowMatcher::Of(table, condition_));
-  std::vector<iceberg::Positions> found(files.size());
-  FIRN_TRY(ParallelFor(files.size(), lanes, [&](size_t i) -> Status {
-    found[i] = FIRN_TRY(matcher.Find(*files[i], resources.memory / 4 / lanes));
-    // A file that is rewritten counts as done once that is over.
-    const bool is_done = found[i].IsEmpty() || !dropper_.Rewrites(table.metadata());
-    return run_.control.Advance(is_done ? files[i]->file.size : 0);
-  }));
-  for (size_t i = 0; i < files.size(); ++i) matching_[files[i]->file.path] = std::move(found[i]);
-  return {};
-}
-
 Result<table::SnapshotChange> RowRemover::Deleted(const table::Manifests& table,
                                                   const table::LiveFiles& live) {
-  FIRN_TRY(FindRows(table, FIRN_TRY(live.Matching(condition_, searched_moves_))));
+  FIRN_TRY(search_.Cover(table, FIRN_TRY(live.Matching(search_.condition(), searched_moves_))));
   searched_moves_ = live.moves();
   table::SnapshotChange change{.operation = "delete"};
-  rows_ = FIRN_TRY(dropper_.Drop(table, live, matching_, change));
+  rows_ = FIRN_TRY(dropper_.Drop(table, live, search_.rows(), change));
   return change;
 }
 
@@ -94,11 +66,11 @@ Result<table::SnapshotChange> RowRemover::Rewritten(const table::Manifests& tabl
                                                     int32_t schema_id,
                                                     std::span<const ScanTask> tasks) {
   // The condition has the types of the current schema, even where the files get an older one.
-  FIRN_TRY(FindRows(table, tasks));
+  FIRN_TRY(search_.Cover(table, tasks));
   iceberg::TableMetadata written = table.metadata();
   written.current_schema_id = schema_id;
   table::SnapshotChange change{.operation = "delete"};
-  rows_ = FIRN_TRY(dropper_.Rewrite(table.Of(written), tasks, matching_, change));
+  rows_ = FIRN_TRY(dropper_.Rewrite(table.Of(written), tasks, search_.rows(), change));
   return change;
 }
 
@@ -136,8 +108,9 @@ Status DeleteRows(Run& run, const iceberg::Expression& condition, std::string_vi
   // to leave the store, and since other writers' commits are rebased over it without a look at
   // its deletes.
   const bool is_expiry = origin == catalog::kFromMaintenance;
-  RowRemover remover(run, condition,
-                     {is_expiry || run.settings.deletes_rewrite, RecordedChecksums(run)});
+  const bool rewrites = is_expiry || run.settings.deletes_rewrite;
+  RowSearch search(run, condition, rewrites || run.metadata().format_version == 1);
+  RowRemover remover(run, search, {rewrites, RecordedChecksums(run)});
   table::SnapshotChange change;
   const auto prepare = [&](const table::Manifests& table) -> Status {
     FIRN_TRY(CheckStillBound(condition, table.metadata()));

@@ -4,17 +4,16 @@
 #include <span>
 #include <string>
 
-#include "maintenance/run.h"
-#include "table/write/row_dropper.h"
+#include "maintenance/row_search.h"
 
 namespace firn::maintenance {
 
-// Finds the rows for which a condition holds, and has a RowDropper take them out. It remembers its
-// work, so a first pass can do the bulk, and a second one in the commit queue only what has changed
-// since. `run` and `condition` must outlive it.
+// Has a RowDropper take out the rows that a search finds. It remembers its work, so a first pass
+// can do the bulk, and a second one in the commit queue only what has changed since. `run` and
+// `search` must outlive it.
 class RowRemover {
  public:
-  RowRemover(const Run& run, const iceberg::Expression& condition, table::DropOptions options);
+  RowRemover(const Run& run, RowSearch& search, table::DropOptions options);
   RowRemover(const RowRemover&) = delete;
   // Removes the files that it wrote and no commit has claimed.
   ~RowRemover();
@@ -34,12 +33,9 @@ class RowRemover {
   void Committed(const table::SnapshotChange& change);
 
  private:
-  Status FindRows(const table::Manifests& table, std::span<const table::ScanTask> tasks);
-
   const Run& run_;
-  const iceberg::Expression& condition_;
+  RowSearch& search_;
   table::RowDropper dropper_;
-  table::RowsByFile matching_;  // Has each file that has been searched.
   int64_t searched_moves_ = 0;
   int64_t rows_ = 0;
   std::set<std::string> committed_;

@@ -70,6 +70,29 @@ std::vector<bool> TestIntegers(const iceberg::Expression& test, const arrow::Arr
   return holds;
 }
 
+// Likewise for text, which spares most rows a copy.
+std::vector<bool> TestText(const iceberg::Expression& test, const arrow::BinaryArray& column) {
+  using Op = iceberg::Expression::Op;
+  const std::string_view least = std::get<std::string>(test.values.front());
+  const std::string_view most = std::get<std::string>(test.values.back());
+  const bool is_prefix = test.op == Op::kStartsWith || test.op == Op::kNotStartsWith;
+  const bool below = test.Holds(Value(std::string()));  // Nothing is below empty text.
+  const bool above = test.Holds(Value(std::string(most) + '\0'));
+  std::vector<bool> holds(column.length());
+  for (int64_t i = 0; i < column.length(); ++i) {
+    if (column.IsNull(i)) continue;
+    const std::string_view text = column.GetView(i);
+    if (is_prefix) {
+      holds[i] = text.starts_with(least) == (test.op == Op::kStartsWith);
+    } else if (text < least) {
+      holds[i] = below;
+    } else {
+      holds[i] = text > most ? above : test.Holds(Value(std::string(text)));
+    }
+  }
+  return holds;
+}
+
 }  // namespace
 
 Result<ColumnView> ColumnView::Of(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
@@ -146,9 +169,11 @@ Result<std::vector<bool>> Evaluate(const iceberg::Expression& condition,
   }
   if (!condition.IsTest()) return holds;
   const ColumnView column = FIRN_TRY(ColumnView::Of(batch, schema, condition.field_id));
-  if (condition.transform == iceberg::Transform() && !condition.values.empty() &&
-      std::holds_alternative<int64_t>(condition.values.front()) &&
-      column.type() == condition.type) {
+  const bool is_plain = condition.transform == iceberg::Transform() && !condition.values.empty() &&
+                        column.type() == condition.type;
+  if (is_plain && column.type().id == TypeId::kString)
+    return TestText(condition, static_cast<const arrow::BinaryArray&>(column.array()));
+  if (is_plain && std::holds_alternative<int64_t>(condition.values.front())) {
     return column.array().type()->bit_width() == 32
                ? TestIntegers<int32_t>(condition, column.array())
                : TestIntegers<int64_t>(condition, column.array());
