@@ -84,7 +84,7 @@ def time_features(server: Firn, shape: shapes.Shape, source: Path, last_file: Pa
 
 
 def measure(report: Report, folder: Path, files: int = 400) -> None:
-    runs = []
+    runs, rewrites = [], []
     for count in (files // 10, files):
         shape = dataclasses.replace(shapes.NESTED, files=count + 1)
         *sources, last_file = shape.write(folder / f"source{count}")
@@ -93,10 +93,13 @@ def measure(report: Report, folder: Path, files: int = 400) -> None:
             server.json("defaults", "--set", "firn.compaction.enabled=false")
             runs.append(dict(time_features(server, shape, sources[0].parent, last_file)))
             rewrite = f"COPY (FROM {parquet_files(sources)}) TO '{folder}/copy.parquet'"
-            runs[-1]["for scale, DuckDB's rewrite"] = peers.duckdb(f"{rewrite} (COMPRESSION zstd)")
+            rewrites.append(peers.duckdb(f"{rewrite} (COMPRESSION zstd)"))
     small, large = runs
     report.start(f"Other features, on {files // 10} and {files} files of nested events")
     for what, seconds in large.items():
         report.say(f"{what}: {small[what]:.3f} and {seconds:.3f} s")
+    report.say(
+        f"for scale, DuckDB's rewrite of the files: {rewrites[0]:.3f} and {rewrites[1]:.3f} s"
+    )
     growth, what = max((seconds / small[what] / 10, what) for what, seconds in large.items())
     report.at_most(f"the most growth for each file, that of {what}", growth, 1.3)

@@ -53,6 +53,10 @@ class ManualClock final : public Clock {
  public:
   int64_t NowMs() const override { return now_ms_; }
   int64_t ElapsedMs() const override { return now_ms_ - jumped_ms_; }
+  void Sleep(int64_t ms) const override {
+    if (sleep_advances) now_ms_ += ms;
+    Clock::Sleep(sleep_advances ? 0 : ms);
+  }
   void Advance(int64_t ms) { now_ms_ += ms; }
   // As when someone sets the clock.
   void Jump(int64_t ms) {
@@ -60,8 +64,10 @@ class ManualClock final : public Clock {
     jumped_ms_ += ms;
   }
 
+  bool sleep_advances = false;  // For code that waits for a time to pass.
+
  private:
-  std::atomic<int64_t> now_ms_ = 1'700'000'000'000;
+  mutable std::atomic<int64_t> now_ms_ = 1'700'000'000'000;
   std::atomic<int64_t> jumped_ms_ = 0;
 };
 

@@ -92,6 +92,12 @@ db::Database::Work CountingDatabase::Counted(const Work& work, size_t* values) {
   };
 }
 
+Status CountingDatabase::Read(const Work& work) {
+  Status outcome = inner_->Read(Counted(work));
+  if (after_read) after_read();
+  return outcome;
+}
+
 Status CountingDatabase::WriteFor(const db::Keys& keys, const Work& work) {
   FIRN_TRY(CheckWritable());
   if (before_write) FIRN_TRY(before_write());

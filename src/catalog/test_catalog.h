@@ -59,7 +59,7 @@ class CountingDatabase final : public db::Database {
  public:
   explicit CountingDatabase(std::unique_ptr<Database> inner) : inner_(std::move(inner)) {}
 
-  Status Read(const Work& work) override { return inner_->Read(Counted(work)); }
+  Status Read(const Work& work) override;
   Status Write(const Work& work) override { return WriteFor({}, work); }
   Status WriteFor(const db::Keys& keys, const Work& work) override;
   Status ReadDuring(db::Session& writing, const Work& work) override {
@@ -71,6 +71,7 @@ class CountingDatabase final : public db::Database {
   std::atomic<int64_t> statements = 0;
   std::atomic<size_t> most_values_in_a_write = 0;  // Of all its statements' parameters.
   std::function<Status()> before_write;
+  std::function<void()> after_read;
 
  private:
   Work Counted(const Work& work, size_t* values = nullptr);

@@ -34,7 +34,7 @@ class Compaction : public catalog::CatalogTest {
   }
 
   maintenance::Run Open() {
-    return Must(maintenance::Run::Open(*catalog, table_id, {.requested = true},
+    return Must(maintenance::Run::Open(*catalog, table_id, {.requested = !yields, .yields = yields},
                                        {2, 256 * kMiB, folder.path()}, control));
   }
 
@@ -102,6 +102,7 @@ class Compaction : public catalog::CatalogTest {
   }
 
   std::vector<iceberg::DataFile> files;
+  bool yields = false;  // As automatic maintenance does.
   tasks::JobControl control;
   Budget budget;
 };
@@ -110,6 +111,20 @@ TEST_F(Compaction, KeepsWhatIsAppendedMeanwhile) {
   EXPECT_EQ(RunWith([&] { Append(5); }).state, JobState::kSucceeded);
   EXPECT_THAT(ReadIds(), ElementsAre(1, 2, 3, 4, 5));
   EXPECT_EQ(Must(PlanCompaction(Open())).totals.data_files, 2);
+}
+
+TEST_F(Compaction, WaitsForAnEngineThatHasOnlyLoadedTheTableAndThenCommits) {
+  Alter({.set = {{"firn.compaction.max-delay", "0s"}}});
+  yields = true;
+  clock.sleep_advances = true;
+  int64_t loaded_ms = 0;
+  const tasks::Job job = RunWith([&] {
+    loaded_ms = clock.NowMs();
+    EXPECT_TRUE(Must(catalog->claims.NoteLoad({table_id, "spark"}, true)));
+  });
+  EXPECT_GT(job.finished_ms, loaded_ms);
+  EXPECT_EQ(job.files_in, 4);
+  EXPECT_FALSE(job.details.contains("discarded_files"));
 }
 
 TEST_F(Compaction, DoesNotBringBackAFileThatIsDeletedMeanwhile) {

@@ -131,6 +131,39 @@ TEST_F(Maintaining, ALongReadKeepsNoStateThatCameAfterIt) {
   EXPECT_LE(std::ranges::count_if(std::span(files).subspan(6), is_stored), 3);
 }
 
+TEST_F(Maintaining, AStateThatIsThinnedWhileOthersAreReclaimedKeepsItsFiles) {
+  const auto thin = [&](int64_t id) {
+    Must(Commit({.updates = {iceberg::RemoveSnapshots{{id}}},
+                 .also = RecordingOfThinned(*catalog, table_id, Current()->metadata,
+                                            {.sweep_enabled = true}, {&id, 1})}));
+  };
+  const auto reclaim = [&] { Must(RunReclaimTask(*catalog, {{kReclaimTask, table_id}}, control)); };
+  for (int moment = 1;; ++moment) {
+    const iceberg::DataFile file = Append(moment);
+    const int64_t first = Current()->metadata.Head()->id;
+    Append(0);
+    const int64_t second = Current()->metadata.Head()->id;
+    Must(Commit(Prepare("delete", {}, {file.Identity()})));
+    thin(first);
+    clock.Advance(kHourMs);
+
+    int reads = 0;
+    database->after_read = [&] {
+      if (++reads == moment) thin(second);
+    };
+    reclaim();
+    database->after_read = nullptr;
+    EXPECT_THAT(store.Head(PlaceOf(file).Key()), Succeeds()) << "after read " << moment;
+    if (reads < moment) {
+      EXPECT_GT(moment, 2);
+      break;
+    }
+    clock.Advance(kHourMs);
+    reclaim();
+    EXPECT_FALSE(store.Head(PlaceOf(file).Key()).has_value());
+  }
+}
+
 TEST_F(Maintaining, ATableThatIsLeftAloneStopsBeingWoken) {
   // The folder's files bear the real time.
   clock.Advance(SystemClock().NowMs() - clock.NowMs());

@@ -104,6 +104,20 @@ TEST_F(RunnerThreads, RequestsThatShareALeaseRunInOrderAndHoldUpNoOthers) {
   EXPECT_THAT(Events(), ElementsAre("apart", "first", "second", "third"));
 }
 
+TEST_F(RunnerThreads, WaitersForALeaseEachGetItAlone) {
+  int holders = 0;
+  int turns = 0;
+  Must(ParallelFor(200, 8, [&](size_t) -> Status {
+    const HeldLease lease = FIRN_TRY(server.cluster.Await({"path"}, [] { return Status(); }));
+    EXPECT_EQ(++holders, 1);
+    std::this_thread::yield();
+    --holders;
+    ++turns;
+    return {};
+  }));
+  EXPECT_EQ(turns, 200);
+}
+
 TEST_F(RunnerThreads, MovesItsLookAtATaskThatWasPutOff) {
   const TaskId id{"k", "subject"};
   server.runner.Register(KindOf("k", false));
