@@ -1,6 +1,7 @@
 """A large text file is typed by its start, but an odd row far into it counts like any other."""
 
 import json
+from decimal import Decimal
 
 import duckdb
 import pytest
@@ -83,6 +84,40 @@ def test_a_late_value_counts_where_another_file_widens_its_column(firn, tmp_path
 def test_a_column_that_starts_vaguely_waits_for_the_rest(firn, tmp_path, early, late):
     path = write(tmp_path, line(PLAIN | {"fare": late}), PLAIN | {"fare": early})
     assert loaded_both_ways(firn, path)[0]["fare"] == "double"
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+@pytest.mark.parametrize(
+    ("early", "late", "kind", "is_told"),
+    [
+        ("", "", "string", False),
+        ("", "2", "long", False),
+        ("1.0", "2", "double", True),
+        ("1.0", "2.5", "double", False),
+        ("1.0", "NaN", "double", False),
+    ],
+)
+def test_a_column_may_stop_being_empty_or_whole(
+    firn, tmp_path, as_json, early, late, kind, is_told
+):
+    if as_json:
+        path = tmp_path / "rows.jsonl"
+        first, last = (json_line(EVENT | {"fare": value or "null"}) for value in (early, late))
+        path.write_text(first * EVENTS + last)
+    else:
+        path = write(tmp_path, line(PLAIN | {"fare": late}), PLAIN | {"fare": early})
+    types, notices, _ = loaded_both_ways(firn, path)
+    assert (types["fare"], "have a point" in str(notices)) == (kind, is_told)
+
+
+@pytest.mark.parametrize("late", ["-9999.99", "0.1", "12", "12345.6"])
+def test_a_late_decimal_keeps_its_value_and_may_widen_its_column(firn, tmp_path, late):
+    name = fresh_name()
+    firn.json("load", name, "-", "--type", "fare=decimal(6,2)", stdin="fare\n0\n")
+    firn.json("load", name, write(tmp_path, line(PLAIN | {"fare": late})), "--evolve")
+    fares = firn.catalog().load_table(name).scan(selected_fields=("fare",)).to_arrow()["fare"]
+    assert fares.type.precision == (7 if late == "12345.6" else 6)
+    assert set(fares.unique().to_pylist()) == {0, Decimal("1.5"), Decimal(late)}
 
 
 @pytest.mark.parametrize(

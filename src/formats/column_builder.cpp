@@ -181,11 +181,21 @@ Status ColumnBuilder::AddDefault() {
     return number.whole_size <= 15 && !std::isnan(value) &&
            Appends<arrow::DoubleBuilder>(builder_, value * (number.is_negative ? -1 : 1));
   }
+  if (type_id_ == TypeId::kDecimal) return AddPlainDecimal(number);
   if (number.decimals > 0 || number.digits > INT64_MAX) return false;
   const int64_t value = static_cast<int64_t>(number.digits) * (number.is_negative ? -1 : 1);
   if (type_id_ == TypeId::kLong) return Appends<arrow::Int64Builder>(builder_, value);
   return type_id_ == TypeId::kInt && std::in_range<int32_t>(value) &&
          Appends<arrow::Int32Builder>(builder_, static_cast<int32_t>(value));
+}
+
+bool ColumnBuilder::AddPlainDecimal(PlainNumber number) {
+  const Type& type = field_->type;
+  const int zeros = type.scale - number.decimals;
+  if (zeros < 0 || zeros >= std::ssize(kPowersOfTen) || number.whole_size > type.size - type.scale)
+    return false;
+  const Int128 value = Int128{number.digits} * kPowersOfTen[zeros] * (number.is_negative ? -1 : 1);
+  return Appends<arrow::FixedSizeBinaryBuilder>(builder_, reinterpret_cast<const uint8_t*>(&value));
 }
 
 bool ColumnBuilder::AddPlainMoment(std::string_view text) {
@@ -209,6 +219,7 @@ bool ColumnBuilder::AddPlainMoment(std::string_view text) {
     case TypeId::kInt:
     case TypeId::kLong:
     case TypeId::kDouble:
+    case TypeId::kDecimal:
       return spelling_->decimal_mark != ',' && AddPlainNumber(PlainNumber::Of(text));
     case TypeId::kDate:
     case TypeId::kTimestamp:
@@ -279,9 +290,8 @@ Status ColumnBuilder::AddNumber(std::string_view text, std::optional<char> decim
                       text[0] == '+' ? "plus" : "zeros", field_->name, type.ToString()));
   }
   const std::string_view plain = number->plain;
-  all_plain_ &= type.id == TypeId::kDouble ? number->group == 0 && number->whole_digits <= 15
-                                           : number->decimals == 0 && (type.id == TypeId::kLong ||
-                                                                       type.id == TypeId::kInt);
+  all_plain_ &= type.IsFloating() ? number->group == 0 && number->whole_digits <= 15
+                                  : number->decimals >= 0 && number->decimals <= type.scale;
   if (type.id == TypeId::kDouble) {
     if (const double value = number->ByDivision(); !std::isnan(value))
       return Append<arrow::DoubleBuilder>(builder_, value);
@@ -450,7 +460,8 @@ Status ColumnBuilder::AddMembers(const JsonNode& object) {
   size_t found = 0;
   Status outcome;
   for (int guess = -1; const JsonNode& member : object.items) {
-    if (++guess >= std::ssize(fields) || !IsSameKey(fields[guess].name, member.key))
+    ++guess;
+    if (guess >= std::ssize(fields) || !IsSameKey(fields[guess].name, member.key))
       guess = PartFor(member.key);
     if (guess < 0) {
       if (member.kind != Kind::kNull &&

@@ -56,6 +56,7 @@ class ColumnBuilder {
   // never take a value that would clear `all_plain_`.
   bool AddPlainText(std::string_view text);
   bool AddPlainNumber(PlainNumber number);
+  bool AddPlainDecimal(PlainNumber number);
   bool AddPlainMoment(std::string_view text);
   bool AddPlainJson(const JsonNode& value);
 

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include <arrow/array.h>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/names.h"
@@ -37,6 +39,16 @@ bool IsNullWord(std::string_view text) {
   return text.size() <= 4 && std::ranges::any_of(kNullWords, [&](std::string_view word) {
            return EqualsIgnoringCase(text, word);
          });
+}
+
+bool HasTrait(const table::Column& column, Trait trait) {
+  if (trait == Trait::kNone) return true;
+  if (trait == Trait::kEmpty) return column->null_count() == column->length();
+  return column->type_id() == arrow::Type::DOUBLE &&
+         std::ranges::all_of(static_cast<const arrow::DoubleArray&>(*column),
+                             [](std::optional<double> value) {
+                               return !value || *value - std::trunc(*value) == 0;
+                             });
 }
 
 void Profile::Tally::Add(std::string_view value, int64_t at) {
@@ -347,19 +359,31 @@ Result<Spelling> Profile::ChooseSpelling(char delimiter) const {
 bool Profile::IsPlain(char delimiter) const {
   const Result<Spelling> spelling = ChooseSpelling(delimiter);
   return spelling && spelling->decimal_mark == '.' && delimiter != ';' && !members_.empty() &&
-         std::ranges::all_of(members_,
-                             [&](const Profile& column) { return column.HasClearType(*spelling); });
+         std::ranges::all_of(members_, [&](const Profile& column) {
+           return column.HasClearType(*spelling, column.TraitOf(*spelling));
+         });
 }
 
-bool Profile::HasClearType(const Spelling& spelling) const {
-  bool has_notice = false;
-  const Shape shape = ToShape(spelling, [&](const Message&) { has_notice = true; });
+Trait Profile::TraitOf(const Spelling& spelling) const {
+  if (known_ != nullptr && known_->IsOrdered()) return Trait::kNone;
+  if (IsEmpty()) return Trait::kEmpty;
+  const bool is_double = ToShape(spelling, [](const Message&) {}).type.id == TypeId::kDouble;
+  return known_ == nullptr && is_double && plain_.AreWhole() && with_point_.AreWhole()
+             ? Trait::kWholeDoubles
+             : Trait::kNone;
+}
+
+bool Profile::HasClearType(const Spelling& spelling, Trait trait) const {
+  int notices = 0;
+  const Shape shape = ToShape(spelling, [&](const Message&) { ++notices; });
+  // Whole doubles have a notice of their own, which holds as long as their trait does.
+  const bool has_notice = notices > (trait == Trait::kWholeDoubles ? 1 : 0);
   if (known_ != nullptr && known_->IsOrdered()) return !has_notice;
-  if (IsEmpty()) return false;
+  if (IsEmpty()) return trait == Trait::kEmpty;
   if (shape.type.IsNested()) {
     const std::vector<Profile>& parts = objects_ > 0 ? members_ : element_;
     return !parts.empty() && std::ranges::all_of(parts, [&](const Profile& part) {
-      return part.HasClearType(spelling);
+      return part.HasClearType(spelling, Trait::kNone);
     });
   }
   if (shape.type.id != TypeId::kString) return !has_notice;
@@ -370,6 +394,7 @@ bool Profile::HasClearType(const Spelling& spelling) const {
 }
 
 bool Profile::Gives(const Type& type, const Spelling& spelling) const {
+  if (IsEmpty()) return true;
   if (type.id == TypeId::kStruct) {
     std::vector<std::string> names(members_.size());
     std::ranges::transform(members_, names.begin(), &Profile::name_);
@@ -414,7 +439,7 @@ Type Profile::TypeOfScalars(const Spelling& spelling, const Numbers& numbers,
 }
 
 Message Profile::DoubtOf(const Type& type, const Numbers& numbers) const {
-  if (type.id == TypeId::kDouble && numbers.scale == 0 && numbers.finite == numbers.count)
+  if (type.id == TypeId::kDouble && numbers.AreWhole())
     return "is double, as its whole numbers have a point; --type makes it long";
   if (type.id == TypeId::kLong && numbers.whole_digits == 5 &&
       (Lower(name_).contains("date") || Lower(name_) == "day")) {

@@ -6,6 +6,7 @@
 #include "formats/shape.h"
 #include "formats/values/dates.h"
 #include "formats/values/numbers.h"
+#include "table/batches/arrow_bridge.h"
 
 namespace firn::formats {
 
@@ -17,6 +18,10 @@ inline bool IsDumpedNull(std::string_view text) { return text == "NULL" || text 
 // A file that is plain this far is taken to go on so, which its conversion then checks.
 inline constexpr int64_t kSampleBytes = 8 * kMiB;
 inline Failure WrongGuess() { return Invalid("its rows are not all like the first ones"); }
+
+// What the start of a file shows of a column, and a later value that is plain may yet disprove.
+enum class Trait { kNone, kEmpty, kWholeDoubles };
+bool HasTrait(const table::Column& column, Trait trait);
 
 // All that the values of one column of a text file say about its type, and about how the file
 // spells numbers and dates. Parts of a file are profiled side by side, and then merged in order.
@@ -36,8 +41,10 @@ class Profile {
   bool IsEmpty() const { return values_ == 0 && null_words_.count == 0; }
   bool IsMostlyText() const { return texts_.count * 2 > values_; }
   // For the profile of whole rows: whether the types are so clear that only a value which
-  // ColumnBuilder does not find plain could change them.
+  // ColumnBuilder does not find plain, or one against its column's trait, could change them.
   bool IsPlain(char delimiter) const;
+  Trait TraitOf(const Spelling& spelling) const;
+  const std::string& name() const { return name_; }
   // Whether the values give a new column this type, and have each field in it.
   bool Gives(const iceberg::Type& type, const Spelling& spelling) const;
   // For the profile of whole rows: those of their columns.
@@ -76,6 +83,7 @@ class Profile {
     void Add(const Number& number, bool for_float);
     void Merge(const Numbers& more);
     std::optional<iceberg::Type> Type() const;
+    bool AreWhole() const { return scale == 0 && finite == count; }
   };
 
   struct Evidence;
@@ -85,7 +93,7 @@ class Profile {
   bool AddNumber(std::string_view text, int64_t line);
   bool AddMoment(std::string_view text, int64_t line);
   Result<Profile*> MemberFor(std::string_view key, size_t guess);
-  bool HasClearType(const Spelling& spelling) const;
+  bool HasClearType(const Spelling& spelling, Trait trait) const;
   void Gather(Evidence& evidence) const;
   iceberg::Type TypeOfScalars(const Spelling& spelling, const Numbers& numbers,
                               const std::function<void(const Message&)>& notice) const;

@@ -90,6 +90,7 @@ class Csv final : public Source {
     spelling_ = FIRN_TRY(whole.ChooseSpelling(layout_.syntax.delimiter));
     std::vector<Shape> shapes;
     new_types_.resize(names_.size());
+    traits_.clear();
     for (size_t i = 0; i < names_.size(); ++i) {
       const Profile& column = whole.members()[i];
       if (IsLeftOut(i, column)) {
@@ -98,6 +99,7 @@ class Csv final : public Source {
         shapes.push_back(column.ToShape(spelling_, context_.notice));
         if (types[i] == nullptr) new_types_[i] = shapes.back().type.id;
       }
+      traits_.push_back(guessed_ ? column.TraitOf(spelling_) : Trait::kNone);
     }
     return shapes;
   }
@@ -108,7 +110,9 @@ class Csv final : public Source {
     const std::vector<int> fields = MatchNames(names_, target.fields);
     // Cells are checked against the target's type, which another file may have widened.
     for (size_t i = 0; guessed_ && i < fields.size(); ++i) {
-      if (new_types_[i] && (fields[i] < 0 || *new_types_[i] != target.fields[fields[i]].type.id))
+      if (!new_types_[i]) continue;
+      if (fields[i] < 0 ||
+          (traits_[i] != Trait::kEmpty && *new_types_[i] != target.fields[fields[i]].type.id))
         return WrongGuess();
     }
     const auto schema = table::ToArrow(target);
@@ -248,7 +252,10 @@ class Csv final : public Source {
       return WrongGuess();
 
     arrow::ArrayVector columns(target.fields.size());
-    for (auto& [cell, builder] : builders) columns[fields[cell]] = FIRN_TRY(builder.Finish());
+    for (auto& [cell, builder] : builders) {
+      columns[fields[cell]] = FIRN_TRY(builder.Finish());
+      if (!HasTrait(columns[fields[cell]], traits_[cell])) return WrongGuess();
+    }
     Unchanged* unchanged = context_.options.missing == Missing::kKeep ? &rows.unchanged : nullptr;
     for (size_t i = 0; i < columns.size(); ++i) {
       if (!columns[i])
@@ -269,6 +276,7 @@ class Csv final : public Source {
   Spelling spelling_;
   bool guessed_ = false;
   std::vector<std::optional<iceberg::TypeId>> new_types_;  // For each cell, as the survey found.
+  std::vector<Trait> traits_;  // For each cell. None unless the types are a guess.
 };
 
 }  // namespace

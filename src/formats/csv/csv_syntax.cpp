@@ -41,32 +41,53 @@ inline void CsvCursor::TakePlainCells(CsvRecord& record) {
   ends_ = ends;
 }
 
-inline std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
-  const size_t start = ++at_;
-  const auto is_escape = [&](size_t i) {
-    if (i + 1 >= text_.size()) return false;
-    if (text_[i] == syntax_.quote) return text_[i + 1] == syntax_.quote;
-    return syntax_.backslash_escapes && text_[i] == '\\' &&
-           (text_[i + 1] == syntax_.quote || text_[i + 1] == '\\');
-  };
-  bool escaped = false;
-  bool broken = false;
-  for (at_ = quoting_.Seek(at_); at_ < text_.size(); at_ = quoting_.Seek(at_ + 1)) {
-    if (is_escape(at_)) {
-      escaped = true;
-      ++at_;
-    } else if (text_[at_] == syntax_.quote) {
+inline bool CsvCursor::IsEscape(size_t at) const {
+  if (at + 1 >= text_.size()) return false;
+  if (text_[at] == syntax_.quote) return text_[at + 1] == syntax_.quote;
+  return syntax_.backslash_escapes && text_[at] == '\\' &&
+         (text_[at + 1] == syntax_.quote || text_[at + 1] == '\\');
+}
+
+// For a place outside of quotes.
+inline bool CsvCursor::StartsCell(size_t at) const {
+  std::string_view before = text_.substr(0, at);
+  while (!before.ends_with(syntax_.delimiter)) {
+    if (!syntax_.spaced || !before.ends_with(' ')) {
+      if (before.ends_with(kByteOrderMark)) before.remove_suffix(kByteOrderMark.size());
+      return before.empty() || before.back() == '\n' || before.back() == '\r';
+    }
+    before.remove_suffix(1);
+  }
+  return true;
+}
+
+// From the opening quote. Goes to the text's end if there is no closing one.
+[[gnu::always_inline]] inline CsvCursor::Quoted CsvCursor::SkipToClosingQuote() {
+  Quoted has;
+  size_t at = quoting_.Seek(at_ + 1);
+  for (; at < text_.size(); at = quoting_.Seek(at + 1)) {
+    if (IsEscape(at)) {
+      has.escapes = true;
+      ++at;
+    } else if (text_[at] == syntax_.quote) {
       break;
     } else {
-      broken = broken || text_[at_] != '\\';
+      has.line_breaks = has.line_breaks || text_[at] != '\\';
     }
   }
+  at_ = at;
+  return has;
+}
+
+inline std::string_view CsvCursor::TakeQuoted(CsvRecord& record) {
+  const size_t start = at_ + 1;
+  const Quoted has = SkipToClosingQuote();
   std::string_view cell = text_.substr(start, at_ - start);
   if (cell.empty()) record.quoted_empty.push_back(record.cells.size());
-  if (broken) line_ += CountLines(cell);
-  if (escaped) {
+  if (has.line_breaks) line_ += CountLines(cell);
+  if (has.escapes) {
     std::string& plain = unescaped_.emplace_back();
-    for (size_t i = start; i < at_; ++i) plain += text_[is_escape(i) ? ++i : i];
+    for (size_t i = start; i < at_; ++i) plain += text_[IsEscape(i) ? ++i : i];
     cell = plain;
   }
   if (at_ == text_.size()) {
@@ -110,14 +131,23 @@ bool CsvCursor::Next(CsvRecord& record) {
   return true;
 }
 
+size_t CsvCursor::SkipAll() {
+  size_t last = at_;
+  for (at_ = quoting_.Seek(at_); at_ + 1 < text_.size(); at_ = quoting_.Next()) {
+    const char mark = text_[at_];
+    if (mark == '\n' || (mark == '\r' && text_[at_ + 1] != '\n')) last = at_ + 1;
+    if (mark != syntax_.quote || !StartsCell(at_)) continue;
+    SkipToClosingQuote();
+    if (at_ == text_.size()) break;
+  }
+  at_ = text_.size();
+  return last;
+}
+
 size_t WholeRecords(std::string_view text, const CsvSyntax& syntax) {
   if (!text.contains(syntax.quote)) return WholeLines(text);
   // The last record may go on in what follows, so it never counts.
-  CsvCursor cursor(text, syntax, 0);
-  size_t whole = 0;
-  for (CsvRecord record; cursor.Next(record) && cursor.position() < text.size();)
-    whole = cursor.position();
-  return whole;
+  return CsvCursor(text, syntax, 0).SkipAll();
 }
 
 }  // namespace firn::formats

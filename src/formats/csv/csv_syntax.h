@@ -44,8 +44,19 @@ class CsvCursor {
   // False at the end. The cells last as long as the cursor and the text.
   bool Next(CsvRecord& record);
   size_t position() const { return at_; }
+  // Passes over the records without splitting them into cells. Returns where the last one starts.
+  size_t SkipAll();
 
  private:
+  // What the text between a cell's quotes has.
+  struct Quoted {
+    bool escapes = false;
+    bool line_breaks = false;
+  };
+
+  bool IsEscape(size_t at) const;
+  bool StartsCell(size_t at) const;
+  Quoted SkipToClosingQuote();
   std::string_view TakeQuoted(CsvRecord& record);
   void TakePlainCells(CsvRecord& record);
 

@@ -117,9 +117,9 @@ std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing
   int64_t line = first_line;
   if (framing != Framing::kLines) {
     Framer framer(text, framing);
-    const char* counted = text.data();
+    const char* counted = text.begin();
     for (std::string_view row = framer.Next(); !row.empty(); row = framer.Next()) {
-      line += CountLines({std::exchange(counted, row.data()), row.data()});
+      line += CountLines({std::exchange(counted, row.begin()), row.begin()});
       records.push_back({row, line});
     }
     closed = framer.is_closed();
@@ -136,7 +136,7 @@ std::vector<Record> RecordsOf(std::string_view text, int64_t first_line, Framing
     row = Trim(row);
     if (row.ends_with("},")) row.remove_suffix(1);
     if (!row.empty() && row != "\x1a" && !row.starts_with("//"))
-      records.push_back({row, line + (has_returns ? CountLines({whole.data(), row.data()}) : 0)});
+      records.push_back({row, line + (has_returns ? CountLines({whole.begin(), row.begin()}) : 0)});
     line += has_returns ? CountLines(whole) : 1;
   }
   return records;

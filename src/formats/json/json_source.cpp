@@ -1,4 +1,7 @@
+#include <arrow/record_batch.h>
+
 #include "formats/json/json_rows.h"
+#include "formats/names.h"
 #include "formats/text_blocks.h"
 
 namespace firn::formats {
@@ -42,11 +45,15 @@ class JsonRows final : public Source {
     if (guessed_ &&
         !profile_.Gives({.id = iceberg::TypeId::kStruct, .fields = target.fields}, spelling_))
       return WrongGuess();
+    const std::vector<Trait> traits = TraitsOf(target);
     size_t columns = 0;
     iceberg::ForEachField(target.fields, [&](const iceberg::Field&) { ++columns; });
     return ForEachBlock(columns, [&](const Block& block) -> Result<Delivery> {
       Rows rows =
           FIRN_TRY(ConvertRecords(*block.records, target, context_.options, spelling_, guessed_));
+      for (int i = 0; i < std::ssize(traits); ++i) {
+        if (!HasTrait(rows.batch->column(i), traits[i])) return WrongGuess();
+      }
       return
           [&sink, records = block.records, rows = std::move(rows)]() mutable { return sink(rows); };
     });
@@ -58,6 +65,17 @@ class JsonRows final : public Source {
     int64_t bytes = 0;
   };
   using Delivery = std::function<Status()>;
+
+  // For each of the target's columns, all of which the profile has. None unless it is a guess.
+  std::vector<Trait> TraitsOf(const iceberg::Schema& target) {
+    if (!guessed_) return {};
+    std::vector<std::string> names;
+    for (const Profile& column : profile_.members()) names.push_back(column.name());
+    std::vector<Trait> traits(target.fields.size());
+    for (size_t i = 0; const int field : MatchNames(names, target.fields))
+      traits.at(field) = profile_.members()[i++].TraitOf(spelling_);
+    return traits;
+  }
 
   // As TextBlocks::ForEach.
   Status ForEachBlock(size_t columns, const std::function<Result<Delivery>(const Block&)>& work) {

@@ -31,7 +31,9 @@ bool IsJsonNumber(std::string_view text) {
   return take_digits() && text.empty();
 }
 
-const uint8_t* BytesOf(const char* text) { return reinterpret_cast<const uint8_t*>(text); }
+const uint8_t* BytesOf(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
 
 }  // namespace
 
@@ -72,7 +74,7 @@ class JsonParser::Walker {
         scanner_->set_capacity(2 * text.size()) != simdjson::SUCCESS)
       throw std::bad_alloc();
     const simdjson::error_code error =
-        scanner_->stage1(BytesOf(text.data()), text.size(), simdjson::stage1_mode::regular);
+        scanner_->stage1(BytesOf(text), text.size(), simdjson::stage1_mode::regular);
     if (error != simdjson::SUCCESS) return ScanFailure(error);
     text_ = text;
     next_escape_ = text.find('\\');
@@ -87,7 +89,7 @@ class JsonParser::Walker {
     const uint32_t* first = scanner_->structural_indexes.get();
     const uint32_t* end = first + scanner_->n_structural_indexes;
     is_too_deep_ = false;
-    const uint32_t* next = TakeValue({text_.data(), end}, first, tree, 0);
+    const uint32_t* next = TakeValue({text_.begin(), end}, first, tree, 0);
     if (next == end) return {};
     if (is_too_deep_)
       return Invalid("the JSON nests deeper than the limit of {} levels", kMaxDepth);
@@ -121,8 +123,8 @@ class JsonParser::Walker {
 
   [[gnu::noinline]] bool Unescape(std::string_view& text) {
     next_escape_ = text_.find('\\', text.data() + text.size() - text_.data());
-    char* end = reinterpret_cast<char*>(scanner_->parse_string(
-        BytesOf(text.data()), reinterpret_cast<uint8_t*>(unescaped_end_), false));
+    char* end = reinterpret_cast<char*>(
+        scanner_->parse_string(BytesOf(text), reinterpret_cast<uint8_t*>(unescaped_end_), false));
     if (end == nullptr) return false;
     text = {std::exchange(unescaped_end_, end), end};
     return true;
