@@ -108,5 +108,5 @@ def measure(report: Report, folder: Path, files: int = FILES) -> None:
     report.say(f"firn cold {cold:.2f} s, warm {warm:.3f} s, in {peak / MB:.0f} MB")
     report.say(f"Java cold {java_cold:.2f} s, warm {java_warm:.2f} s")
     report.say(f"PyIceberg {python_seconds:.1f} s")
-    report.at_least("times Java, cold", java_cold / cold, 1)
+    report.at_least("times Java, cold", java_cold / cold, 10)
     report.at_least("times Java, warm", java_warm / warm, 10)

@@ -1,6 +1,8 @@
 #include "iceberg/avro.h"
 
 #define ZLIB_CONST
+#include <isa-l/igzip_lib.h>
+
 #include <snappy.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -30,22 +32,22 @@ Status Grow(std::string& out, size_t used) {
   return {};
 }
 
-Result<std::string> Inflate(std::string_view block) {
-  z_stream stream{};
-  if (inflateInit2(&stream, kRawDeflate) != Z_OK) return Unavailable("zlib is out of memory");
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> cleanup(&stream, inflateEnd);
-  stream.next_in = reinterpret_cast<const Bytef*>(block.data());
-  stream.avail_in = block.size();
-  std::string out(std::min<size_t>(block.size() * 6, kMiB), '\0');
-  for (int code = Z_OK; code != Z_STREAM_END;) {
-    FIRN_TRY(Grow(out, stream.total_out));
-    stream.next_out = reinterpret_cast<Bytef*>(out.data()) + stream.total_out;
-    stream.avail_out = out.size() - stream.total_out;
-    code = inflate(&stream, Z_NO_FLUSH);
-    if (code != Z_OK && code != Z_STREAM_END) return Malformed("a deflate block is damaged");
+// A block does not state its unpacked size, so one that overflows `out` is unpacked again.
+Result<std::string_view> Inflate(std::string_view block, std::string& out) {
+  if (block.size() > kMaxBlockBytes) return BlockTooLarge();
+  const auto state = std::make_unique_for_overwrite<inflate_state>();
+  if (out.empty()) out.resize(std::min<size_t>(std::bit_ceil(block.size() * 6), kMiB));
+  while (true) {
+    isal_inflate_init(state.get());
+    state->next_in = reinterpret_cast<uint8_t*>(const_cast<char*>(block.data()));
+    state->avail_in = static_cast<uint32_t>(block.size());
+    state->next_out = reinterpret_cast<uint8_t*>(out.data());
+    state->avail_out = static_cast<uint32_t>(out.size());
+    const int code = isal_inflate_stateless(state.get());
+    if (code == ISAL_DECOMP_OK) return std::string_view(out).substr(0, state->total_out);
+    if (code != ISAL_OUT_OVERFLOW) return Malformed("a deflate block is damaged");
+    FIRN_TRY(Grow(out, out.size()));
   }
-  out.resize(stream.total_out);
-  return out;
 }
 
 std::string Deflate(std::string_view block) {
@@ -62,11 +64,10 @@ std::string Deflate(std::string_view block) {
   return out;
 }
 
-Result<std::string> Unzstd(std::string_view block) {
+Result<std::string_view> Unzstd(std::string_view block, std::string& out) {
   const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
                                                                    ZSTD_freeDCtx);
   ZSTD_inBuffer in{block.data(), block.size(), 0};
-  std::string out;
   size_t used = 0;
   for (size_t wanted = 1; wanted != 0 || in.pos < in.size;) {
     FIRN_TRY(Grow(out, used));
@@ -76,17 +77,15 @@ Result<std::string> Unzstd(std::string_view block) {
     if (ZSTD_isError(wanted) != 0 || cut_short) return Malformed("a zstandard block is damaged");
     used = room.pos;
   }
-  out.resize(used);
-  return out;
+  return std::string_view(out).substr(0, used);
 }
 
-Result<std::string> Unsnappy(std::string_view block) {
+Result<std::string_view> Unsnappy(std::string_view block, std::string& out) {
   const std::string_view body = block.substr(0, std::max<size_t>(block.size(), 4) - 4);
   size_t size = 0;
   if (snappy::GetUncompressedLength(body.data(), body.size(), &size) && size > kMaxBlockBytes) {
     return BlockTooLarge();
   }
-  std::string out;
   if (!snappy::Uncompress(body.data(), body.size(), &out) ||
       DigestOf(DigestKind::kCrc32, out) != block.substr(body.size())) {
     return Malformed("a snappy block is damaged");
@@ -94,11 +93,12 @@ Result<std::string> Unsnappy(std::string_view block) {
   return out;
 }
 
-Result<std::string> Unpack(std::string_view codec, std::string_view block) {
-  if (codec == "null") return std::string(block);
-  if (codec == "deflate") return Inflate(block);
-  if (codec == "zstandard") return Unzstd(block);
-  if (codec == "snappy") return Unsnappy(block);
+Result<std::string_view> Unpack(std::string_view codec, std::string_view block,
+                                std::string& buffer) {
+  if (codec == "null") return block;
+  if (codec == "deflate") return Inflate(block, buffer);
+  if (codec == "zstandard") return Unzstd(block, buffer);
+  if (codec == "snappy") return Unsnappy(block, buffer);
   return Invalid("the Avro codec '{}' is not supported; use deflate, zstandard or snappy", codec);
 }
 
@@ -113,20 +113,7 @@ Result<std::shared_ptr<const Node>> SchemaOf(const std::string& text) {
 
 }  // namespace
 
-int64_t Decoder::LongOfSeveralBytes() {
-  uint64_t zigzag = 0;
-  for (size_t i = 0; i < rest_.size() && i < 10; ++i) {
-    zigzag |= static_cast<uint64_t>(rest_[i] & 0x7f) << (7 * i);
-    if ((rest_[i] & 0x80) == 0) {
-      rest_.remove_prefix(i + 1);
-      return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
-    }
-  }
-  Fail("it ends inside a number");
-  return 0;
-}
-
-const Node& Decoder::Resolve(const Node& node) {
+const Node& Decoder::Branch(const Node& node) {
   static const Node null;
   const Node* at = &node;
   while (at->kind == Kind::kUnion) {
@@ -138,14 +125,6 @@ const Node& Decoder::Resolve(const Node& node) {
     at = at->children[branch].node.get();
   }
   return *at;
-}
-
-int64_t Decoder::BlockCount() {
-  const int64_t written = Long();
-  if (written < 0) Long();  // A negative count is followed by the block's size.
-  const uint64_t count = written < 0 ? -static_cast<uint64_t>(written) : written;
-  if (count > rest_.size()) Fail("an array has more items than bytes");
-  return ok() ? static_cast<int64_t>(count) : 0;
 }
 
 void Decoder::Skip(const Node& node) {
@@ -195,11 +174,6 @@ void Decoder::Skip(const Node& node) {
   }
 }
 
-void Decoder::Fail(std::string_view why) {
-  if (ok()) failure_ = why;
-  rest_ = {};
-}
-
 void PutLong(std::string& out, int64_t value) {
   uint64_t zigzag = (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
   for (; zigzag >= 0x80; zigzag >>= 7) out += static_cast<char>(zigzag | 0x80);
@@ -233,8 +207,9 @@ Status Reader::ForEach(const std::function<Status(Decoder&)>& read) const {
 
 Status Reader::ForEachIn(std::string_view whole_blocks,
                          const std::function<Status(Decoder&)>& read) const {
+  std::string buffer;
   for (Decoder blocks(whole_blocks); !blocks.rest().empty();)
-    FIRN_TRY(ReadBlock(FIRN_TRY(NextBlock(blocks)), read));
+    FIRN_TRY(ReadBlock(FIRN_TRY(NextBlock(blocks)), buffer, read));
   return {};
 }
 
@@ -247,10 +222,11 @@ Status Reader::ForSome(std::span<const int64_t> positions,
     if (!wanted) in.Skip(*schema_);
     return wanted ? read(in) : Status();
   };
+  std::string buffer;
   for (Decoder blocks(blocks_); !positions.empty();) {
     const Block block = FIRN_TRY(NextBlock(blocks));
     if (positions[0] - at < block.count) {
-      FIRN_TRY(ReadBlock(block, read_or_skip));
+      FIRN_TRY(ReadBlock(block, buffer, read_or_skip));
     } else {
       at += block.count;
     }
@@ -264,8 +240,9 @@ Result<Reader::Block> Reader::NextBlock(Decoder& blocks) const {
   return block;
 }
 
-Status Reader::ReadBlock(const Block& block, const std::function<Status(Decoder&)>& read) const {
-  const std::string bytes = FIRN_TRY(Unpack(metadata_.at("avro.codec"), block.packed));
+Status Reader::ReadBlock(const Block& block, std::string& buffer,
+                         const std::function<Status(Decoder&)>& read) const {
+  const std::string_view bytes = FIRN_TRY(Unpack(metadata_.at("avro.codec"), block.packed, buffer));
   if (block.count > std::ssize(bytes)) return Malformed("a block has more records than bytes");
   Decoder in(bytes);
   for (int64_t i = 0; i < block.count; ++i) {

@@ -58,19 +58,26 @@ struct Node {
 Result<std::shared_ptr<const Node>> ParseSchema(std::string_view text);
 
 // Reads values from a block. Bad bytes make it fail for good and give zeros, so that callers
-// check once per record.
+// check once per record. What a loop over numbers and strings calls is inline, so that the compiler
+// can keep a local decoder in registers.
 class Decoder {
  public:
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
-  int64_t Long() {
-    if (rest_.empty() || (rest_[0] & 0x80) != 0) return LongOfSeveralBytes();
-    const int64_t zigzag = static_cast<unsigned char>(rest_[0]);
-    rest_.remove_prefix(1);
-    return (zigzag >> 1) ^ -(zigzag & 1);
+  [[gnu::always_inline]] int64_t Long() {
+    uint64_t zigzag = 0;
+    for (unsigned shift = 0; !rest_.empty() && shift < 64; shift += 7) {
+      const uint64_t byte = static_cast<unsigned char>(rest_[0]);
+      rest_.remove_prefix(1);
+      zigzag |= (byte & 0x7f) << shift;
+      if (byte < 0x80) [[likely]]
+        return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
+    }
+    Fail("it ends inside a number");
+    return 0;
   }
-  std::string_view Fixed(int64_t size) {
-    if (size < 0 || size > std::ssize(rest_)) {
+  [[gnu::always_inline]] std::string_view Fixed(int64_t size) {
+    if (static_cast<size_t>(size) > rest_.size()) [[unlikely]] {
       Fail("a length reaches past the end");
       return {};
     }
@@ -78,9 +85,17 @@ class Decoder {
     rest_.remove_prefix(size);
     return bytes;
   }
-  std::string_view Bytes() { return Fixed(Long()); }
+  [[gnu::always_inline]] std::string_view Bytes() { return Fixed(Long()); }
   // The type of the value that comes next: for a union, the branch that was written.
-  const Node& Resolve(const Node& node);
+  const Node& Resolve(const Node& node) { return node.kind == Kind::kUnion ? Branch(node) : node; }
+  // The items in the next block of an array or map; 0 at its end.
+  [[gnu::always_inline]] int64_t BlockCount() {
+    const int64_t written = Long();
+    if (written < 0) Long();  // A negative count is followed by the block's size.
+    const uint64_t count = written < 0 ? -static_cast<uint64_t>(written) : written;
+    if (count > rest_.size()) Fail("an array has more items than bytes");
+    return ok() ? static_cast<int64_t>(count) : 0;
+  }
   // Calls `read` for each item of an array or map.
   template <class Read>
   void Items(Read read) {
@@ -91,14 +106,16 @@ class Decoder {
   void Skip(const Node& node);
 
   // Keeps the first reason, which must be a literal.
-  void Fail(std::string_view why);
+  [[gnu::always_inline]] void Fail(std::string_view why) {
+    if (ok()) failure_ = why;
+    rest_ = {};
+  }
   bool ok() const { return failure_.empty(); }
   std::string_view failure() const { return failure_; }
   std::string_view rest() const { return rest_; }
 
  private:
-  int64_t LongOfSeveralBytes();
-  int64_t BlockCount();
+  const Node& Branch(const Node& node);
 
   std::string_view rest_;
   std::string_view failure_;
@@ -133,7 +150,9 @@ class Reader {
   };
 
   Result<Block> NextBlock(Decoder& blocks) const;
-  Status ReadBlock(const Block& block, const std::function<Status(Decoder&)>& read) const;
+  // `buffer` is room to unpack it in, which the next block uses again.
+  Status ReadBlock(const Block& block, std::string& buffer,
+                   const std::function<Status(Decoder&)>& read) const;
 
   std::shared_ptr<const Node> schema_;
   Properties metadata_;

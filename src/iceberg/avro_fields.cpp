@@ -71,12 +71,15 @@ Value ReadValue(Decoder& in, const Node& node) {
 
 std::optional<int64_t> ReadOptionalLong(Decoder& in, const Node& node) {
   const Node& written = in.Resolve(node);
-  if (written.kind == Kind::kInt || written.kind == Kind::kLong) return in.Long();
+  if (IsInteger(written)) return in.Long();
+  if (written.kind == Kind::kNull) return std::nullopt;
   return ReadAs<int64_t>(in, written);
 }
 
 std::optional<std::string> ReadOptionalBytes(Decoder& in, const Node& node) {
-  return ReadAs<std::string>(in, node);
+  const Node& written = in.Resolve(node);
+  if (written.kind == Kind::kNull) return std::nullopt;
+  return IsPlainBytes(written) ? std::string(in.Bytes()) : ReadAs<std::string>(in, written);
 }
 
 int64_t ReadLong(Decoder& in, const Node& node) { return Required(in, ReadOptionalLong(in, node)); }

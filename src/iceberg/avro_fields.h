@@ -11,6 +11,13 @@
 // Iceberg's conventions on top of Avro, which manifests and manifest lists share.
 namespace firn::iceberg::avro {
 
+inline bool IsInteger(const Node& node) {
+  return node.kind == Kind::kInt || node.kind == Kind::kLong;
+}
+inline bool IsPlainBytes(const Node& node) {
+  return (node.kind == Kind::kBytes || node.kind == Kind::kString) && node.logical_type.empty();
+}
+
 // These read a value of the written type `node`, and fail the decoder if it is of another kind.
 std::optional<int64_t> ReadOptionalLong(Decoder& in, const Node& node);
 std::optional<std::string> ReadOptionalBytes(Decoder& in, const Node& node);

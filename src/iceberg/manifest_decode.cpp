@@ -14,35 +14,93 @@ using avro::Node;
 
 // No real file comes near this, and sums of such counts cannot overflow.
 constexpr int64_t kMaxCount = int64_t{1} << 44;
+constexpr int64_t kMostMetricsReserved = 10'000;
+
+// The columns whose metrics are kept.
+class WantedColumns {
+ public:
+  explicit WantedColumns(const EntryScope& scope)
+      : ids_(scope.metrics_of ? &*scope.metrics_of : nullptr) {
+    if (ids_ == nullptr) return;
+    for (const int32_t id : *ids_) bits_ |= BitOf(id);
+  }
+
+  bool AreAll() const { return ids_ == nullptr; }
+  bool Has(int32_t id) const {
+    return AreAll() || ((bits_ & BitOf(id)) != 0 && ids_->contains(id));
+  }
+
+ private:
+  static uint64_t BitOf(int32_t id) { return uint64_t{1} << (id & 63); }
+
+  const std::set<int32_t>* ids_;
+  uint64_t bits_ = 0;  // Rules out most other columns without a search.
+};
+
+// Nearly all of a manifest is these pairs, so their loop looks at no schema.
+template <class T>
+void ReadPlainMetrics(Decoder& shared, const WantedColumns wanted, ByField<T>& metrics) {
+  Decoder in = shared;
+  for (int64_t count = in.BlockCount(); count > 0; count = in.BlockCount()) {
+    if (wanted.AreAll() && metrics.empty()) metrics.reserve(std::min(count, kMostMetricsReserved));
+    for (; count > 0 && in.ok(); --count) {
+      const auto id = static_cast<int32_t>(in.Long());
+      if constexpr (std::is_same_v<T, int64_t>) {
+        if (const int64_t value = in.Long(); wanted.Has(id)) metrics.push_back({id, value});
+      } else {
+        if (const std::string_view value = in.Bytes(); wanted.Has(id))
+          metrics.push_back({id, T(value)});
+      }
+    }
+  }
+  shared = in;
+}
 
 // A map with integer keys is an array of pairs in Avro.
 template <class T>
-ByField<T> ReadMetrics(Decoder& in, const Node& node, const EntryScope& scope,
-                       T (*read_value)(Decoder&, const Node&)) {
-  ByField<T> metrics;
-  avro::ReadArray(in, node, [&](const Node& pair) {
-    if (pair.kind != avro::Kind::kRecord || pair.children.size() != 2) {
+void ReadMetrics(Decoder& in, const Node& node, const WantedColumns& wanted,
+                 T (*read_value)(Decoder&, const Node&), ByField<T>& metrics) {
+  metrics.clear();
+  const auto is_pair = [](const Node& item) {
+    return item.kind == avro::Kind::kRecord && item.children.size() == 2;
+  };
+  const Node& written = in.Resolve(node);
+  if (written.kind == avro::Kind::kArray) {
+    const Node& pair = *written.children[0].node;
+    const auto is_plain = std::is_same_v<T, int64_t> ? avro::IsInteger : avro::IsPlainBytes;
+    if (is_pair(pair) && avro::IsInteger(*pair.children[0].node) &&
+        is_plain(*pair.children[1].node))
+      return ReadPlainMetrics(in, wanted, metrics);
+  }
+  avro::ReadArray(in, written, [&](const Node& pair) {
+    if (!is_pair(pair)) {
       in.Fail("a metric is not a key and a value");
       return;
     }
     const auto id = static_cast<int32_t>(avro::ReadLong(in, *pair.children[0].node));
-    if (!scope.metrics_of || scope.metrics_of->contains(id)) {
+    if (wanted.Has(id)) {
       metrics.emplace_back(id, read_value(in, *pair.children[1].node));
     } else {
       in.Skip(*pair.children[1].node);
     }
   });
-  return metrics;
 }
 
-std::vector<int64_t> ReadLongs(Decoder& in, const Node& node) {
-  std::vector<int64_t> numbers;
+void ReadLongs(Decoder& in, const Node& node, std::vector<int64_t>& numbers) {
+  numbers.clear();
   avro::ReadArray(in, node, [&](const Node& item) { numbers.push_back(avro::ReadLong(in, item)); });
-  return numbers;
 }
 
-Partition ReadPartition(Decoder& in, const Node& node, const PartitionSpec& spec) {
-  Partition partition(spec.fields.size());
+void ReadText(Decoder& in, const Node& node, std::string& text) {
+  if (avro::IsPlainBytes(node)) {
+    text = in.Bytes();
+  } else {
+    text = avro::ReadBytes(in, node);
+  }
+}
+
+void ReadPartition(Decoder& in, const Node& node, const PartitionSpec& spec, Partition& partition) {
+  partition.assign(spec.fields.size(), Value());
   size_t position = 0;
   avro::ReadRecord(in, node, [&](const Child& field) {
     const auto by_id = std::ranges::find(spec.fields, field.id, &PartitionField::field_id);
@@ -53,28 +111,27 @@ Partition ReadPartition(Decoder& in, const Node& node, const PartitionSpec& spec
     partition[at] = avro::ReadValue(in, *field.node);
     return true;
   });
-  return partition;
 }
 
 bool ReadFileField(Decoder& in, const Child& field, const PartitionSpec& spec,
-                   const EntryScope& scope, DataFile& file) {
+                   const WantedColumns& wanted, DataFile& file) {
   const Node& node = *field.node;
   switch (field.id) {
       // clang-format off
-    case 100: file.path = avro::ReadBytes(in, node); break;
+    case 100: ReadText(in, node, file.path); break;
     case 101: file.format = Upper(avro::ReadBytes(in, node)); break;
-    case 102: file.partition = ReadPartition(in, node, spec); break;
+    case 102: ReadPartition(in, node, spec, file.partition); break;
     case 103: file.record_count = avro::ReadLong(in, node); break;
     case 104: file.size = avro::ReadLong(in, node); break;
-    case 108: file.column_sizes = ReadMetrics(in, node, scope, avro::ReadLong); break;
-    case 109: file.value_counts = ReadMetrics(in, node, scope, avro::ReadLong); break;
-    case 110: file.null_counts = ReadMetrics(in, node, scope, avro::ReadLong); break;
-    case 125: file.lower_bounds = ReadMetrics(in, node, scope, avro::ReadBytes); break;
-    case 128: file.upper_bounds = ReadMetrics(in, node, scope, avro::ReadBytes); break;
+    case 108: ReadMetrics(in, node, wanted, avro::ReadLong, file.column_sizes); break;
+    case 109: ReadMetrics(in, node, wanted, avro::ReadLong, file.value_counts); break;
+    case 110: ReadMetrics(in, node, wanted, avro::ReadLong, file.null_counts); break;
+    case 125: ReadMetrics(in, node, wanted, avro::ReadBytes, file.lower_bounds); break;
+    case 128: ReadMetrics(in, node, wanted, avro::ReadBytes, file.upper_bounds); break;
     case 131: file.key_metadata = avro::ReadOptionalBytes(in, node); break;
-    case 132: file.split_offsets = ReadLongs(in, node); break;
-    case 135: file.equality_ids = ReadLongs(in, node); break;
-    case 137: file.nan_counts = ReadMetrics(in, node, scope, avro::ReadLong); break;
+    case 132: ReadLongs(in, node, file.split_offsets); break;
+    case 135: ReadLongs(in, node, file.equality_ids); break;
+    case 137: ReadMetrics(in, node, wanted, avro::ReadLong, file.nan_counts); break;
     case 140: file.sort_order_id = avro::ReadOptionalLong(in, node); break;
     case 142: file.first_row_id = avro::ReadOptionalLong(in, node); break;
     case 143: file.referenced_data_file = avro::ReadOptionalBytes(in, node); break;
@@ -94,7 +151,7 @@ bool ReadFileField(Decoder& in, const Child& field, const PartitionSpec& spec,
 }
 
 bool ReadEntryField(Decoder& in, const Child& field, const PartitionSpec& spec,
-                    const EntryScope& scope, ManifestEntry& entry) {
+                    const WantedColumns& wanted, ManifestEntry& entry) {
   switch (field.id) {
     case 0: {
       const int64_t status = avro::ReadLong(in, *field.node);
@@ -104,7 +161,7 @@ bool ReadEntryField(Decoder& in, const Child& field, const PartitionSpec& spec,
     }
     case 2:
       avro::ReadRecord(in, *field.node, [&](const Child& part) {
-        return ReadFileField(in, part, spec, scope, entry.file);
+        return ReadFileField(in, part, spec, wanted, entry.file);
       });
       break;
       // clang-format off
@@ -187,10 +244,14 @@ Status ForEachEntry(std::string_view bytes, const ManifestFile& manifest, const 
   if (!spec.fields.empty()) FIRN_TRY(avro::RequireField(*file, 102, "a manifest"));
 
   std::optional<int64_t> next_row_id = scope.positions ? std::nullopt : manifest.first_row_id;
+  const WantedColumns wanted(scope);
+  // Each record sets the same fields, so one entry serves for all and keeps its memory.
+  ManifestEntry entry;
   const auto read = [&](Decoder& in) -> Status {
-    ManifestEntry entry;
+    entry.snapshot_id = entry.sequence_number = entry.file_sequence_number = std::nullopt;
+    entry.file.first_row_id.reset();
     avro::ReadRecord(in, reader.schema(), [&](const Child& field) {
-      return ReadEntryField(in, field, spec, scope, entry);
+      return ReadEntryField(in, field, spec, wanted, entry);
     });
     if (!in.ok()) return {};  // The reader says why.
     FIRN_TRY(CheckFile(entry.file, manifest));
