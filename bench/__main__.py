@@ -24,6 +24,7 @@ from bench import (
     rows,
     sizing,
     soak,
+    sorting,
     tables,
     upkeep,
     volumes,
@@ -33,6 +34,7 @@ from tools.harness import isolate_environment
 
 PARTS: dict[str, Callable[[Report, Path], None]] = {
     "compaction": compaction.measure,
+    "sorting": sorting.measure,
     "commits": commits.measure_commits,
     "appends": appends.measure,
     "load-table": commits.measure_loads,

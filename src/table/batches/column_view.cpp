@@ -1,18 +1,16 @@
 #include "table/batches/column_view.h"
 
-#include <cmath>
-
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/record_batch.h>
+
+#include "table/batches/ordered_word.h"
 
 namespace firn::table {
 namespace {
 
 using iceberg::TypeId;
 using iceberg::Value;
-
-constexpr uint64_t kSignBit = uint64_t{1} << 63;
 
 void AppendWord(uint64_t word, std::string& key) {
   word = std::byteswap(word);
@@ -29,14 +27,13 @@ void AppendEscaped(std::string_view bytes, std::string& key) {
 
 void AppendOrdered(const Value& value, std::string& key) {
   if (const auto* number = std::get_if<int64_t>(&value)) {
-    AppendWord(static_cast<uint64_t>(*number) ^ kSignBit, key);
+    AppendWord(OrderedWord(*number), key);
   } else if (const auto* bytes = std::get_if<std::string>(&value)) {
     AppendEscaped(*bytes, key);
   } else if (const auto* real = std::get_if<double>(&value)) {
-    const auto bits = std::isnan(*real) ? ~kSignBit : std::bit_cast<uint64_t>(*real);
-    AppendWord((bits & kSignBit) != 0 ? ~bits : bits | kSignBit, key);
+    AppendWord(OrderedWord(*real), key);
   } else if (const auto* unscaled = std::get_if<Int128>(&value)) {
-    AppendWord(static_cast<uint64_t>(*unscaled >> 64) ^ kSignBit, key);
+    AppendWord(OrderedWord(static_cast<int64_t>(*unscaled >> 64)), key);
     AppendWord(static_cast<uint64_t>(*unscaled), key);
   } else {
     key += static_cast<char>(std::get<bool>(value));
@@ -139,7 +136,7 @@ void ColumnView::AppendKeyAt(int64_t row, std::string& key) const {
   if (type_->id == TypeId::kString && column_->IsValid(row)) {
     AppendEscaped(static_cast<const arrow::StringArray&>(*column_).GetView(row), key += '\1');
   } else if (type_->id == TypeId::kLong && column_->IsValid(row)) {
-    AppendWord(column_->data()->GetValues<uint64_t>(1)[row] ^ kSignBit, key += '\1');
+    AppendWord(OrderedWord(column_->data()->GetValues<int64_t>(1)[row]), key += '\1');
   } else {
     AppendKey(At(row), false, true, key);
   }

@@ -11,6 +11,7 @@ namespace {
 
 // Nearly every read misses the cache, so each is asked for this many rows early.
 constexpr size_t kAhead = 32;
+constexpr size_t kCacheLineBytes = 64;
 
 bool IsText(const arrow::DataType& type) { return arrow::is_binary_like(type.id()); }
 
@@ -58,7 +59,11 @@ void Gatherer::TakeValues(std::span<const uint64_t> places, Width width, char* o
     return parts_[order_->BatchOf(place)].values + order_->RowOf(place) * width;
   };
   for (size_t i = 0; i < places.size(); ++i) {
-    if (i + kAhead < places.size()) __builtin_prefetch(address(places[i + kAhead]));
+    if (i + kAhead < places.size()) {
+      const char* later = address(places[i + kAhead]);
+      __builtin_prefetch(later);
+      if (width > 8) __builtin_prefetch(later + std::min<size_t>(width - 1, kCacheLineBytes));
+    }
     std::memcpy(out + i * width, address(places[i]), width);
   }
 }
@@ -109,15 +114,7 @@ Result<Column> Gatherer::Take(std::span<const uint64_t> places) const {
   const int64_t width = type->byte_width();
   taken->buffers.push_back(FIRN_TRY(FromArrow(arrow::AllocateBuffer(taken->length * width))));
   char* out = taken->buffers[1]->mutable_data_as<char>();
-  switch (width) {
-      // clang-format off
-    case 2: TakeValues(places, std::integral_constant<size_t, 2>(), out); break;
-    case 4: TakeValues(places, std::integral_constant<size_t, 4>(), out); break;
-    case 8: TakeValues(places, std::integral_constant<size_t, 8>(), out); break;
-    case 16: TakeValues(places, std::integral_constant<size_t, 16>(), out); break;
-    default: TakeValues(places, static_cast<size_t>(width), out);
-      // clang-format on
-  }
+  WithWidth(width, [&](auto bytes) { TakeValues(places, bytes, out); });
   return arrow::MakeArray(taken);
 }
 

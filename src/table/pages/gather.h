@@ -4,6 +4,20 @@
 
 namespace firn::table {
 
+// Calls `work` with `width`, as a constant if it is a common one, so that a copy needs no call.
+template <class Work>
+void WithWidth(int64_t width, const Work& work) {
+  switch (width) {
+      // clang-format off
+    case 2: return work(std::integral_constant<size_t, 2>());
+    case 4: return work(std::integral_constant<size_t, 4>());
+    case 8: return work(std::integral_constant<size_t, 8>());
+    case 16: return work(std::integral_constant<size_t, 16>());
+    default: return work(static_cast<size_t>(width));
+      // clang-format on
+  }
+}
+
 // Takes rows in any order from the parts of one column.
 class Gatherer {
  public:

@@ -26,6 +26,6 @@ inline constexpr int64_t kOrderBytesPerRow = 2 * sizeof(uint64_t);
 
 // By the bytes of `keys`, one binary array for each batch. No key may be the start of another.
 // Equal ones keep their order.
-RowOrder OrderByKeys(std::span<const Column> keys);
+Result<RowOrder> OrderByKeys(std::span<const Column> keys, int threads);
 
 }  // namespace firn::table

@@ -12,6 +12,7 @@ namespace firn::table {
 namespace {
 
 constexpr size_t kMostEntries = size_t{1} << 16;
+constexpr int64_t kLookUpsAhead = 16;
 
 size_t ByteWidth(const arrow::DataType& type) { return std::max(type.byte_width(), 0); }
 
@@ -43,12 +44,13 @@ bool SharedDictionaries::LookUp(const arrow::Array& values, Dictionary& dictiona
   const size_t width = ByteWidth(*values.type());
   const char* fixed =
       values.data()->GetValues<char>(1, values.offset() * static_cast<int64_t>(width));
+  const auto value_at = [&](int64_t i) {
+    return width > 0 ? std::string_view(fixed + i * width, width)
+                     : static_cast<const arrow::BinaryArray&>(values).GetView(i);
+  };
   for (int64_t i = 0; i < values.length(); ++i) {
-    const auto value = [&] {
-      return width > 0 ? std::string_view(fixed + i * width, width)
-                       : static_cast<const arrow::BinaryArray&>(values).GetView(i);
-    };
-    numbers[i] = values.IsValid(i) ? static_cast<uint16_t>(dictionary.IndexOf(value())) : 0;
+    if (i + kLookUpsAhead < values.length()) dictionary.Expect(value_at(i + kLookUpsAhead));
+    numbers[i] = values.IsValid(i) ? static_cast<uint16_t>(dictionary.IndexOf(value_at(i))) : 0;
     if (dictionary.size() > kMostEntries) return false;
   }
   return true;

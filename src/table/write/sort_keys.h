@@ -6,6 +6,8 @@
 
 namespace firn::table {
 
+class ColumnView;
+
 // How the rows of new files are ordered.
 struct Arrangement {
   enum class Kind { kAsRead, kSorted, kZOrder };
@@ -39,7 +41,8 @@ class SortKeys {
     uint64_t least = 0;
     uint64_t factor = 1;
 
-    uint64_t Of(const iceberg::Value& value) const;
+    // A word for each row.
+    std::vector<uint64_t> Of(const ColumnView& column, const iceberg::Transform& transform) const;
   };
 
   static Scale ScaleOf(const iceberg::SortField& field, const iceberg::Type& type,

@@ -17,10 +17,16 @@ namespace {
 constexpr size_t kRunsPerMerge = 32;
 constexpr int64_t kPiecesPerRun = 64;
 constexpr int64_t kMaxPieceBytes = 8 * kMiB;
-constexpr int64_t kLeastParallelRows = 16'384;
+constexpr int64_t kLeastBytesPerThread = kMiB;
 
 arrow::BinaryArray KeysOf(const arrow::RecordBatch& batch) {
   return arrow::BinaryArray(batch.column_data(batch.num_columns() - 1));
+}
+
+bool IsInKeyOrder(const arrow::RecordBatch& batch) {
+  const arrow::BinaryArray keys = KeysOf(batch);
+  return std::ranges::is_sorted(std::views::iota(int64_t{0}, keys.length()), {},
+                                [&](int64_t row) { return keys.GetView(row); });
 }
 
 // Parts that are joined are held twice.
@@ -40,14 +46,17 @@ Sorter::Sorter(Resources resources)
 
 Status Sorter::Add(Batch batch) {
   if (batch->num_rows() == 0) return {};
+  // Rows that come in order are read one after the other, and gain nothing by being packed.
+  if (!schema_ && !IsInKeyOrder(*batch)) packer_ = RowPacker::For(batch->schema());
+  if (packer_) batch = FIRN_TRY(packer_->Pack(*batch));
   schema_ = batch->schema();
   held_bytes_ += BytesToSort(*batch);
   held_.push_back(std::move(batch));
   if (held_bytes_ < run_bytes_) return {};
-  return WriteRun([&](const BatchSink& sink) { return SortHeld(true, sink); });
+  return WriteRun([&](const BatchSink& sink) { return SortHeld(Output::kRun, sink); });
 }
 
-Status Sorter::SortHeld(bool with_keys, const BatchSink& sink) {
+Status Sorter::SortHeld(Output output, const BatchSink& sink) {
   held_bytes_ = 0;
   if (held_.empty()) return {};
   std::vector<arrow::ArrayVector> parts(schema_->num_fields());
@@ -56,29 +65,37 @@ Status Sorter::SortHeld(bool with_keys, const BatchSink& sink) {
     bytes += FIRN_TRY(FromArrow(arrow::util::ReferencedBufferSize(*batch)));
     for (int i = 0; i < batch->num_columns(); ++i) parts[i].push_back(batch->column(i));
   }
-  const RowOrder order = OrderByKeys(parts.back());
+  const RowOrder order = FIRN_TRY(OrderByKeys(parts.back(), resources_.threads));
   auto schema = schema_;
-  if (!with_keys) {
+  if (output == Output::kRows) {
     parts.pop_back();
     schema = FIRN_TRY(FromArrow(schema->RemoveField(schema->num_fields() - 1)));
   }
-  std::vector<Gatherer> columns;
-  columns.reserve(parts.size());
-  for (arrow::ArrayVector& each : parts)
-    columns.push_back(FIRN_TRY(Gatherer::Make(std::move(each), order)));
-
   const int64_t piece_bytes = std::min(run_bytes_ / kPiecesPerRun, kMaxPieceBytes);
-  const int64_t step = piece_bytes * std::ssize(order.places) / (bytes + 1) + 1;
-  for (const std::span<const uint64_t> places : std::views::chunk(order.places, step)) {
-    arrow::ArrayVector piece(columns.size());
-    const int threads = std::ssize(places) < kLeastParallelRows ? 1 : resources_.threads;
-    FIRN_TRY(ParallelFor(columns.size(), threads, [&](size_t i) -> Status {
-      piece[i] = FIRN_TRY(columns[i].Take(places));
+  const int threads = static_cast<int>(std::clamp<int64_t>(
+      std::min(piece_bytes, bytes) / kLeastBytesPerThread, 1, resources_.threads));
+  std::vector<Gatherer> columns(parts.size());
+  FIRN_TRY(ParallelFor(columns.size(), threads, [&](size_t i) -> Status {
+    columns[i] = FIRN_TRY(Gatherer::Make(std::move(parts[i]), order));
+    return {};
+  }));
+  const auto take = [&](std::span<const uint64_t> places) -> Result<Batch> {
+    arrow::ArrayVector taken;
+    for (const Gatherer& column : columns) taken.push_back(FIRN_TRY(column.Take(places)));
+    const Batch piece = arrow::RecordBatch::Make(schema, std::ssize(places), std::move(taken));
+    return packer_ && output != Output::kRun ? packer_->Unpack(*piece) : piece;
+  };
+
+  // The threads share the room of one piece.
+  const int64_t step = piece_bytes / threads * std::ssize(order.places) / (bytes + 1) + 1;
+  for (const auto some : std::views::chunk(std::views::chunk(order.places, step), threads)) {
+    std::vector<Batch> pieces(some.size());
+    FIRN_TRY(ParallelFor(pieces.size(), threads, [&](size_t i) -> Status {
+      pieces[i] = FIRN_TRY(take(some[static_cast<ptrdiff_t>(i)]));
       return {};
     }));
     // Long rows may sort next to each other.
-    FIRN_TRY(InSlices(arrow::RecordBatch::Make(schema, std::ssize(places), std::move(piece)),
-                      2 * piece_bytes + 64 * kKiB, sink));
+    for (const Batch& piece : pieces) FIRN_TRY(InSlices(piece, 2 * piece_bytes + 64 * kKiB, sink));
   }
   return {};
 }
@@ -92,7 +109,7 @@ Status Sorter::WriteRun(const std::function<Status(const BatchSink&)>& produce) 
 
 // No run has a key yet to come below the least of the pieces' last keys. So the rows up to that
 // one can be sorted among themselves and handed on.
-Status Sorter::Merge(std::vector<Run> runs, bool with_keys, const BatchSink& sink) {
+Status Sorter::Merge(std::vector<Run> runs, Output output, const BatchSink& sink) {
   std::vector<Batch> pieces(runs.size());
   while (true) {
     std::optional<std::string> bound;
@@ -115,20 +132,22 @@ Status Sorter::Merge(std::vector<Run> runs, bool with_keys, const BatchSink& sin
       held_.push_back(piece->Slice(0, due));
       piece = piece->Slice(due);
     }
-    FIRN_TRY(SortHeld(with_keys, sink));
+    FIRN_TRY(SortHeld(output, sink));
   }
 }
 
 Status Sorter::Drain(const BatchSink& sink, bool with_keys) {
-  if (runs_.empty()) return SortHeld(with_keys, sink);
-  FIRN_TRY(WriteRun([&](const BatchSink& out) { return SortHeld(true, out); }));
+  const Output output = with_keys ? Output::kRowsWithKeys : Output::kRows;
+  if (runs_.empty()) return SortHeld(output, sink);
+  FIRN_TRY(WriteRun([&](const BatchSink& out) { return SortHeld(Output::kRun, out); }));
   while (true) {
     const size_t excess = runs_.size() - std::min(runs_.size(), kRunsPerMerge);
     const size_t count = excess == 0 ? runs_.size() : std::min(excess + 1, kRunsPerMerge);
     std::vector<Run> some;
     for (; some.size() < count; runs_.pop_front()) some.push_back(std::move(runs_.front()));
-    if (excess == 0) return Merge(std::move(some), with_keys, sink);
-    FIRN_TRY(WriteRun([&](const BatchSink& out) { return Merge(std::move(some), true, out); }));
+    if (excess == 0) return Merge(std::move(some), output, sink);
+    FIRN_TRY(
+        WriteRun([&](const BatchSink& out) { return Merge(std::move(some), Output::kRun, out); }));
   }
 }
 

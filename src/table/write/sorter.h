@@ -4,6 +4,7 @@
 
 #include "base/resources.h"
 #include "table/batches/batch_spool.h"
+#include "table/pages/row_packer.h"
 
 namespace firn::table {
 
@@ -23,13 +24,17 @@ class Sorter {
     size_t read = 0;
   };
 
-  Status SortHeld(bool with_keys, const BatchSink& sink);
+  // A run keeps its keys, and its rows stay packed.
+  enum class Output { kRun, kRows, kRowsWithKeys };
+
+  Status SortHeld(Output output, const BatchSink& sink);
   Status WriteRun(const std::function<Status(const BatchSink&)>& produce);
-  Status Merge(std::vector<Run> runs, bool with_keys, const BatchSink& sink);
+  Status Merge(std::vector<Run> runs, Output output, const BatchSink& sink);
 
   const Resources resources_;
   const int64_t run_bytes_;
   std::shared_ptr<arrow::Schema> schema_;
+  std::optional<RowPacker> packer_;
   std::vector<Batch> held_;
   int64_t held_bytes_ = 0;
   std::deque<Run> runs_;
