@@ -733,7 +733,7 @@ paths:
             schema:
               type: object
               properties:
-                only: {enum: [compact, expire, tier, sweep]}
+                only: {enum: [compact, statistics, expire, tier, sweep]}
                 grace: {$ref: '#/components/schemas/Duration'}
                 dry_run: {type: boolean, default: false}
       responses:

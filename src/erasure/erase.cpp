@@ -170,11 +170,14 @@ class Eraser {
     for (const auto& [name, ref] : before.refs) {
       if (!ref.is_tag && !run_.record.IsReplica()) FIRN_TRY(KeepStreams(before, name, commit));
     }
-    // They list partitions that are empty by now, too.
-    for (const iceberg::StatisticsFile& file : before.partition_statistics) {
-      if (finder_.TestsPartitions(before))
-        FIRN_TRY(commit.Add({iceberg::RemoveStatistics{file.snapshot_id, true}}));
+    // Statistics outlive the rows that they were made from: a sketch keeps the values' hashes, and
+    // partition statistics list partitions that have become empty.
+    std::vector<Update> removals;
+    for (const bool of_partitions : {false, true}) {
+      for (const auto& file : of_partitions ? before.partition_statistics : before.statistics)
+        removals.emplace_back(iceberg::RemoveStatistics{file.snapshot_id, of_partitions});
     }
+    FIRN_TRY(commit.Add(std::move(removals)));
     outcome_ = FIRN_TRY(DescribeErasure(run_, condition_, plan_, locks_));
     return std::move(commit).updates();
   }

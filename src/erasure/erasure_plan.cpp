@@ -158,14 +158,6 @@ Result<ErasurePlan> TaintFinder::Plan(const table::Manifests& table) {
   return plan;
 }
 
-bool TaintFinder::TestsPartitions(const iceberg::TableMetadata& table) const {
-  const std::set<int32_t> ids = condition_.FieldIds();
-  return std::ranges::any_of(table.specs, [&](const iceberg::PartitionSpec& spec) {
-    return std::ranges::any_of(spec.fields,
-                               [&](const auto& field) { return ids.contains(field.source_id); });
-  });
-}
-
 Status TaintFinder::CountRows(const table::Manifests& table, ErasurePlan& plan) {
   for (TaintedHead& head : plan.heads) {
     FIRN_TRY(search_.Cover(table, head.tasks));

@@ -41,8 +41,6 @@ class TaintFinder {
   maintenance::RowSearch& search() { return search_; }
 
   Result<ErasurePlan> Plan(const table::Manifests& table);
-  // Whether the table has ever been partitioned by a column of the condition.
-  bool TestsPartitions(const iceberg::TableMetadata& table) const;
   // Fills in each head's `rows`.
   Status CountRows(const table::Manifests& table, ErasurePlan& plan);
 

@@ -1,6 +1,7 @@
 #include "iceberg/path_rewrite.h"
 
 #include "iceberg/avro_fields.h"
+#include "iceberg/puffin.h"
 
 namespace firn::iceberg {
 namespace {
@@ -153,23 +154,16 @@ Result<std::string> RewriteManifestPaths(std::string_view bytes, const PathChang
 }
 
 Result<std::string> RewritePuffinPaths(std::string bytes, const PathChange& change) {
-  constexpr size_t kTailBytes = 12;  // The footer's length, flags and the magic.
-  uint32_t length = 0;
-  if (bytes.size() < kTailBytes || !bytes.ends_with("PFA1")) return Invalid("it is no Puffin file");
-  const size_t end = bytes.size() - kTailBytes;
-  std::memcpy(&length, &bytes[end], sizeof length);
+  PuffinFooter footer = FIRN_TRY(ReadPuffinFooter(bytes));
   // Readers go by the manifest, so a compressed footer may stay as it is.
-  if ((bytes[end + 4] & 1) != 0) return bytes;
-  if (length > end) return Invalid("its footer is cut short");
-  Json footer = FIRN_TRY(ParseJson(std::string_view(bytes).substr(end - length, length)));
-  if (!FIRN_TRY(Member(footer, "blobs"))->is_array()) return Invalid("its footer lists no blobs");
-  for (Json& blob : footer.at("blobs").as_array()) {
+  if (footer.json.is_null()) return bytes;
+  for (Json& blob : footer.json.at("blobs").as_array()) {
     const auto properties = GetOr<Properties>(blob, "properties", {}).value_or({});
     if (const auto found = properties.find("referenced-data-file"); found != properties.end())
       blob.at("properties").at(found->first) = Moved(change, found->second);
   }
-  const std::string text = Serialize(footer);
-  return bytes.replace(end - length, length + sizeof length,
+  const std::string text = Serialize(footer.json);
+  return bytes.replace(footer.json_start, footer.json_size + sizeof(uint32_t),
                        text + LittleEndian(static_cast<uint32_t>(text.size())));
 }
 

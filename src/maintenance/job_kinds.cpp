@@ -7,6 +7,7 @@
 #include "maintenance/expiry.h"
 #include "maintenance/metadata_upkeep.h"
 #include "maintenance/row_removal.h"
+#include "maintenance/statistics.h"
 #include "maintenance/sweep.h"
 #include "maintenance/tier.h"
 
@@ -24,6 +25,8 @@ constexpr JobKind kJobKinds[] = {
      MergeDeletes, JobClass::kMerge},
     {"metadata", "compact", &Settings::compaction_enabled, false, MetadataDueStatus, TidyMetadata,
      JobClass::kShared},
+    {kStatistics, kStatistics, &Settings::compaction_enabled, false, StatisticsDueStatus,
+     WriteStatistics, JobClass::kRewrite},
     {"expire", "expire", &Settings::expiry_enabled, true, ExpiryDueStatus, Expire},
     {"tier", "tier", &Settings::tiering_enabled, false, TierDueStatus, Tier, JobClass::kRewrite,
      true},
@@ -40,13 +43,17 @@ Result<std::vector<const JobKind*>> JobKindsOf(std::string_view group) {
     if (group.empty() || job_kind.group == group) chosen.push_back(&job_kind);
   }
   if (chosen.empty())
-    return Invalid("firn has no '{}' job; it has compact, expire, tier and sweep", group);
+    return Invalid("firn has no '{}' job; it has compact, statistics, expire, tier and sweep",
+                   group);
   return chosen;
 }
 
 Result<DueStatus> LookOnRequest(const JobKind& job_kind, const Run& run) {
-  // Asking for everything does not override a choice to keep rows, snapshots or files.
-  if (job_kind.destroys && !(run.settings.*job_kind.enabled))
+  // Asking does not override a choice to keep rows, snapshots or files. Asking for everything does
+  // not override a choice to have no statistics.
+  const bool heeds_setting =
+      job_kind.destroys || (job_kind.kind == kStatistics && !run.options.is_named);
+  if (heeds_setting && !(run.settings.*job_kind.enabled))
     return DueStatus{"it is turned off for this table"};
   return job_kind.look(run);
 }

@@ -7,6 +7,7 @@
 #include "maintenance/delete_plan.h"
 #include "maintenance/purge.h"
 #include "maintenance/rewrite.h"
+#include "maintenance/statistics.h"
 
 namespace firn::maintenance {
 namespace {
@@ -25,7 +26,7 @@ constexpr int64_t kLeaseRetryMs = 3 * kSecondMs;
 
 bool Takes(const Maintainer::Pass& pass, const JobKind& job_kind) {
   if (pass.is_merge) return job_kind.work == Compact || job_kind.job_class == JobClass::kMerge;
-  if (pass.is_busy && job_kind.group == "compact") return false;
+  if (pass.is_busy && (job_kind.group == "compact" || job_kind.group == kStatistics)) return false;
   return !pass.is_long || job_kind.job_class == JobClass::kRewrite;
 }
 

@@ -8,6 +8,7 @@
 #include "maintenance/expiry.h"
 #include "maintenance/reclaim.h"
 #include "maintenance/spark.h"
+#include "table/statistics/sketch_file.h"
 
 namespace firn::maintenance {
 namespace {
@@ -108,6 +109,7 @@ Status Maintenance::AfterJob(db::Session& session, const tasks::Job& job) {
 
 Status Maintenance::OnCommit(catalog::CheckedCommit& commit) {
   FIRN_TRY(RefuseOvertakenRewrite(catalog_.context, commit));
+  if (commit.updates != nullptr) table::CarrySketches(commit.before, commit.next);
   if (commit.Has<iceberg::AddSnapshot>()) priority_.GiveWay(commit.table.id);
   if (!options_.automatic) return {};
   if (LeavesManyDeleteFiles(commit)) {

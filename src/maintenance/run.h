@@ -16,6 +16,8 @@ class Spark;
 struct RunOptions {
   // A requested job does not wait for more work to gather.
   bool requested = false;
+  // The request asks for this kind of job by name, and not for all kinds.
+  bool is_named = false;
   // Keeps away from partitions where rows are being changed.
   bool yields = false;
   // In place of both of the sweep's waiting periods.

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from crafted import commit_equality_delete
@@ -267,3 +268,42 @@ def test_spark_changes_rows_beside_a_stream_with_its_default_isolation(firn, sql
         more_rows(acknowledged)
     changed = [(1, "old"), (2, "old"), *((i, "new") for i in range(3, 7)), (9, "old")]
     assert sql(f"SELECT * FROM {t} ORDER BY id") == changed + [(i, None) for i in acknowledged]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_java_reads_firns_statistics_and_firn_builds_on_javas(firn, spark, sql, ns, version):
+    t, jvm = f"{ns}.t", spark._jvm
+    rows = "SELECT id, concat('v', id % 70) v, id % 3 p FROM range({}, {})"
+    options = f"PARTITIONED BY (p) {modes(version, 'merge-on-read')}"
+    sql(f"CREATE TABLE {t} {options} AS {rows.format(0, 1000)}")
+    sql(f"CALL firn.system.compute_table_stats('{t}')")
+    sql(f"INSERT INTO {t} {rows.format(900, 1200)}")
+    assert firn.maintain(t, "--only", "statistics")["statistics"]["records"] == 300
+    sql(f"INSERT INTO {t} {rows.format(0, 1)}")
+    sql(f"DELETE FROM {t} WHERE id = 4")
+
+    # A value that the two had hashed differently would count twice.
+    sql("SET spark.sql.cbo.enabled=true")
+    try:
+        sql(f"REFRESH TABLE {t}")
+        plan = spark.table(t)._jdf.queryExecution().optimizedPlan()
+        columns = [plan.stats().attributeStats().apply(plan.output().apply(i)) for i in range(3)]
+        assert [each.distinctCount().get() for each in columns] == [1200, 70, 3]
+    finally:
+        sql("RESET spark.sql.cbo.enabled")
+
+    firn.maintain(t, "--only", "statistics")
+    table = jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, t)
+    table.refresh()
+    file = table.io().newInputFile(table.statisticsFiles()[-1].path())
+    reader = jvm.org.apache.iceberg.puffin.Puffin.read(file).build()
+    blob = reader.readAll(reader.fileMetadata().blobs()).iterator().next().second()
+    shaded = jvm.org.apache.iceberg.shaded.org.apache.datasketches
+    memory = shaded.memory.Memory.wrap(jvm.org.apache.iceberg.util.ByteBuffers.toByteArray(blob))
+    assert shaded.theta.CompactSketch.wrap(memory).getEstimate() == 1200
+
+    # Java adds the new commit to the figures in firn's file.
+    sql(f"INSERT INTO {t} {rows.format(3, 4)}")
+    ((uri,),) = sql(f"CALL firn.system.compute_partition_stats('{t}')")
+    figures = pq.read_table(firn.local_path(uri), columns=["data_record_count"])
+    assert sorted(figures[0].to_pylist()) == [433, 433, 436]

@@ -52,8 +52,9 @@ Reply Queue(const Call& call, maintenance::JobRequest request) {
 
 Reply Maintain(const Call& call) {
   const Json options = FIRN_TRY(OptionsOf(call, {"only", "grace", "dry_run"}));
-  auto job_kinds =
-      FIRN_TRY(maintenance::JobKindsOf(FIRN_TRY(GetOr<std::string>(options, "only", ""))));
+  const std::string only = FIRN_TRY(GetOr<std::string>(options, "only", ""));
+  const bool is_named = !only.empty();
+  auto job_kinds = FIRN_TRY(maintenance::JobKindsOf(only));
   if (job_kinds.size() > 1)
     std::erase_if(job_kinds, [&](const JobKind* job_kind) {
       return call.record && !job_kind->AppliesTo(*call.record);
@@ -66,13 +67,15 @@ Reply Maintain(const Call& call) {
   call.authorizer.Note("options", options);
   if (FIRN_TRY(GetOr(options, "dry_run", false))) {
     tasks::JobControl control;
-    return Explain(FIRN_TRY(maintenance.maintainer().Open(
-                       table_id, {.requested = true, .grace_ms = grace_ms}, control)),
-                   job_kinds);
+    return Explain(
+        FIRN_TRY(maintenance.maintainer().Open(
+            table_id, {.requested = true, .is_named = is_named, .grace_ms = grace_ms}, control)),
+        job_kinds);
   }
   JsonArray jobs;
   for (const JobKind* job_kind : job_kinds) {
-    const auto work = [job_kind](Run& run, tasks::Job& job) {
+    const auto work = [job_kind, is_named](Run& run, tasks::Job& job) {
+      run.options.is_named = is_named;
       return maintenance::DoIfDue(*job_kind, run, job);
     };
     jobs.emplace_back(

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "table/history/history_update.h"
 #include "table/settings.h"
+#include "table/statistics/sketch_file.h"
 
 namespace firn::catalog {
 namespace {
@@ -89,8 +90,12 @@ Result<TableMetadata> InStepWith(const TableMetadata& own, TableMetadata next) {
     return std::pair(snapshot->sequence_number, snapshot->timestamp_ms);
   });
   const auto of_snapshot = [](const auto& each) { return each.snapshot_id; };
-  KeepOlder(own.statistics, next.statistics, of_snapshot);
-  KeepOlder(own.partition_statistics, next.partition_statistics, of_snapshot);
+  for (const auto files : {&TableMetadata::statistics, &TableMetadata::partition_statistics}) {
+    // firn keeps only its newest statistics, and those follow the source's head.
+    std::vector<iceberg::StatisticsFile> others = own.*files;
+    std::erase_if(others, table::IsFirnsOwn);
+    KeepOlder(others, next.*files, of_snapshot);
+  }
 
   auto& log = next.snapshot_log;
   const int64_t first_ms = log.empty() ? kNever : log.front().timestamp_ms;

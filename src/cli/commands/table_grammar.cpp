@@ -58,8 +58,8 @@ void AddJobCommands(Grammar& g) {
   CLI::App& maintain =
       g.AddOnTable(g.app, "maintain", "Run a table's maintenance now, and wait for it",
                    [&g](Session& s, const auto& t) { return Maintain(s, t, g.request); });
-  g.Field(maintain, "--only", "only", "JOB", "compact, expire, tier or sweep")
-      ->check(Among({"compact", "expire", "tier", "sweep"}));
+  g.Field(maintain, "--only", "only", "JOB", "compact, statistics, expire, tier or sweep")
+      ->check(Among({"compact", "statistics", "expire", "tier", "sweep"}));
   g.Field(maintain, "--grace", "grace", "DURATION",
           "In place of both of the sweep's waiting periods")
       ->check([](const std::string& text) {
