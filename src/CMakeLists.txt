@@ -32,6 +32,8 @@ endif()
 # At -O2 GCC leaves nearly every loop scalar.
 set_source_files_properties(table/write/column_stats.cpp table/pages/page_encoding.cpp table/pages/shared_dictionaries.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+set_source_files_properties(engine/vectors.cpp table/read/packed_column.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
 # For tests: firn with src/table under ASan and UBSan. The linker takes these files in place of the
 # library's, which spares a second build of all the rest.

@@ -104,3 +104,14 @@ def test_a_long_query_gives_way_and_the_next_does_not(server):
         wait_for(lambda: niceness() == {usual, 10}, "the query to give way")
     server.rows("SELECT 1")
     assert niceness() == {usual}
+
+
+def test_an_erasure_ends_the_processes_that_have_cached_its_rows(server):
+    name = load(server)
+    sql = f"SELECT max(ssn), count(*), sum(salary) FROM {name}"
+    assert server.rows(sql) == [("777-88-9999", 4, 27000)]
+    cached = children(server)
+    assert cached
+    server.json("erase", name, "--where", "id = 3", "--yes")
+    assert not cached & children(server)
+    assert server.rows(sql) == [("444-55-6666", 3, 20000)]

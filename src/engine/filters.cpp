@@ -5,7 +5,7 @@
 #include <duckdb/planner/expression/list.hpp>
 
 #include "base/ids.h"
-#include "engine/duck.h"
+#include "engine/scan_plans.h"
 
 namespace firn::engine {
 namespace {
@@ -259,6 +259,35 @@ class Translator {
 };
 
 }  // namespace
+
+std::optional<duckdb::Value> FromValue(const Value& value, const duckdb::LogicalType& type) {
+  using duckdb::PhysicalType;
+  if (type.IsNested() || type.id() == LogicalTypeId::UUID || type.id() == LogicalTypeId::SQLNULL)
+    return std::nullopt;
+  if (iceberg::IsNull(value)) return duckdb::Value(type);
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    if (type.id() == LogicalTypeId::BLOB) return duckdb::Value::BLOB_RAW(*text);
+    return duckdb::Value::StringIsValid(*text) ? std::optional(duckdb::Value(*text)) : std::nullopt;
+  }
+  if (const auto* flag = std::get_if<bool>(&value)) return duckdb::Value::BOOLEAN(*flag);
+  if (const auto* real = std::get_if<double>(&value)) {
+    return type.id() == LogicalTypeId::FLOAT ? duckdb::Value::FLOAT(static_cast<float>(*real))
+                                             : duckdb::Value::DOUBLE(*real);
+  }
+  const Int128 number =
+      std::holds_alternative<Int128>(value) ? std::get<Int128>(value) : std::get<int64_t>(value);
+  duckdb::Value stored = duckdb::Value::BIGINT(static_cast<int64_t>(number));
+  if (type.InternalType() == PhysicalType::INT16)
+    stored = duckdb::Value::SMALLINT(static_cast<int16_t>(number));
+  if (type.InternalType() == PhysicalType::INT32)
+    stored = duckdb::Value::INTEGER(static_cast<int32_t>(number));
+  if (type.InternalType() == PhysicalType::INT128) {
+    stored = duckdb::Value::HUGEINT(
+        duckdb::hugeint_t(static_cast<int64_t>(number >> 64), static_cast<uint64_t>(number)));
+  }
+  stored.Reinterpret(type);
+  return stored;
+}
 
 Expression ToFilter(const duckdb::Expression& condition, const iceberg::Schema& schema,
                     std::span<const iceberg::Field* const> columns) {

@@ -11,6 +11,31 @@ namespace firn::engine {
 // Labelled figures, for EXPLAIN.
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
+// What a running query can tell a reading, so that it reads less. A reading may ignore both.
+struct Hints {
+  struct Order {
+    int32_t field_id = 0;
+    bool descending = false;
+  };
+
+  // If set, it gives a condition that the rows which still matter meet, such as a join's keys or a
+  // top-N's threshold. Any thread may call it, and any earlier answer still holds.
+  std::function<iceberg::Expression()> filter;
+  // The rows that come first in this order tighten that condition the most.
+  std::optional<Order> order;
+  // Set if some rows are hidden from the caller. Which of the others are read, as EXPLAIN ANALYZE
+  // counts them, must then not depend on a bloom filter, an index or a single row's values.
+  bool hides_rows = false;
+};
+
+// What the optimizer may rely on for a column. A null bound is unknown.
+struct ColumnFacts {
+  iceberg::Value lower;
+  iceberg::Value upper;
+  bool may_have_null = true;
+  int64_t distinct_values = 0;  // An estimate, or 0 if there is none.
+};
+
 // The rows of a relation that a filter may match, in parts that can be read side by side.
 class Reading {
  public:
@@ -19,10 +44,10 @@ class Reading {
   virtual ~Reading() = default;
   virtual size_t parts() const = 0;
   virtual int64_t MostRows() const = 0;
+  virtual ColumnFacts FactsOf(size_t /*column*/) { return {}; }
   // `columns` are positions in the relation's schema, and batches have just those. A column of a
-  // plain type may
-  // come as a dictionary array.
-  virtual Result<ReadPart> Open(const std::vector<size_t>& columns) = 0;
+  // plain type may come as a dictionary array.
+  virtual Result<ReadPart> Open(const std::vector<size_t>& columns, const Hints& hints) = 0;
   virtual Result<Facts> Describe() const = 0;
 };
 
@@ -35,6 +60,12 @@ class Relation {
   // The engine applies the filter itself too, so this may give more rows than match. The relation
   // must outlive the result.
   virtual Result<std::unique_ptr<Reading>> Plan(iceberg::Expression filter) const = 0;
+
+  // An exact answer, or nothing if the engine must work it out from the rows.
+  using Answer = Result<std::optional<iceberg::Value>>;
+  virtual Answer CountRows() const { return std::nullopt; }
+  // SQL's max or min of a column, to which NaN is the greatest value.
+  virtual Answer Extreme(size_t /*column*/, bool /*greatest*/) const { return std::nullopt; }
 };
 
 using RelationPtr = std::shared_ptr<const Relation>;

@@ -71,7 +71,7 @@ class AuditReading final : public engine::Reading {
   }
   Result<engine::Facts> Describe() const override { return {}; }
 
-  Result<ReadPart> Open(const std::vector<size_t>& columns) override {
+  Result<ReadPart> Open(const std::vector<size_t>& columns, const engine::Hints&) override {
     iceberg::Schema wanted;
     for (const size_t column : columns) wanted.fields.push_back(log_.schema.fields[column]);
     return [this, wanted](size_t part, const table::BatchSink& sink) -> Status {

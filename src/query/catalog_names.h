@@ -5,6 +5,8 @@
 
 namespace firn::query {
 
+class ScanCache;
+
 // What one query has seen of the catalog.
 struct Visit {
   catalog::Catalog& catalog;
@@ -16,6 +18,7 @@ struct Visit {
   std::map<std::string, catalog::TablePtr> tables;  // By id.
   Properties pinned;                                // As in Scope.
   std::atomic<int64_t>* scanned_bytes = nullptr;    // Of the files that its scans have opened.
+  ScanCache* cache = nullptr;
 };
 
 // `visit` must outlive the result.

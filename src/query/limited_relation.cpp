@@ -32,6 +32,7 @@ std::string LastFour(std::string_view text) {
   return "****" + RepairUtf8(start == 0 ? "" : text.substr(start));
 }
 
+// It gives no answer from metadata and no facts of columns, since those cover what is hidden.
 class LimitedRelation final : public engine::Relation {
  public:
   LimitedRelation(engine::RelationPtr table, std::string name, authz::RowAccess access,
@@ -49,6 +50,12 @@ class LimitedRelation final : public engine::Relation {
   friend class LimitedReading;
 
   int32_t TopOf(int32_t field_id) const { return table_->schema().PathTo(field_id).front()->id; }
+
+  // A file's statistics are of the true values, so a test of a masked column must not prune.
+  Expression WithoutMasked(Expression filter) const {
+    return WithoutTests(std::move(filter),
+                        [&](int32_t id) { return access_.MaskOf(TopOf(id)) != Mask::kNone; });
+  }
 
   // An error names a file, whose path may hold a hidden value.
   template <class T>
@@ -78,7 +85,7 @@ class LimitedReading final : public engine::Reading {
     return engine::Facts{{"Table", limited_.name_}, {"Limited", "by a grant"}};
   }
 
-  Result<ReadPart> Open(const std::vector<size_t>& columns) override {
+  Result<ReadPart> Open(const std::vector<size_t>& columns, const engine::Hints& hints) override {
     std::vector<Field> wanted;
     std::set<int32_t> needed;
     for (const size_t column : columns) {
@@ -95,7 +102,11 @@ class LimitedReading final : public engine::Reading {
       }
       ++at;
     }
-    const ReadPart whole = FIRN_TRY(limited_.Discreet(table_->Open(positions)));
+    // No order is passed on, since it would follow the bounds of hidden rows and true values.
+    engine::Hints allowed{.hides_rows = access_.rows.op != Expression::Op::kTrue};
+    if (hints.filter)
+      allowed.filter = [this, filter = hints.filter] { return limited_.WithoutMasked(filter()); };
+    const ReadPart whole = FIRN_TRY(limited_.Discreet(table_->Open(positions, allowed)));
     return [this, whole, read, wanted](size_t part, const table::BatchSink& sink) {
       Status taken;
       const Status outcome = whole(part, [&](const Batch& batch) -> Status {
@@ -161,11 +172,9 @@ class LimitedReading final : public engine::Reading {
   const std::unique_ptr<engine::Reading> table_;
 };
 
-// A file's statistics are of the true values, so a test of a masked column must not prune.
 Result<std::unique_ptr<engine::Reading>> LimitedRelation::Plan(Expression filter) const {
   std::vector<Expression> both{access_.rows};
-  both.push_back(WithoutTests(
-      std::move(filter), [&](int32_t id) { return access_.MaskOf(TopOf(id)) != Mask::kNone; }));
+  both.push_back(WithoutMasked(std::move(filter)));
   auto table =
       FIRN_TRY(Discreet(table_->Plan(iceberg::Join(Expression::Op::kAnd, std::move(both)))));
   return std::make_unique<LimitedReading>(*this, std::move(table));

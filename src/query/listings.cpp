@@ -77,7 +77,7 @@ class Listing final : public engine::Relation {
                  ? 0
                  : (std::ssize(batches_) - 1) * kBatchRows + batches_.back()->num_rows();
     }
-    Result<ReadPart> Open(const std::vector<size_t>& columns) override {
+    Result<ReadPart> Open(const std::vector<size_t>& columns, const engine::Hints&) override {
       return [this, picks = std::vector<int>(columns.begin(), columns.end())](
                  size_t part, const table::BatchSink& sink) -> Status {
         return sink(FIRN_TRY(FromArrow(batches_[part]->SelectColumns(picks))));

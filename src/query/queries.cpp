@@ -24,6 +24,8 @@ namespace {
 using table::FromArrow;
 
 constexpr int64_t kLeastQueryMemory = 64 * kMiB;
+// So that what another server erases, or a store stops decrypting, leaves a process's cache.
+constexpr int64_t kWorkerLifeMs = 5 * kMinuteMs;
 
 Result<engine::ResultColumn> ColumnFromJson(const Json& json) {
   std::string name = FIRN_TRY(Get<std::string>(json, "name"));
@@ -81,10 +83,10 @@ class Queries::Worker {
     std::filesystem::remove_all(scratch_, ignored);
   }
 
-  // Whether it is sure to be there for another query.
+  // Whether it may take another query, and is sure to be there for it.
   bool IsFresh() const {
     char next = 0;
-    return SystemClock().ElapsedMs() < used_ms_ + kWorkerIdleMs / 2 &&
+    return SystemClock().ElapsedMs() < std::min(used_ms_ + (kWorkerIdleMs / 2), ends_ms_) &&
            recv(socket_.get(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0;
   }
   // After its last query.
@@ -129,11 +131,20 @@ class Queries::Worker {
   int64_t memory_ = 0;
   int64_t resident_bytes_ = 0;
   int64_t used_ms_ = 0;
+  const int64_t ends_ms_ = SystemClock().ElapsedMs() + kWorkerLifeMs;
 };
 
-Queries::Queries(catalog::SnapshotUses& uses, Budget& budget, Options options)
-    : uses_(uses), budget_(budget), options_(std::move(options)) {}
+Queries::Queries(catalog::Catalog& catalog, Budget& budget, Options options)
+    : uses_(catalog.snapshot_uses), budget_(budget), options_(std::move(options)) {}
 Queries::~Queries() = default;
+
+Status Queries::AfterErasure(const catalog::TableRecord& /*table*/,
+                             tasks::JobControl& /*control*/) {
+  const std::scoped_lock lock(mutex_);
+  ++erasures_;
+  idle_.clear();
+  return {};
+}
 
 Result<std::unique_ptr<Queries::Worker>> Queries::TakeWorker(int64_t memory) {
   {
@@ -210,6 +221,7 @@ Status Queries::RunWith(Budget::Share share, const engine::Query& query, const S
     }
     return query.start(columns, schema);
   };
+  const int64_t erasures = erasures_;
   std::unique_ptr<Worker> worker = FIRN_TRY(TakeWorker(share->memory));
   worker->Ask(std::move(request));
   Message message = FIRN_TRY(worker->NextAnswer(check));
@@ -220,7 +232,7 @@ Status Queries::RunWith(Budget::Share share, const engine::Query& query, const S
   // The next query starts before the last message is delivered, which may wait for the audit log.
   if (worker->resident_bytes() <= MostIdleBytes(share->memory)) {
     const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(worker));
+    if (erasures == erasures_) idle_.push_back(std::move(worker));
   }
   worker.reset();
   share.reset();

@@ -35,7 +35,7 @@ struct SnapshotRead {
 
 // SQL over the catalog's tables. Each query runs in another process, since DuckDB cannot always be
 // stopped, held to a limit of memory, or kept from crashing. Safe to share between threads.
-class Queries {
+class Queries : public catalog::Feature {
  public:
   struct Options {
     int64_t memory = 0;  // Of each query. With 0, that depends on what is free.
@@ -45,9 +45,12 @@ class Queries {
     std::string hash_key;  // For the mask `hash`.
   };
 
-  // `uses` and `budget` must outlive it.
-  Queries(catalog::SnapshotUses& uses, Budget& budget, Options options);
-  ~Queries();
+  // `catalog` and `budget` must outlive it.
+  Queries(catalog::Catalog& catalog, Budget& budget, Options options);
+  ~Queries() override;
+
+  // Ends the processes, whose caches may hold the rows. A busy one ends with its query.
+  Status AfterErasure(const catalog::TableRecord& table, tasks::JobControl& control) override;
 
   Budget& budget() const { return budget_; }
 
@@ -69,6 +72,7 @@ class Queries {
   const Options options_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Worker>> idle_;
+  std::atomic<int64_t> erasures_ = 0;
 };
 
 // Answers the queries that come over `socket` with a warm engine, until the socket closes or stays

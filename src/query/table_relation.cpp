@@ -1,43 +1,97 @@
 #include "query/table_relation.h"
 
+#include <cmath>
+
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
-#include <arrow/type.h>
 
-#include "base/units.h"
+#include "base/parallel.h"
 #include "query/limited_relation.h"
+#include "query/table_reading.h"
 #include "table/pages/stored_column.h"
-#include "table/read/row_diff.h"
-#include "table/read/row_reader.h"
-#include "table/read/variant.h"
+#include "table/write/column_stats.h"
 
 namespace firn::query {
 namespace {
 
 using iceberg::Expression;
 using iceberg::TypeId;
+using iceberg::Value;
 using table::ScanTask;
 
-// Row groups are read together up to this size, since each part reads the footer again.
-constexpr int64_t kLeastPartBytes = 4 * kMiB;
-constexpr int64_t kCountedRows = 1 << 20;
+// The least or greatest of a column's values so far. Safe to share between threads.
+class Extremum {
+ public:
+  // `field` must outlive it.
+  Extremum(const iceberg::Field& field, bool greatest) : field_(field), greatest_(greatest) {}
+
+  // False if the file's metrics may not be those of its live rows, which must then be read: another
+  // writer's bounds may be loose, those of text may be cut short, and a delete may have hit one.
+  bool AddMetrics(const ScanTask& task) {
+    const iceberg::DataFile& file = task.data->file;
+    if (!task.deletes.empty() || !iceberg::IsWrittenByFirn(file)) return false;
+    const auto range = iceberg::ColumnRange::Of(file, field_.id, field_.type);
+    if (range.only_nulls) return true;
+    const Value& bound = greatest_ ? range.upper : range.lower;
+    if (iceberg::IsNull(bound) || std::holds_alternative<std::string>(bound) ||
+        (greatest_ && range.may_have_nan))
+      return false;
+    Add(bound);
+    return true;
+  }
+
+  Status AddRows(const table::Batch& batch) {
+    table::ColumnStats stats;
+    stats.Add(field_.type, *FIRN_TRY(table::Decoded(batch->column(0))));
+    Add(greatest_ ? stats.upper : stats.lower);
+    if (stats.nans > 0) Add(std::nan(""));
+    return {};
+  }
+
+  // A condition that any value which would replace the present one meets.
+  Expression Beaten() const {
+    using Op = Expression::Op;
+    const Value best = value();
+    if (iceberg::IsNan(best) && greatest_) return {Op::kFalse};
+    Expression test{.op = Op::kNotNull, .field_id = field_.id, .type = field_.type};
+    if (iceberg::IsNull(best) || iceberg::IsNan(best)) return test;
+    Expression is_nan = test;
+    is_nan.op = Op::kIsNan;
+    test.op = greatest_ ? Op::kGreater : Op::kLess;
+    test.values = {best};
+    return greatest_ && field_.type.IsFloating() ? iceberg::Join(Op::kOr, {test, is_nan}) : test;
+  }
+
+  Value value() const {
+    const std::scoped_lock lock(mutex_);
+    return best_;
+  }
+
+ private:
+  void Add(const Value& more) {
+    const std::scoped_lock lock(mutex_);
+    if (iceberg::IsNull(more)) return;
+    if (iceberg::IsNull(best_) || (iceberg::Compare(more, best_) > 0) == greatest_) best_ = more;
+  }
+
+  const iceberg::Field& field_;
+  const bool greatest_;
+  mutable std::mutex mutex_;
+  Value best_;
+};
 
 class TableRelation final : public engine::Relation {
  public:
   // If `only` is given, it has just those rows.
-  TableRelation(const Visit& visit, TableAt at, std::optional<table::RowDiff> only)
-      : visit_(visit),
-        at_(std::move(at)),
-        manifests_(visit.catalog.tables.ManifestsOf(*at_.table)),
-        only_(std::move(only)),
-        stored_(*at_.schema) {
+  TableRelation(const Visit& visit, const TableAt& at, std::optional<table::RowDiff> only)
+      : rows_{visit, at, visit.catalog.tables.ManifestsOf(*at.table), std::move(only), *at.schema} {
     for (const auto& [id, name] : {std::pair(table::kRowIdId, "_row_id"),
                                    {table::kLastUpdatedId, "_last_updated_sequence_number"}}) {
-      if (at_.table->metadata.format_version < 3 || iceberg::FindColumn(stored_, name, false))
+      if (at.table->metadata.format_version < 3 || iceberg::FindColumn(rows_.schema, name, false))
         continue;
-      stored_.fields.push_back({id, name, {TypeId::kLong}});
+      rows_.schema.fields.push_back({id, name, {TypeId::kLong}});
     }
-    shown_ = stored_;
+    shown_ = rows_.schema;
     for (iceberg::Field& field : shown_.fields) {
       if (field.type.id == TypeId::kVariant) field.type = {TypeId::kString};
     }
@@ -45,154 +99,74 @@ class TableRelation final : public engine::Relation {
 
   const iceberg::Schema& schema() const override { return shown_; }
   size_t hidden_columns() const override {
-    return stored_.fields.size() - at_.schema->fields.size();
+    return shown_.fields.size() - rows_.at.schema->fields.size();
   }
-  Result<std::unique_ptr<engine::Reading>> Plan(Expression filter) const override;
 
-  Result<std::vector<ScanTask>> Tasks(const Expression& filter) const {
-    std::vector<ScanTask> tasks =
-        FIRN_TRY(FIRN_TRY(table::Scan::Of(manifests_, at_.snapshot, filter)).PlanAll());
-    std::erase_if(tasks, [&](const ScanTask& task) {
-      return only_ && !only_->contains(task.data->file.path);
+  Result<std::unique_ptr<engine::Reading>> Plan(Expression filter) const override {
+    filter = rows_.Prunable(std::move(filter));
+    std::vector<ScanTask> tasks = FIRN_TRY(rows_.Tasks(filter));
+    // So that rows come in about the order in which they were added.
+    std::ranges::stable_sort(tasks, {},
+                             [](const ScanTask& task) { return task.data->sequence_number; });
+    return ReadingOf(rows_, std::move(filter), std::move(tasks));
+  }
+
+  Answer CountRows() const override {
+    return Remembered("count", [&](std::vector<ScanTask> tasks) -> Result<Value> {
+      std::atomic<int64_t> count = 0;
+      FIRN_TRY(ReadAll(std::move(tasks), {}, {}, [&](const table::Batch& batch) {
+        count += batch->num_rows();
+        return Status();
+      }));
+      return count.load();
     });
-    return tasks;
+  }
+
+  Answer Extreme(size_t column, bool greatest) const override {
+    const iceberg::Field& field = rows_.schema.fields[column];
+    if (!field.type.IsOrdered()) return std::nullopt;
+    const std::string question = fmt::format("{} {}", greatest ? "max" : "min", field.id);
+    return Remembered(question, [&](std::vector<ScanTask> tasks) -> Result<Value> {
+      Extremum extremum(field, greatest);
+      std::erase_if(tasks, [&](const ScanTask& task) { return extremum.AddMetrics(task); });
+      const engine::Hints hints{[&] { return extremum.Beaten(); }, {{field.id, greatest}}};
+      FIRN_TRY(ReadAll(std::move(tasks), {column}, hints,
+                       std::bind_front(&Extremum::AddRows, &extremum)));
+      return extremum.value();
+    });
   }
 
  private:
-  friend class TableReading;
+  // A snapshot never changes, so `work` runs once for it in each query process.
+  Answer Remembered(std::string_view question,
+                    const std::function<Result<Value>(std::vector<ScanTask>)>& work) const {
+    const TableAt& at = rows_.at;
+    if (rows_.only || !rows_.visit.prunes || at.snapshot == nullptr) return std::nullopt;
+    // The table's metadata file stands for the schemas and the name mapping.
+    const std::string key = fmt::format("{} {} {} {}", question, at.snapshot->id, at.schema->id,
+                                        at.table->metadata_location);
+    LruCache<Value>& answers = rows_.visit.cache->answers;
+    if (const auto known = answers.Get(key)) return *known;
+    const Value answer = FIRN_TRY(work(FIRN_TRY(rows_.Tasks(table::Scan::Everything()))));
+    const auto* text = std::get_if<std::string>(&answer);
+    answers.Put(key, std::make_shared<const Value>(answer),
+                kKiB + (text == nullptr ? 0 : std::ssize(*text)));
+    return answer;
+  }
 
-  const Visit& visit_;
-  const TableAt at_;
-  const table::Manifests manifests_;
-  const std::optional<table::RowDiff> only_;
-  iceberg::Schema stored_;
+  // Several threads may call `sink` at once.
+  Status ReadAll(std::vector<ScanTask> tasks, const std::vector<size_t>& columns,
+                 const engine::Hints& hints, const table::BatchSink& sink) const {
+    if (tasks.empty()) return {};
+    const auto reading = ReadingOf(rows_, {}, std::move(tasks));
+    const engine::Reading::ReadPart read = FIRN_TRY(reading->Open(columns, hints));
+    return ParallelFor(reading->parts(), rows_.visit.resources.threads,
+                       [&](size_t part) { return read(part, sink); });
+  }
+
+  TableRows rows_;
   iceberg::Schema shown_;
 };
-
-class TableReading final : public engine::Reading {
- public:
-  TableReading(const TableRelation& table, Expression filter, std::vector<ScanTask> tasks)
-      : table_(table),
-        filter_(std::move(filter)),
-        tasks_(std::move(tasks)),
-        deleted_(table.manifests_, tasks_, table.visit_.resources) {
-    for (size_t task = 0; task < tasks_.size(); ++task) {
-      const iceberg::DataFile& file = tasks_[task].data->file;
-      rows_ += file.record_count;
-      parts_.push_back({task});
-      for (const int64_t offset : file.split_offsets) {
-        if (file.format != "PARQUET" || offset < parts_.back().first_byte + kLeastPartBytes)
-          continue;
-        parts_.back().end_byte = offset;
-        parts_.push_back({task, offset});
-      }
-    }
-  }
-
-  size_t parts() const override { return parts_.size(); }
-  int64_t MostRows() const override { return rows_; }
-
-  Result<ReadPart> Open(const std::vector<size_t>& columns) override {
-    iceberg::Schema wanted;
-    for (const size_t column : columns) wanted.fields.push_back(table_.stored_.fields[column]);
-    const auto target = std::make_shared<const table::ReadSchema>(
-        FIRN_TRY(table::ReadSchema::Make(table_.at_.table->metadata, std::move(wanted))));
-    return [this, target](size_t part, const table::BatchSink& sink) {
-      return Read(parts_[part], *target, sink);
-    };
-  }
-
-  Result<engine::Facts> Describe() const override {
-    const auto bytes_of = [](const std::vector<ScanTask>& tasks) {
-      return std::ranges::fold_left(tasks, int64_t{0}, [](int64_t sum, const ScanTask& task) {
-        return sum + task.data->file.size;
-      });
-    };
-    const std::vector<ScanTask> all = FIRN_TRY(table_.Tasks(table::Scan::Everything()));
-    const iceberg::Snapshot* snapshot = table_.at_.snapshot;
-    engine::Facts facts{{"Table", table_.at_.name.ToString()},
-                        {"Snapshot", snapshot == nullptr ? "none" : std::to_string(snapshot->id)},
-                        {"Files to read", WithCommas(std::ssize(tasks_))},
-                        {"Files pruned", WithCommas(std::ssize(all) - std::ssize(tasks_))},
-                        {"Bytes to read", FormatSize(bytes_of(tasks_))},
-                        {"Bytes pruned", FormatSize(bytes_of(all) - bytes_of(tasks_))}};
-    if (pruned_groups_ > 0) facts.emplace_back("Row groups pruned", WithCommas(pruned_groups_));
-    return facts;
-  }
-
- private:
-  struct Part {
-    size_t task = 0;
-    int64_t first_byte = 0;
-    int64_t end_byte = INT64_MAX;
-  };
-
-  Status Read(const Part& part, const table::ReadSchema& target, const table::BatchSink& sink) {
-    const iceberg::ManifestEntry& data = *tasks_[part.task].data;
-    const table::FileRows* only = table_.only_ ? &table_.only_->at(data.file.path) : nullptr;
-    const iceberg::Positions others =
-        only == nullptr ? iceberg::Positions() : only->rows.Others(data.file.record_count);
-    const iceberg::Positions& deleted =
-        only == nullptr ? *FIRN_TRY(deleted_.Of(part.task)) : others;
-    if (part.first_byte == 0 && !target.schema.fields.empty())
-      *table_.visit_.scanned_bytes += data.file.size;
-    if (target.schema.fields.empty()) {
-      if (part.first_byte == 0 && !table::HasPlausibleCount(data.file))
-        FIRN_TRY(table::ConfirmEntry(table_.manifests_.files(), data.file));
-      int64_t left = part.first_byte == 0
-                         ? data.file.record_count - deleted.CountBelow(data.file.record_count)
-                         : 0;
-      for (; left > 0; left -= kCountedRows)
-        FIRN_TRY(sink(arrow::RecordBatch::Make(target.arrow, std::min(left, kCountedRows),
-                                               arrow::ArrayVector())));
-      return {};
-    }
-    const auto show = [&](table::Batch batch) -> Status {
-      for (int i = 0; i < batch->num_columns(); ++i) {
-        table::Column column = batch->column(i);
-        const auto& entries = column->data()->dictionary;
-        if (target.schema.fields[i].type.id == TypeId::kVariant) {
-          column = FIRN_TRY(table::VariantsAsJson(*column));
-        } else if (entries && entries->length * 4 > column->length()) {
-          column = FIRN_TRY(table::Decoded(column));
-        } else {
-          continue;
-        }
-        batch = FIRN_TRY(
-            table::FromArrow(batch->SetColumn(i, arrow::field("", column->type()), column)));
-      }
-      return sink(std::move(batch));
-    };
-    const table::ReadScope scope{
-        .filter = filter_.op == Expression::Op::kTrue ? nullptr : &filter_,
-        .rows = only == nullptr || only->rows.IsEmpty() ? nullptr : &only->rows,
-        .first_byte = part.first_byte,
-        .end_byte = part.end_byte,
-        .on_skip = [&](int64_t, bool pruned) { pruned_groups_ += pruned ? 1 : 0; },
-        .as_stored = true};
-    return table::ReadRows(table_.manifests_.files(), data, deleted, target,
-                           table_.visit_.resources.memory, show, scope);
-  }
-
-  const TableRelation& table_;
-  const Expression filter_;
-  const std::vector<ScanTask> tasks_;
-  table::DeletedRows deleted_;
-  std::vector<Part> parts_;
-  int64_t rows_ = 0;
-  std::atomic<int64_t> pruned_groups_ = 0;
-};
-
-Result<std::unique_ptr<engine::Reading>> TableRelation::Plan(Expression filter) const {
-  // A variant is shown as JSON text, of which its metrics say nothing.
-  const auto is_variant = [&](int32_t id) { return stored_.Find(id)->type.id == TypeId::kVariant; };
-  filter = visit_.prunes ? WithoutTests(std::move(filter), is_variant) : Expression();
-  std::vector<ScanTask> tasks = FIRN_TRY(Tasks(filter));
-  // So that rows come in about the order in which they were added.
-  std::ranges::stable_sort(tasks, {},
-                           [](const ScanTask& task) { return task.data->sequence_number; });
-  return std::make_unique<TableReading>(*this, std::move(filter), std::move(tasks));
-}
 
 engine::RelationPtr Open(const Visit& visit, const TableAt& at,
                          std::optional<table::RowDiff> only) {

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "query/catalog_names.h"
 #include "query/channel.h"
+#include "query/table_reading.h"
 #include "table/write/merge.h"
 
 namespace firn::query {
@@ -115,6 +116,7 @@ Status Answer(catalog::Catalog& catalog, engine::Engine& engine, const Json& req
               reading, prunes,     answer.read};
   visit.pinned = FIRN_TRY(Get<Properties>(request, "pinned"));
   visit.scanned_bytes = &answer.scanned_bytes;
+  visit.cache = &ScanCache::ForQuery(resources.memory);
   const auto space =
       catalog::NamespaceName::FromJoined(FIRN_TRY(Get<std::string>(request, "bucket")),
                                          FIRN_TRY(Get<std::string>(request, "namespace")));

@@ -45,11 +45,11 @@ class FeatureSet {
   explicit FeatureSet(FeatureParts parts) : parts_(std::move(parts)) {}
   ~FeatureSet() { parts_.catalog.runner.Join(); }
 
-  query::Queries queries{parts_.catalog.snapshot_uses, parts_.budget, parts_.query_options};
   replication::Peers peers{parts_.catalog.context.database, parts_.sealer, options_.issuer.ca_file};
   streams::Streams streams{parts_.catalog, parts_.sealer};
 
   // The catalog calls them in this order.
+  Added<query::Queries> queries{parts_, parts_.budget, parts_.query_options};
   Added<maintenance::Maintenance> maintenance{
       parts_, parts_.budget,
       maintenance::Maintenance::Options{options_.auto_maintenance, options_.for_one_command}};

@@ -245,6 +245,8 @@ Status RunQueryWorker(const DataFolder& folder) {
   const catalog::Links links(*database);
   warehouse.linked = &links;
   warehouse.scratch = folder.Scratch();
+  table::IndexCache indexes(folder.Indexes());
+  warehouse.indexes = &indexes;
   table::ManifestCache manifests(kWorkerCacheBytes);
   const catalog::Features none;
   catalog::Catalog catalog({*database, warehouse, manifests, SystemClock(), RandomIds(), none},

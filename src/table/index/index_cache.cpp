@@ -113,6 +113,14 @@ KeyColumns IndexCache::Use(const std::string& table_id, KeyColumns wanted) {
 }
 
 std::vector<KeyColumns> IndexCache::InUse(const std::string& table_id) {
+  if (is_view_) {
+    std::vector<KeyColumns> keys;
+    for (const fs::directory_entry& folder : Children(folder_ / table_id)) {
+      KeyColumns columns = ParseFolderName(folder.path().filename().native());
+      if (!columns.key.empty()) keys.push_back(std::move(columns));
+    }
+    return keys;
+  }
   const auto lock = Lock();
   const auto table = tables_.find(table_id);
   if (table == tables_.end()) return {};
@@ -195,11 +203,11 @@ bool IndexCache::Has(const IndexPlace& place) {
 
 bool IndexCache::Search(const IndexPlace& place, const std::string& secret,
                         std::span<const HashedKey> keys, const EntrySink& visit) {
-  if (!Has(place)) return false;
+  if (!is_view_ && !Has(place)) return false;
   const Status searched = File::Open(PathOf(place), O_RDONLY).and_then([&](const File& file) {
     return SearchIndex(file, {place.name, secret}, keys, visit);
   });
-  if (searched) return true;
+  if (searched || is_view_) return searched.has_value();
   if (!Is(searched, ErrorKind::kNotFound)) {
     Log(LogLevel::kWarning, "a key index is built again: {}", searched.error());
     kDamagedIndexes.Add({});

@@ -46,6 +46,11 @@ class IndexCache {
         capacity_(capacity),
         secret_(std::move(secret)),
         clock_(clock) {}
+  // A view of the indexes that another process keeps, for which only InUse and Search may be
+  // called. It changes nothing on the disk, and cannot read the indexes of encrypted tables.
+  explicit IndexCache(Path folder) : IndexCache(std::move(folder), 0, "", SystemClock()) {
+    is_view_ = true;
+  }
 
   const std::string& secret() const { return secret_; }
 
@@ -115,6 +120,7 @@ class IndexCache {
   const Clock& clock_;
   Keyed<std::mutex> builds_;
   std::mutex mutex_;
+  bool is_view_ = false;
   bool is_loaded_ = false;
   std::map<std::string, Table> tables_;
   std::set<std::pair<std::string, int64_t>> holds_;  // A table, and the step that took the hold.

@@ -72,21 +72,23 @@ Result<RowMatcher> RowMatcher::Of(const Manifests& table, const Expression& cond
   return RowMatcher(table, condition, lookups);
 }
 
-Result<Positions> RowMatcher::Find(const iceberg::ManifestEntry& data, int64_t memory) const {
+std::pair<std::optional<Positions>, bool> RowMatcher::Lookup(
+    const iceberg::ManifestEntry& data) const {
   const TableFiles& files = table_.files();
-  std::optional<Positions> candidates;
   for (const Lookups::Key& key : lookups_->keys) {
     const IndexPlace place{files.table_id(), key.columns,
                            IndexName(table_.metadata(), key.columns, data)};
     Positions rows;
-    if (!files.indexes()->Search(
-            place, lookups_->secret, key.hashed,
-            [&](size_t, const IndexEntry& entry) { rows.Add(entry.position); }))
-      continue;
-    if (key.decides || rows.IsEmpty()) return rows;
-    candidates = std::move(rows);
-    break;
+    if (files.indexes()->Search(place, lookups_->secret, key.hashed,
+                                [&](size_t, const IndexEntry& entry) { rows.Add(entry.position); }))
+      return {std::move(rows), key.decides};
   }
+  return {};
+}
+
+Result<Positions> RowMatcher::Find(const iceberg::ManifestEntry& data, int64_t memory) const {
+  auto [candidates, decides] = Lookup(data);
+  if (candidates && (decides || candidates->IsEmpty())) return *std::move(candidates);
   const ReadSchema columns =
       FIRN_TRY(ReadSchema::OfColumns(table_.metadata(), condition_.FieldIds()));
   Positions matching;
@@ -103,7 +105,7 @@ Result<Positions> RowMatcher::Find(const iceberg::ManifestEntry& data, int64_t m
   };
   const auto skip = [&](int64_t rows, bool) { position += rows; };
   FIRN_TRY(ReadDataFile(
-      files, data.file, columns, memory, search,
+      table_.files(), data.file, columns, memory, search,
       {.filter = &condition_, .rows = candidates ? &*candidates : nullptr, .on_skip = skip}));
   return matching;
 }

@@ -463,8 +463,9 @@ int64_t UnpackedSize(arrow::io::InputStream& stream) {
 
 std::unique_ptr<parquet::ParquetFileReader> OpenWithSmallPages(
     const std::shared_ptr<arrow::io::RandomAccessFile>& input,
-    const parquet::ReaderProperties& properties, const Resources& resources, Status& fault) {
-  auto file = parquet::ParquetFileReader::Open(input, properties);
+    const parquet::ReaderProperties& properties, const Resources& resources, Status& fault,
+    std::shared_ptr<parquet::FileMetaData> footer) {
+  auto file = parquet::ParquetFileReader::Open(input, properties, std::move(footer));
   if (resources.scratch.empty()) return file;
   auto reader = std::make_unique<parquet::ParquetFileReader>();
   reader->Open(std::make_unique<FileOfSmallPages>(

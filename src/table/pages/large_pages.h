@@ -9,6 +9,7 @@
 
 namespace parquet {
 class ColumnChunkMetaData;
+class FileMetaData;
 class ParquetFileReader;
 class ReaderProperties;
 class RowGroupMetaData;
@@ -32,6 +33,7 @@ int64_t UnpackedSize(arrow::io::InputStream& stream);
 // may throw, as Parquet's do.
 std::unique_ptr<parquet::ParquetFileReader> OpenWithSmallPages(
     const std::shared_ptr<arrow::io::RandomAccessFile>& input,
-    const parquet::ReaderProperties& properties, const Resources& resources, Status& fault);
+    const parquet::ReaderProperties& properties, const Resources& resources, Status& fault,
+    std::shared_ptr<parquet::FileMetaData> footer = nullptr);
 
 }  // namespace firn::table

@@ -8,28 +8,10 @@
 
 #include "base/units.h"
 #include "table/read/parquet_footer.h"
+#include "table/read/watched_object.h"
 
 namespace firn::table {
 namespace {
-
-// Keeps a fault of the store, which a library would report as text that cannot be told from a
-// damaged file.
-class WatchedObject final : public storage::ObjectReader {
- public:
-  const storage::ObjectInfo& info() const override { return inner->info(); }
-
-  Status ReadAt(int64_t offset, std::span<char> out) const override {
-    if (offset < 0 || offset > info().size - std::ssize(out)) {
-      return Invalid("an offset is past its end");
-    }
-    Status read = inner->ReadAt(offset, out);
-    if (!read) fault = read;
-    return read;
-  }
-
-  std::shared_ptr<storage::ObjectReader> inner;
-  mutable Status fault;
-};
 
 Status Read(const TableFiles& files, WatchedObject& object, const FileRead& read) {
   const iceberg::DataFile& file = read.file;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
@@ -17,6 +18,40 @@ namespace firn::table {
 namespace {
 
 constexpr int64_t kMaxBatchRows = 65'536;
+
+class ObjectInput final : public arrow::io::RandomAccessFile {
+ public:
+  explicit ObjectInput(const storage::ObjectReader& object) : object_(&object) {}
+
+  arrow::Result<int64_t> GetSize() override { return object_->info().size; }
+  using RandomAccessFile::ReadAt;
+  arrow::Result<int64_t> Read(int64_t size, void* out) override {
+    size = std::clamp<int64_t>(object_->info().size - position_, 0, std::max<int64_t>(size, 0));
+    const Status read =
+        object_->ReadAt(position_, {static_cast<char*>(out), static_cast<size_t>(size)});
+    if (!read) return arrow::Status::IOError(read.error().message);
+    position_ += size;
+    return size;
+  }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
+    size = std::min(size, object_->info().size);
+    ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size));
+    ARROW_ASSIGN_OR_RAISE(size, Read(size, buffer->mutable_data()));
+    ARROW_RETURN_NOT_OK(buffer->Resize(size));
+    return buffer;
+  }
+  arrow::Status Seek(int64_t position) override {
+    position_ = position;
+    return position < 0 ? arrow::Status::Invalid("an offset is negative") : arrow::Status::OK();
+  }
+  arrow::Result<int64_t> Tell() const override { return position_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  const storage::ObjectReader* object_;
+  int64_t position_ = 0;
+};
 
 // What this thread's decoders may still allocate. Negative once they have been refused.
 thread_local std::optional<int64_t> decoding_room;
@@ -90,24 +125,31 @@ int64_t FirstRows(const ParquetFile& file, int group, std::span<const int> leave
 
 }  // namespace
 
+std::shared_ptr<arrow::io::RandomAccessFile> AsArrowFile(const storage::ObjectReader& object) {
+  return std::make_shared<ObjectInput>(object);
+}
+
 Result<std::unique_ptr<ParquetFile>> ParquetFile::Open(
     std::shared_ptr<arrow::io::RandomAccessFile> input, const Resources& resources, size_t columns,
-    ParquetTyping typing) {
+    ParquetTyping typing, const ParsedFooter& known) {
   auto file = std::make_unique<ParquetFile>(std::move(input));
   file->memory = resources.memory;
   file->properties.set_page_checksum_verification(true);
   const auto width = static_cast<int64_t>(columns + 1);
   if (!file->input->supports_zero_copy()) {
     file->properties.enable_buffered_stream();
-    file->properties.set_buffer_size(std::clamp(file->memory / 4 / width, 64 * kKiB, 4 * kMiB));
+    file->properties.set_buffer_size(
+        std::clamp(file->memory / 4 / width, 64 * kKiB, known.buffer_bytes));
   }
-  auto pages = OpenWithSmallPages(file->input, file->properties, resources, file->scratch_fault);
+  auto pages = OpenWithSmallPages(file->input, file->properties, resources, file->scratch_fault,
+                                  known.metadata);
   // The writer's Arrow schema would bring dictionaries and wide offsets.
   if (const auto& extra = pages->metadata()->key_value_metadata(); extra && !typing.recorded) {
     std::ignore = std::const_pointer_cast<arrow::KeyValueMetadata>(extra)->Delete("ARROW:schema");
   }
+  file->row_bytes = known.metadata ? known.row_bytes : BytesPerRow(*pages->metadata());
   // A column that the file lacks takes room too.
-  const int64_t row_bytes = std::max(BytesPerRow(*pages->metadata()), 8 * width);
+  const int64_t row_bytes = std::max(file->row_bytes, 8 * width);
   file->batch_rows = std::clamp<int64_t>(BatchBytes(file->memory) / row_bytes, 1, kMaxBatchRows);
   parquet::ArrowReaderProperties options(/*use_threads=*/false);
   options.set_pre_buffer(false);

@@ -15,18 +15,29 @@ struct ParquetTyping {
   arrow::TimeUnit::type int96 = arrow::TimeUnit::MICRO;
 };
 
+// What an earlier reader of a file has found, and how far a later one is to read ahead.
+struct ParsedFooter {
+  std::shared_ptr<parquet::FileMetaData> metadata;
+  int64_t row_bytes = 0;
+  int64_t buffer_bytes = 4 * kMiB;  // At most, for each column.
+};
+
+// `object` must outlive the result.
+std::shared_ptr<arrow::io::RandomAccessFile> AsArrowFile(const storage::ObjectReader& object);
+
 // An open Parquet file. Calls may throw, as Parquet's do.
 struct ParquetFile {
   // For reading about so many `columns`.
   static Result<std::unique_ptr<ParquetFile>> Open(
       std::shared_ptr<arrow::io::RandomAccessFile> input, const Resources& resources,
-      size_t columns, ParquetTyping typing = {});
+      size_t columns, ParquetTyping typing = {}, const ParsedFooter& known = {});
 
   std::unique_ptr<parquet::RowGroupMetaData> Group(int group) const;
 
   std::shared_ptr<arrow::io::RandomAccessFile> input;
   parquet::ReaderProperties properties;
   int64_t memory = 0;
+  int64_t row_bytes = 0;   // What a row takes in memory, going by the footer.
   int64_t batch_rows = 0;  // As many as fit, going by the footer.
   Status scratch_fault;
   std::unique_ptr<parquet::arrow::FileReader> reader;

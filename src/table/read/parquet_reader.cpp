@@ -20,40 +20,6 @@
 namespace firn::table {
 namespace {
 
-class ObjectInput final : public arrow::io::RandomAccessFile {
- public:
-  explicit ObjectInput(const storage::ObjectReader& object) : object_(&object) {}
-
-  arrow::Result<int64_t> GetSize() override { return object_->info().size; }
-  using RandomAccessFile::ReadAt;
-  arrow::Result<int64_t> Read(int64_t size, void* out) override {
-    size = std::clamp<int64_t>(object_->info().size - position_, 0, std::max<int64_t>(size, 0));
-    const Status read =
-        object_->ReadAt(position_, {static_cast<char*>(out), static_cast<size_t>(size)});
-    if (!read) return arrow::Status::IOError(read.error().message);
-    position_ += size;
-    return size;
-  }
-  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
-    size = std::min(size, object_->info().size);
-    ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(size));
-    ARROW_ASSIGN_OR_RAISE(size, Read(size, buffer->mutable_data()));
-    ARROW_RETURN_NOT_OK(buffer->Resize(size));
-    return buffer;
-  }
-  arrow::Status Seek(int64_t position) override {
-    position_ = position;
-    return position < 0 ? arrow::Status::Invalid("an offset is negative") : arrow::Status::OK();
-  }
-  arrow::Result<int64_t> Tell() const override { return position_; }
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
-
- private:
-  const storage::ObjectReader* object_;
-  int64_t position_ = 0;
-};
-
 void CollectTimestamps(const arrow::ArrayData& data, std::vector<std::optional<int64_t>>& values) {
   for (const auto& child : data.child_data) CollectTimestamps(*child, values);
   for (int64_t i = 0; data.type->id() == arrow::Type::TIMESTAMP && i < data.length; ++i) {
@@ -63,7 +29,7 @@ void CollectTimestamps(const arrow::ArrayData& data, std::vector<std::optional<i
 
 // Arrow cuts an INT96 short in microseconds and lets it wrap round in nanoseconds, both silently.
 // So the two readings are compared.
-Result<arrow::TimeUnit::type> UnitOfInt96(const std::shared_ptr<ObjectInput>& input,
+Result<arrow::TimeUnit::type> UnitOfInt96(const std::shared_ptr<arrow::io::RandomAccessFile>& input,
                                           const Resources& resources) {
   const auto coarse_file = FIRN_TRY(ParquetFile::Open(input, resources, 1));
   const auto exact_file =
@@ -102,7 +68,7 @@ Result<arrow::TimeUnit::type> UnitOfInt96(const std::shared_ptr<ObjectInput>& in
 }  // namespace
 
 Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
-  std::shared_ptr<arrow::io::RandomAccessFile> input = std::make_shared<ObjectInput>(read.object);
+  std::shared_ptr<arrow::io::RandomAccessFile> input = AsArrowFile(read.object);
   if (whole) {
     input = std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(*std::move(whole)));
   }
@@ -131,7 +97,7 @@ Status ReadParquet(const FileRead& read, std::optional<std::string> whole) {
 
 Status ReadParquetAsWritten(const storage::ObjectReader& object, const Resources& resources,
                             const BatchSink& sink) {
-  const auto input = std::make_shared<ObjectInput>(object);
+  const auto input = AsArrowFile(object);
   const arrow::TimeUnit::type int96 = FIRN_TRY(UnitOfInt96(input, resources));
   std::unique_ptr<ParquetFile> file;
   std::shared_ptr<arrow::Schema> written;

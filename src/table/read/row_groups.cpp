@@ -27,7 +27,8 @@ bool IsStoredAs(const arrow::DataType& stored, const iceberg::Type& type) {
                               (stored.id() == arrow::Type::INT32 && type.id == TypeId::kLong));
 }
 
-// Parquet's plain encoding is Iceberg's binary form, but for decimals that are stored as integers.
+}  // namespace
+
 std::string ToBound(std::string plain, const parquet::ColumnDescriptor& column,
                     const iceberg::Type& type) {
   const parquet::Type::type stored = column.physical_type();
@@ -37,23 +38,31 @@ std::string ToBound(std::string plain, const parquet::ColumnDescriptor& column,
   return plain;
 }
 
-}  // namespace
+std::optional<int> LeafStoring(const parquet::arrow::SchemaManifest& columns, int32_t field_id,
+                               const iceberg::Type& type) {
+  for (int leaf = 0; leaf < columns.descr->num_columns(); ++leaf) {
+    if (columns.descr->Column(leaf)->schema_node()->field_id() != field_id) continue;
+    const auto found = columns.column_index_to_field.find(leaf);
+    if (found != columns.column_index_to_field.end() &&
+        IsStoredAs(*found->second->field->type(), type))
+      return leaf;
+  }
+  return std::nullopt;
+}
 
 int64_t StartOf(const parquet::RowGroupMetaData& group) {
   return group.num_columns() == 0 ? 0
                                   : std::max<int64_t>(0, group.ColumnChunk(0)->data_page_offset());
 }
 
-bool MayMatch(const parquet::RowGroupMetaData& group, const parquet::arrow::SchemaManifest& columns,
-              const iceberg::Expression& filter) {
-  std::map<int32_t, iceberg::Type> types;
-  CollectTypes(filter, types);
+iceberg::DataFile MetricsOf(const parquet::RowGroupMetaData& group,
+                            const parquet::arrow::SchemaManifest& columns,
+                            const std::map<int32_t, iceberg::Type>& types) {
   iceberg::DataFile metrics{.split_offsets = {StartOf(group)}};
-  for (const auto& [index, leaf] : columns.column_index_to_field) {
-    const auto found = types.find(FieldIdOf(*leaf->field));
-    if (found == types.end() || !IsStoredAs(*leaf->field->type(), found->second)) continue;
-    const auto& [id, type] = *found;
-    const auto chunk = group.ColumnChunk(index);
+  for (const auto& [id, type] : types) {
+    const std::optional<int> leaf = LeafStoring(columns, id, type);
+    if (!leaf) continue;
+    const auto chunk = group.ColumnChunk(*leaf);
     const auto stats = chunk->statistics();
     if (!stats) continue;
     metrics.value_counts.emplace_back(id, chunk->num_values());
@@ -62,7 +71,14 @@ bool MayMatch(const parquet::RowGroupMetaData& group, const parquet::arrow::Sche
     metrics.lower_bounds.emplace_back(id, ToBound(stats->EncodeMin(), *stats->descr(), type));
     metrics.upper_bounds.emplace_back(id, ToBound(stats->EncodeMax(), *stats->descr(), type));
   }
-  return iceberg::Pruner(filter, {}).MayMatch(metrics);
+  return metrics;
+}
+
+bool MayMatch(const parquet::RowGroupMetaData& group, const parquet::arrow::SchemaManifest& columns,
+              const iceberg::Expression& filter) {
+  std::map<int32_t, iceberg::Type> types;
+  CollectTypes(filter, types);
+  return iceberg::Pruner(filter, {}).MayMatch(MetricsOf(group, columns, types));
 }
 
 }  // namespace firn::table

@@ -46,6 +46,13 @@ Result<Batch> Without(const Batch& batch, std::span<const int64_t> positions, in
   return FIRN_TRY(FromArrow(arrow::compute::Filter(batch, mask))).record_batch();
 }
 
+Result<Batch> LiveRowsOf(const Batch& batch, const ReadSchema& target,
+                         const iceberg::ManifestEntry& data, const iceberg::Positions& deleted,
+                         int64_t first) {
+  return Without(FIRN_TRY(WithLineage(batch, target, data, first)),
+                 deleted.Within(first, first + batch->num_rows()), first);
+}
+
 Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
                 const iceberg::Positions& deleted, const ReadSchema& target, int64_t memory,
                 const BatchSink& sink, const ReadScope& scope) {
@@ -57,8 +64,7 @@ Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
   };
   const auto pass_on = [&](const Batch& batch) -> Status {
     const int64_t start = std::exchange(end, end + batch->num_rows());
-    const Batch whole = FIRN_TRY(WithLineage(batch, target, data, start));
-    return sink(FIRN_TRY(Without(whole, deleted.Within(start, end), start)));
+    return sink(FIRN_TRY(LiveRowsOf(batch, target, data, deleted, start)));
   };
   return ReadDataFile(files, data.file, target, memory, pass_on, counted);
 }

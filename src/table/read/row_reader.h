@@ -12,6 +12,11 @@ Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
                 const iceberg::Positions& deleted, const ReadSchema& target, int64_t memory,
                 const BatchSink& sink, const ReadScope& scope = {});
 
+// What ReadRows makes of a batch of the file, whose first row is at the position `first`.
+Result<Batch> LiveRowsOf(const Batch& batch, const ReadSchema& target,
+                         const iceberg::ManifestEntry& data, const iceberg::Positions& deleted,
+                         int64_t first);
+
 // As ReadDataFile, but only the rows at these positions, and only from the row groups that have
 // any.
 Status ReadRowsAt(const TableFiles& files, const iceberg::DataFile& file,
