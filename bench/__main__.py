@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import (
     appends,
+    bin_packing,
     changes,
     commits,
     compaction,
@@ -33,6 +34,7 @@ from bench.report import Report, free_space
 from tools.harness import isolate_environment
 
 PARTS: dict[str, Callable[[Report, Path], None]] = {
+    "bin-packing": bin_packing.measure,
     "compaction": compaction.measure,
     "sorting": sorting.measure,
     "commits": commits.measure_commits,

@@ -23,7 +23,8 @@ import pyarrow as pa
 import requests
 
 from bench import debezium, trips
-from bench.compaction import TRIPS, load
+from bench.bin_packing import TRIPS_QUERY
+from bench.compaction import load
 from bench.debezium import FIRST_ID, PER_REQUEST, Changes
 from bench.remote import DELAY
 from bench.report import MB, Report, require, timed
@@ -373,7 +374,7 @@ def scan_seconds(report: Report, server: Firn) -> tuple[float, object]:
 
     def scan() -> float:
         with iceberg_reader(server) as reader:
-            return timed(lambda: reader.execute(TRIPS.query.format("firn.bench.trips")).fetchall())[
+            return timed(lambda: reader.execute(TRIPS_QUERY.format("firn.bench.trips")).fetchall())[
                 0
             ]
 

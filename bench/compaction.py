@@ -1,9 +1,7 @@
-"""Merges 1,000 small files: as they are, with 5% of their rows deleted, and sorted."""
+"""Merges 1,000 small files beside Spark: as they are, with 5% of their rows deleted, and sorted."""
 
 from __future__ import annotations
 
-import os
-import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,26 +21,14 @@ class Case:
     name: str
     deleted: str
     sort_by: str
-    query: str
 
 
-TRIPS = Case(
-    "trips",
-    "rider_id < 100000",
-    "rider_id",
-    "SELECT city, avg(fare), max(lat), count(tip) FROM {} WHERE rider_id > 9 GROUP BY ALL",
-)
-LINEITEM = Case(
-    "lineitem",
-    "l_suppkey <= 500",
-    "l_shipdate",
-    "SELECT l_returnflag, l_shipmode, sum(l_extendedprice * l_discount), max(l_comment) FROM {} "
-    "WHERE l_shipdate < '1998-09-02' GROUP BY ALL",
-)
+TRIPS = Case("trips", "rider_id < 100000", "rider_id")
+LINEITEM = Case("lineitem", "l_suppkey <= 500", "l_shipdate")
 
 
 def relation(paths: list[Path]) -> str:
-    return f"read_parquet({[str(path) for path in paths]})"
+    return f"read_parquet({[str(path) for path in paths]}, hive_partitioning = false)"
 
 
 def fingerprint(paths: list[Path], where: str = "true") -> object:
@@ -66,10 +52,12 @@ def live_files(server: Firn, table: Table) -> list[Path]:
     return sorted(server.local_path(task.file.file_path) for task in tasks)
 
 
-def load(server: Firn, name: str, sources: list[Path]) -> Table:
+def load(server: Firn, name: str, sources: list[Path], partition: str | None = None) -> Table:
     catalog = server.catalog()
     catalog.create_namespace_if_not_exists("bench")
     table: Table = catalog.create_table(f"bench.{name}", pq.read_schema(sources[0]))
+    if partition:
+        table.update_spec().add_identity(partition).commit()
     s3 = server.s3()
     uris = [f"{table.location()}/data/{source.name}" for source in sources]
     for source, uri in zip(sources, uris, strict=True):
@@ -95,26 +83,6 @@ def delete(server: Firn, table: Table, where: str) -> None:
     server.json("load", ".".join(table.name()), "-", *flags, stdin=nothing)
 
 
-def duckdb_seconds(sql: str) -> float:
-    with duckdb.connect(config={"threads": 2}) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        return timed(lambda: connection.execute(sql).fetchall())[0]
-
-
-def copy_seconds(sources: list[Path], target: Path) -> float:
-    def copy() -> None:
-        with target.open("wb") as out:
-            for source in sources:
-                with source.open("rb") as part:
-                    shutil.copyfileobj(part, out)
-            out.flush()
-            os.fsync(out.fileno())
-
-    seconds, _ = timed(copy)
-    target.unlink()
-    return seconds
-
-
 class Contest:
     """Each rival's first run is checked, and not timed."""
 
@@ -124,9 +92,8 @@ class Contest:
         self.report, self.server, self.peer = report, server, peer
         self.case, self.sources = case, sources
         self.table = load(server, case.name, sources)
-        self.copy = server.data.with_name("copy.parquet")
 
-    def against_spark(self, what: str, target: float, kept: str, key: str | None) -> list[Path]:
+    def against_spark(self, what: str, target: float, kept: str, key: str | None) -> None:
         self.report.start(f"{what} {self.case.name}, {size_of(self.sources) / MB:.0f} MB")
         rivals = [
             partial(compact, self.server, self.table),
@@ -141,35 +108,10 @@ class Contest:
         (theirs,) = Report(repeats=1).medians(lambda: rivals[1]()[0])
         self.report.say(f"firn {ours:.2f} s, Spark {theirs:.1f} s")
         self.report.at_least("times Spark", theirs / ours, target)
-        return outputs[0]
-
-    def against_duckdb(self, outputs: list[Path]) -> None:
-        report = self.report
-        copy = f"COPY (FROM {relation(self.sources)}) TO '{self.copy}' (COMPRESSION zstd)"
-        duckdb_seconds(copy)
-        require(fingerprint([self.copy]) == fingerprint(outputs), "DuckDB's rows")
-        ours, theirs, plain = report.medians(
-            lambda: compact(self.server, self.table)[0],
-            partial(duckdb_seconds, copy),
-            partial(copy_seconds, self.sources, self.copy.with_suffix(".bytes")),
-        )
-        report.say(f"firn {ours:.2f} s, DuckDB {theirs:.2f} s, a copy of the bytes {plain:.2f} s")
-        report.at_least("times DuckDB", theirs / ours, 2.5)
-        report.say(f"firn wrote {size_of(outputs) / MB:.0f} MB")
-        report.at_most("times DuckDB's size", size_of(outputs) / size_of([self.copy]), 1.05)
-        footers = [pq.read_metadata(path) for path in outputs]
-        groups = [
-            each.row_group(i).num_rows for each in footers for i in range(each.num_row_groups)
-        ]
-        report.at_least("rows in the smallest row group", min(groups), 500_000)
-        queries = (self.case.query.format(relation(each)) for each in (outputs, [self.copy]))
-        ours, theirs = report.medians(*(partial(duckdb_seconds, each) for each in queries))
-        report.at_most("a query's time, over that on DuckDB's file", ours / theirs, 1.1)
-        report.at_most("peak MB", self.server.peak_memory() / MB, 1024)
 
     def run(self) -> None:
         name, case = f"bench.{self.case.name}", self.case
-        self.against_duckdb(self.against_spark("Bin-packing", 10, "true", None))
+        self.against_spark("Bin-packing", 10, "true", None)
         whole = self.table.refresh().metadata.current_snapshot_id
         assert whole is not None
         with self.peer.undoing(case.name):

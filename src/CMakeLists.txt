@@ -1,10 +1,10 @@
 # The outside libraries that a folder is the first to need. tests/test_source.py has the layers.
-set(base_needs Arrow::arrow_shared AWS::aws-checksums Boost::json Boost::url fmt::fmt OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog Threads::Threads ${utf8proc_LIBRARY} yaml-cpp::yaml-cpp)
+set(base_needs Arrow::arrow_shared AWS::aws-checksums Boost::json Boost::url fmt::fmt mimalloc OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog Threads::Threads ${utf8proc_LIBRARY} yaml-cpp::yaml-cpp)
 set(iceberg_needs ${isal_LIBRARY} roaring::roaring Snappy::snappy ZLIB::ZLIB zstd::libzstd_shared)
 set(storage_needs aws-cpp-sdk-core aws-cpp-sdk-s3 aws-cpp-sdk-sts CURL::libcurl)
 set(db_needs ${pq_LIBRARY} SQLite3::SQLite3)
 set(http_needs OpenSSL::SSL)
-set(table_needs Arrow::arrow_shared Boost::context mimalloc ${ORC_LIBRARY} Parquet::parquet_shared)
+set(table_needs Arrow::arrow_shared Boost::context ${ORC_LIBRARY} Parquet::parquet_shared)
 set(engine_needs ${duckdb_LIBRARY})
 set(formats_needs ${iconv_LIBRARY} simdjson::simdjson)
 set(streams_needs ${rdkafka_LIBRARY})
@@ -30,7 +30,7 @@ if(NOT FIRN_SANITIZE)
 endif()
 
 # At -O2 GCC leaves nearly every loop scalar.
-set_source_files_properties(table/write/column_stats.cpp table/pages/page_encoding.cpp table/pages/shared_dictionaries.cpp
+set_source_files_properties(table/write/column_stats.cpp table/pages/leaves.cpp table/pages/page_encoding.cpp table/pages/shared_dictionaries.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 set_source_files_properties(engine/vectors.cpp table/read/packed_column.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)

@@ -106,7 +106,7 @@ Result<std::unique_ptr<Source>> OpenSource(const Object& file, std::string_view 
     FIRN_TRY(sunk);
     return Within(orc ? "it cannot be read as ORC" : "it cannot be read as Parquet", read);
   };
-  return TypedSource(rows, std::move(context));
+  return TypedSource(rows, std::move(context), format == "orc" ? nullptr : whole);
 }
 
 }  // namespace firn::formats

@@ -73,6 +73,8 @@ struct SourceContext {
   std::function<bool()> may_guess = [] { return false; };
 };
 
+using Object = std::shared_ptr<const storage::ObjectReader>;
+
 // Rows to be loaded. All are read once first, so that the inferred types hold for each.
 class Source {
  public:
@@ -87,11 +89,12 @@ class Source {
   virtual Result<std::vector<Shape>> InferColumns(std::span<const iceberg::Field> known) = 0;
   // After InferColumns. Calls `sink` in order, one call at a time, but on any thread.
   virtual Status Read(const iceberg::Schema& target, const Sink& sink) = 0;
+  // Null unless the rows are just those of this Parquet file.
+  virtual Object parquet() const { return nullptr; }
 };
 
 // Gives the same batches each time, of which the first has no rows.
 using TypedRows = std::function<Status(const table::BatchSink&)>;
-using Object = std::shared_ptr<const storage::ObjectReader>;
 
 // Goes by the file's content, and where that leaves doubt by its name.
 Result<std::unique_ptr<Source>> OpenSource(const Object& file, std::string_view name,
@@ -99,7 +102,8 @@ Result<std::unique_ptr<Source>> OpenSource(const Object& file, std::string_view 
 
 std::unique_ptr<Source> CsvSource(Object file, bool named_tsv, SourceContext context);
 std::unique_ptr<Source> JsonSource(Object file, SourceContext context);
-std::unique_ptr<Source> TypedSource(TypedRows rows, SourceContext context);
+std::unique_ptr<Source> TypedSource(TypedRows rows, SourceContext context,
+                                    Object parquet = nullptr);
 
 // The columns in a file's path, as in day=2026-03-04/part-0.parquet.
 struct FolderValues {

@@ -20,10 +20,11 @@ std::string TextOf(const arrow::RecordBatch& batch, int64_t row) {
 
 class Typed final : public Source {
  public:
-  Typed(TypedRows rows, SourceContext context)
-      : rows_(std::move(rows)), context_(std::move(context)) {}
+  Typed(TypedRows rows, SourceContext context, Object parquet)
+      : rows_(std::move(rows)), context_(std::move(context)), parquet_(std::move(parquet)) {}
 
   std::string_view unit() const override { return "row"; }
+  Object parquet() const override { return parquet_; }
 
   Result<std::vector<Shape>> InferColumns(std::span<const iceberg::Field>) override {
     std::shared_ptr<arrow::Schema> schema;
@@ -53,12 +54,13 @@ class Typed final : public Source {
  private:
   const TypedRows rows_;
   const SourceContext context_;
+  const Object parquet_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> TypedSource(TypedRows rows, SourceContext context) {
-  return std::make_unique<Typed>(std::move(rows), std::move(context));
+std::unique_ptr<Source> TypedSource(TypedRows rows, SourceContext context, Object parquet) {
+  return std::make_unique<Typed>(std::move(rows), std::move(context), std::move(parquet));
 }
 
 }  // namespace firn::formats

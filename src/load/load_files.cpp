@@ -91,15 +91,17 @@ Status LoadFiles::CheckFileIsNew() {
   return Invalid("it was loaded before");
 }
 
+// `bytes` are those done of the current file.
+Status LoadFiles::Advance(int64_t bytes) {
+  if (unchecked_table_ && IsHashed(request_.files[0])) FIRN_TRY(CheckFileIsNew());
+  return request_.progress({progress_.phase, progress_.done + bytes, progress_.total});
+}
+
 Status LoadFiles::OpenOne(Reading& read) {
   formats::SourceContext context{
       options_, resources_,
       [&](const Message& text) { notices_.Add(Compose("{}: {}", FileNamed(read.name), text)); },
-      [&](int64_t bytes) -> Status {
-        if (unchecked_table_ && IsHashed(request_.files[0])) FIRN_TRY(CheckFileIsNew());
-        return request_.progress({progress_.phase, progress_.done + bytes, progress_.total});
-      },
-      [&] { return has_guessed_ = may_guess_; }};
+      [&](int64_t bytes) { return Advance(bytes); }, [&] { return has_guessed_ = may_guess_; }};
   if (request_.rows) {
     if (options_.mode == formats::Mode::kCdc)
       return Invalid("--mode=cdc takes Debezium's events in JSON");
@@ -147,6 +149,18 @@ Failure LoadFiles::NothingToLoad() const {
                  reads_.size() == 1 ? reads_[0].name : "each file");
 }
 
+// It guesses that no value is bad. The next try says what is wrong with one.
+Result<bool> LoadFiles::ReadPages(const Reading& read, RowRouter& router) {
+  const formats::Object parquet = read.source->parquet();
+  if (!may_guess_ || !parquet) return false;
+  int64_t done = 0;
+  return router.TakePages(parquet, [&](int64_t rows, int64_t bytes) {
+    has_guessed_ = true;
+    outcomes_[read.file].rows += rows;
+    return Advance(done = std::min(done + bytes, read.bytes));
+  });
+}
+
 Status LoadFiles::Read(const iceberg::Schema& target, RowRouter& router) {
   progress_ = {"loading", 0, total_bytes_};
   for (Reading& read : reads_) {
@@ -159,7 +173,8 @@ Status LoadFiles::Read(const iceberg::Schema& target, RowRouter& router) {
       return Invalid("{}. Nothing was loaded; --on-error=quarantine sets such rows aside",
                      result.accepted.error());
     };
-    if (read.source) FIRN_TRY(Within(FileNamed(read.name), read.source->Read(target, take)));
+    if (read.source && !FIRN_TRY(ReadPages(read, router)))
+      FIRN_TRY(Within(FileNamed(read.name), read.source->Read(target, take)));
     progress_.done += read.bytes;
   }
   return CheckFileIsNew();

@@ -43,6 +43,8 @@ class LoadFiles {
                                                 const catalog::TablePtr& table) const;
   Status CheckFileIsNew();
   Status OpenOne(Reading& read);
+  Status Advance(int64_t bytes);
+  Result<bool> ReadPages(const Reading& read, RowRouter& router);
 
   catalog::Catalog& catalog_;
   const Request& request_;

@@ -98,7 +98,8 @@ Result<Outcome> Loader::Load(const Request& request) {
           "on run `firn verify`",
           outcome.error());
     }
-    if (tries.has_guessed && Is(outcome, ErrorKind::kInvalid)) {
+    if (tries.has_guessed && !outcome &&
+        (Is(outcome, ErrorKind::kInvalid) || outcome.error().code == table::kNeedsArrow)) {
       tries.may_guess = false;
       continue;
     }

@@ -86,6 +86,14 @@ Status RowRouter::Take(std::span<const Delivery> deliveries) {
   return {};
 }
 
+Result<bool> RowRouter::TakePages(const formats::Object& parquet, const TableLoad::Took& took) {
+  if (validator_ || setting_.options.keeps_log) return false;
+  return setting_.load.WritePages(parquet, [&](int64_t rows, int64_t bytes) {
+    rows_taken_ += rows;
+    return took(rows, bytes);
+  });
+}
+
 Status RowRouter::ValidateAll(const Delivery& delivery) {
   for (formats::Rows& rows : delivery.parts) {
     const formats::Faults unreadable = rows.faults;

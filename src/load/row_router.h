@@ -35,6 +35,8 @@ class RowRouter {
   static Result<std::unique_ptr<RowRouter>> Start(const Setting& setting);
 
   Status Take(std::span<const Delivery> deliveries);
+  // As TableLoad::WritePages. False too if each row has to be looked at.
+  Result<bool> TakePages(const formats::Object& parquet, const TableLoad::Took& took);
   // Ends the load. `now` is its table, in which no other change events may land before its commit.
   // Returns how many events were left out.
   Result<int64_t> Finish(const table::Manifests& now);

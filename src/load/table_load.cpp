@@ -24,6 +24,7 @@ TableLoad::TableLoad(Destination& table, const formats::Options& options, IdSour
         return progress(rows);
       }),
       index_hold_(table::HoldNewIndexes(table.table()->files)),
+      parquet_files_(given_, table::StoredFiles::Origin::kOutside, resources_.memory / 4),
       dropper_(table.settings(), ids, resources_, [this](int64_t) { return progress_(0); }) {}
 
 TableLoad::~TableLoad() {
@@ -42,6 +43,7 @@ Result<std::unique_ptr<TableLoad>> TableLoad::Start(Destination& table,
   load->schema_ = load->stored_.schema;
   std::erase_if(load->schema_.fields,
                 [](const iceberg::Field& field) { return field.id >= table::kLastUpdatedId; });
+  load->given_.schema = load->schema_;
   if (!options.where.empty())
     load->where_ =
         FIRN_TRY(Within("--where", iceberg::ParseExpression(options.where, load->schema_)));
@@ -111,6 +113,18 @@ Status TableLoad::Check(const table::Batch& batch, formats::Faults& faults) cons
 Status TableLoad::Write(const table::Batch& batch, const formats::Unchanged& unchanged) {
   if (batch->num_rows() == 0) return {};
   return upsert_ ? upsert_->Add(batch, unchanged) : writer_->Write(batch);
+}
+
+Result<bool> TableLoad::WritePages(const formats::Object& parquet, const Took& took) {
+  if (upsert_ || where_ || !writer_->TakesStoredRows()) return false;
+  bool has_begun = false;
+  const bool is_whole = FIRN_TRY(parquet_files_.Read(parquet, [&](table::RowSlice slice) -> Status {
+    has_begun = true;
+    FIRN_TRY(took(slice.rows, slice.group->stored_bytes));
+    return writer_->Write(std::move(slice));
+  }));
+  if (has_begun && !is_whole) return table::NeedsArrow();
+  return has_begun;
 }
 
 void TableLoad::KnowReplaced(table::RowsByFile rows) {

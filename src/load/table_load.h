@@ -34,6 +34,11 @@ class TableLoad {
   // Only an upsert takes unchanged cells. They get their values from the key's earlier rows in this
   // load, or else from the table's.
   Status Write(const table::Batch& batch, const formats::Unchanged& unchanged = {});
+  // Writes a Parquet file's rows without making batches of them, and tells `took` of each part.
+  // False, with nothing written, if the table or the file does not allow it. If that shows only
+  // later, this or another call fails with the code kNeedsArrow.
+  using Took = std::function<Status(int64_t rows, int64_t bytes)>;
+  Result<bool> WritePages(const formats::Object& parquet, const Took& took);
   // In a mode with a key: takes out the rows that have these keys.
   Status Remove(const table::Batch& batch) { return upsert_->Remove(batch); }
   // In a mode with a key: also takes out the rows that `find` gives for each data file.
@@ -75,6 +80,8 @@ class TableLoad {
   const table::IndexCache::Hold index_hold_;
   table::ReadSchema stored_;
   iceberg::Schema schema_;
+  table::ReadSchema given_;  // The same columns.
+  table::StoredFiles parquet_files_;
   std::optional<iceberg::Expression> where_;
   std::vector<int32_t> key_;
   std::optional<Upsert> upsert_;

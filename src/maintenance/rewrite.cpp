@@ -16,6 +16,7 @@ using iceberg::DataFile;
 using table::ScanTask;
 
 constexpr int64_t kLeastLaneBytes = 128 * kMiB;
+constexpr int64_t kSmallRewriteBytes = 2 * kMiB;
 
 const metrics::Counter kThrownAwayBytes("firn_job_discarded_bytes_total",
                                         "Of the files that jobs have written and then thrown away.",
@@ -37,12 +38,18 @@ Status ProduceOne(const Run& run, const table::Manifests& table,
 
 Status Produce(const Run& run, const table::Manifests& table, std::span<Rewrite* const> rewrites,
                const table::Arrangement& arrangement) {
+  int64_t bytes = 0;
   for (const Rewrite* rewrite : rewrites) {
-    for (const ScanTask& input : rewrite->inputs)
-      run.control.bytes_planned += input.data->file.size;
+    for (const ScanTask& input : rewrite->inputs) bytes += input.data->file.size;
   }
+  run.control.bytes_planned += bytes;
   const Resources& all = run.resources;
-  const int64_t most_lanes = std::min<int64_t>(all.threads, all.memory / kLeastLaneBytes);
+  // A small rewrite waits for the store much of its time. More lanes fill those gaps, but could
+  // take cores that the job has not been given.
+  const bool waits =
+      bytes < std::ssize(rewrites) * kSmallRewriteBytes && all.threads >= UsableCores();
+  const int64_t most_lanes =
+      std::min(int64_t{all.threads} * (waits ? 3 : 1), all.memory / kLeastLaneBytes);
   const int lanes =
       static_cast<int>(std::max<int64_t>(1, std::min(most_lanes, std::ssize(rewrites))));
   const Resources each{std::min(all.threads, std::max(2, all.threads / lanes)), all.memory / lanes,

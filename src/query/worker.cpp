@@ -8,12 +8,12 @@
 #include <arrow/buffer.h>
 #include <arrow/ipc/writer.h>
 
+#include "base/memory.h"
 #include "base/message_parts.h"
 #include "base/text.h"
 #include "query/catalog_names.h"
 #include "query/channel.h"
 #include "query/table_reading.h"
-#include "table/write/merge.h"
 
 namespace firn::query {
 namespace {
@@ -168,7 +168,7 @@ class QueryProcess {
         std::filesystem::remove_all(scratch_, ignored);
       }
       if (is_large) {
-        table::ReleaseFreedMemory();
+        ReleaseFreedMemory();
         resident_bytes = ResidentBytes();
       }
       if (!answer.End(outcome, resident_bytes)) return false;

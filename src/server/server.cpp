@@ -8,6 +8,7 @@
 #include "api/console.h"
 #include "api/direct_s3.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/routine.h"
 #include "catalog/files/index_upkeep.h"
 #include "http/server.h"
@@ -18,7 +19,6 @@
 #include "server/heartbeat.h"
 #include "server/routing.h"
 #include "server/state.h"
-#include "table/write/merge.h"
 
 namespace firn::server {
 namespace {
@@ -96,7 +96,7 @@ class MemoryTrimmer {
     if (used - std::exchange(used_, used) > kBusyTicks) busy_ms_ = now_ms;
     const bool is_resting = now_ms - busy_ms_ > kRestMs && resident > trimmed_ + 4 * kMiB;
     if (resident <= limit_ && !is_resting) return resident > limit_ / 2 ? 25 : 250;
-    table::ReleaseFreedMemory();
+    ReleaseFreedMemory();
     trimmed_ = query::ResidentBytes();
     return 25 + 10 * (SystemClock().ElapsedMs() - now_ms);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "table/batches/arrow_bridge.h"
+#include "table/pages/stored_file.h"
 
 namespace firn::table {
 
@@ -12,7 +12,7 @@ class GroupSizer {
   explicit GroupSizer(int64_t rows) : left_(rows) {}
 
   // How many of the rows from `next` on fit a group that has `held`, and may have `most`.
-  int64_t Room(const arrow::RecordBatch& next, int64_t held, int64_t most);
+  int64_t Room(const RowSlice& next, int64_t held, int64_t most);
   void Took(int64_t rows);
 
  private:

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include <deque>
-#include <map>
 
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
@@ -21,6 +20,7 @@
 #include "iceberg/avro.h"
 #include "storage/scratch.h"
 #include "table/pages/page_encoding.h"
+#include "table/pages/thrift.h"
 
 namespace firn::table {
 namespace {
@@ -32,56 +32,6 @@ using PagePtr = std::shared_ptr<parquet::Page>;
 constexpr int64_t kLeastLargePage = 2 * kMiB;
 constexpr int64_t kSmallPageBytes = 256 * kKiB;
 constexpr size_t kSmallPageValues = 16'384;
-
-// The fields of a page's header, by their ids. A struct's fields are at 100 times its id.
-using PageHeader = std::map<int64_t, int64_t>;
-enum HeaderField {
-  kPageType = 1,
-  kUnpacked = 2,
-  kPacked = 3,
-  kCrc = 4,
-  kV1Values = 501,
-  kV1Encoding = 502,
-  kV1Definitions = 503,
-  kV1Repetitions = 504,
-  kEntries = 701,
-  kV2Values = 801,
-  kV2Nulls = 802,
-  kV2Rows = 803,
-  kV2Encoding = 804,
-  kV2DefinitionBytes = 805,
-  kV2RepetitionBytes = 806,
-  kV2IsPacked = 807,
-};
-
-// Thrift's compact form writes numbers as Avro does. False at a type that no page header has.
-bool ReadThriftStruct(iceberg::avro::Decoder& in, int64_t base, PageHeader& fields) {
-  const auto unsigned_number = [&] {
-    const int64_t number = in.Long();
-    return (number << 1) ^ (number >> 63);
-  };
-  for (int64_t id = base; base < 1'000'000;) {
-    const std::string_view tag = in.Fixed(1);
-    if (!in.ok() || tag[0] == 0) return in.ok();
-    const int step = static_cast<uint8_t>(tag[0]) >> 4;
-    if (step == 0) return false;
-    id += step;
-    switch (tag[0] & 15) {
-        // clang-format off
-      case 1: case 2: fields[id] = tag[0] & 1; break;
-      case 5: case 6: fields[id] = in.Long(); break;
-      case 8: in.Fixed(unsigned_number()); break;
-      case 12: if (!ReadThriftStruct(in, id * 100, fields)) return false; break;
-      default: return false;
-        // clang-format on
-    }
-  }
-  return false;
-}
-
-bool UsesDictionary(int64_t encoding) {
-  return encoding == Encoding::RLE_DICTIONARY || encoding == Encoding::PLAIN_DICTIONARY;
-}
 
 // A scratch file as memory.
 class MappedPage final : public arrow::MutableBuffer {
@@ -172,7 +122,7 @@ class PackedPieces final : public snappy::Source {
     return true;
   }
 
-  int32_t crc() const { return static_cast<int32_t>(crc_); }
+  uint32_t crc() const { return static_cast<uint32_t>(crc_); }
 
  private:
   arrow::io::InputStream& stream_;
@@ -260,22 +210,19 @@ class SmallPages final : public parquet::PageReader {
   // Null, with the stream where it was, for a page that is left to Parquet's reader.
   PagePtr MapPage() {
     PARQUET_ASSIGN_OR_THROW(const std::string_view start, stream_->Peek(4 * kMiB));
-    iceberg::avro::Decoder in(start);
-    PageHeader header;
-    if (!ReadThriftStruct(in, 0, header)) return nullptr;
-    const auto number = [&](HeaderField field) { return static_cast<int32_t>(header[field]); };
-    const auto encoding = [&](HeaderField field) {
-      return static_cast<Encoding::type>(std::clamp<int64_t>(header[field], 0, Encoding::UNKNOWN));
+    std::string_view rest = start;
+    const std::optional<PageHeader> header = PageHeader::Take(rest);
+    if (!header) return nullptr;
+    const auto encoding = [](int32_t number) {
+      return static_cast<Encoding::type>(std::min<int32_t>(number, Encoding::UNKNOWN));
     };
-    const int64_t type = header[kPageType];
-    const int64_t size = number(kUnpacked);
-    const int64_t levels = int64_t{number(kV2DefinitionBytes)} + number(kV2RepetitionBytes);
-    if (type == PageType::INDEX_PAGE || type < 0 || type > PageType::DATA_PAGE_V2 || levels < 0 ||
-        levels >= std::min<int64_t>(size, number(kPacked)) || UsesDictionary(header[kV1Encoding]) ||
-        UsesDictionary(header[kV2Encoding]))
+    const int64_t size = header->unpacked;
+    const int64_t levels = int64_t{header->definition_bytes} + header->repetition_bytes;
+    if (header->type == PageType::INDEX_PAGE || header->HasIndices() ||
+        levels >= std::min(header->unpacked, header->packed))
       return nullptr;
 
-    PARQUET_THROW_NOT_OK(stream_->Advance(std::ssize(start) - std::ssize(in.rest())));
+    PARQUET_THROW_NOT_OK(stream_->Advance(std::ssize(start) - std::ssize(rest)));
     const auto made = MappedPage::Make(source_.resources.scratch, size);
     if (!made) {
       // No fault of that folder may count as one of the file.
@@ -284,25 +231,24 @@ class SmallPages final : public parquet::PageReader {
     }
     mapped_ = *made;
     const std::span<uint8_t> out(mapped_->mutable_data(), size);
-    const bool is_packed =
-        is_always_packed_ || !header.contains(kV2IsPacked) || header[kV2IsPacked] != 0;
-    PackedPieces packed(*stream_, number(kPacked), *mapped_);
+    const bool is_packed = is_always_packed_ || header->is_packed;
+    PackedPieces packed(*stream_, header->packed, *mapped_);
     packed.CopyTo(out.data(), levels);
     if (!packed.UnpackTo(out.subspan(levels),
                          is_packed ? codec_ : arrow::Compression::UNCOMPRESSED) ||
-        (header.contains(kCrc) && number(kCrc) != packed.crc()))
+        (header->crc && *header->crc != packed.crc()))
       throw parquet::ParquetException("a page is damaged");
 
-    if (type == PageType::DICTIONARY_PAGE)
-      return std::make_shared<parquet::DictionaryPage>(mapped_, number(kEntries), Encoding::PLAIN);
-    if (type == PageType::DATA_PAGE) {
-      return std::make_shared<parquet::DataPageV1>(mapped_, number(kV1Values),
-                                                   encoding(kV1Encoding), encoding(kV1Definitions),
-                                                   encoding(kV1Repetitions), size);
+    if (header->type == PageType::DICTIONARY_PAGE)
+      return std::make_shared<parquet::DictionaryPage>(mapped_, header->entries, Encoding::PLAIN);
+    if (header->type == PageType::DATA_PAGE) {
+      return std::make_shared<parquet::DataPageV1>(
+          mapped_, header->entries, encoding(header->encoding),
+          encoding(header->definition_encoding), encoding(header->repetition_encoding), size);
     }
     return std::make_shared<parquet::DataPageV2>(
-        mapped_, number(kV2Values), number(kV2Nulls), number(kV2Rows), encoding(kV2Encoding),
-        number(kV2DefinitionBytes), number(kV2RepetitionBytes), size);
+        mapped_, header->entries, header->nulls, header->rows, encoding(header->encoding),
+        header->definition_bytes, header->repetition_bytes, size);
   }
 
   // Parquet's decoder would copy the dictionary. It gets one whose entries are their own indices.
@@ -348,9 +294,9 @@ class SmallPages final : public parquet::PageReader {
     for (const auto& [levels, most] : {std::pair(&repetitions, column_.max_repetition_level()),
                                        std::pair(&definitions, column_.max_definition_level())}) {
       if (most == 0) continue;
-      std::string runs;
+      RawVector<char> runs;
       PutRunsAndBits(*levels, std::bit_width(static_cast<uint16_t>(most)), runs);
-      PutPlainText(runs, bytes);
+      PutPlainText({runs.data(), runs.size()}, bytes);
     }
     bytes += texts;
     const auto buffer = arrow::Buffer::FromString(std::move(bytes));

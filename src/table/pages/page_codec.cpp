@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include <arrow/buffer.h>
 #include <parquet/types.h>
 #include <zstd.h>
 
@@ -46,6 +45,16 @@ const uint8_t* Raw(std::string_view bytes) {
   return reinterpret_cast<const uint8_t*>(bytes.data());
 }
 
+// In no more memory than they need.
+RawVector<char> Joined(std::initializer_list<std::string_view> parts) {
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  RawVector<char> all;
+  char* to = Refill(all, size).data();
+  for (const std::string_view part : parts) to = std::ranges::copy(part, to).out;
+  return all;
+}
+
 // The blocks of `packed`, if it is one ordinary frame, as RFC 8878 lays that out. Else empty.
 std::string_view ZstdBlocks(std::string_view packed) {
   if (!packed.starts_with(kZstdMagic) ||
@@ -66,14 +75,14 @@ std::string_view ZstdBlocks(std::string_view packed) {
 Result<PageCodec> PageCodec::Make(Compression::type kind, int level) {
   PageCodec codec;
   codec.kind_ = kind;
-  codec.level_ = level == arrow::util::kUseDefaultCompressionLevel ? 1 : level;
+  if (level != arrow::util::kUseDefaultCompressionLevel) codec.level_ = level;
   if (kind == Compression::ZSTD || kind == Compression::UNCOMPRESSED) return codec;
   codec.other_ = FIRN_TRY(FromArrow(arrow::util::Codec::Create(kind, level)));
   return codec;
 }
 
-Result<Bytes> PageCodec::Compress(std::string_view bytes) const {
-  if (kind_ == Compression::UNCOMPRESSED) return arrow::Buffer::FromString(std::string(bytes));
+Result<RawVector<char>> PageCodec::Compress(std::string_view bytes, bool has_long_strings) const {
+  if (kind_ == Compression::UNCOMPRESSED) return Joined({bytes});
   const size_t room = other_ ? other_->MaxCompressedLen(std::ssize(bytes), Raw(bytes))
                              : ZSTD_compressBound(bytes.size());
   const auto out = std::make_unique_for_overwrite<char[]>(room);
@@ -84,15 +93,16 @@ Result<Bytes> PageCodec::Compress(std::string_view bytes) const {
                                    reinterpret_cast<uint8_t*>(out.get()))));
   } else {
     static Pool<ZSTD_CCtx, ZSTD_createCCtx, ZSTD_freeCCtx> pool;
+    const int level = level_.value_or(has_long_strings ? 3 : 1);
     const auto compress = [&](ZSTD_CCtx* context) {
-      return ZSTD_compressCCtx(context, out.get(), room, bytes.data(), bytes.size(), level_);
+      return ZSTD_compressCCtx(context, out.get(), room, bytes.data(), bytes.size(), level);
     };
     // The contexts of high levels are too large to keep.
-    size = level_ > 3 ? ZSTD_compress(out.get(), room, bytes.data(), bytes.size(), level_)
-                      : pool.With(compress);
+    size = level > 3 ? ZSTD_compress(out.get(), room, bytes.data(), bytes.size(), level)
+                     : pool.With(compress);
     if (ZSTD_isError(size) != 0) return Unavailable("zstd failed: {}", ZSTD_getErrorName(size));
   }
-  return arrow::Buffer::FromString(std::string(out.get(), size));
+  return Joined({{out.get(), size}});
 }
 
 Status PageCodec::Decompress(std::string_view packed, std::span<char> out) const {
@@ -113,25 +123,25 @@ Status PageCodec::Decompress(std::string_view packed, std::span<char> out) const
 
 // A zstd block refers to earlier bytes only by their distance, and a raw block changes no other
 // state. So one can go first, under a new header, and the result is still one plain frame.
-Bytes PageCodec::Prepend(std::string_view front, std::string_view packed, int64_t size) const {
-  std::string joined;
+std::optional<RawVector<char>> PageCodec::Prepend(std::string_view front, std::string_view packed,
+                                                  int64_t size) const {
+  std::string header;
   if (kind_ == Compression::ZSTD && !front.empty()) {
     packed = ZstdBlocks(packed);
     const int64_t total = std::ssize(front) + size;
     // The window is the whole frame. No block may be larger, and not every reader takes over 8 MB.
     if (packed.empty() || std::min<int64_t>(std::ssize(packed), ZSTD_BLOCKSIZE_MAX) > total ||
         total > 8 * kMiB || front.size() > ZSTD_BLOCKSIZE_MAX) {
-      return nullptr;
+      return std::nullopt;
     }
     constexpr char kSingleSegmentWithSize = '\xa0';
-    joined.reserve(16 + front.size() + packed.size());
-    joined.append(kZstdMagic) += kSingleSegmentWithSize;
-    joined += LittleEndian(static_cast<uint32_t>(total));
-    joined.append(LittleEndian(front.size() << 3), 0, 3);
+    header.append(kZstdMagic) += kSingleSegmentWithSize;
+    header += LittleEndian(static_cast<uint32_t>(total));
+    header.append(LittleEndian(front.size() << 3), 0, 3);
   } else if (kind_ != Compression::UNCOMPRESSED && !front.empty()) {
-    return nullptr;
+    return std::nullopt;
   }
-  return arrow::Buffer::FromString(std::move(joined.append(front).append(packed)));
+  return Joined({header, front, packed});
 }
 
 }  // namespace firn::table

@@ -1,4 +1,4 @@
-// The parts of Parquet's dictionary encoding.
+// The parts of Parquet's encodings of levels, booleans and dictionaries.
 #pragma once
 
 #include <cstdint>
@@ -7,16 +7,35 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "table/pages/values.h"
 
 namespace firn::table {
 
+void PutVarint(uint64_t number, RawVector<char>& out);
 // Appends numbers of `bits` bits each, in the hybrid of run lengths and bit packing.
-void PutRunsAndBits(std::span<const uint32_t> numbers, int bits, std::string& out);
-void PutRun(uint32_t number, size_t count, int bits, std::string& out);
+void PutRunsAndBits(std::span<const uint32_t> numbers, int bits, RawVector<char>& out);
+void PutRun(uint32_t number, size_t count, int bits, RawVector<char>& out);
 
 // The reverse. False unless `bytes` holds enough to fill `numbers`.
 bool TakeRunsAndBits(std::string_view bytes, int bits, std::span<uint32_t> numbers);
 
+// Whether `bytes` starts with a run of `count` times `level`, which is its column's greatest.
+bool IsOneRun(std::string_view bytes, uint32_t level, size_t count);
+
+// Between a bit and a byte for each boolean. Both write whole groups of eight.
+void UnpackFlags(std::string_view bits, char* flags);
+void PackFlags(std::string_view flags, char* bits);
+
+bool IsAscii(std::string_view bytes);
+size_t CountEqual(std::span<const uint32_t> numbers, uint32_t wanted);
+// Whether each entry after the first that repeats at `depth`, and the entry before it, are defined
+// at least to `level`. With no definitions, all are.
+bool ContinuesOnlyItems(std::span<const uint32_t> repetitions,
+                        std::span<const uint32_t> definitions, uint32_t depth, uint32_t level);
+// Which of the numbers below `end` occur, in rising order. All must be below it.
+std::span<uint32_t> Distinct(std::span<const uint32_t> numbers, size_t end,
+                             RawVector<uint32_t>& room);
+void Translate(std::span<const uint32_t> numbers, const uint32_t* table, uint32_t* out);
 uint32_t Greatest(std::span<const uint32_t> numbers);
 // Whether each is one more than the one before.
 bool CountsUp(std::span<const uint32_t> numbers);
@@ -26,6 +45,9 @@ class Dictionary {
  public:
   // `width` is that of every value, or 0 if they differ.
   explicit Dictionary(size_t width) : width_(width), slots_(kFirstSlots) {}
+
+  // Writes the index of each value. A dictionary is filled by this or by IndexOf, never by both.
+  void Number(const Values& values, uint32_t* indices);
 
   // Whether its slots outgrow the processor's nearer caches.
   bool IsLarge() const { return slots_.size() > 4096; }
@@ -48,14 +70,18 @@ class Dictionary {
   }
 
   std::string_view Entry(uint32_t index) const {
-    const size_t start = starts_[index] + (width_ == 0 ? sizeof(uint32_t) : 0);
+    if (width_ > 0) return {plain_.data() + index * width_, width_};
+    const size_t start = starts_[index] + kLengthBytes;
     return {plain_.data() + start, starts_[index + 1] - start};
   }
 
-  size_t size() const { return starts_.size() - 1; }
+  size_t size() const { return size_; }
+  Values values() const { return {width_, plain_.data(), size_, starts_.data(), kLengthBytes}; }
   // The values in Parquet's plain encoding.
   const std::string& plain() const { return plain_; }
-  size_t MemoryBytes() const { return plain_.capacity() + slots_.size() * sizeof(Slot); }
+  size_t MemoryBytes() const {
+    return plain_.capacity() + slots_.size() * sizeof(Slot) + words_.size() * sizeof(uint32_t);
+  }
 
  private:
   static constexpr size_t kFirstSlots = 64;
@@ -90,12 +116,18 @@ class Dictionary {
   }
 
   uint32_t Insert(Slot& free, Slot slot, std::string_view value);
+  template <class Word>
+  void NumberWords(const Values& values, uint32_t* indices);
+  template <class Word>
+  void GrowWords();
 
   size_t width_;
+  size_t size_ = 0;
+  std::vector<uint32_t> words_;  // For values of 4 or 8 bytes, a slot is only an index.
   std::vector<Slot> slots_;
   size_t mask_ = kFirstSlots - 1;
   std::string plain_;
-  std::vector<size_t> starts_{0};
+  std::vector<uint32_t> starts_{0};  // Of strings.
 };
 
 }  // namespace firn::table

@@ -82,7 +82,7 @@ Result<Batch> SharedDictionaries::Number(const Batch& batch) {
       columns_.try_emplace(i, entries->type, Dictionary(ByteWidth(*entries->type)));
     const auto numbered = columns_.find(i);
     if (numbered == columns_.end()) {
-      columns[i] = StoredPage::Without(FIRN_TRY(Decoded(columns[i])));
+      columns[i] = FIRN_TRY(Decoded(columns[i]));
       continue;
     }
     columns[i] = FIRN_TRY(Number(*columns[i], numbered->second));

@@ -12,6 +12,7 @@
 
 #include "table/pages/large_pages.h"
 #include "table/pages/page_encoding.h"
+#include "table/pages/thrift.h"
 
 namespace firn::table {
 namespace {
@@ -19,15 +20,6 @@ namespace {
 using Arrow = arrow::Type;
 using parquet::Encoding;
 using Physical = parquet::Type;
-
-// An array's values or offsets, with the page that they came from.
-class PageValues final : public arrow::Buffer {
- public:
-  PageValues(const Bytes& values, StoredPage stored)
-      : Buffer(values, 0, values->size()), page(std::move(stored)) {}
-
-  const StoredPage page;
-};
 
 // Whether Arrow takes the stored values as they are, or as a decimal's digits.
 bool IsPlain(const parquet::ColumnDescriptor& column, const arrow::DataType& type) {
@@ -44,12 +36,8 @@ bool IsPlain(const parquet::ColumnDescriptor& column, const arrow::DataType& typ
   }
 }
 
-bool IsCoded(Encoding::type encoding) {
-  return encoding == Encoding::RLE_DICTIONARY || encoding == Encoding::PLAIN_DICTIONARY;
-}
-
 bool IsKnown(Encoding::type encoding) {
-  return IsCoded(encoding) || encoding == Encoding::PLAIN || encoding == Encoding::RLE ||
+  return UsesDictionary(encoding) || encoding == Encoding::PLAIN || encoding == Encoding::RLE ||
          encoding == Encoding::BIT_PACKED;  // Listed for the levels of a column that has none.
 }
 
@@ -97,26 +85,7 @@ std::optional<int32_t> SplitTexts(std::string_view bytes, int64_t rows, const By
   return bytes.empty() ? std::optional(end) : std::nullopt;
 }
 
-Column WithPage(const Column& column, StoredPage page) {
-  const std::shared_ptr<arrow::ArrayData> data = column->data()->Copy();
-  data->buffers[1] = std::make_shared<PageValues>(data->buffers[1], std::move(page));
-  return arrow::MakeArray(data);
-}
-
 }  // namespace
-
-const StoredPage* StoredPage::Of(const arrow::Array& column) {
-  const arrow::BufferVector& buffers = column.data()->buffers;
-  const auto* values = buffers.size() < 2 ? nullptr : dynamic_cast<PageValues*>(buffers[1].get());
-  return values == nullptr ? nullptr : &values->page;
-}
-
-Column StoredPage::Without(const Column& column) {
-  if (Of(*column) == nullptr) return column;
-  const std::shared_ptr<arrow::ArrayData> data = column->data()->Copy();
-  data->buffers[1] = data->buffers[1]->parent();
-  return arrow::MakeArray(data);
-}
 
 Result<std::optional<StoredColumn>> StoredColumn::Open(
     const std::shared_ptr<arrow::io::RandomAccessFile>& file,
@@ -142,7 +111,6 @@ Result<std::optional<StoredColumn>> StoredColumn::Open(
   stored.is_optional_ = column.max_definition_level() > 0;
   stored.limits_ = limits;
   stored.stream_ = stream;
-  stored.group_rows_ = chunk.num_values();
   if (stored.IsAtLargePage()) return std::nullopt;
   // Parquet's reader does not pass on a dictionary page's size.
   if (has_dictionary) FIRN_TRY(stored.ReadDictionary(UnpackedSize(*stream)));
@@ -171,7 +139,6 @@ Status StoredColumn::ReadDictionary(int64_t size) {
   const std::string_view packed(*page->buffer());
   dictionary_ = FIRN_TRY(
       DecodePlain(FIRN_TRY(Unpack(packed, size)), {page->num_values(), page->num_values()}));
-  dictionary_page_ = {codec_.kind(), std::string(packed), size, page->num_values(), width_};
   for (int64_t i = 0; width_ == 0 && i < dictionary_->length(); ++i) {
     longest_entry_ = std::max<int64_t>(
         longest_entry_, static_cast<const arrow::BinaryArray&>(*dictionary_).value_length(i));
@@ -187,12 +154,7 @@ Result<Column> StoredColumn::Next() {
 }
 
 Result<Column> StoredColumn::Decode(const parquet::DataPage& page) {
-  StoredPage stored{.codec = codec_.kind(),
-                    .size = page.uncompressed_size(),
-                    .rows = page.num_values(),
-                    .width = width_,
-                    .has_indices = IsCoded(page.encoding())};
-  if (!stored.has_indices && page.encoding() != Encoding::PLAIN) return Unusual();
+  if (!UsesDictionary(page.encoding()) && page.encoding() != Encoding::PLAIN) return Unusual();
   std::string_view packed(*page.buffer());
   std::string_view levels;
   std::string_view values;
@@ -202,34 +164,24 @@ Result<Column> StoredColumn::Decode(const parquet::DataPage& page) {
       return Unusual();
     levels = packed.substr(0, size);
     packed.remove_prefix(size);
-    stored.size -= size;
     const bool is_packed = second->is_compressed() && !packed.empty();
-    if (!is_packed) stored.codec = arrow::Compression::UNCOMPRESSED;
-    values = is_packed ? FIRN_TRY(Unpack(packed, stored.size)) : packed;
-    stored.size = std::ssize(values);
+    values = is_packed ? FIRN_TRY(Unpack(packed, page.uncompressed_size() - size)) : packed;
   } else {
-    values = FIRN_TRY(Unpack(packed, stored.size));
-    stored.has_levels = is_optional_;
+    values = FIRN_TRY(Unpack(packed, page.uncompressed_size()));
   }
-  if (stored.has_levels) {
+  if (is_optional_ && page.type() == parquet::PageType::DATA_PAGE) {
     const auto& first = static_cast<const parquet::DataPageV1&>(page);
     if (first.definition_level_encoding() != Encoding::RLE || values.size() < 4) return Unusual();
     levels = values.substr(4, FromLittleEndian<uint32_t>(values));
     values.remove_prefix(4 + levels.size());
   }
-  stored.bytes = packed;
-  const Rows rows = FIRN_TRY(DecodeLevels(levels, stored.rows));
-  const Column column = FIRN_TRY(stored.has_indices ? DecodeIndices(values, rows, stored)
-                                                    : DecodePlain(values, rows));
-  stored.begins_group_of = std::exchange(group_rows_, 0);
-  return WithPage(column, std::move(stored));
+  const Rows rows = FIRN_TRY(DecodeLevels(levels, page.num_values()));
+  return UsesDictionary(page.encoding()) ? DecodeIndices(values, rows) : DecodePlain(values, rows);
 }
 
 Result<StoredColumn::Rows> StoredColumn::DecodeLevels(std::string_view levels,
                                                       int64_t count) const {
-  std::string all_present;
-  PutRun(1, count, 1, all_present);
-  if (!is_optional_ || levels == all_present) return Rows{count, count};
+  if (!is_optional_ || IsOneRun(levels, 1, count)) return Rows{count, count};
   std::vector<uint32_t> numbers(count);
   if (!TakeRunsAndBits(levels, 1, numbers)) return Unusual();
   Rows rows{count, 0, FIRN_TRY(FromArrow(arrow::AllocateEmptyBitmap(count)))};
@@ -272,19 +224,15 @@ Result<Column> StoredColumn::DecodePlain(std::string_view bytes, const Rows& row
       arrow::ArrayData::Make(type, rows.count, std::move(buffers), rows.count - rows.present));
 }
 
-Result<Column> StoredColumn::DecodeIndices(std::string_view bytes, const Rows& rows,
-                                           StoredPage& stored) {
+Result<Column> StoredColumn::DecodeIndices(std::string_view bytes, const Rows& rows) const {
   if (!dictionary_ || bytes.empty()) return Unusual();
   const Bytes buffer = FIRN_TRY(Allocate(rows.count * 4));
   const std::span indices(buffer->mutable_data_as<uint32_t>(), rows.present);
   if (!TakeRunsAndBits(bytes.substr(1), static_cast<uint8_t>(bytes[0]), indices)) return Unusual();
   if (!indices.empty() && Greatest(indices) >= dictionary_->length()) return Unusual();
   // Writers number values as they meet them. So where all differ, the dictionary is the page.
-  if (rows.count == rows.present && rows.count == dictionary_page_.rows && CountsUp(indices) &&
-      rows.count > 0) {
-    stored = std::exchange(dictionary_page_, {});
+  if (rows.count == rows.present && rows.count == dictionary_->length() && CountsUp(indices))
     return dictionary_;
-  }
   Spread(indices.data(), rows.count, rows.present, rows.validity);
   const auto data =
       arrow::ArrayData::Make(arrow::dictionary(arrow::int32(), field_->type()), rows.count,

@@ -14,23 +14,6 @@ class ReaderProperties;
 
 namespace firn::table {
 
-// The compressed bytes that an array's rows were decoded from, and that hold no other value.
-struct StoredPage {
-  arrow::Compression::type codec = arrow::Compression::UNCOMPRESSED;
-  std::string bytes;
-  int64_t size = 0;  // Before compression.
-  int64_t rows = 0;
-  size_t width = 0;  // Of a stored value; 0 if they differ.
-  bool has_levels = false;
-  bool has_indices = false;     // In place of plain values.
-  int64_t begins_group_of = 0;  // How many rows, if it is its column's first page.
-
-  // Null unless `column` is a StoredColumn's, or a slice of one. Its offset counts in the page.
-  static const StoredPage* Of(const arrow::Array& column);
-  // The same rows, which no longer keep their page in memory.
-  static Column Without(const Column& column);
-};
-
 // Reads a top-level column chunk of a Parquet file as it is stored: page by page, and with a
 // dictionary's indices left as they are. Calls may throw, as Parquet's do. A failure does not show
 // that the file is damaged, since Arrow's reader knows more forms.
@@ -69,7 +52,7 @@ class StoredColumn {
   Result<Column> Decode(const parquet::DataPage& page);
   Result<Rows> DecodeLevels(std::string_view levels, int64_t count) const;
   Result<Column> DecodePlain(std::string_view bytes, const Rows& rows) const;
-  Result<Column> DecodeIndices(std::string_view bytes, const Rows& rows, StoredPage& stored);
+  Result<Column> DecodeIndices(std::string_view bytes, const Rows& rows) const;
 
   std::shared_ptr<arrow::io::InputStream> stream_;
   std::shared_ptr<parquet::PageReader> pages_;
@@ -79,9 +62,7 @@ class StoredColumn {
   bool is_optional_ = false;
   Limits limits_;
   int64_t longest_entry_ = 0;
-  int64_t group_rows_ = 0;  // Until the first page is read.
   Column dictionary_;
-  StoredPage dictionary_page_;
   Bytes unpacked_;
 };
 

@@ -6,15 +6,13 @@
 #include <mutex>
 #include <thread>
 
-#include "table/batches/batch_size.h"
-
 namespace firn::table {
 namespace {
 
 class Queues {
  public:
   struct Item {
-    Batch batch;
+    RowSlice slice;
     Status outcome;
     int64_t bytes = 0;
   };
@@ -47,7 +45,7 @@ class Queues {
     Item item = std::move(items_[head_].front());
     items_[head_].pop_front();
     bytes_ -= item.bytes;
-    if (!item.batch) items_.erase(head_++);
+    if (item.slice.rows == 0) items_.erase(head_++);
     room_.notify_all();
     return item;
   }
@@ -71,22 +69,37 @@ class Queues {
   bool stopped_ = false;
 };
 
-void Produce(Queues& queues, const ProduceBatches& produce) {
+void Produce(Queues& queues, const ProduceRows& produce) {
   while (const std::optional<size_t> source = queues.Claim()) {
     Status outcome = Catching(ErrorKind::kInternal, [&] {
-      return produce(*source, [&](Batch batch) {
-        const int64_t bytes = HeldBytes(*batch);
-        return queues.Push(*source, {std::move(batch), {}, bytes});
+      return produce(*source, [&](RowSlice slice) -> Status {
+        if (slice.rows == 0) return {};
+        const int64_t bytes = slice.HeldBytes();
+        return queues.Push(*source, {std::move(slice), {}, bytes});
       });
     });
-    std::ignore = queues.Push(*source, {nullptr, std::move(outcome)});
+    std::ignore = queues.Push(*source, {{}, std::move(outcome)});
   }
+}
+
+Status ReadInTurn(size_t count, const ProduceRows& produce, const ConsumeRows& consume) {
+  for (size_t source = 0; source < count; ++source) {
+    Status consumed;
+    const Status outcome = produce(source, [&](RowSlice slice) {
+      if (consumed && slice.rows > 0) consumed = consume(source, std::move(slice), {});
+      return consumed;
+    });
+    FIRN_TRY(consumed);
+    FIRN_TRY(consume(source, {}, outcome));
+  }
+  return {};
 }
 
 }  // namespace
 
-Status ReadAhead(size_t count, const Resources& resources, const ProduceBatches& produce,
-                 const ConsumeBatch& consume) {
+Status ReadAhead(size_t count, const Resources& resources, const ProduceRows& produce,
+                 const ConsumeRows& consume) {
+  if (resources.threads == 0) return ReadInTurn(count, produce, consume);
   Queues queues(count, resources.memory);
   std::vector<std::jthread> producers;
   Status outcome = Catching(ErrorKind::kInternal, [&]() -> Status {
@@ -95,8 +108,8 @@ Status ReadAhead(size_t count, const Resources& resources, const ProduceBatches&
     }
     for (size_t source = 0; source < count;) {
       Queues::Item item = queues.Pop();
-      const bool last = !item.batch;
-      FIRN_TRY(consume(source, std::move(item.batch), item.outcome));
+      const bool last = item.slice.rows == 0;
+      FIRN_TRY(consume(source, std::move(item.slice), item.outcome));
       if (last) ++source;
     }
     return {};

@@ -4,131 +4,133 @@
 #include <cmath>
 
 #include <arrow/array.h>
-#include <arrow/compute/api_vector.h>
-#include <arrow/util/bit_run_reader.h>
 
 #include "base/numbers.h"
 #include "base/vectorised.h"
-#include "table/batches/arrow_bridge.h"
+#include "table/pages/leaves.h"
 
 namespace firn::table {
 namespace {
 
 using iceberg::TypeId;
 
-// Widens the bounds by the values that are not null. `key(i)` orders them as Iceberg does,
-// or gives nothing for one that is no bound; `value` turns a key back.
-template <class Key, class ToValue>
-void Widen(const arrow::Array& column, ColumnStats& stats, Key key, ToValue value) {
-  decltype(key(0)) lower;
-  decltype(key(0)) upper;
-  const auto scan = [&](int64_t start, int64_t length) {
-    const int64_t end = start + length;
-    for (; !lower && start < end; ++start) lower = upper = key(start);
-    if (!lower) return;
-    auto low = *lower;
-    auto high = *upper;
-    for (int64_t i = start; i < end; ++i) {
-      const auto each = key(i).value_or(low);
-      low = std::min(low, each);
-      high = std::max(high, each);
-    }
-    lower = low;
-    upper = high;
-  };
-  arrow::internal::VisitSetBitRunsVoid(column.null_bitmap_data(), column.offset(), column.length(),
-                                       scan);
-  if (!lower) return;
-  stats.Add({.lower = value(*lower), .upper = value(*upper)});
+// Orders floats by their bits, so that -0.0 is below 0.0. It is its own inverse.
+template <class Bits>
+Bits Ordered(Bits bits) {
+  return bits ^ (bits >> (sizeof(Bits) * 8 - 1) & std::numeric_limits<Bits>::max());
 }
 
-// Orders floats by their bits, so that -0.0 is below 0.0. It is its own inverse.
-int64_t Ordered(int64_t bits) { return bits ^ (bits >> 63 & INT64_MAX); }
+template <class Key>
+using Range = std::pair<Key, Key>;
 
-template <class T, class Key>
-[[gnu::always_inline]] inline std::pair<int64_t, int64_t> RangeBy(std::span<const T> values,
-                                                                  Key key) {
-  int64_t low = INT64_MAX;
-  int64_t high = INT64_MIN;
-  for (const T value : values) {
-    low = key(value) < low ? key(value) : low;
-    high = key(value) > high ? key(value) : high;
+// There must be a value. `key` orders values that are read as `Word`.
+template <class Word, class ToKey>
+[[gnu::always_inline]] inline Range<Word> RangeBy(const Values& values, ToKey key) {
+  Word low = std::numeric_limits<Word>::max();
+  Word high = std::numeric_limits<Word>::min();
+  const auto widen = [&, bytes = values.bytes](size_t place) __attribute__((always_inline)) {
+    Word word;
+    std::memcpy(&word, bytes + place * sizeof word, sizeof word);
+    word = key(word);
+    low = word < low ? word : low;
+    high = word > high ? word : high;
+  };
+  if (values.picks == nullptr) {
+    for (size_t i = 0; i < values.count; ++i) widen(i);
+  } else {
+    for (size_t i = 0; i < values.count; ++i) widen(values.picks[i]);
   }
   return {low, high};
 }
 
-FIRN_VECTORISED std::pair<int64_t, int64_t> RangeOf(std::span<const int64_t> values) {
-  return RangeBy(values, [](int64_t value) { return value; });
+FIRN_VECTORISED Range<int64_t> RangeOfIntegers(const Values& values) {
+  const auto same = [](auto word) { return word; };
+  if (values.width == 1) return RangeBy<uint8_t>(values, same);
+  if (values.width == 4) return RangeBy<int32_t>(values, same);
+  return RangeBy<int64_t>(values, same);
 }
 
-FIRN_VECTORISED std::pair<int64_t, int64_t> RangeOf(std::span<const double> values) {
-  return RangeBy(values, [](double value) { return Ordered(std::bit_cast<int64_t>(value)); });
-}
-
-template <class Stored>
-void WidenIntegers(const arrow::Array& column, ColumnStats& stats) {
-  const auto* values = column.data()->GetValues<Stored>(1);
-  if constexpr (std::is_same_v<Stored, int64_t>) {
-    if (column.null_count() == 0 && column.length() > 0) {
-      const auto [low, high] = RangeOf(std::span(values, column.length()));
-      stats.Add({.lower = low, .upper = high});
-      return;
-    }
+// A NaN would be at one end.
+FIRN_VECTORISED Range<double> RangeOfFloats(const Values& values) {
+  const auto ordered = [](auto bits) { return Ordered(bits); };
+  if (values.width == 4) {
+    const auto [low, high] = RangeBy<int32_t>(values, ordered);
+    return {std::bit_cast<float>(Ordered(low)), std::bit_cast<float>(Ordered(high))};
   }
-  Widen(
-      column, stats, [&](int64_t i) { return std::optional<int64_t>(values[i]); },
-      [](int64_t key) { return key; });
+  const auto [low, high] = RangeBy<int64_t>(values, ordered);
+  return {std::bit_cast<double>(Ordered(low)), std::bit_cast<double>(Ordered(high))};
 }
 
-template <class Stored>
-void WidenFloats(const arrow::Array& column, ColumnStats& stats) {
-  const auto* values = column.data()->GetValues<Stored>(1);
-  const auto from_key = [](int64_t key) { return std::bit_cast<double>(Ordered(key)); };
-  if constexpr (std::is_same_v<Stored, double>) {
-    // A NaN would be at one end, and no values at all give two.
-    const auto [low, high] =
-        RangeOf(std::span(values, column.null_count() == 0 ? column.length() : 0));
-    if (!std::isnan(from_key(low)) && !std::isnan(from_key(high))) {
-      stats.Add({.lower = from_key(low), .upper = from_key(high)});
-      return;
-    }
+void WidenFloats(const Values& values, ColumnStats& stats) {
+  if (const auto [low, high] = RangeOfFloats(values); !std::isnan(low) && !std::isnan(high)) {
+    stats.Add({.lower = low, .upper = high});
+    return;
   }
-  int64_t nans = 0;
-  const auto key = [&](int64_t i) -> std::optional<int64_t> {
-    if (!std::isnan(values[i])) return Ordered(std::bit_cast<int64_t>(double{values[i]}));
-    ++nans;
-    return std::nullopt;
+  std::vector<uint32_t> numbers;
+  for (uint32_t i = 0; i < values.count; ++i) {
+    const uint32_t place = values.picks == nullptr ? i : values.picks[i];
+    const std::string_view value(values.bytes + place * values.width, values.width);
+    if (!std::isnan(values.width == 4 ? FromLittleEndian<float>(value)
+                                      : FromLittleEndian<double>(value)))
+      numbers.push_back(place);
+  }
+  stats.nans += static_cast<int64_t>(values.count - numbers.size());
+  if (!numbers.empty()) WidenFloats(values.Pick(numbers), stats);
+}
+
+// The first 16 bytes as a number, which settles most comparisons.
+[[gnu::always_inline]] inline unsigned __int128 HeadOf(std::string_view text) {
+  const size_t size = text.size();
+  const auto word = [&]<class Word>(Word, size_t at) -> uint64_t {
+    return std::byteswap(FromLittleEndian<Word>({text.data() + at, sizeof(Word)}));
   };
-  Widen(column, stats, key, from_key);
-  stats.nans += nans;
+  uint64_t first = 0;
+  uint64_t second = 0;
+  if (size >= 8) {
+    const size_t end = std::min<size_t>(size, 16);
+    first = word(uint64_t{}, 0);
+    second = size == 8 ? 0 : word(uint64_t{}, end - 8) << (16 - end) * 8;
+  } else if (size >= 4) {
+    first = word(uint32_t{}, 0) << 32 | word(uint32_t{}, size - 4) << (8 - size) * 8;
+  } else {
+    for (size_t i = 0; i < size; ++i) first |= word(uint8_t{}, i) << (56 - 8 * i);
+  }
+  return static_cast<unsigned __int128>(first) << 64 | second;
 }
 
-// Bytes that compare quickly: most pairs differ in their first eight.
-struct BytesKey {
-  explicit BytesKey(std::string_view text) : bytes(text) {
-    if (text.size() >= 8) {
-      head = std::byteswap(FromLittleEndian<uint64_t>(text));
-      return;
+void WidenBytes(const Values& values, ColumnStats& stats) {
+  const auto widen = [&](auto at) {
+    std::string_view low = at(0);
+    std::string_view high = low;
+    auto low_head = HeadOf(low);
+    auto high_head = low_head;
+    for (size_t i = 1; i < values.count; ++i) {
+      const std::string_view value = at(i);
+      const auto head = HeadOf(value);
+      if (head > low_head && head < high_head) continue;
+      if (head <= low_head && value < low) std::tie(low, low_head) = std::pair(value, head);
+      if (head >= high_head && value > high) std::tie(high, high_head) = std::pair(value, head);
     }
-    for (size_t i = 0; i < text.size(); ++i) {
-      head |= uint64_t{static_cast<unsigned char>(text[i])} << (56 - 8 * i);
-    }
-  }
-  bool operator<(const BytesKey& other) const {
-    if (head != other.head) return head < other.head;
-    if (bytes.size() <= 8 || other.bytes.size() <= 8) return bytes.size() < other.bytes.size();
-    return bytes < other.bytes;
-  }
+    stats.Add({.lower = std::string(low), .upper = std::string(high)});
+  };
+  values.width == 0 ? values.VisitTexts(widen) : values.VisitFixed(values.width, widen);
+}
 
-  uint64_t head = 0;
-  std::string_view bytes;
-};
-
-template <class Array>
-void WidenBytes(const Array& column, ColumnStats& stats) {
-  Widen(
-      column, stats, [&](int64_t i) { return std::optional(BytesKey(column.GetView(i))); },
-      [](const BytesKey& key) { return std::string(key.bytes); });
+void WidenDecimals(const iceberg::Type& type, const Values& values, ColumnStats& stats) {
+  Range<Int128> range;
+  if (type.size <= 18) {
+    range = RangeOfIntegers(values);
+  } else {
+    values.VisitFixed(values.width, [&](auto at) {
+      for (size_t i = 0; i < values.count; ++i) {
+        const Int128 number = static_cast<Int128>(HeadOf(at(i))) >> (16 - values.width) * 8;
+        range = i == 0
+                    ? Range<Int128>(number, number)
+                    : Range<Int128>(std::min(range.first, number), std::max(range.second, number));
+      }
+    });
+  }
+  stats.Add({.lower = range.first, .upper = range.second});
 }
 
 }  // namespace
@@ -145,64 +147,32 @@ void ColumnStats::Add(const ColumnStats& more) {
 }
 
 void ColumnStats::Add(const iceberg::Type& type, const arrow::Array& column) {
-  ColumnStats& stats = *this;
   values += column.length();
   nulls += column.null_count();
   if (!type.IsOrdered()) return;
-  const auto same = [](auto key) { return key; };
-  switch (type.id) {
-    case TypeId::kBoolean: {
-      const arrow::BooleanArray flags(column.data());
-      Widen(column, stats, [&](int64_t i) { return std::optional(flags.Value(i)); }, same);
-      break;
-    }
-    case TypeId::kDecimal: {
-      const arrow::Decimal128Array decimals(column.data());
-      const auto key = [&](int64_t i) {
-        return std::optional(FromLittleEndian<Int128>(decimals.GetView(i)));
-      };
-      Widen(column, stats, key, same);
-      break;
-    }
-    case TypeId::kUuid:
-    case TypeId::kFixed: {
-      const auto plain = arrow::fixed_size_binary(type.id == TypeId::kUuid ? 16 : type.size);
-      const arrow::FixedSizeBinaryArray bytes(Retyped(column, plain)->data());
-      WidenBytes(bytes, stats);
-      for (int64_t i = 0; type.id == TypeId::kUuid && i < bytes.length(); ++i) {
-        if (bytes.IsValid(i)) uuid_signs.Add(bytes.GetView(i));
-      }
-      break;
-    }
-      // clang-format off
-    case TypeId::kString:
-    case TypeId::kBinary: WidenBytes(static_cast<const arrow::BinaryArray&>(column), stats); break;
-    case TypeId::kFloat: WidenFloats<float>(column, stats); break;
-    case TypeId::kDouble: WidenFloats<double>(column, stats); break;
-    case TypeId::kInt:
-    case TypeId::kDate: WidenIntegers<int32_t>(column, stats); break;
-    default: WidenIntegers<int64_t>(column, stats);
-      // clang-format on
-  }
+  const iceberg::Schema alone{.fields = {{.type = type}}};
+  Shredder shredder;
+  Widen(type, shredder.Shred(LeavesOf(alone)[0], *column.data(), 0, column.length())->values);
 }
 
-void ColumnStats::AddSome(const iceberg::Type& type, const arrow::Array& column,
-                          std::span<const int32_t> rows) {
-  const arrow::Int32Array picks(std::ssize(rows), arrow::Buffer::Wrap(rows.data(), rows.size()));
-  if (type.id == TypeId::kString || type.id == TypeId::kBinary) {
-    const auto& texts = static_cast<const arrow::BinaryArray&>(column);
-    Widen(
-        picks, *this, [&](int64_t i) { return std::optional(BytesKey(texts.GetView(rows[i]))); },
-        [](const BytesKey& key) { return std::string(key.bytes); });
-    return;
+void ColumnStats::Widen(const iceberg::Type& type, const Values& more) {
+  if (more.count == 0 || !type.IsOrdered()) return;
+  switch (type.id) {
+    case TypeId::kUuid:
+      more.VisitFixed(more.width, [&](auto at) {
+        for (size_t i = 0; i < more.count; ++i) uuid_signs.Add(at(i));
+      });
+      [[fallthrough]];
+      // clang-format off
+    case TypeId::kFixed: case TypeId::kString: case TypeId::kBinary: WidenBytes(more, *this); break;
+    case TypeId::kFloat: case TypeId::kDouble: WidenFloats(more, *this); break;
+    case TypeId::kDecimal: WidenDecimals(type, more, *this); break;
+    // clang-format on
+    default:
+      const auto [low, high] = RangeOfIntegers(more);
+      Add(type.id == TypeId::kBoolean ? ColumnStats{.lower = low != 0, .upper = high != 0}
+                                      : ColumnStats{.lower = low, .upper = high});
   }
-  const auto picked =
-      arrow::compute::Take(column, picks, arrow::compute::TakeOptions::NoBoundsCheck());
-  if (!picked.ok()) throw std::runtime_error(picked.status().message());
-  ColumnStats all;
-  all.Add(type, **picked);
-  all.values = all.nans = 0;
-  Add(all);
 }
 
 }  // namespace firn::table

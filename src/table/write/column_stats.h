@@ -1,11 +1,10 @@
 #pragma once
 
-#include <span>
-
 #include <arrow/type_fwd.h>
 
 #include "iceberg/uuid_order.h"
 #include "iceberg/value.h"
+#include "table/pages/values.h"
 
 namespace firn::table {
 
@@ -23,9 +22,8 @@ struct ColumnStats {
 
   // `column` must have the Arrow form of `type`.
   void Add(const iceberg::Type& type, const arrow::Array& column);
-  // Only the bounds, of these rows. None of them may be null.
-  void AddSome(const iceberg::Type& type, const arrow::Array& column,
-               std::span<const int32_t> rows);
+  // Only the bounds, and the count of NaNs.
+  void Widen(const iceberg::Type& type, const Values& more);
   void Add(const ColumnStats& more);
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include <arrow/datum.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <parquet/metadata.h>
@@ -13,7 +12,6 @@
 #include "base/double_buffer.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "table/batches/batch_size.h"
 #include "table/index/index_builder.h"
 #include "table/write/metrics.h"
 #include "table/write/parquet_encoder.h"
@@ -91,29 +89,29 @@ class DataWriter::OpenFile {
         indexes_(options.files, options.schema, options.expected_rows, options.resources),
         bytes_per_row_(options.bytes_per_row) {}
 
-  Status Start(std::span<const Batch> sample) {
+  Status Start() {
     const TableFiles& files = options_.files;
     output_ = std::make_shared<ObjectOutput>(
         FIRN_TRY(files.store().NewWriter(files.Key(path_))),
         std::clamp(options_.resources.memory / 64, 256 * kKiB, kMostPieceBytes));
-    encoder_ = FIRN_TRY(OpenEncoder(
-        {options_.schema, options_.settings, options_.resources, output_, metrics_}, sample));
+    encoder_.emplace(ParquetEncoder::Options{options_.schema, options_.settings, options_.resources,
+                                             output_, metrics_});
     return {};
   }
 
-  // Writes as many rows as the row group has room for, and returns how many.
-  Result<int64_t> WriteSome(const arrow::RecordBatch& batch) {
-    if (group_rows_ == 0 || IsGroupFull(batch)) FIRN_TRY(StartGroup());
-    const Batch part = batch.Slice(0, RoomInGroup(batch));
-    FIRN_TRY(Checked(encoder_->Write(part)));
-    indexes_.Add(*part);
-    sizer_.Took(part->num_rows());
-    group_rows_ += part->num_rows();
-    rows_ += part->num_rows();
-    return part->num_rows();
+  // Takes as many rows as the row group has room for.
+  Status WriteSome(RowSlice& rows) {
+    if (group_rows_ == 0 || IsGroupFull(rows)) FIRN_TRY(StartGroup());
+    RowSlice part = rows.TakeFirst(RoomInGroup(rows));
+    if (part.batch) indexes_.Add(*part.batch);
+    has_stored_rows_ = has_stored_rows_ || !part.batch;
+    sizer_.Took(part.rows);
+    group_rows_ += part.rows;
+    rows_ += part.rows;
+    return Checked(encoder_->Write(std::move(part)));
   }
 
-  bool IsFull(const arrow::RecordBatch& next) {
+  bool IsFull(const RowSlice& next) {
     const double open_bytes = static_cast<double>(group_rows_) * bytes_per_row_;
     return IsGroupFull(next) && static_cast<double>(output_->size()) + open_bytes >=
                                     static_cast<double>(options_.settings.target_file_bytes);
@@ -121,7 +119,7 @@ class DataWriter::OpenFile {
 
   // The indexes are sorted while the file waits for the store.
   Result<iceberg::DataFile> Close() {
-    if (indexes_.empty()) return Store();
+    if (indexes_.empty() || has_stored_rows_) return Store();
     iceberg::DataFile file;
     FIRN_TRY(ParallelFor(2, 2, [&](size_t part) -> Status {
       if (part == 0) file = FIRN_TRY(Store());
@@ -150,7 +148,7 @@ class DataWriter::OpenFile {
     return result;
   }
 
-  int64_t RoomInGroup(const arrow::RecordBatch& next) {
+  int64_t RoomInGroup(const RowSlice& next) {
     // A file of few groups needs full ones to come out at its target size.
     const bool few = static_cast<double>(group_limit_) * bytes_per_row_ * 3 >
                      static_cast<double>(options_.settings.target_file_bytes);
@@ -158,12 +156,15 @@ class DataWriter::OpenFile {
   }
 
   // A row group waits in memory until it ends.
-  bool IsGroupFull(const arrow::RecordBatch& next) {
+  bool IsGroupFull(const RowSlice& next) {
     return RoomInGroup(next) <= 0 || encoder_->BufferedBytes() > options_.resources.memory / 2;
   }
 
   Status StartGroup() {
-    FIRN_TRY(Checked(encoder_->StartGroup()));
+    const int64_t expected = options_.expected_rows;
+    const int64_t most = options_.settings.row_group_rows;
+    FIRN_TRY(
+        Checked(encoder_->StartGroup(expected > rows_ ? std::min(expected - rows_, most) : most)));
     if (rows_ > 0)
       bytes_per_row_ = static_cast<double>(output_->size()) / static_cast<double>(rows_);
     const Settings& settings = options_.settings;
@@ -181,8 +182,9 @@ class DataWriter::OpenFile {
   Metrics metrics_;
   NewIndexes indexes_;
   std::shared_ptr<ObjectOutput> output_;
-  std::unique_ptr<ParquetEncoder> encoder_;
+  std::optional<ParquetEncoder> encoder_;
   double bytes_per_row_;
+  bool has_stored_rows_ = false;
   int64_t rows_ = 0;
   int64_t group_rows_ = 0;
   int64_t group_limit_ = 0;
@@ -193,39 +195,27 @@ DataWriter::DataWriter(Options options)
 
 DataWriter::~DataWriter() = default;
 
-Status DataWriter::Write(Batch batch) {
-  if (batch->num_rows() == 0) return {};
-  held_rows_ += batch->num_rows();
-  held_bytes_ += HeldBytes(*batch);
-  held_.push_back(std::move(batch));
-  const bool sampled = held_rows_ >= kSampleRows || held_bytes_ >= options_.resources.memory / 8;
-  return file_ || sampled ? WriteHeld() : Status();
+bool DataWriter::TakesStoredRows(const TableFiles& files) {
+  return files.indexes() == nullptr || files.indexes()->InUse(files.table_id()).empty();
 }
 
-Status DataWriter::Finish() {
-  FIRN_TRY(WriteHeld());
-  return CloseFile();
-}
+Status DataWriter::Write(Batch batch) { return Write(RowSlice::Of(std::move(batch))); }
 
-Status DataWriter::WriteHeld() {
-  const std::vector<Batch> batches = std::exchange(held_, {});
-  held_rows_ = held_bytes_ = 0;
+Status DataWriter::Write(RowSlice rows) {
   return Catching(ErrorKind::kInternal, [&]() -> Status {
-    for (Batch rest : batches) {
-      while (rest->num_rows() > 0) {
-        if (file_ && file_->IsFull(*rest)) FIRN_TRY(CloseFile());
-        if (!file_) {
-          file_ = std::make_unique<OpenFile>(options_, sizer_);
-          FIRN_TRY(file_->Start(batches));
-        }
-        rest = rest->Slice(FIRN_TRY(file_->WriteSome(*rest)));
+    while (rows.rows > 0) {
+      if (file_ && file_->IsFull(rows)) FIRN_TRY(Finish());
+      if (!file_) {
+        file_ = std::make_unique<OpenFile>(options_, sizer_);
+        FIRN_TRY(file_->Start());
       }
+      FIRN_TRY(file_->WriteSome(rows));
     }
     return {};
   });
 }
 
-Status DataWriter::CloseFile() {
+Status DataWriter::Finish() {
   if (!file_) return {};
   written_.push_back(FIRN_TRY(Catching(ErrorKind::kInternal, [&] { return file_->Close(); })));
   file_.reset();

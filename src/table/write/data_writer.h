@@ -34,8 +34,12 @@ class DataWriter {
   explicit DataWriter(Options options);
   ~DataWriter();
 
-  // `batch` must have the schema's Arrow form, but see TakesDictionaries.
+  // `batch` must have the schema's Arrow form, but a top-level column may be a dictionary array.
   Status Write(Batch batch);
+  // False while the table has a key index, which is built from batches.
+  static bool TakesStoredRows(const TableFiles& files);
+  // Stored rows can fail this or any later call with the code kNeedsArrow.
+  Status Write(RowSlice rows);
   Status Finish();
   // The files stored so far. After a failure they are the caller's to remove.
   const std::vector<iceberg::DataFile>& written() const { return written_; }
@@ -43,15 +47,8 @@ class DataWriter {
  private:
   class OpenFile;
 
-  Status WriteHeld();
-  Status CloseFile();
-
   Options options_;
   GroupSizer sizer_;
-  // The first rows of a file wait here, since they decide how each column is encoded.
-  std::vector<Batch> held_;
-  int64_t held_rows_ = 0;
-  int64_t held_bytes_ = 0;
   std::unique_ptr<OpenFile> file_;
   std::vector<iceberg::DataFile> written_;
 };

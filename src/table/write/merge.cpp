@@ -1,19 +1,14 @@
 #include "table/write/merge.h"
 
-#include <malloc.h>
-#include <mimalloc.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include <arrow/array/array_primitive.h>
-#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
 #include "table/pages/shared_dictionaries.h"
 #include "table/read/read_ahead.h"
 #include "table/write/data_writer.h"
-#include "table/write/parquet_encoder.h"
 #include "table/write/sorter.h"
 
 namespace firn::table {
@@ -23,49 +18,68 @@ using iceberg::DataFile;
 
 // More than this waiting for the writer makes nothing faster.
 constexpr int64_t kMaxReadAheadBytes = 64 * kMiB;
+// Below this, threads cost more than they save.
+constexpr int64_t kLeastReadAheadBytes = 512 * kKiB;
 constexpr int64_t kLeastReaderBytes = 16 * kMiB;
 constexpr int kRemoteReaders = 16;
 
-// A quarter of the memory is the readers', and an eighth waits between them and `sink`.
+// A quarter of the memory is the readers', and an eighth waits between them and `sink`. Only
+// `by_pages` can give stored rows.
 Status ReadAll(const MergeOptions& options, std::span<const ScanTask> inputs,
                std::span<const iceberg::Positions> dropped, const ReadSchema& schema,
-               const SortKeys* keys, const BatchSink& sink) {
+               const SortKeys* keys, bool by_pages, const RowSink& sink) {
   const int64_t memory = options.resources.memory;
   // On a remote store they spend most of their time waiting.
   const int most_readers = std::max(options.resources.threads,
                                     options.table.files().store().IsRemote() ? kRemoteReaders : 1);
   int64_t largest = 0;
-  for (const ScanTask& input : inputs) largest = std::max(largest, input.data->file.size);
+  int64_t total = 0;
+  for (const ScanTask& input : inputs) {
+    largest = std::max(largest, input.data->file.size);
+    total += input.data->file.size;
+  }
+  const bool is_quick = total < kLeastReadAheadBytes && !options.table.files().store().IsRemote();
   const int64_t reader_bytes = std::clamp(8 * largest, 2 * kMiB, kLeastReaderBytes);
   const int readers = static_cast<int>(std::clamp<int64_t>(
       memory / 4 / (most_readers > options.resources.threads ? reader_bytes : kLeastReaderBytes), 1,
       most_readers));
-  const bool as_stored = TakesDictionaries(schema.schema, options.settings);
-  const auto read = [&](size_t i, const BatchSink& out) -> Status {
+  StoredFiles stored(schema, StoredFiles::Origin::kTable, memory / 4 / readers);
+  const auto read = [&](size_t i, const RowSink& out) -> Status {
+    const TableFiles& files = options.table.files();
     const DataFile& file = inputs[i].data->file;
     if (dropped[i].CountBelow(file.record_count) == file.record_count)
-      return ConfirmEntry(options.table.files(), file);
-    ReadScope scope{.as_stored = as_stored};
+      return ConfirmEntry(files, file);
+    ReadScope scope{.as_stored = true};
     if (options.checksum_of) scope.checksum = FIRN_TRY(options.checksum_of(file));
+    const int64_t done =
+        by_pages ? FIRN_TRY(stored.Read(files, *inputs[i].data, dropped[i], scope.checksum, out))
+                 : 0;
+    if (done == file.record_count) return {};
+    iceberg::Positions rest;
+    if (done > 0) {
+      rest = rest.Others(done).Others(file.record_count);
+      scope.rows = &rest;
+    }
     return ReadRows(
-        options.table.files(), *inputs[i].data, dropped[i], schema, memory / 4 / readers,
+        files, *inputs[i].data, dropped[i], schema, memory / 4 / readers,
         [&](const Batch& batch) -> Status {
-          return out(keys == nullptr ? batch : FIRN_TRY(keys->AddTo(batch)));
+          return out(RowSlice::Of(keys == nullptr ? batch : FIRN_TRY(keys->AddTo(batch))));
         },
         scope);
   };
   int64_t reported = 0;  // Of the current input.
-  const auto pass_on = [&](size_t i, Batch batch, const Status& outcome) -> Status {
+  const auto pass_on = [&](size_t i, RowSlice slice, const Status& outcome) -> Status {
     FIRN_TRY(outcome);
     const DataFile& file = inputs[i].data->file;
-    if (!batch) return options.progress(file.size - std::exchange(reported, 0));
-    const auto bytes = static_cast<int64_t>(Int128{file.size} * batch->num_rows() /
+    if (slice.rows == 0) return options.progress(file.size - std::exchange(reported, 0));
+    const auto bytes = static_cast<int64_t>(Int128{file.size} * slice.rows /
                                             std::max<int64_t>(file.record_count, 1));
     reported += bytes;
-    FIRN_TRY(sink(std::move(batch)));
+    FIRN_TRY(sink(std::move(slice)));
     return options.progress(bytes);
   };
-  return ReadAhead(inputs.size(), {readers, std::min(memory / 8, kMaxReadAheadBytes)}, read,
+  return ReadAhead(inputs.size(),
+                   {is_quick ? 0 : readers, std::min(memory / 8, kMaxReadAheadBytes)}, read,
                    pass_on);
 }
 
@@ -109,7 +123,8 @@ Status Sort(const MergeOptions& options, std::span<const ScanTask> inputs,
     Sorter sorter(share);
     int64_t rows = 0;
     const Status added =
-        ReadAll(pass, inputs, dropped, schema, &keys, [&](const Batch& batch) -> Status {
+        ReadAll(pass, inputs, dropped, schema, &keys, false, [&](const RowSlice& slice) -> Status {
+          const Batch& batch = slice.batch;
           const Batch numbered = FIRN_TRY(dictionaries.Number(batch));
           const int64_t first = std::exchange(rows, rows + batch->num_rows());
           return sorter.Add(log == nullptr ? numbered : FIRN_TRY(WithRanks(*numbered, first)));
@@ -130,14 +145,14 @@ Status Sort(const MergeOptions& options, std::span<const ScanTask> inputs,
 }
 
 Status Copy(const MergeOptions& options, std::span<const ScanTask> inputs,
-            std::span<const iceberg::Positions> dropped, const ReadSchema& schema,
+            std::span<const iceberg::Positions> dropped, const ReadSchema& schema, bool by_pages,
             DataWriter& writer) {
-  const BatchSink write = [&](Batch batch) -> Status {
+  const auto write = [&](auto rows) -> Status {
     FIRN_TRY(options.progress(0));
-    return writer.Write(std::move(batch));
+    return writer.Write(std::move(rows));
   };
   FIRN_TRY(options.arrangement.kind == Arrangement::Kind::kAsRead
-               ? ReadAll(options, inputs, dropped, schema, nullptr, write)
+               ? ReadAll(options, inputs, dropped, schema, nullptr, by_pages, write)
                : Sort(options, inputs, dropped, schema, write));
   return writer.Finish();
 }
@@ -158,13 +173,26 @@ Status MergeFiles(const MergeOptions& options, std::span<const ScanTask> inputs,
   }
   const DataFile& first = inputs[0].data->file;
   const Arrangement& arrangement = options.arrangement;
-  DataWriter writer({options.table.files(), schema.schema, options.settings, options.ids,
-                     first.spec_id, first.partition, options.resources,
-                     bytes / static_cast<double>(std::max<int64_t>(rows, 1)),
-                     arrangement.FilePrefix(), kept});
-  const Status copied = Catching(ErrorKind::kInternal,
-                                 [&] { return Copy(options, inputs, dropped, schema, writer); });
-  written = writer.written();
+  const TableFiles& files = options.table.files();
+  const auto copy = [&](const MergeOptions& pass, bool by_pages) {
+    DataWriter writer({files, schema.schema, options.settings, options.ids, first.spec_id,
+                       first.partition, options.resources,
+                       bytes / static_cast<double>(std::max<int64_t>(rows, 1)),
+                       arrangement.FilePrefix(), kept});
+    Status copied = Catching(ErrorKind::kInternal,
+                             [&] { return Copy(pass, inputs, dropped, schema, by_pages, writer); });
+    written = writer.written();
+    return copied;
+  };
+  Status copied = copy(options, DataWriter::TakesStoredRows(files));
+  if (!copied && copied.error().code == kNeedsArrow) {
+    // Nobody has heard of these files, so no commit can name them.
+    for (const DataFile& file : written)
+      FIRN_TRY(files.store().Delete(files.Key(FIRN_TRY(files.PathOf(file.path)))));
+    MergeOptions again = options;
+    again.progress = [&](int64_t) { return options.progress(0); };
+    copied = copy(again, false);
+  }
   FIRN_TRY(copied);
 
   int64_t stored = 0;
@@ -174,12 +202,6 @@ Status MergeFiles(const MergeOptions& options, std::span<const ScanTask> inputs,
   }
   if (stored == kept) return {};
   return Internal("the merge wrote {} rows of {}, so it was discarded", stored, kept);
-}
-
-void ReleaseFreedMemory() {
-  arrow::default_memory_pool()->ReleaseUnused();
-  mi_collect(true);
-  malloc_trim(0);
 }
 
 }  // namespace firn::table

@@ -34,7 +34,4 @@ Status MergeFiles(const MergeOptions& options, std::span<const ScanTask> inputs,
                   std::span<const iceberg::Positions> dropped,
                   std::vector<iceberg::DataFile>& written);
 
-// Gives memory that finished work has freed back to the system.
-void ReleaseFreedMemory();
-
 }  // namespace firn::table

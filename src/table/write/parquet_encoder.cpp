@@ -1,143 +1,187 @@
 #include "table/write/parquet_encoder.h"
 
-#include <arrow/array.h>
-#include <arrow/chunked_array.h>
-#include <arrow/compute/api_vector.h>
-#include <arrow/datum.h>
-#include <arrow/memory_pool.h>
+#include <chrono>
+
+#include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
 #include <arrow/util/compression.h>
-#include <arrow/util/thread_pool.h>
-#include <parquet/arrow/writer.h>
+#include <parquet/bloom_filter.h>
 #include <parquet/file_writer.h>
+#include <parquet/metadata.h>
+#include <parquet/page_index.h>
+#include <parquet/properties.h>
+
+#include "base/parallel.h"
+#include "table/batches/batch_size.h"
 
 namespace firn::table {
 namespace {
 
-using Builder = parquet::WriterProperties::Builder;
+// Rows wait until there are enough to be worth sharing out between threads. The more columns there
+// are, the more it takes for each to stay in the processor's cache for a while.
+constexpr int64_t kWaitingBytesPerLeaf = 128 * kKiB;
+constexpr int64_t kLeastWaitingBytes = 8 * kMiB;
+constexpr int64_t kShredRows = 8192;
 
-Status Configure(const Settings& settings, Builder& builder) {
+Result<PageCodec> CodecOf(const Settings& settings) {
   using arrow::util::Codec;
   std::string name = settings.codec == "none" ? "uncompressed" : settings.codec;
   if (name == "lz4") name = "lz4_raw";  // Parquet has given up the other framings.
-  const auto codec = FIRN_TRY(FromArrow(Codec::GetCompressionType(name)));
-  builder.compression(codec)
-      ->max_row_group_length(INT64_MAX)
-      ->data_pagesize(settings.page_bytes)
-      ->max_rows_per_page(settings.page_rows)
-      ->dictionary_pagesize_limit(settings.dictionary_bytes)
-      ->write_batch_size(4096)
-      ->enable_page_checksum()
-      ->enable_store_decimal_as_integer();
-  if (settings.codec_level && Codec::SupportsCompressionLevel(codec)) {
-    builder.compression_level(std::clamp(*settings.codec_level,
-                                         *Codec::MinimumCompressionLevel(codec),
-                                         *Codec::MaximumCompressionLevel(codec)));
+  const auto kind = FIRN_TRY(FromArrow(Codec::GetCompressionType(name)));
+  if (!settings.codec_level || !Codec::SupportsCompressionLevel(kind)) return PageCodec::Make(kind);
+  return PageCodec::Make(kind,
+                         std::clamp(*settings.codec_level, *Codec::MinimumCompressionLevel(kind),
+                                    *Codec::MaximumCompressionLevel(kind)));
+}
+
+const BloomFilter* FilterOf(const Leaf& leaf, const ParquetEncoder::Options& options) {
+  const auto& filters = options.settings.bloom_filters;
+  const iceberg::TypeId type = leaf.field->type.id;
+  if (filters.empty() || type == iceberg::TypeId::kBoolean || type == iceberg::TypeId::kVariant)
+    return nullptr;
+  const auto found = filters.find(options.schema.NameOf(leaf.field->id));
+  return found == filters.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+struct ParquetEncoder::Footer {
+  parquet::SchemaDescriptor columns;
+  std::unique_ptr<parquet::FileMetaDataBuilder> builder;
+  std::unique_ptr<parquet::PageIndexBuilder> index;
+  parquet::IndexLocations filters;
+  int32_t groups = 0;
+};
+
+ParquetEncoder::ParquetEncoder(Options options)
+    : options_(std::move(options)),
+      leaves_(LeavesOf(options_.schema)),
+      footer_(std::make_unique<Footer>()) {}
+
+ParquetEncoder::~ParquetEncoder() = default;
+
+Status ParquetEncoder::StartGroup(int64_t expected_rows) {
+  if (!footer_->builder) {
+    while (codecs_.size() < leaves_.size() + options_.resources.threads)
+      codecs_.push_back(FIRN_TRY(CodecOf(options_.settings)));
+    for (size_t i = 0; i < leaves_.size(); ++i) order_.emplace_back(0, i);
+    footer_->columns.Init(ToParquet(options_.schema));
+    footer_->builder = parquet::FileMetaDataBuilder::Make(
+        &footer_->columns,
+        parquet::WriterProperties::Builder().compression(codecs_[0].kind())->build());
+    footer_->index = parquet::PageIndexBuilder::Make(&footer_->columns);
+    FIRN_TRY(FromArrow(options_.output->Write("PAR1")));
+  }
+  FIRN_TRY(EndGroup());
+  for (size_t i = 0; i < leaves_.size(); ++i) {
+    chunks_.emplace_back(ChunkEncoder::Options{leaves_[i], options_.settings, codecs_[i],
+                                               FilterOf(leaves_[i], options_), expected_rows});
   }
   return {};
 }
 
-// A dictionary of such a column costs time and makes the file larger.
-bool IsNearlyUnique(std::span<const Batch> sample, int column) {
-  arrow::ArrayVector chunks;
-  for (const Batch& batch : sample) chunks.push_back(batch->column(column));
-  const auto values = arrow::ChunkedArray(chunks).Slice(0, kSampleRows);
-  if (values->type()->num_fields() > 0) return false;
-  if (values->type()->id() == arrow::Type::EXTENSION) return true;  // A uuid.
-  const auto distinct = arrow::compute::Unique(values);
-  return distinct.ok() &&
-         (*distinct)->length() * 10 > (values->length() - values->null_count()) * 9;
+Status ParquetEncoder::Write(RowSlice rows) {
+  waiting_bytes_ += rows.batch
+                        ? FIRN_TRY(FromArrow(arrow::util::ReferencedBufferSize(*rows.batch))) +
+                              OverheadOf(*rows.batch)
+                        : rows.HeldBytes();
+  waiting_.push_back(std::move(rows));
+  const int64_t enough = std::max(kLeastWaitingBytes, std::ssize(leaves_) * kWaitingBytesPerLeaf);
+  return waiting_bytes_ < std::min(enough, options_.resources.memory / 16) ? Status()
+                                                                           : Encode(false);
 }
 
-// Arrow would write unsigned bounds, by which Iceberg Java skips row groups that have the value.
-void OmitUuidStatistics(const parquet::SchemaDescriptor& columns, Builder& builder) {
-  for (int i = 0; i < columns.num_columns(); ++i) {
-    const parquet::ColumnDescriptor& column = *columns.Column(i);
-    if (column.logical_type()->is_UUID()) builder.disable_statistics(column.path());
-  }
-}
-
-void AddBloomFilters(const ParquetEncoder::Options& options,
-                     const parquet::SchemaDescriptor& columns, Builder& builder) {
-  const Settings& settings = options.settings;
-  for (int i = 0; i < columns.num_columns(); ++i) {
-    const parquet::ColumnDescriptor& column = *columns.Column(i);
-    const auto found =
-        settings.bloom_filters.find(options.schema.NameOf(column.schema_node()->field_id()));
-    if (found == settings.bloom_filters.end() || column.physical_type() == parquet::Type::BOOLEAN) {
-      continue;
+Status ParquetEncoder::EncodeLeaf(size_t leaf, bool last, PageHelpers& helpers,
+                                  std::atomic<int64_t>& page_bytes) {
+  ChunkEncoder& chunk = chunks_[leaf];
+  const std::function<Status(LeafRun)> add_stored = [&](LeafRun run) -> Status {
+    const int64_t before = chunk.OwnPageBytes();
+    FIRN_TRY(chunk.Add(std::move(run), helpers));
+    // A few stored bytes can stand for more text than fits, of which only Arrow's batches warn.
+    const int64_t grown = chunk.OwnPageBytes() - before;
+    if (grown > 0 && (page_bytes += grown) > options_.resources.memory / 2) return NeedsArrow();
+    return {};
+  };
+  const Leaf& shape = leaves_[leaf];
+  Shredder shredder;
+  for (const auto& [batch, group, rows] : waiting_) {
+    if (group) FIRN_TRY(group->chunks[leaf].Read(rows, add_stored));
+    for (int64_t first = 0; batch && first < rows; first += kShredRows) {
+      const arrow::ArrayData& column = *batch->column_data()[shape.path[0].position];
+      FIRN_TRY(chunk.Add(
+          FIRN_TRY(shredder.Shred(shape, column, first, std::min(kShredRows, rows - first))),
+          helpers));
     }
-    // The filter is folded down to what the values need before it is written.
-    constexpr int64_t kMostValues = 1 << 22;
-    parquet::BloomFilterOptions filter;
-    filter.ndv =
-        std::min(found->second.distinct_values.value_or(settings.row_group_rows), kMostValues);
-    filter.fpp = found->second.false_positives;
-    builder.enable_bloom_filter(column.path(), filter);
   }
+  return last ? chunk.Finish(helpers) : Status();
 }
 
-class ArrowEncoder final : public ParquetEncoder {
- public:
-  explicit ArrowEncoder(Metrics& metrics) : metrics_(metrics) {}
-
-  Status Open(const Options& options, Builder& builder, std::span<const Batch> sample) {
-    for (int i = 0; i < sample[0]->num_columns(); ++i) {
-      if (IsNearlyUnique(sample, i)) builder.disable_dictionary(sample[0]->column_name(i));
-    }
-    parquet::SchemaDescriptor columns;
-    columns.Init(ToParquet(options.schema));
-    OmitUuidStatistics(columns, builder);
-    AddBloomFilters(options, columns, builder);
-    parquet::ArrowWriterProperties::Builder arrow_options;
-    if (options.resources.threads > 1) {
-      threads_ = FIRN_TRY(FromArrow(arrow::internal::ThreadPool::Make(options.resources.threads)));
-      arrow_options.set_use_threads(true)->set_executor(threads_.get());
-    }
-    auto file = parquet::ParquetFileWriter::Open(options.output, ToParquet(options.schema),
-                                                 builder.memory_pool(&pool_)->build());
-    return FromArrow(parquet::arrow::FileWriter::Make(&pool_, std::move(file), sample[0]->schema(),
-                                                      arrow_options.build(), &writer_));
-  }
-
-  Status StartGroup() override { return FromArrow(writer_->NewBufferedRowGroup()); }
-
-  Status Write(const Batch& batch) override {
-    FIRN_TRY(metrics_.Add(*batch));
-    return FromArrow(writer_->WriteRecordBatch(*batch));
-  }
-
-  int64_t BufferedBytes() const override { return pool_.bytes_allocated(); }
-
-  Result<std::shared_ptr<parquet::FileMetaData>> Close() override {
-    FIRN_TRY(FromArrow(writer_->Close()));
-    return writer_->metadata();
-  }
-
- private:
-  Metrics& metrics_;
-  arrow::ProxyMemoryPool pool_{arrow::default_memory_pool()};
-  std::shared_ptr<arrow::internal::ThreadPool> threads_;
-  std::unique_ptr<parquet::arrow::FileWriter> writer_;
-};
-
-}  // namespace
-
-bool TakesDictionaries(const iceberg::Schema& schema, const Settings& settings) {
-  const auto is_plain = [](const iceberg::Field& field) { return field.type.IsOrdered(); };
-  return settings.bloom_filters.empty() && std::ranges::all_of(schema.fields, is_plain);
+Status ParquetEncoder::Encode(bool last) {
+  const int threads = BufferedBytes() < kMiB ? 1 : options_.resources.threads;
+  PageHelpers helpers(leaves_.size());
+  std::atomic<int64_t> page_bytes = 0;
+  FIRN_TRY(ParallelFor(leaves_.size() + threads - 1, threads, [&](size_t i) {
+    if (i >= leaves_.size()) return helpers.Help(codecs_[i]);
+    const auto start = std::chrono::steady_clock::now();
+    auto& [time, leaf] = order_[i];
+    Status encoded =
+        Catching(ErrorKind::kInternal, [&] { return EncodeLeaf(leaf, last, helpers, page_bytes); });
+    helpers.EndColumn();
+    time = (std::chrono::steady_clock::now() - start).count();
+    return encoded;
+  }));
+  std::ranges::sort(order_, std::greater());
+  waiting_.clear();
+  waiting_bytes_ = encoded_bytes_ = 0;
+  for (ChunkEncoder& chunk : chunks_) encoded_bytes_ += chunk.MemoryBytes();
+  return {};
 }
 
-Result<std::unique_ptr<ParquetEncoder>> OpenEncoder(const ParquetEncoder::Options& options,
-                                                    std::span<const Batch> sample) {
-  Builder builder;
-  FIRN_TRY(Configure(options.settings, builder));
-  if (TakesDictionaries(options.schema, options.settings)) {
-    return OpenFlatEncoder(options, builder.build());
+Status ParquetEncoder::EndGroup() {
+  if (chunks_.empty()) return {};
+  FIRN_TRY(Encode(true));
+  arrow::io::OutputStream& out = *options_.output;
+  parquet::RowGroupMetaDataBuilder& group = *footer_->builder->AppendRowGroup();
+  group.set_num_rows(chunks_.front().rows());
+  parquet::PageIndexBuilder& index = *footer_->index;
+  index.AppendRowGroup();
+  int64_t bytes = 0;
+  for (int i = 0; i < std::ssize(chunks_); ++i) {
+    const Leaf& leaf = leaves_[i];
+    const bool has_bounds = leaf.field->type.IsOrdered();
+    bytes += chunks_[i].WriteTo(out, *group.NextColumnChunk(),
+                                has_bounds ? index.GetColumnIndexBuilder(i) : nullptr,
+                                *index.GetOffsetIndexBuilder(i));
+    // The two leaves of a variant have the same nulls.
+    if (i == 0 || leaf.field != leaves_[i - 1].field)
+      options_.metrics.Add(leaf.field->id, chunks_[i].stats());
   }
-  auto encoder = std::make_unique<ArrowEncoder>(options.metrics);
-  FIRN_TRY(encoder->Open(options, builder, sample));
-  return encoder;
+  group.Finish(bytes);
+  for (int i = 0; i < std::ssize(chunks_); ++i) {
+    if (chunks_[i].filter() == nullptr) continue;
+    const int64_t start = FIRN_TRY(FromArrow(out.Tell()));
+    chunks_[i].filter()->WriteTo(&out);
+    const auto size = static_cast<int32_t>(FIRN_TRY(FromArrow(out.Tell())) - start);
+    footer_->filters.push_back({{footer_->groups, i}, {start, size}});
+  }
+  ++footer_->groups;
+  chunks_.clear();
+  encoded_bytes_ = 0;
+  return {};
+}
+
+Result<std::shared_ptr<parquet::FileMetaData>> ParquetEncoder::Close() {
+  FIRN_TRY(EndGroup());
+  footer_->index->Finish();
+  const auto [column_index, offset_index] = footer_->index->WriteTo(options_.output.get());
+  parquet::FileMetaDataBuilder& builder = *footer_->builder;
+  builder.SetIndexLocations(parquet::IndexKind::kColumnIndex, column_index);
+  builder.SetIndexLocations(parquet::IndexKind::kOffsetIndex, offset_index);
+  builder.SetIndexLocations(parquet::IndexKind::kBloomFilter, footer_->filters);
+  std::shared_ptr<parquet::FileMetaData> footer = builder.Finish();
+  parquet::WriteFileMetaData(*footer, options_.output.get());
+  return footer;
 }
 
 }  // namespace firn::table

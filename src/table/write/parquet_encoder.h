@@ -1,17 +1,16 @@
 #pragma once
 
-#include <span>
+#include <deque>
 
 #include <arrow/io/type_fwd.h>
 
 #include "base/resources.h"
-#include "table/batches/arrow_bridge.h"
-#include "table/settings.h"
+#include "table/pages/chunk_encoder.h"
+#include "table/pages/stored_file.h"
 #include "table/write/metrics.h"
 
 namespace parquet {
 class FileMetaData;
-class WriterProperties;
 namespace schema {
 class GroupNode;
 }  // namespace schema
@@ -19,10 +18,7 @@ class GroupNode;
 
 namespace firn::table {
 
-// How many of a file's first rows are worth looking at to choose its encodings.
-inline constexpr int64_t kSampleRows = 32'768;
-
-// Turns batches into the bytes of one Parquet file. Calls may throw, as Parquet's do.
+// Turns rows into the bytes of one Parquet file. Calls may throw, as Parquet's do.
 class ParquetEncoder {
  public:
   // What is referred to must outlive the encoder.
@@ -34,26 +30,35 @@ class ParquetEncoder {
     Metrics& metrics;  // Has heard of every row once Close returns.
   };
 
-  virtual ~ParquetEncoder() = default;
+  explicit ParquetEncoder(Options options);
+  ~ParquetEncoder();
 
-  // Sends the open row group, if any, to the output.
-  virtual Status StartGroup() = 0;
-  virtual Status Write(const Batch& batch) = 0;
+  // Sends the open row group, if any, to the output. The next will have about so many rows.
+  Status StartGroup(int64_t expected_rows);
+  // A batch's top-level columns may be dictionary arrays.
+  Status Write(RowSlice rows);
   // What the open row group takes in memory.
-  virtual int64_t BufferedBytes() const = 0;
-  virtual Result<std::shared_ptr<parquet::FileMetaData>> Close() = 0;
+  int64_t BufferedBytes() const { return waiting_bytes_ + encoded_bytes_; }
+  Result<std::shared_ptr<parquet::FileMetaData>> Close();
+
+ private:
+  struct Footer;
+
+  Status Encode(bool last);
+  Status EncodeLeaf(size_t leaf, bool last, PageHelpers& helpers, std::atomic<int64_t>& page_bytes);
+  Status EndGroup();
+
+  const Options options_;
+  const std::vector<Leaf> leaves_;
+  const std::unique_ptr<Footer> footer_;
+  std::vector<PageCodec> codecs_;  // One for each leaf and helper, since some keep state.
+  std::deque<ChunkEncoder> chunks_;
+  // The leaves with their last encoding's time, slowest first, so that the threads end together.
+  std::vector<std::pair<int64_t, size_t>> order_;
+  std::vector<RowSlice> waiting_;
+  int64_t waiting_bytes_ = 0;
+  int64_t encoded_bytes_ = 0;
 };
-
-// Whether its batches may have dictionary arrays.
-bool TakesDictionaries(const iceberg::Schema& schema, const Settings& settings);
-
-// Plain columns take firn's own encoder, which is several times as quick as Arrow's. Anything
-// else takes Arrow's.
-Result<std::unique_ptr<ParquetEncoder>> OpenEncoder(const ParquetEncoder::Options& options,
-                                                    std::span<const Batch> sample);
-
-std::unique_ptr<ParquetEncoder> OpenFlatEncoder(
-    const ParquetEncoder::Options& options, std::shared_ptr<parquet::WriterProperties> properties);
 
 // As the Iceberg spec maps each type, with field ids.
 std::shared_ptr<parquet::schema::GroupNode> ToParquet(const iceberg::Schema& schema);

@@ -37,6 +37,15 @@ Status TableWriter::Write(const Batch& batch) {
   return sorter_->Add(keyed);
 }
 
+Status TableWriter::Write(RowSlice stored) {
+  const int64_t rows = stored.rows;
+  if (!writer_)
+    FIRN_TRY(OpenPartition(
+        {}, static_cast<double>(stored.group->stored_bytes) / static_cast<double>(rows)));
+  FIRN_TRY(writer_->Write(std::move(stored)));
+  return options_.progress(rows);
+}
+
 // So that too many are refused before the first file is written.
 Status TableWriter::CountPartitions(const Batch& keyed) {
   const auto& keys = static_cast<const arrow::BinaryArray&>(*keyed->columns().back());
@@ -77,14 +86,10 @@ Status TableWriter::WriteSorted(const Batch& batch) {
     const iceberg::Partition partition = partition_at(start);
     const std::string key = iceberg::PartitionKey(partition);
     if (!writer_ || key != partition_key_) {
-      FIRN_TRY(ClosePartition());
-      partition_key_ = key;
       // Encoding leaves about a quarter.
       const double bytes_per_row = static_cast<double>(arrow::util::TotalBufferSize(*batch)) /
                                    static_cast<double>(batch->num_rows()) / 4;
-      writer_.emplace(DataWriter::Options{options_.files, options_.schema, options_.settings,
-                                          options_.ids, spec_.id, partition, options_.resources,
-                                          bytes_per_row, "load-"});
+      FIRN_TRY(OpenPartition(partition, bytes_per_row));
     }
     const auto rows = std::views::iota(start, batch->num_rows());
     const auto is_same = [&](int64_t row) {
@@ -96,6 +101,15 @@ Status TableWriter::WriteSorted(const Batch& batch) {
     FIRN_TRY(options_.progress(count));
     start += count;
   }
+  return {};
+}
+
+Status TableWriter::OpenPartition(const iceberg::Partition& partition, double bytes_per_row) {
+  FIRN_TRY(ClosePartition());
+  partition_key_ = iceberg::PartitionKey(partition);
+  writer_.emplace(DataWriter::Options{options_.files, options_.schema, options_.settings,
+                                      options_.ids, spec_.id, partition, options_.resources,
+                                      bytes_per_row, "load-"});
   return {};
 }
 

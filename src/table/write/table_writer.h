@@ -30,6 +30,9 @@ class TableWriter {
 
   // `batch` must have the schema's Arrow form.
   Status Write(const Batch& batch);
+  // Stored rows can be neither partitioned nor sorted. See DataWriter.
+  bool TakesStoredRows() const { return !sorter_ && DataWriter::TakesStoredRows(options_.files); }
+  Status Write(RowSlice stored);
   Status Finish();
   // The files stored so far. After a failure they are the caller's to remove.
   std::vector<iceberg::DataFile> Written() const;
@@ -37,6 +40,7 @@ class TableWriter {
  private:
   Status WriteSorted(const Batch& batch);
   Status CountPartitions(const Batch& keyed);
+  Status OpenPartition(const iceberg::Partition& partition, double bytes_per_row);
   Status ClosePartition();
 
   Options options_;
