@@ -79,6 +79,7 @@ TEST(Simulation, SucceedsAtEachKindOfStep) {
                                    "indexes were harmed",
                                    "merge-deletes .*succeeded",
                                    "delete .*succeeded",
+                                   "statistics .*succeeded",
                                    "recover",
                                    "another has taken over"};
   WithPlayer([&](const auto& play) {

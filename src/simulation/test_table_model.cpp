@@ -152,6 +152,9 @@ void TableModel::Observe(const catalog::Catalog& catalog, const catalog::TablePt
   table_ = table;
   needed_keys_ = {KeyOf(table->files, table->metadata_location)};
   for (const auto& entry : now.metadata_log) needed_keys_.insert(KeyOf(table->files, entry.file));
+  for (const auto* files : {&now.statistics, &now.partition_statistics}) {
+    for (const auto& file : *files) needed_keys_.insert(KeyOf(table->files, file.path));
+  }
   for (const auto& snapshot : now.snapshots) needed_keys_.insert_range(Of(&*snapshot).keys);
 }
 

@@ -104,8 +104,11 @@ bool Simulation::DoJob(Server& server, const TableModel& table,
 
 bool Simulation::DoJob(Server& server, const TableModel& table, const maintenance::JobKind& kind,
                        std::optional<int64_t> grace_ms) {
-  return DoJob(server, table,
-               {kind.kind, std::bind_front(maintenance::DoIfDue, std::cref(kind)), grace_ms});
+  const auto work = [&kind](maintenance::Run& run, tasks::Job& job) {
+    run.options.is_named = true;
+    return maintenance::DoIfDue(kind, run, job);
+  };
+  return DoJob(server, table, {kind.kind, work, grace_ms});
 }
 
 void Simulation::RequestJob(Server& server, TableModel& table) {

@@ -295,7 +295,8 @@ def test_java_reads_firns_statistics_and_firn_builds_on_javas(firn, spark, sql, 
     firn.maintain(t, "--only", "statistics")
     table = jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, t)
     table.refresh()
-    file = table.io().newInputFile(table.statisticsFiles()[-1].path())
+    (path,) = (each.path() for each in table.statisticsFiles() if "firn-stats" in each.path())
+    file = table.io().newInputFile(path)
     reader = jvm.org.apache.iceberg.puffin.Puffin.read(file).build()
     blob = reader.readAll(reader.fileMetadata().blobs()).iterator().next().second()
     shaded = jvm.org.apache.iceberg.shaded.org.apache.datasketches

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <numeric>
 #include <ranges>
 
@@ -19,6 +20,7 @@ using Places = std::span<uint64_t>;
 constexpr size_t kLeastRowsForHeads = 8;
 constexpr int kMostLevels = 16;
 constexpr size_t kLeastRadixRows = 256;
+constexpr size_t kKeysFetchedAtOnce = 512;
 constexpr size_t kRowsPerKeyTask = 65'536;
 // A head is made from this many words of a key.
 constexpr size_t kWindowWords = 4;
@@ -78,19 +80,21 @@ class KeySorter {
   Status Sort(Places places, size_t depth, int level, int threads) const {
     if (places.size() < kLeastRowsForHeads || level == kMostLevels) {
       std::ranges::sort(places, [&](uint64_t a, uint64_t b) {
-        const int order = KeyOf(a).compare(KeyOf(b));
-        return order != 0 ? order < 0 : a < b;
+        const std::string_view left = KeyOf(a);
+        const std::string_view right = KeyOf(b);
+        for (size_t at = depth; at < left.size(); at += 8) {
+          const auto order = KeyWord(left, at) <=> KeyWord(right, at);
+          if (order != 0) return order < 0;
+        }
+        return a < b;
       });
       return {};
     }
     const Heads heads = FIRN_TRY(SetHeads(places, depth, threads));
-    if (threads == 1 || heads.bits == 0) return SortByHeads(places, heads, 64, level);
-    // One pass splits the rows into parts for the threads, each of which is likely to fit a cache.
-    {
-      std::vector<uint64_t> spare;
-      SortByByte(places, 56, spare);
-    }
-    const std::vector<Places> parts(std::from_range, Ties(places, 56));
+    if (heads.bits == 0)
+      return heads.next_depth ? Sort(places, *heads.next_depth, level + 1, threads) : Status();
+    if (threads == 1) return SortByHeads(places, heads, 64, level);
+    const std::vector<Places> parts = FIRN_TRY(SplitByFirstByte(places, threads));
     return ParallelFor(parts.size(), threads,
                        [&](size_t i) { return SortByHeads(parts[i], heads, 56, level); });
   }
@@ -128,6 +132,26 @@ class KeySorter {
       work(i, Places(stretches[static_cast<ptrdiff_t>(i)]));
       return Status();
     });
+  }
+
+  // Stable. It makes parts for the threads, each of which is likely to fit a cache.
+  static Result<std::vector<Places>> SplitByFirstByte(Places places, int threads) {
+    const auto spare = std::make_unique_for_overwrite<uint64_t[]>(places.size());
+    std::vector<std::array<size_t, 256>> starts(places.size() / kRowsPerKeyTask + 1);
+    FIRN_TRY(InStretches(places, threads, [&](size_t stretch, Places some) {
+      for (const uint64_t place : some) ++starts[stretch][place >> 56];
+      std::ranges::copy(some, &spare[stretch * kRowsPerKeyTask]);
+    }));
+    std::vector<Places> parts;
+    for (size_t byte = 0, end = 0; byte < 256; ++byte) {
+      const size_t first = end;
+      for (auto& of_stretch : starts) end += std::exchange(of_stretch[byte], end);
+      if (end > first) parts.push_back(places.subspan(first, end - first));
+    }
+    FIRN_TRY(InStretches({spare.get(), places.size()}, threads, [&](size_t stretch, Places some) {
+      for (const uint64_t place : some) places[starts[stretch][place >> 56]++] = place;
+    }));
+    return parts;
   }
 
   Result<Differences> DifferencesAt(Places places, size_t depth, int threads) const {
@@ -173,6 +197,7 @@ class KeySorter {
         left &= UINT64_MAX >> skipped >> bits;
       }
     }
+    if (runs.empty()) return heads;
     const uint64_t place_mask = (uint64_t{1} << place_bits_) - 1;
     FIRN_TRY(InStretches(places, threads, [&](size_t /*part*/, Places some) {
       for (uint64_t& place : some) {
@@ -196,12 +221,29 @@ class KeySorter {
     }
     if (!heads.next_depth) return {};
     // The next level overwrites the heads, so each stretch is found before it is sorted.
-    while (!places.empty()) {
-      const size_t count = Ties(places, place_bits_).front().size();
-      if (count > 1) FIRN_TRY(Sort(places.first(count), *heads.next_depth, level + 1, 1));
-      places = places.subspan(count);
+    for (size_t first = 0, fetched = 0; first < places.size();) {
+      const size_t count = Ties(places.subspan(first), place_bits_).front().size();
+      if (first + count > fetched) {
+        fetched = std::min(first + kKeysFetchedAtOnce, places.size());
+        FetchTiedKeys(places.subspan(first, fetched - first), *heads.next_depth);
+      }
+      if (count > 1) FIRN_TRY(Sort(places.subspan(first, count), *heads.next_depth, level + 1, 1));
+      first += count;
     }
     return {};
+  }
+
+  // Each key misses the cache twice. In this loop the misses overlap, as they cannot in a sort.
+  void FetchTiedKeys(Places places, size_t depth) const {
+    for (size_t i = 1; i < places.size(); ++i) {
+      if ((places[i - 1] ^ places[i]) >> place_bits_ != 0) continue;
+      for (const uint64_t place : {places[i - 1], places[i]}) {
+        const std::string_view key = KeyOf(place);
+        __builtin_prefetch(key.data() + std::min(depth, key.size()));
+      }
+    }
+    // GCC would else take a function that only prefetches as having no effect.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
   }
 
   const RowOrder& order_;

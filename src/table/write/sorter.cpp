@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "table/batches/batch_size.h"
 #include "table/pages/gather.h"
+#include "table/read/read_ahead.h"
 
 namespace firn::table {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 // A merge holds one piece of each of its runs, and pieces are so small that all of those fit.
 constexpr size_t kRunsPerMerge = 32;
 constexpr int64_t kPiecesPerRun = 64;
-constexpr int64_t kMaxPieceBytes = 8 * kMiB;
+constexpr int64_t kMaxPieceBytes = 16 * kMiB;
 constexpr int64_t kLeastBytesPerThread = kMiB;
 
 arrow::BinaryArray KeysOf(const arrow::RecordBatch& batch) {
@@ -86,18 +87,18 @@ Status Sorter::SortHeld(Output output, const BatchSink& sink) {
     return packer_ && output != Output::kRun ? packer_->Unpack(*piece) : piece;
   };
 
-  // The threads share the room of one piece.
-  const int64_t step = piece_bytes / threads * std::ssize(order.places) / (bytes + 1) + 1;
-  for (const auto some : std::views::chunk(std::views::chunk(order.places, step), threads)) {
-    std::vector<Batch> pieces(some.size());
-    FIRN_TRY(ParallelFor(pieces.size(), threads, [&](size_t i) -> Status {
-      pieces[i] = FIRN_TRY(take(some[static_cast<ptrdiff_t>(i)]));
-      return {};
-    }));
+  // The threads and the pieces that wait for the sink share the room of one piece.
+  const int64_t room = threads == 1 ? piece_bytes : piece_bytes / 2;
+  const int64_t step = room / threads * std::ssize(order.places) / (bytes + 1) + 1;
+  const auto pieces = std::views::chunk(order.places, step);
+  const auto produce = [&](size_t i, const RowSink& out) -> Status {
+    return out(RowSlice::Of(FIRN_TRY(take(pieces[static_cast<ptrdiff_t>(i)]))));
+  };
+  const auto consume = [&](size_t /*i*/, const RowSlice& piece, const Status& outcome) {
     // Long rows may sort next to each other.
-    for (const Batch& piece : pieces) FIRN_TRY(InSlices(piece, 2 * piece_bytes + 64 * kKiB, sink));
-  }
-  return {};
+    return piece.batch ? InSlices(piece.batch, 2 * piece_bytes + 64 * kKiB, sink) : outcome;
+  };
+  return ReadAhead(pieces.size(), {threads == 1 ? 0 : threads, room}, produce, consume);
 }
 
 Status Sorter::WriteRun(const std::function<Status(const BatchSink&)>& produce) {
