@@ -11,6 +11,8 @@ from pyiceberg.types import DecimalType, DoubleType, ListType, LongType
 
 from helpers import data_files, failure, fresh_name, name_of, new_table, stored
 from merging import (
+    FLAT,
+    NESTED,
     check_both_paths,
     compacted,
     table_of,
@@ -22,6 +24,7 @@ from tools.harness import BINARY, Firn
 
 pytestmark = pytest.mark.files_only
 
+DAMAGED_FILES = 15
 WRITERS = [write_with_pyarrow, write_with_pyarrow, write_with_duckdb, write_with_polars]
 
 
@@ -178,6 +181,58 @@ def test_a_load_names_a_late_null_in_a_required_column(server, tmp_path):
     pq.write_table(pa.table({"id": [*range(2000), None]}), path, row_group_size=500)
     assert "row 2001, column 'id'" in failure(server, "load", name_of(table), path)
     assert not stored(server, table, "data")
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_damaged_file_is_refused_or_gives_the_rows_that_pyarrow_reads(server, tmp_path, version):
+    pick = random.Random(version)
+    makers = FLAT | NESTED
+    columns = {
+        f"c{i}": pa.array([make(n % 7) if n % 4 else None for n in range(40)], kind)
+        for i, (kind, make) in enumerate(makers.items())
+        if kind in NESTED or kind in (pa.string(), pa.bool_())
+    }
+    rows, path = pa.table({"id": range(40)} | columns), tmp_path / "damaged.parquet"
+    layout = {"compression": "none", "write_statistics": False, "store_schema": False}
+    pq.write_table(rows, path, data_page_version=version, **layout)
+    whole = path.read_bytes()
+    end_of_pages = len(whole) - 8 - pq.read_metadata(path).serialized_size
+    outcomes = set()
+    for _ in range(DAMAGED_FILES):
+        damaged = bytearray(whole)
+        damaged[pick.randrange(4, end_of_pages)] ^= 1 << pick.randrange(8)
+        path.write_bytes(damaged)
+        name = fresh_name()
+        loaded = server.run("load", name, path).returncode == 0
+        outcomes.add(loaded)
+        if loaded:
+            (file,) = data_files(server.catalog().load_table(name))
+            output = pq.read_table(server.local_path(file.file_path))
+            assert repr(output.to_pydict()) == repr(pq.read_table(path).to_pydict())
+    assert outcomes == {False, True}
+
+
+def test_a_compaction_starts_again_on_batches_if_pages_outgrow_its_memory(tmp_path):
+    pick = random.Random(1)
+    paths = [tmp_path / f"{i}.parquet" for i in range(5)]
+    for i, path in enumerate(paths):
+        # Once the output's dictionary is full, each index stands for 10 KB of a page.
+        entries = pa.array([pick.randbytes(10_000) for _ in range(20)])
+        indices = pa.array([n % 20 for n in range(3000)], pa.int32())
+        blobs = pa.DictionaryArray.from_arrays(indices, entries)
+        rows = pa.table({"id": range(i * 3000, (i + 1) * 3000), "blob": blobs})
+        pq.write_table(rows, path, store_schema=False)
+    properties = {
+        "write.parquet.dict-size-bytes": "1024",
+        "write.parquet.compression-codec": "uncompressed",
+    }
+    with Firn(tmp_path / "firn", "--no-auto-maintenance", "--memory", "128MB") as small:
+        table = table_of(small, pq.read_schema(paths[0]), paths, properties)
+        small.maintain(name_of(table), "--only", "compact")
+        (file,) = data_files(table)
+        output = small.local_path(file.file_path)
+        assert pq.read_table(output) == pq.read_table(paths)
+        assert pq.read_metadata(output).num_row_groups > 1
 
 
 def test_long_strings_come_out_about_as_small_as_duckdb_makes_them(server, tmp_path):
