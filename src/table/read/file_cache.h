@@ -14,7 +14,7 @@ namespace firn::table {
 
 // A Parquet file's footer, parsed.
 struct ParquetLayout {
-  int64_t id = 0;  // No other file, or other version of this one, has it.
+  std::string id;  // No other file, or other version of this one, has it.
   ParsedFooter footer;
   parquet::arrow::SchemaManifest columns;
   std::shared_ptr<arrow::Schema> schema;
@@ -31,8 +31,7 @@ class FileCache {
     std::shared_ptr<const ParquetLayout> layout;
   };
 
-  explicit FileCache(int64_t bytes)
-      : remote_(bytes / 32), layouts_(bytes / 32 * 3), contents_(bytes / 32 * 28) {}
+  explicit FileCache(int64_t bytes) : entries_(bytes) {}
 
   // `data` must be of a committed snapshot. kInvalid if the file does not have the entry's rows.
   // The result must not outlive the cache.
@@ -42,32 +41,34 @@ class FileCache {
 
   // Null if it is not there.
   std::shared_ptr<const PackedColumn> FindColumn(const std::string& key);
+  // Its bytes must have been counted with CountUse.
   void AddColumn(const std::string& key, std::shared_ptr<const PackedColumn> column);
 
   // A query adds columns only while all that it has used fits. So one that reads more than the
   // cache holds does not push out its own first columns, and finds those when it is repeated.
   void BeginQuery();
-  bool HasRoom() const { return used_by_query_ < contents_.capacity() / 8 * 7; }
+  bool HasRoom() const { return used_by_query_ < entries_.capacity() / 8 * 7; }
   void CountUse(int64_t bytes) { used_by_query_ += bytes; }
 
  private:
   class RemoteObject;
+  using ObjectPtr = std::shared_ptr<storage::ObjectReader>;
 
-  // A block of a remote file, or a column.
-  struct Content {
-    std::string block;
-    std::shared_ptr<const PackedColumn> column;
+  struct Entry {
+    std::shared_ptr<const void> value;  // The first word of its key says of which type.
+    int64_t bytes = 0;
     mutable std::atomic<int64_t> last_query;
   };
 
-  std::shared_ptr<const Content> Find(const std::string& key);
+  template <class T>
+  std::shared_ptr<const T> Find(const std::string& key);
+  void Add(const std::string& key, std::shared_ptr<const void> value, int64_t bytes);
 
-  Result<std::shared_ptr<storage::ObjectReader>> OpenRemote(const TableFiles& files,
-                                                            const iceberg::ManifestEntry& data);
+  int64_t BlockBytesFor(int64_t file_bytes) const;
+  Result<ObjectPtr> OpenRemote(const TableFiles& files, const iceberg::ManifestEntry& data);
+  Result<ObjectPtr> OpenForeign(const TableFiles& files, const iceberg::ManifestEntry& data);
 
-  LruCache<std::shared_ptr<storage::ObjectReader>> remote_;
-  LruCache<ParquetLayout> layouts_;
-  LruCache<Content> contents_;
+  LruCache<Entry> entries_;
   std::atomic<int64_t> query_ = 0;
   std::atomic<int64_t> used_by_query_ = 0;
   std::atomic<int64_t> opened_ = 0;
