@@ -85,6 +85,7 @@ def test_a_query_that_spills_or_fails_leaves_the_next_a_sound_engine(server):
         ran = subprocess.run(command, env=env, capture_output=True, check=False)
         assert (ran.returncode, b"too far" in ran.stderr) == (1, True)
         assert b"too far" not in ran.stdout
+        assert form != "csv" or ran.stdout.endswith(b"\n")
         assert server.rows("SELECT 1") == [(1,)]
 
 
@@ -92,18 +93,19 @@ def test_a_long_query_gives_way_and_the_next_does_not(server):
     server.rows("SELECT 1")
     (pid,) = children(server)
 
-    def niceness():
-        with contextlib.suppress(OSError):  # A thread may have ended meanwhile.
-            return {os.getpriority(os.PRIO_PROCESS, thread) for thread in threads_of(pid)}
-
-    (usual,) = niceness()
+    usual = os.getpriority(os.PRIO_PROCESS, pid)
     if usual >= 10:
         pytest.skip("the tests run at a low priority")
+
+    def niceness(threads):
+        return {os.getpriority(os.PRIO_PROCESS, thread) for thread in threads}
+
+    old = threads_of(pid)
     env = server.env | {"FIRN_URL": server.url}
     with subprocess.Popen([BINARY, "sql", "SELECT sleep_ms(2000)"], env=env):
-        wait_for(lambda: niceness() == {usual, 10}, "the query to give way")
+        wait_for(lambda: niceness(old - {pid}) == {10}, "the query to give way")
     server.rows("SELECT 1")
-    assert niceness() == {usual}
+    assert niceness(threads_of(pid) - old) == {usual}
 
 
 def test_an_erasure_ends_the_processes_that_have_cached_its_rows(server):

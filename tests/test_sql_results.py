@@ -59,7 +59,7 @@ def test_rows_keep_their_order_whichever_thread_encodes_them(start):
 
 
 def test_text_is_duckdbs_own(firn):
-    edges = "0, -0.0::DOUBLE, 1, 1e15, 1e16, 123456789012345678, 1e-4, 1e-5, 5e-324, 1.7e308"
+    edges = "0, -0.0::DOUBLE, 1, 1e15, 1e16, 123456789012345678, 1e-4, 1e-5, 999999999.999999, 1e9, 5e-324, 1.7e308"
     sql = f"""
         SELECT d, -d AS e, TRY_CAST(d AS FLOAT) AS f, TRY_CAST(d AS BIGINT) AS i,
             TRY_CAST(d AS TINYINT) AS t, TRY_CAST(d AS HUGEINT) AS h, d > 1 AS b,
@@ -67,6 +67,8 @@ def test_text_is_duckdbs_own(firn):
         FROM (
             SELECT unnest([{edges}, 'inf', 'nan', NULL]::DOUBLE[]) AS d
             UNION ALL SELECT (hash(range) % 100000)::DOUBLE / 64 FROM range(3000)
+            UNION ALL SELECT (hash(range) >> (range % 60)::UBIGINT) / (10 ** (range % 11))::BIGINT
+                FROM range(9000)
         )"""
     expected = duckdb.execute(f"SELECT COLUMNS(*)::VARCHAR FROM ({sql})").fetchall()
     assert list(map(tuple, json.loads(ask(firn, sql, "json", text=True))["rows"])) == expected
@@ -99,8 +101,24 @@ def test_parquet_and_arrow_keep_every_digit(firn):
         ]
         assert read(firn, f"{sql} WHERE false", form).column_names == ["n", "N_1", "e"]
         assert "one statement" in failure(firn, "sql", "SELECT 1; SELECT 2", "--format", form)
-    assert "another format" in failure(firn, "sql", "EXPLAIN SELECT 1", "--format", "parquet")
+    assert "cast it" in failure(firn, "sql", "SELECT INTERVAL 1 DAY", "--format", "parquet")
     assert ask(firn, "SELECT 1 AS a WHERE false", "csv") == b"a\n"
+
+
+def test_parquet_has_the_values_of_every_type(firn, tmp_path):
+    values = [
+        *(f"(i % 100)::{name}" for name in ("TINYINT", "UINTEGER", "FLOAT", "DECIMAL(5, 2)")),
+        *(f"make_timestamp(i * 1000000)::TIMESTAMP{unit}" for unit in ("", "_S", "_NS", "TZ")),
+        *("hash(i)", "i % 2 = 0", "md5(i::TEXT)::UUID", "i::TEXT::BLOB", "NULL", "'nan'::DOUBLE"),
+        *("DATE '2026-01-01' + i::INT", "TIME '01:02:03.4'", "'infinity'::TIMESTAMP"),
+        *("range(i % 3)", "{'a': [i, NULL], 'b': {'c': i::TEXT}}", "MAP {i: [0.5]}"),
+    ]
+    cells = ", ".join(f"if(i % 7 = 0, NULL, {value}) AS c{n}" for n, value in enumerate(values))
+    sql = f"SELECT i, {cells} FROM range(20000) AS rows(i)"
+    path = tmp_path / "result.parquet"
+    path.write_bytes(ask(firn, sql, "parquet"))
+    assert pq.read_table(path)["i"].to_pylist() == list(range(20000))
+    assert duckdb.execute(f"FROM '{path}' EXCEPT {sql}").to_arrow_table().num_rows == 0
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])

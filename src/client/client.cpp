@@ -190,8 +190,10 @@ Status Client::SqlFile(const JsonObject& options, const Lines& pieces) {
       Transfer("POST", bucket_path_ + "/sql", Serialize(options), {.take = take, .check = check});
   FIRN_TRY(own);
   if (Is(response, ErrorKind::kOutcomeUnknown)) {
-    if (const size_t at = tail.rfind("\n{\"error\":"); at != std::string::npos)
+    if (const size_t at = tail.rfind("\n{\"error\":"); at != std::string::npos) {
+      FIRN_TRY(pieces.take(std::string_view(tail).substr(0, at)));  // So that CSV ends with a row.
       FIRN_TRY(Decode({400, {}, tail.substr(at)}));
+    }
     return Unavailable("the answer from firn at {} broke off", endpoint_.url);
   }
   if (FIRN_TRY(response).status >= 300) FIRN_TRY(Decode(*response));

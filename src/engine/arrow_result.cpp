@@ -9,6 +9,7 @@
 #include <arrow/util/key_value_metadata.h>
 #include <duckdb/common/arrow/arrow_appender.hpp>
 #include <duckdb/common/arrow/arrow_converter.hpp>
+#include <duckdb/common/type_visitor.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 #include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
 
@@ -22,6 +23,18 @@ constexpr duckdb::idx_t kResultBatchRows = 16'384;
 constexpr int64_t kResultBatchBytes = 4 * kMiB;
 // One chunk of long values is cut up, since the server holds a whole piece.
 constexpr int64_t kMostMessageBytes = 8 * kMiB;
+
+// The type, but for parts that Arrow would get as a dictionary, as DuckDB's own bytes, or with a
+// loss.
+duckdb::LogicalType Portable(const duckdb::LogicalType& type) {
+  using Id = duckdb::LogicalTypeId;
+  return duckdb::TypeVisitor::VisitReplace(type, [](const duckdb::LogicalType& part) {
+    if (part.id() == Id::HUGEINT || part.id() == Id::UHUGEINT)
+      return duckdb::LogicalType::DECIMAL(38, 0);
+    constexpr Id kAsText[] = {Id::ENUM, Id::TIME_TZ, Id::BIT, Id::BIGNUM, Id::VARIANT};
+    return std::ranges::contains(kAsText, part.id()) ? duckdb::LogicalType(Id::VARCHAR) : part;
+  });
+}
 
 Types PortableTypes(Types types) {
   std::ranges::transform(types, types.begin(), Portable);
@@ -52,8 +65,11 @@ int64_t TextBytes(duckdb::Vector& values, duckdb::idx_t count) {
 class ArrowEncoder final : public RowEncoder {
  public:
   ArrowEncoder(duckdb::ClientContext& context, std::shared_ptr<arrow::Schema> schema,
-               const Types& types)
-      : context_(context), schema_(std::move(schema)), types_(PortableTypes(types)) {}
+               const Types& types, Format format)
+      : context_(context),
+        schema_(std::move(schema)),
+        types_(PortableTypes(types)),
+        format_(format) {}
 
   Status Add(duckdb::DataChunk& rows, const PieceSink& sink) override {
     duckdb::DataChunk portable;
@@ -87,6 +103,7 @@ class ArrowEncoder final : public RowEncoder {
     const table::Batch batch =
         FIRN_TRY(table::FromArrow(arrow::ImportRecordBatch(&array, schema_)));
     return table::InSlices(batch, kMostMessageBytes, [&](const table::Batch& slice) -> Status {
+      if (format_ == Format::kParquet) return sink({.batch = slice});
       auto message = FIRN_TRY(table::FromArrow(
           arrow::ipc::SerializeRecordBatch(*slice, arrow::ipc::IpcWriteOptions::Defaults())));
       return sink({std::move(message), slice->num_rows()});
@@ -97,6 +114,7 @@ class ArrowEncoder final : public RowEncoder {
   duckdb::ClientContext& context_;
   const std::shared_ptr<arrow::Schema> schema_;
   const Types types_;
+  const Format format_;
   std::optional<duckdb::ArrowAppender> gathered_;
   int64_t bytes_ = 0;
   duckdb::idx_t last_rows_ = 0;  // The next batch is likely to have as many.
@@ -123,8 +141,8 @@ Result<std::shared_ptr<arrow::Schema>> ArrowSchemaOf(duckdb::ClientContext& cont
 
 std::unique_ptr<RowEncoder> NewArrowEncoder(duckdb::ClientContext& context,
                                             std::shared_ptr<arrow::Schema> schema,
-                                            const Types& types) {
-  return std::make_unique<ArrowEncoder>(context, std::move(schema), types);
+                                            const Types& types, Format format) {
+  return std::make_unique<ArrowEncoder>(context, std::move(schema), types, format);
 }
 
 Status ReadBatches(std::string_view bytes, const std::shared_ptr<arrow::Schema>& schema,

@@ -52,9 +52,7 @@ class Execution {
       return Unsupported("list a PIVOT's values, as in ON year IN (2023, 2024)");
     }
     BindNames(*FIRN_TRY(QueryIn(*statements[0])), names_, scans_, connection);
-    const auto send = query_.encoding.format == Format::kParquet ? SendParquet : SendRows;
-    return send({sandbox_, connection, scans_, query_, resources_.memory},
-                std::move(statements[0]));
+    return SendResult({sandbox_, connection, scans_, query_, resources_}, std::move(statements[0]));
   }
 
   Failure Explain(duckdb::ErrorData error) const {

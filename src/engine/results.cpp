@@ -3,10 +3,12 @@
 #include <map>
 
 #include <arrow/buffer.h>
-#include <duckdb/common/type_visitor.hpp>
 #include <duckdb/execution/operator/helper/physical_result_collector.hpp>
 #include <duckdb/execution/physical_plan_generator.hpp>
 #include <duckdb/main/prepared_statement_data.hpp>
+
+#include "engine/parquet_result.h"
+#include "table/batches/batch_size.h"
 
 namespace firn::engine {
 namespace {
@@ -15,15 +17,21 @@ using duckdb::idx_t;
 
 // For the pieces that wait for their turn, or for a slow client.
 constexpr int64_t kMostWaitingBytes = 256 * kMiB;
+// Rows whose turn has come gain nothing from being further ahead of the thread that sends.
+constexpr int64_t kMostDueBytes = 16 * kMiB;
+
+int64_t SizeOf(const ResultPiece& piece) {
+  return piece.batch ? table::HeldBytes(*piece.batch) : piece.bytes->size();
+}
 
 // Sends pieces in the order of their batches, which are DuckDB's numbers for the parts of a scan.
 class PieceQueue : public duckdb::GlobalSinkState {
  public:
-  explicit PieceQueue(const ResultTarget& target) : target_(target) {}
+  PieceQueue(const ResultTarget& target, const PieceSink& send) : target_(target), send_(send) {}
 
   void Push(idx_t batch, ResultPiece piece) {
     auto lock = Lock();
-    waiting_bytes_ += piece.bytes->size();
+    waiting_bytes_ += SizeOf(piece);
     waiting_.emplace(batch, std::move(piece));
     SendDue(lock);
   }
@@ -40,8 +48,10 @@ class PieceQueue : public duckdb::GlobalSinkState {
   // If too much waits, it suspends the task until there may be room, and returns true.
   bool HoldsBack(idx_t batch, const duckdb::InterruptState& task) {
     const auto lock = Lock();
-    return waiting_bytes_ > std::min(target_.memory / 4, kMostWaitingBytes) &&
-           (batch > due_batch_ || is_sending_) && BlockTask(lock, task);
+    const int64_t most_bytes = std::min(target_.resources.memory / 4,
+                                        batch > due_batch_ ? kMostWaitingBytes : kMostDueBytes);
+    return waiting_bytes_ > most_bytes && (batch > due_batch_ || is_sending_) &&
+           BlockTask(lock, task);
   }
 
  private:
@@ -52,15 +62,16 @@ class PieceQueue : public duckdb::GlobalSinkState {
       const ResultPiece piece = std::move(waiting_.extract(waiting_.begin()).mapped());
       is_sending_ = true;
       lock.unlock();
-      target_.scans.Must(target_.query.take(std::string_view(*piece.bytes), piece.rows));
+      target_.scans.Must(send_(piece));
       lock.lock();
       is_sending_ = false;
-      waiting_bytes_ -= piece.bytes->size();
+      waiting_bytes_ -= SizeOf(piece);
       UnblockTasks(lock);
     }
   }
 
   const ResultTarget target_;
+  const PieceSink& send_;
   std::multimap<idx_t, ResultPiece> waiting_;  // By batch, and then as they came.
   int64_t waiting_bytes_ = 0;
   idx_t due_batch_ = 0;
@@ -81,21 +92,31 @@ struct EncodingThread : duckdb::LocalSinkState {
 
 using NewEncoder = std::function<std::unique_ptr<RowEncoder>()>;
 
+// Makes the names unique.
+std::vector<ResultColumn> ColumnsOf(duckdb::vector<std::string> names, const Types& types) {
+  duckdb::QueryResult::DeduplicateColumns(names);
+  std::vector<ResultColumn> columns;
+  columns.reserve(names.size());
+  for (size_t i = 0; i < names.size(); ++i) columns.push_back({names[i], types[i].ToString()});
+  return columns;
+}
+
 // Tells the caller what comes before the rows.
-Result<NewEncoder> StartResult(const ResultTarget& target, duckdb::ClientContext& context,
-                               const duckdb::PreparedStatementData& statement) {
-  const Query& query = target.query;
+Result<NewEncoder> StartResult(const Query& query, duckdb::ClientContext& context,
+                               const duckdb::PreparedStatementData& statement,
+                               std::optional<ParquetResult>& parquet) {
+  const Format format = query.encoding.format;
   const std::vector<ResultColumn> columns = ColumnsOf(statement.names, statement.types);
-  if (query.encoding.format == Format::kArrow) {
+  if (format == Format::kArrow || parquet) {
     const auto schema = FIRN_TRY(ArrowSchemaOf(context, columns, statement.types));
-    FIRN_TRY(query.start(columns, schema));
-    return [&context, schema, types = statement.types] {
-      return NewArrowEncoder(context, schema, types);
+    FIRN_TRY(query.start(columns, parquet ? nullptr : schema));
+    if (parquet) FIRN_TRY(parquet->Start(*schema));
+    return [&context, schema, types = statement.types, format] {
+      return NewArrowEncoder(context, schema, types, format);
     };
   }
   FIRN_TRY(query.start(columns, nullptr));
-  if (query.encoding.format == Format::kCsv)
-    FIRN_TRY(query.take(CsvHeader(query.encoding, columns), 0));
+  if (format == Format::kCsv) FIRN_TRY(query.take(CsvHeader(query.encoding, columns), 0));
   return [&query, columns] { return NewTextEncoder(query.encoding, columns); };
 }
 
@@ -104,10 +125,11 @@ Result<NewEncoder> StartResult(const ResultTarget& target, duckdb::ClientContext
 class EncodingCollector final : public duckdb::PhysicalResultCollector {
  public:
   EncodingCollector(duckdb::PhysicalPlan& whole, duckdb::PreparedStatementData& statement,
-                    const ResultTarget& target, NewEncoder new_encoder)
+                    const ResultTarget& target, NewEncoder new_encoder, PieceSink send)
       : PhysicalResultCollector(whole, statement),
         target_(target),
         new_encoder_(std::move(new_encoder)),
+        send_(std::move(send)),
         is_ordered_(duckdb::PhysicalPlanGenerator::PreserveInsertionOrder(
             *target.connection.context, plan)),
         has_batches_(is_ordered_ && duckdb::PhysicalPlanGenerator::UseBatchIndex(
@@ -121,7 +143,7 @@ class EncodingCollector final : public duckdb::PhysicalResultCollector {
   }
 
   Owned<duckdb::GlobalSinkState> GetGlobalSinkState(duckdb::ClientContext&) const override {
-    return duckdb::make_uniq<PieceQueue>(target_);
+    return duckdb::make_uniq<PieceQueue>(target_, send_);
   }
   Owned<duckdb::LocalSinkState> GetLocalSinkState(duckdb::ExecutionContext&) const override {
     auto thread = duckdb::make_uniq<EncodingThread>();
@@ -171,38 +193,28 @@ class EncodingCollector final : public duckdb::PhysicalResultCollector {
 
   const ResultTarget target_;
   const NewEncoder new_encoder_;
+  const PieceSink send_;
   const bool is_ordered_;
   const bool has_batches_;
 };
 
 }  // namespace
 
-std::vector<ResultColumn> ColumnsOf(duckdb::vector<std::string> names, const Types& types) {
-  duckdb::QueryResult::DeduplicateColumns(names);
-  std::vector<ResultColumn> columns;
-  columns.reserve(names.size());
-  for (size_t i = 0; i < names.size(); ++i) columns.push_back({names[i], types[i].ToString()});
-  return columns;
-}
-
-duckdb::LogicalType Portable(const duckdb::LogicalType& type) {
-  using Id = duckdb::LogicalTypeId;
-  return duckdb::TypeVisitor::VisitReplace(type, [](const duckdb::LogicalType& part) {
-    if (part.id() == Id::HUGEINT || part.id() == Id::UHUGEINT)
-      return duckdb::LogicalType::DECIMAL(38, 0);
-    constexpr Id kAsText[] = {Id::ENUM, Id::TIME_TZ, Id::BIT, Id::BIGNUM, Id::VARIANT};
-    return std::ranges::contains(kAsText, part.id()) ? duckdb::LogicalType(Id::VARCHAR) : part;
-  });
-}
-
-Status SendRows(const ResultTarget& target, Owned<duckdb::SQLStatement> statement) {
+Status SendResult(const ResultTarget& target, Owned<duckdb::SQLStatement> statement) {
+  const Query& query = target.query;
+  std::optional<ParquetResult> parquet;
+  if (query.encoding.format == Format::kParquet) parquet.emplace(query, target.resources);
+  const auto send = [&](const ResultPiece& piece) {
+    return parquet ? parquet->Add(piece.batch)
+                   : query.take(std::string_view(*piece.bytes), piece.rows);
+  };
   target.connection.context->config.get_result_collector =
       [&](duckdb::ClientContext& context, duckdb::PreparedStatementData& data) -> auto& {
     return data.physical_plan->Make<EncodingCollector>(
-        data, target, target.scans.Must(StartResult(target, context, data)));
+        data, target, target.scans.Must(StartResult(query, context, data, parquet)), send);
   };
   target.sandbox.Execute(target.connection, std::move(statement));
-  return {};
+  return parquet ? parquet->Finish() : Status();
 }
 
 }  // namespace firn::engine

@@ -12,24 +12,19 @@ struct ResultTarget {
   duckdb::Connection& connection;
   Scans& scans;  // Carries errors through DuckDB.
   const Query& query;
-  int64_t memory;
+  const Resources& resources;
 };
 
-// Each runs a statement whose names are bound. SendRows is for every format but Parquet.
-Status SendRows(const ResultTarget& target, Owned<duckdb::SQLStatement> statement);
-Status SendParquet(const ResultTarget& target, Owned<duckdb::SQLStatement> statement);
+// Runs a statement whose names are bound.
+Status SendResult(const ResultTarget& target, Owned<duckdb::SQLStatement> statement);
 
 using Types = duckdb::vector<duckdb::LogicalType>;
 
-// Makes the names unique.
-std::vector<ResultColumn> ColumnsOf(duckdb::vector<std::string> names, const Types& types);
-// The type, but for parts that Arrow or Parquet would get as a dictionary, as DuckDB's own bytes,
-// or with a loss.
-duckdb::LogicalType Portable(const duckdb::LogicalType& type);
-
+// Some rows of a result: their bytes, or for Parquet a batch that is yet to be encoded.
 struct ResultPiece {
   std::shared_ptr<arrow::Buffer> bytes;
   int64_t rows = 0;
+  table::Batch batch;
 };
 using PieceSink = std::function<Status(ResultPiece)>;
 
@@ -47,7 +42,7 @@ Result<std::shared_ptr<arrow::Schema>> ArrowSchemaOf(duckdb::ClientContext& cont
                                                      const Types& types);
 std::unique_ptr<RowEncoder> NewArrowEncoder(duckdb::ClientContext& context,
                                             std::shared_ptr<arrow::Schema> schema,
-                                            const Types& types);
+                                            const Types& types, Format format);
 
 // For CSV and JSON. `encoding` must outlive it.
 std::unique_ptr<RowEncoder> NewTextEncoder(const Encoding& encoding,

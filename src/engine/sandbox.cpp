@@ -98,9 +98,8 @@ Owned<duckdb::DBConfig> ConfigFor(const Path& spill_folder) {
 
 }  // namespace
 
-Sandbox::Sandbox(Path spill_folder)
-    : spill_folder_(std::move(spill_folder)),
-      database_(nullptr, ConfigFor(spill_folder_).get()),
+Sandbox::Sandbox(const Path& spill_folder)
+    : database_(nullptr, ConfigFor(spill_folder).get()),
       scheduler_(duckdb::TaskScheduler::GetScheduler(*database_.instance)) {
   duckdb::Connection connection(database_);
   duckdb::ClientContext& context = *connection.context;

@@ -11,9 +11,8 @@ namespace firn::engine {
 // it. It serves one connection at a time.
 class Sandbox {
  public:
-  explicit Sandbox(Path spill_folder);
+  explicit Sandbox(const Path& spill_folder);
 
-  const Path& spill_folder() const { return spill_folder_; }
   bool IsBroken() const;
 
   // Variables, seeds, prepared statements and temporary objects belong to a connection, and end
@@ -28,7 +27,6 @@ class Sandbox {
   std::shared_ptr<void> CallHelpers(int count);
   void Help(const std::stop_token& stop);
 
-  const Path spill_folder_;
   duckdb::DuckDB database_;
   duckdb::TaskScheduler& scheduler_;
   std::mutex mutex_;

@@ -47,7 +47,7 @@ class TextBuffer {
   }
 
  private:
-  void Grow(size_t least) {
+  [[gnu::noinline]] void Grow(size_t least) {
     const size_t size = std::max(2 * least, last_size_ + (last_size_ / 8));
     bytes_.resize_and_overwrite(size, [size](char*, size_t) { return size; });
   }
@@ -114,8 +114,22 @@ void AppendCsvString(std::string_view text, bool verbatim, TextBuffer& out) {
 
 // As DuckDB spells it, with the fewest digits that give the value back.
 char* WriteDouble(double value, char* at) {
+  // Amounts and measures mostly have few decimals, and need no search for their digits: no two
+  // numbers of up to 15 digits are the same double.
+  constexpr int64_t kScale = 1'000'000;
+  const double size = std::abs(value);
+  const int64_t scaled = size >= 1e-4 && size < 1e9 ? std::llrint(size * kScale) : 0;
+  if (scaled > 0 && static_cast<double>(scaled) / kScale == size) {
+    if (value < 0) *at++ = '-';
+    char* point = fmt::format_to(at, FMT_COMPILE("{}"), scaled / kScale);
+    // The leading 1 keeps the zeros after the point, and then gives way to it.
+    char* end = fmt::format_to(point, FMT_COMPILE("{}"), kScale + (scaled % kScale));
+    *point = '.';
+    while (end > point + 2 && end[-1] == '0') --end;
+    return end;
+  }
   char* end = fmt::format_to(at, FMT_COMPILE("{}"), value);
-  const bool looks_whole = std::abs(value) < 1e16 && value == std::trunc(value);
+  const bool looks_whole = size < 1e16 && value == std::trunc(value);
   return looks_whole ? std::ranges::copy(std::string_view(".0"), end).out : end;
 }
 

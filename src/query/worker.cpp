@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -216,6 +217,9 @@ void ServeQueries(catalog::Catalog& catalog, int socket) {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   const rlimit none{};
   setrlimit(RLIMIT_CORE, &none);
+  // DuckDB builds Arrow's arrays with malloc, which would else get fresh pages for each batch.
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);   // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_TRIM_THRESHOLD, 16 * kMiB);  // NOLINT(concurrency-mt-unsafe)
   QueryProcess(catalog, socket).Run();
 }
 
