@@ -13,8 +13,6 @@ using Op = Expression::Op;
 
 Op Opposite(Op op) { return static_cast<Op>(static_cast<int>(op) ^ 1); }
 
-bool Precedes(const Value& a, const Value& b) { return Compare(a, b) < 0; }
-
 }  // namespace
 
 bool Expression::Holds(const Value& value) const {

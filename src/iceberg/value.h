@@ -29,6 +29,7 @@ int64_t UnitsPerMicro(const Type& type);
 
 // Iceberg's order: bytes are unsigned, -0.0 is below 0.0 and NaN above all.
 std::strong_ordering Compare(const Value& a, const Value& b);
+inline bool Precedes(const Value& a, const Value& b) { return Compare(a, b) < 0; }
 
 // The spec's binary form of a single value, as in bounds. `value` must fit, and not be null.
 std::string ToBytes(const Type& type, const Value& value);

@@ -21,10 +21,8 @@ constexpr size_t kFewValues = 4096;
 constexpr const char* kRowIdField = "row_id";
 constexpr const char* kCarriedField = "carried";
 
-bool Precedes(const Value& a, const Value& b) { return iceberg::Compare(a, b) < 0; }
-
 void SortUnique(std::vector<Value>& values) {
-  std::ranges::sort(values, Precedes);
+  std::ranges::sort(values, iceberg::Precedes);
   values.erase(std::ranges::unique(values).begin(), values.end());
 }
 
