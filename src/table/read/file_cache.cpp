@@ -93,7 +93,9 @@ class FileCache::RemoteObject final : public storage::ObjectReader {
   }
 
  private:
-  std::string KeyAt(int64_t start) const { return fmt::format("block {} {}", start, info_.version); }
+  std::string KeyAt(int64_t start) const {
+    return fmt::format("block {} {}", start, info_.version);
+  }
 
   // Takes the run of missing blocks that begins at `start` in one request.
   Result<std::string> FetchMissing(int64_t start, int64_t end) const {
