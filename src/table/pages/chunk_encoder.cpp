@@ -371,6 +371,12 @@ EncodedPage& ChunkEncoder::NewPage(const Values& values) {
   page.stats.values = page.header.entries;
   page.stats.nulls = static_cast<int64_t>(page_entries_ - all.count);
   stats_.Add(page.stats);
+  // Pages wait for their row group's end, so they keep only what shows that a bound was cut.
+  for (iceberg::Value* bound : {&page.stats.lower, &page.stats.upper}) {
+    const auto* text = std::get_if<std::string>(bound);
+    if (leaf_.width == 0 && text != nullptr && text->size() > kBoundLength)
+      *bound = iceberg::CutLowerBound(type, *text, kBoundLength + 1);
+  }
   if (leaf_.width == 0)
     text_bytes_ += static_cast<int64_t>(all.PlainBytes() - all.count * kLengthBytes);
   if (!uses_dictionary_) NoteDistinct(all);
