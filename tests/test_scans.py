@@ -359,3 +359,24 @@ def test_a_table_that_is_larger_than_the_cache_stays_within_the_memory(start):
         # Its 324 MB would end the process, whose limit is 288 MB.
         for _ in range(2):
             assert server.rows("SELECT sum(strlen(text)) FROM a.t") == [(324_000_000,)]
+
+
+def test_deeply_nested_values_stay_with_their_rows(firn):
+    name = fresh_name()
+    shapes = {
+        "a": "{'y': {'z': i}}",
+        "b": "[{'y': {'z': 't' || i}}, NULL]",
+        "c": "{'x': [{'y': {'z': nullif(i % 3, 0)}}], 'm': MAP {i: {'y': {'z': i % 2 = 0}}}}",
+        "d": "{'x': if(i % 5 = 0, NULL, {'y': {'z': [i]}})}",
+    }
+    columns = ", ".join(f"{value} AS {column}" for column, value in shapes.items())
+    firn.json("load", name, "--query", f"SELECT i, {columns} FROM range(300000) t(i)")
+    differs = " OR ".join(f"{column} IS DISTINCT FROM {value}" for column, value in shapes.items())
+    for where, rows in (
+        ("true", 300_000),
+        ("i = 777", 1),
+        ("i BETWEEN 123456 AND 223455", 100_000),
+    ):
+        assert firn.rows(
+            f"SELECT count(*), count_if({differs})::INT FROM {name} WHERE {where}"
+        ) == [(rows, 0)]

@@ -1,6 +1,7 @@
 #include "engine/vectors.h"
 
 #include <arrow/array.h>
+#include <arrow/array/concatenate.h>
 #include <arrow/c/bridge.h>
 #include <arrow/util/bitmap_ops.h>
 #include <duckdb/common/types/arrow_aux_data.hpp>
@@ -35,6 +36,16 @@ FIRN_VECTORISED void PickOrNull(const uint32_t* __restrict indices, const uint32
       picks[first + i] = (word & kBits[i]) != 0 ? index : null;
     }
   }
+}
+
+bool IsSliced(const arrow::ArrayData& values) {
+  return values.offset != 0 ||
+         std::ranges::any_of(values.child_data, [](const auto& child) { return IsSliced(*child); });
+}
+
+bool NestsTwice(const arrow::ArrayData& values) {
+  return std::ranges::any_of(values.child_data,
+                             [](const auto& child) { return !child->child_data.empty(); });
 }
 
 }  // namespace
@@ -93,6 +104,9 @@ Status ColumnVectors::SetArray(table::Column column) {
       return SetDictionary(entries);
     column_ = FIRN_TRY(table::Decoded(column_));
   }
+  // DuckDB hands a struct's offset down one level only, and would give deeper values of other rows.
+  if (NestsTwice(*column_->data()) && IsSliced(*column_->data()))
+    column_ = FIRN_TRY(table::FromArrow(arrow::Concatenate({column_})));
   return Export(*column_);
 }
 
