@@ -21,7 +21,7 @@ namespace {
 // Rows wait until there are enough to be worth sharing out between threads. The more columns there
 // are, the more it takes for each to stay in the processor's cache for a while.
 constexpr int64_t kWaitingBytesPerLeaf = 128 * kKiB;
-constexpr int64_t kLeastWaitingBytes = 8 * kMiB;
+constexpr int64_t kLeastWaitingBytes = 24 * kMiB;
 constexpr int64_t kShredRows = 8192;
 
 Result<PageCodec> CodecOf(const Settings& settings) {
@@ -100,7 +100,8 @@ Status ParquetEncoder::EncodeLeaf(size_t leaf, bool last, PageHelpers& helpers,
     FIRN_TRY(chunk.Add(std::move(run), helpers));
     // A few stored bytes can stand for more text than fits, of which only Arrow's batches warn.
     const int64_t grown = chunk.OwnPageBytes() - before;
-    if (grown > 0 && (page_bytes += grown) > options_.resources.memory / 2) return NeedsArrow();
+    if (grown > 0 && page_bytes.fetch_add(grown) + grown > options_.resources.memory / 2)
+      return NeedsArrow();
     return {};
   };
   const Leaf& shape = leaves_[leaf];
@@ -121,7 +122,7 @@ Status ParquetEncoder::Encode(bool last) {
   const int threads = BufferedBytes() < kMiB ? 1 : options_.resources.threads;
   PageHelpers helpers(leaves_.size());
   std::atomic<int64_t> page_bytes = 0;
-  FIRN_TRY(ParallelFor(leaves_.size() + threads - 1, threads, [&](size_t i) {
+  FIRN_TRY(ParallelFor(leaves_.size() + threads, threads, [&](size_t i) {
     if (i >= leaves_.size()) return helpers.Help(codecs_[i]);
     const auto start = std::chrono::steady_clock::now();
     auto& [time, leaf] = order_[i];
