@@ -58,8 +58,9 @@ Status Maintainer::Perform(Job& job, tasks::JobControl& control,
     if (Json* summary = job.details.if_contains("summary");
         summary != nullptr && !thrown_away.empty())
       summary->as_string().append(", but " + thrown_away);
-    if (!is_overtaken || (job.requested && job.kind != "compact" && job.kind != kMergeDeletes))
-      return outcome;
+    const bool gives_way = !job.requested || job.kind == "compact" || job.kind == kMergeDeletes ||
+                           job.kind == kStatistics;
+    if (!is_overtaken || !gives_way) return outcome;
     job.reason = thrown_away.empty() ? "it gave way, as " + outcome.error().message
                                      : "it gave way and " + thrown_away;
     return {};

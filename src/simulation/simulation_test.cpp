@@ -58,8 +58,8 @@ TEST(Simulation, KeepsEveryRuleAtTheSeedsThatHaveFoundFaults) {
     // An erasure outlasted its task, and recovery lost an erasure's commit to a dropped table.
     // Recovery rolled forward to an old, unpublished commit, and the head before it expired at
     // once.
-    // A purge left the record of a job whose server had crashed.
-    for (const int64_t seed : {33, 600, 3690, 4358, 9405})
+    // A purge left the record of a job whose server had crashed. A rollback failed a count.
+    for (const int64_t seed : {33, 600, 3690, 4358, 5338, 9405})
       EXPECT_EQ(play(seed).broken_rule, "") << seed;
   });
 }
