@@ -87,6 +87,7 @@ class Decoder {
   }
   [[gnu::always_inline]] std::string_view Bytes() { return Fixed(Long()); }
   // The type of the value that comes next: for a union, the branch that was written.
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a schema outlives its decoders.
   const Node& Resolve(const Node& node) { return node.kind == Kind::kUnion ? Branch(node) : node; }
   // The items in the next block of an array or map; 0 at its end.
   [[gnu::always_inline]] int64_t BlockCount() {

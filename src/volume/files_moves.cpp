@@ -62,7 +62,7 @@ Result<ObjectInfo> Files::MoveOne(const tasks::Lease& lease, const ObjectInfo& f
   const Entry before = EntryOf(from, &note);
   Fence fence(context_, lease, key, target ? target->version : "", from.version);
   FIRN_TRY(fence.CheckClear());
-  const ObjectInfo moved =
+  ObjectInfo moved =
       FIRN_TRY(before.IsFolder() ? store().Put(key, "", storage::IfExists::kReplace)
                                  : store().MoveOrCopy(from, key, IfStill(target), &fence));
   if (before.IsFolder() || store().IsRemote()) {

@@ -56,7 +56,7 @@ KeyColumns UseKey(const Manifests& table, const KeyColumns& wanted) {
   IndexCache* cache = table.files().indexes();
   if (cache == nullptr) return wanted;
   const std::string& table_id = table.files().table_id();
-  const KeyColumns used = cache->Use(table_id, wanted);
+  KeyColumns used = cache->Use(table_id, wanted);
   if (used == wanted || table.metadata().CurrentSchema().Find(used.carried) != nullptr) return used;
   // New files lack the column that only earlier searches needed, and would get no index.
   cache->Retire(table_id, used);

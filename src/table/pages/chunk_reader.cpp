@@ -248,7 +248,7 @@ class ChunkReader {
   }
 
   Status DecodePlain(std::string_view bytes, size_t count, HeldValues& held) const {
-    held.values = {source_.width, bytes.data(), count};
+    held.values = {source_.width, std::to_address(bytes.begin()), count};
     size_t size = count * source_.width;
     if (leaf_.field->type.id == iceberg::TypeId::kBoolean) {
       size = (count + 7) / 8;

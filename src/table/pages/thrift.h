@@ -18,8 +18,9 @@ class ThriftReader {
   // Calls `read` with the id of each field of a struct. A field that it does not read is skipped.
   template <class Read>
   void Struct(Read read) {
-    if (!Takes(kStruct) || ++depth_ > kMostDepth) return Fail();
-    for (int64_t id = 0; const int tag = Byte();) {
+    if (!Enters(kStruct)) return;
+    int64_t id = 0;
+    for (int tag = Byte(); tag != 0; tag = Byte()) {
       id = tag >> 4 == 0 ? in_.Long() : (id & INT16_MAX) + (tag >> 4);
       type_ = tag & 15;
       read(id);
@@ -31,7 +32,7 @@ class ThriftReader {
   // Calls `read` for each item of a list. An item that it does not read is skipped.
   template <class Read>
   void List(Read read) {
-    if (!Takes(kList) || ++depth_ > kMostDepth) return Fail();
+    if (!Enters(kList)) return;
     const int tag = Byte();
     const int item = (tag & 15) <= kFalse ? kByte : tag & 15;
     for (int64_t left = tag >> 4 == 15 ? Unsigned() : tag >> 4; left > 0 && ok(); --left) {
@@ -65,6 +66,11 @@ class ThriftReader {
 
   bool Takes(int type) { return std::exchange(type_, kNone) == type; }
   void Fail() { in_.Fail("it is not Thrift of a usual form"); }
+  bool Enters(int type) {
+    if (Takes(type) && ++depth_ <= kMostDepth) return true;
+    Fail();
+    return false;
+  }
   // 0 after a failure, which ends every struct.
   int Byte() {
     const std::string_view byte = in_.Fixed(1);

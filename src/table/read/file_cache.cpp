@@ -132,7 +132,7 @@ Result<FileCache::ObjectPtr> FileCache::OpenRemote(const TableFiles& files,
     return bytes;
   };
   if (BlockBytesFor(file_bytes) != file_bytes) {
-    const ObjectPtr stored = FIRN_TRY(files.Open(path));
+    ObjectPtr stored = FIRN_TRY(files.Open(path));
     file_bytes = stored->info().size;
     fetch = [files, path, stored](int64_t offset, int64_t size) -> Result<std::string> {
       if (Result<std::string> bytes = ReadRange(*stored, offset, size)) return bytes;
@@ -142,7 +142,7 @@ Result<FileCache::ObjectPtr> FileCache::OpenRemote(const TableFiles& files,
       return ReadRange(*again, offset, size);
     };
   }
-  const ObjectPtr object =
+  ObjectPtr object =
       std::make_shared<RemoteObject>(*this, file_bytes, std::to_string(++opened_), fetch);
   Add(key, std::make_shared<const ObjectPtr>(object), kOpenObjectBytes);
   return object;

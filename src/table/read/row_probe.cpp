@@ -33,6 +33,7 @@ template <class Held, class Key, class At>
 void KeepComparing(const iceberg::Expression& test, std::vector<int32_t>& rows, At at) {
   using Op = iceberg::Expression::Op;
   std::vector<Key> keys;
+  keys.reserve(test.values.size());
   for (const iceberg::Value& value : test.values) keys.emplace_back(std::get<Held>(value));
   const Key first = keys[0];
   if (test.op == Op::kIn && keys.size() == 1) {

@@ -162,11 +162,11 @@ class PartitionTally {
     return partition;
   }
 
-  Figures& FiguresOf(iceberg::Partition partition, int64_t spec_id) {
+  Figures& FiguresOf(const iceberg::Partition& partition, int64_t spec_id) {
     std::string key;
     for (const iceberg::Value& value : partition) AppendKey(value, false, true, key);
     AppendKey(spec_id, false, true, key);
-    Figures& figures = rows_.try_emplace(key, std::move(partition)).first->second.figures;
+    Figures& figures = rows_.try_emplace(key, partition).first->second.figures;
     figures[kSpecId] = spec_id;
     return figures;
   }
@@ -181,7 +181,7 @@ class PartitionTally {
       iceberg::Partition partition;
       for (const Field& field : partition_fields())
         partition.push_back(columns.at(field.id).At(row));
-      Figures& figures = FiguresOf(std::move(partition), columns.at(kSpecId).As<int64_t>(row));
+      Figures& figures = FiguresOf(partition, columns.at(kSpecId).As<int64_t>(row));
       for (const Field& field : figure_fields().subspan(1))
         figures[field.id] += columns.at(field.id).As<int64_t>(row);
     }
