@@ -327,6 +327,40 @@ paths:
       responses:
         '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Lineage'}}}}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/create:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: createTable
+      tags: [tables]
+      summary: Create an empty table, and its namespace if that is missing
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [columns]
+              properties:
+                columns: {type: array, items: {type: string}, description: "As in 'id long not null'"}
+                partition_by: {type: string}
+                sort_by: {type: string}
+                format_version: {type: integer, default: 2}
+                comment: {type: string}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/rename:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
+    post:
+      operationId: renameTable
+      tags: [tables]
+      summary: Give a table another name or namespace
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [to], properties: {to: {type: string, description: namespace.table}}}}}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Description'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/alter:
     parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
     post:
@@ -506,8 +540,8 @@ paths:
     post:
       operationId: query
       tags: [rows]
-      summary: Run a query
-      description: A failure after the first 256 KB cuts the answer short, in every format but `jsonl`.
+      summary: Run SQL
+      description: Several statements are one transaction, and the last gives the answer. A failure after the first 256 KB cuts the answer short, in every format but `jsonl`.
       requestBody:
         required: true
         content:
@@ -517,6 +551,9 @@ paths:
               required: [sql]
               properties:
                 sql: {type: string}
+                parameters: {$ref: '#/components/schemas/SqlParameters'}
+                read_only: {type: boolean, default: false}
+                session: {type: string}
                 namespace: {type: string, description: For bare names}
                 format: {enum: [json, jsonl, csv, arrow, parquet], default: json}
                 text: {type: boolean, default: false, description: Rows as arrays of strings}
@@ -536,10 +573,32 @@ paths:
                   rows: {type: array, items: {$ref: '#/components/schemas/QueryRow'}}
                   row_count: {type: integer, format: int64}
                   snapshots: {type: array, items: {$ref: '#/components/schemas/SnapshotRead'}}
+                  command: {type: string, description: 'Such as INSERT, unless it was a query'}
+                  rows_changed: {type: integer, format: int64}
+                  notices: {type: array, items: {type: string}}
             application/x-ndjson: {schema: {$ref: '#/components/schemas/QueryLine'}}
             text/csv: {}
             application/vnd.apache.arrow.stream: {}
             application/vnd.apache.parquet: {}
+        '204': {description: 'In the format of a file, after a statement that is no query'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/sql/sessions:
+    parameters: [{$ref: '#/components/parameters/bucket'}]
+    post:
+      operationId: openSqlSession
+      tags: [rows]
+      summary: Open a session, which keeps a transaction, settings and temporary tables between requests
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {type: object, required: [session], properties: {session: {type: string}}}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/sql/sessions/{id}:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {name: id, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: closeSqlSession
+      tags: [rows]
+      summary: End a session, and roll back what it has not committed
+      responses:
+        '204': {description: Ended}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/load:
     parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}, {$ref: '#/components/parameters/table'}]
@@ -643,8 +702,9 @@ paths:
       parameters: [{$ref: '#/components/parameters/wait_ms'}]
       requestBody:
         required: true
-        content: {application/json: {schema: {type: object, required: [where], properties: {where: {type: string}}}}}
+        content: {application/json: {schema: {type: object, required: [where], properties: {where: {type: string}, dry_run: {type: boolean, default: false}}}}}
       responses:
+        '200': {description: 'Done, for a dry run or a computed condition. The job has no id', content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
         '202': {description: Queued, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/namespaces/{namespace}/tables/{table}/erase:
@@ -2414,7 +2474,13 @@ components:
           properties:
             row_count: {type: integer, format: int64}
             snapshots: {type: array, items: {$ref: '#/components/schemas/SnapshotRead'}}
+            command: {type: string, description: 'Such as INSERT, unless it was a query'}
+            rows_changed: {type: integer, format: int64}
+            notices: {type: array, items: {type: string}}
         error: {type: object, additionalProperties: true, description: As in an Error}
+    SqlParameters:
+      description: A list of values for `?` or `$1`, or an object for `$name`
+      oneOf: [{type: array, items: {}}, {type: object, additionalProperties: true}]
     SnapshotRead:
       type: object
       required: [bucket, table, snapshot_id]
@@ -2483,6 +2549,9 @@ components:
         decimal: {enum: [., ',']}
         nulls: {type: array, items: {type: string}}
         folder_columns: {type: boolean, default: true}
+        source_column: {type: string}
+        branch: {type: string, default: main}
+        only_partitions: {type: boolean, default: false}
         backslash_escapes: {type: boolean, default: false}
         run_id: {type: string}
     Loaded:

@@ -17,6 +17,7 @@ const Target& Chosen() {
           {"signatures", Signatures},
           {"policies", Policies},
           {"csv", Csv},
+          {"postgres", Postgres},
           {"delta", DeltaLogs},
           {"merge", PageMerge},
       }

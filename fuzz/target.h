@@ -28,6 +28,7 @@ Target Policies();
 Target Csv();
 Target DeltaLogs();
 Target PageMerge();
+Target Postgres();
 
 // Of a step that cannot fail with a valid input.
 template <class T>

@@ -18,6 +18,8 @@ foreach(folder IN LISTS folders)
   firn_library(${folder} ${${folder}_needs})
 endforeach()
 target_compile_options(firn_engine PRIVATE $<$<CXX_COMPILER_ID:Clang>:--include=${PROJECT_SOURCE_DIR}/cmake/clang_duckdb.h>)
+# GCC 15 reports a write out of bounds in fmt's code for doubles, depending on what it inlines.
+target_compile_options(firn_engine PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds>)
 target_link_libraries(firn_tests PRIVATE firn_all)
 
 add_library(firn_main OBJECT cli/main.cpp)

@@ -1,3 +1,4 @@
+import sqlite3  # noqa: F401 - pandas needs it, and it must load its C++ library before PyArrow does.
 import uuid
 
 import pytest

@@ -8,6 +8,7 @@ import re
 
 import boto3
 import botocore
+import psycopg
 import pyarrow.parquet as pq
 import pytest
 import requests
@@ -112,6 +113,10 @@ class World:
 
     def spare(self, kind):
         return self.using(id=self.root("POST", f"/api/v1/{kind}", {"name": unique()})["name"])
+
+    def session(self, role):
+        opened = self.http(role, "POST", BUCKET + "/sql/sessions").json()
+        return self.using(id=opened.get("session", "none"))
 
     def plan(self):
         return self.using(**{"plan-id": self.root("POST", TABLE + "/plan", {})["plan-id"]})
@@ -330,6 +335,10 @@ ENTRIES = {
     f"GET {BUCKET}/status": (SIGNED_IN, None),
     f"GET {BUCKET}/search": (SIGNED_IN, None),
     f"POST {BUCKET}/sql": (LIMITED, {"sql": "FROM ledgers.payroll"}),
+    f"POST {BUCKET}/sql/sessions": (SIGNED_IN, None),
+    f"DELETE {BUCKET}/sql/sessions/{{id}}": (SIGNED_IN, lambda w: w.session("root")),
+    f"POST {OWN_TABLE}/create": (WRITER, lambda w: w.using({"columns": ["a long"]}, table="new")),
+    f"POST {OWN_TABLE}/rename": (WRITER, {"to": "ledgers.new"}),
     f"GET {BUCKET}/defaults": (ADMIN, None),
     f"POST {BUCKET}/defaults": (ADMIN, {"set": {"gc.enabled": "false"}}),
     f"GET {OWN_SPACE}/defaults": (LIMITED, None),
@@ -465,6 +474,8 @@ ENTRIES = {
         ),
     ),
     "mcp append_rows": (WRITER, T | {"rows": [{"id": 3}]}),
+    "mcp execute": (WRITER, {"sql": "UPDATE ledgers.payroll SET id = 3"}),
+    "postgres Query": (LIMITED, "FROM ledgers.payroll"),
     "mcp load": (WRITER, T | {"content": "id\n3\n"}),
     "s3tables CreateTableBucket": (ADMIN, lambda w: {"name": unique()}),
     "s3tables ListTableBuckets": (SIGNED_IN, {}),
@@ -581,6 +592,34 @@ ENTRIES = {
 }
 
 
+# What else SQL can ask for, over HTTP and as PostgreSQL.
+STATEMENTS = {
+    "SELECT relname FROM pg_class UNION ALL SELECT nspname FROM pg_namespace": SIGNED_IN,
+    "SELECT attname FROM pg_attribute": SIGNED_IN,
+    "SELECT table_name, column_name FROM information_schema.columns": SIGNED_IN,
+    "FROM ledgers.summary": LIMITED,
+    "SHOW CREATE TABLE ledgers.payroll": READER,
+    "INSERT INTO ledgers.payroll VALUES (3, 'x')": WRITER,
+    "INSERT OVERWRITE ledgers.payroll VALUES (3, 'x')": WRITER,
+    'INSERT INTO ledgers."payroll@audit" VALUES (3, NULL)': WRITER,
+    "UPDATE ledgers.payroll SET id = 3": WRITER,
+    "DELETE FROM ledgers.payroll WHERE id = 1": WRITER,
+    "MERGE INTO ledgers.payroll USING (SELECT 1 AS id) USING (id) WHEN MATCHED THEN DELETE": WRITER,
+    "TRUNCATE ledgers.payroll": WRITER,
+    "CREATE TABLE ledgers.new (a INT)": WRITER,
+    "CREATE OR REPLACE TABLE ledgers.payroll AS SELECT 1 AS id": WRITER,
+    "CREATE VIEW ledgers.new AS SELECT 1 AS a": WRITER,
+    "CREATE OR REPLACE VIEW ledgers.summary AS SELECT 1 AS a": WRITER,
+    "ALTER TABLE ledgers.payroll ADD COLUMN note TEXT": WRITER,
+    "ALTER TABLE ledgers.payroll RENAME TO new": WRITER,
+    "COMMENT ON TABLE ledgers.payroll IS 'x'": WRITER,
+    "DROP TABLE ledgers.payroll": WRITER,
+    "DROP VIEW ledgers.summary": WRITER,
+    "CREATE SCHEMA other": ADMIN,
+    "DROP SCHEMA ledgers CASCADE": ADMIN,
+}
+
+
 class Cast:
     """A user for each role, and their clients."""
 
@@ -633,6 +672,18 @@ def by_tool(world, role, name, arguments):
     return reply.status_code, reply.text
 
 
+def by_postgres(world, role, sql):
+    user = world.cast.users.get(role) or world.cast.server.with_keys("nobody", "nothing")
+    try:
+        with psycopg.connect(user.postgres_url(world.bucket), autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return 200, str(cursor.description and (cursor.description, cursor.fetchall()))
+    except psycopg.errors.InsufficientPrivilege as error:
+        return 403, str(error)
+    except psycopg.Error as error:
+        return 401 if "password authentication failed" in str(error) else 400, str(error)
+
+
 def attempt(world, role, route, arguments):
     """The status, and all that the caller is told."""
     first, rest = route.split(" ")
@@ -640,6 +691,10 @@ def attempt(world, role, route, arguments):
         return by_boto(world, role, first, rest, arguments)
     if first == "mcp":
         return by_tool(world, role, rest, arguments)
+    if first == "postgres":
+        return by_postgres(world, role, arguments)
+    if rest.endswith("/sql/sessions/{id}"):
+        world.session(role)
     form = {"token": "ended"} if rest.endswith("/oauth/revoke") else None
     if rest.endswith("/oauth/tokens"):
         keys = () if role == PUBLIC else world.cast.users[role].keys.values()
@@ -679,7 +734,17 @@ def test_each_route_has_an_entry(cast):
 
 @pytest.mark.parametrize("route", ENTRIES)
 def test_who_passes(cast, route):
-    first_to_pass, prepare = ENTRIES[route]
+    check_who_passes(cast, route, *ENTRIES[route])
+
+
+@pytest.mark.parametrize("sql", STATEMENTS)
+def test_who_passes_with_a_statement(cast, sql):
+    check_who_passes(cast, "postgres Query", STATEMENTS[sql], sql)
+    if "pg_" not in sql:
+        check_who_passes(cast, f"POST {BUCKET}/sql", STATEMENTS[sql], {"sql": sql})
+
+
+def check_who_passes(cast, route, first_to_pass, prepare):
     world = None
     for rank, role in enumerate(ROLES):
         if world is None:

@@ -165,7 +165,7 @@ LIMITS = {
         lambda t: t.cli("delete", t.name, "--where", "(" * 101 + "id = 1" + ")" * 101),
         "100",
     ),
-    "A query's text": (lambda t: t.sql("SELECT 1".ljust(MB + 1)), "1 ?MB"),
+    "A query's text": (lambda t: t.sql("SELECT 1".ljust(8 * MB + 1)), "8 ?MB"),
     "Tables in a query": (
         lambda t: t.sql("SELECT 1 WHERE 1 IN (" + each(f"(FROM {t.name} t{{}})", 1001) + ")"),
         "1,?000",

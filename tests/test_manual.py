@@ -15,7 +15,7 @@ from moto.server import ThreadedMotoServer
 from flows import event, lines, set_contract
 from governance import load, send
 from growth import catch_up, delete_sqlite, storage_flags
-from helpers import split, stored_rows, unique
+from helpers import python, split, stored_rows, unique
 from manual import blocks, run_block
 from sources import trips, write_file
 from tools.harness import Firn, wait_for
@@ -299,6 +299,36 @@ def listing(server):
     return {"Bucket": place["Bucket"], "Prefix": place["Key"]}
 
 
+def test_sql_writes(reader):
+    assert reader.follow("sql-writes").splitlines()[-2:] == ["INSERT 2", "UPDATE 1"]
+    definitions, transaction = blocks("docs/sql-writes.md", "sql")
+    archive = "CREATE TABLE sales.archive AS FROM sales.orders; INSERT INTO sales.orders VALUES (1, '2019-01-01', 5);"
+    assert reader.server.run("sql", stdin=definitions + archive + transaction).returncode == 0
+    assert [len(stored_rows(reader.server, f"sales.{name}")) for name in ("orders", "archive")] == [
+        0,
+        1,
+    ]
+
+
+def test_dbt(reader):
+    """tests/engines/test_dbt.py runs dbt itself."""
+    reader.has("raw.orders", "marts.orders", text="email\nann@x.org\n")
+    reader.server.json("group", "add", "analysts")
+    assert "pii" in reader.follow("dbt", 1)
+
+
+def test_notebooks(reader):
+    reader.has("shop.orders")
+    code = reader.server.run("connect", "sqlalchemy").stdout + "".join(
+        blocks("docs/notebooks.md", "python")
+    )
+    python(
+        "import sqlite3\n" + re.sub(r"postgresql://USER[^\"]*", reader.server.postgres_url(), code)
+    )
+    assert stored_rows(reader.server, "shop.totals") == [("Oslo", 9.5)]
+    assert stored_rows(reader.server, "shop.copy") == stored_rows(reader.server, "shop.orders")
+
+
 def test_the_readme_and_its_make_targets(tmp_path):
     """What `make` does is tried by CI and by tests/test_install.py."""
     commands = "".join(blocks("README.md") + blocks("CONTRIBUTING.md")).splitlines(keepends=True)
@@ -315,7 +345,7 @@ def test_the_readme_and_its_make_targets(tmp_path):
 
 
 def test_each_page_with_commands_has_a_test():
-    tested = {f"docs/{name.removeprefix('test_')}.md" for name in globals()}
+    tested = {f"docs/{name.removeprefix('test_').replace('_', '-')}.md" for name in globals()}
     elsewhere = {"README.md", "CONTRIBUTING.md", "docs/migrate.md"}
     assert [page for page in PAGES if blocks(page) and page not in tested | elsewhere] == []
 

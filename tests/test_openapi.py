@@ -85,6 +85,8 @@ def checked(world, method, path, body=None, *, role="root", fails=False, **optio
     reply = world.http(role, method, path, body, **options)
     assert reply.ok != fails, reply.text
     response = resolved(operation["responses"]["default" if fails else str(reply.status_code)])
+    if reply.status_code == 204:
+        return None
     kind = reply.headers["Content-Type"].partition(";")[0]
     assert kind in response["content"]
     schema = response["content"][kind].get("schema", {})

@@ -52,14 +52,14 @@ def test_callers_share_an_engine_and_nothing_else(server):
 
     for leaves, finds in [
         (f"CREATE TEMP TABLE kept AS FROM {secret}", "FROM kept"),
-        (f"CREATE VIEW kept AS FROM {secret}", "FROM kept"),
+        (f"CREATE TEMP VIEW kept AS FROM {secret}", "FROM kept"),
         ("CREATE MACRO kept() AS 1", "SELECT kept()"),
         ("PREPARE kept AS SELECT 1", "EXECUTE kept"),
         ("SET VARIABLE kept = 1", "SELECT if(getvariable('kept') IS NULL, error('unset'), 1)"),
     ]:
-        assert "only reads" in failure(server, "sql", leaves)
+        assert (server.run("sql", leaves).returncode == 0) == ("TABLE" in leaves)
         assert ann.run("sql", finds).returncode == 1, finds
-    assert "only reads" in failure(server, "sql", "SET GLOBAL TimeZone = 'Asia/Tokyo'")
+    assert server.run("sql", "SET TimeZone = 'Asia/Tokyo'; SELECT now()").returncode == 0
     assert ann.rows("SELECT hour(TIMESTAMPTZ '2026-01-01 05:00:00+00')") == [(5,)]
 
     draws = set()

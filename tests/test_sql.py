@@ -316,11 +316,10 @@ def test_a_query_reaches_nothing_but_tables(firn, tmp_path):
         "FROM histogram(nothing, id)",
         "FROM firn_scan(NULL)",
         "FROM firn_scan(1)",
-        "CREATE TABLE t (i INT)",
-        "SELECT 1; SELECT 2",
+        f"CREATE TEMP TABLE t AS FROM '{secret}'",
     ]:
         reply = post(firn, sql)
-        assert reply.status_code in (400, 404), sql
+        assert reply.status_code in (400, 404, 406), sql
         assert "sesame" not in reply.text
     assert not out.exists()
 

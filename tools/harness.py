@@ -15,6 +15,7 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
+from urllib.parse import quote
 
 import boto3
 import duckdb
@@ -31,7 +32,7 @@ SECRET_KEY = "test/secret+key"
 def isolate_environment() -> None:
     """Keeps the user's own accounts and proxies out, and every client on loopback."""
     for name in list(os.environ):
-        is_setting = name.startswith(("AWS_", "FIRN_", "PYICEBERG_"))
+        is_setting = name.startswith(("AWS_", "FIRN_", "PYICEBERG_", "PG"))
         if (is_setting and name not in ("FIRN_CACHE", "FIRN_TEST_BINARY")) or name.lower().endswith(
             "_proxy"
         ):
@@ -252,6 +253,10 @@ class Firn:
             aws_secret_access_key=secret_key or self.keys["FIRN_SECRET_KEY"],
             config=Config(retries={"total_max_attempts": 1}, parameter_validation=False),
         )
+
+    def postgres_url(self, bucket: str = "default") -> str:
+        user, password = (quote(each, safe="") for each in self.keys.values())
+        return f"postgresql://{user}:{password}@{self.url.partition('://')[2]}/{bucket}"
 
     def local_path(self, uri: str) -> Path:
         """Where a server on a folder keeps an object."""

@@ -24,6 +24,7 @@ ENVIRONMENT = ROOT / "environment.yml"
 REQUIREMENTS = ROOT / "requirements-dev.txt"
 ENGINES = ROOT / "tests/engines"
 MAKERS = ENGINES / "makers.txt"
+DBT = ENGINES / "dbt.txt"
 FUZZERS = ROOT / "fuzz/requirements.txt"
 PEERS = ROOT / "bench/environment.yml"
 DUCKLAKE = ROOT / "bench/requirements.txt"
@@ -69,6 +70,10 @@ def clients_folder() -> Path:
 
 def makers_folder() -> Path:
     return keyed_folder("makers", ENVIRONMENT, MAKERS, lock_of(MAKERS))
+
+
+def dbt_folder() -> Path:
+    return keyed_folder("dbt", ENVIRONMENT, DBT, lock_of(DBT))
 
 
 def java_folder() -> Path:
@@ -209,7 +214,7 @@ def main() -> None:
             clients_folder(), "the test clients", partial(create_venv, requirements=REQUIREMENTS)
         )
     if args.what == "lock":
-        for requirements in (REQUIREMENTS, MAKERS, FUZZERS, DUCKLAKE, REWRITERS):
+        for requirements in (REQUIREMENTS, MAKERS, DBT, FUZZERS, DUCKLAKE, REWRITERS):
             write_lock(requirements)
     if args.what == "peers":
         ensure(peers_folder(), "SeaweedFS", partial(create_conda, environment=PEERS))
@@ -220,10 +225,11 @@ def main() -> None:
     if args.what == "engines":
         ensure(
             java_folder(),
-            "Java, Trino and Prometheus",
+            "Java, Trino, Prometheus and ODBC",
             partial(create_conda, environment=ENGINES / "environment.yml"),
         )
         ensure(makers_folder(), "pypaimon and the CDK", partial(create_venv, requirements=MAKERS))
+        ensure(dbt_folder(), "dbt", partial(create_venv, requirements=DBT))
         for pom in sorted(ENGINES.glob("*.pom.xml")):
             name = pom.name.removesuffix(".pom.xml")
             ensure(jars_folder(name), f"the {name} jars", partial(create_jars, pom=pom))

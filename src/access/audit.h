@@ -17,7 +17,7 @@ struct Actor {
   std::string principal = "firn:maintenance";
   std::string access_key;
   std::string address;
-  std::string protocol;  // iceberg, s3tables, s3, mcp or api.
+  std::string protocol;  // iceberg, s3tables, s3, mcp, postgres or api.
   std::string request;   // A route's pattern, an operation or a tool.
 };
 

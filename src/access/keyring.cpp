@@ -110,6 +110,15 @@ Result<std::string> Keyring::OpenSecret(std::string_view access_key,
   return *std::move(secret);
 }
 
+Result<std::vector<Signer>> Keyring::SignersOf(std::string_view name) const {
+  std::vector<Signer> signers;
+  const Result<Account> account = directory_.Find(name);
+  if (Is(account, ErrorKind::kNotFound)) return signers;
+  for (const KeyInfo& key : FIRN_TRY(KeysOf(FIRN_TRY(account).id)))
+    signers.push_back(FIRN_TRY(FindKey(key.access_key)));
+  return signers;
+}
+
 Result<Signer> Keyring::FindKey(std::string_view access_key, std::string_view session_id) const {
   const auto [own_key, scope] = SplitAccessKey(access_key);
   const auto row = FIRN_TRY(

@@ -64,6 +64,8 @@ class Keyring {
   Status Revoke(std::span<const KeyInfo> keys);
   // Those that still work, oldest first.
   Result<std::vector<KeyInfo>> KeysOf(std::string_view user_id) const;
+  // The same with their secrets, by the user's name. None if there is no such user.
+  Result<std::vector<Signer>> SignersOf(std::string_view name) const;
   bool HasIssuer() const { return issuer_.has_value(); }
 
   // These fail with kUnauthenticated.

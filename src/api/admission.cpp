@@ -3,6 +3,7 @@
 #include "api/firn/firn_api.h"
 #include "api/iceberg_rest/iceberg_rest.h"
 #include "api/mcp/mcp.h"
+#include "api/postgres/postgres.h"
 #include "api/s3/s3_api.h"
 #include "api/s3tables/s3tables.h"
 #include "authz/token_members.h"
@@ -23,11 +24,11 @@ void CountRequest(insight::Meter& meter, const http::Request& request, std::stri
 }  // namespace
 
 // Nothing that the stranger wrote is kept: it may be a secret, and it must not fill the log.
-void AuditFailedSignIn(const Services& services, const http::Request& request,
-                       std::string_view protocol, const Error& error) {
+void AuditFailedSignIn(const Services& services, std::string_view peer, std::string_view protocol,
+                       const Error& error) {
   if (error.kind != ErrorKind::kUnauthenticated) return;
   services.catalog.audit.Count(
-      {.actor = {"", "", std::string(request.peer), std::string(protocol)},
+      {.actor = {"", "", std::string(peer), std::string(protocol)},
        .action = "firn:SignIn",
        .outcome = access::kDenied,
        .detail = {{"reason", error.code.empty() ? "NoValidCredentials" : error.code}}});
@@ -44,18 +45,17 @@ Status SaveRecords(const Services& services) {
                         saved.error());
 }
 
-Reply Admit(const Services& services, const http::Request& request, std::string_view protocol,
-            Result<access::Principal> principal,
-            const std::function<Reply(authz::Authorizer&)>& serve) {
+Status Admit(const Services& services, const Arrival& arrival, Result<access::Principal> principal,
+             const std::function<Status(authz::Authorizer&)>& serve) {
   if (!principal) {
-    AuditFailedSignIn(services, request, protocol, principal.error());
+    AuditFailedSignIn(services, arrival.peer, arrival.protocol, principal.error());
     return Failure(principal.error());
   }
-  principal->is_secure = request.is_secure || services.public_url.starts_with("https://");
-  access::Actor actor{principal->name, principal->access_key, std::string(request.peer),
-                      std::string(protocol)};
+  principal->is_secure = arrival.is_secure || services.public_url.starts_with("https://");
+  access::Actor actor{principal->name, principal->access_key, std::string(arrival.peer),
+                      std::string(arrival.protocol)};
   // A database that is older than its bucket may hold keys and grants that have been revoked.
-  if (!principal->IsRoot() && protocol != "metrics")
+  if (!principal->IsRoot() && arrival.protocol != "metrics")
     FIRN_TRY(services.catalog.context.database.CheckWritable());
   const auto turn = services.throttle.Admit(*principal);
   if (!turn) {
@@ -68,16 +68,30 @@ Reply Admit(const Services& services, const http::Request& request, std::string_
   LogIfFailed("noting a token's groups",
               authz::NoteTokenMember(services.catalog.context.database, rights));
   authz::Authorizer authorizer(services.catalog, std::move(rights), std::move(actor));
-  const auto start = std::chrono::steady_clock::now();
-  Reply reply = serve(authorizer);
-  if (reply && protocol != "s3" && request.method != "GET" && request.method != "HEAD") {
-    if (const Status saved = SaveRecords(services); !saved) reply = Failure(saved.error());
-  }
-  if (!authorizer.table_id().empty())
-    CountRequest(services.meter, request, protocol, authorizer.table_id(), !reply,
-                 std::chrono::steady_clock::now() - start);
-  authorizer.Finish(reply ? nullptr : &reply.error());
-  return reply;
+  Status served = serve(authorizer);
+  authorizer.Finish(served ? nullptr : &served.error());
+  return served;
+}
+
+Reply Admit(const Services& services, const http::Request& request, std::string_view protocol,
+            Result<access::Principal> principal,
+            const std::function<Reply(authz::Authorizer&)>& serve) {
+  http::Response response;
+  const auto answer = [&](authz::Authorizer& authorizer) -> Status {
+    response = FIRN_TRY(serve(authorizer));
+    const bool reads = request.method == "GET" || request.method == "HEAD";
+    return reads || protocol == "s3" ? Status() : SaveRecords(services);
+  };
+  FIRN_TRY(Admit(services, {protocol, request.peer, request.is_secure}, std::move(principal),
+                 [&](authz::Authorizer& authorizer) {
+                   const auto start = std::chrono::steady_clock::now();
+                   Status answered = answer(authorizer);
+                   if (!authorizer.table_id().empty())
+                     CountRequest(services.meter, request, protocol, authorizer.table_id(),
+                                  !answered, std::chrono::steady_clock::now() - start);
+                   return answered;
+                 }));
+  return response;
 }
 
 access::ConditionKeys TagConditions(const Properties& set, std::span<const std::string> removed) {
@@ -95,7 +109,7 @@ JsonArray AllRoutes() {
   routes.emplace_back(JsonObject{{"door", "health"}, {"method", "GET"}, {"path", "/health"}});
   routes.emplace_back(JsonObject{{"door", "console"}, {"method", "GET"}, {"path", "/ui/"}});
   for (const auto add : {iceberg_rest::AddRoutes, own::AddRoutes, s3tables::AddRoutes,
-                         s3::AddRoutes, mcp::AddRoutes})
+                         s3::AddRoutes, mcp::AddRoutes, postgres::AddRoutes})
     add(routes);
   return routes;
 }

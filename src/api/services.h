@@ -14,6 +14,7 @@
 #include "query/queries.h"
 #include "replication/peers.h"
 #include "replication/replications.h"
+#include "sql/kept_sessions.h"
 
 namespace firn::load {
 class RowBuffer;
@@ -64,7 +65,9 @@ struct Services {
   // The requests behind recent scan plans, by table and plan id. Null once cancelled.
   mutable LruCache<Json> plans{16 * kMiB};
   mutable replication::Replications replications{catalog.context, catalog.queue, catalog.changes};
+  mutable sql::KeptSessions sessions{Sql()};
 
+  sql::Parts Sql() const { return {catalog, queries, loader}; }
   std::string BucketArn(std::string_view bucket) const;
 
   // Where this client should send its other requests.

@@ -13,4 +13,6 @@ void ReleaseFreedMemory() {
   malloc_trim(0);
 }
 
+void ReleaseThreadMemory() { mi_collect(true); }
+
 }  // namespace firn

@@ -48,30 +48,34 @@ Result<NamespaceRecord> ReadNamespace(db::Session& session, const NamespaceName&
 }
 
 Status Namespaces::Create(const NamespaceName& name, const Properties& properties) {
+  return context_.database.Write(
+      [&](db::Session& session) { return Create(session, name, properties); });
+}
+
+Status Namespaces::Create(db::Session& session, const NamespaceName& name,
+                          const Properties& properties) {
   FIRN_TRY(CheckName(name));
   FIRN_TRY(CheckProperties(properties));
-  return context_.database.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(ReadBucket(session, name.bucket));
-    const auto insert = [&](const NamespaceName& each, const Properties& own) -> Result<int64_t> {
-      const std::string id = context_.ids.Uuid();
-      const int64_t added = FIRN_TRY(
-          session.Execute("INSERT INTO namespaces VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                          {id, each.bucket, each.Joined(), each.Parent().Joined(),
-                           Serialize(ToJson(own)), context_.clock.NowMs()}));
-      if (added == 0) return 0;
-      FIRN_TRY(access::NoteUnsaved(session, id));
-      FIRN_TRY(context_.features.Each(&Feature::OnNamespaceCreate, session, each, id));
-      return added;
-    };
-    if (FIRN_TRY(insert(name, properties)) == 0) {
-      return AlreadyExists("Namespace already exists: {}",
-                           Message::Naming(Mention::Kind::kNamespace, name.ToString()));
-    }
-    for (NamespaceName above = name.Parent(); !above.levels.empty(); above = above.Parent()) {
-      FIRN_TRY(insert(above, {}));
-    }
-    return {};
-  });
+  FIRN_TRY(ReadBucket(session, name.bucket));
+  const auto insert = [&](const NamespaceName& each, const Properties& own) -> Result<int64_t> {
+    const std::string id = context_.ids.Uuid();
+    const int64_t added = FIRN_TRY(
+        session.Execute("INSERT INTO namespaces VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                        {id, each.bucket, each.Joined(), each.Parent().Joined(),
+                         Serialize(ToJson(own)), context_.clock.NowMs()}));
+    if (added == 0) return 0;
+    FIRN_TRY(access::NoteUnsaved(session, id));
+    FIRN_TRY(context_.features.Each(&Feature::OnNamespaceCreate, session, each, id));
+    return added;
+  };
+  if (FIRN_TRY(insert(name, properties)) == 0) {
+    return AlreadyExists("Namespace already exists: {}",
+                         Message::Naming(Mention::Kind::kNamespace, name.ToString()));
+  }
+  for (NamespaceName above = name.Parent(); !above.levels.empty(); above = above.Parent()) {
+    FIRN_TRY(insert(above, {}));
+  }
+  return {};
 }
 
 Result<bool> Namespaces::CreateIfMissing(const NamespaceName& name) {
@@ -115,43 +119,51 @@ Result<std::vector<NamespaceRecord>> Namespaces::ListAll(const std::string& buck
 
 Result<Properties> Namespaces::Update(const NamespaceName& name, const Properties& updates,
                                       const std::vector<std::string>& removals) {
-  FIRN_TRY(CheckProperties(updates));
   Properties before;
   FIRN_TRY(changes_.Write([&](db::Session& session) -> Status {
-    const NamespaceRecord record = FIRN_TRY(ReadNamespace(session, name));
-    FIRN_TRY(access::NoteUnsaved(session, record.id));
-    before = record.properties;
-    Properties after = updates;
-    after.insert(before.begin(), before.end());
-    for (const std::string& key : removals) after.erase(key);
-    FIRN_TRY(session.Execute("UPDATE namespaces SET properties = ? WHERE bucket = ? AND name = ?",
-                             {Serialize(ToJson(after)), name.bucket, name.Joined()}));
-    const bool inherited = std::ranges::any_of(std::views::keys(updates), table::IsInherited) ||
-                           std::ranges::any_of(removals, table::IsInherited);
-    return inherited ? changes_.NoteSettingsBelow(session, name) : Status();
+    before = FIRN_TRY(Update(session, name, updates, removals));
+    return {};
   }));
   return before;
 }
 
+Result<Properties> Namespaces::Update(db::Session& session, const NamespaceName& name,
+                                      const Properties& updates,
+                                      const std::vector<std::string>& removals) {
+  FIRN_TRY(CheckProperties(updates));
+  const NamespaceRecord record = FIRN_TRY(ReadNamespace(session, name));
+  FIRN_TRY(access::NoteUnsaved(session, record.id));
+  Properties after = updates;
+  after.insert_range(record.properties);
+  for (const std::string& key : removals) after.erase(key);
+  FIRN_TRY(session.Execute("UPDATE namespaces SET properties = ? WHERE bucket = ? AND name = ?",
+                           {Serialize(ToJson(after)), name.bucket, name.Joined()}));
+  const bool inherited = std::ranges::any_of(std::views::keys(updates), table::IsInherited) ||
+                         std::ranges::any_of(removals, table::IsInherited);
+  if (inherited) FIRN_TRY(changes_.NoteSettingsBelow(session, name));
+  return record.properties;
+}
+
 Status Namespaces::Drop(const NamespaceName& name) {
+  return context_.database.Write([&](db::Session& session) { return Drop(session, name); });
+}
+
+Status Namespaces::Drop(db::Session& session, const NamespaceName& name) {
   const std::string joined = name.Joined();
-  return context_.database.Write([&](db::Session& session) -> Status {
-    const NamespaceRecord space = FIRN_TRY(ReadNamespace(session, name));
-    if (FIRN_TRY(session.QueryOne(
-            "SELECT 1 FROM tables WHERE bucket = ? AND namespace = ? AND state = 'live' "
-            "UNION ALL SELECT 1 FROM namespaces WHERE bucket = ? AND parent = ? LIMIT 1",
-            {name.bucket, joined, name.bucket, joined}))) {
-      return Coded(
-          "NamespaceNotEmpty",
-          Conflict("Namespace {} is not empty; drop what it holds first", name.ToString()));
-    }
-    FIRN_TRY(SaveWithDrops(session, name, space.id, space.created_ms));
-    FIRN_TRY(context_.features.Each(&Feature::OnNamespaceDrop, session, name, space.id));
-    FIRN_TRY(session.Execute("DELETE FROM namespaces WHERE bucket = ? AND name = ?",
-                             {name.bucket, joined}));
-    FIRN_TRY(access::NoteUnsaved(session, space.id));
-    return access::ForgetGrantsOn(session, space.id);
-  });
+  const NamespaceRecord space = FIRN_TRY(ReadNamespace(session, name));
+  if (FIRN_TRY(session.QueryOne(
+          "SELECT 1 FROM tables WHERE bucket = ? AND namespace = ? AND state = 'live' "
+          "UNION ALL SELECT 1 FROM namespaces WHERE bucket = ? AND parent = ? LIMIT 1",
+          {name.bucket, joined, name.bucket, joined}))) {
+    return Coded("NamespaceNotEmpty",
+                 Conflict("Namespace {} is not empty; drop what it holds first", name.ToString()));
+  }
+  FIRN_TRY(SaveWithDrops(session, name, space.id, space.created_ms));
+  FIRN_TRY(context_.features.Each(&Feature::OnNamespaceDrop, session, name, space.id));
+  FIRN_TRY(session.Execute("DELETE FROM namespaces WHERE bucket = ? AND name = ?",
+                           {name.bucket, joined}));
+  FIRN_TRY(access::NoteUnsaved(session, space.id));
+  return access::ForgetGrantsOn(session, space.id);
 }
 
 }  // namespace firn::catalog

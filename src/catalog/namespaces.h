@@ -37,6 +37,12 @@ class Namespaces {
   // Only an empty one.
   Status Drop(const NamespaceName& name);
 
+  // The same three as part of another transaction, a TableChanges::Write.
+  Status Create(db::Session& session, const NamespaceName& name, const Properties& properties);
+  Result<Properties> Update(db::Session& session, const NamespaceName& name,
+                            const Properties& updates, const std::vector<std::string>& removals);
+  Status Drop(db::Session& session, const NamespaceName& name);
+
  private:
   Context context_;
   TableChanges& changes_;

@@ -225,6 +225,16 @@ void Tables::Remember(const TablePtr& table) const {
 
 Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id, TableState state,
                                     Kind kind, const Traits& traits) {
+  return Insert(name, id, state, kind, traits, true);
+}
+
+Result<TableRecord> Tables::ReserveAhead(const TableName& name, Kind kind) {
+  FIRN_TRY(CheckName(name));
+  return Insert(name, context_.ids.Uuid(), TableState::kStaged, kind, {}, false);
+}
+
+Result<TableRecord> Tables::Insert(const TableName& name, const std::string& id, TableState state,
+                                   Kind kind, const Traits& traits, bool needs_name) {
   const int64_t now_ms = context_.clock.NowMs();
   std::optional<storage::Encryption> encryption = traits.encryption;
   if (!encryption) encryption = FIRN_TRY(DefaultEncryption(context_, name.space.bucket));
@@ -237,7 +247,7 @@ Result<TableRecord> Tables::Reserve(const TableName& name, const std::string& id
   if (encrypts) FIRN_TRY(context_.warehouse.vault->Protect(folder, *encryption));
   if (state == TableState::kReleased) encryption = FIRN_TRY(EncryptionOf(files, context_));
   const Status reserved = changes_.Write([&](db::Session& session) -> Status {
-    FIRN_TRY(RequireFreeName(session, name, kind));
+    if (needs_name) FIRN_TRY(RequireFreeName(session, name, kind));
     FIRN_TRY(session.Send(
         "INSERT INTO tables (id, bucket, namespace, name, kind, state, created_ms, modified_ms, "
         "source, is_tiered) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -298,10 +308,15 @@ Result<TableRecord> Tables::FindForRegistering(const TableName& name, std::strin
 }
 
 Status Tables::Rename(const TableRecord& record, const TableName& to, IfChanged if_changed) {
+  return changes_.Write(FIRN_TRY(Renaming(record, to, if_changed)));
+}
+
+Result<db::Database::Work> Tables::Renaming(const TableRecord& record, const TableName& to,
+                                            IfChanged if_changed) {
   if (to.space.bucket != record.name.space.bucket)
     return Invalid("a table cannot move to another bucket; load its rows into a new one there");
   const TableOutline outline = TableOutline::Of(context_, *this, record);
-  return changes_.Write([&](db::Session& session) -> Status {
+  return [=, this](db::Session& session) -> Status {
     FIRN_TRY(Confirm(session, record, if_changed));
     if (const auto rival = FIRN_TRY(FindLive(session, to))) {
       return AlreadyExists("Cannot rename {} to {}. {} already exists", record.name.ToString(),
@@ -316,14 +331,19 @@ Status Tables::Rename(const TableRecord& record, const TableName& to, IfChanged 
     FIRN_TRY(NoteFormerName(session, record));
     FIRN_TRY(access::NoteUnsaved(session, record.id));
     return changes_.NoteSettings(session, record.id);
-  });
+  };
 }
 
 Status Tables::Retire(const TableRecord& record, TableState state, IfChanged if_changed) {
+  return changes_.Write(Retiring(record, state, if_changed));
+}
+
+db::Database::Work Tables::Retiring(const TableRecord& record, TableState state,
+                                    IfChanged if_changed) {
   Check(state > record.state && state > TableState::kLive);
   std::optional<TableOutline> outline;
   if (record.state == TableState::kLive) outline = TableOutline::Of(context_, *this, record);
-  return changes_.Write([&](db::Session& session) -> Status {
+  return [=, this](db::Session& session) -> Status {
     FIRN_TRY(Confirm(session, record, if_changed));
     const auto locks = FIRN_TRY(LocksOf(session, record.id, context_.clock.NowMs()));
     if (!locks.empty()) return Locked(locks[0], "the table cannot be dropped");
@@ -335,7 +355,7 @@ Status Tables::Retire(const TableRecord& record, TableState state, IfChanged if_
                              {NameOf(state), context_.clock.NowMs(), record.id}));
     FIRN_TRY(access::NoteUnsaved(session, record.id));
     return changes_.NoteSettings(session, record.id);
-  });
+  };
 }
 
 Status Tables::Promote(const TableRecord& record) {

@@ -103,6 +103,8 @@ class Tables {
   Result<TableRecord> Reserve(const TableName& name, const std::string& id,
                               TableState state = TableState::kStaged, Kind kind = Kind::kTable,
                               const Traits& traits = {});
+  // As Reserve, for a staged one whose name need not be free yet, nor its namespace exist.
+  Result<TableRecord> ReserveAhead(const TableName& name, Kind kind);
   // The folder of a metadata file that is to be registered under `name`.
   Result<TableRecord> FindForRegistering(const TableName& name, std::string_view metadata_uri,
                                          Kind kind);
@@ -111,10 +113,19 @@ class Tables {
   // Takes it from the record's state to a later one, unless it has a locked snapshot.
   Status Retire(const TableRecord& record, TableState state,
                 IfChanged if_changed = IfChanged::kProceed);
+  // These two give the same as part of another transaction, a TableChanges::Write. In that the
+  // table must by then have the record's name.
+  Result<db::Database::Work> Renaming(const TableRecord& record, const TableName& to,
+                                      IfChanged if_changed = IfChanged::kProceed);
+  db::Database::Work Retiring(const TableRecord& record, TableState state,
+                              IfChanged if_changed = IfChanged::kProceed);
   // Makes a replica an ordinary table, for good.
   Status Promote(const TableRecord& record);
 
  private:
+  Result<TableRecord> Insert(const TableName& name, const std::string& id, TableState state,
+                             Kind kind, const Traits& traits, bool needs_name);
+
   Context context_;
   TableChanges& changes_;
   mutable LruCache<TableVersion> cache_;

@@ -55,38 +55,49 @@ Result<StoredView> Views::Register(const TableName& name, std::string_view metad
       FIRN_TRY(table::TableFiles(context_.warehouse, record.id).PathOf(metadata_uri));
   Result<StoredView> view = Load(record);
   if (!view) return Invalid("{}", view.error());
-  FIRN_TRY(Publish(record, record.metadata_path));
+  FIRN_TRY(context_.database.Write(Publishing(record, record.metadata_path)));
   return view;
 }
 
 // A view holds no data, so its location is only a label. Its metadata stays in firn's folder.
-Result<StoredView> Views::Write(const TableRecord& record, iceberg::ViewMetadata metadata) {
+Result<std::string> Views::Store(const TableRecord& record, iceberg::ViewMetadata& metadata) {
   const table::TableFiles files(context_.warehouse, record.id);
   if (metadata.location.empty()) metadata.location = files.Location();
   const std::string json = iceberg::ToJsonText(metadata);
   if (std::ssize(json) > kMaxMetadataBytes) {
     return TooLarge("the view's metadata is too large; lower version.history.num-entries");
   }
-  const std::string path =
+  std::string path =
       fmt::format("metadata/{:05}-{}.metadata.json", record.version, context_.ids.Uuid());
-  std::string location = FIRN_TRY(files.Create(path, json));
-  const Status published = Publish(record, path);
+  FIRN_TRY(files.Create(path, json));
+  return path;
+}
+
+Result<db::Database::Work> Views::Prepare(const TableRecord& record,
+                                          iceberg::ViewMetadata metadata) {
+  return Publishing(record, FIRN_TRY(Store(record, metadata)));
+}
+
+Result<StoredView> Views::Write(const TableRecord& record, iceberg::ViewMetadata metadata) {
+  const table::TableFiles files(context_.warehouse, record.id);
+  const std::string path = FIRN_TRY(Store(record, metadata));
+  const Status published = context_.database.Write(Publishing(record, path));
   if (!published && !Is(published, ErrorKind::kOutcomeUnknown)) {
     LogIfFailed("removing unused metadata", files.store().Delete(files.Key(path)));
   }
   FIRN_TRY(published);
-  return StoredView{std::move(location), std::move(metadata)};
+  return StoredView{files.Uri(path), std::move(metadata)};
 }
 
-Status Views::Publish(const TableRecord& record, const std::string& path) {
+db::Database::Work Views::Publishing(const TableRecord& record, const std::string& path) {
   const TableRecord next{.name = record.name,
                          .version = record.version + 1,
                          .metadata_path = path,
                          .modified_ms = context_.clock.NowMs()};
-  return context_.database.Write([&](db::Session& session) -> Status {
+  return [=, this](db::Session& session) -> Status {
     FIRN_TRY(SwapVersion(session, record, next));
     return AddReferences(session, {context_.warehouse, record.id}, {path}, next.version);
-  });
+  };
 }
 
 }  // namespace firn::catalog

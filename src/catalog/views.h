@@ -25,10 +25,15 @@ class Views {
   Result<StoredView> Commit(std::string_view view_id, const std::optional<std::string>& uuid,
                             std::span<const iceberg::ViewUpdate> updates);
   Result<StoredView> Register(const TableName& name, std::string_view metadata_uri);
+  // Stores the metadata, and returns the part of a transaction that makes it the record's next
+  // version. A staged view then takes the record's name.
+  Result<db::Database::Work> Prepare(const TableRecord& record, iceberg::ViewMetadata metadata);
 
  private:
+  // Returns the file's path.
+  Result<std::string> Store(const TableRecord& record, iceberg::ViewMetadata& metadata);
   Result<StoredView> Write(const TableRecord& record, iceberg::ViewMetadata metadata);
-  Status Publish(const TableRecord& record, const std::string& path);
+  db::Database::Work Publishing(const TableRecord& record, const std::string& path);
 
   Context context_;
   Tables& tables_;

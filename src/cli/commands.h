@@ -47,6 +47,7 @@ Status Load(const GlobalOptions& global, const wire::TableRef& table,
 struct SqlOptions {
   std::string format = "table";
   bool verbatim = false;
+  std::vector<std::string> parameters;  // Each as NAME=VALUE.
   JsonObject request;
 };
 // Without a query, reads statements from stdin, with a prompt if that is a terminal.

@@ -168,9 +168,7 @@ Result<Json> Client::Stream(const std::string& path, const JsonObject& options,
 Result<Json> Client::Sql(const JsonObject& options, const Lines& lines) {
   JsonObject request = options;
   request["format"] = "jsonl";
-  Result<Json> end = Stream(bucket_path_ + "/sql", request, {}, lines);
-  if (Is(end, ErrorKind::kOutcomeUnknown)) return Unavailable("{}", end.error());
-  return end;
+  return Stream(bucket_path_ + "/sql", request, {}, lines);
 }
 
 Status Client::SqlFile(const JsonObject& options, const Lines& pieces) {
@@ -194,7 +192,7 @@ Status Client::SqlFile(const JsonObject& options, const Lines& pieces) {
       FIRN_TRY(pieces.take(std::string_view(tail).substr(0, at)));  // So that CSV ends with a row.
       FIRN_TRY(Decode({400, {}, tail.substr(at)}));
     }
-    return Unavailable("the answer from firn at {} broke off", endpoint_.url);
+    return OutcomeUnknown("the answer from firn at {} broke off", endpoint_.url);
   }
   if (FIRN_TRY(response).status >= 300) FIRN_TRY(Decode(*response));
   return pieces.take(tail);

@@ -82,7 +82,7 @@ class Checker {
     query::Scope scope{.space = job_.record.name.space, .principal = as};
     if (snapshot_id_) scope.pinned[job_.record.id] = *snapshot_id_;
     std::vector<query::SnapshotRead> read;
-    const Status ran = job_.queries.Run(query, scope, job_.wanted, read);
+    const Result<query::Ending> ran = job_.queries.Run(query, scope, job_.wanted, read);
     if (FIRN_TRY(job_.catalog.tables.FindById(job_.record.id)).name != job_.record.name)
       return Conflict("the table was renamed");
     if (!has_enough) FIRN_TRY(ran);

@@ -27,7 +27,9 @@ class Scans {
   };
 
   static void Register(duckdb::ClientContext& context);
+  explicit Scans(bool is_in_utc) : is_in_utc_(is_in_utc) {}
 
+  bool is_in_utc() const { return is_in_utc_; }
   Entry& Add(RelationPtr relation, iceberg::Expression filter = {});
   Owned<duckdb::TableRef> Refer(RelationPtr relation);
 
@@ -41,6 +43,7 @@ class Scans {
   const std::optional<Error>& fault() const { return fault_; }
 
  private:
+  const bool is_in_utc_;
   std::mutex mutex_;
   std::list<Entry> entries_;
   std::optional<Error> fault_;
@@ -51,11 +54,18 @@ inline constexpr const char* kScanFunction = "firn_scan";
 // A filter that holds wherever `condition` does. `columns` are the scan's, as DuckDB numbers them;
 // null for one that the relation does not have.
 iceberg::Expression ToFilter(const duckdb::Expression& condition, const iceberg::Schema& schema,
-                             std::span<const iceberg::Field* const> columns);
+                             std::span<const iceberg::Field* const> columns, bool is_in_utc);
 
-// Puts scans and views in place of the table names in a query.
-void BindNames(duckdb::QueryNode& query, Names& names, Scans& scans,
-               duckdb::Connection& connection);
+// Puts scans and views in place of the table names in a query. `target`, if given, is one of
+// those names, and stands for `target_rows`.
+void BindNames(duckdb::QueryNode& query, Names& names, Scans& scans, duckdb::Connection& connection,
+               const duckdb::TableRef* target = nullptr, RelationPtr target_rows = nullptr);
+
+// Without the parts that are empty.
+std::vector<std::string> NamePartsOf(const std::string& first, const std::string& second,
+                                     const std::string& last);
+// For text that is known to be one query.
+Owned<duckdb::SelectStatement> ParseSelect(std::string_view sql);
 
 // The view's query, if DuckDB would give the rows that its own engine does.
 Result<Owned<duckdb::SelectStatement>> ParseView(const View& view);

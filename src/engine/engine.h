@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/resources.h"
+#include "engine/command.h"
 #include "engine/relation.h"
 
 namespace firn::engine {
@@ -11,6 +12,11 @@ enum class Format {
   kCsv,       // With a header line.
   kJson,      // An object for each row. It holds no line break.
   kJsonText,  // The same, but an array of each value's text, or of null.
+  // PostgreSQL's messages, one for each row.
+  kDataRows,
+  kCopyText,
+  kCopyCsv,
+  kCopyBinary,
 };
 
 // The bytes that a result becomes.
@@ -21,11 +27,32 @@ struct Encoding {
   std::string after_row = "\n";
   // In CSV, puts no ' before text that a spreadsheet would run.
   bool verbatim = false;
+  // In kDataRows, whether values are binary: for each column, or one flag for all.
+  std::vector<bool> binary;
+  // COPY's options. The first three are one character each.
+  std::string delimiter = "\t";
+  std::string quote = "\"";
+  std::string escape = "\"";
+  std::string null_text = "\\N";
+
+  bool IsBinary(size_t column) const {
+    if (format != Format::kDataRows) return format == Format::kCopyBinary;
+    return binary.size() == 1 ? binary[0] : column < binary.size() && binary[column];
+  }
 };
 
 struct ResultColumn {
-  std::string name;  // Unique, whatever the case.
+  std::string name;  // Unique whatever the case, unless it is for a PostgreSQL client.
   std::string type;  // As DuckDB spells it.
+  // As PostgreSQL describes the type.
+  uint32_t oid = 0;
+  int32_t modifier = -1;
+};
+
+struct Parameter {
+  std::string name;  // Such as "1" for $1, or for the first ?.
+  Json value;
+  uint32_t oid = 0;  // If given, the value is PostgreSQL's text, or a list of such texts.
 };
 
 struct Query {
@@ -38,6 +65,20 @@ struct Query {
   // pieces of a Parquet file end anywhere, and count no rows.
   std::function<Status(std::string_view bytes, int64_t rows)> take;
   std::string user;  // What current_user() gives.
+  std::vector<Parameter> parameters;
+  Properties settings;  // The session's, by their names in lower case.
+  // Where the two dialects differ, the text means what it means to PostgreSQL.
+  bool is_postgres = false;
+  // It runs nothing. It calls `start` for a query, and finds the parameters' types.
+  bool only_describes = false;
+  // Only with this can a statement change something. It is called in place of `start`, and `take`
+  // then gets the command's rows in kArrow.
+  std::function<Status(const std::shared_ptr<arrow::Schema>&)> start_command;
+};
+
+struct Outcome {
+  std::optional<Command> command;
+  std::vector<uint32_t> parameter_types;  // Of a description.
 };
 
 // A DuckDB that stays warm between statements, and runs one at a time. Each statement has a
@@ -45,12 +86,12 @@ struct Query {
 class Engine {
  public:
   // `spill_folder` is made when a statement first needs it. Its parent must exist.
-  explicit Engine(Path spill_folder);
+  explicit Engine(const Path& spill_folder);
   ~Engine();
 
-  // Runs one statement that only reads, and that can reach nothing but `names`. Errors of the
-  // callbacks are passed on. Only what DuckDB can spill is held to `resources`.
-  Status Run(const Query& query, const Resources& resources, Names& names);
+  // Runs one statement, which can reach nothing but `names` and changes nothing itself. Errors of
+  // the callbacks are passed on. Only what DuckDB can spill is held to `resources`.
+  Result<Outcome> Run(const Query& query, const Resources& resources, Names& names);
   // True after a failure inside DuckDB that leaves it unfit for further statements.
   bool IsBroken() const;
 

@@ -100,10 +100,11 @@ Expression WithFloatRules(Expression test) {
 }
 
 // What it cannot say becomes true, and so it must never negate a result of its own.
-class Translator {
+class FilterWriter {
  public:
-  Translator(const iceberg::Schema& schema, std::span<const iceberg::Field* const> columns)
-      : schema_(schema), columns_(columns) {}
+  FilterWriter(const iceberg::Schema& schema, std::span<const iceberg::Field* const> columns,
+               bool is_in_utc)
+      : schema_(schema), columns_(columns), is_in_utc_(is_in_utc) {}
 
   Expression Translate(const duckdb::Expression& condition) const {
     const ExpressionType type = condition.GetExpressionType();
@@ -187,7 +188,8 @@ class Translator {
     return field->type.IsFloating() ? WithFloatRules(std::move(test)) : test;
   }
 
-  // A test of ts::DATE, year(ts) or day::TIMESTAMP. All of them are in UTC, as the transforms are.
+  // A test of ts::DATE, year(ts) or day::TIMESTAMP. It prunes only in UTC, as the transforms are in
+  // that.
   Expression TestOfTime(Op op, const duckdb::Expression& derived,
                         const duckdb::Expression& constant) const {
     const iceberg::Field* field = nullptr;
@@ -198,8 +200,9 @@ class Translator {
       if (call.function.name == "year") field = FieldOf(*call.children[0]);
     }
     const bool is_year = derived.GetExpressionClass() == ExpressionClass::BOUND_FUNCTION;
-    if (field == nullptr || !field->type.IsMoment() || iceberg::UnitsPerMicro(field->type) != 1 ||
-        op == Op::kNotIn || constant.GetExpressionClass() != ExpressionClass::BOUND_CONSTANT)
+    if (field == nullptr || !is_in_utc_ || !field->type.IsMoment() ||
+        iceberg::UnitsPerMicro(field->type) != 1 || op == Op::kNotIn ||
+        constant.GetExpressionClass() != ExpressionClass::BOUND_CONSTANT)
       return {};
 
     // The microseconds that give the constant: from `first`, and up to but without `end`.
@@ -256,6 +259,7 @@ class Translator {
 
   const iceberg::Schema& schema_;
   std::span<const iceberg::Field* const> columns_;
+  const bool is_in_utc_;
 };
 
 }  // namespace
@@ -290,8 +294,8 @@ std::optional<duckdb::Value> FromValue(const Value& value, const duckdb::Logical
 }
 
 Expression ToFilter(const duckdb::Expression& condition, const iceberg::Schema& schema,
-                    std::span<const iceberg::Field* const> columns) {
-  return Translator(schema, columns).Translate(condition);
+                    std::span<const iceberg::Field* const> columns, bool is_in_utc) {
+  return FilterWriter(schema, columns, is_in_utc).Translate(condition);
 }
 
 }  // namespace firn::engine

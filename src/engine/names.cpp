@@ -31,24 +31,12 @@ constexpr std::string_view kDifference = R"(
   SELECT 'delete' AS _change_type, * FROM (FROM old_rows EXCEPT ALL FROM new_rows)
   UNION ALL SELECT 'insert', * FROM (FROM new_rows EXCEPT ALL FROM old_rows))";
 
-std::vector<std::string> NamePartsOf(const std::string& first, const std::string& second,
-                                     const std::string& last) {
-  std::vector<std::string> parts{first, second, last};
-  std::erase(parts, "");
-  return parts;
-}
-
-Owned<duckdb::SelectStatement> Parse(std::string_view sql) {
-  duckdb::Parser parser;
-  parser.ParseQuery(std::string(sql));
-  return duckdb::unique_ptr_cast<duckdb::SQLStatement, duckdb::SelectStatement>(
-      std::move(parser.statements[0]));
-}
-
 // What the whole query shares.
 struct Setting {
   Scans& scans;
   duckdb::Connection& connection;
+  const TableRef* target;
+  RelationPtr target_rows;
   int tables = 0;
 };
 
@@ -202,6 +190,12 @@ class Binder {
     auto& table = from->Cast<duckdb::BaseTableRef>();
     const std::vector<std::string> parts =
         NamePartsOf(table.catalog_name, table.schema_name, table.table_name);
+    if (from.get() == setting_->target) {
+      setting_->target = nullptr;  // Its address is about to be free for another.
+      Replace(from, setting_->scans.Refer(setting_->target_rows),
+              table.alias.empty() ? AliasFor(parts) : "");
+      return;
+    }
     if ((parts.size() == 1 || parts[0] == "recurring") &&
         local_.contains(Lower(table.table_name))) {
       if (table.at_clause)
@@ -244,6 +238,7 @@ class Binder {
         query->node->type == QueryNodeType::SELECT_NODE &&
         std::ranges::any_of(query->node->Cast<duckdb::SelectNode>().select_list, is_star);
     Binder(*setting_, *view.names, depth_ + 1, *query->node).Walk(*query->node);
+    if (view.columns.empty()) return duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query));
 
     auto outer = duckdb::make_uniq<duckdb::SelectNode>();
     outer->from_table = duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query));
@@ -276,7 +271,7 @@ class Binder {
     const Difference sides = setting_->scans.Must(
         names_->FindChanges(NamePartsOf(name.catalog, name.schema, name.name), start, end));
 
-    Owned<duckdb::SelectStatement> query = Parse(kDifference);
+    Owned<duckdb::SelectStatement> query = ParseSelect(kDifference);
     duckdb::ParsedExpressionIterator::EnumerateQueryNodeChildren(
         *query->node, [](auto&) {},
         [&](TableRef& each) {
@@ -310,13 +305,13 @@ class Binder {
     } else if (!show.table_name.contains("tables")) {
       setting_->scans.Raise(Invalid("SHOW takes TABLES or SCHEMAS").error());
     }
-    Owned<duckdb::SelectStatement> query = Parse(sql);
+    Owned<duckdb::SelectStatement> query = ParseSelect(sql);
     Walk(*query->node);
     from = duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query));
   }
 
   std::string Evaluate(Owned<ParsedExpression> expression) const {
-    Owned<duckdb::SelectStatement> query = Parse("SELECT NULL");
+    Owned<duckdb::SelectStatement> query = ParseSelect("SELECT NULL");
     query->node->Cast<duckdb::SelectNode>().select_list[0] = std::move(expression);
     Binder(*setting_, *names_, depth_, *query->node).Walk(*query->node);
     const auto result = setting_->connection.Query(std::move(query));
@@ -343,8 +338,23 @@ class Binder {
 
 }  // namespace
 
-void BindNames(QueryNode& query, Names& names, Scans& scans, duckdb::Connection& connection) {
-  Setting setting{scans, connection};
+std::vector<std::string> NamePartsOf(const std::string& first, const std::string& second,
+                                     const std::string& last) {
+  std::vector<std::string> parts{first, second, last};
+  std::erase(parts, "");
+  return parts;
+}
+
+Owned<duckdb::SelectStatement> ParseSelect(std::string_view sql) {
+  duckdb::Parser parser;
+  parser.ParseQuery(std::string(sql));
+  return duckdb::unique_ptr_cast<duckdb::SQLStatement, duckdb::SelectStatement>(
+      std::move(parser.statements[0]));
+}
+
+void BindNames(QueryNode& query, Names& names, Scans& scans, duckdb::Connection& connection,
+               const TableRef* target, RelationPtr target_rows) {
+  Setting setting{scans, connection, target, std::move(target_rows)};
   Binder(setting, names, 0, query).Walk(query);
 }
 

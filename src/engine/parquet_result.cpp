@@ -39,8 +39,8 @@ class ParquetResult::Output final : public arrow::io::OutputStream {
   int64_t size_ = 0;
 };
 
-ParquetResult::ParquetResult(const Query& query, const Resources& resources)
-    : resources_(resources), output_(std::make_shared<Output>(query)) {}
+ParquetResult::ParquetResult(const Query& query, Resources resources)
+    : resources_(std::move(resources)), output_(std::make_shared<Output>(query)) {}
 
 Status ParquetResult::Start(const arrow::Schema& columns) {
   int32_t last_id = columns.num_fields();

@@ -10,7 +10,7 @@ namespace firn::engine {
 class ParquetResult {
  public:
   // The file goes to `query.take`. `query` must outlive it.
-  ParquetResult(const Query& query, const Resources& resources);
+  ParquetResult(const Query& query, Resources resources);
 
   // Refuses a column that no table could hold.
   Status Start(const arrow::Schema& columns);

@@ -61,6 +61,9 @@ class Relation {
   // must outlive the result.
   virtual Result<std::unique_ptr<Reading>> Plan(iceberg::Expression filter) const = 0;
 
+  // By the id of a top-level column.
+  virtual std::map<int32_t, Properties> ColumnTags() const { return {}; }
+
   // An exact answer, or nothing if the engine must work it out from the rows.
   using Answer = Result<std::optional<iceberg::Value>>;
   virtual Answer CountRows() const { return std::nullopt; }
@@ -77,7 +80,7 @@ struct View {
   std::string sql;
   // "duckdb", or "spark" or "trino", of which only what means the same in DuckDB is run.
   std::string dialect;
-  std::vector<std::string> columns;
+  std::vector<std::string> columns;  // If there are none, it has those of its query.
   std::shared_ptr<Names> names;
 };
 
@@ -85,6 +88,17 @@ struct View {
 struct Difference {
   RelationPtr before;
   RelationPtr after;
+};
+
+// A hidden column of a Target. It tells the caller where each row is stored.
+inline constexpr const char* kAddressColumn = "firn$address";
+
+// The table whose rows a statement changes.
+struct Target {
+  RelationPtr rows;
+  iceberg::Schema schema;
+  std::vector<std::string> key;
+  std::optional<std::string> row_id_column;  // From format 3 on.
 };
 
 // Says what the names in a query mean. A version is a snapshot's id, a ref, or a time.
@@ -96,6 +110,14 @@ class Names {
   virtual Result<Difference> FindChanges(const std::vector<std::string>& parts,
                                          const std::string& from,
                                          const std::optional<std::string>& to) = 0;
+  virtual Result<Target> FindTarget(const std::vector<std::string>& parts) = 0;
+  // The statement that would make that table or view.
+  virtual Result<std::string> DefinitionOf(const std::vector<std::string>& parts) = 0;
+  // What the names would mean in a view that is made now.
+  virtual std::shared_ptr<Names> ForView() = 0;
+  // Whether the tables found so far had their versions at the same time. If not, finding them
+  // again gives versions that did.
+  virtual Result<bool> AreOfOneMoment() = 0;
 };
 
 }  // namespace firn::engine

@@ -8,6 +8,7 @@
 #include <duckdb/main/prepared_statement_data.hpp>
 
 #include "engine/parquet_result.h"
+#include "engine/postgres_types.h"
 #include "table/batches/batch_size.h"
 
 namespace firn::engine {
@@ -92,21 +93,12 @@ struct EncodingThread : duckdb::LocalSinkState {
 
 using NewEncoder = std::function<std::unique_ptr<RowEncoder>()>;
 
-// Makes the names unique.
-std::vector<ResultColumn> ColumnsOf(duckdb::vector<std::string> names, const Types& types) {
-  duckdb::QueryResult::DeduplicateColumns(names);
-  std::vector<ResultColumn> columns;
-  columns.reserve(names.size());
-  for (size_t i = 0; i < names.size(); ++i) columns.push_back({names[i], types[i].ToString()});
-  return columns;
-}
-
 // Tells the caller what comes before the rows.
 Result<NewEncoder> StartResult(const Query& query, duckdb::ClientContext& context,
                                const duckdb::PreparedStatementData& statement,
                                std::optional<ParquetResult>& parquet) {
   const Format format = query.encoding.format;
-  const std::vector<ResultColumn> columns = ColumnsOf(statement.names, statement.types);
+  const std::vector<ResultColumn> columns = ColumnsOf(query, statement.names, statement.types);
   if (format == Format::kArrow || parquet) {
     const auto schema = FIRN_TRY(ArrowSchemaOf(context, columns, statement.types));
     FIRN_TRY(query.start(columns, parquet ? nullptr : schema));
@@ -116,6 +108,8 @@ Result<NewEncoder> StartResult(const Query& query, duckdb::ClientContext& contex
     };
   }
   FIRN_TRY(query.start(columns, nullptr));
+  if (format >= Format::kDataRows)
+    return [&context, &query] { return NewPostgresEncoder(context, query.encoding); };
   if (format == Format::kCsv) FIRN_TRY(query.take(CsvHeader(query.encoding, columns), 0));
   return [&query, columns] { return NewTextEncoder(query.encoding, columns); };
 }
@@ -199,6 +193,20 @@ class EncodingCollector final : public duckdb::PhysicalResultCollector {
 };
 
 }  // namespace
+
+std::vector<ResultColumn> ColumnsOf(const Query& query, duckdb::vector<std::string> names,
+                                    const Types& types) {
+  if (query.encoding.format < Format::kDataRows) duckdb::QueryResult::DeduplicateColumns(names);
+  std::vector<ResultColumn> columns;
+  columns.reserve(names.size());
+  for (const auto& [name, type] : std::views::zip(names, types)) {
+    ResultColumn& column = columns.emplace_back(name, type.ToString(), OidOf(type));
+    if (type.id() != duckdb::LogicalTypeId::DECIMAL) continue;
+    column.modifier =
+        NumericModifier(duckdb::DecimalType::GetWidth(type), duckdb::DecimalType::GetScale(type));
+  }
+  return columns;
+}
 
 Status SendResult(const ResultTarget& target, Owned<duckdb::SQLStatement> statement) {
   const Query& query = target.query;

@@ -20,6 +20,12 @@ Status SendResult(const ResultTarget& target, Owned<duckdb::SQLStatement> statem
 
 using Types = duckdb::vector<duckdb::LogicalType>;
 
+// As the query's caller is told of them.
+std::vector<ResultColumn> ColumnsOf(const Query& query, duckdb::vector<std::string> names,
+                                    const Types& types);
+// The PostgreSQL type that holds all values of `type`.
+uint32_t OidOf(const duckdb::LogicalType& type);
+
 // Some rows of a result: their bytes, or for Parquet a batch that is yet to be encoded.
 struct ResultPiece {
   std::shared_ptr<arrow::Buffer> bytes;
@@ -48,5 +54,9 @@ std::unique_ptr<RowEncoder> NewArrowEncoder(duckdb::ClientContext& context,
 std::unique_ptr<RowEncoder> NewTextEncoder(const Encoding& encoding,
                                            std::span<const ResultColumn> columns);
 std::string CsvHeader(const Encoding& encoding, std::span<const ResultColumn> columns);
+
+// For PostgreSQL's messages. `encoding` must outlive it.
+std::unique_ptr<RowEncoder> NewPostgresEncoder(duckdb::ClientContext& context,
+                                               const Encoding& encoding);
 
 }  // namespace firn::engine

@@ -13,6 +13,8 @@
 #include <duckdb/storage/buffer/buffer_pool.hpp>
 #include <duckdb/storage/buffer_manager.hpp>
 
+#include "engine/translation.h"
+
 namespace firn::engine {
 namespace {
 
@@ -88,6 +90,7 @@ struct MemoryLimit : duckdb::BufferPool {
 Owned<duckdb::DBConfig> ConfigFor(const Path& spill_folder) {
   auto config = duckdb::make_uniq<duckdb::DBConfig>();
   config->options.maximum_threads = 1;
+  config->options.allowed_configs.insert("TimeZone");
   config->options.temporary_directory = spill_folder.string();
   for (const char* name : {"autoinstall_known_extensions", "autoload_known_extensions",
                            "allow_community_extensions", "allow_persistent_secrets"}) {
@@ -98,6 +101,11 @@ Owned<duckdb::DBConfig> ConfigFor(const Path& spill_folder) {
 
 }  // namespace
 
+std::string TimeZoneOf(const Query& query) {
+  const auto zone = query.settings.find("timezone");
+  return zone == query.settings.end() ? "UTC" : zone->second;
+}
+
 Sandbox::Sandbox(const Path& spill_folder)
     : database_(nullptr, ConfigFor(spill_folder).get()),
       scheduler_(duckdb::TaskScheduler::GetScheduler(*database_.instance)) {
@@ -105,6 +113,7 @@ Sandbox::Sandbox(const Path& spill_folder)
   duckdb::ClientContext& context = *connection.context;
   context.RunFunctionInTransaction([&] {
     Scans::Register(context);
+    RegisterPostgresFunctions(context);
     KeepOnlyAllowedFunctions(context);
   });
   // Set like this, it leaves the folder for spills open.
@@ -116,7 +125,7 @@ Sandbox::Sandbox(const Path& spill_folder)
   }
 }
 
-duckdb::Connection Sandbox::Connect(const Resources& resources, const std::string& user) {
+duckdb::Connection Sandbox::Connect(const Resources& resources, const Query& query) {
   duckdb::DatabaseInstance& database = *database_.instance;
   MemoryLimit::Set(database.GetBufferPool(), resources.memory);
   database.GetBufferManager().SetSwapLimit(resources.memory * kSpillPerMemory);
@@ -128,7 +137,11 @@ duckdb::Connection Sandbox::Connect(const Resources& resources, const std::strin
     scheduler_.RelaunchThreads();
   }
   duckdb::Connection connection(database_);
-  connection.context->config.user_variables["user"] = duckdb::Value(user);
+  connection.context->config.user_variables["user"] = duckdb::Value(query.user);
+  if (const std::string zone = TimeZoneOf(query); zone != "UTC") {
+    const auto result = connection.Query("SET TimeZone = " + duckdb::Value(zone).ToSQLString());
+    if (result->HasError()) result->ThrowError();
+  }
   return connection;
 }
 

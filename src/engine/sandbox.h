@@ -7,6 +7,9 @@
 
 namespace firn::engine {
 
+// The zone in which the query reckons its times.
+std::string TimeZoneOf(const Query& query);
+
 // A database in memory that can reach no file, network or setting, and the threads that work for
 // it. It serves one connection at a time.
 class Sandbox {
@@ -17,7 +20,7 @@ class Sandbox {
 
   // Variables, seeds, prepared statements and temporary objects belong to a connection, and end
   // with it.
-  duckdb::Connection Connect(const Resources& resources, const std::string& user);
+  duckdb::Connection Connect(const Resources& resources, const Query& query);
   // Runs a statement to its end, and throws if it fails. The calling thread does the work, and
   // wakes others only if there is enough for them.
   void Execute(duckdb::Connection& connection, Owned<duckdb::SQLStatement> statement);

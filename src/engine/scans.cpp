@@ -121,7 +121,8 @@ void Narrow(ClientContext&, duckdb::LogicalGet& get, FunctionData* data,
   const iceberg::Schema& schema = bound.scan->relation->schema();
   const std::vector<const iceberg::Field*> columns = bound.FieldsOf(get.GetColumnIds());
   std::vector<iceberg::Expression> filters{bound.scan->filter};
-  for (const auto& condition : conditions) filters.push_back(ToFilter(*condition, schema, columns));
+  for (const auto& condition : conditions)
+    filters.push_back(ToFilter(*condition, schema, columns, bound.scan->owner->is_in_utc()));
   bound.scan =
       &bound.scan->owner->Add(bound.scan->relation, iceberg::Join(Op::kAnd, std::move(filters)));
 }
@@ -145,17 +146,18 @@ Owned<duckdb::BaseStatistics> StatisticsOf(ClientContext&, const FunctionData* d
 Hints HintsFor(const BoundScan& bound, const duckdb::TableFunctionInitInput& input) {
   if (!input.filters && !bound.top) return {};
   const iceberg::Schema& schema = bound.scan->relation->schema();
-  const auto translate = [&schema, fields = bound.FieldsOf(input.column_indexes)](
+  const auto translate = [&schema, is_in_utc = bound.scan->owner->is_in_utc(),
+                          fields = bound.FieldsOf(input.column_indexes)](
                              size_t column, const duckdb::TableFilter& filter) {
     const duckdb::BoundColumnRefExpression reference(duckdb::LogicalType::ANY, {0, column});
-    return ToFilter(*filter.ToExpression(reference), schema, fields);
+    return ToFilter(*filter.ToExpression(reference), schema, fields, is_in_utc);
   };
   std::vector<iceberg::Expression> of_joins;
   if (input.filters) {
     for (const auto& [column, filter] : input.filters->filters)
       of_joins.push_back(translate(column, *filter));
   }
-  const iceberg::Expression joined = iceberg::Join(Op::kAnd, std::move(of_joins));
+  iceberg::Expression joined = iceberg::Join(Op::kAnd, std::move(of_joins));
   const size_t at = bound.top ? bound.PositionOf(input.column_ids[bound.top->column]) : SIZE_MAX;
   if (at >= bound.shown()) return {.filter = [joined] { return joined; }};
 

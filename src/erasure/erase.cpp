@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "catalog/files/index_upkeep.h"
+#include "erasure/computed_condition.h"
 #include "erasure/erasure_plan.h"
 #include "erasure/erasure_receipt.h"
 #include "maintenance/row_removal.h"
@@ -210,10 +211,10 @@ Status EraseDerived(const Run& run) {
 
 Result<const iceberg::Schema*> SchemaFor(const iceberg::TableMetadata& table,
                                          std::string_view condition) {
-  const auto current = iceberg::ParseExpression(condition, table.CurrentSchema());
+  const auto current = ParseCondition(condition, table.CurrentSchema());
   if (current) return &table.CurrentSchema();
   for (const auto& schema : std::views::reverse(table.schemas)) {
-    const auto bound = iceberg::ParseExpression(condition, *schema);
+    const auto bound = ParseCondition(condition, *schema);
     if (!bound) continue;
     // In rows that were written without it, a dropped column is null. That must not select them.
     const auto dropped = [&](int32_t id) { return table.CurrentSchema().Find(id) == nullptr; };

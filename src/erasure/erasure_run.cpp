@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/units.h"
+#include "erasure/computed_condition.h"
 #include "erasure/peer_erasure.h"
 #include "erasure/side_search.h"
 #include "load/cdc/erased_keys.h"
@@ -192,8 +193,7 @@ class ErasureRun {
 
   // The side tables go first, and of those the deleted keys: after a crash, the tables that are
   // still to do must show which keys are meant.
-  Status EraseSides(const ErasureTarget& target, const Run& table, const Expression& condition) {
-    std::vector<SideSearch> sides = FIRN_TRY(OpenSides(target));
+  Status EraseSides(std::span<SideSearch> sides, const Run& table, const Expression& condition) {
     const Properties keys = FIRN_TRY(SearchSideTables(table, condition, sides));
     if (!IsDry() && !table.record.IsReplica())
       FIRN_TRY(load::NoteErasedKeys(catalog_.context.database, table.table_id(), keys));
@@ -223,11 +223,15 @@ class ErasureRun {
     if (table.IsReplica()) role = "replica";
     if (IsSearchable(table)) {
       Run run = FIRN_TRY(Open(table.id, target.is_detached));
-      const Expression condition = FIRN_TRY(BindCondition(run.metadata(), target, order_.where));
+      std::vector<SideSearch> sides = FIRN_TRY(OpenSides(target));
+      const Expression condition = FIRN_TRY(
+          BindCondition(run.metadata(), target, order_.where, [&](const iceberg::Schema& schema) {
+            return ComputeCondition(means_.queries, run, sides, order_.where, schema);
+          }));
       // What the table refuses must stop the erasure before its side tables change.
       if (!target.is_spared && !IsDry())
         FIRN_TRY(CheckErasure(run, condition, LocksFor(run.record)));
-      FIRN_TRY(EraseSides(target, run, condition));
+      FIRN_TRY(EraseSides(sides, run, condition));
       if (!target.is_spared) {
         const Status done = EraseTable(run, condition, role);
         if (!done && !progress_.contains(table.id)) return done;

@@ -3,6 +3,7 @@
 #include "erasure/erase.h"
 #include "erasure/erasure_scope.h"
 #include "maintenance/maintainer.h"
+#include "query/queries.h"
 #include "replication/replicator.h"
 
 namespace firn::erasure {
@@ -19,6 +20,7 @@ struct ErasureMeans {
   catalog::Catalog& catalog;
   const maintenance::Maintainer& maintainer;
   replication::Replicator& replicator;
+  query::Queries& queries;
   tasks::JobControl& control;
 };
 

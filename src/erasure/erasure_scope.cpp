@@ -9,6 +9,7 @@
 #include "catalog/drops.h"
 #include "catalog/facts.h"
 #include "catalog/side_tables.h"
+#include "erasure/computed_condition.h"
 #include "erasure/erase.h"
 #include "iceberg/condition_words.h"
 #include "replication/replicator.h"
@@ -327,7 +328,8 @@ Result<ErasureScope> ErasureScopeFromJson(const Json& json) {
 }
 
 Result<iceberg::Expression> BindCondition(const iceberg::TableMetadata& table,
-                                          const ErasureTarget& target, std::string_view where) {
+                                          const ErasureTarget& target, std::string_view where,
+                                          const Compute& compute) {
   const iceberg::Schema* schema = &table.CurrentSchema();
   if (target.schema_id) {
     schema = table.FindSchema(*target.schema_id);
@@ -349,10 +351,15 @@ Result<iceberg::Expression> BindCondition(const iceberg::TableMetadata& table,
   }
   std::vector<iceberg::Expression> readings;
   for (const iceberg::Schema& each : schemas) {
-    if (auto reading = iceberg::ParseExpression(where, each))
-      readings.push_back(*std::move(reading));
+    Result<iceberg::Expression> reading = ParseCondition(where, each);
+    if (!reading) continue;
+    if (compute && IsComputed(where, each)) reading = compute(each);
+    // Only the last schema is sure to have a column for each word.
+    if (!reading && (&each == &schemas.back() || reading.error().code != "UndefinedColumn"))
+      return reading;
+    if (reading) readings.push_back(*std::move(reading));
   }
-  if (readings.empty()) return iceberg::ParseExpression(where, schemas.back());
+  if (readings.empty()) return ParseCondition(where, schemas.back());
   return iceberg::Join(iceberg::Expression::Op::kOr, std::move(readings));
 }
 

@@ -30,9 +30,12 @@ struct ErasureTarget {
 JsonObject ToJson(const ErasureTarget& target);
 Result<ErasureTarget> ErasureTargetFromJson(const Json& json);
 
+using Compute = std::function<Result<iceberg::Expression>(const iceberg::Schema&)>;
 // The condition on the target's columns.
+// Without `compute`, a computed condition is only checked.
 Result<iceberg::Expression> BindCondition(const iceberg::TableMetadata& table,
-                                          const ErasureTarget& target, std::string_view where);
+                                          const ErasureTarget& target, std::string_view where,
+                                          const Compute& compute = {});
 
 struct ErasureScope {
   // The table that has the job and its receipt.

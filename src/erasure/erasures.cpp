@@ -78,8 +78,13 @@ struct Erasures::Stored {
 };
 
 Erasures::Erasures(catalog::Catalog& catalog, const Sealer& sealer,
-                   maintenance::Maintainer& maintainer, replication::Replicator& replicator)
-    : catalog_(catalog), sealer_(sealer), maintainer_(maintainer), replicator_(replicator) {
+                   maintenance::Maintainer& maintainer, replication::Replicator& replicator,
+                   query::Queries& queries)
+    : catalog_(catalog),
+      sealer_(sealer),
+      maintainer_(maintainer),
+      replicator_(replicator),
+      queries_(queries) {
   // It takes all its tables at once, so two erasures cannot wait for each other.
   const auto leases = [this](const tasks::TaskId& id) -> Result<std::vector<std::string>> {
     std::set<std::string> tables{id.subject};
@@ -146,7 +151,7 @@ Result<tasks::Job> Erasures::Start(const ErasureOrder& order) {
 
 Result<JsonObject> Erasures::Plan(const ErasureOrder& order) {
   tasks::JobControl control;
-  return PlanErasure({catalog_, maintainer_, replicator_, control}, order);
+  return PlanErasure({catalog_, maintainer_, replicator_, queries_, control}, order);
 }
 
 bool Erasures::WasAskedBy(const tasks::Job& job, std::string_view principal) {
@@ -194,8 +199,8 @@ Status Erasures::Work(const ErasureScope& scope, tasks::JobControl& control, tas
                          "UPDATE erasures SET receipt = ? WHERE job_id = ?",
                          {Serialize(progress), job.id});
   };
-  FIRN_TRY(
-      RunErasure({catalog_, maintainer_, replicator_, control}, order, saved, checkpoint, job));
+  FIRN_TRY(RunErasure({catalog_, maintainer_, replicator_, queries_, control}, order, saved,
+                      checkpoint, job));
   if (!scope.is_whole) job.details["condition_sha256"] = row.Text(1);
   // The sealed condition goes before the scrub, so that not even that stays in a free page.
   FIRN_TRY(ExecuteFenced(database, control.lease,

@@ -4,6 +4,7 @@
 
 #include "base/sealer.h"
 #include "maintenance/maintainer.h"
+#include "query/queries.h"
 
 namespace firn::replication {
 class Replicator;
@@ -20,7 +21,7 @@ class Erasures : public catalog::Feature {
  public:
   // The arguments must outlive it.
   Erasures(catalog::Catalog& catalog, const Sealer& sealer, maintenance::Maintainer& maintainer,
-           replication::Replicator& replicator);
+           replication::Replicator& replicator, query::Queries& queries);
 
   Result<tasks::Job> Start(const ErasureOrder& order);
   // What Start would do, in the fields of a receipt.
@@ -45,6 +46,7 @@ class Erasures : public catalog::Feature {
   const Sealer& sealer_;
   maintenance::Maintainer& maintainer_;
   replication::Replicator& replicator_;
+  query::Queries& queries_;
 };
 
 }  // namespace firn::erasure

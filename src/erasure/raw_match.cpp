@@ -104,6 +104,31 @@ RawMatch MatchCell(const Expression& test, const formats::CsvRecord& line,
   return value ? MatchIf(test.Holds(*value)) : MatchMention(test, cell);
 }
 
+// As the quarantine writes bytes that are not UTF-8.
+std::string DecodedRaw(std::string_view raw) {
+  return Consume(raw, "base64:") ? FromBase64(raw).value_or(std::string(raw)) : std::string(raw);
+}
+
+// A change event's rows before and after. None if it is no such event.
+std::vector<JsonNode> ImagesOf(const JsonNode& message) {
+  const JsonNode* schema = message.Find("schema");
+  const JsonNode* payload = message.Find("payload");
+  const JsonNode& envelope =
+      payload != nullptr && payload->Find("op") != nullptr ? *payload : message;
+  std::vector<JsonNode> images;
+  for (const char* side : {"before", "after"}) {
+    const JsonNode* image = envelope.Find(side);
+    if (image == nullptr || image->kind != JsonNode::Kind::kObject ||
+        envelope.Find("op") == nullptr)
+      continue;
+    JsonNode& row = images.emplace_back(*image);
+    // A value that cannot be decoded stays as it came.
+    if (const JsonNode* own = schema == nullptr ? nullptr : formats::SchemaOfField(*schema, side))
+      std::ignore = formats::DecodeBySchema(row, *own);
+  }
+  return images;
+}
+
 }  // namespace
 
 RawRowMatcher::RawRowMatcher(const iceberg::TableMetadata& table, const Expression& condition,
@@ -155,20 +180,9 @@ RawMatch RawRowMatcher::MatchMember(const Expression& test, const Node& row, boo
 }
 
 RawRowMatcher::Reading RawRowMatcher::ReadJson(Node message) const {
-  const Node* schema = message.Find("schema");
-  const Node* payload = message.Find("payload");
-  const Node& envelope = payload != nullptr && payload->Find("op") != nullptr ? *payload : message;
+  const std::vector<Node> images = ImagesOf(message);
   Reading reading;
-  bool is_event = false;
-  for (const char* side : {"before", "after"}) {
-    const Node* image = envelope.Find(side);
-    if (image == nullptr || image->kind != Node::Kind::kObject || envelope.Find("op") == nullptr)
-      continue;
-    is_event = true;
-    Node row = *image;
-    // A value that cannot be decoded stays as it came.
-    if (const Node* own = schema == nullptr ? nullptr : formats::SchemaOfField(*schema, side))
-      std::ignore = formats::DecodeBySchema(row, *own);
+  for (const Node& row : images) {
     reading.match = std::max(reading.match, MatchAll(condition_, [&](const Expression& test) {
                                return MatchMember(test, row, true);
                              }));
@@ -181,12 +195,13 @@ RawRowMatcher::Reading RawRowMatcher::ReadJson(Node message) const {
     }
     if (!key.empty() && key.size() == key_.size()) reading.keys.push_back(std::move(key));
   }
-  if (is_event) return reading;
+  if (!images.empty()) return reading;
   return {MatchAll(condition_,
                    [&](const Expression& test) { return MatchMember(test, message, false); })};
 }
 
-RawMatch RawRowMatcher::MatchText(std::string_view text, std::string_view bad_column) const {
+bool RawRowMatcher::ReadLine(std::string_view text, std::string_view bad_column,
+                             const VisitLine& visit) const {
   for (const char delimiter : {',', ';', '\t', '|'}) {
     formats::CsvCursor cursor(text, {.delimiter = delimiter}, 1);
     formats::CsvRecord line;
@@ -195,17 +210,59 @@ RawMatch RawRowMatcher::MatchText(std::string_view text, std::string_view bad_co
       continue;
     for (const auto& schema : std::views::reverse(table_.schemas)) {
       if (!CellsFit(line.cells, *schema, bad_column)) continue;
-      return MatchAll(condition_,
-                      [&](const Expression& test) { return MatchCell(test, line, *schema); });
+      visit(line, *schema);
+      return true;
     }
   }
+  return false;
+}
+
+RawMatch RawRowMatcher::MatchText(std::string_view text, std::string_view bad_column) const {
+  RawMatch match = RawMatch::kNo;
+  const auto by_cells = [&](const formats::CsvRecord& line, const iceberg::Schema& schema) {
+    match =
+        MatchAll(condition_, [&](const Expression& test) { return MatchCell(test, line, schema); });
+  };
+  if (ReadLine(text, bad_column, by_cells)) return match;
   return MatchAll(condition_, [&](const Expression& test) { return MatchMention(test, text); });
 }
 
+std::vector<std::vector<iceberg::Value>> RawRowMatcher::ReadKeys(std::string_view raw,
+                                                                 std::string_view bad_column) {
+  const std::string text = DecodedRaw(raw);
+  std::vector<std::vector<iceberg::Value>> keys;
+  const auto add = [&](const auto& value_of) {
+    std::vector<iceberg::Value> key;
+    for (const int32_t id : key_) {
+      Result<iceberg::Value> value = value_of(id, table_.FindColumn(id)->type);
+      if (!value) return;
+      key.push_back(*std::move(value));
+    }
+    keys.push_back(std::move(key));
+  };
+  if (!Trim(text).starts_with('{')) {
+    ReadLine(text, bad_column, [&](const formats::CsvRecord& line, const iceberg::Schema& schema) {
+      add([&](int32_t id, const iceberg::Type& type) -> Result<iceberg::Value> {
+        const size_t at =
+            std::ranges::find(schema.fields, id, &iceberg::Field::id) - schema.fields.begin();
+        return at == line.cells.size() ? iceberg::Value() : ValueOfCell(type, line.cells[at]);
+      });
+    });
+  } else if (const Result<Node> message = parser_.Parse(text)) {
+    std::vector<Node> rows = ImagesOf(*message);
+    if (rows.empty()) rows.push_back(*message);
+    for (const Node& row : rows) {
+      add([&](int32_t id, const iceberg::Type& type) -> Result<iceberg::Value> {
+        const Node* member = MemberFor(row, id);
+        return member == nullptr ? iceberg::Value() : ValueOfMember(type, *member);
+      });
+    }
+  }
+  return keys;
+}
+
 RawRowMatcher::Reading RawRowMatcher::Read(std::string_view raw, std::string_view bad_column) {
-  // As the quarantine writes bytes that are not UTF-8.
-  const bool is_coded = Consume(raw, "base64:");
-  const std::string text = is_coded ? FromBase64(raw).value_or(std::string(raw)) : std::string(raw);
+  const std::string text = DecodedRaw(raw);
   if (!Trim(text).starts_with('{')) return {MatchText(text, bad_column)};
   if (Result<Node> message = parser_.Parse(text)) return ReadJson(*std::move(message));
   return {MatchAll(condition_, [&](const Expression& test) { return MatchMention(test, text); })};

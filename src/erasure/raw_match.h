@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/csv/csv_syntax.h"
 #include "formats/json/json_tree.h"
 #include "iceberg/expression.h"
 #include "iceberg/table_metadata.h"
@@ -30,10 +31,16 @@ class RawRowMatcher {
 
   // `bad_column` is the one for which the row was set aside, if there is one.
   Reading Read(std::string_view raw, std::string_view bad_column);
+  // The key's values in the row, or in each of an event's rows. None if they cannot be read.
+  std::vector<std::vector<iceberg::Value>> ReadKeys(std::string_view raw,
+                                                    std::string_view bad_column);
 
  private:
   using Node = formats::JsonNode;
+  using VisitLine = std::function<void(const formats::CsvRecord&, const iceberg::Schema&)>;
 
+  // False unless it is a line of CSV that fits one of the table's schemas.
+  bool ReadLine(std::string_view text, std::string_view bad_column, const VisitLine& visit) const;
   Reading ReadJson(Node message) const;
   RawMatch MatchText(std::string_view text, std::string_view bad_column) const;
   RawMatch MatchMember(const iceberg::Expression& test, const Node& row, bool is_event) const;

@@ -5,9 +5,9 @@
 
 #include <arrow/record_batch.h>
 
+#include "erasure/history_rows.h"
 #include "erasure/raw_match.h"
 #include "formats/debezium/source_position.h"
-#include "iceberg/pruning.h"
 #include "load/cdc/erased_keys.h"
 #include "load/side_table.h"
 #include "table/read/row_reader.h"
@@ -18,91 +18,8 @@ namespace {
 using iceberg::Expression;
 using iceberg::Value;
 using maintenance::Run;
-using Values = std::vector<Value>;
-using VisitValues = std::function<Status(Values)>;
 
-// Stands for a column that a table lacks, which reads as null.
-constexpr int32_t kNoColumn = -1;
 constexpr int64_t kBytesPerErasedKey = 256;
-
-int32_t IdOfColumn(const iceberg::Schema& schema, std::string_view name) {
-  const auto found = std::ranges::find(schema.fields, name, &iceberg::Field::name);
-  return found == schema.fields.end() ? kNoColumn : found->id;
-}
-
-std::string TextIn(const Value& value) {
-  const auto* text = std::get_if<std::string>(&value);
-  return text == nullptr ? "" : *text;
-}
-
-std::string BytesOfKey(std::span<const Value> key) {
-  std::string bytes;
-  for (const Value& value : key) table::AppendKey(value, false, true, bytes);
-  return bytes;
-}
-
-std::set<int32_t> ColumnsToRead(std::span<const int32_t> ids, const Expression& filter) {
-  std::set<int32_t> all = filter.FieldIds();
-  all.insert_range(ids);
-  all.erase(kNoColumn);
-  return all;
-}
-
-// Visits the columns `ids` of the rows for which the filter is as `wanted`.
-Status VisitBatch(const arrow::RecordBatch& batch, const iceberg::Schema& schema,
-                  std::span<const int32_t> ids, const Expression& filter, bool wanted,
-                  const VisitValues& visit) {
-  std::vector<std::optional<table::ColumnView>> columns(ids.size());
-  for (const auto& [id, column] : std::views::zip(ids, columns)) {
-    if (id != kNoColumn) column = FIRN_TRY(table::ColumnView::Of(batch, schema, id));
-  }
-  const std::vector<bool> holds = FIRN_TRY(table::Evaluate(filter, schema, batch));
-  for (int64_t row = 0; row < batch.num_rows(); ++row) {
-    if (holds[row] != wanted) continue;
-    Values values;
-    for (const auto& column : columns) values.push_back(column ? column->At(row) : Value());
-    FIRN_TRY(visit(std::move(values)));
-  }
-  return {};
-}
-
-// Visits the matching rows of every data file that a snapshot names, deleted rows too. A removed
-// file that has been swept goes to `on_swept`, as its entry still has its bounds.
-Status VisitHistory(const Run& run, std::span<const int32_t> ids, const Expression& filter,
-                    const VisitValues& visit,
-                    const std::function<void(const iceberg::DataFile&)>& on_swept = {}) {
-  const table::Manifests table = run.manifests();
-  const table::ReadSchema columns =
-      FIRN_TRY(table::ReadSchema::OfColumns(run.metadata(), ColumnsToRead(ids, filter)));
-  const auto take = [&](const table::Batch& batch) {
-    return VisitBatch(*batch, columns.schema, ids, filter, true, visit);
-  };
-  std::set<std::string> seen;
-  const auto read_manifest = [&](const iceberg::ManifestFile& manifest) -> Status {
-    const iceberg::Pruner pruner(filter, FIRN_TRY(run.metadata().BindSpec(manifest.spec_id)));
-    const auto read = FIRN_TRY(table.Read(manifest));
-    for (const iceberg::ManifestEntry& entry : read->entries) {
-      const iceberg::DataFile& file = entry.file;
-      if (file.content != iceberg::Content::kData || !pruner.MayMatch(file) ||
-          table.files().IsForeign(file.path) || !seen.insert(file.path).second)
-        continue;
-      FIRN_TRY(run.control.Advance());
-      const Status done =
-          table::ReadDataFile(table.files(), file, columns, run.resources.memory / 4, take);
-      if (done) continue;
-      if (entry.IsLive() || done.error().code != table::kUnreadableFile) return done;
-      if (on_swept) on_swept(file);
-    }
-    return {};
-  };
-  for (const auto& snapshot : run.metadata().snapshots) {
-    const auto list = FIRN_TRY(table.List(&*snapshot));
-    for (const iceberg::ManifestFile& manifest : *list) {
-      if (seen.insert(manifest.path).second) FIRN_TRY(read_manifest(manifest));
-    }
-  }
-  return {};
-}
 
 Result<Expression> IsAmong(const iceberg::Schema& schema, int32_t id, Values values) {
   return iceberg::MakeTest(
@@ -296,10 +213,11 @@ class SideSearcher {
     const iceberg::Schema& schema = side.run.metadata().CurrentSchema();
     const int32_t raw_id = IdOfColumn(schema, "raw");
     std::set<std::string> texts;
+    int64_t unreadable = 0;
     const auto select = [&](const RawRow& row) -> Status {
       bool goes = row.reading.match == RawMatch::kYes;
       for (const Values& key : row.reading.keys) goes = TakeWithKey(key, row.position) || goes;
-      side.unreadable += !goes && row.reading.match == RawMatch::kUnknown;
+      unreadable += !goes && row.reading.match == RawMatch::kUnknown;
       return goes && texts.insert(row.text).second ? Hold(2 * std::ssize(row.text)) : Status();
     };
     // A bound lies within its file's bounds, so asking for it selects that file's entry.
@@ -312,6 +230,7 @@ class SideSearcher {
       }
     };
     FIRN_TRY(VisitRawRows(side, select, select_bounds));
+    side.unreadable = std::max(side.unreadable, unreadable);
     return IsAmong(schema, raw_id, Values(texts.begin(), texts.end()));
   }
 

@@ -32,11 +32,16 @@ class FolderColumns final : public Source {
             return MatchName(own.name, {&column, 1}) != nullptr;
           }))
         continue;
+      if (names_[i] == context_.options.source_column)
+        return Invalid("it has a column '{}' of its own; give --source-column another name",
+                       names_[i]);
       names_.erase(names_.begin() + static_cast<ptrdiff_t>(i));
       values_.erase(values_.begin() + static_cast<ptrdiff_t>(i));
     }
     for (size_t i = 0; i < names_.size(); ++i) {
-      const iceberg::Field* field = MatchName(names_[i], known);
+      const iceberg::Field text{.type = {iceberg::TypeId::kString}};
+      const iceberg::Field* field =
+          names_[i] == context_.options.source_column ? &text : MatchName(names_[i], known);
       Profile profile(names_[i], field == nullptr ? nullptr : &field->type, spelling_);
       profile.AddCell(values_[i], 1);
       if (field == nullptr)

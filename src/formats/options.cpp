@@ -24,6 +24,16 @@ Result<Options> ParseOptions(const Json& json) {
   // An unset shell variable must not turn the rerun of one day into the loss of all days.
   if (has_where && Trim(options.where).empty())
     return Invalid("--where is empty; give a condition, or leave it out to replace all rows");
+  if (options.only_partitions && (options.mode != Mode::kOverwrite || has_where))
+    return Invalid("--only-partitions needs --mode=overwrite, and no --where");
+  if (Trim(options.branch).empty())
+    return Invalid("--branch is empty; give a name, or leave it out");
+  if (options.branch != Options().branch && options.mode == Mode::kCdc)
+    return Invalid("change events go to main; leave out --branch");
+  if (!options.source_column.empty() &&
+      (options.mode == Mode::kCdc || Find(json, "query") != nullptr))
+    return Invalid(
+        "--source-column is for the rows of files, and not for a query or change events");
   if (!options.key.empty() && !options.IsKeyed())
     return Invalid("--key needs --mode=upsert or cdc");
   if (options.missing && options.mode != Mode::kUpsert)

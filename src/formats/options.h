@@ -31,7 +31,10 @@ struct Spelling {
 
 struct Options {
   Mode mode = Mode::kAppend;
+  std::string branch = "main";
   std::string where;
+  // An overwrite replaces just the partitions that its rows are in.
+  bool only_partitions = false;
   std::vector<std::string> key;
   bool evolve = false;
   std::optional<Missing> missing;
@@ -43,6 +46,7 @@ struct Options {
   // A load that replaces rows fails if it sets aside more than this share of its own.
   double max_bad_percent = 100;
   bool folder_columns = true;
+  std::string source_column;  // For the name of each row's file.
   // Columns whose type is not to be inferred.
   std::vector<iceberg::Field> types;
 

@@ -21,7 +21,6 @@ using Code = beast::error_code;
 constexpr size_t kMaxHeadBytes = 64 * kKiB;
 constexpr size_t kBufferBytes = 256 * kKiB;
 constexpr int64_t kStreamPieceBytes = 4 * kMiB;
-constexpr int kIdleTimeoutMs = 5 * kMinuteMs;
 constexpr int kStallTimeoutMs = kMinuteMs;
 
 // Beast's parser, filling in a Request and pointing at each piece of the body where it lies.

@@ -7,6 +7,8 @@
 
 namespace firn::http {
 
+inline constexpr int kIdleTimeoutMs = 5 * kMinuteMs;
+
 // Runs on the connection's own thread, and may block.
 using Handler = std::function<Response(const Request&)>;
 

@@ -26,10 +26,11 @@ size_t ConnectionLimit() {
   return std::clamp<size_t>(files.rlim_cur / 2, 1, kMaxConnections);
 }
 
-Server::Server(Descriptor listener, std::optional<Tls> tls, Handler handler)
+Server::Server(Descriptor listener, std::optional<Tls> tls, Handler handler, OtherProtocol other)
     : listener_(std::move(listener)),
       tls_(std::move(tls)),
       handler_(std::move(handler)),
+      other_(std::move(other)),
       stop_(eventfd(0, EFD_CLOEXEC)),
       acceptor_([this] { Accept(); }) {}
 
@@ -62,7 +63,12 @@ void Server::Accept() {
 }
 
 Status Server::Serve(Socket& socket) const {
-  if (const Status secured = tls_ ? socket.StartTls(*tls_) : Status()) {
+  const std::optional<char> first =
+      socket.PeekFirst(stop_.get(), tls_ ? kHandshakeTimeoutMs : kIdleTimeoutMs);
+  if (!first) return {};
+  if (*first == 0 && other_) {
+    other_(socket, tls_ ? &*tls_ : nullptr, stop_.get());
+  } else if (const Status secured = tls_ ? socket.StartTls(*tls_) : Status()) {
     ServeConnection(socket, stop_.get(), handler_);
   } else {
     Log(LogLevel::kDebug, "no TLS with {}: {}", socket.Peer(), secured.error().message);

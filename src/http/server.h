@@ -14,10 +14,14 @@ namespace firn::http {
 // At most 2,048. Half of the process's descriptors stay free for the files that requests open.
 size_t ConnectionLimit();
 
+// Serves a connection whose first byte is 0, which neither HTTP nor TLS starts with. It has the
+// server's TLS, if any, and a descriptor that becomes readable when the server stops.
+using OtherProtocol = std::function<void(Socket&, const Tls*, int stop)>;
+
 // Serves each connection on a thread of its own, so handlers are plain blocking code.
 class Server {
  public:
-  Server(Descriptor listener, std::optional<Tls> tls, Handler handler);
+  Server(Descriptor listener, std::optional<Tls> tls, Handler handler, OtherProtocol other = {});
   // Takes no more requests, lets those under way finish, and cuts off any that take too long.
   ~Server();
 
@@ -32,6 +36,7 @@ class Server {
   Descriptor listener_;
   const std::optional<Tls> tls_;
   const Handler handler_;
+  const OtherProtocol other_;
   const Descriptor stop_;
   const size_t limit_ = ConnectionLimit();
   std::mutex mutex_;

@@ -20,7 +20,6 @@ namespace firn::http {
 namespace {
 
 constexpr int kSendTimeoutMs = 60'000;
-constexpr int kHandshakeTimeoutMs = 10'000;
 constexpr size_t kTlsRecordBytes = 16384;
 
 bool Wait(int fd, int16_t event, int stop, int timeout_ms) {
@@ -103,11 +102,16 @@ Socket::Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
   Enable(fd(), IPPROTO_TCP, TCP_NODELAY);
 }
 
+std::optional<char> Socket::PeekFirst(int stop, int timeout_ms) const {
+  char first = 0;
+  if (!Await(POLLIN, stop, timeout_ms) || recv(fd(), &first, 1, MSG_PEEK) != 1) return std::nullopt;
+  return first;
+}
+
 Status Socket::StartTls(const Tls& tls) {
   constexpr char kHandshake = 22;
-  char first = 0;
-  if (!Await(POLLIN, -1, kHandshakeTimeoutMs) || recv(fd(), &first, 1, MSG_PEEK) != 1)
-    return Cancelled("the client sent nothing");
+  const std::optional<char> first = PeekFirst(-1, kHandshakeTimeoutMs);
+  if (!first) return Cancelled("the client sent nothing");
   if (first != kHandshake) {
     std::ignore = Send("HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n",
                        R"({"error":{"message":"this port speaks TLS; use https://",)"

@@ -16,6 +16,8 @@ struct ssl_st;
 
 namespace firn::http {
 
+inline constexpr int kHandshakeTimeoutMs = 10'000;
+
 struct Address {
   std::string host;
   int port = 0;
@@ -41,6 +43,8 @@ class Socket {
   Socket(Socket&& other) noexcept
       : descriptor_(std::move(other.descriptor_)), tls_(std::move(other.tls_)) {}
 
+  // Waits for the next byte before TLS, and leaves it unread.
+  std::optional<char> PeekFirst(int stop, int timeout_ms) const;
   // Shakes hands. A peer that speaks plain HTTP is told not to.
   Status StartTls(const Tls& tls);
   bool is_secure() const { return tls_ != nullptr; }

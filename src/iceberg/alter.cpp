@@ -61,12 +61,11 @@ Result<Schema> Altered(const TableMetadata& table, const Alteration& change) {
     field->type = FIRN_TRY(ParsePrimitiveType(text));
   }
   int32_t id = table.last_column_id;
-  for (std::string_view text : change.add_columns) {
-    std::string name = FIRN_TRY(TakeName(text));
-    if (text.empty())
-      return Invalid("write a new column as 'NAME TYPE', such as '{} string'", name);
-    Type type = FIRN_TRY(ParsePrimitiveType(text));
-    schema.fields.push_back({++id, std::move(name), std::move(type)});
+  for (const std::string& text : change.add_columns) {
+    Field& field = schema.fields.emplace_back(FIRN_TRY(ParseColumn(text)));
+    if (field.required)
+      return Invalid("the table's rows lack '{}', so it cannot be NOT NULL", field.name);
+    field.id = ++id;
   }
   if (schema.fields.empty()) return Invalid("a table needs at least one column");
   return schema;
@@ -158,6 +157,17 @@ Result<std::vector<SortField>> ParseTerms(const Schema& schema, std::string_view
 }
 
 }  // namespace
+
+Result<Field> ParseColumn(std::string_view text) {
+  constexpr std::string_view kRequired = " not null";
+  Field field{.name = FIRN_TRY(TakeName(text))};
+  if (text.empty())
+    return Invalid("write a new column as 'NAME TYPE', such as '{} string'", field.name);
+  field.required = Lower(text).ends_with(kRequired);
+  if (field.required) text.remove_suffix(kRequired.size());
+  field.type = FIRN_TRY(ParsePrimitiveType(text));
+  return field;
+}
 
 Result<PartitionSpec> ParseSpec(const TableMetadata& table, const Schema& schema,
                                 std::string_view text) {

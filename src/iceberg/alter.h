@@ -23,6 +23,9 @@ struct Alteration {
   std::vector<std::string> unset;
 };
 
+// "name type", perhaps with "not null". It has no id.
+Result<Field> ParseColumn(std::string_view text);
+
 Result<std::vector<Update>> UpdatesToAlter(const TableMetadata& table, const Alteration& change);
 
 // With the properties that name columns.

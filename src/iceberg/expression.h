@@ -60,6 +60,9 @@ Result<Expression> MakeTest(const Schema& schema, Expression test);
 // From the JSON of the REST API, in its older and its newer form.
 Result<Expression> ExpressionFromJson(const Json& json, const Schema& schema, bool case_sensitive);
 
+// The code with which ParseExpression refuses what may be valid SQL.
+inline constexpr std::string_view kNotSimple = "NotSimple";
+
 // From SQL's spelling: comparisons, BETWEEN, IN, IS NULL, IS NAN, LIKE 'prefix%', AND, OR and NOT.
 // With `user`, current_user() stands for that text.
 Result<Expression> ParseExpression(std::string_view text, const Schema& schema,

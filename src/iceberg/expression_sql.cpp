@@ -118,7 +118,7 @@ class Parser {
 
   Failure Expected(std::string_view what) const {
     if (Next().kind == TokenKind::kEnd) return Invalid("it ends where {} should follow", what);
-    return Invalid("'{}' stands where {} should", Next().text, what);
+    return Coded(kNotSimple, Invalid("'{}' stands where {} should", Next().text, what));
   }
 
   Result<Expression> ParseJoined(Op op, int depth) {
@@ -155,7 +155,8 @@ class Parser {
       quoted = quoted || Next().kind == TokenKind::kQuotedName;
       name += (name.empty() ? "" : ".") + tokens_[at_++].text;
     } while (Take("."));
-    if (Take("(")) return Invalid("it cannot call {}(); compare a column with a value", name);
+    if (Take("("))
+      return Coded(kNotSimple, Invalid("it cannot call {}(); compare a column with a value", name));
     return FindColumn(schema_, name, quoted);
   }
 
@@ -210,7 +211,8 @@ class Parser {
         return Test(column, Op::kStartsWith, {prefix});
       }
       if (pattern[i] == '%' || pattern[i] == '_') {
-        return Invalid(R"(LIKE takes only 'prefix%'; write \_ or \% for those characters)");
+        return Coded(kNotSimple,
+                     Invalid(R"(LIKE takes only 'prefix%'; write \_ or \% for those characters)"));
       }
       if (pattern[i] == '\\' && i + 1 < pattern.size()) ++i;
       prefix += pattern[i];

@@ -84,6 +84,10 @@ struct TableMetadata {
   const SortOrder* FindSortOrder(int32_t id) const;
   const Snapshot* FindSnapshot(std::optional<int64_t> id) const;
   const Snapshot* Head(std::string_view ref = kMainBranch) const;
+  // What a commit to the branch builds on: its head, or for a new branch main's.
+  const Snapshot* BaseOf(std::string_view branch) const {
+    return refs.contains(branch) ? Head(branch) : Head();
+  }
 
   const Schema& CurrentSchema() const { return *FindSchema(current_schema_id); }
   // A column as the current schema has it, or else as the newest one that had it.

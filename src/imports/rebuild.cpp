@@ -289,7 +289,7 @@ class Rebuild final : public Transfer {
     FIRN_TRY(SetShape(*version.shape, time_ms));
     const table::SnapshotChange change = FIRN_TRY(ChangeOf(version, is_whole));
     if (change.added.empty() && change.removed.empty()) return {};
-    const auto updates = FIRN_TRY(table::ExtendMain(Now(), change, job_.context.ids, time_ms));
+    const auto updates = FIRN_TRY(table::ExtendBranch(Now(), change, job_.context.ids, time_ms));
     table_ = FIRN_TRY(iceberg::ApplyUpdates(table_, updates, time_ms));
     return {};
   }

@@ -28,6 +28,7 @@ Status CheckNoEventsSince(const iceberg::Snapshot* seen, const iceberg::TableMet
 
 Status Attempt::Open() {
   table_ = FIRN_TRY(Destination::Open(catalog_, request_.table));
+  table_->SetBranch(options_.branch);
   const std::string id = table_->is_new() ? "" : table_->table()->files.table_id();
   if (!request_.table_id.empty() && id != request_.table_id)
     return catalog::NoSuchTable(request_.table.ToString());

@@ -149,7 +149,7 @@ Result<std::pair<catalog::TableName, catalog::CommitRequest>> Destination::Reque
     made.summary.insert_range(summary);
     made.snapshot_id = snapshot_id_ = catalog_.context.ids.PositiveInt64();
     const std::vector<Update> extension =
-        FIRN_TRY(table::ExtendMain(now.Of(next), made, catalog_.context.ids, now_ms));
+        FIRN_TRY(table::ExtendBranch(now.Of(next), made, catalog_.context.ids, now_ms, branch_));
     snapshot_ms_ = std::get<iceberg::AddSnapshot>(extension[0]).snapshot.timestamp_ms;
     updates.append_range(extension);
     return updates;

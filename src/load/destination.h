@@ -20,6 +20,9 @@ class Destination {
   ~Destination();
 
   const catalog::TableName& name() const { return name_; }
+  // The one that gets the rows.
+  const std::string& branch() const { return branch_; }
+  void SetBranch(std::string branch) { branch_ = std::move(branch); }
   bool is_new() const { return is_new_; }
   bool made_namespace() const { return !made_namespaces_.empty(); }
   // As it was when opened. Null for a new one, until Prepare.
@@ -52,6 +55,7 @@ class Destination {
   catalog::Catalog& catalog_;
   const catalog::TableName name_;
   const bool is_new_;
+  std::string branch_{iceberg::kMainBranch};
   catalog::TablePtr table_;
   std::shared_ptr<void> pin_;  // Keeps the files that the load reads.
   iceberg::TableMetadata metadata_;

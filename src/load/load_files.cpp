@@ -1,6 +1,7 @@
 #include "load/load_files.h"
 
 #include "base/parallel.h"
+#include "base/text.h"
 #include "load/row_router.h"
 
 namespace firn::load {
@@ -32,7 +33,7 @@ Result<std::optional<LoadedFile>> LoadFiles::EarlierLoad(const formats::Input& f
       options_.mode == formats::Mode::kUpsert)
     return std::nullopt;
   return FindLoaded(catalog_.context.database, table->files.table_id(), table->metadata,
-                    FIRN_TRY(IdentityOf(file)));
+                    options_.branch, FIRN_TRY(IdentityOf(file)));
 }
 
 Result<bool> LoadFiles::Choose(const catalog::TablePtr& table) {
@@ -109,8 +110,12 @@ Status LoadFiles::OpenOne(Reading& read) {
     return {};
   }
   read.source = FIRN_TRY(formats::OpenSource(outcomes_[read.file].file->bytes, read.name, context));
-  read.source = formats::WithFolderColumns(
-      std::move(read.source), formats::FolderValuesOf(read.name, options_), std::move(context));
+  read.source = formats::WithFolderColumns(std::move(read.source),
+                                           formats::FolderValuesOf(read.name, options_), context);
+  if (options_.source_column.empty()) return {};
+  read.source = formats::WithFolderColumns(std::move(read.source),
+                                           {{options_.source_column}, {RepairUtf8(read.name)}},
+                                           std::move(context));
   return {};
 }
 

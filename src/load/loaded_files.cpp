@@ -109,13 +109,13 @@ Status RecordFates(db::Session& session, const std::string& table_id, const Main
 
 Result<std::optional<LoadedFile>> FindLoaded(db::Database& database, const std::string& table_id,
                                              const iceberg::TableMetadata& table,
-                                             std::string_view sha256) {
+                                             std::string_view branch, std::string_view sha256) {
   const std::vector<db::Row> loads =
       FIRN_TRY(database.Query("SELECT snapshot_id, at_ms, removed_ms, undone_ms, name FROM "
                               "loaded_files WHERE table_id = ? AND sha256 = ? ORDER BY at_ms DESC",
                               {table_id, sha256}));
   if (loads.empty()) return std::nullopt;
-  const MainLine line(table.Ancestry(table.Head()));
+  const MainLine line(table.Ancestry(table.BaseOf(branch)));
   for (const db::Row& row : loads) {
     const LoadFate fate = line.FateOf(LoadFate::Of(row));
     if (fate.undone_ms == kNever)

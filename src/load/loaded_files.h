@@ -20,7 +20,7 @@ struct LoadedFile {
 // rollback undoes a load, and so does a later snapshot that replaces all rows.
 Result<std::optional<LoadedFile>> FindLoaded(db::Database& database, const std::string& table_id,
                                              const iceberg::TableMetadata& table,
-                                             std::string_view sha256);
+                                             std::string_view branch, std::string_view sha256);
 
 // A file's path may spell out an erased value.
 Status ForgetLoadedNames(db::Database& database, const std::string& table_id);

@@ -75,6 +75,13 @@ class Loader : public catalog::Feature {
   // After any failure but kOutcomeUnknown, nothing has changed. The result points into `request`.
   Result<Outcome> Load(const Request& request);
 
+  // While it is held, this server's loads and streams do not commit to the table. A holder of a
+  // share of the budget must not wait for it.
+  Result<std::shared_ptr<void>> TakeTurn(const catalog::TableName& table,
+                                         const std::function<Status()>& waiting) {
+    return commits_.Take(table.ToString(), waiting);
+  }
+
   catalog::FeatureStorage Storage() const override;
   Status OnCommit(catalog::CheckedCommit& commit) override;
   Status OnPurge(db::Session& session, const std::string& table_id) override;

@@ -82,7 +82,7 @@ NamedCommit RawRows::Removal(std::span<const Place> places, const std::string& r
     FIRN_TRY(live_->MoveTo(now, now.metadata().Head()));
     if (FIRN_TRY(dropper.Drop(now, *live_, *taken, change)) != count)
       return Unavailable("{} was changed meanwhile; run it again", name_.ToString());
-    return table::ExtendMain(now, change, catalog_->context.ids, catalog_->context.clock.NowMs());
+    return table::ExtendBranch(now, change, catalog_->context.ids, catalog_->context.clock.NowMs());
   };
   return {name_, std::move(commit)};
 }

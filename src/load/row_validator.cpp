@@ -34,6 +34,7 @@ Result<RowValidator> RowValidator::Make(catalog::Catalog& catalog,
                                         formats::Mode mode, Resources resources,
                                         formats::Notices& notices) {
   RowValidator validator(catalog, schema, std::move(resources), notices);
+  validator.branch_ = table.branch();
   for (contracts::BoundCheck& bound : FIRN_TRY(contracts::Bind(contract.terms, schema))) {
     const contracts::QualityCheck& check = *bound.check;
     if (check.IsOnOneRow()) {
@@ -68,11 +69,13 @@ Status RowValidator::Fill(Index& index, std::span<const formats::Rows* const> co
     FIRN_TRY(wanted.Add(*rows->batch, *schema_, index.bound.columns));
   FIRN_TRY(wanted.Sort());
   const table::Manifests table = catalog_->tables.ManifestsOf(*index.table);
-  return table::FindLiveKeys({table, {index.columns}, resources_}, table.metadata().Head(), wanted,
-                             [&](const table::KeySet::Part& part, const table::KeyMatch& match) {
-                               index.Add(std::string(part.keys[match.key]));
-                               return Status();
-                             });
+  return table::FindLiveKeys(
+      {table, {index.columns}, resources_},
+      table.metadata().BaseOf(index.IsUnique() ? branch_ : iceberg::kMainBranch), wanted,
+      [&](const table::KeySet::Part& part, const table::KeyMatch& match) {
+        index.Add(std::string(part.keys[match.key]));
+        return Status();
+      });
 }
 
 Status RowValidator::LookUp(std::span<const formats::Rows* const> coming) {

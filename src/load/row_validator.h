@@ -56,6 +56,7 @@ class RowValidator {
   catalog::Catalog* catalog_;
   const iceberg::Schema* schema_;
   Resources resources_;
+  std::string branch_;
   formats::Notices* notices_;
   std::vector<contracts::BoundCheck> on_one_row_;
   std::vector<Index> indexes_;

@@ -47,6 +47,10 @@ Result<std::unique_ptr<TableLoad>> TableLoad::Start(Destination& table,
   if (!options.where.empty())
     load->where_ =
         FIRN_TRY(Within("--where", iceberg::ParseExpression(options.where, load->schema_)));
+  if (options.only_partitions &&
+      table.metadata().FindSpec(table.metadata().default_spec_id)->IsUnpartitioned())
+    return Invalid(
+        "--only-partitions is for a table with partitions; leave it out to replace all rows");
   if (options.IsKeyed()) {
     FIRN_TRY(load->ChooseKey());
   } else {
@@ -160,7 +164,7 @@ Status TableLoad::WriteRows() {
   if (upsert_) {
     const iceberg::Schema& columns = upsert_->keeps_row_ids() ? stored_.schema : schema_;
     OpenWriter(columns);
-    FIRN_TRY(upsert_->Replay(table_.manifests(), replaced_, columns,
+    FIRN_TRY(upsert_->Replay(table_.manifests(), live_, replaced_, columns,
                              [&](const table::Batch& batch) { return writer_->Write(batch); }));
     figures_.rows_superseded = upsert_->superseded();
   }
@@ -168,11 +172,32 @@ Status TableLoad::WriteRows() {
 }
 
 Status TableLoad::DropReplaced(const table::Manifests& now, table::SnapshotChange& change) {
-  FIRN_TRY(live_.MoveTo(now, now.metadata().Head()));
+  FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
   FIRN_TRY(FindReplaced(now));
   if (find_removed_) FIRN_TRY(FindRemoved(now));
   searched_moves_ = live_.moves();
   figures_.rows_removed = FIRN_TRY(dropper_.Drop(now, live_, replaced_, change));
+  return {};
+}
+
+Status TableLoad::DropPartitions(const table::Manifests& now, table::SnapshotChange& change) {
+  FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
+  std::set<std::string> written;
+  for (const iceberg::DataFile& file : change.added) written.insert(file.PartitionId());
+  std::vector<table::ScanTask> replaced;
+  for (table::ScanTask& task : live_.All()) {
+    const iceberg::DataFile& file = task.data->file;
+    if (file.spec_id != table_.metadata().default_spec_id) {
+      return Invalid(
+          "some of the table's files are partitioned in another way, so their rows would stay; say "
+          "with --where which rows to replace");
+    }
+    if (!written.contains(file.PartitionId())) continue;
+    change.removed.insert(file.Identity());
+    replaced.push_back(std::move(task));
+  }
+  figures_.rows_removed = table::EstimateLiveRows(now, replaced, resources_);
+  live_.Complete(change);
   return {};
 }
 
@@ -192,7 +217,7 @@ Status TableLoad::FinishUpsert(const table::Manifests& table) {
 Status TableLoad::Finish() {
   const table::Manifests table = table_.manifests();
   if (options_.mode != formats::Mode::kAppend)
-    FIRN_TRY(live_.MoveTo(table, table.metadata().Head()));
+    FIRN_TRY(live_.MoveTo(table, table.metadata().BaseOf(table_.branch())));
   if (upsert_) {
     FIRN_TRY(FinishUpsert(table));
   } else {
@@ -216,8 +241,8 @@ int64_t TableLoad::CountMatchedFiles() const {
 // Whether the rows to be replaced may be others than those whose values Finish read.
 bool TableLoad::AreKeptValuesStale(const iceberg::TableMetadata& now) const {
   if (figures_.rows_removed != planned_removals_) return true;
-  const iceberg::Snapshot* read = table_.metadata().Head();
-  for (const iceberg::Snapshot* each : now.Ancestry(now.Head())) {
+  const iceberg::Snapshot* read = table_.metadata().BaseOf(table_.branch());
+  for (const iceberg::Snapshot* each : now.Ancestry(now.BaseOf(table_.branch()))) {
     if (read != nullptr && each->id == read->id) return false;
     // A compaction moves rows to other files too, but changes none.
     if (each->Operation() != "append" && each->Operation() != "replace" &&
@@ -233,14 +258,12 @@ Result<table::SnapshotChange> TableLoad::ChangeFor(const table::Manifests& now) 
   if (options_.mode == formats::Mode::kAppend) return change;
   if (upsert_ || where_) {
     FIRN_TRY(DropReplaced(now, change));
+  } else if (options_.only_partitions) {
+    FIRN_TRY(DropPartitions(now, change));
   } else {
-    FIRN_TRY(live_.MoveTo(now, now.metadata().Head()));
-    // A table with damaged files can be replaced too.
-    const std::vector<table::ScanTask> tasks = live_.All();
-    for (const table::ScanTask& task : tasks) change.removed.insert(task.data->file.Identity());
-    for (const table::EntryPtr& each : live_.delete_files())
-      change.removed.insert(each->file.Identity());
-    figures_.rows_removed = table::EstimateLiveRows(now, tasks, resources_);
+    FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
+    live_.RemoveAll(change);
+    figures_.rows_removed = table::EstimateLiveRows(now, live_.All(), resources_);
     change.summary[std::string(kReplacesAll)] = "true";
   }
   // A row whose id is taken over may live on under another key.

@@ -68,6 +68,7 @@ class TableLoad {
   Status WriteRows();
   Status FinishUpsert(const table::Manifests& table);
   Status DropReplaced(const table::Manifests& now, table::SnapshotChange& change);
+  Status DropPartitions(const table::Manifests& now, table::SnapshotChange& change);
   int64_t CountMatchedFiles() const;
   bool AreKeptValuesStale(const iceberg::TableMetadata& now) const;
 

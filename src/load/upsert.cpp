@@ -115,8 +115,8 @@ Result<Batch> Upsert::WithRowIds(const Batch& batch, int64_t start,
   return arrow::RecordBatch::Make(table::ToArrow(stored), count, std::move(columns));
 }
 
-Status Upsert::ReadReplaced(const table::Manifests& table, const table::RowsByFile& replaced,
-                            const table::BatchSink& sink) const {
+Status Upsert::ReadReplaced(const table::Manifests& table, const table::LiveFiles& live,
+                            const table::RowsByFile& replaced, const table::BatchSink& sink) const {
   iceberg::Schema wanted = schema_;
   std::erase_if(wanted.fields, [&](const iceberg::Field& field) {
     return !unchanged_.contains(field.id) && std::ranges::none_of(key_, [&](int32_t id) {
@@ -126,8 +126,7 @@ Status Upsert::ReadReplaced(const table::Manifests& table, const table::RowsByFi
   const table::ReadSchema columns =
       FIRN_TRY(table::ReadSchema::Make(table.metadata(), std::move(wanted)));
   const Expression filter = keys_.filter().For(schema_, key_);
-  std::vector<table::ScanTask> tasks =
-      FIRN_TRY(FIRN_TRY(table::Scan::Of(table, table.metadata().Head(), filter)).PlanAll());
+  std::vector<table::ScanTask> tasks = FIRN_TRY(live.Matching(filter));
   std::erase_if(
       tasks, [&](const table::ScanTask& task) { return !replaced.contains(task.data->file.path); });
   table::DeletedRows deleted(table, tasks, resources_);
@@ -141,8 +140,9 @@ Status Upsert::ReadReplaced(const table::Manifests& table, const table::RowsByFi
   return {};
 }
 
-Status Upsert::Replay(const table::Manifests& table, const table::RowsByFile& replaced,
-                      const iceberg::Schema& columns, const table::BatchSink& sink) const {
+Status Upsert::Replay(const table::Manifests& table, const table::LiveFiles& live,
+                      const table::RowsByFile& replaced, const iceberg::Schema& columns,
+                      const table::BatchSink& sink) const {
   // The writer behind `sink` may sort too.
   RowFold fold(columns, key_, unchanged_,
                {resources_.threads, resources_.memory / 2, resources_.scratch});
@@ -154,8 +154,8 @@ Status Upsert::Replay(const table::Manifests& table, const table::RowsByFile& re
     return sink(FIRN_TRY(table::Without(batch, superseded_.Within(start, end), start)));
   }));
   if (!keeps_values()) return {};
-  FIRN_TRY(
-      ReadReplaced(table, replaced, [&](const Batch& batch) { return fold.AddStored(*batch); }));
+  FIRN_TRY(ReadReplaced(table, live, replaced,
+                        [&](const Batch& batch) { return fold.AddStored(*batch); }));
   return fold.Drain(sink);
 }
 

@@ -27,8 +27,9 @@ class Upsert {
   // After SortKeys: the last row of each key. To fill in unchanged cells and row ids, it must come
   // after the first FindReplaced, and have its arguments. If keeps_row_ids(), `columns` must be the
   // table's as it is stored, and each row has the id of the one that it replaces.
-  Status Replay(const table::Manifests& table, const table::RowsByFile& replaced,
-                const iceberg::Schema& columns, const table::BatchSink& sink) const;
+  Status Replay(const table::Manifests& table, const table::LiveFiles& live,
+                const table::RowsByFile& replaced, const iceberg::Schema& columns,
+                const table::BatchSink& sink) const;
 
   int64_t superseded() const { return superseded_.CountBelow(INT64_MAX); }
   bool keeps_row_ids() const { return row_ids_ != nullptr; }
@@ -41,8 +42,8 @@ class Upsert {
   Result<table::Batch> WithRowIds(const table::Batch& batch, int64_t start,
                                   const iceberg::Schema& stored) const;
   // Reads the key's columns and the unchanged ones, of the live rows among `replaced`.
-  Status ReadReplaced(const table::Manifests& table, const table::RowsByFile& replaced,
-                      const table::BatchSink& sink) const;
+  Status ReadReplaced(const table::Manifests& table, const table::LiveFiles& live,
+                      const table::RowsByFile& replaced, const table::BatchSink& sink) const;
 
   const iceberg::Schema& schema_;
   const std::vector<int32_t> key_;

@@ -223,8 +223,8 @@ class Conversion : public Compaction {
                                        .added = {WriteRow(2)},
                                        .data_sequence_number = read_at,
                                        .removed = {files[1].path}};
-    return {.updates = Must(table::ExtendMain(catalog->tables.ManifestsOf(*table), change, ids,
-                                              clock.NowMs()))};
+    return {.updates = Must(table::ExtendBranch(catalog->tables.ManifestsOf(*table), change, ids,
+                                                clock.NowMs()))};
   }
 };
 

@@ -45,7 +45,7 @@ Status Run::TakeShare(Budget::Use use) {
 
 Result<std::vector<iceberg::Update>> Extend(const Run& run, const table::Manifests& table,
                                             const table::SnapshotChange& change) {
-  auto updates = FIRN_TRY(table::ExtendMain(table, change, run.catalog.context.ids, run.NowMs()));
+  auto updates = FIRN_TRY(table::ExtendBranch(table, change, run.catalog.context.ids, run.NowMs()));
   std::get<iceberg::AddSnapshot>(updates[0]).snapshot.summary[std::string(table::kRunIdMark)] =
       run.control.job_id;
   return updates;

@@ -65,27 +65,6 @@ Result<Message> Receive(int socket, const std::function<Status()>& check) {
   return Message{std::move(head), FIRN_TRY(part(1))};
 }
 
-JsonArray ToJson(std::span<const SnapshotRead> read) {
-  return ToJsonArray(read, [](const SnapshotRead& each) {
-    JsonObject json{{"bucket", each.table.space.bucket},
-                    {"namespace", each.table.space.Joined()},
-                    {"name", each.table.name},
-                    {"id", each.table_id}};
-    SetIfPresent(json, "snapshot", each.snapshot_id);
-    return json;
-  });
-}
-
-Result<SnapshotRead> SnapshotReadFromJson(const Json& json) {
-  SnapshotRead read;
-  read.table.space = catalog::NamespaceName::FromJoined(
-      FIRN_TRY(Get<std::string>(json, "bucket")), FIRN_TRY(Get<std::string>(json, "namespace")));
-  read.table.name = FIRN_TRY(Get<std::string>(json, "name"));
-  read.table_id = FIRN_TRY(Get<std::string>(json, "id"));
-  read.snapshot_id = FIRN_TRY(GetOptional<int64_t>(json, "snapshot"));
-  return read;
-}
-
 int64_t ResidentBytes() {
   static const Descriptor kFigures(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
   std::array<char, 128> text{};

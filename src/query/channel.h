@@ -30,9 +30,6 @@ Status Send(int socket, const JsonObject& head, std::string_view body = {},
 // kUnavailable once the other side has gone. `check` is asked every few milliseconds.
 Result<Message> Receive(int socket, const std::function<Status()>& check);
 
-JsonArray ToJson(std::span<const SnapshotRead> read);
-Result<SnapshotRead> SnapshotReadFromJson(const Json& json);
-
 // Of this process.
 int64_t ResidentBytes();
 

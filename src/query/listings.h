@@ -9,8 +9,17 @@ namespace firn::query {
 Result<engine::RelationPtr> ListTable(const catalog::Tables& tables, const TableAt& table,
                                       std::string_view listing);
 
+// What the caller may see of a table's or view's definition.
+struct Outline {
+  iceberg::Schema schema;
+  Properties properties;
+  std::string sql;     // Of a view.
+  Properties summary;  // Of a table's head, unless the caller has limits.
+};
+Result<Outline> OutlineOf(const Visit& visit, const FoundTable& found);
+
 // Of information_schema: "schemata", "tables" or "columns".
-Result<engine::RelationPtr> ListCatalog(const Visit& visit, const std::string& bucket,
+Result<engine::RelationPtr> ListCatalog(const Visit& visit, const NameLookup& lookup,
                                         std::string_view listing);
 
 }  // namespace firn::query

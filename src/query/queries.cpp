@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "query/channel.h"
+#include "query/messages.h"
 
 namespace firn::query {
 namespace {
@@ -27,11 +28,6 @@ constexpr int64_t kLeastQueryMemory = 64 * kMiB;
 // So that what another server erases, or a store stops decrypting, leaves a process's cache.
 constexpr int64_t kWorkerLifeMs = 5 * kMinuteMs;
 
-Result<engine::ResultColumn> ColumnFromJson(const Json& json) {
-  std::string name = FIRN_TRY(Get<std::string>(json, "name"));
-  return engine::ResultColumn{std::move(name), FIRN_TRY(Get<std::string>(json, "type"))};
-}
-
 const metrics::Counter kScanned("firn_sql_scanned_bytes_total",
                                 "The sizes of the data files that firn's own queries have opened.",
                                 {metrics::Labels()});
@@ -41,27 +37,60 @@ Status Deliver(const Message& message, const engine::Query& query,
                std::vector<SnapshotRead>& read) {
   const Json& head = message.head;
   std::string_view body = message.body;
-  if (Find(head, "read") != nullptr) read = FIRN_TRY(GetList(head, "read", SnapshotReadFromJson));
+  if (Find(head, "read") != nullptr) Unpack(head.at("read"), read);
   if (Find(head, "columns") != nullptr) {
+    const bool is_command = Find(head, "is_command") != nullptr;
     std::shared_ptr<arrow::Schema> schema;
-    if (query.encoding.format == engine::Format::kArrow) {
+    if (is_command || (query.encoding.format == engine::Format::kArrow && !query.only_describes)) {
       arrow::io::BufferReader in(std::make_shared<arrow::Buffer>(body));
       arrow::ipc::DictionaryMemo none;
       schema = FIRN_TRY(FromArrow(arrow::ipc::ReadSchema(&in, &none)));
       body.remove_prefix(FIRN_TRY(FromArrow(in.Tell())));
     }
-    FIRN_TRY(query.start(FIRN_TRY(GetList(head, "columns", ColumnFromJson)), schema));
+    std::vector<engine::ResultColumn> columns;
+    Unpack(head.at("columns"), columns);
+    FIRN_TRY(is_command ? query.start_command(schema) : query.start(columns, schema));
   }
   return body.empty() ? Status() : query.take(body, FIRN_TRY(Get<int64_t>(head, "rows")));
 }
 
-Status OutcomeIn(const Json& end) {
-  if (Find(end, "kind") == nullptr) return {};
+// An error's code must outlast it. A process sends only this program's own literals.
+std::string_view Interned(std::string code) {
+  static std::mutex mutex;
+  static std::set<std::string> codes;
+  const std::scoped_lock lock(mutex);
+  return *codes.insert(std::move(code)).first;
+}
+
+Result<Ending> EndingIn(const Json& end) {
+  if (Find(end, "kind") == nullptr) {
+    Ending ending;
+    Unpack(end.at("ending"), ending);
+    return ending;
+  }
   const auto kind = static_cast<ErrorKind>(FIRN_TRY(Get<int32_t>(end, "kind")));
-  return Failure(FIRN_TRY(ErrorFromJson(kind, *FIRN_TRY(Member(end, "error")))));
+  Error error = FIRN_TRY(ErrorFromJson(kind, *FIRN_TRY(Member(end, "error"))));
+  error.code = Interned(FIRN_TRY(Get<std::string>(end, "code")));
+  return Failure(std::move(error));
 }
 
 }  // namespace
+
+Status CheckSqlSize(std::string_view sql) {
+  if (std::ssize(sql) <= kMaxSqlBytes) return {};
+  return TooLarge("the query passes the limit of {}", FormatSize(kMaxSqlBytes));
+}
+
+engine::Query WithPrelude(engine::Query query, const std::function<Status()>& first) {
+  query.start = [first, start = query.start](const auto& columns, const auto& schema) {
+    return first().and_then([&] { return start(columns, schema); });
+  };
+  if (!query.start_command) return query;
+  query.start_command = [first, start = query.start_command](const auto& schema) {
+    return first().and_then([&] { return start(schema); });
+  };
+  return query;
+}
 
 // A query's process. Destroying it kills the process.
 class Queries::Worker {
@@ -160,32 +189,33 @@ Result<std::unique_ptr<Queries::Worker>> Queries::TakeWorker(int64_t memory) {
   return Worker::Start(options_.worker, budget_.all().scratch);
 }
 
-Status Queries::Run(const engine::Query& query, const Scope& scope,
-                    const std::function<Status()>& wanted, std::vector<SnapshotRead>& read) {
-  if (std::ssize(query.sql) > kMaxSqlBytes)
-    return TooLarge("the query passes the limit of {}", FormatSize(kMaxSqlBytes));
+Result<Ending> Queries::Run(const engine::Query& query, const Scope& scope,
+                            const std::function<Status()>& wanted,
+                            std::vector<SnapshotRead>& read) {
+  FIRN_TRY(CheckSqlSize(query.sql));
   const int64_t timeout_ms = std::min(options_.timeout_ms, scope.timeout_ms.value_or(kNever));
   const int64_t deadline_ms = After(SystemClock().ElapsedMs(), timeout_ms);
   const auto check = [&]() -> Status {
     if (SystemClock().ElapsedMs() < deadline_ms) return wanted();
-    return TooLarge(
-        "the query passed its limit of {}; narrow it, or raise {}", FormatDuration(timeout_ms),
-        timeout_ms < options_.timeout_ms ? "its timeout" : "the server's --query-timeout");
+    return Coded(
+        "Timeout",
+        TooLarge(
+            "the query passed its limit of {}; narrow it, or raise {}", FormatDuration(timeout_ms),
+            timeout_ms < options_.timeout_ms ? "its timeout" : "the server's --query-timeout"));
   };
   const int64_t least = std::max(budget_.all().memory / 16, kLeastQueryMemory);
   Budget::Demand demand{Budget::Use::kQuery, least, std::max(budget_.all().memory / 2, least)};
   if (options_.memory > 0) demand.least = demand.most = options_.memory;
   demand.hurry = scope.hurry;
   bool has_started = false;
-  engine::Query watched = query;
-  watched.start = [&](const auto& columns, const auto& schema) {
+  const engine::Query watched = WithPrelude(query, [&] {
     has_started = true;
-    return query.start(columns, schema);
-  };
+    return Status();
+  });
   for (;; demand.exclusive = true) {
     Budget::Share share = FIRN_TRY(budget_.Take(demand, check));
     const int64_t memory = share->memory;
-    Status outcome = RunWith(std::move(share), watched, scope, check, read);
+    Result<Ending> outcome = RunWith(std::move(share), watched, scope, check, read);
     // A query leaves room for others at first. If its share was too small, it runs again alone.
     if (!Is(outcome, ErrorKind::kTooLarge) || has_started || demand.exclusive ||
         memory == demand.most || !check())
@@ -193,34 +223,31 @@ Status Queries::Run(const engine::Query& query, const Scope& scope,
   }
 }
 
-Status Queries::RunWith(Budget::Share share, const engine::Query& query, const Scope& scope,
-                        const std::function<Status()>& check, std::vector<SnapshotRead>& read) {
-  JsonObject pinned;
-  for (const auto& [id, snapshot_id] : scope.pinned) pinned[id] = std::to_string(snapshot_id);
-  JsonObject request{{"sql", query.sql},
-                     {"pinned", pinned},
-                     {"format", static_cast<int>(query.encoding.format)},
-                     {"before_row", query.encoding.before_row},
-                     {"after_row", query.encoding.after_row},
-                     {"verbatim", query.encoding.verbatim},
+Result<Ending> Queries::RunWith(Budget::Share share, const engine::Query& query, const Scope& scope,
+                                const std::function<Status()>& check,
+                                std::vector<SnapshotRead>& read) {
+  std::vector<catalog::NamespaceName> spaces = scope.later_spaces;
+  if (!scope.space.levels.empty()) spaces.insert(spaces.begin(), scope.space);
+  JsonObject request{{"query", Pack(query)},
+                     {"may_write", query.start_command != nullptr},
+                     {"pinned", Pack(scope.pinned)},
                      {"bucket", scope.space.bucket},
-                     {"namespace", scope.space.Joined()},
+                     {"spaces", Pack(spaces)},
                      {"prunes", scope.prunes},
                      {"principal", ToJson(scope.principal)},
                      {"hash_key", Hex(options_.hash_key)},
                      {"threads", share->threads},
                      {"memory", share->memory}};
+  if (scope.work != nullptr) request["work"] = FIRN_TRY(ToJson(*scope.work));
   // Until the query's start, nobody knows which tables it reads.
   std::vector<std::shared_ptr<void>> pins{uses_.Pin("")};
   const int64_t began_ms = SystemClock().ElapsedMs();
-  engine::Query pinning = query;
-  pinning.start = [&](const auto& columns, const auto& schema) {
-    if (SystemClock().ElapsedMs() < began_ms + (catalog::kLeastGraceMs / 2)) {
-      for (const SnapshotRead& each : read) pins.push_back(uses_.Pin(each.table_id));
-      pins.front().reset();
-    }
-    return query.start(columns, schema);
-  };
+  const engine::Query pinning = WithPrelude(query, [&] {
+    if (SystemClock().ElapsedMs() >= began_ms + (catalog::kLeastGraceMs / 2)) return Status();
+    for (const SnapshotRead& each : read) pins.push_back(uses_.Pin(each.table_id));
+    pins.front().reset();
+    return Status();
+  });
   const int64_t erasures = erasures_;
   std::unique_ptr<Worker> worker = FIRN_TRY(TakeWorker(share->memory));
   worker->Ask(std::move(request));
@@ -237,7 +264,7 @@ Status Queries::RunWith(Budget::Share share, const engine::Query& query, const S
   worker.reset();
   share.reset();
   FIRN_TRY(Deliver(message, pinning, read));
-  return OutcomeIn(message.head.at("end"));
+  return EndingIn(message.head.at("end"));
 }
 
 }  // namespace firn::query

@@ -3,10 +3,12 @@
 #include "base/budget.h"
 #include "catalog/catalog.h"
 #include "engine/engine.h"
+#include "query/uncommitted.h"
 
 namespace firn::query {
 
-inline constexpr int64_t kMaxSqlBytes = kMiB;
+inline constexpr int64_t kMaxSqlBytes = 8 * kMiB;
+Status CheckSqlSize(std::string_view sql);
 
 // A process that has had no query for this long ends, and gives back its memory.
 inline constexpr int64_t kWorkerIdleMs = 20 * kSecondMs;
@@ -22,6 +24,8 @@ struct Scope {
   std::map<std::string, int64_t> pinned;
   // Called from other threads, while their queries wait for this one.
   std::function<void()> hurry;
+  std::vector<catalog::NamespaceName> later_spaces;  // Searched after `space`.
+  const Uncommitted* work = nullptr;
 };
 
 // A version of a table that a query has read.
@@ -29,9 +33,24 @@ struct SnapshotRead {
   catalog::TableName table;
   std::optional<int64_t> snapshot_id;
   std::string table_id;
+  // Of the table's record, unless a transaction gave the version.
+  int64_t version = 0;
+  std::string metadata_path;
+  std::string changed_branch;  // Empty unless it is the statement's target.
 
   bool operator==(const SnapshotRead&) const = default;
 };
+
+// A row's address has its position in so many bits, and above them its file's number.
+inline constexpr int kPositionBits = 40;
+
+struct Ending {
+  engine::Outcome outcome;
+  std::vector<std::string> addressed_files;  // Their URIs, by those numbers.
+};
+
+// Has `first` run before either of the query's starts.
+engine::Query WithPrelude(engine::Query query, const std::function<Status()>& first);
 
 // SQL over the catalog's tables. Each query runs in another process, since DuckDB cannot always be
 // stopped, held to a limit of memory, or kept from crashing. Safe to share between threads.
@@ -57,15 +76,15 @@ class Queries : public catalog::Feature {
   // Waits for its turn, and asks `wanted` every few milliseconds; an error from that ends it. It
   // sees each table at one version, however often it names it. `read` lists those by its start.
   // After kForbidden it has the table that was refused.
-  Status Run(const engine::Query& query, const Scope& scope, const std::function<Status()>& wanted,
-             std::vector<SnapshotRead>& read);
+  Result<Ending> Run(const engine::Query& query, const Scope& scope,
+                     const std::function<Status()>& wanted, std::vector<SnapshotRead>& read);
 
  private:
   class Worker;
 
   Result<std::unique_ptr<Worker>> TakeWorker(int64_t memory);
-  Status RunWith(Budget::Share share, const engine::Query& query, const Scope& scope,
-                 const std::function<Status()>& check, std::vector<SnapshotRead>& read);
+  Result<Ending> RunWith(Budget::Share share, const engine::Query& query, const Scope& scope,
+                         const std::function<Status()>& check, std::vector<SnapshotRead>& read);
 
   catalog::SnapshotUses& uses_;
   Budget& budget_;

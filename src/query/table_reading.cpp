@@ -101,6 +101,7 @@ class TableReading final : public engine::Reading {
       run->keys.emplace(FIRN_TRY(table::RowMatcher::Of(rows_.manifests, run->first_filter)));
     return [this, run, wanted](size_t part, const table::BatchSink& sink) {
       return Read(*run, run->parts[part], [&](table::Batch batch) -> Status {
+        if (rows_.at.has_addresses) batch = WithAddresses(batch, wanted, run->parts[part].task);
         return sink(FIRN_TRY(WithVariantsAsJson(std::move(batch), wanted)));
       });
     };
@@ -216,8 +217,29 @@ class TableReading final : public engine::Reading {
   template <class Work>
   Status WithDeleted(size_t task, Work work) {
     const iceberg::DataFile& file = tasks_[task].data->file;
-    if (!rows_.only) return work(*FIRN_TRY(deleted_.Of(task)));
-    return work(rows_.only->at(file.path).rows.Others(file.record_count));
+    if (rows_.only) return work(rows_.only->at(file.path).rows.Others(file.record_count));
+    const iceberg::Positions& deleted = *FIRN_TRY(deleted_.Of(task));
+    const RowChanges* own = rows_.at.changes;
+    if (own == nullptr || !own->removed.contains(file.path)) return work(deleted);
+    iceberg::Positions all = deleted.Copy();
+    all.AddAll(*own->removed.at(file.path));
+    return work(all);
+  }
+
+  // Adds the file's number to the rows' positions.
+  table::Batch WithAddresses(const table::Batch& batch, const iceberg::Schema& schema,
+                             size_t task) const {
+    arrow::ArrayVector columns = batch->columns();
+    for (auto [field, column] : std::views::zip(schema.fields, columns)) {
+      if (field.id != table::kPositionId) continue;
+      const int64_t file = rows_.visit.addressed_files->Of(tasks_[task].data->file.path);
+      const auto* positions = column->data()->GetValues<int64_t>(1);
+      std::vector<int64_t> addresses(positions, positions + column->length());
+      for (int64_t& address : addresses) address |= file << kPositionBits;
+      column = std::make_shared<arrow::Int64Array>(batch->num_rows(),
+                                                   arrow::Buffer::FromVector(std::move(addresses)));
+    }
+    return arrow::RecordBatch::Make(batch->schema(), batch->num_rows(), std::move(columns));
   }
 
   // Gives batches without columns.
@@ -290,8 +312,16 @@ Expression TableRows::Prunable(Expression filter) const {
 }
 
 Result<std::vector<ScanTask>> TableRows::Tasks(const Expression& filter) const {
-  std::vector<ScanTask> tasks =
-      FIRN_TRY(FIRN_TRY(table::Scan::Of(manifests, at.snapshot, filter)).PlanAll());
+  const RowChanges none;
+  const RowChanges& own = at.changes == nullptr ? none : *at.changes;
+  if (own.has_held_rows) return Coded(kRowsAreHeld, Conflict("new rows are not in files yet"));
+  std::vector<ScanTask> tasks = FIRN_TRY(
+      FIRN_TRY(table::Scan::Of(manifests, own.replaces_all ? nullptr : at.snapshot, filter))
+          .PlanAll());
+  for (const iceberg::DataFile& file : own.added) {
+    if (iceberg::Pruner(filter, {}).MayMatch(file))
+      tasks.push_back({std::make_shared<iceberg::ManifestEntry>(UncommittedEntry(file))});
+  }
   std::erase_if(
       tasks, [&](const ScanTask& task) { return only && !only->contains(task.data->file.path); });
   return tasks;

@@ -91,6 +91,8 @@ class TableRelation final : public engine::Relation {
         continue;
       rows_.schema.fields.push_back({id, name, {TypeId::kLong}});
     }
+    if (at.has_addresses)
+      rows_.schema.fields.push_back({table::kPositionId, engine::kAddressColumn, {TypeId::kLong}});
     shown_ = rows_.schema;
     for (iceberg::Field& field : shown_.fields) {
       if (field.type.id == TypeId::kVariant) field.type = {TypeId::kString};
@@ -100,6 +102,13 @@ class TableRelation final : public engine::Relation {
   const iceberg::Schema& schema() const override { return shown_; }
   size_t hidden_columns() const override {
     return shown_.fields.size() - rows_.at.schema->fields.size();
+  }
+
+  std::map<int32_t, Properties> ColumnTags() const override {
+    std::map<int32_t, Properties> tags;
+    for (const iceberg::Field& field : rows_.at.schema->fields)
+      tags[field.id] = rows_.at.column_rules.TagsOf(field.id, field.name);
+    return tags;
   }
 
   Result<std::unique_ptr<engine::Reading>> Plan(Expression filter) const override {
@@ -141,13 +150,15 @@ class TableRelation final : public engine::Relation {
   Answer Remembered(std::string_view question,
                     const std::function<Result<Value>(std::vector<ScanTask>)>& work) const {
     const TableAt& at = rows_.at;
-    if (rows_.only || !rows_.visit.prunes || at.snapshot == nullptr) return std::nullopt;
+    const bool is_committed = !at.table->metadata_location.empty();
+    if (rows_.only || !rows_.visit.prunes || at.snapshot == nullptr || !is_committed)
+      return std::nullopt;
     // The table's metadata file stands for the schemas and the name mapping.
     const std::string key = fmt::format("{} {} {} {}", question, at.snapshot->id, at.schema->id,
                                         at.table->metadata_location);
     LruCache<Value>& answers = rows_.visit.cache->answers;
     if (const auto known = answers.Get(key)) return *known;
-    const Value answer = FIRN_TRY(work(FIRN_TRY(rows_.Tasks(table::Scan::Everything()))));
+    Value answer = FIRN_TRY(work(FIRN_TRY(rows_.Tasks(table::Scan::Everything()))));
     const auto* text = std::get_if<std::string>(&answer);
     answers.Put(key, std::make_shared<const Value>(answer),
                 kKiB + (text == nullptr ? 0 : std::ssize(*text)));

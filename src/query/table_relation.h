@@ -11,6 +11,9 @@ struct TableAt {
   const iceberg::Snapshot* snapshot;  // Null before the first.
   const iceberg::Schema* schema;
   authz::RowAccess access;
+  access::ColumnRules column_rules;
+  const RowChanges* changes = nullptr;  // What a transaction has done to that snapshot.
+  bool has_addresses = false;           // Whether it has engine::kAddressColumn.
 };
 
 // `visit` must outlive the results.

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "query/catalog_names.h"
 #include "query/channel.h"
+#include "query/messages.h"
 #include "query/table_reading.h"
 
 namespace firn::query {
@@ -41,13 +42,16 @@ class AnswerWriter {
   explicit AnswerWriter(int socket) : socket_(socket) {}
 
   Status Start(const std::vector<engine::ResultColumn>& columns, const arrow::Schema* schema) {
-    head_["columns"] = ToJsonArray(columns, [](const engine::ResultColumn& each) {
-      return JsonObject{{"name", each.name}, {"type", each.type}};
-    });
-    head_["read"] = ToJson(read);
+    head_["columns"] = Pack(columns);
+    head_["read"] = Pack(read);
     if (schema != nullptr)
       body_ = FIRN_TRY(table::FromArrow(arrow::ipc::SerializeSchema(*schema)))->ToString();
     return {};
+  }
+
+  Status StartCommand(const std::shared_ptr<arrow::Schema>& schema) {
+    head_["is_command"] = true;
+    return Start({}, schema.get());
   }
 
   Status Add(std::string_view bytes, int64_t rows) {
@@ -57,14 +61,18 @@ class AnswerWriter {
     return {};
   }
 
-  Status End(const Status& outcome, int64_t resident_bytes) {
+  Status End(const Result<Ending>& outcome, int64_t resident_bytes) {
     JsonObject end{{"scanned_bytes", scanned_bytes.load()}, {"resident_bytes", resident_bytes}};
-    if (!outcome) {
+    head_["read"] = Pack(read);
+    if (outcome) {
+      end["ending"] = Pack(*outcome);
+    } else {
       // Without its start, the server may run the query again with more memory.
-      head_ = {{"read", ToJson(read)}};
+      head_.erase("columns");
       body_.clear();
       rows_ = 0;
       end["kind"] = static_cast<int>(outcome.error().kind);
+      end["code"] = outcome.error().code;
       end["error"] = ErrorJson(outcome.error());
     }
     head_["end"] = std::move(end);
@@ -90,13 +98,12 @@ class AnswerWriter {
 };
 
 // All that knows the caller is made here, and ends with the query.
-Status Answer(catalog::Catalog& catalog, engine::Engine& engine, const Json& request,
-              const Resources& resources, AnswerWriter& answer) {
-  engine::Query query{FIRN_TRY(Get<std::string>(request, "sql"))};
-  query.encoding.format = static_cast<engine::Format>(FIRN_TRY(Get<int32_t>(request, "format")));
-  query.encoding.before_row = FIRN_TRY(Get<std::string>(request, "before_row"));
-  query.encoding.after_row = FIRN_TRY(Get<std::string>(request, "after_row"));
-  query.encoding.verbatim = FIRN_TRY(Get<bool>(request, "verbatim"));
+Result<Ending> Answer(catalog::Catalog& catalog, engine::Engine& engine, const Json& request,
+                      const Resources& resources, AnswerWriter& answer) {
+  engine::Query query;
+  Unpack(request.at("query"), query);
+  if (request.at("may_write").as_bool())
+    query.start_command = std::bind_front(&AnswerWriter::StartCommand, &answer);
   query.start = [&](const auto& columns, const std::shared_ptr<arrow::Schema>& schema) {
     return answer.Start(columns, schema.get());
   };
@@ -113,18 +120,21 @@ Status Answer(catalog::Catalog& catalog, engine::Engine& engine, const Json& req
       {});
   query.user = authorizer.principal().name;
   const bool prunes = FIRN_TRY(Get<bool>(request, "prunes"));
-  Visit visit{catalog, authorizer, *FromHex(*Get<std::string>(request, "hash_key")),
+  Visit visit{catalog, authorizer, query,      *FromHex(*Get<std::string>(request, "hash_key")),
               reading, prunes,     answer.read};
-  visit.pinned = FIRN_TRY(Get<Properties>(request, "pinned"));
+  Unpack(request.at("pinned"), visit.pinned);
+  if (const Json* work = Find(request, "work"))
+    visit.work = FIRN_TRY(UncommittedFromJson(*work, catalog.context.warehouse));
+  FileNumbers addressed;
+  visit.addressed_files = &addressed;
   visit.scanned_bytes = &answer.scanned_bytes;
   visit.cache = &ScanCache::ForQuery(resources.memory);
-  const auto space =
-      catalog::NamespaceName::FromJoined(FIRN_TRY(Get<std::string>(request, "bucket")),
-                                         FIRN_TRY(Get<std::string>(request, "namespace")));
-  Status outcome = engine.Run(query, resources, *NamesIn(visit, space));
+  SearchPath path{FIRN_TRY(Get<std::string>(request, "bucket"))};
+  Unpack(request.at("spaces"), path.spaces);
+  Result<engine::Outcome> outcome = engine.Run(query, resources, *NamesIn(visit, std::move(path)));
   if (const access::AuditEntry* denied = authorizer.denial())
     answer.read = {{{{denied->bucket, {denied->space}}, denied->table}, {}, denied->table_id}};
-  return outcome;
+  return Ending{FIRN_TRY(std::move(outcome)), std::move(addressed).Take()};
 }
 
 // A query's process. Its first thread watches, and a second one runs the queries.
@@ -154,7 +164,7 @@ class QueryProcess {
       began_ms_ = SystemClock().ElapsedMs();
       memory_ = resources.memory;
       AnswerWriter answer(socket_);
-      const Status outcome = Catching(ErrorKind::kInternal, [&] {
+      const Result<Ending> outcome = Catching(ErrorKind::kInternal, [&] {
         if (!engine) engine.emplace(scratch_);
         return Answer(catalog_, *engine, *request, resources, answer);
       });

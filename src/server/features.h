@@ -68,7 +68,8 @@ class FeatureSet {
   Added<authz::Inheritance> inheritance{parts_};
   Added<insight::Surveyor> surveyor{parts_};
   Added<volume::Volumes> volumes{parts_, parts_.plain_store};
-  Added<erasure::Erasures> erasures{parts_, parts_.sealer, maintenance.maintainer(), replicator};
+  Added<erasure::Erasures> erasures{parts_, parts_.sealer, maintenance.maintainer(), replicator,
+                                    queries};
 };
 
 }  // namespace firn::server

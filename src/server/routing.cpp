@@ -59,7 +59,7 @@ Answer Serve(const api::Services& services, const http::Request& request) {
   if (IsUnder(path, "/" + services.catalog.context.warehouse.bucket)) {
     const Failure refusal = Unauthenticated(
         "sign S3 requests with Signature Version 4; in boto3, Config(signature_version='s3v4')");
-    api::AuditFailedSignIn(services, request, "s3", refusal.error());
+    api::AuditFailedSignIn(services, request.peer, "s3", refusal.error());
     return {"s3", api::s3::ErrorResponse(refusal.error(), request)};
   }
   const Failure unknown = NotFound("firn serves nothing at {}; the Iceberg catalog's URI is {}{}",

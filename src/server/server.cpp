@@ -7,6 +7,7 @@
 
 #include "api/console.h"
 #include "api/direct_s3.h"
+#include "api/postgres/postgres.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/routine.h"
@@ -189,8 +190,10 @@ class Running final : public Server {
     is_for_one_command_ = options.for_one_command;
     catalog.runner.Start(is_for_one_command_ ? tasks::Runner::Mode::kOneCommand
                                              : tasks::Runner::Mode::kServer);
-    http_.emplace(std::move(listener), tls,
-                  [this](const http::Request& request) { return Route(*services_, request); });
+    http_.emplace(
+        std::move(listener), tls,
+        [this](const http::Request& request) { return Route(*services_, request); },
+        std::bind_front(api::postgres::Serve, std::cref(*services_)));
     return options.for_one_command ? Status() : lock_.Advertise(url_, tls ? tls->Pin() : "");
   }
 

@@ -169,8 +169,8 @@ Result<Stream> Streams::Resume(Stream stream, const std::optional<StartPoint>& f
     const auto build = [&](const table::Manifests& now) -> Result<std::vector<iceberg::Update>> {
       Position moved = next;
       if (is_same) moved.offsets.merge(FIRN_TRY(stream.PositionIn(now.metadata())).offsets);
-      return table::ExtendMain(now, {.operation = "append", .summary = {stream.MarkOf(moved)}},
-                               catalog_.context.ids, catalog_.context.clock.NowMs());
+      return table::ExtendBranch(now, {.operation = "append", .summary = {stream.MarkOf(moved)}},
+                                 catalog_.context.ids, catalog_.context.clock.NowMs());
     };
     FIRN_TRY(catalog_.committer.Commit(stream.table_id, {.build = build, .author = author}));
     if (is_same) next.offsets = stream.start.offsets;

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from helpers import name_of, new_table
+from helpers import ids, name_of, new_table, read_ids
 
 pytestmark = [pytest.mark.files_only, pytest.mark.xdist_group("console")]
 
@@ -55,3 +55,17 @@ def test_a_query_completes_travels_in_time_and_downloads(server, console):
     console.query(f"SELECT nonsense FROM {name}")
     expect(page.get_by_role("alert")).to_contain_text("nonsense")
     assert console.take_refusals() == [400]
+
+
+def test_statements_are_committed_also_before_a_long_result(server, console):
+    table = new_table(server)
+    table.append(ids(1, 2))
+    console.sign_in("sql")
+    for script, note in [
+        (f"DELETE FROM {name_of(table)} WHERE id = 1", "DELETE of 1 row"),
+        (f"INSERT INTO {name_of(table)} VALUES (3); FROM range(2000000)", "The first 10,000 rows"),
+    ]:
+        console.editor.fill(script)
+        console.page.keyboard.press("Control+Enter")
+        expect(console.page.get_by_text(note)).to_be_visible()
+    assert read_ids(table) == [2, 3]

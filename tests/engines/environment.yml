@@ -1,4 +1,4 @@
-# Java, Trino and Prometheus, for the tests alone. `make test` creates it; see tools/setup_env.py.
+# Programs for the tests alone. `make test` creates it; see tools/setup_env.py.
 name: firn-engines
 channels:
   - conda-forge
@@ -7,3 +7,4 @@ dependencies:
   - maven=3.9.16
   - trino-server=434
   - prometheus=2.34.0
+  - psqlodbc=17_00_0002

@@ -5,8 +5,8 @@
 #include "api/firn/handlers.h"
 #include "api/firn/views.h"
 #include "catalog/drops.h"
+#include "engine/tokens.h"
 #include "erasure/erasure_run.h"
-#include "query/redact.h"
 
 namespace firn::api::own {
 namespace {
@@ -30,7 +30,7 @@ Result<erasure::ScopeRequest> ScopeRequestOf(const Call& call, std::string where
 Reply StartErasure(const Call& call, const Json& options, ErasureScope scope, std::string where) {
   const bool overrides = FIRN_TRY(GetOr(options, "override_locks", false));
   const bool dry_run = FIRN_TRY(GetOr(options, "dry_run", false));
-  if (!scope.is_whole) call.authorizer.Note("where", query::WithoutLiterals(where));
+  if (!scope.is_whole) call.authorizer.Note("where", engine::WithoutLiterals(where));
   call.authorizer.Note("override_locks", overrides);
   call.authorizer.Note("dry_run", dry_run);
   call.authorizer.Note("tables", ToJsonArray(scope.tables));

@@ -140,6 +140,8 @@ constexpr Route kTableRoutes[] = {
     {"GET", "/noncurrent", OnTable("firn:Inspect"), ListNoncurrent},
     {"POST", "/rollback", OnTable(access::kToWrite), Rollback},
     {"POST", "/refs", OnTable(access::kToWrite), ChangeRef},
+    {"POST", "/create", kAsks, CreateTable},
+    {"POST", "/rename", OnTable("RenameTable"), RenameTable},
     {"POST", "/alter", OnTable(access::kToWrite), Alter},
     {"POST", "/undrop", kAsks, UndropTable, true},
     {"POST", "/verify", OnTable("firn:Verify"), Verify},
@@ -171,6 +173,8 @@ constexpr Route kBucketRoutes[] = {
     {"GET", "/tables", OnSpace("ListTables"), ListTables, true},
     // The query's process authorizes each table that it reads.
     {"POST", "/sql", kAnyone, Sql},
+    {"POST", "/sql/sessions", kAnyone, OpenSqlSession},
+    {"DELETE", "/sql/sessions/{id}", kAnyone, CloseSqlSession},
     {"GET", "/status", OnSpace("ListTables"), BucketStatus},
     {"POST", "/erase", kAsks, EraseInBucket},
     {"GET", "/defaults", OnSpace("GetTableBucketMaintenanceConfiguration"), ShowDefaults},

@@ -8,6 +8,8 @@
 namespace firn::api::own {
 
 Reply Sql(const Call& call);
+Reply OpenSqlSession(const Call& call);
+Reply CloseSqlSession(const Call& call);
 Reply Load(const Call& call);
 Reply PostRows(const Call& call);
 Reply Replay(const Call& call);
@@ -41,6 +43,8 @@ Reply Rollback(const Call& call);
 // With its count of rows, which a user weighs before a rollback.
 Reply ShowSnapshot(const Call& call);
 Reply ChangeRef(const Call& call);
+Reply CreateTable(const Call& call);
+Reply RenameTable(const Call& call);
 Reply Alter(const Call& call);
 Result<iceberg::Alteration> AlterationOf(const Json& options);
 // Of the path's namespace, or without one of its bucket.

@@ -1,8 +1,6 @@
 #include "api/firn/handlers.h"
 #include "api/firn/views.h"
 #include "base/text.h"
-#include "maintenance/row_removal.h"
-#include "query/redact.h"
 
 namespace firn::api::own {
 namespace {
@@ -82,21 +80,6 @@ Reply Maintain(const Call& call) {
         JobJson(FIRN_TRY(maintenance.Request(table_id, {job_kind->kind, work, grace_ms}))));
   }
   return http::JsonResponse(JsonObject{{"jobs", std::move(jobs)}}, 202);
-}
-
-Reply Delete(const Call& call) {
-  const std::string where =
-      FIRN_TRY(Get<std::string>(FIRN_TRY(OptionsOf(call, {"where"})), "where"));
-  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  FIRN_TRY(iceberg::ParseExpression(where, table->metadata.CurrentSchema()));
-  const auto work = [where, actor = call.authorizer.actor()](Run& run, tasks::Job& job) -> Status {
-    run.author.actor = actor;
-    const iceberg::Expression condition =
-        FIRN_TRY(iceberg::ParseExpression(where, run.metadata().CurrentSchema()));
-    return maintenance::DeleteRows(run, condition, catalog::kFromClient, job);
-  };
-  call.authorizer.Note("where", query::WithoutLiterals(where));
-  return Queue(call, {.kind = "delete", .work = work, .is_writer = true});
 }
 
 Reply ShowJob(const Call& call) {

@@ -66,11 +66,12 @@ Result<Form> ReadLoadForm(const Call& call) {
 }
 
 // The result waits on disk, so that the load can be tried again and holds up no other query.
-Status TakeQueryResult(const Call& call, const std::string& sql, const Json& options,
+Status TakeQueryResult(const Call& call, const std::string& text, const Json& options,
                        load::Request& request) {
   const auto spool = std::make_shared<table::BatchSpool>(call.services.loader.scratch());
-  engine::Query query{sql};
-  const auto wanted = [&] { return request.progress({"querying"}); };
+  engine::Query query{text};
+  sql::Caller caller = CallerOf(call);
+  caller.wanted = [&] { return request.progress({"querying"}); };
   std::shared_ptr<arrow::Schema> schema;
   query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& found) -> Status {
     schema = found;
@@ -81,10 +82,10 @@ Status TakeQueryResult(const Call& call, const std::string& sql, const Json& opt
                                [&](const table::Batch& batch) { return spool->Add(batch); });
   };
   std::vector<query::SnapshotRead> read;
-  FIRN_TRY(
-      RunQuery(call, query, FIRN_TRY(ScopeOf(request.table.space.bucket, options)), wanted, read));
+  FIRN_TRY(sql::RunAudited(call.services.Sql(), caller, query,
+                           FIRN_TRY(ScopeOf(request.table.space.bucket, options)), read));
   request.rows = [spool](const table::BatchSink& sink) { return spool->Replay(sink); };
-  request.summary = ReadMarks(read);
+  request.summary = sql::ReadMarks(read);
   return {};
 }
 
@@ -120,12 +121,6 @@ JsonObject OutcomeJson(const load::Request& request, const load::Outcome& outcom
 }
 
 }  // namespace
-
-Properties ReadMarks(std::span<const query::SnapshotRead> read) {
-  return {{"firn.load.read", Serialize(SnapshotsJson(read))},
-          {"firn.load.read-ids",
-           Serialize(ToJsonArray(read, [](const auto& each) { return each.table_id; }))}};
-}
 
 Result<formats::Options> LoadOptionsOf(const Json& json, formats::OptionUse use,
                                        std::initializer_list<std::string_view> more) {

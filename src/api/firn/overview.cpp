@@ -7,6 +7,7 @@
 #include "api/firn/insight.h"
 #include "api/firn/views.h"
 #include "api/firn/volumes.h"
+#include "api/postgres/postgres.h"
 #include "base/version.h"
 #include "insight/cost.h"
 #include "insight/gauges.h"
@@ -156,6 +157,8 @@ Reply Metrics(const Call& call) {
     tables.append_range(FIRN_TRY(InspectableOf(call, bucket.name)));
   metrics::Page page;
   page.Set("firn_build_info", "Always 1.", {{"version", std::string(Version())}}, 1);
+  page.Set("firn_postgres_connections", "PostgreSQL clients that are signed in.", {},
+           static_cast<double>(postgres::ConnectionCount()));
   page.Set("firn_writable", "0 while the database is older than its bucket, else 1.", {},
            call.database().CheckWritable() ? 1 : 0);
   call.services.loader.budget().Report(page);

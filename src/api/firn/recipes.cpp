@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "api/firn/handlers.h"
+#include "api/firn/recipe.h"
 #include "base/text.h"
 
 namespace firn::api::own {
@@ -12,27 +13,6 @@ using access::KeyScope;
 
 // The one that the tests run.
 constexpr std::string_view kIcebergVersion = "1.12.0";
-
-// What a client needs to know.
-struct RecipeTarget {
-  std::string url;
-  std::string bucket;
-  std::string region;
-  std::string arn;
-  const table::Warehouse& warehouse;
-  access::KeyPair keys;
-  KeyScope scope = KeyScope::kFull;
-};
-
-struct Recipe {
-  std::string_view client;
-  std::string_view label;
-  JsonObject (*settings)(const RecipeTarget&);
-  std::string (*text)(const Json& settings, const RecipeTarget&);
-  // Such an engine never gets the user's own keys. ClickHouse, for one, may drop every table that
-  // it sees when its session closes.
-  bool is_reader = false;
-};
 
 JsonObject PyIcebergSettings(const RecipeTarget& target) {
   return {{"type", "rest"},
@@ -258,6 +238,12 @@ constexpr Recipe kRecipes[] = {
     {"clickhouse", "ClickHouse", ClickHouseSettings, ClickHouseCode, true},
 };
 
+std::vector<Recipe> AllRecipes() {
+  std::vector<Recipe> all(std::from_range, kRecipes);
+  all.append_range(PostgresRecipes());
+  return all;
+}
+
 // The widest keys that the recipe may hold.
 KeyScope ScopeForRecipe(const Recipe& recipe, std::string_view rights) {
   if (rights == "read-only") return KeyScope::kReadOnly;
@@ -299,7 +285,7 @@ catalog = load_catalog("firn", **{{
 
 std::vector<std::string> RecipeClients() {
   std::vector<std::string> names;
-  for (const Recipe& recipe : kRecipes) names.emplace_back(recipe.client);
+  for (const Recipe& recipe : AllRecipes()) names.emplace_back(recipe.client);
   return names;
 }
 
@@ -322,7 +308,7 @@ Reply WriteRecipes(const Call& call) {
     return Invalid("give both 'access_key' and 'secret_key', or neither");
   const auto view = [&](const Recipe& recipe) { return RecipeJson(recipe, rights, target); };
   http::Response response =
-      http::JsonResponse(JsonObject{{"recipes", ToJsonArray(kRecipes, view)}});
+      http::JsonResponse(JsonObject{{"recipes", ToJsonArray(AllRecipes(), view)}});
   response.headers.Add("Cache-Control", "no-store");
   return response;
 }

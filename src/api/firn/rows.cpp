@@ -141,7 +141,7 @@ Reply Replay(const Call& call) {
     const iceberg::Snapshot* head = side->metadata.Head();
     const query::SnapshotRead read{name, head == nullptr ? std::nullopt : std::optional(head->id),
                                    quarantine->id};
-    request.summary = ReadMarks({&read, 1});
+    request.summary = sql::ReadMarks({&read, 1});
     replayed = FIRN_TRY(load::Replay(call.catalog(), call.services.loader, std::move(request),
                                      *quarantine, where.value_or("")));
   }

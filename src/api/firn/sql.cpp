@@ -9,8 +9,7 @@
 #include "api/firn/reply_stream.h"
 #include "api/firn/views.h"
 #include "api/firn/work.h"
-#include "base/log.h"
-#include "query/redact.h"
+#include "sql/script.h"
 #include "wire/table_ref.h"
 
 namespace firn::api::own {
@@ -20,8 +19,6 @@ using engine::Format;
 
 constexpr std::string_view kArrowStream = "application/vnd.apache.arrow.stream";
 constexpr std::string_view kEndOfArrowStream("\xff\xff\xff\xff\0\0\0\0", 8);
-// With a client that reads nothing, while other queries wait for a turn.
-constexpr int64_t kLeastPatienceMs = 5 * kSecondMs;
 
 struct FileFormat {
   std::string_view name;
@@ -33,96 +30,114 @@ constexpr FileFormat kFileFormats[] = {
     {"csv", Format::kCsv, "text/csv; charset=utf-8"},
     {"parquet", Format::kParquet, "application/vnd.apache.parquet"}};
 
-Reply AnswerAsFile(const Call& call, engine::Query query, const query::Scope& scope,
+// An answer that streams is gone before Admit saves the catalog's records.
+Result<sql::Done> Saved(const Call& call, Result<sql::Done> done) {
+  if (done && !done->command.empty()) FIRN_TRY(SaveRecords(call.services));
+  return done;
+}
+
+// In the session that the options name, or else in one of its own.
+Result<sql::Done> RunRequested(const Call& call, const Json& options,
+                               const sql::Statement& script) {
+  const auto id = FIRN_TRY(GetOptional<std::string>(options, "session"));
+  if (!id) return RunSql(call, script);
+  const std::shared_ptr<sql::Session> session =
+      FIRN_TRY(call.services.sessions.Take(call.principal(), call.space().bucket, *id));
+  return Saved(call, sql::RunScript(*session, CallerOf(call), script));
+}
+
+Reply AnswerAsFile(const Call& call, const Json& options, sql::Statement script,
                    const FileFormat& file) {
   ReplyStream reply(call, file.content_type);
   std::vector<query::SnapshotRead> read;
-  query.encoding.format = file.format;
-  query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
-    if (!schema) return {};
+  bool has_schema = false;
+  script.on_read = [&](std::span<const query::SnapshotRead> all) { read.assign_range(all); };
+  script.query.encoding.format = file.format;
+  script.query.start = [&](const auto&, const std::shared_ptr<arrow::Schema>& schema) -> Status {
+    has_schema = schema != nullptr;
+    if (!has_schema) return {};
     const auto about =
-        arrow::key_value_metadata({"firn.snapshots"}, {Serialize(SnapshotsJson(read))});
+        arrow::key_value_metadata({"firn.snapshots"}, {Serialize(sql::SnapshotsJson(read))});
     return reply.Add(std::string_view(
         *FIRN_TRY(table::FromArrow(arrow::ipc::SerializeSchema(*schema->WithMetadata(about))))));
   };
-  query.take = [&](std::string_view bytes, int64_t) { return reply.Add(bytes); };
-  const Status ran = RunQuery(call, query, scope, [&] { return CheckWanted(call); }, read);
-  if (!ran) return std::move(reply).CutShort(ran.error());
-  if (file.format == Format::kArrow) reply.held() += kEndOfArrowStream;
+  script.query.take = [&](std::string_view bytes, int64_t) { return reply.Add(bytes); };
+  const Result<sql::Done> done = RunRequested(call, options, script);
+  if (!done) return std::move(reply).CutShort(done.error());
+  if (!done->command.empty()) return NoContent();
+  if (has_schema) reply.held() += kEndOfArrowStream;
   return std::move(reply).Finish();
 }
 
-Reply AnswerInJson(const Call& call, engine::Query query, const query::Scope& scope, bool lines) {
+Reply AnswerInJson(const Call& call, const Json& options, sql::Statement script, bool lines) {
   ReplyStream reply(call, lines ? kJsonLines : "application/json");
   std::string& out = reply.held();
+  engine::Query& query = script.query;
   query.encoding.before_row = lines ? R"({"row":)" : ",";
   query.encoding.after_row = lines ? "}\n" : "";
   int64_t rows = 0;
-  query.start = [&](const std::vector<engine::ResultColumn>& columns, const auto&) {
+  const auto start = [&](std::span<const engine::ResultColumn> columns, const auto&) {
     out += R"({"columns":)" + Serialize(ColumnsJson(columns)) + (lines ? "}\n" : R"(,"rows":[)");
     return Status();
   };
+  query.start = start;
   query.take = [&](std::string_view bytes, int64_t count) {
     if (!lines && rows == 0) Consume(bytes, ",");
     rows += count;
     return reply.Add(bytes);
   };
-  std::vector<query::SnapshotRead> read;
-  const auto end = RunQuery(
-                       call, query, scope, [&] { return CheckWanted(call); }, read)
-                       .transform([&] {
-                         return JsonObject{{"row_count", rows}, {"snapshots", SnapshotsJson(read)}};
-                       });
+  const Result<JsonObject> end =
+      RunRequested(call, options, script).transform([&](const sql::Done& done) {
+        if (!done.command.empty()) std::ignore = start({}, nullptr);
+        JsonObject json = DoneJson(done);
+        json["row_count"] = rows;
+        return json;
+      });
   if (lines) return std::move(reply).FinishLines(end);
   // A failure cuts the document short, so that no client takes some rows for all.
   out += "]," + Serialize(FIRN_TRY(end)).substr(1);
   return std::move(reply).Finish();
 }
 
-// A record for each table. An error's message is left out, as it may quote values; and so is SQL
-// that did not run, where a misquoted value would pass for a name.
-void AuditQuery(const Call& call, std::string_view sql, std::span<const query::SnapshotRead> read,
-                const Status& outcome) {
-  constexpr size_t kMostCharacters = 8000;
-  access::AuditEntry entry{call.authorizer.actor(), "firn:Query"};
-  if (outcome) entry.detail["sql"] = Utf8Prefix(query::WithoutLiterals(sql), kMostCharacters);
-  if (!outcome) entry.outcome = access::kFailed;
-  if (Is(outcome, ErrorKind::kForbidden)) {
-    entry.outcome = access::kDenied;
-    if (!read.empty()) entry.detail["reason"] = outcome.error().message;
-  }
-  std::vector<access::AuditEntry> entries(std::max<size_t>(1, read.size()), entry);
-  for (const auto& [each, table] : std::views::zip(entries, read)) {
-    each.bucket = table.table.space.bucket;
-    each.space = table.table.space.ToString();
-    each.table = table.table.name;
-    each.table_id = table.table_id;
-    each.snapshot_id = table.snapshot_id;
-  }
-  call.catalog().audit.Record(entries);
-}
-
 }  // namespace
 
-Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
-                const std::function<Status()>& wanted, std::vector<query::SnapshotRead>& read) {
-  // Its process sees only what has reached the database.
-  if (Lower(query.sql).contains("audit"))
-    LogIfFailed("writing the audit log", call.catalog().audit.Flush());
-  scope.principal = call.principal();
-  scope.hurry = [&call] { call.request.exchange->CutIfStalled(kLeastPatienceMs); };
-  bool is_recorded = false;
-  query.start = [&, start = query.start](const auto& columns, const auto& schema) {
-    AuditQuery(call, query.sql, read, {});
-    is_recorded = true;
-    return start(columns, schema);
-  };
-  Status outcome = call.services.queries.Run(query, scope, wanted, read);
-  if (!is_recorded || (!outcome && !Is(outcome, ErrorKind::kCancelled)))
-    AuditQuery(call, query.sql, read, outcome);
-  // So that the refusal is not recorded again.
-  if (!outcome) call.authorizer.Forget();
-  return outcome;
+sql::Caller CallerOf(const Call& call) {
+  return {call.authorizer, [&call] { return CheckWanted(call); },
+          [&call] { call.request.exchange->CutIfStalled(sql::kLeastPatienceMs); }};
+}
+
+Result<sql::Done> RunSql(const Call& call, const sql::Statement& script) {
+  return Saved(call, sql::RunScript(call.services.Sql(), CallerOf(call), script));
+}
+
+Result<sql::Statement> StatementOf(const std::string& bucket, const Json& options) {
+  sql::Statement statement{{FIRN_TRY(Get<std::string>(options, "sql"))},
+                           FIRN_TRY(ScopeOf(bucket, options))};
+  statement.query.parameters = FIRN_TRY(ParametersOf(options));
+  return statement;
+}
+
+Result<std::vector<engine::Parameter>> ParametersOf(const Json& options) {
+  std::vector<engine::Parameter> parameters;
+  const Json* given = Find(options, "parameters");
+  if (given == nullptr) return parameters;
+  if (given->is_object()) {
+    for (const auto& [name, value] : given->get_object()) parameters.push_back({name, value});
+  } else if (given->is_array()) {
+    for (const Json& value : given->get_array())
+      parameters.push_back({std::to_string(parameters.size() + 1), value});
+  } else {
+    return Invalid("give parameters as a list for ? or $1, or as an object for $name");
+  }
+  return parameters;
+}
+
+JsonObject DoneJson(const sql::Done& done) {
+  JsonObject json{{"snapshots", sql::SnapshotsJson(done.read)}};
+  if (!done.command.empty()) json["command"] = done.command;
+  SetIfPresent(json, "rows_changed", done.rows);
+  if (!done.notices.empty()) json["notices"] = ToJsonArray(done.notices, RepairUtf8);
+  return json;
 }
 
 Status CheckWanted(const Call& call) {
@@ -145,32 +160,35 @@ JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns) {
   });
 }
 
-JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read) {
-  return ToJsonArray(read, [](const query::SnapshotRead& each) {
-    return JsonObject{{"bucket", each.table.space.bucket},
-                      {"table", each.table.AsWritten()},
-                      {"snapshot_id", OrNull(each.snapshot_id)}};
-  });
-}
-
 Reply Sql(const Call& call) {
-  const Json options = FIRN_TRY(
-      OptionsOf(call, {"sql", "namespace", "format", "text", "verbatim", "prune", "timeout"}));
+  const Json options =
+      FIRN_TRY(OptionsOf(call, {"sql", "parameters", "namespace", "format", "text", "verbatim",
+                                "prune", "timeout", "read_only", "session"}));
   const bool accepts_arrow = call.request.headers.Get("accept").contains(kArrowStream);
   const std::string format =
       FIRN_TRY(GetOr<std::string>(options, "format", accepts_arrow ? "arrow" : "json"));
-  const query::Scope scope = FIRN_TRY(ScopeOf(call.space().bucket, options));
-  engine::Query query{FIRN_TRY(Get<std::string>(options, "sql"))};
-
-  query.encoding.verbatim = FIRN_TRY(GetOr(options, "verbatim", false));
+  sql::Statement script = FIRN_TRY(StatementOf(call.space().bucket, options));
+  script.is_read_only = FIRN_TRY(GetOr(options, "read_only", false));
+  script.query.encoding.verbatim = FIRN_TRY(GetOr(options, "verbatim", false));
   for (const FileFormat& file : kFileFormats) {
-    if (format == file.name) return AnswerAsFile(call, std::move(query), scope, file);
+    if (format == file.name) return AnswerAsFile(call, options, std::move(script), file);
   }
   if (format != "json" && format != "jsonl")
     return Invalid("format must be json, jsonl, csv, arrow or parquet");
-  query.encoding.format =
+  script.query.encoding.format =
       FIRN_TRY(GetOr(options, "text", false)) ? Format::kJsonText : Format::kJson;
-  return AnswerInJson(call, std::move(query), scope, format == "jsonl");
+  return AnswerInJson(call, options, std::move(script), format == "jsonl");
+}
+
+Reply OpenSqlSession(const Call& call) {
+  const std::string id =
+      FIRN_TRY(call.services.sessions.Open(call.principal(), call.space().bucket));
+  return http::JsonResponse(JsonObject{{"session", id}});
+}
+
+Reply CloseSqlSession(const Call& call) {
+  FIRN_TRY(call.services.sessions.Close(call.principal(), call.space().bucket, call.id));
+  return NoContent();
 }
 
 }  // namespace firn::api::own

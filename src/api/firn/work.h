@@ -11,17 +11,25 @@ Status CheckWanted(const Call& call);
 
 // From the options "namespace", "prune" and "timeout".
 Result<query::Scope> ScopeOf(const std::string& bucket, const Json& options);
-// Runs it as the caller, and writes it to the audit log before any row is passed on.
-Status RunQuery(const Call& call, engine::Query query, query::Scope scope,
-                const std::function<Status()>& wanted, std::vector<query::SnapshotRead>& read);
+// From those, "sql" and "parameters".
+Result<sql::Statement> StatementOf(const std::string& bucket, const Json& options);
+Result<std::vector<engine::Parameter>> ParametersOf(const Json& options);
+sql::Caller CallerOf(const Call& call);
+// Runs one or more statements as the caller, in a session of their own.
+Result<sql::Done> RunSql(const Call& call, const sql::Statement& script);
 JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns);
-JsonArray SnapshotsJson(std::span<const query::SnapshotRead> read);
+JsonObject DoneJson(const sql::Done& done);
+
+// These three give the table's description.
+Result<JsonObject> DescribeNamed(const Call& call, const catalog::TableName& name);
+Result<JsonObject> CreateEmptyTable(const Call& call, const catalog::TableName& name,
+                                    const Json& options);
+Result<JsonObject> MoveTable(const Call& call, const catalog::TableRecord& table,
+                             const catalog::TableName& to);
 
 // The load options in `json`, which may have no field but those of that use and `more`.
 Result<formats::Options> LoadOptionsOf(const Json& json, formats::OptionUse use,
                                        std::initializer_list<std::string_view> more = {});
-// For the summary of a snapshot whose rows come from these.
-Properties ReadMarks(std::span<const query::SnapshotRead> read);
 // Loads `files`, or else the result of the options' query.
 Result<JsonObject> RunLoad(const Call& call, const catalog::TableName& table, const Json& options,
                            std::vector<formats::Input> files,

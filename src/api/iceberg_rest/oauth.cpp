@@ -81,7 +81,7 @@ http::Response OAuthError(const Error& error) {
 http::Response IssueToken(const Services& services, const http::Request& request) {
   const Result<access::Principal> principal = Identify(services, request);
   if (!principal) {
-    AuditFailedSignIn(services, request, "iceberg", principal.error());
+    AuditFailedSignIn(services, request.peer, "iceberg", principal.error());
     return OAuthError(principal.error());
   }
   const auto turn = services.throttle.Admit(*principal);

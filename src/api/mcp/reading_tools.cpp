@@ -65,13 +65,13 @@ Result<std::string> SearchTables(const ToolCall& tool) {
   return Serialize(FIRN_TRY(own::SearchTables(tool.call, tool.bucket, terms)));
 }
 
-Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_rows) {
+Result<std::string> Select(const ToolCall& tool, std::string text, int64_t most_rows) {
   std::string columns;
   std::string rows;
   int64_t count = 0;
   bool truncated = false;
-  engine::Query query{std::move(sql), {engine::Format::kJson}};
-  const auto wanted = [&] { return own::CheckWanted(tool.call); };
+  engine::Query query{std::move(text), {engine::Format::kJson}};
+  query.parameters = FIRN_TRY(own::ParametersOf(tool.arguments));
   query.start = [&](const std::vector<engine::ResultColumn>& found, const auto&) {
     columns = Serialize(own::ColumnsJson(found));
     return Status();
@@ -79,19 +79,20 @@ Result<std::string> Select(const ToolCall& tool, std::string sql, int64_t most_r
   query.take = [&](std::string_view lines, int64_t) -> Status {
     for (std::string_view row; !lines.empty(); ++count) {
       std::tie(row, lines) = Cut(lines, '\n');
-      const std::string text = std::string(count == 0 ? "" : ",").append(row);
-      truncated = count == most_rows || std::ssize(rows) + std::ssize(text) > kMaxRowBytes;
+      const std::string item = std::string(count == 0 ? "" : ",").append(row);
+      truncated = count == most_rows || std::ssize(rows) + std::ssize(item) > kMaxRowBytes;
       if (truncated) return Cancelled("that is enough");
-      rows += text;
+      rows += item;
     }
     return {};
   };
   std::vector<query::SnapshotRead> read;
-  const Status ran = own::RunQuery(
-      tool.call, query, FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), wanted, read);
+  const Result<query::Ending> ran =
+      sql::RunAudited(tool.call.services.Sql(), own::CallerOf(tool.call), query,
+                      FIRN_TRY(own::ScopeOf(tool.bucket, tool.arguments)), read);
   if (!truncated) FIRN_TRY(ran);
   JsonObject end{
-      {"row_count", count}, {"truncated", truncated}, {"snapshots", own::SnapshotsJson(read)}};
+      {"row_count", count}, {"truncated", truncated}, {"snapshots", sql::SnapshotsJson(read)}};
   if (truncated)
     end["note"] = count == most_rows
                       ? "there are more rows than max_rows; aggregate or filter"
@@ -205,6 +206,7 @@ constexpr Tool kReadingTools[] = {
      "and t$snapshots, t$files, t$partitions and t$refs describe a table. At most 64 KB of rows "
      "come back.",
      R"({"sql": {"type": "string"}, "namespace": {"type": "string", "description": "For tables named without one"},
+         "parameters": {"type": ["array", "object"], "description": "Values for ? or for $name"},
          "max_rows": {"type": "integer", "minimum": 0, "maximum": 1000, "default": 100}})",
      "sql", Query},
     {"table_history",

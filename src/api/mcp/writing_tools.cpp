@@ -3,18 +3,10 @@
 #include "api/mcp/tools.h"
 #include "api/mcp/volume_tools.h"
 #include "api/s3tables/call.h"
-#include "catalog/commit/commit_audit.h"
-#include "iceberg/alter.h"
 #include "wire/table_ref.h"
 
 namespace firn::api::mcp {
 namespace {
-
-Result<std::string> Described(const ToolCall& tool, const catalog::TableName& name) {
-  const catalog::TableRecord record = FIRN_TRY(tool.catalog().tables.Find(name));
-  return Serialize(FIRN_TRY(
-      own::DescriptionJson(tool.call, record, *FIRN_TRY(tool.catalog().tables.Load(record)))));
-}
 
 Result<std::string> CreateBucket(const ToolCall& tool) {
   const std::string name = FIRN_TRY(tool.Text("name"));
@@ -35,42 +27,13 @@ Result<std::string> CreateNamespace(const ToolCall& tool) {
 }
 
 Result<std::string> CreateTable(const ToolCall& tool) {
-  const catalog::TableName name = FIRN_TRY(tool.TableIn("table"));
-  FIRN_TRY(tool.authorizer().PermitCreateWithNamespace(name));
-  iceberg::TableDefinition table;
-  int32_t id = 0;
-  table.schema.fields = FIRN_TRY(
-      GetList(tool.arguments, "columns", [&](const Json& column) -> Result<iceberg::Field> {
-        iceberg::Field field{++id, FIRN_TRY(Get<std::string>(column, "name"))};
-        field.type =
-            FIRN_TRY(iceberg::ParsePrimitiveType(FIRN_TRY(Get<std::string>(column, "type"))));
-        field.required = FIRN_TRY(GetOr(column, "required", false));
-        field.doc = FIRN_TRY(GetOptional<std::string>(column, "doc"));
-        return field;
-      }));
-  if (table.schema.fields.empty()) return Invalid("a table needs at least one column");
-  table.spec =
-      FIRN_TRY(iceberg::ParseSpec({}, table.schema, FIRN_TRY(tool.TextOr("partition_by"))));
-  table.order = FIRN_TRY(iceberg::ParseSortOrder(table.schema, FIRN_TRY(tool.TextOr("sort_by"))));
-  table.properties["format-version"] =
-      std::to_string(FIRN_TRY(GetOr(tool.arguments, "format_version", 2)));
-  if (const auto comment = FIRN_TRY(GetOptional<std::string>(tool.arguments, "comment")))
-    table.properties["comment"] = *comment;
-  FIRN_TRY(iceberg::UpdatesToCreate(table));
-  if (FIRN_TRY(tool.catalog().namespaces.CreateIfMissing(name.space)))
-    tool.catalog().audit.Record(
-        std::array{catalog::AuditEntryOfNew(name.space, tool.authorizer().actor())});
-  FIRN_TRY(
-      tool.catalog().committer.Create(name, std::move(table), tool.authorizer().AsAuthor().actor));
-  return Described(tool, name);
+  return Serialize(
+      FIRN_TRY(own::CreateEmptyTable(tool.call, FIRN_TRY(tool.TableIn("table")), tool.arguments)));
 }
 
 Result<std::string> RenameTable(const ToolCall& tool) {
   const catalog::TableName to = FIRN_TRY(tool.TableIn("to"));
-  const catalog::TableRecord record = FIRN_TRY(tool.Table("RenameTable"));
-  FIRN_TRY(tool.authorizer().PermitMove(record, to));
-  FIRN_TRY(tool.catalog().tables.Rename(record, to));
-  return Described(tool, to);
+  return Serialize(FIRN_TRY(own::MoveTable(tool.call, FIRN_TRY(tool.Table("RenameTable")), to)));
 }
 
 Result<std::string> SetMetadataLocation(const ToolCall& tool) {
@@ -83,7 +46,7 @@ Result<std::string> SetMetadataLocation(const ToolCall& tool) {
     return Conflict("the table's metadata is now at '{}'; look at it again", current);
   FIRN_TRY(tool.catalog().committer.Adopt(record, FIRN_TRY(tool.Text("metadata_location")),
                                           tool.authorizer().AsAuthor().actor));
-  return Described(tool, record.name);
+  return Serialize(FIRN_TRY(own::DescribeNamed(tool.call, record.name)));
 }
 
 Result<std::string> LoadText(const ToolCall& tool, const Json& options, std::string name,
@@ -139,7 +102,23 @@ Result<std::string> Load(const ToolCall& tool) {
                   FIRN_TRY(GetOptional<std::string>(tool.arguments, "content")));
 }
 
+Result<std::string> Execute(const ToolCall& tool) {
+  tool.authorizer().PermitAnyone();  // Each statement is authorized as it runs.
+  sql::Statement script = FIRN_TRY(own::StatementOf(tool.bucket, tool.arguments));
+  script.query.start = [](const auto&, const auto&) -> Status {
+    return Invalid("the last statement is a query, so none was committed; use the tool `query`");
+  };
+  return Serialize(own::DoneJson(FIRN_TRY(own::RunSql(tool.call, script))));
+}
+
 constexpr Tool kWritingTools[] = {
+    {"execute",
+     "Runs SQL that changes something, in DuckDB's dialect: INSERT, UPDATE, DELETE, MERGE, CREATE, "
+     "ALTER or DROP. Several statements are one transaction.",
+     R"({"sql": {"type": "string"},
+         "parameters": {"type": ["array", "object"], "description": "Values for ? or for $name"},
+         "namespace": {"type": "string", "description": "For tables that are named without one"}})",
+     "sql", Execute, true},
     {"create_bucket", "Creates a table bucket.", R"({"name": {"type": "string"}})", "name",
      CreateBucket},
     {"create_namespace", "Creates a namespace.", R"({"namespace": {"type": "string"}})",

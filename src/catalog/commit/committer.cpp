@@ -128,8 +128,10 @@ Status Committer::CommitBatch(const std::string& table_id, std::span<Waiter* con
   return KeptChanging();
 }
 
-Result<PendingVersion> Committer::OpenPending(const std::string& table_id) const {
-  const TableRecord record = FIRN_TRY(backup_.FindForCommit(table_id));
+Result<PendingVersion> Committer::OpenPending(const std::string& table_id,
+                                              const TableName* new_name) const {
+  TableRecord record = FIRN_TRY(backup_.FindForCommit(table_id));
+  if (new_name != nullptr) record.name = *new_name;
   // PendingVersion::Add lets only an erasure commit to a dropped table.
   if (record.state > TableState::kDropped || record.kind != Kind::kTable)
     return NoSuchTable(record.name.ToString());
@@ -138,11 +140,12 @@ Result<PendingVersion> Committer::OpenPending(const std::string& table_id) const
   return PendingVersion(context_, record, FIRN_TRY(tables_.Load(record)));
 }
 
-Result<std::vector<TablePtr>> Committer::Publish(std::span<PendingVersion> versions) {
+Result<std::vector<TablePtr>> Committer::Publish(std::span<PendingVersion> versions,
+                                                 const db::Database::Work& first) {
   std::vector<TablePtr> tables;
   const Status published = [&] -> Status {
     for (PendingVersion& pending : versions) tables.push_back(FIRN_TRY(pending.Write()));
-    if (std::ranges::all_of(versions, &PendingVersion::empty)) {
+    if (!first && std::ranges::all_of(versions, &PendingVersion::empty)) {
       // A refusal or a resend's answer holds only for the version that it was judged on.
       if (!context_.database.IsShared()) return {};
       return context_.database.Read([&](db::Session& session) -> Status {
@@ -151,13 +154,15 @@ Result<std::vector<TablePtr>> Committer::Publish(std::span<PendingVersion> versi
       });
     }
     db::Keys keys;
-    if (std::ranges::all_of(versions, &PendingVersion::ChangesOnlyItsTable))
+    if (!first && std::ranges::all_of(versions, &PendingVersion::ChangesOnlyItsTable))
       keys.assign_range(std::views::transform(versions, &PendingVersion::table_id));
     return changes_.WriteFor(keys, [&](db::Session& session) -> Status {
+      if (first) FIRN_TRY(first(session));
       for (const PendingVersion& pending : versions) {
         FIRN_TRY(pending.Publish(session, changes_, audit_));
         // Recovery would roll each table forward by itself.
-        if (versions.size() > 1) FIRN_TRY(access::NoteUnsaved(session, pending.table_id()));
+        if (versions.size() > 1 || first)
+          FIRN_TRY(access::NoteUnsaved(session, pending.table_id()));
       }
       return {};
     });
@@ -191,10 +196,23 @@ Status Committer::CommitAll(std::vector<std::pair<TableName, CommitRequest>> cha
     return {};
   }
   return Measured(
-      [&] { return SearchingAhead(by_table, [&] { return CommitTogether(by_table); }); });
+      [&] { return SearchingAhead(by_table, [&] { return CommitTogether(by_table, {}); }); });
 }
 
-Status Committer::CommitTogether(const RequestsByTable& by_table) {
+Status Committer::Commit(const Transaction& transaction) {
+  if (transaction.by_table.size() == 1 && transaction.new_names.empty() && !transaction.first) {
+    const auto& [id, request] = *transaction.by_table.begin();
+    FIRN_TRY(Commit(id, request));
+    return {};
+  }
+  RequestsByTable by_table;
+  for (const auto& [id, request] : transaction.by_table) by_table[id] = {&request};
+  return Measured([&] {
+    return SearchingAhead(by_table, [&] { return CommitTogether(by_table, transaction); });
+  });
+}
+
+Status Committer::CommitTogether(const RequestsByTable& by_table, const Transaction& whole) {
   // Taken in the order of their ids, so that two transactions cannot wait for each other.
   std::vector<std::shared_ptr<CommitQueue>> queues;
   std::vector<std::unique_lock<std::mutex>> turns;
@@ -204,10 +222,11 @@ Status Committer::CommitTogether(const RequestsByTable& by_table) {
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     std::vector<PendingVersion> versions;
     for (const auto& [id, requests] : by_table) {
-      PendingVersion& pending = versions.emplace_back(FIRN_TRY(OpenPending(id)));
+      const TableName* name = whole.new_names.contains(id) ? &whole.new_names.at(id) : nullptr;
+      PendingVersion& pending = versions.emplace_back(FIRN_TRY(OpenPending(id, name)));
       for (const CommitRequest* request : requests) FIRN_TRY(pending.Add(*request));
     }
-    const auto published = Publish(versions);
+    const auto published = Publish(versions, whole.first);
     if (!IsLostSwap(published)) return published.transform([](const auto&) {});
     MakeWay(attempt);
   }

@@ -41,6 +41,15 @@ class Committer {
   // All of them or none.
   Status CommitAll(std::vector<std::pair<TableName, CommitRequest>> changes);
 
+  // Commits to tables and changes of names, of which all are made or none.
+  struct Transaction {
+    std::map<std::string, CommitRequest> by_table;  // By id.
+    std::map<std::string, TableName> new_names;     // Those that staged tables are to take.
+    // Runs before the tables' versions change, with all of the database to itself.
+    db::Database::Work first;
+  };
+  Status Commit(const Transaction& transaction);
+
   // Makes a metadata file in the table's folder its current one, if the table is still as `record`
   // has it. A table that is not live becomes so, under the record's name.
   Result<TablePtr> Adopt(const TableRecord& record, std::string_view metadata_uri,
@@ -57,11 +66,13 @@ class Committer {
   // Calls `commit`, and again after each long search for duplicate files that it has postponed.
   template <class Work>
   auto SearchingAhead(const RequestsByTable& by_table, const Work& commit) const;
-  Status CommitTogether(const RequestsByTable& by_table);
+  Status CommitTogether(const RequestsByTable& by_table, const Transaction& whole);
   using Waiter = CommitQueue::Waiter;
 
-  Result<PendingVersion> OpenPending(const std::string& table_id) const;
-  Result<std::vector<TablePtr>> Publish(std::span<PendingVersion> versions);
+  Result<PendingVersion> OpenPending(const std::string& table_id,
+                                     const TableName* new_name = nullptr) const;
+  Result<std::vector<TablePtr>> Publish(std::span<PendingVersion> versions,
+                                        const db::Database::Work& first = nullptr);
   Result<std::string> Permitted(const TableName& name, const Result<TableRecord>& found,
                                 CommitRequest& request);
   Result<std::string> Resolve(const TableName& name, const Result<TableRecord>& found,

@@ -8,7 +8,7 @@
 
 #include "cli/commands/inputs.h"
 #include "cli/terminal/result_printer.h"
-#include "query/redact.h"
+#include "engine/tokens.h"
 
 namespace firn::cli {
 namespace {
@@ -17,45 +17,100 @@ constexpr int kHistoryLength = 1000;
 
 std::atomic<bool> interrupted = false;
 
-// Takes the statements that a semicolon ends from the front of `text`, and with `all` the rest too.
-std::vector<std::string> TakeStatements(std::string& text, bool all) {
-  std::vector<std::string> statements;
-  size_t start = 0;
-  bool has_words = false;
-  for (std::string_view rest = text; !rest.empty();) {
-    const size_t at = text.size() - rest.size();
-    const auto [kind, token] = query::TakeSqlToken(rest);
-    if (token == ";") {
-      if (std::exchange(has_words, false))
-        statements.emplace_back(Trim(text.substr(start, at - start)));
-      start = at + 1;
-    } else if (kind != query::SqlToken::Kind::kComment && !Trim(token).empty()) {
-      has_words = true;
-    }
-  }
-  text.erase(0, start);
-  if (all && has_words) statements.emplace_back(Trim(text));
-  if (all || Trim(text).empty()) text.clear();
-  return statements;
+bool IsQuery(std::string_view sql) {
+  constexpr std::string_view kWords[] = {"select",    "from", "values", "describe",
+                                         "summarize", "show", "explain"};
+  return std::ranges::contains(kWords, Lower(engine::SqlReader(sql).Next().text));
 }
 
-// With a session of its own, so that an idle prompt keeps no other command from the data folder.
-Status RunOne(const GlobalOptions& global, const std::string& sql, const SqlOptions& options) {
-  Session session = FIRN_TRY(Session::Open(global));
-  JsonObject request = options.request;
-  request["sql"] = sql;
-  const auto check = [] { return interrupted ? Cancelled("cancelled") : Status(); };
-  if (options.format != "table" && options.format != "json") {
-    request["format"] = options.format;
-    request["verbatim"] = options.verbatim;
-    const Status written = session.client().SqlFile(request, {PrintBytes, check});
-    return written ? written : Coded(kQuotesSql, Failure(written.error()));
+// Whether it leaves something for later statements.
+bool NeedsSession(std::string_view sql) {
+  engine::SqlReader reader(sql);
+  if (reader.Take("begin") || reader.Take("start") || reader.Take("set") || reader.Take("use"))
+    return true;
+  if (!reader.Take("create")) return false;
+  std::ignore = reader.Take("or replace");
+  return reader.Take("temp") || reader.Take("temporary");
+}
+
+// Sends statements one at a time, in a session on the server from the first that needs one.
+class SqlRunner {
+ public:
+  SqlRunner(const GlobalOptions& global, const SqlOptions& options)
+      : global_(global), options_(options) {}
+  ~SqlRunner() {
+    if (id_) std::ignore = server_->client().OfBucket("DELETE", "/sql/sessions/" + *id_);
   }
-  request["text"] = options.format == "table";
-  ResultPrinter printer(options);
-  const Result<Json> end = session.client().Sql(
-      request, {[&](std::string_view line) { return printer.Take(line); }, check});
-  return end ? printer.Finish() : Coded(kQuotesSql, Failure(end.error()));
+
+  bool IsInTransaction() const { return is_in_transaction_; }
+  // So that an idle prompt keeps no other command from the data folder.
+  void Rest() {
+    if (!id_) server_.reset();
+  }
+
+  Status Run(std::string_view sql) {
+    if (!server_)
+      server_.emplace(FIRN_TRY(Session::Open(
+          global_, IsQuery(sql) ? Session::IfNoData::kFail : Session::IfNoData::kCreate)));
+    if (!id_ && NeedsSession(sql))
+      id_ = Text(FIRN_TRY(server_->client().OfBucket("POST", "/sql/sessions")), "session");
+    JsonObject request = options_.request;
+    request["sql"] = sql;
+    SetIfPresent(request, "session", id_);
+    Status ran = Send(std::move(request));
+    Follow(engine::SqlReader(sql), ran.has_value());
+    if (ran) return {};
+    // A query changes nothing, however it ends.
+    if (Is(ran, ErrorKind::kOutcomeUnknown) && IsQuery(sql))
+      ran.error().kind = ErrorKind::kUnavailable;
+    if (Is(ran, ErrorKind::kNotFound) && ran.error().message.starts_with("the session has ended")) {
+      id_.reset();
+      is_in_transaction_ = false;
+    }
+    return Coded(kQuotesSql, Failure(ran.error()));
+  }
+
+ private:
+  Status Send(JsonObject request) {
+    const auto check = [] { return interrupted ? Cancelled("cancelled") : Status(); };
+    if (options_.format != "table" && options_.format != "json") {
+      request["format"] = options_.format;
+      request["verbatim"] = options_.verbatim;
+      return server_->client().SqlFile(request, {PrintBytes, check});
+    }
+    request["text"] = options_.format == "table";
+    ResultPrinter printer(options_);
+    return printer.Finish(FIRN_TRY(server_->client().Sql(
+        request, {[&](std::string_view line) { return printer.Take(line); }, check})));
+  }
+
+  void Follow(engine::SqlReader statement, bool has_succeeded) {
+    if (statement.Take("begin") || statement.Take("start")) {
+      is_in_transaction_ = is_in_transaction_ || has_succeeded;
+    } else if (statement.Take("commit") || statement.Take("end") || statement.Take("rollback") ||
+               statement.Take("abort")) {
+      std::ignore = statement.Take("work") || statement.Take("transaction");
+      is_in_transaction_ = is_in_transaction_ && !statement.AtEnd();
+    }
+  }
+
+  const GlobalOptions& global_;
+  const SqlOptions& options_;
+  std::optional<Session> server_;
+  std::optional<std::string> id_;
+  bool is_in_transaction_ = false;
+};
+
+// NAME=VALUE gives text, which takes the type that its place needs.
+Result<JsonObject> ParametersOf(std::span<const std::string> given) {
+  JsonObject parameters;
+  for (const std::string& each : given) {
+    const auto [name, value] = Cut(each, '=');
+    if (name.empty() || !each.contains('=') || !IsUtf8(each))
+      return Invalid("--param is '{}'; write it as NAME=VALUE, for $NAME in the SQL", each);
+    parameters[name] = value;
+  }
+  return parameters;
 }
 
 // Empty if there is nowhere to keep one.
@@ -92,9 +147,12 @@ Status Prompt(const GlobalOptions& global, const SqlOptions& options) {
 
   fmt::println(stderr,
                "End a statement with ;  Ctrl-C cancels it, and Ctrl-D leaves. Try SHOW TABLES;");
+  SqlRunner runner(global, options);
   for (std::string text;;) {
+    runner.Rest();
     interrupted = false;
-    const std::unique_ptr<char, void (*)(void*)> line(readline(text.empty() ? "firn> " : "  ...> "),
+    const char* prompt = runner.IsInTransaction() ? "firn*> " : "firn> ";
+    const std::unique_ptr<char, void (*)(void*)> line(readline(text.empty() ? prompt : "  ...> "),
                                                       free);
     if (!line) fmt::println(stderr, "");
     if (interrupted) text.clear();
@@ -104,11 +162,13 @@ Status Prompt(const GlobalOptions& global, const SqlOptions& options) {
     if (text.empty() && (word == "exit" || word == "quit" || word == "\\q" || word == ".quit"))
       return {};
     text.append(line.get()).append("\n");
-    for (const std::string& sql : TakeStatements(text, false)) {
-      add_history((sql + ';').c_str());
+    std::string_view rest = text;
+    for (const std::string_view sql : engine::TakeStatements(rest, false)) {
+      add_history(fmt::format("{};", sql).c_str());
       if (!history.empty()) write_history(history.c_str());
-      if (const Status ran = RunOne(global, sql, options); !ran) PrintError(ran.error());
+      if (const Status ran = runner.Run(sql); !ran) PrintError(ran.error());
     }
+    text = Trim(rest).empty() ? "" : std::string(rest);
   }
 }
 
@@ -117,6 +177,8 @@ Status Prompt(const GlobalOptions& global, const SqlOptions& options) {
 Status Sql(const GlobalOptions& global, const std::optional<std::string>& query,
            SqlOptions options) {
   if (global.json) options.format = "json";
+  if (!options.parameters.empty())
+    options.request["parameters"] = FIRN_TRY(ParametersOf(options.parameters));
   const bool is_binary = options.format == "arrow" || options.format == "parquet";
   if (is_binary && isatty(STDOUT_FILENO) != 0)
     return Invalid("--format={0} is not for a terminal; send it to a file with > result.{0}",
@@ -126,11 +188,15 @@ Status Sql(const GlobalOptions& global, const std::optional<std::string>& query,
       query && *query != "-" ? *query : std::string(std::istreambuf_iterator<char>(std::cin), {});
   if (text.starts_with(kByteOrderMark)) text.erase(0, 3);
   if (!IsUtf8(text)) return Invalid("the query is not UTF-8; save it as that");
-  const std::vector<std::string> statements = TakeStatements(text, true);
+  std::string_view rest = text;
+  const std::vector<std::string_view> statements = engine::TakeStatements(rest, true);
   if (statements.empty()) return Invalid("the query is empty");
   if (is_binary && statements.size() > 1)
     return Invalid("a file in --format={} holds one result; give one statement", options.format);
-  for (const std::string& sql : statements) FIRN_TRY(RunOne(global, sql, options));
+  SqlRunner runner(global, options);
+  for (const std::string_view sql : statements) FIRN_TRY(runner.Run(sql));
+  if (runner.IsInTransaction())
+    return Invalid("the transaction has no COMMIT, so it was rolled back");
   return {};
 }
 

@@ -6,11 +6,15 @@ void AddSqlCommands(Grammar& g) {
   const auto query = std::make_shared<std::optional<std::string>>();
   const auto options = std::make_shared<SqlOptions>();
   CLI::App& sql =
-      g.Add(g.app, "sql", "Run a query, or without one give a prompt", [&g, query, options] {
+      g.Add(g.app, "sql", "Run SQL, or without any give a prompt", [&g, query, options] {
         options->request = g.request;
         return Sql(g.global, *query, *options);
       });
-  sql.add_option("QUERY", *query, "Read-only SQL in DuckDB's dialect");
+  sql.add_option("QUERY", *query, "Statements in DuckDB's dialect");
+  sql.add_option("--param", options->parameters, "The value of $NAME; may be repeated")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  g.Flag(sql, "--read-only", "read_only", "Refuse statements that change something", true);
   sql.add_option("--format", options->format, "table (the default), csv, json, arrow or parquet")
       ->check(Among({"table", "csv", "json", "arrow", "parquet"}))
       ->type_name("FORMAT");
@@ -29,7 +33,7 @@ void AddSqlCommands(Grammar& g) {
 
   CLI::App& mcp = g.Add(g.app, "mcp", "Serve an AI agent over the Model Context Protocol, on stdio",
                         [&g] { return Mcp(g.global, g.flag); });
-  mcp.add_flag("--allow-write", g.flag, "Also offer the tools that create, append and load");
+  mcp.add_flag("--allow-write", g.flag, "Also offer the tools that create, change and load");
   AddOwnLimits(g, mcp);
 }
 

@@ -68,11 +68,12 @@ void AddJobCommands(Grammar& g) {
       });
   g.Flag(maintain, "--dry-run", "dry_run", "Explain the plan, and change nothing");
 
-  const std::string where = "A condition, as in \"id = 7 OR city LIKE 'Os%'\"";
+  const std::string where = "A condition, as in \"id = 7 OR lower(city) = 'oslo'\"";
   CLI::App& remove =
       g.AddOnTable(g.app, "delete", "Delete rows; older snapshots and data files keep them",
                    [&g](Session& s, const auto& t) { return Delete(s, t, g.request); });
   g.Field(remove, "--where", "where", "EXPR", where)->required();
+  g.Flag(remove, "--dry-run", "dry_run", "Count the rows, and change nothing");
   CLI::App& erase =
       g.AddClient(g.app, "erase", "Remove rows from every snapshot and file, for good",
                   [&g](Session& s) { return Erase(s, g.table_ref, g.request, g.flag); });
@@ -107,10 +108,23 @@ void AddColumnChanges(Grammar& g, CLI::App& command) {
 }
 
 void AddTableCommands(Grammar& g) {
-  CLI::App& table = g.AddGroup("table", "Look at tables, and repair them");
+  CLI::App& table = g.AddGroup("table", "Make tables, look at them, and repair them");
   g.AddClient(table, "list", "List the tables", [&g](Session& s) {
      return ListTables(s, g.flag);
    }).add_flag("--dropped", g.flag, "Those that can be brought back");
+  CLI::App& create = g.Add(table, "create", "Create an empty table", [&g]() -> Status {
+    Session session = FIRN_TRY(Session::Open(g.global, Session::IfNoData::kCreate));
+    return session.ShowReply(session.client().Do(*g.table_ref, "create", g.request),
+                             RenderDescription);
+  });
+  g.TakeTable(create)->required();
+  g.List(create, "--column", "columns", "'NAME TYPE'", "A column, as in 'id long not null'");
+  g.Field(create, "--partition-by", "partition_by", "FIELDS", "As in 'day(ts), bucket(16, id)'");
+  g.Field(create, "--sort-by", "sort_by", "FIELDS", "As in 'city, ts desc'");
+  g.Whole(create, "--format-version", "format_version", "Iceberg's: 1, 2 (the default) or 3");
+  CLI::App& rename = g.AddRequest(table, "rename", "Give a table another name or namespace", "POST",
+                                  "TABLE/rename", RenderDescription);
+  g.Field(rename, "TO", "to", "TABLE", "namespace.table")->required();
   g.AddRequest(table, "describe", "Show a table's columns, partitions and properties", "GET",
                "TABLE", RenderDescription);
   g.AddRequest(table, "history", "Show a table's snapshots", "GET", "TABLE/history", RenderHistory);

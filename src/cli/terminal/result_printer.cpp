@@ -93,7 +93,18 @@ Status ResultPrinter::Flush() {
   return written;
 }
 
-Status ResultPrinter::Finish() {
+Status ResultPrinter::Finish(const Json& end) {
+  for (const Json& notice : Items(end, "notices"))
+    fmt::println(stderr, "note: {}", Printable(notice.as_string()));
+  if (const Json* command = Find(end, "command")) {
+    const Json* rows = Find(end, "rows_changed");
+    if (options_.format == "json")
+      return PrintBytes(Serialize(JsonObject{{"command", *command},
+                                             {"rows_changed", rows == nullptr ? Json() : *rows}}) +
+                        '\n');
+    return PrintBytes(
+        fmt::format("{}{}\n", Text(end, "command"), rows == nullptr ? "" : " " + Serialize(*rows)));
+  }
   if (options_.format == "json") out_ += rows_ == 0 ? "[]\n" : "\n]\n";
   const bool is_table = options_.format == "table" && !IsPlan();
   if (options_.format == "table" && widths_.empty()) AlignHeld();

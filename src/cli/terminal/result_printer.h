@@ -15,7 +15,8 @@ class ResultPrinter {
 
   Status Take(std::string_view line);
   // Only after a success, so that a part of a JSON result never parses as a whole.
-  Status Finish();
+  // `end` is the answer's last line.
+  Status Finish(const Json& end);
 
  private:
   using Row = std::vector<std::optional<std::string>>;

@@ -119,7 +119,8 @@ TEST(ParquetBatches, TellADamagedLargePageFromAFaultOfTheScratchFolder) {
     return ReadParquetAsWritten(BytesAsObject(bytes), {1, kReaderMemory, folder},
                                 [](const Batch&) { return Status(); });
   };
-  EXPECT_THAT(read_with(scratch.path() / "missing/too"), FailsWith(ErrorKind::kUnavailable, "missing"));
+  EXPECT_THAT(read_with(scratch.path() / "missing/too"),
+              FailsWith(ErrorKind::kUnavailable, "missing"));
   bytes[bytes.size() / 2] ^= 1;
   EXPECT_THAT(read_with(scratch.path()), FailsWith(ErrorKind::kInvalid, "a page is damaged"));
 }

@@ -15,6 +15,8 @@ namespace firn::table {
 // The columns of row lineage.
 inline constexpr int32_t kRowIdId = 2147483540;
 inline constexpr int32_t kLastUpdatedId = 2147483539;
+// A row's position in its file.
+inline constexpr int32_t kPositionId = 2147483645;
 
 // The shape in which a table's files are read, whatever schema each was written with.
 struct ReadSchema {

@@ -23,9 +23,12 @@ Result<Column> FillNulls(const Column& column, int64_t first, int64_t step) {
 
 Result<Batch> WithLineage(const Batch& batch, const ReadSchema& target,
                           const iceberg::ManifestEntry& data, int64_t position) {
-  if (!data.file.first_row_id) return batch;
+  if (batch->num_columns() == 0) return batch;
   arrow::ArrayVector columns = batch->columns();
   for (size_t i = 0; i < columns.size(); ++i) {
+    if (target.schema.fields[i].id == kPositionId)
+      columns[i] = FIRN_TRY(FillNulls(columns[i], position, 1));
+    if (!data.file.first_row_id) continue;
     if (target.schema.fields[i].id == kRowIdId) {
       columns[i] = FIRN_TRY(FillNulls(columns[i], *data.file.first_row_id + position, 1));
     } else if (target.schema.fields[i].id == kLastUpdatedId) {

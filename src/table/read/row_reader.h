@@ -7,7 +7,7 @@
 namespace firn::table {
 
 // As ReadDataFile, but without the rows in `deleted`. The lineage columns of `target`, if it has
-// them, hold what each row inherits where the file stores nothing.
+// them, hold what each row inherits where the file stores nothing. So does kPositionId.
 Status ReadRows(const TableFiles& files, const iceberg::ManifestEntry& data,
                 const iceberg::Positions& deleted, const ReadSchema& target, int64_t memory,
                 const BatchSink& sink, const ReadScope& scope = {});

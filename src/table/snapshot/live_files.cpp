@@ -186,6 +186,10 @@ int64_t LiveFiles::Complete(SnapshotChange& change) const {
   return spent;
 }
 
+void LiveFiles::RemoveAll(SnapshotChange& change) const {
+  for (const Listed& each : files_) change.removed.insert(each.entry->file.Identity());
+}
+
 void LiveFiles::NoteUntouched(SnapshotChange& change) const {
   for (const auto& listing : listings_) change.untouched.insert(listing->manifest.path);
   for (const std::string& identity : change.removed) {

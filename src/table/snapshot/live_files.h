@@ -29,6 +29,8 @@ class LiveFiles {
   // The last step in making a change. It also removes the delete files that would reach no data
   // file afterwards, and returns how many. And it does NoteUntouched.
   int64_t Complete(SnapshotChange& change) const;
+  // Makes the change remove every file. It reads none, so they may be damaged.
+  void RemoveAll(SnapshotChange& change) const;
   // Notes which manifests lose no file.
   void NoteUntouched(SnapshotChange& change) const;
 

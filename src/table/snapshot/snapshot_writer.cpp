@@ -255,22 +255,23 @@ Result<iceberg::Snapshot> WriteSnapshot(const Manifests& manifests, const iceber
   return SnapshotWriter(manifests, change, ids).Write(parent, now_ms);
 }
 
-Result<std::vector<iceberg::Update>> ExtendMain(const Manifests& table,
-                                                const SnapshotChange& change, IdSource& ids,
-                                                int64_t now_ms) {
-  const iceberg::Snapshot* head = table.metadata().Head();
+Result<std::vector<iceberg::Update>> ExtendBranch(const Manifests& table,
+                                                  const SnapshotChange& change, IdSource& ids,
+                                                  int64_t now_ms, std::string_view branch) {
+  const iceberg::Snapshot* head = table.metadata().BaseOf(branch);
   iceberg::Snapshot snapshot = FIRN_TRY(WriteSnapshot(table, head, change, ids, now_ms));
   snapshot.summary["engine-name"] = "firn";
   snapshot.summary.emplace(kRunIdMark, ids.Uuid());
   // So that they are still right after a rollback to it, when its ancestors have expired.
   if (head != nullptr) CopyOffsets(*head, snapshot.summary);
-  const std::string main(iceberg::kMainBranch);
   // With its retention.
+  const auto known = table.metadata().refs.find(branch);
   iceberg::SnapshotRef ref =
-      head == nullptr ? iceberg::SnapshotRef() : table.metadata().refs.at(main);
+      known == table.metadata().refs.end() ? iceberg::SnapshotRef() : known->second;
+  if (ref.is_tag) return Invalid("'{}' is a tag, whose rows cannot change; name a branch", branch);
   ref.snapshot_id = snapshot.id;
   return std::vector<iceberg::Update>{iceberg::AddSnapshot{std::move(snapshot)},
-                                      iceberg::SetRef{main, ref}};
+                                      iceberg::SetRef{std::string(branch), ref}};
 }
 
 }  // namespace firn::table

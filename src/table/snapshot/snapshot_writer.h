@@ -47,9 +47,11 @@ Result<iceberg::Snapshot> WriteSnapshot(const Manifests& manifests, const iceber
                                         const SnapshotChange& change, IdSource& ids,
                                         int64_t now_ms);
 
-// Writes a child of main's head, and returns the updates that make it the head.
-Result<std::vector<iceberg::Update>> ExtendMain(const Manifests& table,
-                                                const SnapshotChange& change, IdSource& ids,
-                                                int64_t now_ms);
+// Writes a child of the branch's head, and returns the updates that make it the head. A branch that
+// the table lacks starts at main's head.
+Result<std::vector<iceberg::Update>> ExtendBranch(const Manifests& table,
+                                                  const SnapshotChange& change, IdSource& ids,
+                                                  int64_t now_ms,
+                                                  std::string_view branch = iceberg::kMainBranch);
 
 }  // namespace firn::table

@@ -12,16 +12,17 @@ export interface SqlResult {
   rows: Row[];
   /** False if there were more rows than were asked for. */
   isWhole: boolean;
+  end?: Schemas["QueryLine"]["end"];
 }
 
 /** The result in pieces, as it arrives. Leaving the loop cancels the query. */
-export async function* streamQuery(sql: string, signal: AbortSignal) {
-  const options = { sql, format: "jsonl", text: true };
+export async function* streamQuery(sql: string, signal: AbortSignal, mayWrite = false) {
+  const options = { sql, format: "jsonl", text: true, read_only: !mayWrite };
   const response = await send("POST", bucketPath("/sql"), options, signal);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let columns: SqlColumn[] = [];
   let rest = "";
-  let hasEnded = false;
+  let end: SqlResult["end"];
   try {
     for (let piece; (piece = (await reader?.read())?.value) != null;) {
       const lines = (rest + piece).split("\n");
@@ -32,23 +33,32 @@ export async function* streamQuery(sql: string, signal: AbortSignal) {
         if (line.error) throw errorOf(500, text);
         if (line.columns) columns = line.columns;
         if (Array.isArray(line.row)) rows.push(line.row);
-        if (line.end) hasEnded = true;
+        end ??= line.end;
       }
-      if (lines.length) yield { columns, rows };
+      if (lines.length) yield { columns, rows, end };
     }
   } finally {
     reader?.cancel().catch(() => undefined);
   }
-  if (!hasEnded) throw new Error("The answer was cut short.");
+  if (!end) throw new Error("The answer was cut short.");
 }
 
-export async function runQuery(sql: string, mostRows: number, signal: AbortSignal) {
+export async function runQuery(
+  sql: string,
+  mostRows: number,
+  signal: AbortSignal,
+  mayWrite = false,
+) {
   const result: SqlResult = { columns: [], rows: [], isWhole: true };
-  for await (const { columns, rows } of streamQuery(sql, signal)) {
+  // Leaving early would roll back the statements before the query.
+  const mustFinish = mayWrite && /;\s*\S/.test(sql);
+  for await (const { columns, rows, end } of streamQuery(sql, signal, mayWrite)) {
+    const room = mostRows - result.rows.length;
     result.columns = columns;
-    result.rows = result.rows.concat(rows);
-    if (result.rows.length > mostRows)
-      return { columns, rows: result.rows.slice(0, mostRows), isWhole: false };
+    result.rows = result.rows.concat(rows.slice(0, room));
+    result.isWhole &&= rows.length <= room;
+    result.end = end;
+    if (!result.isWhole && !mustFinish) break;
   }
   return result;
 }

@@ -1,5 +1,5 @@
 import type { EditorView } from "@codemirror/view";
-import { Download, Play, Square, SquareTerminal } from "lucide-preact";
+import { Check, Download, Play, Square, SquareTerminal } from "lucide-preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import { bucketPath, get } from "../api/client";
@@ -29,6 +29,9 @@ signOuts.listeners.add(() => drafts.clear());
 const sqlIn = (url: URL) => new URLSearchParams(url.hash.slice(1)).get("q");
 
 function noteOn({ result, tookMs }: Answer): string {
+  const { command, rows_changed: changed } = result.end ?? {};
+  if (command)
+    return `${command}${changed == null ? "" : ` of ${count(changed, "row")}`}, in ${duration(tookMs)}`;
   const rows = count(result.rows.length, "row");
   return result.isWhole
     ? `${rows} in ${duration(tookMs)}`
@@ -52,6 +55,8 @@ export function SqlPage() {
     return new Catalog(tables);
   });
 
+  const hasChanged = Boolean(answer?.result.end?.command);
+
   // The URL follows the text, and the text follows Back and Forward. Neither runs it.
   useEffect(() => {
     if (sql === (inUrl ?? "")) return;
@@ -72,11 +77,11 @@ export function SqlPage() {
     const { from, to } = state.selection.main;
     const text = state.sliceDoc(from, to).trim() || state.doc.toString();
     navigate(sqlHref(state.doc.toString()), "replace");
-    if (text.trim()) run(text);
+    if (text.trim()) run(text, true);
   };
   const rewrite = (text: string) => {
     setText(view.current, text);
-    run(text);
+    run(text, false);
   };
   const insert = (name: string, isTable: boolean) => {
     const text = isTable && !sql.trim() ? `SELECT *\nFROM ${name}\nLIMIT 100` : name;
@@ -84,13 +89,13 @@ export function SqlPage() {
     view.current?.focus();
   };
 
-  const downloader = answer && (
+  const downloader = answer && !hasChanged && (
     <button aria-disabled={Boolean(doing)} onClick={() => download(answer)}>
       {doing ? <i class="spinner" /> : <Download size={15} />} Download CSV
     </button>
   );
   return (
-    <Page title="SQL" note="DuckDB's dialect, read-only, with your rights">
+    <Page title="SQL" note="DuckDB's dialect, with your rights">
       <div class="sql">
         <div class="stack">
           <div class="card">
@@ -123,7 +128,12 @@ export function SqlPage() {
           <Card title="Result" note={answer && noteOn(answer)} actions={downloader}>
             <Problem error={error} />
             {doing === "query" && <Loading />}
-            {answer && <ResultGrid result={answer.result} />}
+            {answer && !hasChanged && <ResultGrid result={answer.result} />}
+            {answer && hasChanged && (
+              <Empty icon={Check} title="Done">
+                {answer.result.end?.notices?.join(". ")}
+              </Empty>
+            )}
             {!doing && !answer && !error && (
               <Empty icon={SquareTerminal} title="Run a query to see its rows">
                 Add <code>AT (VERSION =&gt; 'tag')</code> after a table to read its past.

@@ -2,6 +2,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 
 import { asError } from "../api/error";
 import { runQuery, streamQuery, type SqlResult } from "../api/sql";
+import { refresh } from "../api/use-api";
 import { csvHeader, csvRows, saveCsv } from "../lib/csv";
 
 const MOST_ROWS = 10_000;
@@ -50,10 +51,11 @@ export function useRun() {
 
   return {
     ...state,
-    run: (sql: string) =>
+    run: (sql: string, mayWrite: boolean) =>
       start({ doing: "query" }, async (signal) => {
         const began = performance.now();
-        const result = await runQuery(sql, MOST_ROWS, signal);
+        const result = await runQuery(sql, MOST_ROWS, signal, mayWrite);
+        if (result.end?.command) refresh();
         return { sql, result, tookMs: performance.now() - began };
       }),
     download: (answer: Answer) =>
