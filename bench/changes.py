@@ -150,15 +150,19 @@ def loaded_trips(server: Firn, name: str, count: int) -> FirnTrips:
     return FirnTrips(server, name, count)
 
 
+def open_ducklake(folder: Path, count: int) -> duckdb.DuckDBPyConnection:
+    lake = connect(folder)
+    lake.install_extension(str(next(ducklake_folder().rglob("ducklake.duckdb_ext*"))))
+    lake.execute(f"ATTACH 'ducklake:{folder}/catalog.ducklake' AS lake")
+    return lake.execute(f"CREATE TABLE lake.trips AS {trips_between(0, count)}")
+
+
 class DuckLakeTrips:
     """In this process, with DuckLake's defaults. It does not sync its data files."""
 
     def __init__(self, folder: Path, count: int) -> None:
         self.model = Model(folder / "upserts", count)
-        self._lake = connect(folder)
-        self._lake.install_extension(str(next(ducklake_folder().rglob("ducklake.duckdb_ext*"))))
-        self._lake.execute(f"ATTACH 'ducklake:{folder}/catalog.ducklake' AS lake")
-        self._lake.execute(f"CREATE TABLE lake.trips AS {trips_between(0, count)}")
+        self._lake = open_ducklake(folder, count)
 
     def upsert(self, keys: int) -> float:
         merge = (

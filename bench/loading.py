@@ -19,6 +19,11 @@ BYTES_PER_ROW = 124
 TRIPS = 3_000_000
 EVENTS = 1_500_000
 SCAN_CSV = "scan_csv(source, try_parse_dates=True)"
+# DuckDB 2.0 fails on a JSON file in which a late time has no fraction of a second.
+WRITE_OPTIONS = {
+    ".parquet": " (COMPRESSION zstd)",
+    ".jsonl": " (TIMESTAMPFORMAT '%Y-%m-%d %H:%M:%S.%f')",
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def digest_of(paths: list[Path]) -> object:
 def measure_source(report: Report, folder: Path, peers: Peers, source: Source) -> None:
     folder.mkdir()
     path, expected = folder / source.file, folder / "peer.parquet"
-    options = " (COMPRESSION zstd)" if path.suffix == ".parquet" else ""
+    options = WRITE_OPTIONS.get(path.suffix, "")
     duckdb.execute(f"COPY ({source.query}) TO '{path}'{options}", [0, source.rows])
     numbers = count()
 
