@@ -51,7 +51,7 @@ Result<std::string> IsoMoment(std::string_view text) {
   static const std::regex kIso(
       R"((\d{4,6}-\d\d?-\d\d?)?(?:(?:^|[ T])(\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)?)"
       R"((?: ?(?:(Z|UTC|GMT)|([+-])(\d\d?)((?::?\d\d){0,2})|([A-Za-z]+/[\w/+-]+)))?)");
-  const std::string given(Trim(text));
+  std::string given(Trim(text));
   if (std::ranges::contains(std::array{"infinity", "-infinity", "epoch"}, Lower(given)))
     return given;
   std::smatch parts;

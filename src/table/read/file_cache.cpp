@@ -152,7 +152,7 @@ Result<FileCache::ObjectPtr> FileCache::OpenRemote(const TableFiles& files,
 // query asks for its version.
 Result<FileCache::ObjectPtr> FileCache::OpenForeign(const TableFiles& files,
                                                     const iceberg::ManifestEntry& data) {
-  const ObjectPtr stored = FIRN_TRY(files.Open(data.file.path));
+  ObjectPtr stored = FIRN_TRY(files.Open(data.file.path));
   if (!data.file.path.starts_with("s3")) return stored;
   const storage::ObjectInfo& info = stored->info();
   return std::make_shared<RemoteObject>(
