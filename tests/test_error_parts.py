@@ -60,9 +60,9 @@ def test_parts_pass_through_a_wrapping_error_and_a_query_process(firn):
         {"text": missing, "subject": "table"},
         {"text": "`firn load`", "command": "firn load"},
     ]
-    sql = {"sql": "CREATE TABLE t (n INT)"}
+    sql = {"sql": "ATTACH 'file'"}
     reply = send(firn, "POST", "/api/v1/buckets/default/sql", sql)
-    assert {"text": "`firn delete`", "command": "firn delete"} in mentioned(reply)
+    assert {"text": "`firn load`", "command": "firn load"} in mentioned(reply)
 
 
 def test_a_failed_job_keeps_its_parts(firn):

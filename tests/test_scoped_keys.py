@@ -20,6 +20,7 @@ from helpers import (
 )
 
 CLIENTS = ["pyiceberg", "boto3", "aws", "spark", "duckdb", "trino", "flink", "polars", "clickhouse"]
+CLIENTS += ["psql", "jdbc", "odbc", "sqlalchemy", "dbt", "superset"]
 
 
 def as_clickhouse(user, *flags):
@@ -71,7 +72,7 @@ def test_recipes_hold_only_the_keys_of_the_request_and_none_too_wide(firn):
         return [each["client"] for each in recipes if "given" in each["text"]]
 
     known = [*firn.keys.values(), *as_clickhouse(firn).keys.values()]
-    writers = CLIENTS[:-2]
+    writers = [each for each in CLIENTS if each not in ("polars", "clickhouse")]
     for rights, access_key, expected in [
         ("usual", "ann", writers),
         ("write", "ann", writers),

@@ -22,6 +22,8 @@ constexpr Named kExamples[] = {
     {"erase", R"(shop.orders --where "id = 7" --dry-run)"},
     {"verify", "shop.orders"},
     {"table list", "--dropped"},
+    {"table create", "shop.orders --column 'id long not null' --column 'city string'"},
+    {"table rename", "shop.orders archive.orders"},
     {"table describe", "shop.orders"},
     {"table history", "shop.orders"},
     {"table jobs", "shop.orders"},
