@@ -74,11 +74,12 @@ Expr Typed(Expr value, uint32_t oid, const boost::json::string* text) {
   if (type == nullptr) return value;
   const bool is_array = oid != type->oid;
   LogicalType cast = LogicalType::VARCHAR;
-  if (type->oid == kNumericOid && !is_array) {
-    cast = text == nullptr ? LogicalType::DECIMAL(18, 3) : NumericTypeOf(PlainNumber(*text));
-    if (text != nullptr) value = Constant(PlainNumber(*text));
+  if (type->oid == kNumericOid && !is_array && text != nullptr) {
+    const std::string number = PlainNumber(*text);
+    cast = NumericTypeOf(number);
+    value = Constant(number);
   } else if (type->oid == kNumericOid) {
-    cast = LogicalType::DECIMAL(38, 18);
+    cast = is_array ? LogicalType::DECIMAL(38, 18) : LogicalType::DECIMAL(18, 3);
   } else if (type->duckdb_name == "JSON") {
     cast = LogicalType::JSON();
   } else if (!type->duckdb_name.empty()) {

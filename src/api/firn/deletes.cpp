@@ -15,10 +15,9 @@ namespace {
 Result<int64_t> CountMatching(const Call& call, const catalog::TablePtr& table,
                               const iceberg::Expression& condition) {
   const Budget::Share share = FIRN_TRY(sql::ShareFor(call.services.Sql(), CallerOf(call), 0));
-  std::set<int32_t> ids = condition.FieldIds();
   int64_t count = 0;
   FIRN_TRY(table::ReadColumns(
-      call.catalog().tables.ManifestsOf(*table), ids, condition, *share,
+      call.catalog().tables.ManifestsOf(*table), condition.FieldIds(), condition, *share,
       [&](const arrow::RecordBatch& batch, const iceberg::Schema& schema) -> Status {
         count += std::ranges::count(FIRN_TRY(table::Evaluate(condition, schema, batch)), true);
         return CheckWanted(call);
@@ -51,10 +50,11 @@ Reply Delete(const Call& call) {
   const bool dry_run = FIRN_TRY(GetOr(options, "dry_run", false));
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const iceberg::Schema& schema = table->metadata.CurrentSchema();
-  const bool is_computed = erasure::IsComputed(where, schema);
-  if (!is_computed) FIRN_TRY(iceberg::ParseExpression(where, schema));
+  std::optional<iceberg::Expression> parsed;
+  if (!erasure::IsComputed(where, schema))
+    parsed = FIRN_TRY(iceberg::ParseExpression(where, schema));
   call.authorizer.Note("where", engine::WithoutLiterals(where));
-  if (!is_computed && !dry_run) {
+  if (parsed && !dry_run) {
     const auto work = [where, actor = call.authorizer.actor()](maintenance::Run& run,
                                                                tasks::Job& job) -> Status {
       run.author.actor = actor;
@@ -69,8 +69,7 @@ Reply Delete(const Call& call) {
   if (dry_run) call.authorizer.Note("dry_run", true);
   tasks::Job job{.kind = "delete", .requested = true, .started_ms = call.context().clock.NowMs()};
   const int64_t rows =
-      FIRN_TRY(is_computed ? DeleteInSql(call, where, dry_run)
-                           : CountMatching(call, table, *iceberg::ParseExpression(where, schema)));
+      FIRN_TRY(parsed ? CountMatching(call, table, *parsed) : DeleteInSql(call, where, dry_run));
   job.finished_ms = call.context().clock.NowMs();
   job.state = rows == 0 || dry_run ? tasks::JobState::kSkipped : tasks::JobState::kSucceeded;
   job.details[dry_run ? "rows_matching" : "rows_deleted"] = rows;
