@@ -172,7 +172,6 @@ Status TableLoad::WriteRows() {
 }
 
 Status TableLoad::DropReplaced(const table::Manifests& now, table::SnapshotChange& change) {
-  FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
   FIRN_TRY(FindReplaced(now));
   if (find_removed_) FIRN_TRY(FindRemoved(now));
   searched_moves_ = live_.moves();
@@ -181,7 +180,6 @@ Status TableLoad::DropReplaced(const table::Manifests& now, table::SnapshotChang
 }
 
 Status TableLoad::DropPartitions(const table::Manifests& now, table::SnapshotChange& change) {
-  FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
   std::set<std::string> written;
   for (const iceberg::DataFile& file : change.added) written.insert(file.PartitionId());
   std::vector<table::ScanTask> replaced;
@@ -256,12 +254,12 @@ Result<table::SnapshotChange> TableLoad::ChangeFor(const table::Manifests& now) 
   table::SnapshotChange change{
       .operation = "append", .added = writer_->Written(), .summary = marks_};
   if (options_.mode == formats::Mode::kAppend) return change;
+  FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
   if (upsert_ || where_) {
     FIRN_TRY(DropReplaced(now, change));
   } else if (options_.only_partitions) {
     FIRN_TRY(DropPartitions(now, change));
   } else {
-    FIRN_TRY(live_.MoveTo(now, now.metadata().BaseOf(table_.branch())));
     live_.RemoveAll(change);
     figures_.rows_removed = table::EstimateLiveRows(now, live_.All(), resources_);
     change.summary[std::string(kReplacesAll)] = "true";

@@ -22,19 +22,20 @@ Result<Done> RunScript(Session& session, const Caller& caller, const Statement& 
   if (statements.empty()) return Invalid("the query is empty");
   if (statements.size() > 1 && AreNumbered(script.query.parameters))
     return Invalid("a list of parameters is for one statement; name them, as in $day");
+  Statement loud = script;
+  loud.query.sql = statements[0];
+  if (statements.size() == 1) return session.Run(caller, loud);
+
   size_t shown = statements.size() - 1;
   while (shown > 0 && EndsTransaction(statements[shown])) --shown;
-
   Statement silent = script;
   silent.query.encoding = {};
   silent.query.start = [](const auto&, const auto&) { return Status(); };
   silent.query.take = [](std::string_view, int64_t) { return Status(); };
-  Statement loud = script;
   Done result;
   for (const auto& [index, sql] : std::views::enumerate(statements)) {
     Statement& statement = std::cmp_equal(index, shown) ? loud : silent;
     statement.query.sql = sql;
-    if (statements.size() == 1) return session.Run(caller, statement);
     session.BeginGroup();
     Result<Done> done = session.Run(caller, statement);
     if (!done) return Within(Compose("statement {}", index + 1), std::move(done).error());

@@ -13,8 +13,6 @@
 namespace firn::api::postgres {
 namespace {
 
-using Columns = std::vector<engine::ResultColumn>;
-
 Result<int64_t> CopyOut(Client& client, const pgwire::CopyStatement& copy,
                         std::vector<engine::Parameter> parameters) {
   Link& link = client.link();
@@ -23,7 +21,7 @@ Result<int64_t> CopyOut(Client& client, const pgwire::CopyStatement& copy,
   int64_t count = 0;
   sql::Statement statement{.query = {copy.query, copy.encoding}, .is_read_only = true};
   statement.query.parameters = std::move(parameters);
-  statement.query.start = [&](const Columns& columns, const auto&) {
+  statement.query.start = [&](const ResultColumns& columns, const auto&) {
     link.Hold(pgwire::CopyResponse('H', columns.size(), copy.IsBinary()));
     if (copy.has_header && !copy.IsBinary())
       link.Hold(pgwire::Framed('d', pgwire::CopyHeader(copy.encoding, columns)));
@@ -53,7 +51,7 @@ bool HasDay(uint32_t oid) {
 // Gathers cells as text, which the table's writer turns into the columns' types.
 class CopiedRows {
  public:
-  CopiedRows(const Columns& columns, bool is_binary, sql::CommandRows& rows)
+  CopiedRows(const ResultColumns& columns, bool is_binary, sql::CommandRows& rows)
       : columns_(columns), is_binary_(is_binary), rows_(rows), builders_(columns.size()) {
     arrow::FieldVector fields;
     for (const engine::ResultColumn& column : columns)
@@ -98,7 +96,7 @@ class CopiedRows {
   }
 
  private:
-  const Columns& columns_;
+  const ResultColumns& columns_;
   const bool is_binary_;
   sql::CommandRows& rows_;
   std::vector<arrow::StringBuilder> builders_;
@@ -123,9 +121,9 @@ Status ReceiveCopyData(Client& client, pgwire::CopyReader& reader) {
 }
 
 Result<int64_t> CopyIn(Client& client, const pgwire::CopyStatement& copy) {
-  Columns columns;
+  ResultColumns columns;
   sql::Statement looking{{.sql = copy.query, .encoding = copy.encoding, .only_describes = true}};
-  looking.query.start = [&](const Columns& found, const auto&) {
+  looking.query.start = [&](const ResultColumns& found, const auto&) {
     columns = found;
     return Status();
   };
