@@ -593,6 +593,13 @@ paths:
         default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/sql/sessions/{id}:
     parameters: [{$ref: '#/components/parameters/bucket'}, {name: id, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: getSqlSession
+      tags: [rows]
+      summary: Whether a session has a transaction open
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {type: object, required: [in_transaction], properties: {in_transaction: {type: boolean}}}}}}
+        default: {$ref: '#/components/responses/Error'}
     delete:
       operationId: closeSqlSession
       tags: [rows]
@@ -1661,6 +1668,23 @@ paths:
       responses:
         '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Locations'}}}}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/sessions:
+    get:
+      operationId: listSessions
+      tags: [rows]
+      summary: This server's SQL sessions, of all users and protocols
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {type: object, required: [sessions], properties: {sessions: {type: array, items: {$ref: '#/components/schemas/SqlSession'}}}}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/sessions/{id}:
+    parameters: [{$ref: '#/components/parameters/id'}]
+    delete:
+      operationId: endSession
+      tags: [rows]
+      summary: End an SQL session by its number
+      responses:
+        '204': {description: It is ending}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/peers:
     get:
       operationId: listPeers
@@ -2478,6 +2502,19 @@ components:
             rows_changed: {type: integer, format: int64}
             notices: {type: array, items: {type: string}}
         error: {type: object, additionalProperties: true, description: As in an Error}
+    SqlSession:
+      type: object
+      required: [number, user, protocol, peer, bucket, opened_at, state, since, transaction_since]
+      properties:
+        number: {type: integer, description: What `pg_backend_pid()` gives}
+        user: {type: string}
+        protocol: {enum: [postgres, http]}
+        peer: {type: string}
+        bucket: {type: string}
+        opened_at: {type: string, format: date-time}
+        state: {enum: [idle, idle in a transaction, running]}
+        since: {type: string, format: date-time}
+        transaction_since: {type: [string, 'null'], format: date-time}
     SqlParameters:
       description: A list of values for `?` or `$1`, or an object for `$name`
       oneOf: [{type: array, items: {}}, {type: object, additionalProperties: true}]

@@ -118,6 +118,11 @@ class World:
         opened = self.http(role, "POST", BUCKET + "/sql/sessions").json()
         return self.using(id=opened.get("session", "none"))
 
+    def listed_session(self):
+        self.session("root")
+        sessions = self.root("GET", "/api/v1/sessions")["sessions"]
+        return self.using(id=max(sessions, key=lambda each: each["opened_at"])["number"])
+
     def plan(self):
         return self.using(**{"plan-id": self.root("POST", TABLE + "/plan", {})["plan-id"]})
 
@@ -336,6 +341,7 @@ ENTRIES = {
     f"GET {BUCKET}/search": (SIGNED_IN, None),
     f"POST {BUCKET}/sql": (LIMITED, {"sql": "FROM ledgers.payroll"}),
     f"POST {BUCKET}/sql/sessions": (SIGNED_IN, None),
+    f"GET {BUCKET}/sql/sessions/{{id}}": (SIGNED_IN, lambda w: w.session("root")),
     f"DELETE {BUCKET}/sql/sessions/{{id}}": (SIGNED_IN, lambda w: w.session("root")),
     f"POST {OWN_TABLE}/create": (WRITER, lambda w: w.using({"columns": ["a long"]}, table="new")),
     f"POST {OWN_TABLE}/rename": (WRITER, {"to": "ledgers.new"}),
@@ -412,6 +418,8 @@ ENTRIES = {
     f"GET {OWN_TABLE}/schemas": (READER, None),
     "POST /api/v1/sign-in-links": (SIGNED_IN, None),
     "GET /api/v1/openapi.yaml": (SIGNED_IN, None),
+    "GET /api/v1/sessions": (ADMIN, None),
+    "DELETE /api/v1/sessions/{id}": (ADMIN, World.listed_session),
     "GET /api/v1/peers": (ADMIN, None),
     "POST /api/v1/peers": (ADMIN, World.peer),
     "DELETE /api/v1/peers/{id}": (ADMIN, World.spare_peer),

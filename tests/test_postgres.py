@@ -122,6 +122,14 @@ SAME_AS_POSTGRESQL = [
     "SELECT 1.5::float, 2.5::int, 1.23456::numeric, 1::int::text",
     "SELECT concat('a', NULL), 'a' || NULL, greatest(1, NULL), substring('abc' from 2), length('é')",
     "SELECT ARRAY[1, 2], 2 = ANY('{1,2}'), (ARRAY['a', 'b'])[1], array_length(ARRAY[1, 2], 1)",
+    "SELECT 0.3 / 0.1, round(2.01 / 2, 2), 7 / 2.0, NULL / 2.0",
+    "SELECT 12345678901234567890.12 / 4, round(-2 / 3.0, 15), 1 / n FROM (VALUES (8.0), (NULL)) v(n)",
+    "SELECT round(avg(d), 2), avg(i), avg(f), sum(i::bigint) / count(*), avg(i) FILTER (WHERE i > 2) "
+    "FROM (VALUES (1.00, 1, 1.5::float8), (1.01, 2, 2)) v(d, i, f)",
+    "SELECT avg(n) OVER (ORDER BY n), sum(n::smallint) OVER () FROM (VALUES (1), (2)) v(n)",
+    "SELECT (a, b) = (1, b), (a, b) <> (2, 2), (a, b) < (1, 2), (a, b) >= (1, 1), (a, b) IS NULL, "
+    "(a, b) IS NOT NULL, (a, b) IN ((1, 2), (3, 4)), (a, b) NOT IN ((1, 2)), "
+    "(a, b) IS DISTINCT FROM (1, NULL::int) FROM (VALUES (1, NULL), (NULL, NULL), (1, 2), (0, NULL)) v(a, b)",
     "SELECT n FROM generate_series(1, 3) n",
     "SELECT to_char(TIMESTAMP '2026-03-04 05:06:07', 'YYYY-MM-DD HH24:MI:SS')",
     "SELECT date_trunc('month', TIMESTAMP '2026-03-04')",
@@ -148,6 +156,25 @@ def test_values_that_a_driver_writes_into_the_text_stay_whole(pg, sql, typed):
 @pytest.mark.parametrize("number", ["1.23456789012345678901234E-7", "1E-30", "1E+5", "-0.5"])
 def test_a_decimal_parameter_keeps_its_digits(pg, number):
     assert pg.execute("SELECT %t, %b", [Decimal(number)] * 2).fetchone() == (Decimal(number),) * 2
+    both = [Decimal(number), None, Decimal(12)]
+    assert pg.execute("SELECT %t, %b", [both] * 2).fetchone() == (both,) * 2
+
+
+@pytest.mark.parametrize(
+    "value", [Decimal(1) / 3**90, Decimal("1E+200"), [Decimal("1E+30"), Decimal("1E-30")]]
+)
+def test_a_decimal_parameter_that_would_be_rounded_is_refused(pg, value):
+    with pytest.raises(errors.NumericValueOutOfRange, match="38 digits"):
+        pg.execute("SELECT %s", [value])
+
+
+def test_discarding_temporary_tables_leaves_prepared_statements(pg):
+    pg.pgconn.prepare(b"kept", b"SELECT 1")
+    pg.execute("CREATE TEMP TABLE t AS SELECT 1 AS a")
+    assert pg.execute("DISCARD TEMP").statusmessage == "DISCARD TEMP"
+    assert pg.pgconn.exec_prepared(b"kept", []).get_value(0, 0) == b"1"
+    with pytest.raises(errors.UndefinedTable):
+        pg.execute("FROM t")
 
 
 def test_a_view_means_the_same_on_every_route(pg, sql):
@@ -277,6 +304,9 @@ def test_a_limited_reader_sees_no_more_than_over_http(firn, sql):
             assert list(copy.rows()) == [("1", None)]
         columns = "SELECT relname, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid ORDER BY attnum"
         assert pg.execute(columns).fetchall() == [("t", "id"), ("t", "pay")]
+        sql("CREATE VIEW v AS SELECT * FROM t")
+        firn.json("grant", reader.name, "read", f"{sql.ns}.v")
+        assert pg.execute("SELECT * FROM v").fetchall() == [(1, None)]
 
 
 def answer_to(server, data):

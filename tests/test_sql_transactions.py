@@ -72,6 +72,19 @@ def test_repeatable_read_sees_all_tables_at_one_moment(sql):
     assert own.rows("SELECT sum(n)::INT FROM (SELECT n FROM t UNION ALL FROM other)") == [(0,)]
 
 
+def test_read_committed_sees_others_commits_but_never_half_of_one(sql):
+    sql("CREATE TABLE a AS SELECT 50 AS n; CREATE TABLE b AS SELECT 50 AS n")
+    total = "SELECT (SELECT sum(n) FROM a)::INT + (SELECT sum(n) FROM b)::INT"
+    own = sql.in_session()
+    own("BEGIN; INSERT INTO a VALUES (0)")
+    sql("INSERT INTO b VALUES (1)")
+    assert own.rows(total) == [(101,)]
+    sql("UPDATE a SET n = n - 10; UPDATE b SET n = n + 10 WHERE n = 50")
+    assert own.rows(total) == [(101,)]
+    own("COMMIT")
+    assert own.rows("SELECT n FROM a ORDER BY n") == [(0,), (40,)]
+
+
 def test_a_failed_statement_fails_its_transaction_as_far_as_a_savepoint(sql):
     own = sql.in_session()
     own("BEGIN; DELETE FROM t WHERE id > 2; SAVEPOINT a; DELETE FROM t")

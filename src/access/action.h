@@ -120,6 +120,8 @@ inline constexpr Action kActions[] = {
     {"firn:ListUsers", Level::kAdmin},
     {"firn:ManageUsers", Level::kAdmin, Trail::kEach},
     {"firn:RotateEncryptionKey", Level::kAdmin, Trail::kEach},
+    {"firn:ListSessions", Level::kAdmin},
+    {"firn:EndSession", Level::kAdmin, Trail::kEach},
     {"firn:ListPeers", Level::kAdmin},
     {"firn:ManagePeers", Level::kAdmin, Trail::kEach},
     {"firn:HoldReplicas", Level::kAdmin, Trail::kEach},

@@ -52,6 +52,7 @@ struct Services {
   insight::Surveyor& surveyor;
   insight::Meter& meter;
   query::Queries& queries;
+  sql::Sessions& sessions;
   access::Keyring& keyring;
   access::Throttle& throttle;
   replication::Peers& peers;
@@ -65,7 +66,7 @@ struct Services {
   // The requests behind recent scan plans, by table and plan id. Null once cancelled.
   mutable LruCache<Json> plans{16 * kMiB};
   mutable replication::Replications replications{catalog.context, catalog.queue, catalog.changes};
-  mutable sql::KeptSessions sessions{Sql()};
+  mutable sql::KeptSessions kept_sessions{Sql(), sessions};
 
   sql::Parts Sql() const { return {catalog, queries, loader}; }
   std::string BucketArn(std::string_view bucket) const;

@@ -70,4 +70,8 @@ Owned<duckdb::SelectStatement> ParseSelect(std::string_view sql);
 // The view's query, if DuckDB would give the rows that its own engine does.
 Result<Owned<duckdb::SelectStatement>> ParseView(const View& view);
 
+// The names and types of the columns of a query whose names are bound. It runs nothing.
+std::pair<duckdb::vector<std::string>, duckdb::vector<duckdb::LogicalType>> ColumnsOfBound(
+    duckdb::Connection& connection, const duckdb::SQLStatement& bound);
+
 }  // namespace firn::engine

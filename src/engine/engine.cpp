@@ -3,7 +3,6 @@
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/qualified_name.hpp>
 #include <duckdb/parser/statement/explain_statement.hpp>
-#include <duckdb/planner/binder.hpp>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -261,18 +260,7 @@ duckdb::vector<std::string> Translator::ColumnNamesOf(const duckdb::SelectStatem
   BindParameters(*this, node, true);
   Normalize(node);
   BindNames(node, names, scans, connection);
-  return Describe(*copy).first;
-}
-
-std::pair<duckdb::vector<std::string>, Types> Translator::Describe(
-    const duckdb::SQLStatement& bound) const {
-  std::pair<duckdb::vector<std::string>, Types> columns;
-  connection.context->RunFunctionInTransaction([&] {
-    const auto binder = duckdb::Binder::CreateBinder(*connection.context);
-    const duckdb::BoundStatement plan = binder->Bind(*bound.Copy());
-    columns = {plan.names, plan.types};
-  });
-  return columns;
+  return ColumnsOfBound(connection, *copy).first;
 }
 
 Engine::Engine(const Path& spill_folder) : sandbox_(std::make_unique<Sandbox>(spill_folder)) {}

@@ -19,6 +19,12 @@ enum class Format {
   kCopyBinary,
 };
 
+// Whether each value is binary, or with one flag all of them.
+using BinaryFlags = std::vector<bool>;
+inline bool IsBinary(const BinaryFlags& flags, size_t index) {
+  return flags.size() == 1 ? flags[0] : index < flags.size() && flags[index];
+}
+
 // The bytes that a result becomes.
 struct Encoding {
   Format format = Format::kArrow;
@@ -27,8 +33,7 @@ struct Encoding {
   std::string after_row = "\n";
   // In CSV, puts no ' before text that a spreadsheet would run.
   bool verbatim = false;
-  // In kDataRows, whether values are binary: for each column, or one flag for all.
-  std::vector<bool> binary;
+  BinaryFlags binary;  // In kDataRows.
   // COPY's options. The first three are one character each.
   std::string delimiter = "\t";
   std::string quote = "\"";
@@ -37,7 +42,7 @@ struct Encoding {
 
   bool IsBinary(size_t column) const {
     if (format != Format::kDataRows) return format == Format::kCopyBinary;
-    return binary.size() == 1 ? binary[0] : column < binary.size() && binary[column];
+    return engine::IsBinary(binary, column);
   }
 };
 

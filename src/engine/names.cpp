@@ -8,6 +8,7 @@
 #include <duckdb/parser/query_node/list.hpp>
 #include <duckdb/parser/statement/select_statement.hpp>
 #include <duckdb/parser/tableref/list.hpp>
+#include <duckdb/planner/binder.hpp>
 #include <fmt/ranges.h>
 
 #include "base/text.h"
@@ -38,6 +39,7 @@ struct Setting {
   const TableRef* target;
   RelationPtr target_rows;
   int tables = 0;
+  int withholding_tables = 0;
 };
 
 // Something in a FROM.
@@ -218,6 +220,7 @@ class Binder {
     const auto found = setting_->scans.Must(names_->Find(parts, version));
     const std::string alias = table.alias.empty() ? AliasFor(parts) : "";
     const auto* relation = std::get_if<RelationPtr>(&found);
+    if (relation != nullptr && (*relation)->withholds_columns()) ++setting_->withholding_tables;
     Replace(from,
             relation != nullptr ? setting_->scans.Refer(*relation) : Expand(std::get<View>(found)),
             alias);
@@ -237,12 +240,21 @@ class Binder {
     const bool by_name =
         query->node->type == QueryNodeType::SELECT_NODE &&
         std::ranges::any_of(query->node->Cast<duckdb::SelectNode>().select_list, is_star);
+    const int withholding_before = setting_->withholding_tables;
     Binder(*setting_, *view.names, depth_ + 1, *query->node).Walk(*query->node);
     if (view.columns.empty()) return duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query));
 
+    std::vector<std::string> columns = view.columns;
+    // It is also only what the reader may see.
+    if (by_name && setting_->withholding_tables > withholding_before) {
+      const auto given = ColumnsOfBound(setting_->connection, *query).first;
+      std::erase_if(columns, [&](const std::string& name) {
+        return std::ranges::none_of(given, std::bind_front(EqualsIgnoringCase, name));
+      });
+    }
     auto outer = duckdb::make_uniq<duckdb::SelectNode>();
     outer->from_table = duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query));
-    for (const std::string& column : view.columns) {
+    for (const std::string& column : columns) {
       outer->select_list.push_back(duckdb::make_uniq<duckdb::ColumnRefExpression>(column));
       if (!by_name) outer->from_table->column_name_alias.push_back(column);
     }
@@ -350,6 +362,14 @@ Owned<duckdb::SelectStatement> ParseSelect(std::string_view sql) {
   parser.ParseQuery(std::string(sql));
   return duckdb::unique_ptr_cast<duckdb::SQLStatement, duckdb::SelectStatement>(
       std::move(parser.statements[0]));
+}
+
+std::pair<duckdb::vector<std::string>, duckdb::vector<duckdb::LogicalType>> ColumnsOfBound(
+    duckdb::Connection& connection, const duckdb::SQLStatement& bound) {
+  duckdb::BoundStatement plan;
+  connection.context->RunFunctionInTransaction(
+      [&] { plan = duckdb::Binder::CreateBinder(*connection.context)->Bind(*bound.Copy()); });
+  return {plan.names, plan.types};
 }
 
 void BindNames(QueryNode& query, Names& names, Scans& scans, duckdb::Connection& connection,

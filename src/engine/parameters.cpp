@@ -36,58 +36,81 @@ std::string PlainNumber(std::string_view text) {
   return sign + digits.insert(std::max<int64_t>(point, 0), ".");
 }
 
-// A decimal that has all the digits of `text`, if one can.
-LogicalType NumericTypeOf(std::string_view text) {
-  Consume(text, "-");
-  while (Consume(text, "0")) {
+// Finds the narrowest type that holds some numbers exactly.
+class NumericFit {
+ public:
+  // Respells each number in `json`, which may be a list, without an exponent.
+  void Add(Json& json) {
+    if (json.is_array()) {
+      for (Json& item : json.get_array()) Add(item);
+    }
+    if (!json.is_string()) return;
+    json = PlainNumber(json.get_string());
+    std::string_view text = json.get_string();
+    std::ignore = Consume(text, "-") || Consume(text, "+");
+    while (Consume(text, "0")) {
+    }
+    if (!text.empty() && std::isalpha(text[0]) != 0) {
+      has_special_ = true;
+    } else if (text.find_first_of("eE") != std::string_view::npos) {
+      whole_ = kMostDigits + 1;
+    } else {
+      const auto [whole, fraction] = Cut(text, '.');
+      whole_ = std::max(whole_, whole.size());
+      scale_ = std::max(scale_, fraction.size());
+      needed_scale_ = std::max(needed_scale_, fraction.find_last_not_of('0') + 1);
+    }
   }
-  const auto [whole, fraction] = Cut(text, '.');
-  const size_t digits = whole.size() + fraction.size();
-  if (digits > 38 || text.find_first_not_of("0123456789.") != std::string_view::npos)
-    return LogicalType::DOUBLE;
-  return LogicalType::DECIMAL(std::max<size_t>(digits, 1), fraction.size());
-}
 
-Expr ValueOf(const Json& json) {
-  if (json.is_string()) return Constant(std::string(json.get_string()));
-  if (json.is_bool()) return Constant(duckdb::Value::BOOLEAN(json.get_bool()));
-  if (json.is_double()) return Constant(duckdb::Value::DOUBLE(json.get_double()));
-  if (json.is_uint64()) return Constant(duckdb::Value::UBIGINT(json.get_uint64()));
-  if (json.is_null()) return Constant(duckdb::Value());
-  if (const int64_t* number = json.if_int64()) {
-    return Constant(std::in_range<int32_t>(*number)
-                        ? duckdb::Value::INTEGER(static_cast<int32_t>(*number))
-                        : duckdb::Value::BIGINT(*number));
+  Result<LogicalType> Type() const {
+    const size_t digits = whole_ + needed_scale_;
+    // Only a double has NaN and the infinities.
+    if (has_special_ && digits <= std::numeric_limits<double>::digits10) return LogicalType::DOUBLE;
+    if (has_special_ || digits > kMostDigits) {
+      return Coded("OutOfRange",
+                   Invalid("a numeric parameter may have {} digits, or 15 beside NaN or infinity; "
+                           "round it, or send it as a float",
+                           kMostDigits));
+    }
+    const size_t scale = std::min(scale_, kMostDigits - whole_);
+    return LogicalType::DECIMAL(std::max<size_t>(whole_ + scale, 1), scale);
   }
-  Exprs parts;
-  if (json.is_array()) {
-    for (const Json& item : json.get_array()) parts.push_back(ValueOf(item));
-  } else {
-    for (const auto& [key, item] : json.get_object()) parts.push_back(Named(ValueOf(item), key));
-  }
-  return Call(json.is_array() ? "list_value" : "struct_pack", std::move(parts));
-}
 
-// `text` is the value's, if it is known.
-Expr Typed(Expr value, uint32_t oid, const boost::json::string* text) {
+ private:
+  static constexpr size_t kMostDigits = 38;
+
+  size_t whole_ = 0;
+  size_t scale_ = 0;
+  size_t needed_scale_ = 0;  // Without the zeros at the end.
+  bool has_special_ = false;
+};
+
+Expr Typed(Expr value, uint32_t oid, const LogicalType& numeric = LogicalType::DECIMAL(18, 3)) {
   const PostgresType* type = FindPostgresType(oid);
   if (type == nullptr) return value;
   const bool is_array = oid != type->oid;
   LogicalType cast = LogicalType::VARCHAR;
-  if (type->oid == kNumericOid && !is_array && text != nullptr) {
-    const std::string number = PlainNumber(*text);
-    cast = NumericTypeOf(number);
-    value = Constant(number);
-  } else if (type->oid == kNumericOid) {
-    cast = is_array ? LogicalType::DECIMAL(38, 18) : LogicalType::DECIMAL(18, 3);
+  if (type->oid == kNumericOid) {
+    cast = numeric;
   } else if (type->duckdb_name == "JSON") {
     cast = LogicalType::JSON();
   } else if (!type->duckdb_name.empty()) {
     cast = duckdb::TransformStringToLogicalTypeId(std::string(type->duckdb_name));
-  } else if (!is_array && text != nullptr) {
+  } else if (!is_array && StringOf(*value) != nullptr) {
     return value;
   }
   return CastTo(is_array ? LogicalType::LIST(cast) : cast, std::move(value));
+}
+
+Result<Expr> ConstantOf(const Parameter& given) {
+  const PostgresType* type = FindPostgresType(given.oid);
+  if (type != nullptr && type->category == 'S' && given.value.is_null())
+    return Constant(duckdb::Value());
+  if (type == nullptr || type->oid != kNumericOid) return Typed(ValueOf(given.value), given.oid);
+  Json numbers = given.value;
+  NumericFit fit;
+  fit.Add(numbers);
+  return Typed(ValueOf(numbers), given.oid, FIRN_TRY(fit.Type()));
 }
 
 void ReplaceParameters(duckdb::QueryNode& node,
@@ -121,7 +144,7 @@ Expr SampleOf(const LogicalType& type) {
 
 // In arithmetic, PostgreSQL gives a parameter the type of the other operand.
 void LendOperandType(Expr& value) {
-  constexpr std::string_view kOperators[] = {"+", "-", "*", "//", "%"};
+  constexpr std::string_view kOperators[] = {"+", "-", "*", "pg_divide", "%"};
   if (value->GetExpressionClass() != duckdb::ExpressionClass::FUNCTION) return;
   auto& call = value->Cast<duckdb::FunctionExpression>();
   if (call.children.size() != 2 || !std::ranges::contains(kOperators, call.function_name)) return;
@@ -165,7 +188,7 @@ std::map<std::string, LogicalType> CastTypes(const Translator& translator,
     casts.push_back(CastTo(cast.cast_type, Constant(duckdb::Value())));
   }}.Walk(node);
   if (names.empty()) return {};
-  const Types types = translator.Describe(*SelectOf(std::move(casts))).second;
+  const Types types = ColumnsOfBound(translator.connection, *SelectOf(std::move(casts))).second;
   return {std::from_range, std::views::zip(names, types)};
 }
 
@@ -179,14 +202,11 @@ void BindParameters(const Translator& translator, duckdb::QueryNode& node, bool 
     const Parameter* given = by_name[Lower(name)];
     if (query.only_describes) {
       return Typed(as_nulls ? Constant(duckdb::Value()) : std::move(itself),
-                   given == nullptr ? 0 : given->oid, nullptr);
+                   given == nullptr ? 0 : given->oid);
     }
     if (given == nullptr)
       translator.Raise(Coded("UndefinedParameter", Invalid("parameter ${} has no value", name)));
-    if (given->value.is_null() && FindPostgresType(given->oid) != nullptr &&
-        FindPostgresType(given->oid)->category == 'S')
-      return Constant(duckdb::Value());
-    return Typed(ValueOf(given->value), given->oid, given->value.if_string());
+    return translator.scans.Must(ConstantOf(*given));
   });
 }
 
@@ -219,7 +239,7 @@ Description DescribeWithParameters(const Translator& translator, duckdb::SQLStat
       return found.contains(name) ? SampleOf(found[name]) : std::move(itself);
     });
   }
-  std::tie(description.names, description.types) = translator.Describe(bound);
+  std::tie(description.names, description.types) = ColumnsOfBound(translator.connection, bound);
   return description;
 }
 

@@ -129,6 +129,10 @@ void PlaceNulls(duckdb::vector<duckdb::OrderByNode>& orders) {
   }
 }
 
+void ChooseAggregate(std::string& name) {
+  if (name == "sum" || name == "avg") name = "pg_" + name;
+}
+
 class PostgresMeaning {
  public:
   explicit PostgresMeaning(const Translator& translator) : translator_(translator) {}
@@ -173,17 +177,18 @@ class PostgresMeaning {
 
  private:
   Expr Replacement(const Expr& value) const {
+    if (Expr by_fields = ExpandRowTest(value)) return by_fields;
     if (auto* cast = IfIs<duckdb::CastExpression>(value)) return OfCast(*cast);
     if (auto* query = IfIs<duckdb::SubqueryExpression>(value)) return OfAny(*query);
     if (auto* call = IfIs<duckdb::FunctionExpression>(value)) {
       if (call->function_name == "||") OfConcatenation(*call);
       if (call->order_bys) PlaceNulls(call->order_bys->orders);
-      if (call->function_name == "sum") call->function_name = "pg_sum";
+      ChooseAggregate(call->function_name);
       return ExpandPostgresCall(translator_, *call);
     }
     if (auto* window = IfIs<duckdb::WindowExpression>(value)) {
       PlaceNulls(window->orders);
-      if (window->function_name == "sum") window->function_name = "pg_sum";
+      ChooseAggregate(window->function_name);
     }
     // DuckDB's parser takes these keywords for columns.
     constexpr std::string_view kBareFunctions[] = {

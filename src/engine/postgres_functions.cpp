@@ -1,8 +1,4 @@
 // PostgreSQL's functions and operators that DuckDB lacks, or gives another meaning.
-#include <duckdb/catalog/catalog.hpp>
-#include <duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp>
-#include <duckdb/parser/parsed_data/create_aggregate_function_info.hpp>
-
 #include "base/text.h"
 #include "engine/postgres_types.h"
 #include "engine/tokens.h"
@@ -24,7 +20,8 @@ constexpr std::string_view kQuotedIdentifier =
 // Those on the catalog's objects have aliases that no client uses, so arguments keep their meaning.
 constexpr Expansion kExpansions[] = {
     {"/", 2,
-     "$1 // CASE WHEN $2 = 0 AND $1 IS NOT NULL THEN error('division by zero') ELSE $2 END"},
+     "pg_divide($1, CASE WHEN $2 = 0 AND $1 IS NOT NULL THEN error('division by zero') ELSE $2 "
+     "END)"},
     {"%", 2, "$1 % CASE WHEN $2 = 0 AND $1 IS NOT NULL THEN error('division by zero') ELSE $2 END"},
     {"~~", 2, R"(like_escape($1, $2, '\'))"},
     {"!~~", 2, R"(not_like_escape($1, $2, '\'))"},
@@ -168,7 +165,10 @@ Result<std::string> TimeFormatOf(std::string_view pattern) {
 class CallExpander {
  public:
   CallExpander(const Translator& translator, duckdb::FunctionExpression& call)
-      : translator_(translator), name_(call.function_name), arguments_(call.children) {
+      : translator_(translator),
+        name_(call.function_name),
+        is_operator_(call.is_operator),
+        arguments_(call.children) {
     for (const auto& [own, other] : kSynonyms) {
       if (name_ == own) name_ = other;
     }
@@ -218,7 +218,10 @@ class CallExpander {
         arguments_[1]->GetExpressionClass() != duckdb::ExpressionClass::CONSTANT ||
         ParseDouble(arguments_[1]->ToString()).value_or(0) == 0)
       return false;
-    if (name_ == "/") name_ = "//";
+    if (name_ == "/") {
+      name_ = "pg_divide";
+      is_operator_ = false;
+    }
     return true;
   }
 
@@ -310,69 +313,14 @@ class CallExpander {
 
   const Translator& translator_;
   std::string& name_;
+  bool& is_operator_;
   const Exprs& arguments_;
-};
-
-// PostgreSQL's sum of 32-bit integers is a bigint, which no table has the rows to overflow.
-struct IntegerSum {
-  struct State {
-    int64_t sum;
-    bool has_value;
-  };
-
-  template <class S>
-  static void Initialize(S& state) {
-    state = {};
-  }
-  template <class Input, class S, class>
-  static void ConstantOperation(S& state, const Input& input, duckdb::AggregateUnaryInput&,
-                                duckdb::idx_t count) {
-    state = {state.sum + (int64_t{input} * static_cast<int64_t>(count)), true};
-  }
-  template <class Input, class S, class>
-  static void Operation(S& state, const Input& input, duckdb::AggregateUnaryInput&) {
-    state = {state.sum + input, true};
-  }
-  template <class S, class>
-  static void Combine(const S& from, S& to, duckdb::AggregateInputData&) {
-    to = {to.sum + from.sum, to.has_value || from.has_value};
-  }
-  template <class Output, class S>
-  static void Finalize(S& state, Output& output, duckdb::AggregateFinalizeData& data) {
-    output = state.sum;
-    if (!state.has_value) data.ReturnNull();
-  }
-  static bool IgnoreNull() { return true; }
 };
 
 }  // namespace
 
 Expr ExpandPostgresCall(const Translator& translator, duckdb::FunctionExpression& call) {
   return CallExpander(translator, call).Expand();
-}
-
-// A sum's type decides whether dividing it truncates: that of bigints is a numeric, and does not.
-void RegisterPostgresFunctions(duckdb::ClientContext& context) {
-  duckdb::Catalog& catalog = duckdb::Catalog::GetSystemCatalog(context);
-  duckdb::AggregateFunctionSet sums("pg_sum");
-  sums.AddFunction(
-      duckdb::AggregateFunction::UnaryAggregate<IntegerSum::State, int32_t, int64_t, IntegerSum>(
-          duckdb::LogicalType::INTEGER, duckdb::LogicalType::BIGINT));
-  for (duckdb::AggregateFunction sum :
-       catalog.GetEntry<duckdb::AggregateFunctionCatalogEntry>(context, DEFAULT_SCHEMA, "sum")
-           .functions.functions) {
-    const duckdb::LogicalTypeId input = sum.arguments[0].id();
-    if (input == duckdb::LogicalTypeId::INTEGER || input == duckdb::LogicalTypeId::SMALLINT)
-      continue;
-    if (input == duckdb::LogicalTypeId::BIGINT) {
-      sum.return_type = duckdb::LogicalType::DECIMAL(38, 0);  // It has the bits of a HUGEINT.
-      sum.statistics = nullptr;
-    }
-    sum.name = sums.name;
-    sums.AddFunction(std::move(sum));
-  }
-  duckdb::CreateAggregateFunctionInfo info(std::move(sums));
-  catalog.CreateFunction(context, info);
 }
 
 }  // namespace firn::engine

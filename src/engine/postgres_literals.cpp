@@ -16,14 +16,6 @@ bool IsMomentType(LogicalTypeId id) {
                                id);
 }
 
-Expr ItemsOf(const Json& item) {
-  if (item.is_null()) return Constant(duckdb::Value());
-  if (item.is_string()) return Constant(std::string(item.get_string()));
-  Exprs items;
-  for (const Json& each : item.get_array()) items.push_back(ItemsOf(each));
-  return Call("list_value", std::move(items));
-}
-
 struct OtherReading {
   std::string_view types;  // A pattern for the names of those in which it holds.
   Expr text;               // As DuckDB would spell the value.
@@ -36,7 +28,7 @@ std::optional<OtherReading> OtherReadingOf(const std::string& text) {
   }
   if (text.starts_with('{')) {
     const Result<Json> items = ParsePostgresArray(text);
-    if (items) return OtherReading{R"(.*\[\])", CastTo(LogicalType::VARCHAR, ItemsOf(*items))};
+    if (items) return OtherReading{R"(.*\[\])", CastTo(LogicalType::VARCHAR, ValueOf(*items))};
   }
   const size_t digits = text.find_first_not_of("0123456789");
   if (digits == 0 || digits > 4 || !std::string_view("-/:").contains(text[digits]))
@@ -53,7 +45,7 @@ void ReadPostgresLiteral(const Translator& translator, Expr& value, const Logica
   const std::string* text = StringOf(*value);
   if (type.id() == LogicalTypeId::LIST) {
     if (text != nullptr && text->starts_with('{'))
-      value = ItemsOf(translator.scans.Must(ParsePostgresArray(*text)));
+      value = ValueOf(translator.scans.Must(ParsePostgresArray(*text)));
     if (value->GetExpressionClass() != duckdb::ExpressionClass::FUNCTION) return;
     auto& list = value->Cast<duckdb::FunctionExpression>();
     if (list.function_name != "list_value") return;

@@ -57,6 +57,8 @@ class Relation {
   virtual const iceberg::Schema& schema() const = 0;
   // How many of the last columns `*` leaves out.
   virtual size_t hidden_columns() const { return 0; }
+  // Whether the caller's grants keep some of the table's columns out of the schema.
+  virtual bool withholds_columns() const { return false; }
   // The engine applies the filter itself too, so this may give more rows than match. The relation
   // must outlive the result.
   virtual Result<std::unique_ptr<Reading>> Plan(iceberg::Expression filter) const = 0;

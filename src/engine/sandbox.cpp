@@ -113,7 +113,7 @@ Sandbox::Sandbox(const Path& spill_folder)
   duckdb::ClientContext& context = *connection.context;
   context.RunFunctionInTransaction([&] {
     Scans::Register(context);
-    RegisterPostgresFunctions(context);
+    RegisterPostgresNumerics(context);
     KeepOnlyAllowedFunctions(context);
   });
   // Set like this, it leaves the folder for spills open.

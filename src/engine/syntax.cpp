@@ -22,6 +22,26 @@ Expr Call(const std::string& function, Exprs arguments) {
   return duckdb::make_uniq<duckdb::FunctionExpression>(function, std::move(arguments));
 }
 
+Expr ValueOf(const Json& json) {
+  if (json.is_string()) return Constant(std::string(json.get_string()));
+  if (json.is_bool()) return Constant(duckdb::Value::BOOLEAN(json.get_bool()));
+  if (json.is_double()) return Constant(duckdb::Value::DOUBLE(json.get_double()));
+  if (json.is_uint64()) return Constant(duckdb::Value::UBIGINT(json.get_uint64()));
+  if (json.is_null()) return Constant(duckdb::Value());
+  if (const int64_t* number = json.if_int64()) {
+    return Constant(std::in_range<int32_t>(*number)
+                        ? duckdb::Value::INTEGER(static_cast<int32_t>(*number))
+                        : duckdb::Value::BIGINT(*number));
+  }
+  Exprs parts;
+  if (json.is_array()) {
+    for (const Json& item : json.get_array()) parts.push_back(ValueOf(item));
+  } else {
+    for (const auto& [key, item] : json.get_object()) parts.push_back(Named(ValueOf(item), key));
+  }
+  return Call(json.is_array() ? "list_value" : "struct_pack", std::move(parts));
+}
+
 Expr Named(Expr value, std::string name) {
   value->SetAlias(std::move(name));
   return value;

@@ -26,6 +26,8 @@ Expr Constant(duckdb::Value value);
 Expr ColumnAt(std::vector<std::string> qualifier, const std::string& name);
 Expr CastTo(const duckdb::LogicalType& type, Expr value);
 Expr Call(const std::string& function, Exprs arguments);
+// A constant, or a list or struct of them.
+Expr ValueOf(const Json& json);
 Expr Named(Expr value, std::string name);
 Expr IsNull(Expr value, bool is = true);
 // Either may be null, which stands for true.

@@ -165,6 +165,14 @@ std::vector<std::string_view> TakeStatements(std::string_view& sql, bool all) {
   return statements;
 }
 
+bool BeginsQuery(std::string_view sql) {
+  constexpr std::string_view kWords[] = {"(",    "describe",  "explain", "from",  "select",
+                                         "show", "summarize", "table",   "values"};
+  return std::ranges::contains(kWords, Lower(SqlReader(sql).Next().text));
+}
+
+bool MayBeQuery(std::string_view sql) { return BeginsQuery(sql) || SqlReader(sql).Take("with"); }
+
 std::optional<std::string> AsOneCondition(std::string_view text) {
   std::string enclosed = fmt::format("({}\n)", text);
   SqlReader reader(enclosed);

@@ -51,6 +51,12 @@ class SqlReader {
 // too. It leaves out those that are only space.
 std::vector<std::string_view> TakeStatements(std::string_view& sql, bool all);
 
+// Whether its first word is one that only reads. WITH may also lead to a change, and does not
+// count.
+bool BeginsQuery(std::string_view sql);
+// The same, or WITH.
+bool MayBeQuery(std::string_view sql);
+
 // The text in parentheses, unless it would reach out of them.
 std::optional<std::string> AsOneCondition(std::string_view text);
 

@@ -21,8 +21,6 @@ struct Translator {
   void Normalize(duckdb::QueryNode& node) const;
   // The names of the columns that a query, which is not normalized yet, would give.
   duckdb::vector<std::string> ColumnNamesOf(const duckdb::SelectStatement& select) const;
-  // For a query whose names are bound. It runs nothing.
-  std::pair<duckdb::vector<std::string>, Types> Describe(const duckdb::SQLStatement& bound) const;
   [[noreturn]] void Raise(Failure failure) const { scans.Raise(std::move(failure).error()); }
 
   const Query& query;
@@ -62,7 +60,9 @@ void ReadPostgresLiteral(const Translator& translator, Expr& value,
 // The same for the literals among values that are to have one type.
 void ReadPostgresLiteralsAlike(std::span<Expr* const> values);
 // The functions that such a query may call, and that DuckDB lacks.
-void RegisterPostgresFunctions(duckdb::ClientContext& context);
+void RegisterPostgresNumerics(duckdb::ClientContext& context);
+// What a comparison of rows comes to, field by field. Null for any other expression.
+Expr ExpandRowTest(const Expr& value);
 // What a call of one of PostgreSQL's own functions comes to, or null if DuckDB's will do.
 Expr ExpandPostgresCall(const Translator& translator, duckdb::FunctionExpression& call);
 

@@ -136,13 +136,16 @@ Result<Expression> HasValue(const iceberg::Schema& schema, int32_t id,
 
 }  // namespace
 
-bool IsComputed(std::string_view where, const iceberg::Schema& schema) {
-  const Result<Expression> parsed = iceberg::ParseExpression(where, schema);
-  return !parsed && parsed.error().code == iceberg::kNotSimple && engine::AsOneCondition(where);
+Result<std::optional<Expression>> ParseIfSimple(std::string_view where,
+                                                const iceberg::Schema& schema) {
+  Result<Expression> parsed = iceberg::ParseExpression(where, schema);
+  if (!parsed && parsed.error().code == iceberg::kNotSimple && engine::AsOneCondition(where))
+    return std::nullopt;
+  return parsed;
 }
 
 Result<Expression> ParseCondition(std::string_view where, const iceberg::Schema& schema) {
-  if (!IsComputed(where, schema)) return iceberg::ParseExpression(where, schema);
+  if (auto simple = FIRN_TRY(ParseIfSimple(where, schema))) return *std::move(simple);
   std::vector<Expression> tests;
   for (const iceberg::Field& column : FIRN_TRY(ColumnsNamedIn(where, schema)))
     tests.push_back(FIRN_TRY(

@@ -8,8 +8,9 @@ namespace firn::erasure {
 
 inline constexpr size_t kMaxComputedMatches = 10'000;
 
-// Whether it has to be computed, as it is more than comparisons of columns with values.
-bool IsComputed(std::string_view where, const iceberg::Schema& schema);
+// Nothing if it has to be computed, as it is more than comparisons of columns with values.
+Result<std::optional<iceberg::Expression>> ParseIfSimple(std::string_view where,
+                                                         const iceberg::Schema& schema);
 
 // As ParseExpression. For a computed condition, the result only tells which columns it reads.
 Result<iceberg::Expression> ParseCondition(std::string_view where, const iceberg::Schema& schema);

@@ -351,9 +351,11 @@ Result<iceberg::Expression> BindCondition(const iceberg::TableMetadata& table,
   }
   std::vector<iceberg::Expression> readings;
   for (const iceberg::Schema& each : schemas) {
-    Result<iceberg::Expression> reading = ParseCondition(where, each);
+    const auto simple = ParseIfSimple(where, each);
+    if (!simple) continue;
+    Result<iceberg::Expression> reading = *simple ? **simple : ParseCondition(where, each);
     if (!reading) continue;
-    if (compute && IsComputed(where, each)) reading = compute(each);
+    if (compute && !*simple) reading = compute(each);
     // Only the last schema is sure to have a column for each word.
     if (!reading && (&each == &schemas.back() || reading.error().code != "UndefinedColumn"))
       return reading;

@@ -98,9 +98,7 @@ class Connection final : public BodyReader, public Exchange {
 
   bool IsAbandoned() const override { return socket_.HasPeerLeft() || WaitToRead(stop_, -1, 0); }
 
-  void CutIfStalled(int64_t ms) const override {
-    if (socket_.WaitedMs() >= ms) socket_.CutOff();
-  }
+  void CutIfStalled(int64_t ms) const override { socket_.CutIfStalled(ms); }
 
   Status Send(const Response& head, std::string_view piece) override {
     const bool chunked = parser_->knows_chunks;

@@ -209,6 +209,8 @@ int64_t Socket::WaitedMs() const {
 
 void Socket::CutOff() const { shutdown(fd(), SHUT_RDWR); }
 
+void Socket::EndInput() const { shutdown(fd(), SHUT_RD); }
+
 void Socket::Linger() const {
   if (tls_) SSL_shutdown(tls_.get());
   shutdown(fd(), SHUT_WR);

@@ -58,10 +58,15 @@ class Socket {
   Status Send(std::string_view first, std::string_view second = {}) const;
   bool HasPeerLeft() const;
 
-  // These two are safe on any thread. How long it has been waiting for the peer; 0 if it is not.
+  // These four are safe on any thread. How long it has been waiting for the peer; 0 if it is not.
   int64_t WaitedMs() const;
   // Makes the call under way fail, and all later ones.
   void CutOff() const;
+  void CutIfStalled(int64_t ms) const {
+    if (WaitedMs() >= ms) CutOff();
+  }
+  // As if the peer had sent its last.
+  void EndInput() const;
   // Ends the output, then reads on for a moment: closing with unread input would reset the
   // connection, and the peer would lose the answer.
   void Linger() const;

@@ -14,7 +14,7 @@ inline constexpr std::string_view kProblemKinds[] = {
     "compaction",  "maintenance", "integrity",  "unreadable",       "stream",
     "replication", "quality",     "stale",      "webhook",          "import",
     "mirror",      "paused",      "quarantine", "rejected_changes", "review",
-    "backlog",     "index"};
+    "transaction", "backlog",     "index"};
 
 struct TableHealth : catalog::TableCondition {
   std::optional<Survey> survey;

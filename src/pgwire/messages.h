@@ -58,11 +58,8 @@ struct Parse {
   std::vector<uint32_t> types;
 };
 
-// Whether each value is binary, or with one flag all of them.
-using Formats = std::vector<bool>;
-inline bool IsBinary(const Formats& formats, size_t index) {
-  return formats.size() == 1 ? formats[0] : index < formats.size() && formats[index];
-}
+using Formats = engine::BinaryFlags;
+using engine::IsBinary;
 
 struct Bind {
   std::string portal;

@@ -21,6 +21,7 @@ constexpr std::pair<std::string_view, std::string_view> kStates[] = {
     {"UndefinedParameter", "42P02"}, {"DuplicateCursor", "42P03"},  {"DuplicateStatement", "42P05"},
     {"DuplicateSchema", "42P06"},    {"TooManyConnections", "53300"}, {"SlowDown", "53400"},
     {"FixedSetting", "55P02"},       {"Timeout", "57014"},          {"Stopping", "57P01"},
+    {"SessionEnded", "57P01"},
 };
 // clang-format on
 

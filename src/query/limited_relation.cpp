@@ -44,6 +44,9 @@ class LimitedRelation final : public engine::Relation {
         shown_(access_.Shown(table_->schema())) {}
 
   const iceberg::Schema& schema() const override { return shown_; }
+  bool withholds_columns() const override {
+    return shown_.fields.size() < table_->schema().fields.size();
+  }
   std::map<int32_t, Properties> ColumnTags() const override { return table_->ColumnTags(); }
   Result<std::unique_ptr<engine::Reading>> Plan(Expression filter) const override;
 

@@ -9,6 +9,7 @@
 #include "maintenance/maintenance.h"
 #include "replication/replicator.h"
 #include "server/server.h"
+#include "sql/sessions.h"
 #include "streams/stream_runner.h"
 #include "volume/volumes.h"
 
@@ -50,6 +51,7 @@ class FeatureSet {
 
   // The catalog calls them in this order.
   Added<query::Queries> queries{parts_, parts_.budget, parts_.query_options};
+  Added<sql::Sessions> sessions{parts_};
   Added<maintenance::Maintenance> maintenance{
       parts_, parts_.budget,
       maintenance::Maintenance::Options{options_.auto_maintenance, options_.for_one_command}};

@@ -12,16 +12,25 @@ std::string OwnerOf(const access::Principal& principal) {
 
 }  // namespace
 
-Result<std::string> KeptSessions::Open(const access::Principal& owner, std::string bucket) {
+// The sessions go first, as ending one wakes the routine.
+KeptSessions::~KeptSessions() {
   const std::scoped_lock lock(mutex_);
-  Kept kept{OwnerOf(owner), std::make_shared<Session>(parts_, std::move(bucket)),
-            SystemClock().ElapsedMs()};
+  kept_.clear();
+}
+
+Result<std::string> KeptSessions::Open(const access::Principal& owner, const std::string& bucket,
+                                       std::string peer) {
+  const std::scoped_lock lock(mutex_);
   if (std::cmp_greater_equal(
-          std::ranges::count(std::views::values(kept_), kept.owner, &Kept::owner),
+          std::ranges::count(std::views::values(kept_), OwnerOf(owner), &Kept::owner),
           kMaxKeptSessions))
     return TooLarge("a key may have {} SQL sessions at once; end some", kMaxKeptSessions);
   if (!ender_)
     ender_.emplace("ending idle SQL sessions", 0, [this](const auto&) { return EndIdle(); });
+  auto entry = std::make_unique<Sessions::Entry>(
+      all_, Activity{owner.name, "http", std::move(peer), bucket}, [this] { ender_->WakeNow(); });
+  Kept kept{OwnerOf(owner), std::make_shared<Session>(parts_, bucket, std::move(entry)),
+            SystemClock().ElapsedMs()};
   return kept_.emplace(Hex(SecretBytes(16)), std::move(kept)).first->first;
 }
 
@@ -32,10 +41,13 @@ Result<std::shared_ptr<Session>> KeptSessions::Take(const access::Principal& own
   const auto found = kept_.find(id);
   const bool is_own = found != kept_.end() && found->second.owner == OwnerOf(owner);
   if (is_own && !found->second.session) return Conflict("the session is running a statement");
-  if (!is_own || found->second.session->bucket() != bucket) {
-    return Coded("NoSuchSession",
-                 NotFound("the session has ended, and what it had not committed is gone; one lasts "
-                          "an idle hour, on the server that opened it"));
+  if (!is_own || found->second.session->bucket() != bucket ||
+      !found->second.session->entry().CheckNotEnded()) {
+    return Coded(
+        "NoSuchSession",
+        NotFound(
+            "the session has ended, and what it had not committed is gone; one lasts "
+            "an idle hour on the server that opened it, unless an admin or an erasure ends it"));
   }
   std::shared_ptr<Session> session = std::move(found->second.session);
   Session* const taken = session.get();
@@ -43,6 +55,7 @@ Result<std::shared_ptr<Session>> KeptSessions::Take(const access::Principal& own
     const std::scoped_lock again(mutex_);
     if (const auto kept = kept_.find(id); kept != kept_.end())
       kept->second = {kept->second.owner, session, SystemClock().ElapsedMs()};
+    if (!session->entry().CheckNotEnded()) ender_->WakeNow();
   });
 }
 
@@ -60,7 +73,8 @@ int64_t KeptSessions::EndIdle() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(kept_, [&](const auto& each) {
     const Kept& kept = each.second;
-    if (!kept.session || SystemClock().ElapsedMs() - kept.used_ms < kSessionIdleMs) return false;
+    const bool is_fresh = SystemClock().ElapsedMs() - kept.used_ms < kSessionIdleMs;
+    if (!kept.session || (is_fresh && kept.session->entry().CheckNotEnded())) return false;
     ended.push_back(kept.session);
     return true;
   });

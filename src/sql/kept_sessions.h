@@ -11,10 +11,12 @@ inline constexpr int64_t kSessionIdleMs = kHourMs;
 // The sessions that last from one HTTP request to the next. Safe to share between threads.
 class KeptSessions {
  public:
-  explicit KeptSessions(const Parts& parts) : parts_(parts) {}
+  KeptSessions(const Parts& parts, Sessions& all) : parts_(parts), all_(all) {}
+  ~KeptSessions();
 
   // Returns its id.
-  Result<std::string> Open(const access::Principal& owner, std::string bucket);
+  Result<std::string> Open(const access::Principal& owner, const std::string& bucket,
+                           std::string peer);
   // Nobody else can take it until the result is dropped.
   Result<std::shared_ptr<Session>> Take(const access::Principal& owner, const std::string& bucket,
                                         const std::string& id);
@@ -31,6 +33,7 @@ class KeptSessions {
   int64_t EndIdle();
 
   const Parts parts_;
+  Sessions& all_;
   std::mutex mutex_;
   std::map<std::string, Kept> kept_;
   std::optional<Routine> ender_;

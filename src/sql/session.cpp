@@ -53,9 +53,38 @@ std::vector<std::string> SingleActionsOf(const std::string& sql) {
 }  // namespace
 
 Result<Done> Session::Run(const Caller& caller, const Statement& statement) {
-  Result<Done> done = Catching(ErrorKind::kInternal, [&] { return Dispatch(caller, statement); });
+  Caller own = caller;
+  if (entry_) own.wanted = [&] { return entry_->CheckNotEnded().and_then(caller.wanted); };
+  ShowState(true);
+  Result<Done> done = Catching(ErrorKind::kInternal, [&] { return Dispatch(own, statement); });
   if (!done) Fail();
+  ShowState(false);
   return done;
+}
+
+void Session::ShowState(bool is_running) {
+  if (!entry_) return;
+  const int64_t now_ms = transaction_.parts().catalog.context.clock.NowMs();
+  const char* idle = phase_ == Phase::kIdle ? "idle" : "idle in a transaction";
+  std::vector<std::string> pinned;
+  for (const auto& [id, open] : transaction_.state().seen.tables) {
+    if (open.table && !open.IsNew()) pinned.push_back(id);
+  }
+  entry_->Update([&](Activity& shown) {
+    shown.state = is_running ? "running" : idle;
+    shown.since_ms = now_ms;
+    shown.transaction_ms = phase_ == Phase::kIdle ? kNever : std::min(shown.transaction_ms, now_ms);
+    shown.table_ids = std::move(pinned);
+  });
+}
+
+void Session::HoldCopiedRows(const engine::Command& command,
+                             std::span<const query::SnapshotRead> read) {
+  if (!entry_) return;
+  for (const query::SnapshotRead& each : read) {
+    if (each.changed_branch.empty() || command.verb != engine::Command::Verb::kInsert)
+      holds_.insert(entry_->HoldRowsOf(each.table_id));
+  }
 }
 
 Status Session::CheckNotFailed() const {
@@ -167,17 +196,19 @@ Result<std::optional<std::string>> Session::Configure(SqlReader reader) {
     if (!reader.AtEnd()) FIRN_TRY(settings_.Set(TakeSettingName(reader), std::nullopt));
     return "RESET";
   }
-  if (reader.Take("discard all")) {
-    settings_.ResetAll();
-  } else if (!reader.Take("discard temp") && !reader.Take("discard temporary")) {
+  const bool is_all = reader.Take("discard all");
+  if (!is_all && !reader.Take("discard temp") && !reader.Take("discard temporary"))
     return std::nullopt;
-  }
   if (phase_ == Phase::kBlock)
     return Coded("ActiveTransaction", Invalid("DISCARD cannot run inside a transaction"));
+  if (is_all) settings_.ResetAll();
   for (auto& [id, open] : transaction_.state().seen.tables)
     open.is_dropped = open.is_dropped || IsTemporary(open);
-  if (phase_ == Phase::kIdle) transaction_.DropTemporaryTables();
-  return "DISCARD ALL";
+  if (phase_ == Phase::kIdle) {
+    transaction_.DropTemporaryTables();
+    holds_.clear();
+  }
+  return is_all ? "DISCARD ALL" : "DISCARD TEMP";
 }
 
 Result<Done> Session::RunAlone(const Caller& caller, const Statement& statement) {
@@ -206,7 +237,8 @@ Result<Done> Session::Execute(const Caller& caller, const Statement& statement) 
         FIRN_TRY(WriteHeldRows(transaction_, open, caller));
       one = ExecuteOne(caller, statement, sql);
     }
-    if (!one && one.error().code == kHasMovedOn) one = ExecuteOne(caller, statement, sql);
+    // Each time, one more table is opened.
+    while (!one && one.error().code == kHasMovedOn) one = ExecuteOne(caller, statement, sql);
     done = FIRN_TRY(std::move(one));
   }
   return done;
@@ -231,6 +263,7 @@ Properties Session::SettingsFor(const Caller& caller, const query::SearchPath& p
   all["firn.database"] = bucket_;
   all["firn.schemas"] =
       Serialize(ToJsonArray(path.spaces, std::mem_fn(&catalog::NamespaceName::ToString)));
+  if (entry_) all["firn.pid"] = std::to_string(entry_->number());
   if (!path.spaces.empty()) all["firn.schema"] = path.spaces[0].ToString();
   return all;
 }
@@ -264,8 +297,12 @@ Result<Done> Session::ExecuteOne(const Caller& caller, const Statement& statemen
   Done done;
   const bool repeats_reads =
       phase_ != Phase::kIdle && !settings_["transaction_isolation"].starts_with("read ");
-  if (repeats_reads) FIRN_TRY(transaction_.FixMoment(bucket_));
+  if (!repeats_reads && !transaction_.HasOpenedTables()) transaction_.ForgetMoment();
+  // A table that is changed stays at its version, and the others must be read in step with it.
+  if (repeats_reads || (phase_ != Phase::kIdle && !engine::BeginsQuery(query.sql)))
+    FIRN_TRY(transaction_.FixMoment(bucket_));
   query = query::WithPrelude(std::move(query), [&]() -> Status {
+    if (!repeats_reads) FIRN_TRY(transaction_.AdvanceMoment(bucket_, done.read));
     if (FIRN_TRY(transaction_.GoBackToMoment(done.read)))
       return Coded(kHasMovedOn, Cancelled("a table has changed"));
     if (statement.on_read) statement.on_read(done.read);
@@ -289,6 +326,7 @@ Result<Done> Session::ExecuteOne(const Caller& caller, const Statement& statemen
                        ending.addressed_files,
                        done};
   FIRN_TRY(run.command.ChangesRows() ? RunRowChange(run) : RunDefinition(run));
+  HoldCopiedRows(run.command, done.read);
   return done;
 }
 
@@ -326,8 +364,10 @@ void Session::End(bool is_committed) {
   if (!is_committed && phase_ != Phase::kIdle) settings_ = settings_before_;
   settings_.EndTransaction();
   savepoints_.clear();
+  if (transaction_.state().seen.tables.empty()) holds_.clear();
   phase_ = Phase::kIdle;
   ++transactions_;
+  ShowState(false);
 }
 
 void Session::Fail() {

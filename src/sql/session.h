@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sql/commands.h"
+#include "sql/sessions.h"
 #include "sql/settings.h"
 
 namespace firn::sql {
@@ -29,9 +30,11 @@ class Session {
     kFailed,  // A block that takes only its end, or a return to a savepoint.
   };
 
-  Session(const Parts& parts, std::string bucket)
-      : bucket_(std::move(bucket)), transaction_(parts) {}
+  // Only one that outlasts a request has an entry.
+  Session(const Parts& parts, std::string bucket, std::unique_ptr<Sessions::Entry> entry = nullptr)
+      : entry_(std::move(entry)), bucket_(std::move(bucket)), transaction_(parts) {}
 
+  Sessions::Entry& entry() const { return *entry_; }
   const std::string& bucket() const { return bucket_; }
   Phase phase() const { return phase_; }
   Settings& settings() { return settings_; }
@@ -67,11 +70,16 @@ class Session {
   query::SearchPath PathFor(const Statement& statement) const;
   Properties SettingsFor(const Caller& caller, const query::SearchPath& path) const;
 
+  void ShowState(bool is_running);
+  void HoldCopiedRows(const engine::Command& command, std::span<const query::SnapshotRead> read);
+
   void Begin(Phase phase);
   Status Commit(const Caller& caller);
   void Rollback();
   void End(bool is_committed);
 
+  const std::unique_ptr<Sessions::Entry> entry_;
+  std::set<std::shared_ptr<void>> holds_;  // On the tables whose rows it has copied.
   const std::string bucket_;
   Transaction transaction_;
   Phase phase_ = Phase::kIdle;

@@ -180,16 +180,34 @@ Status Transaction::FixMoment(const std::string& bucket) {
   return {};
 }
 
+bool Transaction::IsPastMoment(const query::SnapshotRead& read) const {
+  const auto then = moment_.find(read.table_id);
+  const OpenTable* open = state_.seen.Find(read.table_id);
+  return then != moment_.end() && !read.metadata_path.empty() &&
+         read.version != then->second.version && (open == nullptr || !open->table);
+}
+
+Status Transaction::AdvanceMoment(const std::string& bucket,
+                                  std::span<const query::SnapshotRead> read) {
+  if (std::ranges::none_of(read, std::bind_front(&Transaction::IsPastMoment, this))) return {};
+  auto before = std::exchange(moment_, {});
+  const Status listed = FixMoment(bucket);
+  const auto is_overtaken = [&](const OpenTable& open) {
+    const auto now = moment_.find(open.record.id);
+    return open.table && now != moment_.end() && now->second.version != open.record.version;
+  };
+  if (!listed || std::ranges::any_of(std::views::values(state_.seen.tables), is_overtaken))
+    moment_ = std::move(before);
+  return listed;
+}
+
 Result<bool> Transaction::GoBackToMoment(std::span<const query::SnapshotRead> read) {
   bool has_gone_back = false;
   for (query::SnapshotRead each : read) {
-    const auto then = moment_.find(each.table_id);
-    if (then == moment_.end() || each.metadata_path.empty() || each.version == then->second.version)
-      continue;
-    const OpenTable* open = state_.seen.Find(each.table_id);
-    if (open != nullptr && open->table) continue;
-    each.version = then->second.version;
-    each.metadata_path = then->second.metadata_path;
+    if (!IsPastMoment(each)) continue;
+    const catalog::TableRecord& then = moment_.at(each.table_id);
+    each.version = then.version;
+    each.metadata_path = then.metadata_path;
     FIRN_TRY(Open(each));
     has_gone_back = true;
   }

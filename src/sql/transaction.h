@@ -58,7 +58,13 @@ class Transaction {
   Result<query::OpenTable*> OpenName(const query::FoundTable& found);
   // Notes the version of each of the bucket's tables, unless it has done so.
   Status FixMoment(const std::string& bucket);
-  // Opens at those versions the tables of which a statement has found later ones. False if none.
+  void ForgetMoment() { moment_.clear(); }
+  // Notes them anew if a statement has found later ones, unless an opened table has changed too.
+  Status AdvanceMoment(const std::string& bucket, std::span<const query::SnapshotRead> read);
+  // Whether it sees a table, that others see too, at a fixed version.
+  bool HasOpenedTables() const { return !pins_.empty(); }
+  // Opens at the noted versions the tables of which a statement has found later ones. False if
+  // none.
   Result<bool> GoBackToMoment(std::span<const query::SnapshotRead> read);
   // Gives a new table or view a folder.
   Result<query::OpenTable*> Stage(const catalog::TableName& name, catalog::Kind kind);
@@ -84,6 +90,7 @@ class Transaction {
  private:
   class Publication;
 
+  bool IsPastMoment(const query::SnapshotRead& read) const;
   // Removes the files and folders that the state does not have.
   void Tidy();
 

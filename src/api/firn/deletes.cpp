@@ -50,9 +50,7 @@ Reply Delete(const Call& call) {
   const bool dry_run = FIRN_TRY(GetOr(options, "dry_run", false));
   const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
   const iceberg::Schema& schema = table->metadata.CurrentSchema();
-  std::optional<iceberg::Expression> parsed;
-  if (!erasure::IsComputed(where, schema))
-    parsed = FIRN_TRY(iceberg::ParseExpression(where, schema));
+  const auto parsed = FIRN_TRY(erasure::ParseIfSimple(where, schema));
   call.authorizer.Note("where", engine::WithoutLiterals(where));
   if (parsed && !dry_run) {
     const auto work = [where, actor = call.authorizer.actor()](maintenance::Run& run,

@@ -174,6 +174,7 @@ constexpr Route kBucketRoutes[] = {
     // The query's process authorizes each table that it reads.
     {"POST", "/sql", kAnyone, Sql},
     {"POST", "/sql/sessions", kAnyone, OpenSqlSession},
+    {"GET", "/sql/sessions/{id}", kAnyone, ShowSqlSession},
     {"DELETE", "/sql/sessions/{id}", kAnyone, CloseSqlSession},
     {"GET", "/status", OnSpace("ListTables"), BucketStatus},
     {"POST", "/erase", kAsks, EraseInBucket},
@@ -219,6 +220,8 @@ constexpr Route kServerRoutes[] = {
     {"DELETE", "/groups/{id}", OnServer("firn:ManageUsers"), RemoveGroup},
     {"POST", "/groups/{id}/members", OnServer("firn:ManageUsers"), ChangeMembers},
     {"POST", "/encryption/rotate", OnServer("firn:RotateEncryptionKey"), RotateEncryptionKey},
+    {"GET", "/sessions", OnServer("firn:ListSessions"), ListSessions},
+    {"DELETE", "/sessions/{id}", OnServer("firn:EndSession"), EndSession},
     {"GET", "/peers", OnServer("firn:ListPeers"), ListPeers},
     {"POST", "/peers", OnServer("firn:ManagePeers"), PutPeer},
     {"DELETE", "/peers/{id}", OnServer("firn:ManagePeers"), RemovePeer},

@@ -9,7 +9,10 @@ namespace firn::api::own {
 
 Reply Sql(const Call& call);
 Reply OpenSqlSession(const Call& call);
+Reply ShowSqlSession(const Call& call);
 Reply CloseSqlSession(const Call& call);
+Reply ListSessions(const Call& call);
+Reply EndSession(const Call& call);
 Reply Load(const Call& call);
 Reply PostRows(const Call& call);
 Reply Replay(const Call& call);

@@ -158,7 +158,7 @@ Reply Metrics(const Call& call) {
   metrics::Page page;
   page.Set("firn_build_info", "Always 1.", {{"version", std::string(Version())}}, 1);
   page.Set("firn_postgres_connections", "PostgreSQL clients that are signed in.", {},
-           static_cast<double>(postgres::ConnectionCount()));
+           static_cast<double>(call.services.sessions.Count(postgres::kProtocol)));
   page.Set("firn_writable", "0 while the database is older than its bucket, else 1.", {},
            call.database().CheckWritable() ? 1 : 0);
   call.services.loader.budget().Report(page);

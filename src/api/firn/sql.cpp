@@ -42,7 +42,7 @@ Result<sql::Done> RunRequested(const Call& call, const Json& options,
   const auto id = FIRN_TRY(GetOptional<std::string>(options, "session"));
   if (!id) return RunSql(call, script);
   const std::shared_ptr<sql::Session> session =
-      FIRN_TRY(call.services.sessions.Take(call.principal(), call.space().bucket, *id));
+      FIRN_TRY(call.services.kept_sessions.Take(call.principal(), call.space().bucket, *id));
   return Saved(call, sql::RunScript(*session, CallerOf(call), script));
 }
 
@@ -178,17 +178,6 @@ Reply Sql(const Call& call) {
   script.query.encoding.format =
       FIRN_TRY(GetOr(options, "text", false)) ? Format::kJsonText : Format::kJson;
   return AnswerInJson(call, options, std::move(script), format == "jsonl");
-}
-
-Reply OpenSqlSession(const Call& call) {
-  const std::string id =
-      FIRN_TRY(call.services.sessions.Open(call.principal(), call.space().bucket));
-  return http::JsonResponse(JsonObject{{"session", id}});
-}
-
-Reply CloseSqlSession(const Call& call) {
-  FIRN_TRY(call.services.sessions.Close(call.principal(), call.space().bucket, call.id));
-  return NoContent();
 }
 
 }  // namespace firn::api::own

@@ -28,16 +28,25 @@ const metrics::Counter kStatements("firn_postgres_statements_total",
 
 Failure Stopping() { return Coded("Stopping", Cancelled("the server is stopping")); }
 
+Client::Client(const Services& services, Link& link, Credential credential,
+               const std::string& bucket)
+    : services_(services),
+      link_(link),
+      credential_(std::move(credential)),
+      session_(services.Sql(), bucket,
+               std::make_unique<sql::Sessions::Entry>(
+                   services.sessions, sql::Activity{"", std::string(kProtocol), peer_, bucket},
+                   [&link] { link.socket().EndInput(); })) {}
+
 Status Client::CheckWanted() const {
-  if (is_cancelled_) return Cancelled("canceling statement due to user request");
+  FIRN_TRY(entry().CheckNotEnded());
+  if (entry().is_cancelled) return Cancelled("canceling statement due to user request");
   if (link_.socket().HasPeerLeft()) return Cancelled("the client went away");
   return link_.IsStopping() ? Stopping() : Status();
 }
 
 Status Client::Admitted(const std::function<Status(const sql::Caller&)>& work) {
-  const auto hurry = [this] {
-    if (link_.socket().WaitedMs() >= sql::kLeastPatienceMs) link_.socket().CutOff();
-  };
+  const auto hurry = [this] { link_.socket().CutIfStalled(sql::kLeastPatienceMs); };
   return Admit(services_, {kProtocol, peer_, link_.socket().is_secure()},
                credential_.Check(services_.keyring), [&](authz::Authorizer& authorizer) -> Status {
                  FIRN_TRY(authorizer.Permit("firn:Connect"));
@@ -79,7 +88,7 @@ Status Client::SayReady() {
   const char* sound = phase == kBlock ? "T" : "I";
   link_.Hold(pgwire::Framed('Z', phase == kFailed ? "E" : sound));
   // A cancel that came too late for its statement must not hit the next.
-  is_cancelled_ = false;
+  entry().is_cancelled = false;
   return link_.Flush();
 }
 

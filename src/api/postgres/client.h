@@ -1,26 +1,20 @@
 #pragma once
 
 #include "api/admission.h"
+#include "api/postgres/postgres.h"
 #include "api/postgres/sign_in.h"
 
 namespace firn::api::postgres {
 
-inline constexpr std::string_view kProtocol = "postgres";
-
 // A connection that has signed in: its link, and its session under its rights.
 class Client {
  public:
-  Client(const Services& services, Link& link, Credential credential, std::string bucket,
-         std::atomic<bool>& is_cancelled)
-      : services_(services),
-        link_(link),
-        credential_(std::move(credential)),
-        is_cancelled_(is_cancelled),
-        session_(services.Sql(), std::move(bucket)) {}
+  Client(const Services& services, Link& link, Credential credential, const std::string& bucket);
 
   const Services& services() const { return services_; }
   Link& link() const { return link_; }
   sql::Session& session() { return session_; }
+  sql::Sessions::Entry& entry() const { return session_.entry(); }
 
   // With the quota, the rights and the audit log of one request.
   Status Admitted(const std::function<Status(const sql::Caller&)>& work);
@@ -38,7 +32,6 @@ class Client {
   Link& link_;
   const Credential credential_;
   const std::string peer_ = link_.socket().Peer();
-  std::atomic<bool>& is_cancelled_;
   sql::Session session_;
   Properties reported_;
 };

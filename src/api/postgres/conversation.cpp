@@ -42,12 +42,14 @@ class Conversation {
         is_idle ? std::nullopt
                 : session.settings().Milliseconds("idle_in_transaction_session_timeout"));
     if (link_.IsStopping()) return Stopping();
+    FIRN_TRY(client_.entry().CheckNotEnded());
     if (has_come) return {};
     return Coded("IdleInTransaction",
                  Cancelled("terminating connection due to idle-in-transaction timeout"));
   }
 
   Status Report(const Error& error) {
+    FIRN_TRY(client_.entry().CheckNotEnded());
     if (link_.IsBroken() || error.kind == ErrorKind::kUnauthenticated || error.code == "Stopping")
       return Failure(error);
     if (error.kind == ErrorKind::kInternal)

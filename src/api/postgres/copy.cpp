@@ -34,9 +34,7 @@ Result<int64_t> CopyOut(Client& client, const pgwire::CopyStatement& copy,
           'd', std::exchange(opening, {}).append(pgwire::TakeMessages(rows, one).substr(5))));
     return link.Write(rows);
   };
-  engine::SqlReader words(copy.query);
-  if (!words.Take("select") && !words.Take("with") && !words.Take("values") &&
-      !words.Take("table") && !words.Take("from") && !words.Take("show") && !words.Take("("))
+  if (!engine::MayBeQuery(copy.query))
     return Unsupported("COPY sends the rows of a table or of a query");
   FIRN_TRY(client.Run(std::move(statement)));
   if (copy.IsBinary()) link.Hold(pgwire::Framed('d', opening.append(pgwire::kBinaryCopyEnd)));

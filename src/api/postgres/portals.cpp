@@ -235,6 +235,12 @@ Result<std::optional<std::string>> Portals::RunQuery(Portal& portal, const Fetch
   sql::Statement statement{
       {prepared.sql, {.format = engine::Format::kDataRows, .binary = portal.formats}}};
   statement.query.parameters = portal.parameters;
+  if (left != INT64_MAX) {
+    statement.on_read = [&](std::span<const query::SnapshotRead> read) {
+      for (const query::SnapshotRead& each : read)
+        portal.holds.push_back(client_.entry().HoldRowsOf(each.table_id));
+    };
+  }
   statement.query.start = [&](const ResultColumns& columns, const auto&) -> Status {
     constexpr auto kOid = &engine::ResultColumn::oid;
     if (portal.formats.size() > 1 && portal.formats.size() != columns.size() && !prepared.told)
@@ -288,10 +294,7 @@ Result<std::string> Portals::Declare(const Portal& portal, SqlReader reader) {
   if (!reader.Take("for")) return sql::Unexpected(reader);
   if (!cursor->is_held && client_.session().phase() == sql::Session::Phase::kIdle)
     return Coded("NoTransaction", Invalid("DECLARE CURSOR can only be used in transaction blocks"));
-  if (SqlReader words = reader; !words.Take("select") && !words.Take("with") &&
-                                !words.Take("values") && !words.Take("table") &&
-                                !words.Take("from") && !words.Take("("))
-    return sql::Unexpected(reader);
+  if (!engine::MayBeQuery(reader.rest())) return sql::Unexpected(reader);
   cursor->prepared = std::make_shared<Prepared>(std::string(reader.rest()));
   FIRN_TRY(RunQuery(*cursor, {.most_rows = 0}));
   if (!cursor->rest) return Invalid("a cursor is for a query");

@@ -25,8 +25,9 @@ struct Portal {
   pgwire::Formats formats;
   bool is_held = false;  // Beyond its transaction.
   std::optional<ResultColumns> columns;
-  std::optional<RowSpool> rest;    // Once it has run.
-  std::optional<std::string> tag;  // The same, of a statement without rows.
+  std::optional<RowSpool> rest;              // Once it has run.
+  std::optional<std::string> tag;            // The same, of a statement without rows.
+  std::vector<std::shared_ptr<void>> holds;  // On the tables whose rows `rest` may have.
 };
 
 struct Fetching {

@@ -9,47 +9,6 @@ namespace {
 
 using pgwire::Startup;
 
-// By which another connection cancels this one's statement.
-class CancelKey {
- public:
-  CancelKey() {
-    const std::scoped_lock lock(Keys().mutex);
-    while (!Keys().by_process.emplace(process, this).second) process = Draw();
-  }
-  ~CancelKey() {
-    const std::scoped_lock lock(Keys().mutex);
-    Keys().by_process.erase(process);
-  }
-
-  static size_t Count() {
-    const std::scoped_lock lock(Keys().mutex);
-    return Keys().by_process.size();
-  }
-
-  static void Cancel(const Startup& request) {
-    const std::scoped_lock lock(Keys().mutex);
-    const auto found = Keys().by_process.find(request.process);
-    if (found != Keys().by_process.end() && found->second->secret == request.secret)
-      found->second->is_cancelled = true;
-  }
-
-  int32_t process = Draw();
-  const int32_t secret = Draw();
-  std::atomic<bool> is_cancelled = false;
-
- private:
-  struct Registry {
-    std::mutex mutex;
-    std::map<int32_t, CancelKey*> by_process;
-  };
-
-  static Registry& Keys() {
-    static Registry keys;
-    return keys;
-  }
-  static int32_t Draw() { return FromLittleEndian<int32_t>(SecretBytes(4)) & INT32_MAX; }
-};
-
 // Answers the client's wishes for encryption, and returns the packet that follows them.
 Result<Startup> Negotiate(Link& link, const http::Tls* tls) {
   for (int packets = 0; packets < 3; ++packets) {
@@ -112,7 +71,7 @@ void SettleVersion(Link& link, Startup& startup) {
 Status Welcome(const Services& services, Link& link, const http::Tls* tls) {
   Startup startup = FIRN_TRY(Negotiate(link, tls));
   if (startup.kind == Startup::Kind::kCancel) {
-    CancelKey::Cancel(startup);
+    services.sessions.Cancel(startup.process, startup.secret);
     return {};
   }
   if (tls != nullptr && !link.socket().is_secure())
@@ -123,13 +82,12 @@ Status Welcome(const Services& services, Link& link, const http::Tls* tls) {
   if (!credential) AuditFailedSignIn(services, link.socket().Peer(), kProtocol, credential.error());
   FIRN_TRY(credential);
 
-  CancelKey key;
-  if (CancelKey::Count() > kMaxConnections)
+  if (services.sessions.Count(kProtocol) >= kMaxConnections)
     return Coded("TooManyConnections",
                  TooLarge("the server has its {} PostgreSQL connections; close some, or use a pool",
                           kMaxConnections));
   const std::string bucket = startup.options["database"];
-  Client client(services, link, *std::move(credential), bucket, key.is_cancelled);
+  Client client(services, link, *std::move(credential), bucket);
   FIRN_TRY(client.Admitted([&](const sql::Caller& caller) -> Status {
     const Result<catalog::BucketRecord> found = services.catalog.buckets.Find(bucket);
     if (Is(found, ErrorKind::kNotFound)) {
@@ -139,11 +97,14 @@ Status Welcome(const Services& services, Link& link, const http::Tls* tls) {
     }
     FIRN_TRY(found);
     link.Hold(pgwire::Framed('R', BigEndian<int32_t>(0)));
-    link.Hold(pgwire::ParameterStatus("session_authorization", caller.authorizer.principal().name));
+    const std::string& user = caller.authorizer.principal().name;
+    link.Hold(pgwire::ParameterStatus("session_authorization", user));
+    client.entry().Update([&](sql::Activity& shown) { shown.user = user; });
     return {};
   }));
   FIRN_TRY(ApplyOptions(std::move(startup.options), client.session().settings()));
-  link.Hold(pgwire::Framed('K', BigEndian(key.process) + BigEndian(key.secret)));
+  link.Hold(
+      pgwire::Framed('K', BigEndian(client.entry().number()) + BigEndian(client.entry().secret())));
   return Converse(client);
 }
 
@@ -156,8 +117,6 @@ void Serve(const Services& services, http::Socket& socket, const http::Tls* tls,
   link.Hold(pgwire::ErrorResponse(ended.error(), true));
   if (link.Flush() && !link.IsStopping()) socket.Linger();
 }
-
-size_t ConnectionCount() { return CancelKey::Count(); }
 
 void AddRoutes(JsonArray& routes) {
   routes.emplace_back(JsonObject{{"door", kProtocol}, {"name", "Query"}});

@@ -17,12 +17,6 @@ constexpr int kHistoryLength = 1000;
 
 std::atomic<bool> interrupted = false;
 
-bool IsQuery(std::string_view sql) {
-  constexpr std::string_view kWords[] = {"select",    "from", "values", "describe",
-                                         "summarize", "show", "explain"};
-  return std::ranges::contains(kWords, Lower(engine::SqlReader(sql).Next().text));
-}
-
 // Whether it leaves something for later statements.
 bool NeedsSession(std::string_view sql) {
   engine::SqlReader reader(sql);
@@ -42,7 +36,13 @@ class SqlRunner {
     if (id_) std::ignore = server_->client().OfBucket("DELETE", "/sql/sessions/" + *id_);
   }
 
-  bool IsInTransaction() const { return is_in_transaction_; }
+  // It forgets a session that has ended.
+  bool IsInTransaction() {
+    if (!id_) return false;
+    const auto session = server_->client().OfBucket("GET", "/sql/sessions/" + *id_);
+    if (Is(session, ErrorKind::kNotFound)) id_.reset();
+    return session && GetOr(*session, "in_transaction", false).value_or(false);
+  }
   // So that an idle prompt keeps no other command from the data folder.
   void Rest() {
     if (!id_) server_.reset();
@@ -50,23 +50,19 @@ class SqlRunner {
 
   Status Run(std::string_view sql) {
     if (!server_)
-      server_.emplace(FIRN_TRY(Session::Open(
-          global_, IsQuery(sql) ? Session::IfNoData::kFail : Session::IfNoData::kCreate)));
+      server_.emplace(
+          FIRN_TRY(Session::Open(global_, engine::BeginsQuery(sql) ? Session::IfNoData::kFail
+                                                                   : Session::IfNoData::kCreate)));
     if (!id_ && NeedsSession(sql))
       id_ = Text(FIRN_TRY(server_->client().OfBucket("POST", "/sql/sessions")), "session");
     JsonObject request = options_.request;
     request["sql"] = sql;
     SetIfPresent(request, "session", id_);
     Status ran = Send(std::move(request));
-    Follow(engine::SqlReader(sql), ran.has_value());
     if (ran) return {};
     // A query changes nothing, however it ends.
-    if (Is(ran, ErrorKind::kOutcomeUnknown) && IsQuery(sql))
+    if (Is(ran, ErrorKind::kOutcomeUnknown) && engine::BeginsQuery(sql))
       ran.error().kind = ErrorKind::kUnavailable;
-    if (Is(ran, ErrorKind::kNotFound) && ran.error().message.starts_with("the session has ended")) {
-      id_.reset();
-      is_in_transaction_ = false;
-    }
     return Coded(kQuotesSql, Failure(ran.error()));
   }
 
@@ -84,21 +80,10 @@ class SqlRunner {
         request, {[&](std::string_view line) { return printer.Take(line); }, check})));
   }
 
-  void Follow(engine::SqlReader statement, bool has_succeeded) {
-    if (statement.Take("begin") || statement.Take("start")) {
-      is_in_transaction_ = is_in_transaction_ || has_succeeded;
-    } else if (statement.Take("commit") || statement.Take("end") || statement.Take("rollback") ||
-               statement.Take("abort")) {
-      std::ignore = statement.Take("work") || statement.Take("transaction");
-      is_in_transaction_ = is_in_transaction_ && !statement.AtEnd();
-    }
-  }
-
   const GlobalOptions& global_;
   const SqlOptions& options_;
   std::optional<Session> server_;
   std::optional<std::string> id_;
-  bool is_in_transaction_ = false;
 };
 
 // NAME=VALUE gives text, which takes the type that its place needs.
@@ -149,9 +134,9 @@ Status Prompt(const GlobalOptions& global, const SqlOptions& options) {
                "End a statement with ;  Ctrl-C cancels it, and Ctrl-D leaves. Try SHOW TABLES;");
   SqlRunner runner(global, options);
   for (std::string text;;) {
+    const char* prompt = runner.IsInTransaction() ? "firn*> " : "firn> ";
     runner.Rest();
     interrupted = false;
-    const char* prompt = runner.IsInTransaction() ? "firn*> " : "firn> ";
     const std::unique_ptr<char, void (*)(void*)> line(readline(text.empty() ? prompt : "  ...> "),
                                                       free);
     if (!line) fmt::println(stderr, "");

@@ -17,6 +17,7 @@ const FINDINGS: Record<string, [string, string?]> = {
   rejected_changes: ["Change events were rejected", "quality"],
   stream: ["A stream is failing"],
   paused: ["A rollback has paused a stream"],
+  transaction: ["A transaction has been open for long"],
   review: ["New columns need a review", "access"],
   replication: ["Replication is failing"],
   over_partitioned: ["Too many partitions", "partitions"],

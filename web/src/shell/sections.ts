@@ -1,4 +1,5 @@
 import {
+  Cable,
   Coins,
   LayoutDashboard,
   ListChecks,
@@ -20,6 +21,7 @@ import { JobsPage } from "../jobs/jobs-page";
 import { OverviewPage } from "../overview/overview-page";
 import { AuditPage } from "../pages/audit-page";
 import { SearchPage } from "../pages/search-page";
+import { SessionsPage } from "../pages/sessions-page";
 import { StreamsPage } from "../pages/streams-page";
 import { lazy } from "../ui/lazy";
 
@@ -42,6 +44,13 @@ export const SECTIONS: Section[] = [
   { path: "connect", label: "Connect", icon: Plug, view: ConnectPage },
   { path: "jobs", label: "Jobs", icon: ListChecks, view: JobsPage, heading: "Operate" },
   { path: "streams", label: "Streams", icon: Radio, view: StreamsPage },
+  {
+    path: "sessions",
+    label: "Sessions",
+    icon: Cable,
+    view: SessionsPage,
+    isFor: (viewer) => viewer.isAdmin,
+  },
   { path: "cost", label: "Cost", icon: Coins, view: CostPage },
   { path: "users", label: "Users", icon: Users, view: UsersPage, heading: "Govern" },
   {
