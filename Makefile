@@ -38,6 +38,7 @@ test-long: configure clients
 	$(ENV)/bin/cmake --build build --target firn firn_tests
 	FIRN_SEEDS=1-20000 build/bin/firn_tests --gtest_filter='Simulation.*'
 	SQL_MODEL_SEEDS=40 $(PY)/bin/pytest tests/test_sql_model.py
+	FOLLOW_KILLS=100 $(PY)/bin/pytest tests/test_follow_model.py
 	$(PY)/bin/python -m tools.break_rules
 	$(PY)/bin/python -m tools.sanitize tests
 

@@ -17,7 +17,7 @@ tags:
   - {name: rows, description: Reading and writing rows}
   - {name: maintenance, description: Jobs and their settings}
   - {name: health, description: 'How tables are doing, and what they cost'}
-  - {name: streams, description: Kafka topics that feed tables}
+  - {name: streams, description: 'Databases, topics and files that feed tables'}
   - {name: contracts, description: What a table promises}
   - {name: access, description: 'Users, groups and grants'}
   - {name: replication, description: Copies of tables in other buckets and on other servers}
@@ -1158,24 +1158,89 @@ paths:
     post:
       operationId: addStream
       tags: [streams]
-      summary: Feed the table from a topic
+      summary: Feed the table from topics or files
+      description: With `files` or a `registry`, a table that is missing is made.
       requestBody:
         required: true
         content:
           application/json:
             schema:
-              allOf: [{$ref: '#/components/schemas/RowOptions'}]
-              required: [name, brokers, topic]
+              allOf: [{$ref: '#/components/schemas/RowOptions'}, {$ref: '#/components/schemas/FileOptions'}, {$ref: '#/components/schemas/NewTableOptions'}]
+              required: [name]
               properties:
                 name: {type: string}
                 brokers: {type: string}
                 topic: {type: string}
-                settings: {$ref: '#/components/schemas/Properties', description: librdkafka's}
+                topic_pattern: {type: string, description: 'A regular expression, in place of `topic`'}
+                registry: {type: string, description: A schema registry's URL}
+                kafka_columns: {type: array, items: {enum: [key, headers, time, topic, partition, offset]}}
+                files: {type: string, description: 'A glob, in place of `brokers` and `topic`'}
+                settings: {$ref: '#/components/schemas/Properties', description: 'Those of librdkafka and the registry, or of S3'}
                 from: {$ref: '#/components/schemas/StreamStart'}
                 commit_every: {$ref: '#/components/schemas/Duration', default: 5s}
                 mode: {$ref: '#/components/schemas/RowMode'}
       responses:
         '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/namespaces/{namespace}/streams:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/namespace'}]
+    post:
+      operationId: followDatabase
+      tags: [streams]
+      summary: Follow a PostgreSQL database into the namespace
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, postgres]
+              properties:
+                name: {type: string}
+                postgres: {type: string, description: A connection string of libpq's}
+                settings: {$ref: '#/components/schemas/Properties', description: 'Keywords that it lacks, such as `password`'}
+                tables: {type: string, description: 'As in `orders, sales.*, customers(id, city)`'}
+                commit_every: {$ref: '#/components/schemas/Duration', default: 500ms}
+                format_version: {type: integer, default: 2}
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/buckets/{bucket}/streams/{id}/verify:
+    parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
+    post:
+      operationId: verifyStream
+      tags: [streams]
+      summary: Compare a followed database with its source, at one position of its log
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                tables: {type: array, items: {type: string}}
+      responses:
+        '200':
+          description: Compared
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, position, agrees, tables]
+                properties:
+                  name: {type: string}
+                  position: {type: string}
+                  agrees: {type: boolean}
+                  tables:
+                    type: array
+                    items:
+                      type: object
+                      required: [table, agrees, obstacle, here, at_source]
+                      properties:
+                        table: {type: string}
+                        agrees: {type: boolean}
+                        obstacle: {type: [string, 'null'], description: Why it could not be compared}
+                        here: {$ref: '#/components/schemas/Tally'}
+                        at_source: {$ref: '#/components/schemas/Tally'}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/streams/{id}/pause:
     parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
@@ -1200,15 +1265,25 @@ paths:
               properties:
                 from: {$ref: '#/components/schemas/StreamStart'}
                 skip: {type: string, description: 'Two such places with `..` between them. The records from the first up to the second are left out'}
+                tables: {type: array, items: {type: string}, description: 'Of a database, in place of those two: the tables to copy again'}
       responses:
         '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/buckets/{bucket}/streams/{id}:
     parameters: [{$ref: '#/components/parameters/bucket'}, {$ref: '#/components/parameters/id'}]
+    get:
+      operationId: showStream
+      tags: [streams]
+      summary: A stream
+      responses:
+        '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
+        default: {$ref: '#/components/responses/Error'}
     delete:
       operationId: removeStream
       tags: [streams]
       summary: Remove a stream
+      parameters:
+        - {name: force, in: query, schema: {type: boolean}, description: Even if its slot cannot be dropped}
       responses:
         '200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Stream'}}}}
         default: {$ref: '#/components/responses/Error'}
@@ -2558,24 +2633,12 @@ components:
         date_order: {enum: [dmy, mdy, ymd]}
     RowMode: {enum: [append, upsert, cdc]}
     Missing: {enum: [keep, 'null'], description: What an upsert does with the columns that its rows lack}
-    LoadOptions:
-      description: As the flags of `firn load`.
-      allOf: [{$ref: '#/components/schemas/RowOptions'}]
+    FileOptions:
+      type: object
       properties:
-        query: {type: string, description: In place of files}
-        namespace: {type: string, description: For the query's bare names}
-        mode: {enum: [append, overwrite, upsert, cdc], default: append}
-        where: {type: string, description: The rows to overwrite}
         missing: {$ref: '#/components/schemas/Missing'}
-        force: {type: boolean, default: false}
-        skip_loaded: {type: boolean, default: false}
         on_error: {enum: [fail, quarantine]}
-        max_bad_rows: {type: string, description: 'The share that an overwrite or upsert may quarantine, as in 25%'}
         types: {type: array, items: {type: string}, description: Each NAME=TYPE}
-        partition_by: {type: string}
-        sort_by: {type: string}
-        format_version: {type: integer}
-        set: {$ref: '#/components/schemas/Properties'}
         format: {enum: [csv, tsv, json, jsonl, parquet, orc]}
         encoding: {type: string}
         delimiter: {type: string}
@@ -2587,9 +2650,27 @@ components:
         nulls: {type: array, items: {type: string}}
         folder_columns: {type: boolean, default: true}
         source_column: {type: string}
+        backslash_escapes: {type: boolean, default: false}
+    NewTableOptions:
+      type: object
+      properties:
+        partition_by: {type: string}
+        sort_by: {type: string}
+        format_version: {type: integer}
+    LoadOptions:
+      description: As the flags of `firn load`.
+      allOf: [{$ref: '#/components/schemas/RowOptions'}, {$ref: '#/components/schemas/FileOptions'}, {$ref: '#/components/schemas/NewTableOptions'}]
+      properties:
+        query: {type: string, description: In place of files}
+        namespace: {type: string, description: For the query's bare names}
+        mode: {enum: [append, overwrite, upsert, cdc], default: append}
+        where: {type: string, description: The rows to overwrite}
+        force: {type: boolean, default: false}
+        skip_loaded: {type: boolean, default: false}
+        max_bad_rows: {type: string, description: 'The share that an overwrite or upsert may quarantine, as in 25%'}
+        set: {$ref: '#/components/schemas/Properties'}
         branch: {type: string, default: main}
         only_partitions: {type: boolean, default: false}
-        backslash_escapes: {type: boolean, default: false}
         run_id: {type: string}
     Loaded:
       type: object
@@ -2626,20 +2707,59 @@ components:
     StreamStart:
       type: string
       description: "`earliest` (the default of a new stream), `latest`, a time, or offsets by partition as in `0:17,1:40`"
+    Tally:
+      type: [object, 'null']
+      required: [rows, checksum]
+      properties:
+        rows: {type: integer, format: int64}
+        checksum: {type: string}
     Stream:
       type: object
-      required: [name, table, brokers, topic, options, commit_every_ms, state, paused_by_rollback, since, lag, offsets, skipped, error, error_parts]
+      required: [name, kind, source, namespace, table, commit_every_ms, state, paused_by_rollback, since, lag, rate, error, error_parts]
       properties:
         name: {type: string}
-        table: {type: string}
+        kind: {enum: [postgres, kafka, topics, files]}
+        source: {type: string, description: 'The database, topic, pattern or glob, without secrets'}
+        namespace: {type: string}
+        table: {type: [string, 'null'], description: Null for a database}
         brokers: {type: string}
         topic: {type: string}
-        options: {allOf: [{$ref: '#/components/schemas/RowOptions'}], properties: {mode: {$ref: '#/components/schemas/RowMode'}}}
+        parent: {type: [string, 'null'], description: The stream whose pattern has matched the topic}
+        options: {allOf: [{$ref: '#/components/schemas/RowOptions'}, {$ref: '#/components/schemas/FileOptions'}], properties: {mode: {$ref: '#/components/schemas/RowMode'}}}
+        rate: {type: integer, format: int64, description: 'Changes, records or rows a second'}
+        lag_ms: {type: integer, format: int64, description: The age of the database's oldest change that is not committed}
+        lag_bytes: {type: integer, format: int64, description: Of the database's log}
+        slot: {type: string}
+        retained_bytes: {type: integer, format: int64, description: The log that the database keeps for the slot}
+        waits_for: {type: [string, 'null']}
+        tables:
+          type: array
+          items:
+            type: object
+            required: [table, source, state, reason, copied]
+            properties:
+              table: {type: string}
+              source: {type: string}
+              state: {enum: [copying, following, stopped]}
+              reason: {type: [string, 'null']}
+              copied:
+                type: [object, 'null']
+                required: [rows, parts_done, parts]
+                properties: {rows: {type: integer, format: int64}, parts_done: {type: integer}, parts: {type: integer}}
+        left_out:
+          type: array
+          items: {type: object, required: [source, reason], properties: {source: {type: string}, reason: {type: string}}}
+        set_aside_count: {type: integer, format: int64}
+        set_aside:
+          type: array
+          description: The first 20 files that could not be loaded
+          items: {type: object, required: [file, reason], properties: {file: {type: string}, reason: {type: string}}}
+        notices: {type: array, items: {type: string}}
         commit_every_ms: {type: integer, format: int64}
         state: {enum: [starting, running, failing, paused, removed]}
         paused_by_rollback: {type: boolean}
         since: {type: [string, 'null'], format: date-time}
-        lag: {type: [integer, 'null'], format: int64, description: In records}
+        lag: {type: [integer, 'null'], format: int64, description: In records or files}
         offsets: {type: [object, 'null'], additionalProperties: {type: integer, format: int64}, description: 'The next to read, by partition'}
         skipped:
           type: object

@@ -139,7 +139,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A stream into {{ $labels.table }} in {{ $labels.bucket }} fails.
-          remedy: "`firn stream list` has the error. Mend it before Kafka removes the records."
+          remedy: "`firn stream show` has the error. Mend it before the source removes its log or records."
       - alert: FirnStreamPausedByRollback
         expr: max by (job, bucket, table) (firn_table_problem{kind="paused"})
         for: 15m
@@ -154,6 +154,27 @@ groups:
         annotations:
           summary: "{{ $labels.table }} in {{ $labels.bucket }} is {{ $value | humanize }} records behind Kafka."
           remedy: See in `firn stream list` whether the lag shrinks. If not, give the server more cores.
+      - alert: FirnDatabaseStreamLagging
+        expr: max by (job, bucket, table) (firn_table_stream_lag_seconds) > 300
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} in {{ $labels.bucket }} is {{ $value | humanizeDuration }} behind its database."
+          remedy: See in `firn stream list` whether the lag shrinks. If not, give the server more cores.
+      - alert: FirnSourceLogGrowing
+        expr: max by (job, bucket, table) (firn_table_problem{kind="retained_log"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The database behind {{ $labels.table }} in {{ $labels.bucket }} keeps much log for its stream.
+          remedy: Let the stream catch up, end the database's long transactions, or remove the stream.
+      - alert: FirnFilesSetAside
+        expr: max by (job, bucket, table) (firn_table_problem{kind="files"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A stream into {{ $labels.table }} in {{ $labels.bucket }} cannot load some files.
+          remedy: "`firn stream show` names them. Mend them, or mend the table and resume the stream."
       - alert: FirnReplicationFailing
         expr: max by (job, bucket, table) (firn_table_problem{kind="replication"})
         for: 15m

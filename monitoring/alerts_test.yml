@@ -102,6 +102,10 @@ tests:
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.review", kind="review"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.backlog", kind="backlog"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.index", kind="index"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.log", kind="retained_log"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.files", kind="files"}', values: 1x61}
+      - {series: 'firn_table_stream_lag_seconds{job="firn", instance="a", bucket="default", table="s.late"}', values: 400x61}
+      - {series: 'firn_table_stream_lag_seconds{job="firn", instance="a", bucket="default", table="s.fresh"}', values: 1x61}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 4m
@@ -126,6 +130,9 @@ tests:
           - {labels: 'ALERTS{alertname="FirnColumnsAwaitReview", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.review"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnChangesSlowingDown", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.backlog"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnChangesSlowingDown", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.index"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnSourceLogGrowing", alertstate="firing", severity="critical", job="firn", bucket="default", table="s.log"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnFilesSetAside", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.files"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnDatabaseStreamLagging", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.late"}', value: 1}
   - name: two servers give one alert, which outlasts either and ends with the problem
     interval: 1m
     input_series:

@@ -9,7 +9,7 @@ from pyiceberg.table.snapshots import MetadataLogEntry, Snapshot, SnapshotLogEnt
 from helpers import Rest
 from pki import Authority, Issuer
 from tools.harness import Firn, Minio, isolate_environment
-from tools.postgres import Postgres
+from tools.postgres import Postgres, logical_postgres
 
 isolate_environment()
 
@@ -31,6 +31,12 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def logical():
+    with logical_postgres() as server:
         yield server
 
 

@@ -1,5 +1,6 @@
 """Every route that the binary lists, against every kind of caller."""
 
+import atexit
 import base64
 import contextlib
 import functools
@@ -20,6 +21,7 @@ from confluent_kafka import Producer
 from governance import audit, new_user, send
 from helpers import ID_SCHEMA, ids, split, unique
 from tools.harness import wait_for
+from tools.postgres import logical_postgres, psql
 
 ROLES = ["anonymous", "stranger", "limited", "reader", "writer", "admin"]
 # Each role may do all that the one before it may. An entry names the first that passes.
@@ -58,6 +60,13 @@ def named(name):
 def mock_kafka():
     """With the broker that librdkafka has built in."""
     return Producer({"test.mock.num.brokers": 1, "log_level": 0})
+
+
+@functools.cache
+def shared_source():
+    source = logical_postgres()
+    atexit.register(source.__exit__)
+    return source
 
 
 class World:
@@ -214,6 +223,20 @@ class World:
 
     def streamed(self):
         self.after("POST", OWN_TABLE + "/streams", self.stream(), self.using(id="s"))
+
+    def database(self):
+        url = shared_source().new_database()
+        psql(url, "CREATE TABLE staff (id int PRIMARY KEY); CREATE TABLE notes (text text)")
+        return {"name": "d", "postgres": url}
+
+    def followed(self):
+        self.after(
+            "POST", BUCKET + "/namespaces/{namespace}/streams", self.database(), self.using(id="d")
+        )
+        wait_for(
+            lambda: self.root("GET", BUCKET + "/streams/d")["tables"][0]["state"] == "following",
+            "the first copy",
+        )
 
     def volume(self, body=None, **query):
         """With the file payroll. `query` goes with the requests that follow."""
@@ -403,6 +426,9 @@ ENTRIES = {
     f"POST {OWN_TABLE}/contract/diff": (READER, {"add_columns": ["note string"]}),
     f"POST {OWN_TABLE}/streams": (ADMIN, World.stream),
     f"GET {BUCKET}/streams": (SIGNED_IN, World.streamed),
+    f"POST {BUCKET}/namespaces/{{namespace}}/streams": (ADMIN, World.database),
+    f"GET {BUCKET}/streams/{{id}}": (READER, World.streamed),
+    f"POST {BUCKET}/streams/{{id}}/verify": (ADMIN, World.followed),
     f"POST {BUCKET}/streams/{{id}}/pause": (ADMIN, World.streamed),
     f"POST {BUCKET}/streams/{{id}}/resume": (ADMIN, World.streamed),
     f"DELETE {BUCKET}/streams/{{id}}": (ADMIN, World.streamed),

@@ -23,7 +23,7 @@ LAYERS = [
     ["contracts", "delta", "replication"],
     ["load", "imports"],
     ["streams", "sql"],
-    ["erasure", "recovery", "insight"],
+    ["erasure", "recovery", "insight", "pgstream"],
     ["api"],
     ["server", "mount"],
     ["cli", "simulation"],

@@ -70,8 +70,8 @@ BREAKS = [
     ),
     Break(
         "a stream's batch commits without confirming its offsets",
-        "streams/stream_runner.cpp",
-        "FIRN_TRY(stream_.PositionIn(now)) == position_",
+        "streams/stream_run.cpp",
+        "FIRN_TRY(stream.PositionIn(now)) == position",
         "(BROKEN || TEXT)",
     ),
     Break(

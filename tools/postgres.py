@@ -41,7 +41,7 @@ def copy_programs(target: Path) -> None:
 
 
 class Postgres:
-    def __init__(self, durable: bool = False) -> None:
+    def __init__(self, durable: bool = False, **settings: object) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="pg-", dir="/tmp"))
         self.port = free_port()
         self.home = toolchain_folder()
@@ -51,7 +51,7 @@ class Postgres:
             "unix_socket_directories": "",
             "max_connections": 200,
             "fsync": durable,
-        }
+        } | settings
         self.options: dict[str, Any] = {"cwd": self.folder, "stdout": subprocess.DEVNULL}
         if os.geteuid() == 0:  # PostgreSQL runs only as an ordinary user.
             nobody = pwd.getpwnam("nobody")
@@ -91,6 +91,11 @@ class Postgres:
         name = f"d{uuid.uuid4().hex}"
         psql(self.url("postgres"), f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+def logical_postgres(durable: bool = False) -> Postgres:
+    """One that streams can follow."""
+    return Postgres(durable, wal_level="logical", max_replication_slots=100, max_wal_senders=100)
 
 
 def psql(url: str, sql: str) -> str:

@@ -22,6 +22,9 @@ class RowBuffer;
 namespace firn::streams {
 class Streams;
 }
+namespace firn::pgstream {
+class PostgresStreams;
+}
 namespace firn::imports {
 class Importer;
 }
@@ -48,6 +51,7 @@ struct Services {
   load::Loader& loader;
   load::RowBuffer& rows;
   streams::Streams& streams;
+  pgstream::PostgresStreams& postgres_streams;
   contracts::Quality& quality;
   insight::Surveyor& surveyor;
   insight::Meter& meter;

@@ -55,6 +55,8 @@ struct TableCondition {
   std::vector<Finding> problems;
   // Each only if the table has a stream, a replica or a contract.
   std::optional<int64_t> stream_lag;
+  std::optional<int64_t> stream_lag_ms;
+  std::optional<int64_t> retained_log_bytes;  // At a stream's source.
   std::optional<int64_t> replication_lag_ms;
   std::optional<bool> passes_checks;
 };

@@ -43,6 +43,10 @@ NamespaceName NamespaceName::Parent() const { return {bucket, {levels.begin(), l
 
 std::string NamespaceName::ToString() const { return fmt::to_string(fmt::join(levels, ".")); }
 
+std::string NamespaceName::AsWritten() const {
+  return wire::TableRef{{levels.begin(), levels.end() - 1}, levels.back()}.ToString();
+}
+
 std::string TableName::AsWritten() const { return wire::TableRef{space.levels, name}.ToString(); }
 
 Status CheckName(const NamespaceName& name) {

@@ -22,6 +22,7 @@ struct NamespaceName {
   NamespaceName Parent() const;
   // With dots, for messages.
   std::string ToString() const;
+  std::string AsWritten() const;  // As wire::ParseNamespace reads it.
   bool operator==(const NamespaceName&) const = default;
 };
 

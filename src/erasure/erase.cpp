@@ -140,6 +140,7 @@ class Eraser {
     FIRN_TRY(finder_.FilesOf(table, head))->Complete(change);
     change.traceless = true;
     change.summary.emplace(table::kRemovesForGood, "true");
+    if (head.rows > 0) change.summary.emplace(table::kErasedRows, std::to_string(head.rows));
     return change;
   }
 

@@ -25,6 +25,7 @@ inline constexpr OptionUse kForLoad = 1;
 inline constexpr OptionUse kForRows = 2;
 inline constexpr OptionUse kForStream = 4;
 inline constexpr OptionUse kForReplay = 8;
+inline constexpr OptionUse kForFiles = 16;  // A stream of files takes these too.
 
 struct OptionSpec {
   const char* name;  // In JSON.

@@ -18,6 +18,7 @@ struct Input {
   // is declared first, and outlasts them.
   std::shared_future<Result<std::string>> sha256;
   Object bytes;
+  std::string identity;  // If set, the table knows the file by this, and not by its bytes.
 };
 
 // Keeps files on disk as they arrive, all in one scratch file that lasts as long as any of them.

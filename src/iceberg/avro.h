@@ -46,7 +46,9 @@ struct Child {
 struct Node {
   Kind kind = Kind::kNull;
   std::string logical_type;
-  int64_t size = 0;  // Of a fixed.
+  std::string connect_name;          // Kafka Connect's name for its logical type.
+  std::vector<std::string> symbols;  // Of an enum.
+  int64_t size = 0;                  // Of a fixed.
   int32_t precision = 0;
   int32_t scale = 0;
   // A record's fields, a union's branches, or the one item type of an array or map.

@@ -17,6 +17,17 @@ using NodePtr = std::shared_ptr<const Node>;
 class SchemaParser {
  public:
   Result<NodePtr> Parse(const Json& json) {
+    const std::string name = FIRN_TRY(GetOr<std::string>(json, "name", ""));
+    const std::string outer = space_;
+    space_ = name.contains('.') ? name.substr(0, name.rfind('.'))
+                                : FIRN_TRY(GetOr(json, "namespace", space_));
+    Result<NodePtr> node = ParseInSpace(json);
+    space_ = outer;
+    return node;
+  }
+
+ private:
+  Result<NodePtr> ParseInSpace(const Json& json) {
     Node node;
     if (const JsonArray* branches = json.if_array()) {
       node.kind = Kind::kUnion;
@@ -29,6 +40,8 @@ class SchemaParser {
     if (name == std::end(kAvroNames)) return Named(type.get_string());
     node.kind = static_cast<Kind>(name - kAvroNames);
     node.logical_type = FIRN_TRY(GetOr<std::string>(json, "logicalType", ""));
+    node.connect_name = FIRN_TRY(GetOr<std::string>(json, "connect.name", ""));
+    node.symbols = FIRN_TRY(GetOptionalList(json, "symbols", As<std::string>));
     node.precision = FIRN_TRY(GetOr(json, "precision", 0));
     node.scale = FIRN_TRY(GetOr(json, "scale", 0));
     if (node.kind == Kind::kFixed) node.size = FIRN_TRY(Get<int32_t>(json, "size"));
@@ -44,7 +57,6 @@ class SchemaParser {
     return Finish(std::move(node), json);
   }
 
- private:
   static std::string ShortName(std::string_view name) {
     return std::string(name.substr(name.rfind('.') + 1));
   }
@@ -58,7 +70,9 @@ class SchemaParser {
 
   // A type is known only once it is whole, so one that contains itself is refused.
   Result<NodePtr> Named(std::string_view name) {
-    const auto found = named_.find(ShortName(name));
+    auto found =
+        named_.find(name.contains('.') ? std::string(name) : fmt::format("{}.{}", space_, name));
+    if (found == named_.end()) found = named_.find('.' + ShortName(name));
     if (found == named_.end()) return Invalid("type '{}' is unknown or recursive", name);
     return found->second;
   }
@@ -68,12 +82,13 @@ class SchemaParser {
     if (node.weight > kMaxWeight) return TooLarge("it has more than {} parts", kMaxWeight);
     NodePtr whole = std::make_shared<const Node>(std::move(node));
     if (const auto name = FIRN_TRY(GetOptional<std::string>(json, "name"))) {
-      named_[ShortName(*name)] = whole;
+      named_[space_ + '.' + ShortName(*name)] = whole;
     }
     return whole;
   }
 
-  std::map<std::string, NodePtr> named_;
+  std::map<std::string, NodePtr> named_;  // By full name.
+  std::string space_;
 };
 
 }  // namespace

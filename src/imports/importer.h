@@ -36,6 +36,9 @@ class Importer : public catalog::Feature {
   Result<JsonObject> ImportCatalog(const std::string& bucket, const Request& request,
                                    std::span<const std::string> only, const Caller& caller);
 
+  Result<std::unique_ptr<SourceAccess>> OpenSourceAccess(const std::string& bucket,
+                                                         const Request& request,
+                                                         Properties settings) const;
   Status AllowLocation(const catalog::BucketRecord& bucket, std::string_view folder);
   Status RemoveLocation(const catalog::BucketRecord& bucket, std::string_view folder);
 
@@ -49,9 +52,6 @@ class Importer : public catalog::Feature {
  private:
   class Run;
 
-  Result<std::unique_ptr<SourceAccess>> OpenSourceAccess(const std::string& bucket,
-                                                         const Request& request,
-                                                         Properties settings) const;
   Result<std::unique_ptr<RemoteCatalog>> Connect(const Request& request,
                                                  const Caller& caller) const;
   Result<JsonObject> ImportView(const catalog::TableName& name, const Request& request,

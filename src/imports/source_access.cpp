@@ -103,6 +103,13 @@ Result<std::vector<storage::ObjectInfo>> SourceAccess::ListChecked(std::string_v
   return external_files_.ListChecked(folder, kMaxListed);
 }
 
+Result<std::vector<storage::ObjectInfo>> SourceAccess::ListPage(std::string_view folder,
+                                                                std::string_view after,
+                                                                size_t limit) const {
+  FIRN_TRY(Permit(folder));
+  return external_files_.ListPage(folder, after, limit);
+}
+
 Result<bool> SourceAccess::HasFiles(std::string_view folder) const {
   FIRN_TRY(Permit(folder));
   return external_files_.HasFiles(folder);

@@ -37,12 +37,15 @@ class SourceAccess final : public table::LinkedFiles {
   // What to link for a file that is to stay where it is: `root` if it lies in that, or else itself.
   Result<std::string> LinkFor(std::string_view uri, std::string_view root);
 
+  Status Permit(std::string_view uri) const;
   Result<std::shared_ptr<storage::ObjectReader>> Open(std::string_view uri) const;
   Result<std::string> Read(std::string_view uri) const;
   Result<Json> ReadJson(std::string_view uri) const;
   // As ExternalFiles's.
   Result<std::vector<storage::ObjectInfo>> List(std::string_view folder) const;
   Result<std::vector<storage::ObjectInfo>> ListChecked(std::string_view folder) const;
+  Result<std::vector<storage::ObjectInfo>> ListPage(std::string_view folder, std::string_view after,
+                                                    size_t limit) const;
   Result<bool> HasFiles(std::string_view folder) const;
 
   // The nearest folder above that holds a table's log, as far up as partitions go. Empty if none.
@@ -55,7 +58,6 @@ class SourceAccess final : public table::LinkedFiles {
   }
 
  private:
-  Status Permit(std::string_view uri) const;
   // Files in place are read with the server's own settings, and not with the import's.
   Status ProveServerReaches(std::string_view uri);
 

@@ -89,8 +89,15 @@ void AddHealth(const Series& series, const TableHealth& table) {
   series.Set("quarantined_rows", "Rows and change events that wait in the table's quarantine.",
              table.quarantine ? table.quarantine->rows : 0);
   if (table.stream_lag)
-    series.Set("stream_lag_records", "Kafka records that its streams have yet to commit.",
-               *table.stream_lag);
+    series.Set("stream_lag_records",
+               "Records, changes or files that its streams have yet to commit.", *table.stream_lag);
+  if (table.stream_lag_ms)
+    series.Set("stream_lag_seconds",
+               "The age of the oldest change that its stream has read and not committed.",
+               Seconds(*table.stream_lag_ms));
+  if (table.retained_log_bytes)
+    series.Set("source_retained_bytes", "The log that PostgreSQL keeps for its stream.",
+               *table.retained_log_bytes);
   if (table.replication_lag_ms)
     series.Set("replication_lag_seconds", "The age of the oldest commit that a replica lacks.",
                Seconds(*table.replication_lag_ms));

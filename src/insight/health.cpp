@@ -14,9 +14,9 @@ namespace firn::insight {
 namespace {
 
 // The problems that leave a table's health at a warning.
-constexpr std::string_view kWarningKinds[] = {"stale",   "webhook",    "mirror",
-                                              "paused",  "quarantine", "review",
-                                              "backlog", "index",      "transaction"};
+constexpr std::string_view kWarningKinds[] = {"stale",       "webhook", "mirror",       "paused",
+                                              "quarantine",  "review",  "backlog",      "index",
+                                              "transaction", "behind",  "retained_log", "files"};
 
 // A later write has taken its work away, so no other will run and end the failure.
 bool IsMoot(const tasks::Job& compaction, const std::optional<Survey>& survey) {

@@ -11,10 +11,12 @@ inline constexpr std::string_view kHealths[] = {"failing", "warning", "ok", "unk
 
 // The kinds of a problem.
 inline constexpr std::string_view kProblemKinds[] = {
-    "compaction",  "maintenance", "integrity",  "unreadable",       "stream",
-    "replication", "quality",     "stale",      "webhook",          "import",
-    "mirror",      "paused",      "quarantine", "rejected_changes", "review",
-    "transaction", "backlog",     "index"};
+    "compaction", "maintenance",      "integrity", "unreadable",
+    "stream",     "replication",      "quality",   "stale",
+    "webhook",    "import",           "mirror",    "paused",
+    "quarantine", "rejected_changes", "review",    "transaction",
+    "behind",     "retained_log",     "files",     "backlog",
+    "index"};
 
 struct TableHealth : catalog::TableCondition {
   std::optional<Survey> survey;

@@ -20,6 +20,7 @@ bool IsHashed(const formats::Input& file) {
 
 // The same bytes are other rows where their folders give them other values.
 Result<std::string> LoadFiles::IdentityOf(const formats::Input& file) const {
+  if (!file.identity.empty()) return file.identity;
   const std::string sha256 = FIRN_TRY(Within(FileNamed(file.name), file.sha256.get()));
   const formats::FolderValues folders = formats::FolderValuesOf(file.name, options_);
   return folders.names.empty() ? sha256

@@ -8,6 +8,7 @@
 #include <arrow/record_batch.h>
 
 #include "table/index/keys.h"
+#include "table/read/row_reader.h"
 
 // In the sorter each row has two more columns after the schema's: its number, and its key.
 namespace firn::load {
@@ -31,6 +32,27 @@ Status RowFold::AddStored(const arrow::RecordBatch& batch) {
   return Add(arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns)), std::nullopt);
 }
 
+Result<std::string> RowFold::OriginOf(const std::string& key, int64_t number) {
+  constexpr int64_t kBytesPerMove = 200;  // Besides its keys.
+  const auto origin_of = [&](const std::string& each) {
+    const auto found = origins_.find(each);
+    return found == origins_.end() ? each : found->second;
+  };
+  const std::string old_key = std::exchange(last_key_, key);
+  if (!roles_.moved.Contains(number)) return origin_of(key);
+  room_for_moves_ -= kBytesPerMove + (4 * std::ssize(key));
+  if (room_for_moves_ < 0)
+    return Coded(kLacksKeptValue,
+                 TooLarge("very many rows with large values have changed their keys"));
+  std::string origin = origin_of(old_key);
+  // No row has such a key, as it starts with a null.
+  std::string unused;
+  table::AppendKey({}, false, true, unused);
+  table::AppendKey(number, false, true, unused);
+  origins_[old_key] = std::move(unused);
+  return origins_[key] = std::move(origin);
+}
+
 Status RowFold::Add(const Batch& batch, std::optional<int64_t> first_number) {
   table::Keys keys = FIRN_TRY(table::Keys::Of(*batch, schema_, key_));
   arrow::Int64Builder numbers;
@@ -39,6 +61,7 @@ Status RowFold::Add(const Batch& batch, std::optional<int64_t> first_number) {
   for (int64_t row = 0; row < batch->num_rows(); ++row) {
     const int64_t number = first_number ? *first_number + row : kStoredRow;
     std::string key = keys.At(row);
+    if (first_number && !roles_.moved.IsEmpty()) key = FIRN_TRY(OriginOf(key, number));
     FIRN_TRY(FromArrow(numbers.Append(number) & plain_keys.Append(key)));
     table::AppendKey(number, false, true, key);
     FIRN_TRY(FromArrow(sort_keys.Append(key)));
@@ -63,10 +86,12 @@ Result<Batch> RowFold::Fold(const arrow::RecordBatch& sorted) const {
 
   arrow::ArrayVector columns = sorted.columns();
   for (int i = 0; i < sorted.num_columns(); ++i) {
-    const auto unchanged = i < width ? unchanged_.find(schema_.fields[i].id) : unchanged_.end();
+    const auto unchanged =
+        i < width ? roles_.unchanged.find(schema_.fields[i].id) : roles_.unchanged.end();
     const auto keeps = [&](int64_t row) {
-      return unchanged != unchanged_.end() && numbers.Value(row) != kStoredRow &&
-             unchanged->second.Contains(numbers.Value(row));
+      const int64_t number = numbers.Value(row);
+      return unchanged != roles_.unchanged.end() && number != kStoredRow &&
+             (unchanged->second.Contains(number) || roles_.removals.Contains(number));
     };
     std::vector<int64_t> picks;
     for (int64_t row = 0; row < sorted.num_rows(); ++row) {
@@ -85,8 +110,26 @@ Result<Batch> RowFold::Fold(const arrow::RecordBatch& sorted) const {
 
 Status RowFold::Emit(const Batch& folded, const table::BatchSink& sink) const {
   const size_t width = schema_.fields.size();
-  if (folded->num_rows() == 0) return {};
-  arrow::ArrayVector columns = folded->columns();
+  const arrow::Int64Array numbers(folded->column_data(static_cast<int>(width)));
+  std::vector<int64_t> gone;
+  for (int64_t row = 0; row < numbers.length(); ++row) {
+    const int64_t number = numbers.Value(row);
+    if (number == kStoredRow || roles_.superseded.Contains(number)) {
+      gone.push_back(row);
+      continue;
+    }
+    for (size_t i = 0; roles_.needs_kept_values && i < width; ++i) {
+      const auto unchanged = roles_.unchanged.find(schema_.fields[i].id);
+      if (unchanged != roles_.unchanged.end() && unchanged->second.Contains(number) &&
+          folded->column(static_cast<int>(i))->IsNull(row))
+        return Coded(kLacksKeptValue,
+                     Invalid("an update keeps column '{}' of a row that the table lacks",
+                             schema_.fields[i].name));
+    }
+  }
+  const Batch kept = FIRN_TRY(table::Without(folded, gone));
+  if (kept->num_rows() == 0) return {};
+  arrow::ArrayVector columns = kept->columns();
   columns.resize(width);
   for (size_t i = 0; i < width; ++i) {
     if (schema_.fields[i].required && columns[i]->null_count() > 0)
@@ -94,7 +137,7 @@ Status RowFold::Emit(const Batch& folded, const table::BatchSink& sink) const {
                      schema_.fields[i].name);
   }
   return sink(
-      arrow::RecordBatch::Make(table::ToArrow(schema_), folded->num_rows(), std::move(columns)));
+      arrow::RecordBatch::Make(table::ToArrow(schema_), kept->num_rows(), std::move(columns)));
 }
 
 Status RowFold::Drain(const table::BatchSink& sink) {

@@ -32,7 +32,7 @@ Upsert::Upsert(const iceberg::Schema& schema, table::KeyColumns columns, Resourc
 Status Upsert::Add(const Batch& batch, const formats::Unchanged& unchanged) {
   for (const auto& [id, flags] : unchanged) {
     for (int64_t row = 0; row < batch->num_rows(); ++row) {
-      if (flags[row]) unchanged_[id].Add(keys_.rows() + row);
+      if (flags[row]) roles_.unchanged[id].Add(keys_.rows() + row);
     }
   }
   FIRN_TRY(keys_.Add(*batch, schema_, key_));
@@ -40,12 +40,22 @@ Status Upsert::Add(const Batch& batch, const formats::Unchanged& unchanged) {
 }
 
 Status Upsert::Remove(const Batch& batch) {
-  for (int64_t row = 0; row < batch->num_rows(); ++row) superseded_.Add(keys_.rows() + row);
+  for (int64_t row = 0; row < batch->num_rows(); ++row) roles_.superseded.Add(keys_.rows() + row);
   return Add(batch, {});
 }
 
+Status Upsert::Apply(const Changes& changes) {
+  roles_.needs_kept_values = true;
+  for (const int64_t row : changes.removals) {
+    roles_.removals.Add(keys_.rows() + row);
+    roles_.superseded.Add(keys_.rows() + row);
+  }
+  for (const int64_t row : changes.moved) roles_.moved.Add(keys_.rows() + row);
+  return Add(changes.batch, changes.unchanged);
+}
+
 Status Upsert::SortKeys() {
-  return keys_.Sort([&](int64_t row) { superseded_.Add(row); });
+  return keys_.Sort([&](int64_t row) { roles_.superseded.Add(row); });
 }
 
 Status Upsert::KeepRowIds(const table::KeySet::Part& part, std::span<const int64_t> row_ids) {
@@ -83,7 +93,7 @@ Status Upsert::FindReplaced(const table::Manifests& table, const table::LiveFile
     if (tasks.empty() && !is_first) return {};
     std::vector<int64_t> row_ids;
     table::KeySearch::Visit note_row_id;
-    if (is_first && table.metadata().format_version >= 3) {
+    if (is_first && takes_row_ids_ && table.metadata().format_version >= 3) {
       row_ids.resize(part.keys.size(), -1);
       note_row_id = [&](const table::KeyMatch& match) {
         row_ids[match.key] = std::max(row_ids[match.key], match.row_id);
@@ -119,7 +129,7 @@ Status Upsert::ReadReplaced(const table::Manifests& table, const table::LiveFile
                             const table::RowsByFile& replaced, const table::BatchSink& sink) const {
   iceberg::Schema wanted = schema_;
   std::erase_if(wanted.fields, [&](const iceberg::Field& field) {
-    return !unchanged_.contains(field.id) && std::ranges::none_of(key_, [&](int32_t id) {
+    return !roles_.unchanged.contains(field.id) && std::ranges::none_of(key_, [&](int32_t id) {
       return schema_.PathTo(id).front()->id == field.id;
     });
   });
@@ -144,14 +154,14 @@ Status Upsert::Replay(const table::Manifests& table, const table::LiveFiles& liv
                       const table::RowsByFile& replaced, const iceberg::Schema& columns,
                       const table::BatchSink& sink) const {
   // The writer behind `sink` may sort too.
-  RowFold fold(columns, key_, unchanged_,
+  RowFold fold(columns, key_, roles_,
                {resources_.threads, resources_.memory / 2, resources_.scratch});
   int64_t end = 0;
   FIRN_TRY(batches_.Replay([&](Batch batch) -> Status {
     const int64_t start = std::exchange(end, end + batch->num_rows());
     if (keeps_row_ids()) batch = FIRN_TRY(WithRowIds(batch, start, columns));
     if (keeps_values()) return fold.AddNew(batch, start);
-    return sink(FIRN_TRY(table::Without(batch, superseded_.Within(start, end), start)));
+    return sink(FIRN_TRY(table::Without(batch, roles_.superseded.Within(start, end), start)));
   }));
   if (!keeps_values()) return {};
   FIRN_TRY(ReadReplaced(table, live, replaced,

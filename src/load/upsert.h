@@ -19,6 +19,18 @@ class Upsert {
   Status Add(const table::Batch& batch, const formats::Unchanged& unchanged);
   // These rows take the place of others, but are not kept.
   Status Remove(const table::Batch& batch);
+  // A log's rows, in its order. A value that one leaves unchanged must be found, and is never null.
+  struct Changes {
+    table::Batch batch;
+    formats::Unchanged unchanged;
+    std::vector<int64_t> removals;  // The rows that only take out their key's.
+    // Each of these rows follows the removal of its old key, and has its unchanged values from
+    // that.
+    std::vector<int64_t> moved;
+  };
+  Status Apply(const Changes& changes);
+  // Before FindReplaced: no new row takes over the id of the one that it replaces.
+  void GiveNewRowIds() { takes_row_ids_ = false; }
   // After the last Add.
   Status SortKeys();
   // After SortKeys. Looks in the files that have come to `live` since the last call.
@@ -31,10 +43,10 @@ class Upsert {
                 const table::RowsByFile& replaced, const iceberg::Schema& columns,
                 const table::BatchSink& sink) const;
 
-  int64_t superseded() const { return superseded_.CountBelow(INT64_MAX); }
+  int64_t superseded() const { return roles_.superseded.CountBelow(INT64_MAX); }
   bool keeps_row_ids() const { return row_ids_ != nullptr; }
   // Whether the new rows take values from those that they replace.
-  bool keeps_values() const { return !unchanged_.empty(); }
+  bool keeps_values() const { return !roles_.unchanged.empty(); }
 
  private:
   // `row_ids` has for each of the part's keys the id that its new row takes over, or -1.
@@ -50,11 +62,11 @@ class Upsert {
   const int32_t carried_;
   const Resources resources_;
   const std::function<Status()> check_;
-  RowFold::UnchangedRows unchanged_;
+  RowFold::Roles roles_;
+  bool takes_row_ids_ = true;
   table::BatchSpool batches_;
   table::KeySet keys_;
   int64_t searched_moves_ = 0;
-  iceberg::Positions superseded_;
   // Eight bytes for each new row: the id that it takes over plus one, or 0.
   std::unique_ptr<storage::ScratchFile> row_ids_;
 };

@@ -3,6 +3,7 @@
 #include "iceberg/value_text.h"
 #include "query/quoting.h"
 #include "table/history/history.h"
+#include "table/marks.h"
 
 namespace firn::query {
 namespace {
@@ -85,6 +86,7 @@ std::string CreateTableStatement(const catalog::TableName& name,
   }
   Properties properties = table.properties;
   properties.erase(std::string(table::kHistoryProperty));
+  properties.erase(std::string(table::kBindingProperty));
   properties["format-version"] = std::to_string(table.format_version);
   sql += fmt::format("\nWITH ({});", Listed(properties, [](const auto& property) {
                        return SqlText(property.first) + " = " + SqlText(property.second);

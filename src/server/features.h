@@ -7,6 +7,7 @@
 #include "imports/importer.h"
 #include "insight/surveyor.h"
 #include "maintenance/maintenance.h"
+#include "pgstream/postgres_streams.h"
 #include "replication/replicator.h"
 #include "server/server.h"
 #include "sql/sessions.h"
@@ -56,7 +57,7 @@ class FeatureSet {
       parts_, parts_.budget,
       maintenance::Maintenance::Options{options_.auto_maintenance, options_.for_one_command}};
   Added<load::Loader> loader{parts_, parts_.budget};
-  Added<streams::StreamRunner> stream_runner{parts_, loader, streams};
+  Added<pgstream::PostgresStreams> postgres_streams{parts_, parts_.budget, parts_.sealer};
   Added<replication::Replicator> replicator{
       parts_, peers,
       wire::Arn::InS3Tables(options_.identity.region, options_.identity.account,
@@ -66,6 +67,7 @@ class FeatureSet {
   Added<imports::Importer> importer{
       parts_, parts_.sealer,
       imports::Importer::Options{parts_.budget, parts_.folder.root, options_.issuer.ca_file}};
+  Added<streams::StreamRunner> stream_runner{parts_, loader, streams, importer};
   Added<delta::DeltaMirror> mirror{parts_, parts_.budget};
   Added<authz::Inheritance> inheritance{parts_};
   Added<insight::Surveyor> surveyor{parts_};

@@ -183,10 +183,10 @@ class Running final : public Server {
         LogIfFailed("saving root's new keys", SaveCredential(folder_, keys));
     };
     services_.emplace(catalog, features.maintenance, features.erasures, features.loader, *rows_,
-                      features.streams, features.quality, features.surveyor, *meter_,
-                      features.queries, features.sessions, *keyring_, *throttle_, features.peers,
-                      features.importer, features.volumes, direct_.get(), on_root_keys,
-                      std::move(public_url), options.identity);
+                      features.streams, features.postgres_streams, features.quality,
+                      features.surveyor, *meter_, features.queries, features.sessions, *keyring_,
+                      *throttle_, features.peers, features.importer, features.volumes,
+                      direct_.get(), on_root_keys, std::move(public_url), options.identity);
     is_for_one_command_ = options.for_one_command;
     catalog.runner.Start(is_for_one_command_ ? tasks::Runner::Mode::kOneCommand
                                              : tasks::Runner::Mode::kServer);

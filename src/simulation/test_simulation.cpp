@@ -80,7 +80,7 @@ void Simulation::SetUp() {
                                       .name = std::string(kStreamName),
                                       .options = JsonObject(),
                                       .interval_ms = 150},
-                                     {}, {}));
+                                     {}));
   }
   Must(server.SaveUrgent());
 }

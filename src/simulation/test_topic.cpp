@@ -8,6 +8,7 @@ class TopicConsumer final : public streams::KafkaConsumer {
   TopicConsumer(simulation::Topic& topic, std::function<void(bool)> waited)
       : topic_(topic), waited_(std::move(waited)) {}
 
+  Result<std::vector<std::string>> AllTopics() override { return {}; }
   Result<Topic> Describe() override { return Topic{"cluster", {0}}; }
   Result<std::string> TopicId() override { return "topic"; }
   Result<Extent> ExtentOf(int32_t /*partition*/) override { return Extent{0, topic_.end}; }

@@ -146,6 +146,17 @@ Result<std::vector<ObjectInfo>> ExternalFiles::ListChecked(std::string_view fold
   return listed;
 }
 
+Result<std::vector<ObjectInfo>> ExternalFiles::ListPage(std::string_view folder,
+                                                        std::string_view after,
+                                                        size_t limit) const {
+  const Place place = FIRN_TRY(PlaceOf(folder));
+  const std::string prefix = place.key.empty() ? "" : place.key + '/';
+  std::vector<ObjectInfo> page =
+      FIRN_TRY(Within(folder, place.store.List(prefix, prefix + std::string(after), limit)));
+  for (ObjectInfo& each : page) each.key.erase(0, prefix.size());
+  return page;
+}
+
 Result<bool> ExternalFiles::HasFiles(std::string_view folder) const {
   const Place place = FIRN_TRY(PlaceOf(folder));
   return !FIRN_TRY(Within(folder, place.store.List(place.key + '/', "", 1))).empty();

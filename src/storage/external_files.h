@@ -31,6 +31,9 @@ class ExternalFiles {
   // The same, but a bucket is first walked folder by folder, and the listing must have all that the
   // walk found.
   Result<std::vector<ObjectInfo>> ListChecked(std::string_view folder, size_t limit) const;
+  // In a bucket: up to `limit` of those whose relative keys follow `after`, with folders' markers.
+  Result<std::vector<ObjectInfo>> ListPage(std::string_view folder, std::string_view after,
+                                           size_t limit) const;
   // Whether there is any.
   Result<bool> HasFiles(std::string_view folder) const;
 

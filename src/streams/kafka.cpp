@@ -58,12 +58,31 @@ Result<Owned<rd_kafka_conf_t>> Configure(const std::string& brokers, Properties 
   return conf;
 }
 
+std::optional<std::string_view> BytesAt(const void* start, size_t size) {
+  if (start == nullptr) return std::nullopt;
+  return std::string_view(static_cast<const char*>(start), size);
+}
+
+KafkaRecord::Headers HeadersOf(const rd_kafka_message_t& message) {
+  KafkaRecord::Headers all;
+  rd_kafka_headers_t* headers = nullptr;
+  if (rd_kafka_message_headers(&message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR) return all;
+  const char* name = nullptr;
+  const void* value = nullptr;
+  size_t size = 0;
+  while (rd_kafka_header_get_all(headers, all.size(), &name, &value, &size) ==
+         RD_KAFKA_RESP_ERR_NO_ERROR)
+    all.emplace_back(name, BytesAt(value, size));
+  return all;
+}
+
 // The consumer of real brokers.
 class RdKafkaConsumer final : public KafkaConsumer {
  public:
   explicit RdKafkaConsumer(std::string topic) : topic_(std::move(topic)) {}
   ~RdKafkaConsumer() override;
 
+  Result<std::vector<std::string>> AllTopics() override;
   Result<Topic> Describe() override;
   Result<std::string> TopicId() override;
   Result<Extent> ExtentOf(int32_t partition) override;
@@ -119,6 +138,18 @@ Failure RdKafkaConsumer::Trouble(std::string_view what) {
   const std::scoped_lock lock(mutex_);
   return Unavailable("cannot read the topic {}: {}", topic_,
                      complaint_.empty() ? what : complaint_);
+}
+
+Result<std::vector<std::string>> RdKafkaConsumer::AllTopics() {
+  const rd_kafka_metadata_t* found = nullptr;
+  if (const auto error = rd_kafka_metadata(handle_, 1, nullptr, &found, kAskMs))
+    return Trouble(rd_kafka_err2str(error));
+  const Owned<const rd_kafka_metadata_t> metadata(found, rd_kafka_metadata_destroy);
+  std::vector<std::string> names;
+  for (const auto& each : std::span(metadata->topics, metadata->topic_cnt))
+    names.emplace_back(each.topic);
+  std::ranges::sort(names);
+  return names;
 }
 
 Result<KafkaConsumer::Topic> RdKafkaConsumer::Describe() {
@@ -229,12 +260,11 @@ Result<bool> RdKafkaConsumer::Poll(int wait_ms,
     return false;
   if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
     return Trouble(rd_kafka_message_errstr(message.get()));
-  const bool has_value = message->payload != nullptr;
-  take({message->partition,
-        message->offset,
-        has_value,
-        {static_cast<const char*>(has_value ? message->payload : message->key),
-         has_value ? message->len : message->key_len}});
+  const auto key = BytesAt(message->key, message->key_len);
+  const auto value = BytesAt(message->payload, message->len);
+  take({message->partition, message->offset, value.has_value(), value.value_or(key.value_or("")),
+        key, rd_kafka_message_timestamp(message.get(), nullptr),
+        [&] { return HeadersOf(*message); }});
   return true;
 }
 

@@ -15,6 +15,10 @@ struct KafkaRecord {
   int64_t offset = 0;
   bool has_value = true;
   std::string_view text;  // The value, or else the key.
+  std::optional<std::string_view> key;
+  int64_t time_ms = -1;
+  using Headers = std::vector<std::pair<std::string_view, std::optional<std::string_view>>>;
+  std::function<Headers()> headers;  // They are parsed only when asked for.
 };
 
 // Reads one topic, from the offsets that it is given. It joins no group, and commits no offsets.
@@ -36,7 +40,8 @@ class KafkaConsumer {
     int64_t end = 0;
   };
 
-  // These four ask the brokers.
+  // These five ask the brokers.
+  virtual Result<std::vector<std::string>> AllTopics() = 0;
   virtual Result<Topic> Describe() = 0;
   // After Describe. A topic that is made again gets another id. Empty if the brokers give none.
   virtual Result<std::string> TopicId() = 0;

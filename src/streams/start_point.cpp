@@ -41,6 +41,11 @@ Result<TopicRange> TopicRange::Parse(std::string_view text) {
   return TopicRange{first, FIRN_TRY(StartPoint::Parse(Trim(text.substr(dots + 2))))};
 }
 
+Result<int64_t> StartPoint::FirstFileMs(int64_t now_ms) const {
+  if (has_offsets()) return Invalid("for files, --from takes earliest, latest or a time");
+  return kind_ == Kind::kLatest ? now_ms : time_ms_;
+}
+
 Result<Offsets> StartPoint::Resolve(KafkaConsumer& consumer,
                                     std::span<const int32_t> partitions) const {
   for (const auto& [partition, offset] : offsets_) {

@@ -11,6 +11,9 @@ class StartPoint {
   static Result<StartPoint> Parse(std::string_view text);
 
   bool is_earliest() const { return kind_ == Kind::kEarliest; }
+  // The time of the oldest file that a stream of files is to load.
+  Result<int64_t> FirstFileMs(int64_t now_ms) const;
+  bool has_offsets() const { return kind_ == Kind::kOffsets; }
   // Asks the brokers. Offsets that were given as such may leave partitions out.
   Result<Offsets> Resolve(KafkaConsumer& consumer, std::span<const int32_t> partitions) const;
 

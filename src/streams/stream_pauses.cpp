@@ -32,6 +32,8 @@ Status PauseAfterRollback(db::Session& session, std::string_view table_id,
     change.set[name] = Serialize(stream);
     FIRN_TRY(session.Execute("DELETE FROM stream_states WHERE table_id = ? AND name = ?",
                              {table_id, name}));
+    FIRN_TRY(session.Execute("DELETE FROM stream_files WHERE table_id = ? AND name = ?",
+                             {table_id, name}));
   }
   return catalog::WriteAttributes(session, table_id, kStreamKind, change);
 }

@@ -20,12 +20,18 @@ inline constexpr std::string_view kSourceLogName = "$source";
 inline constexpr std::string_view kFailoversProperty = "firn.cdc.failovers";
 Result<std::vector<int64_t>> ParseFailovers(std::string_view text);
 
+// How the table follows one of a database's. As a property, it changes in one commit with the rows.
+inline constexpr std::string_view kBindingProperty = "firn.postgres.source";
+
 // The tag on main's newest snapshot that has passed its contract's checks.
 inline constexpr std::string_view kTrustedRef = "trusted";
 
 // In the summary of a snapshot of `erase` or of record expiry. The rows that it removes are meant
 // to stay away, so it does not count as a removal of loaded rows.
 inline constexpr std::string_view kRemovesForGood = "firn.removes-for-good";
+
+// How many live rows a snapshot of `erase` removes, if any.
+inline constexpr std::string_view kErasedRows = "firn.erased-rows";
 
 inline bool IsBatch(const iceberg::Snapshot& snapshot) {
   return snapshot.summary.contains(kBatchMark);

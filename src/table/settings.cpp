@@ -122,7 +122,7 @@ Result<MetricsMode> ParseMetricsMode(std::string_view text) {
 
 // These properties hold state, and are no settings.
 bool IsKeptByFirn(std::string_view key) {
-  return key.starts_with(kOffsetsPrefix) || key == kHistoryProperty;
+  return key.starts_with(kOffsetsPrefix) || key == kHistoryProperty || key == kBindingProperty;
 }
 
 Status Apply(std::string_view key, const std::string& value, Settings& settings) {

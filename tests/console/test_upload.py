@@ -113,6 +113,7 @@ def test_a_stream_is_added_paused_resumed_and_removed(server, console):
     table = new_table(server)
     console.sign_in("streams")
     console.click("Add a stream")
+    console.dialog.get_by_label("Follow").select_option("kafka")
     fields = {"Name": "clicks", "Table": name_of(table), "Topic": "clicks"}
     for label, text in (fields | {"Brokers": f"{broker.host}:{broker.port}"}).items():
         console.dialog.get_by_label(label, exact=True).fill(text)

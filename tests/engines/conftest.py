@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 
 from engines.clients import start_duckdb, start_spark, trusting
+from engines.kafka import Kafka
 from helpers import unique
 from tools.harness import ACCESS_KEY, SECRET_KEY
 
@@ -34,3 +37,9 @@ def ns(firn):
     name = unique()
     firn.catalog().create_namespace(name)
     return name
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory, authority):
+    with contextlib.closing(Kafka(tmp_path_factory.mktemp("kafka"), authority)) as broker:
+        yield broker

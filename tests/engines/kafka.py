@@ -64,8 +64,8 @@ class Kafka:
         self.process.kill()
         self.process.wait()
 
-    def new_topic(self, partitions=1):
-        name = unique()
+    def new_topic(self, partitions=1, name=None):
+        name = name or unique()
         self.admin.create_topics([NewTopic(name, partitions)])[name].result()
         wait_for(lambda: name in self.admin.list_topics().topics, "the topic")
         return name

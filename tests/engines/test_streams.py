@@ -13,7 +13,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from engines.kafka import PASSWORD, Kafka
+from engines.kafka import PASSWORD
 from engines.test_spark_growth import attach
 from flows import ORDERS, Webhook, change_log, event, new_orders, posted, quality, set_contract
 from governance import files_holding, send
@@ -23,12 +23,6 @@ from manual import blocks, run_block
 from tools.harness import Firn, wait_for
 
 pytestmark = pytest.mark.xdist_group("spark")
-
-
-@pytest.fixture(scope="module")
-def kafka(tmp_path_factory, authority):
-    with contextlib.closing(Kafka(tmp_path_factory.mktemp("kafka"), authority)) as broker:
-        yield broker
 
 
 def values(numbers):

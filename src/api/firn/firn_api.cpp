@@ -11,6 +11,7 @@
 #include "api/firn/erasures.h"
 #include "api/firn/handlers.h"
 #include "api/firn/insight.h"
+#include "api/firn/streams.h"
 #include "api/firn/views.h"
 #include "api/firn/volumes.h"
 #include "api/json_api.h"
@@ -153,7 +154,7 @@ constexpr Route kTableRoutes[] = {
     {"POST", "/rows", OnTable(access::kToWrite), PostRows},
     {"POST", "/replay", OnTable(access::kToWrite), Replay},
     {"GET", "/lineage", OnTable("firn:Inspect"), Lineage},
-    {"POST", "/streams", OnTable("firn:ManageStreams UpdateTableMetadataLocation"), AddStream},
+    {"POST", "/streams", kAsks, AddStream},
     {"GET", "/contract", OnTable("firn:Inspect"), ShowContract},
     {"POST", "/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"), SetContract},
     {"DELETE", "/contract", OnTable("firn:SetContract UpdateTableMetadataLocation"),
@@ -193,6 +194,9 @@ constexpr Route kBucketRoutes[] = {
     {"POST", "/replicas", OnSpace("firn:HoldReplicas"), OpenReplica},
     {"POST", "/replicas/{id}", OnSpace("firn:HoldReplicas"), UpdateReplica},
     {"GET", "/streams", OnSpace("ListTables"), ListStreams},
+    {"POST", "/namespaces/{namespace}/streams", OnSpace("firn:ManageStreams"), FollowDatabase},
+    {"GET", "/streams/{id}", OnSpace("ListTables"), ShowStream},
+    {"POST", "/streams/{id}/verify", kAsks, VerifyStream},
     {"POST", "/streams/{id}/pause", kAsks, PauseStream},
     {"POST", "/streams/{id}/resume", kAsks, ResumeStream},
     {"DELETE", "/streams/{id}", kAsks, RemoveStream},

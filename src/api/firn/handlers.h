@@ -19,12 +19,13 @@ Reply Replay(const Call& call);
 Reply Lineage(const Call& call);
 
 Reply AddStream(const Call& call);
+Reply FollowDatabase(const Call& call);
 Reply ListStreams(const Call& call);
+Reply ShowStream(const Call& call);
+Reply VerifyStream(const Call& call);
 Reply PauseStream(const Call& call);
 Reply ResumeStream(const Call& call);
 Reply RemoveStream(const Call& call);
-// Those of the table, as its status has them.
-Result<JsonArray> StreamsJson(const Call& call, const catalog::TableRecord& table);
 
 Reply ShowContract(const Call& call);
 Reply SetContract(const Call& call);

@@ -64,8 +64,9 @@ class OpenApiDocument : public testing::Test {
 TEST_F(OpenApiDocument, HasTheDeclaredLoadOptions) {
   EXPECT_EQ(BodyOf("load", {}), Declared(formats::kForLoad));
   EXPECT_EQ(BodyOf("replay", {"where"}), Declared(formats::kForReplay));
-  EXPECT_EQ(BodyOf("streams", {"name", "brokers", "topic", "settings", "from", "commit_every"}),
-            Declared(formats::kForStream));
+  EXPECT_EQ(BodyOf("streams", {"name", "brokers", "topic", "topic_pattern", "registry",
+                               "kafka_columns", "files", "settings", "from", "commit_every"}),
+            Declared(formats::kForStream | formats::kForFiles));
   Summaries query;
   for (const Json& each : Post("rows").at("parameters").as_array()) {
     if (each.at("in") == "query")

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "api/firn/handlers.h"
+#include "api/firn/postgres_streams.h"
 #include "api/firn/repairs.h"
 #include "api/firn/views.h"
 #include "base/retry.h"
@@ -123,6 +124,12 @@ Result<RollbackPlan> PlanRollback(const Call& call, const table::Manifests& now,
   plan.paused_streams = FIRN_TRY(StreamsToPause(call, table, plan.updates));
   for (const std::string& name : plan.paused_streams)
     plan.notices.emplace_back(streams::PausedByRollback(name));
+  if (request.branch != iceberg::kMainBranch) return plan;
+  for (const Json& each : FIRN_TRY(PostgresStreamsJson(call, call.record->id))) {
+    plan.notices.emplace_back(fmt::format(
+        "The table no longer follows its source. `firn stream resume {}` copies it again",
+        std::string_view(each.at("name").as_string())));
+  }
   return plan;
 }
 

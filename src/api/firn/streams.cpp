@@ -1,127 +1,110 @@
-#include "streams/streams.h"
+#include "api/firn/streams.h"
 
 #include "api/firn/handlers.h"
 #include "api/firn/insight.h"
+#include "api/firn/postgres_streams.h"
 #include "api/firn/views.h"
-#include "api/firn/work.h"
 #include "base/message_parts.h"
-#include "contracts/stored_contract.h"
-#include "formats/debezium/debezium.h"
-#include "formats/names.h"
+#include "streams/files_run.h"
 
 namespace firn::api::own {
 namespace {
 
-constexpr int64_t kUsualIntervalMs = 5 * kSecondMs;
-constexpr access::Actions kToManage("firn:ManageStreams");
-
-Result<JsonObject> StreamJson(const Call& call, const streams::Stream& stream,
-                              const catalog::TableRecord& table) {
-  const auto state = FIRN_TRY(call.services.streams.StateOf(stream));
-  const bool is_failing = state && !state->error.text.empty();
-  const char* running = state ? "running" : "starting";
-  const char* active = is_failing ? "failing" : running;
-  const auto position = call.catalog().tables.Load(table).and_then(
-      [&](const catalog::TablePtr& now) { return stream.PositionIn(now->metadata); });
-  return JsonObject{{"name", stream.name},
-                    {"table", table.name.AsWritten()},
-                    {"brokers", stream.brokers},
-                    {"topic", stream.start.topic},
-                    {"options", stream.options},
-                    {"commit_every_ms", stream.interval_ms},
-                    {"state", stream.is_paused ? "paused" : active},
-                    {"paused_by_rollback", stream.is_rolled_back},
-                    {"since", DueJson(state ? state->since_ms : kNever)},
-                    {"lag", state ? OrNull(state->lag) : Json()},
-                    {"offsets", position ? position->ToJson()["offsets"] : Json()},
-                    {"skipped", stream.SkippedJson()},
-                    {"error", is_failing ? Json(state->error.text) : Json()},
-                    {"error_parts", PartsOf(state ? state->error : Message())}};
-}
-
 // A stranger is not told which streams there are.
 Result<std::pair<streams::Stream, catalog::TableRecord>> Managed(const Call& call) {
   const Result<streams::Stream> stream = call.services.streams.Find(call.space().bucket, call.id);
-  if (Is(stream, ErrorKind::kNotFound)) FIRN_TRY(call.authorizer.Permit(kToManage, call.space()));
+  if (Is(stream, ErrorKind::kNotFound))
+    FIRN_TRY(call.authorizer.Permit(kToManageStreams, call.space()));
   const catalog::TableRecord table =
       FIRN_TRY(call.catalog().tables.FindById(FIRN_TRY(stream).table_id));
-  FIRN_TRY(call.authorizer.PermitById(kToManage, table));
+  FIRN_TRY(call.authorizer.PermitById(kToManageStreams, table));
   call.authorizer.Note("stream", stream->name);
   return std::pair(*stream, table);
 }
 
-// So that a wrong key or contract shows now, and not with the first record.
-Status CheckKey(const Call& call, formats::Options options) {
-  const catalog::TablePtr table = FIRN_TRY(call.LoadTable());
-  const iceberg::Schema& schema = table->metadata.CurrentSchema();
-  const auto contract = FIRN_TRY(contracts::ContractOf(call.database(), call.record->id));
-  FIRN_TRY(formats::ChooseKey(schema, contract ? contract->terms.key : std::vector<std::string>(),
-                              options));
-  for (const std::string& name : options.key) {
-    if (formats::MatchName(name, schema.fields) == nullptr)
-      FIRN_TRY(Within("--key", iceberg::FindColumn(schema, name, false)));
-  }
-  if (options.mode == formats::Mode::kCdc && contract && !contract->terms.allowed &&
-      !std::ranges::contains(schema.fields, formats::kPositionColumn, &iceberg::Field::name))
-    return Invalid(
-        "change events need the text column {}, and the contract allows no new column; add it "
-        "first",
-        formats::kPositionColumn);
-  return {};
-}
-
-}  // namespace
-
-Result<JsonArray> StreamsJson(const Call& call, const catalog::TableRecord& table) {
-  JsonArray streams;
-  for (const streams::Stream& each : FIRN_TRY(call.services.streams.List(table.id)))
-    streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
-  return streams;
-}
-
-Reply AddStream(const Call& call) {
-  FIRN_TRY(call.authorizer.Permit("firn:CallOut"));
-  if (!call.record)
-    return Coded("NoSuchTable", NotFound("{}; create it first, with `firn load` or any engine",
-                                         call.record.error()));
-  if (call.record->IsReplica()) return Invalid("{} is a read-only replica", call.name.ToString());
-  const Json json = FIRN_TRY(ParseJson(call.body));
-  const std::initializer_list<std::string_view> own{"name",     "brokers", "topic",
-                                                    "settings", "from",    "commit_every"};
-  FIRN_TRY(CheckKey(call, FIRN_TRY(LoadOptionsOf(json, formats::kForStream, own))));
-  streams::Stream stream{.table_id = call.record->id, .options = json};
-  for (const std::string_view key : own) stream.options.get_object().erase(key);
-  stream.name = FIRN_TRY(Get<std::string>(json, "name"));
-  stream.brokers = FIRN_TRY(Get<std::string>(json, "brokers"));
-  stream.start.topic = FIRN_TRY(Get<std::string>(json, "topic"));
-  stream.interval_ms = FIRN_TRY(DurationOf(json, "commit_every")).value_or(kUsualIntervalMs);
-  const streams::StartPoint from =
-      FIRN_TRY(GetOr<std::string>(json, "from", "earliest").and_then(streams::StartPoint::Parse));
-  stream = FIRN_TRY(
-      call.services.streams.Add(stream, FIRN_TRY(GetOr(json, "settings", Properties())), from));
-  call.authorizer.Note("stream", stream.name);
-  call.authorizer.Note("brokers", stream.brokers);
-  call.authorizer.Note("topic", stream.start.topic);
-  return http::JsonResponse(FIRN_TRY(StreamJson(call, stream, *call.record)));
-}
-
-Reply ListStreams(const Call& call) {
-  JsonArray streams;
+Result<JsonArray> VisibleStreams(const Call& call) {
+  JsonArray streams = FIRN_TRY(PostgresStreamsJson(call));
   for (const streams::Stream& each : FIRN_TRY(call.services.streams.List())) {
     const catalog::TableRecord table = FIRN_TRY(call.catalog().tables.FindById(each.table_id));
     if (table.name.space.bucket == call.space().bucket && FIRN_TRY(MayInspect(call, table)))
       streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
   }
-  return http::JsonResponse(JsonObject{{"streams", std::move(streams)}});
+  std::ranges::sort(streams, {},
+                    [](const Json& each) { return std::string_view(each.at("name").as_string()); });
+  return streams;
+}
+
+}  // namespace
+
+Result<JsonObject> StreamJson(const Call& call, const streams::Stream& stream,
+                              const catalog::TableRecord& table) {
+  const auto state = FIRN_TRY(call.services.streams.StateOf(stream));
+  const bool is_failing = state && !state->error.text.empty();
+  const bool of_files = stream.kind == streams::Stream::Kind::kFiles;
+  const char* running = state ? "running" : "starting";
+  const char* active = is_failing ? "failing" : running;
+  JsonObject json{{"name", stream.name},
+                  {"kind", stream.KindName()},
+                  {"source", stream.start.topic},
+                  {"namespace", table.name.space.AsWritten()},
+                  {"table", table.name.AsWritten()},
+                  {"options", stream.options},
+                  {"commit_every_ms", stream.interval_ms},
+                  {"state", stream.is_paused ? "paused" : active},
+                  {"paused_by_rollback", stream.is_rolled_back},
+                  {"since", DueJson(state ? state->since_ms : kNever)},
+                  {"lag", state ? OrNull(state->lag) : Json()},
+                  {"rate", state ? state->rate : 0},
+                  {"error", is_failing ? Json(state->error.text) : Json()},
+                  {"error_parts", PartsOf(state ? state->error : Message())}};
+  if (of_files) {
+    const streams::SetAsideFiles bad = FIRN_TRY(streams::SetAsideBy(call.database(), stream));
+    json["set_aside_count"] = bad.count;
+    json["set_aside"] = ToJsonArray(bad.first, [](const streams::SetAsideFile& each) {
+      return JsonObject{{"file", each.uri}, {"reason", each.reason}};
+    });
+    return json;
+  }
+  const auto position = call.catalog().tables.Load(table).and_then(
+      [&](const catalog::TablePtr& now) { return stream.PositionIn(now->metadata); });
+  json["brokers"] = stream.brokers;
+  json["topic"] = stream.start.topic;
+  json["parent"] = stream.parent.empty() ? Json() : Json(stream.parent);
+  json["offsets"] = position ? position->ToJson()["offsets"] : Json();
+  json["skipped"] = stream.SkippedJson();
+  return json;
+}
+
+Result<JsonArray> StreamsJson(const Call& call, const catalog::TableRecord& table) {
+  JsonArray streams = FIRN_TRY(PostgresStreamsJson(call, table.id));
+  for (const streams::Stream& each : FIRN_TRY(call.services.streams.List(table.id)))
+    streams.emplace_back(FIRN_TRY(StreamJson(call, each, table)));
+  return streams;
+}
+
+Reply ListStreams(const Call& call) {
+  return http::JsonResponse(JsonObject{{"streams", FIRN_TRY(VisibleStreams(call))}});
+}
+
+Reply ShowStream(const Call& call) {
+  for (const Json& each : FIRN_TRY(VisibleStreams(call))) {
+    if (each.at("name").as_string() == call.id) return http::JsonResponse(each);
+  }
+  return NotFound("there is no stream '{}'; `firn stream list` shows those that there are",
+                  call.id);
 }
 
 Reply PauseStream(const Call& call) {
+  if (const auto follower = FIRN_TRY(ManagedPostgresStream(call)))
+    return PausePostgresStream(call, *follower);
   const auto [stream, table] = FIRN_TRY(Managed(call));
   return http::JsonResponse(
       FIRN_TRY(StreamJson(call, FIRN_TRY(call.services.streams.Pause(stream)), table)));
 }
 
 Reply ResumeStream(const Call& call) {
+  if (const auto follower = FIRN_TRY(ManagedPostgresStream(call)))
+    return ResumePostgresStream(call, *follower);
   const auto [stream, table] = FIRN_TRY(Managed(call));
   const Json options = FIRN_TRY(OptionsOf(call, {"from", "skip"}));
   std::optional<streams::StartPoint> from;
@@ -140,7 +123,12 @@ Reply ResumeStream(const Call& call) {
 }
 
 Reply RemoveStream(const Call& call) {
+  if (const auto follower = FIRN_TRY(ManagedPostgresStream(call)))
+    return RemovePostgresStream(call, *follower);
   const auto [stream, table] = FIRN_TRY(Managed(call));
+  if (!stream.parent.empty())
+    return Invalid("the stream '{}' would add it again; pause it, or remove that one",
+                   stream.parent);
   JsonObject json = FIRN_TRY(StreamJson(call, stream, table));
   FIRN_TRY(call.services.streams.Remove(stream));
   json["state"] = "removed";

@@ -25,14 +25,10 @@ Result<JsonObject> DescribeNamed(const Call& call, const catalog::TableName& nam
   return DescriptionJson(call, record, *FIRN_TRY(call.catalog().tables.Load(record)));
 }
 
-Result<JsonObject> CreateEmptyTable(const Call& call, const catalog::TableName& name,
-                                    const Json& options) {
-  FIRN_TRY(call.authorizer.PermitCreateWithNamespace(name));
+Status CreateWithSchema(const Call& call, const catalog::TableName& name, iceberg::Schema schema,
+                        const Json& options) {
   const auto text = [&](std::string_view key) { return GetOr<std::string>(options, key, ""); };
-  iceberg::TableDefinition table;
-  table.schema.fields = FIRN_TRY(GetOptionalList(options, "columns", NewColumnOf));
-  if (table.schema.fields.empty()) return Invalid("a table needs at least one column");
-  for (int32_t id = 0; iceberg::Field& field : table.schema.fields) field.id = ++id;
+  iceberg::TableDefinition table{.schema = std::move(schema)};
   table.spec = FIRN_TRY(iceberg::ParseSpec({}, table.schema, FIRN_TRY(text("partition_by"))));
   table.order = FIRN_TRY(iceberg::ParseSortOrder(table.schema, FIRN_TRY(text("sort_by"))));
   table.properties["format-version"] =
@@ -45,6 +41,17 @@ Result<JsonObject> CreateEmptyTable(const Call& call, const catalog::TableName& 
         std::array{catalog::AuditEntryOfNew(name.space, call.authorizer.actor())});
   FIRN_TRY(
       call.catalog().committer.Create(name, std::move(table), call.authorizer.AsAuthor().actor));
+  return {};
+}
+
+Result<JsonObject> CreateEmptyTable(const Call& call, const catalog::TableName& name,
+                                    const Json& options) {
+  FIRN_TRY(call.authorizer.PermitCreateWithNamespace(name));
+  iceberg::Schema schema;
+  schema.fields = FIRN_TRY(GetOptionalList(options, "columns", NewColumnOf));
+  if (schema.fields.empty()) return Invalid("a table needs at least one column");
+  for (int32_t id = 0; iceberg::Field& field : schema.fields) field.id = ++id;
+  FIRN_TRY(CreateWithSchema(call, name, std::move(schema), options));
   return DescribeNamed(call, name);
 }
 

@@ -6,6 +6,7 @@
 #include "authz/column_review.h"
 #include "base/message_parts.h"
 #include "table/history/history.h"
+#include "table/marks.h"
 
 namespace firn::api::own {
 namespace {
@@ -42,6 +43,7 @@ void AddLayout(const catalog::TableVersion& table, JsonObject& json) {
   });
   json["properties"] = ToJson(metadata.properties);
   json["properties"].get_object().erase(table::kHistoryProperty);
+  json["properties"].get_object().erase(table::kBindingProperty);
 }
 
 }  // namespace

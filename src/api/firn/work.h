@@ -20,6 +20,9 @@ Result<sql::Done> RunSql(const Call& call, const sql::Statement& script);
 JsonArray ColumnsJson(std::span<const engine::ResultColumn> columns);
 JsonObject DoneJson(const sql::Done& done);
 
+// With the options "partition_by", "sort_by", "format_version" and "comment". It asks no right.
+Status CreateWithSchema(const Call& call, const catalog::TableName& name, iceberg::Schema schema,
+                        const Json& options);
 // These three give the table's description.
 Result<JsonObject> DescribeNamed(const Call& call, const catalog::TableName& name);
 Result<JsonObject> CreateEmptyTable(const Call& call, const catalog::TableName& name,

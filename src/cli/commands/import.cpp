@@ -9,11 +9,6 @@
 namespace firn::cli {
 namespace {
 
-std::string Absolute(const std::string& place) {
-  if (place.empty() || place.contains("://") || place.starts_with("file:")) return place;
-  return std::filesystem::absolute(place).lexically_normal().string();
-}
-
 std::string Moved(const Json& report) {
   const bool is_plan = Text(report, "outcome") == "planned";
   std::vector<std::string> parts;
@@ -89,7 +84,7 @@ void PrintNotes(const Json& report, const std::string& about) {
 Status Import(const GlobalOptions& global, const std::optional<wire::TableRef>& table,
               JsonObject options) {
   if (Json* source = options.if_contains("source"))
-    *source = Absolute(std::string(source->as_string()));
+    *source = AbsolutePlace(std::string(source->as_string()));
   Session session = FIRN_TRY(Session::Open(global, Session::IfNoData::kCreate));
   const Result<Json> reply = [&] {
     Meter meter;
@@ -113,7 +108,7 @@ Status Locations(const GlobalOptions& global, std::string_view change, const std
   Session session = FIRN_TRY(Session::Open(
       global, change == "allow" ? Session::IfNoData::kCreate : Session::IfNoData::kFail));
   JsonObject request;
-  if (!change.empty()) request[change] = Absolute(folder);
+  if (!change.empty()) request[change] = AbsolutePlace(folder);
   return session.ShowReply(
       session.client().OfBucket(change.empty() ? "GET" : "POST", "/locations", request),
       [](const Json& reply) -> std::string {

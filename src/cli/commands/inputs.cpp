@@ -275,4 +275,9 @@ Path StateFolder() {
   return home.empty() ? home : home / ".local/state/firn";
 }
 
+std::string AbsolutePlace(const std::string& place) {
+  if (place.empty() || place.contains("://") || place.starts_with("file:")) return place;
+  return std::filesystem::absolute(place).lexically_normal().string();
+}
+
 }  // namespace firn::cli

@@ -25,4 +25,7 @@ Result<std::string> TextOfFile(const std::string& file, int64_t most_bytes = kMi
 // Where firn keeps this user's history and logs. Empty if there is no such place.
 Path StateFolder();
 
+// A path as the server needs it. A URL stays as it is.
+std::string AbsolutePlace(const std::string& place);
+
 }  // namespace firn::cli

@@ -55,7 +55,7 @@ std::string Laggards(const Json& reply) {
         rows.push_back({TableName(table), Text(copy, "destination"), Lag(copy)});
     }
     for (const Json& stream : Items(table, "streams")) {
-      if (Text(stream, "state") != "running" || Number(stream, "lag") > 0)
+      if (!IsStreamWell(stream))
         rows.push_back({TableName(table), "stream " + Text(stream, "name"), StreamHealth(stream)});
     }
     const Json* quality = Find(table, "quality");
@@ -69,13 +69,15 @@ std::string Laggards(const Json& reply) {
 
 // The problems that Laggards does not name, and all advice.
 std::string Findings(const Json& reply) {
+  // The others have lines of their own.
+  constexpr std::string_view kShownKinds[] = {
+      "compaction",       "maintenance", "integrity", "import", "mirror",      "quarantine",
+      "rejected_changes", "review",      "backlog",   "index",  "transaction", "retained_log"};
   std::vector<Cells> rows;
   for (const Json& table : Items(reply, "tables")) {
     for (const Json& each : Items(table, "problems")) {
       const std::string kind = Text(each, "kind");
-      if (kind == "compaction" || kind == "maintenance" || kind == "integrity" ||
-          kind == "import" || kind == "mirror" || kind == "quarantine" ||
-          kind == "rejected_changes" || kind == "review" || kind == "backlog" || kind == "index")
+      if (std::ranges::contains(kShownKinds, kind))
         rows.push_back({TableName(table), Text(each, "text")});
     }
     for (const Json& each : Items(table, "advice"))

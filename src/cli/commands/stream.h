@@ -6,10 +6,18 @@
 namespace firn::cli {
 
 std::string StreamHealth(const Json& stream);
+// Whether it runs, is up to date, and has nothing for the user to mend.
+bool IsStreamWell(const Json& stream);
 std::string RenderStream(const Json& stream);
 std::string RenderStreams(const Json& reply);
-// `settings_file` has librdkafka's properties, and `settings` more of them as KEY=VALUE.
-Status AddStream(Session& session, const wire::TableRef& table, JsonObject request,
-                 const std::string& settings_file, const std::vector<std::string>& settings);
+
+struct NewStream {
+  std::string target;  // A table, or for a database a namespace.
+  std::string settings_file;
+  std::vector<std::string> settings;  // More of them, as KEY=VALUE.
+};
+Status AddStream(Session& session, const NewStream& stream, JsonObject request);
+// Fails if a table differs from its source.
+Status VerifyStream(Session& session, const std::string& name, const JsonObject& request);
 
 }  // namespace firn::cli

@@ -147,13 +147,8 @@ iceberg::Type DecimalType(const JsonNode* parameters) {
 iceberg::Type DeclaredType(const JsonNode* schema) {
   const std::string_view name = MemberText(schema, "name");
   if (name == kFixedDecimal) return DecimalType(schema->Find("parameters"));
-  if (name == kFreeDecimal) return {TypeId::kDecimal, kMostDigits, kFreeDecimalScale};
-  if (const auto* counted = std::ranges::find(kCounted, name, &Counted::name);
-      counted != std::end(kCounted))
-    return {counted->type};
-  if (const auto* spelled = std::ranges::find(kSpelled, name, &TypeByName::first);
-      spelled != std::end(kSpelled))
-    return {spelled->second};
+  if (iceberg::Type logical = LogicalTypeNamed(name); logical.id != TypeId::kUnknown)
+    return logical;
   const auto* plain = std::ranges::find(kPlain, MemberText(schema, "type"), &TypeByName::first);
   iceberg::Type type{plain == std::end(kPlain) ? TypeId::kString : plain->second};
   if (type.id == TypeId::kStruct) type.fields = DeclaredColumns(*schema);
@@ -172,6 +167,15 @@ bool IsPlaceholderText(std::string_view text) {
 }
 
 }  // namespace
+
+iceberg::Type LogicalTypeNamed(std::string_view name) {
+  if (name == kFreeDecimal) return {TypeId::kDecimal, kMostDigits, kFreeDecimalScale};
+  if (const auto* counted = std::ranges::find(kCounted, name, &Counted::name);
+      counted != std::end(kCounted))
+    return {counted->type};
+  const auto* spelled = std::ranges::find(kSpelled, name, &TypeByName::first);
+  return {spelled == std::end(kSpelled) ? TypeId::kUnknown : spelled->second};
+}
 
 std::vector<iceberg::Field> DeclaredColumns(const JsonNode& schema) {
   std::vector<iceberg::Field> columns;
@@ -204,22 +208,27 @@ const JsonNode* SchemaOfField(const JsonNode& schema, std::string_view name) {
   return found == fields->items.end() ? nullptr : &*found;
 }
 
-Status DecodeBySchema(JsonNode& value, const JsonNode& schema) {
-  const std::string_view name = MemberText(&schema, "name");
+Status DecodeByName(JsonNode& value, std::string_view name) {
   if (value.kind == Kind::kNumber) {
     const auto* counted = std::ranges::find(kCounted, name, &Counted::name);
     return counted == std::end(kCounted) ? Status()
                                          : DecodeCount(value, counted->type, counted->factor);
-  }
-  if (value.kind == Kind::kString && MemberText(&schema, "type") == "bytes") {
-    if (name != kFixedDecimal) return DecodeBytes(value);
-    return DecodeDecimal(value, value.text, MemberText(schema.Find("parameters"), "scale"));
   }
   if (const auto* spelled = std::ranges::find(kSpelled, name, &TypeByName::first);
       spelled != std::end(kSpelled))
     DecodeSpelled(value, {spelled->second});
   if (value.kind == Kind::kObject && name == kFreeDecimal)
     return DecodeDecimal(value, MemberText(&value, "value"), MemberText(&value, "scale"));
+  return {};
+}
+
+Status DecodeBySchema(JsonNode& value, const JsonNode& schema) {
+  const std::string_view name = MemberText(&schema, "name");
+  if (value.kind == Kind::kString && MemberText(&schema, "type") == "bytes") {
+    if (name != kFixedDecimal) return DecodeBytes(value);
+    return DecodeDecimal(value, value.text, MemberText(schema.Find("parameters"), "scale"));
+  }
+  FIRN_TRY(DecodeByName(value, name));
   for (JsonNode& item : value.items) {
     const JsonNode* own = schema.Find(value.kind == Kind::kArray ? "items" : "values");
     if (own == nullptr) own = SchemaOfField(schema, item.key);

@@ -14,6 +14,9 @@ std::vector<iceberg::Field> DeclaredColumns(const JsonNode& schema);
 // Whether `value` is Debezium's stand-in for a large value that an update left as it was.
 bool IsPlaceholder(const JsonNode& value);
 
+// For a logical type of Connect's or Debezium's that needs no parameters. Else it is unknown.
+iceberg::Type LogicalTypeNamed(std::string_view name);
+Status DecodeByName(JsonNode& value, std::string_view name);
 Status DecodeBySchema(JsonNode& value, const JsonNode& schema);
 // For a message without a schema.
 Status DecodeByColumn(JsonNode& value, const iceberg::Type& type);

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/message.h"
+
 namespace firn::formats {
 
 struct Record {
@@ -13,6 +15,7 @@ struct Record {
   int64_t place = 0;  // Its line, or its offset in a stream.
   // A stream's record without a value. Its text is the key.
   bool is_tombstone = false;
+  const Message* fault = nullptr;  // Why a stream could not make JSON of it.
 };
 
 // One row to a line; rows in an array; or rows one after the other, each over several lines.

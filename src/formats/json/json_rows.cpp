@@ -25,6 +25,7 @@ class RowParser {
 
   // The result is valid until the next call.
   Result<const Event*> Parse(const Record& record) {
+    if (record.fault != nullptr) return Invalid("{}", *record.fault);
     FIRN_TRY(parser_.ParseInto(record.text, events_ ? message_ : event_.row));
     if (events_) {
       FIRN_TRY(record.is_tombstone ? events_->ReadTombstone(message_, event_)

@@ -62,11 +62,13 @@ export async function loadViewer(signal: AbortSignal): Promise<Viewer> {
   };
 }
 
-export function useMay(action: "write" | "admin", table: TableName | undefined): boolean {
+/** On a table, or on a namespace as it is written. */
+export function useMay(action: "write" | "admin", on: TableName | string | undefined): boolean {
   const { name } = useViewer();
   const isRoot = name === ROOT_USER;
-  const question = { principal: name, action, table: table && spell(table) };
-  const { data } = useLoad(isRoot || !table ? null : JSON.stringify(question), (signal) =>
+  const target = typeof on === "string" ? { namespace: on } : { table: on && spell(on) };
+  const question = { principal: name, action, ...target };
+  const { data } = useLoad(isRoot || !on ? null : JSON.stringify(question), (signal) =>
     post(bucketPath("/grants/explain"), question, signal),
   );
   return isRoot || data?.allowed === true;

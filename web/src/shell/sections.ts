@@ -22,7 +22,7 @@ import { OverviewPage } from "../overview/overview-page";
 import { AuditPage } from "../pages/audit-page";
 import { SearchPage } from "../pages/search-page";
 import { SessionsPage } from "../pages/sessions-page";
-import { StreamsPage } from "../pages/streams-page";
+import { StreamsPage } from "../streams/streams-page";
 import { lazy } from "../ui/lazy";
 
 interface Section {

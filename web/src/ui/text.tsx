@@ -17,7 +17,9 @@ const STATE_TONES: Record<string, Tone | undefined> = {
   succeeded: "good",
   passed: "good",
   done: "good",
+  following: "good",
   running: "info",
+  copying: "info",
   queued: "info",
   starting: "info",
   pending: "info",
@@ -27,6 +29,7 @@ const STATE_TONES: Record<string, Tone | undefined> = {
   denied: "warn",
   failed: "bad",
   failing: "bad",
+  stopped: "bad",
 };
 
 export const toneOf = (state: string) => STATE_TONES[state] ?? "plain";
