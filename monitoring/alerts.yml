@@ -161,6 +161,20 @@ groups:
         annotations:
           summary: "{{ $labels.table }} in {{ $labels.bucket }} is {{ $value | humanizeDuration }} behind its database."
           remedy: See in `firn stream list` whether the lag shrinks. If not, give the server more cores.
+      - alert: FirnTableBehindSource
+        expr: max by (job, bucket, table) (firn_table_problem{kind="behind"})
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} in {{ $labels.bucket }} has not followed its database for an hour."
+          remedy: "`firn stream show` says whether it is paused, or how far its copy has come."
+      - alert: FirnTransactionLeftOpen
+        expr: max by (job, bucket, table) (firn_table_problem{kind="transaction"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: An open SQL transaction holds old files of {{ $labels.table }} in {{ $labels.bucket }}.
+          remedy: End it on the console's Sessions page.
       - alert: FirnSourceLogGrowing
         expr: max by (job, bucket, table) (firn_table_problem{kind="retained_log"})
         for: 5m

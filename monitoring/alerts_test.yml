@@ -102,6 +102,8 @@ tests:
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.review", kind="review"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.backlog", kind="backlog"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.index", kind="index"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.transaction", kind="transaction"}', values: 1x61}
+      - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.behind", kind="behind"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.log", kind="retained_log"}', values: 1x61}
       - {series: 'firn_table_problem{job="firn", instance="a", bucket="default", table="s.files", kind="files"}', values: 1x61}
       - {series: 'firn_table_stream_lag_seconds{job="firn", instance="a", bucket="default", table="s.late"}', values: 400x61}
@@ -130,6 +132,8 @@ tests:
           - {labels: 'ALERTS{alertname="FirnColumnsAwaitReview", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.review"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnChangesSlowingDown", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.backlog"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnChangesSlowingDown", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.index"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnTransactionLeftOpen", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.transaction"}', value: 1}
+          - {labels: 'ALERTS{alertname="FirnTableBehindSource", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.behind"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnSourceLogGrowing", alertstate="firing", severity="critical", job="firn", bucket="default", table="s.log"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnFilesSetAside", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.files"}', value: 1}
           - {labels: 'ALERTS{alertname="FirnDatabaseStreamLagging", alertstate="firing", severity="warning", job="firn", bucket="default", table="s.late"}', value: 1}

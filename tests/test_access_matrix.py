@@ -130,7 +130,7 @@ class World:
     def listed_session(self):
         self.session("root")
         sessions = self.root("GET", "/api/v1/sessions")["sessions"]
-        return self.using(id=max(sessions, key=lambda each: each["opened_at"])["number"])
+        return self.using(id=str(max(sessions, key=lambda each: each["opened_at"])["number"]))
 
     def plan(self):
         return self.using(**{"plan-id": self.root("POST", TABLE + "/plan", {})["plan-id"]})

@@ -151,8 +151,12 @@ def test_columns_are_added_renamed_widened_and_dropped(db):
         db.sql(change)
         db.assert_same("items")
     assert stored_types(db.server, name) == {"id": "int", "title": "string", "n": "long", "kind": "string"}  # fmt: skip
-    columns = db.server.json("table", "describe", name)["columns"]
-    assert [each["name"] for each in columns if each.get("tags")] == ["title"]
+    (found,) = [
+        each
+        for each in db.server.json("search", "--tag", "pii")["tables"]
+        if db.name in each["namespace"]
+    ]
+    assert [each["name"] for each in found["columns"]] == ["title"]
 
 
 def test_a_change_that_cannot_follow_stops_one_table_which_holds_no_log(db):

@@ -121,7 +121,7 @@ def test_the_rows_are_the_sources_and_the_sum_holds(start, version):
         def look(stop):
             with contextlib.suppress(requests.RequestException):
                 reply = send(server, "POST", "/api/v1/buckets/default/sql", {"sql": total})
-                sums.extend(reply.json()["rows"][0] if reply.ok else [])
+                sums.extend(reply.json()["rows"][0].values() if reply.ok else [])
             stop.wait(0.05)
 
         with repeating(write):

@@ -261,6 +261,15 @@ def test_sql(reader):
     assert (reader.folder / "report.csv").read_text().split() == ["city", "Oslo"]
 
 
+def test_follow(reader, logical):
+    url = reader.env["SHOP"] = logical.new_database()
+    reader.swaps["postgresql://app@db.example.com/shop"] = url
+    assert "shop.orders" in reader.follow("follow", 0)
+    wait_for(lambda: "following" in reader.server.run("stream", "show", "shop").stdout, "the copy")
+    assert re.search(r"the same.*Bern +30.00.*removed", reader.follow("follow", 1, 2), re.DOTALL)
+    assert len(blocks("docs/follow.md")) == 3
+
+
 def test_streams(reader):
     """tests/engines/test_streams.py runs the block that needs Kafka."""
     reader.has("shop.orders")
@@ -268,9 +277,13 @@ def test_streams(reader):
         "load", "marts.revenue", "--query", "SELECT sum(amount) AS total FROM shop.orders"
     )
     (reader.folder / "events.jsonl").write_text(lines([event("c", 1, {"id": 1})]))
-    assert "shop.orders" in reader.follow("streams", 0, 2, 3)
+    (reader.folder / "inbox").mkdir()
+    (reader.folder / "inbox/1.csv").write_text(ORDERS)
+    reader.swaps["/data/inbox"] = reader.folder / "inbox"
+    assert "shop.orders" in reader.follow("streams", 0, 2, 3, 4)
+    assert reader.server.rows("SELECT city FROM web.clicks") == [("Oslo",)]
     assert reader.server.rows("SELECT max(id) FROM shop.orders") == [(17,)]
-    assert len(blocks("docs/streams.md")) == 4
+    assert len(blocks("docs/streams.md")) == 5
 
 
 def test_undo(reader):

@@ -15,6 +15,7 @@ from botocore.exceptions import ClientError
 
 from crafted import commit_position_delete
 from flows import event, new_orders, posted, set_contract
+from following import Followed
 from governance import load, new_user, send, user_with
 from helpers import (
     ID_SCHEMA,
@@ -111,7 +112,7 @@ def server(start):
 
 
 @pytest.fixture(scope="module")
-def busy(start):
+def busy(start, logical):
     """A server that has had every kind of work, and some trouble."""
     with start("folder", "--no-auto-maintenance") as server:
         server.s3tables().put_table_bucket_metrics_configuration(tableBucketARN=DEFAULT_ARN)
@@ -130,6 +131,11 @@ def busy(start):
         (broker,) = mock_kafka().list_topics("t").brokers.values()
         source = ("--brokers", f"{broker.host}:{broker.port}", "--topic", "t")
         server.json("stream", "add", "s", "a.streamed", *source)
+        database = Followed(server, logical)
+        database.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+        database.follow()
+        database.sql("INSERT INTO t VALUES (2)")
+        database.settle()
 
         for _ in range(20):
             path = "/api/v1/buckets/default/namespaces/a/tables/dripped/load"

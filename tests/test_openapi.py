@@ -123,6 +123,7 @@ def full(cast):
     checked(world, "GET", "/api/v1/jobs/{id}", params={"wait_ms": 30000})
     post("lock", {"until": "1h"})
     post("streams", world.stream() | {"mode": "upsert", "key": ["id"]})
+    checked(world, "POST", BUCKET + "/namespaces/{namespace}/streams", world.database())
     other = cast.boto("root", "s3tables").create_table_bucket(name=unique())["arn"]
     post("replication", {"add": [other]})
     checked(world, "POST", "/api/v1/peers", world.peer())
@@ -146,7 +147,7 @@ def test_its_operations_are_the_routes(full):
 def test_a_reply_is_as_documented(cast, full, route):
     method, path = route.split(" ")
     _, prepare = ENTRIES[route]
-    if method == "GET" and "/volumes" not in path:
+    if method == "GET" and not re.search("/volumes|/(sessions|streams)/{id}", path):
         world, body = full, None
     else:
         world = World(cast)

@@ -138,7 +138,18 @@ class ProtobufRecords final : public RecordDecoder {
   }
 
   Result<const formats::Shape*> UsualShape() override {
-    return &FIRN_TRY(KindOf(*file_->message_type(0)))->shape;
+    std::set<const pb::Descriptor*> parts;
+    for (int i = 0; i < file_->message_type_count(); ++i) {
+      const pb::Descriptor* type = file_->message_type(i);
+      for (int field = 0; field < type->field_count(); ++field) {
+        if (type->field(field)->message_type() != type)
+          parts.insert(type->field(field)->message_type());
+      }
+    }
+    int whole = 0;
+    while (whole + 1 < file_->message_type_count() && parts.contains(file_->message_type(whole)))
+      ++whole;
+    return &FIRN_TRY(KindOf(*file_->message_type(whole)))->shape;
   }
 
   Result<const formats::Shape*> Decode(std::string_view record, std::string& json) override {

@@ -26,7 +26,7 @@ class RecordDecoder {
   // Appends a record, which is without the registry's prefix. Returns the columns that the schema
   // gives it, which live as long as the decoder.
   virtual Result<const formats::Shape*> Decode(std::string_view record, std::string& json) = 0;
-  // Those of a record of the schema's first type.
+  // Those of a record of the schema's first type that is no part of another.
   virtual Result<const formats::Shape*> UsualShape() = 0;
 };
 

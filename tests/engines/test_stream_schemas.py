@@ -4,6 +4,7 @@ import contextlib
 import datetime as dt
 import json
 import subprocess
+import time
 import uuid
 from decimal import Decimal
 
@@ -99,8 +100,9 @@ def test_protobuf_with_kafkas_own_columns(auto, kafka, registry, tmp_path):
     start = "enum Mood { SAD = 0; GLAD = 1; } message Place { string city = 1; } message Order {"
     fields = "uint64 id = 1; optional int32 n = 2; sint32 m = 3; Mood mood = 4; Place place = 5; repeated double sizes = 6; google.protobuf.Timestamp at = 7;"
     order = message_class(tmp_path, start + fields + "}")
+    now = int(time.time())
     first = order(id=1, place={"city": "Oslo"}, sizes=[0.1], at=NOON)
-    kafka.send(topic, serialized(registry, topic, "protobuf", order, [first]), ["k"], headers=[("a", "b")], timestamp=1_900_000_000_000)  # fmt: skip
+    kafka.send(topic, serialized(registry, topic, "protobuf", order, [first]), ["k"], headers=[("a", "b")], timestamp=now * 1000)  # fmt: skip
     stream = add(auto, kafka, name, topic, "--registry", registry.url, "--kafka-columns", "key,headers,time,offset")  # fmt: skip
     later = message_class(tmp_path, start + fields + "map<string, bytes> more = 8; }")
     second = later(id=2**64 - 1, n=0, m=-1, mood=1, more={"x": b"\xff"})
@@ -109,8 +111,8 @@ def test_protobuf_with_kafkas_own_columns(auto, kafka, registry, tmp_path):
     one, two = sorted(auto.catalog().load_table(name).scan().to_arrow().to_pylist(), key=lambda row: row["id"])  # fmt: skip
     assert one == {
         "id": 1, "n": None, "m": 0, "mood": "SAD", "place": {"city": "Oslo"}, "sizes": [0.1], "at": NOON, "more": None,
-        "_kafka_key": "k", "_kafka_headers": [{"key": "a", "value": b"b"}], "_kafka_offset": 0,
-        "_kafka_time": dt.datetime.fromtimestamp(1_900_000_000, dt.UTC),
+        "_kafka_key": "k", "_kafka_headers": [{"key": "a", "value": "b"}], "_kafka_offset": 0,
+        "_kafka_time": dt.datetime.fromtimestamp(now, dt.UTC),
     }  # fmt: skip
     expected = {"id": 2**64 - 1, "n": 0, "m": -1, "mood": "GLAD", "place": None, "more": [("x", b"\xff")], "_kafka_offset": 1}  # fmt: skip
     assert {key: two[key] for key in expected} == expected

@@ -90,6 +90,7 @@ Reply ShowStream(const Call& call) {
   for (const Json& each : FIRN_TRY(VisibleStreams(call))) {
     if (each.at("name").as_string() == call.id) return http::JsonResponse(each);
   }
+  FIRN_TRY(call.authorizer.Permit(kToManageStreams, call.space()));
   return NotFound("there is no stream '{}'; `firn stream list` shows those that there are",
                   call.id);
 }
@@ -106,7 +107,9 @@ Reply ResumeStream(const Call& call) {
   if (const auto follower = FIRN_TRY(ManagedPostgresStream(call)))
     return ResumePostgresStream(call, *follower);
   const auto [stream, table] = FIRN_TRY(Managed(call));
-  const Json options = FIRN_TRY(OptionsOf(call, {"from", "skip"}));
+  const Json options = FIRN_TRY(OptionsOf(call, {"from", "skip", "tables"}));
+  if (Find(options, "tables") != nullptr)
+    return Invalid("--tables is for a stream that follows a database");
   std::optional<streams::StartPoint> from;
   if (const auto text = FIRN_TRY(GetOptional<std::string>(options, "from"))) {
     from = FIRN_TRY(streams::StartPoint::Parse(*text));
