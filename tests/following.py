@@ -67,7 +67,10 @@ class Followed:
         return stored_rows(self.server, self.table(table))
 
     def await_columns(self, table):
-        names = f"SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        names = (
+            f"SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass "
+            "AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        )
         wanted = [name for (name,) in self.sql(names)]
         wait_for(
             lambda: list(stored_types(self.server, self.table(table))) == wanted, "its columns"

@@ -107,7 +107,10 @@ def test_the_rows_are_the_sources_and_the_sum_holds(start, version):
             )
         db.sql("CREATE TABLE docs (id int PRIMARY KEY, n int, body text)")
         db.sql("ALTER TABLE docs ALTER body SET STORAGE EXTERNAL")
-        total = f"SELECT sum(balance)::int FROM (SELECT balance FROM {db.name}.checking UNION ALL SELECT balance FROM {db.name}.savings)"
+        total = (
+            f"SELECT sum(balance)::int FROM (SELECT balance FROM {db.name}.checking "
+            f"UNION ALL SELECT balance FROM {db.name}.savings)"
+        )
 
         def write(stop):
             with (

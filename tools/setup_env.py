@@ -97,7 +97,8 @@ def rewriters_folder() -> Path:
 
 
 def jars_folder(name: str) -> Path:
-    return keyed_folder(f"jars-{name}", ENGINES / f"{name}.pom.xml")
+    (pom,) = [*ENGINES.glob(f"{name}.pom.xml"), *PEERS.parent.glob(f"{name}.pom.xml")]
+    return keyed_folder(f"jars-{name}", pom)
 
 
 def run(*command: str | Path) -> None:
@@ -191,6 +192,12 @@ def ensure(folder: Path, what: str, create: Callable[[Path], None]) -> None:
         (folder / READY).touch()
 
 
+def ensure_jars(folder: Path) -> None:
+    for pom in sorted(folder.glob("*.pom.xml")):
+        name = pom.name.removesuffix(".pom.xml")
+        ensure(jars_folder(name), f"the {name} jars", partial(create_jars, pom=pom))
+
+
 def ensure_node() -> None:
     ensure(node_folder(), "Node, which builds the console", partial(create_conda, environment=NODE))
 
@@ -222,6 +229,7 @@ def main() -> None:
         ensure(
             rewriters_folder(), "Polars and DuckDB", partial(create_venv, requirements=REWRITERS)
         )
+        ensure_jars(PEERS.parent)
     if args.what == "engines":
         ensure(
             java_folder(),
@@ -230,9 +238,7 @@ def main() -> None:
         )
         ensure(makers_folder(), "pypaimon and the CDK", partial(create_venv, requirements=MAKERS))
         ensure(dbt_folder(), "dbt", partial(create_venv, requirements=DBT))
-        for pom in sorted(ENGINES.glob("*.pom.xml")):
-            name = pom.name.removesuffix(".pom.xml")
-            ensure(jars_folder(name), f"the {name} jars", partial(create_jars, pom=pom))
+        ensure_jars(ENGINES)
 
 
 if __name__ == "__main__":

@@ -84,8 +84,13 @@ std::string GapIn(const Binding& before, const Binding& after, const SourceTable
   bool is_rewritten = false;
   for (const Leaf& leaf : source.leaves) {
     const auto known = before.files.find(leaf.oid);
-    if (known == before.files.end() && !leaf.is_born_partition) return "a partition was attached";
-    is_rewritten = is_rewritten || (known != before.files.end() && known->second != leaf.file);
+    if (known == before.files.end()) {
+      if (!leaf.is_born_partition) return "a partition was attached, or made and rewritten";
+      continue;
+    }
+    const auto& [file, ties] = known->second;
+    if (ties != leaf.ties) return "a partition was attached again, or its key was made anew";
+    is_rewritten = is_rewritten || file != leaf.file;
   }
   if (!std::ranges::includes(std::views::keys(after.files), std::views::keys(before.files)))
     return "a partition was dropped or detached";
@@ -106,7 +111,7 @@ std::string GapIn(const Binding& before, const Binding& after, const SourceTable
         was->label_digest !=
             LabelDigest(
                 std::span(column.values.labels).first(std::min(was->label_count, now.label_count))))
-      return fmt::format("a label of column '{}' was renamed", now.name);
+      return fmt::format("the type of column '{}' was altered", now.name);
   }
   return "";
 }
@@ -133,8 +138,10 @@ Result<Binding> Binding::FromJson(const Json& json, iceberg::Schema schema) {
   binding.publication = FIRN_TRY(Get<std::string>(json, "publication"));
   binding.columns = FIRN_TRY(GetList(json, "columns", BoundColumnOf));
   binding.last_number = FIRN_TRY(Get<int32_t>(json, "last_number"));
-  for (const auto& [leaf, file] : FIRN_TRY(Get<Properties>(json, "files")))
-    binding.files.emplace(ParseInt(leaf).value_or(0), ParseInt(file).value_or(0));
+  for (const auto& [leaf, text] : FIRN_TRY(Get<Properties>(json, "files"))) {
+    const auto [file, ties] = Cut(text, ' ');
+    binding.files.try_emplace(ParseInt(leaf).value_or(0), ParseInt(file).value_or(0), ties);
+  }
   for (BoundColumn& column : binding.columns) {
     if (const Field* field = binding.schema.Find(column.field_id)) column.name = field->name;
   }
@@ -143,7 +150,8 @@ Result<Binding> Binding::FromJson(const Json& json, iceberg::Schema schema) {
 
 JsonObject Binding::ToJson() const {
   JsonObject leaves;
-  for (const auto& [leaf, file] : files) leaves[std::to_string(leaf)] = std::to_string(file);
+  for (const auto& [leaf, file] : files)
+    leaves[std::to_string(leaf)] = fmt::format("{} {}", file.first, file.second);
   return {{"stream", stream_id},
           {"state", kStates[std::to_underlying(state)]},
           {"reason", reason},
@@ -199,7 +207,7 @@ Result<Binding> Rebind(const Binding& binding, const SourceTable& source,
   next.schema = {};
   next.files.clear();
   next.as_text.clear();
-  for (const Leaf& leaf : source.leaves) next.files[leaf.oid] = leaf.file;
+  for (const Leaf& leaf : source.leaves) next.files[leaf.oid] = {leaf.file, leaf.ties};
   next.last_number = source.dropped.empty() ? 0 : std::ranges::max(source.dropped);
   for (const SourceColumn& column : source.columns) {
     const BoundColumn* was = is_same_table ? FindNumber(binding, column.number) : nullptr;

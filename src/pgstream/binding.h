@@ -52,7 +52,7 @@ struct Binding {
   std::string publication;
   std::vector<BoundColumn> columns;
   int32_t last_number = 0;
-  std::map<uint32_t, uint32_t> files;  // By leaf.
+  std::map<uint32_t, std::pair<uint32_t, std::string>> files;  // By leaf: its file and its ties.
   iceberg::Schema schema;
 };
 

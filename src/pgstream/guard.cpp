@@ -64,6 +64,11 @@ Status GuardCommit(db::Database& database, catalog::CheckedCommit& commit) {
         "the source, or run `firn stream remove`",
         commit.table.name.ToString());
   }
+  if (is_followed && next.properties.contains("firn.record-expiry.max-age") &&
+      !before.properties.contains("firn.record-expiry.max-age"))
+    return Invalid(
+        "{} follows a PostgreSQL table, so its rows cannot expire; delete them at the source",
+        commit.table.name.ToString());
   if (commit.updates == nullptr) return {};
   if (writes) {
     next.properties.erase(property);

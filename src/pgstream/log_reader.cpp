@@ -64,6 +64,31 @@ TableChanges& LogReader::ChangesOf(const Followed& table) {
   return batch_->tables[table.member.table_id];
 }
 
+Status LogReader::Require(Followed& table, const std::function<bool()>& is_known, const char* why) {
+  if (is_known()) return {};
+  FIRN_TRY(Settle());
+  is_out_of_date_ = !FIRN_TRY(roster_.Look());
+  if (is_out_of_date_ || is_known()) return {};
+  is_out_of_date_ = true;
+  return roster_.Mark(table, CopyOrStop(table.binding, why));
+}
+
+// A partition is described just after its root, under whose oid its changes come.
+Status LogReader::TakeRelation(Relation relation) {
+  const uint32_t oid = relation.oid;
+  Followed* root = Receiver(std::exchange(last_relation_, oid));
+  if (root != nullptr && !root->leaves.contains(root->member.source.oid)) {
+    last_relation_ = 0;
+    FIRN_TRY(
+        Require(*root, [&] { return root->leaves.contains(oid); }, "a partition came and went"));
+  }
+  if (const auto found = by_oid_.find(oid); found != by_oid_.end()) {
+    found->second->relation = std::move(relation);
+    found->second->layout = nullptr;
+  }
+  return {};
+}
+
 Status LogReader::TakeChange(std::string_view message) {
   Followed* table = Receiver(FIRN_TRY(RowChange::TableOf(message)));
   if (table == nullptr) return {};
@@ -76,10 +101,18 @@ Status LogReader::TakeChange(std::string_view message) {
     table->layout = std::make_shared<std::vector<int32_t>>(
         std::from_range, std::views::transform(table->binding.columns, &BoundColumn::field_id));
   }
+  if (!table->enums.empty()) {
+    FIRN_TRY(change_.Read(message));
+    FIRN_TRY(Require(
+        *table, [&] { return table->HasLabelsOf(change_.after); },
+        "a new label of an enum was renamed"));
+    if (is_out_of_date_) return {};
+  }
   return batch_->Add(ChangesOf(*table), table->layout, message);
 }
 
 Status LogReader::TakeMessage(std::string_view message) {
+  if (message[0] != 'R' && message[0] != 'Y') last_relation_ = 0;
   switch (message[0]) {
     case 'I':
     case 'U':
@@ -95,14 +128,8 @@ Status LogReader::TakeMessage(std::string_view message) {
       transaction_.reset();
       received_ = std::clamp(FIRN_TRY(ReadCommit(message)), received_, end_);
       return {};
-    case 'R': {
-      Relation relation = FIRN_TRY(Relation::Read(message));
-      if (const auto found = by_oid_.find(relation.oid); found != by_oid_.end()) {
-        found->second->relation = std::move(relation);
-        found->second->layout = nullptr;
-      }
-      return {};
-    }
+    case 'R':
+      return Relation::Read(message).and_then(std::bind_front(&LogReader::TakeRelation, this));
     case 'T':
       for (const uint32_t oid : FIRN_TRY(ReadTruncate(message))) {
         const Followed* table = Receiver(oid);
@@ -128,8 +155,11 @@ Status LogReader::TakeFrame(std::string_view bytes) {
 Status LogReader::TellSource() {
   if (ElapsedMs() < told_ms_ + kTellEveryMs) return {};
   told_ms_ = ElapsedMs();
-  // A source that shuts down waits until all that it has sent is confirmed or, if nothing is, read.
-  return log_->SendCopy(StatusUpdate(received_, std::exchange(confirmed_, 0)));
+  if (confirmed_ != 0)
+    FIRN_TRY(log_->SendCopy(StatusUpdate(received_, std::exchange(confirmed_, 0))));
+  // While its last word confirms nothing, the source does not take it for a synchronous standby,
+  // and when shutting down waits only until all has been read.
+  return log_->SendCopy(StatusUpdate(received_, 0));
 }
 
 Status LogReader::Settle() {

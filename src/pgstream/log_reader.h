@@ -35,6 +35,10 @@ class LogReader {
   // Null if the table does not get the current transaction.
   Followed* Receiver(uint32_t oid) const;
   TableChanges& ChangesOf(const Followed& table);
+  Status TakeRelation(Relation relation);
+  // For what the log has and the source's catalog lacked at the last look. If `is_known` still
+  // fails after another, that came and went unseen, and the table is copied again.
+  Status Require(Followed& table, const std::function<bool()>& is_known, const char* why);
   Status TakeChange(std::string_view message);
   Result<bool> BetweenTransactions();
   Result<bool> Look();
@@ -54,6 +58,8 @@ class LogReader {
   Lsn first_commit_at_ = 0;           // Where every table that is to land is whole.
   Lsn confirmed_ = 0;
   int64_t source_ms_ = 0;
+  uint32_t last_relation_ = 0;  // Of the last message, if that described one.
+  RowChange change_;
   bool is_out_of_date_ = false;
   bool wants_break_ = false;  // There is work for the end of this transaction.
 

@@ -70,20 +70,20 @@ Status CheckSelected(const Selection& selection, std::span<const TableLabel> all
   return faults.empty() ? Status() : Invalid("{}", fmt::to_string(fmt::join(faults, "; and ")));
 }
 
-void AddFindings(const Definition& stream, const Report& report, const std::string& table_id,
+void AddFindings(const Definition& stream, const Report& report, const Member& member,
                  catalog::TableCondition& table) {
+  const std::string& table_id = member.table_id;
   const auto add = [&](const char* kind, std::string text) {
     table.problems.emplace_back(kind, std::move(text));
   };
+  // The cause may quote a value of another table.
   if (!report.error.text.empty())
-    // The cause may quote a value of another table.
     add("stream",
         fmt::format("The stream '{0}' fails; `firn stream show {0}` says why", stream.name));
   if (const auto stopped = report.stopped.find(table_id); stopped != report.stopped.end()) {
-    add("stream",
-        fmt::format(
-            "The stream '{0}' has stopped for it: {1}. `firn stream resume {0}` copies it again",
-            stream.name, stopped->second));
+    add("stream", fmt::format("The stream '{0}' has stopped for it: {1}. `firn stream resume {0} "
+                              "--tables {2}` copies it again",
+                              stream.name, stopped->second, CopyNameOf(member.source)));
   } else if (stream.is_paused) {
     add("behind", fmt::format("The stream '{}' is paused", stream.name));
   } else if (report.copying.contains(table_id)) {
@@ -207,12 +207,17 @@ Result<Definition> PostgresStreams::Resume(Definition stream,
   author.others = {actor};
   for (const Member& member : FIRN_TRY(MembersOf(stream))) {
     const bool is_named = std::ranges::contains(table_ids, member.table_id);
-    if (!is_named && !table_ids.empty()) continue;
+    // The end of a pause overwrites nothing.
+    if (!is_named && (!table_ids.empty() || stream.is_paused)) continue;
     const Result<catalog::TablePtr> table = catalog_.tables.LoadById(member.table_id);
     if (Is(table, ErrorKind::kNotFound)) continue;
     const std::optional<Binding> binding = FIRN_TRY(Binding::Of(FIRN_TRY(table)->metadata));
     if (!binding || (!is_named && binding->state != Binding::State::kStopped)) continue;
-    FIRN_TRY(ChangeBinding(catalog_, member.table_id, author, [](Binding next) {
+    FIRN_TRY(ChangeBinding(catalog_, member.table_id, author, [&](Binding next) {
+      if (!is_named && next.erasures > 0)
+        return next.Stopped(
+            "a new copy would bring back the erased rows that the source still has; delete them "
+            "there, and name it in --tables");
       next.erasures = 0;
       return next.Copying("a user asked for that", false);
     }));
@@ -345,7 +350,7 @@ Status PostgresStreams::ReportHealth(const catalog::ConditionOf& condition_of) c
     const Report report =
         FIRN_TRY(Report::Of(catalog_.context.database, stream)).value_or(Report());
     for (const Member& member : FIRN_TRY(MembersOf(stream)))
-      AddFindings(stream, report, member.table_id, condition_of(member.table_id));
+      AddFindings(stream, report, member, condition_of(member.table_id));
   }
   return {};
 }

@@ -21,7 +21,8 @@ class PostgresStreams : public catalog::Feature {
   // Drops the slot and the publication. With `forgets_anyway` it need not reach the source, and
   // then returns what is left to do there.
   Result<std::vector<Message>> Remove(Definition stream, bool forgets_anyway, const Wanted& wanted);
-  // Copies the stopped tables again, or else those of `table_ids`.
+  // Ends a pause, and copies the tables of `table_ids` again. With neither, it copies those that
+  // have stopped.
   Result<Definition> Resume(Definition stream, std::span<const std::string> table_ids,
                             const access::Actor& actor);
 

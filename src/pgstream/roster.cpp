@@ -1,6 +1,7 @@
 #include "pgstream/roster.h"
 
 #include "base/log.h"
+#include "engine/postgres_types.h"
 
 namespace firn::pgstream {
 namespace {
@@ -42,6 +43,23 @@ void Followed::Adopt(Binding next) {
   binding = std::move(next);
   last_id = std::max(last_id, binding.schema.HighestFieldId());
   due.reset();
+}
+
+bool Followed::HasLabelsOf(std::span<const Cell> row) const {
+  for (const auto& [column, cell] : std::views::zip(binding.columns, row)) {
+    const auto type = enums.find(column.number);
+    if (type == enums.end() || cell.kind != Cell::Kind::kText) continue;
+    const std::vector<std::string>& labels = type->second.labels;
+    if (!type->second.is_array) {
+      if (!std::ranges::contains(labels, cell.text)) return false;
+    } else if (const Result<Json> items = engine::ParsePostgresArray(cell.text)) {
+      for (const Json& item : items->get_array()) {
+        if (item.is_string() && !std::ranges::contains(labels, std::string_view(item.get_string())))
+          return false;
+      }
+    }
+  }
+  return true;
 }
 
 Status Roster::Load(Lsn position, const std::function<bool(const std::string&)>& may_land) {
@@ -229,6 +247,11 @@ Result<bool> Roster::Check(Followed& table, const SourceTable* source) {
     FIRN_TRY(Mark(table, table.binding.Stopped(published.error().message)));
     return false;
   }
+  table.leaves = {std::from_range, std::views::transform(source->leaves, &Leaf::oid)};
+  table.enums.clear();
+  for (const SourceColumn& column : source->columns) {
+    if (column.values.is_enum) table.enums[column.number] = column.values;
+  }
   Verdict verdict =
       Judge(table.binding, *source, setting_.ColumnsOf(table.member.source), table.last_id);
   if (verdict.kind == Verdict::Kind::kFollows) {
@@ -277,6 +300,12 @@ Result<bool> Roster::Look() {
   if (setting_.stream.is_paused) return is_current;
   std::vector<SourceTable> fit;
   left_out_ = FIRN_TRY(FindNew(all, fit));
+  for (const SourceTable& source : std::views::values(described_)) {
+    if (source.publication.empty() || !setting_.ColumnsOf(LabelIn(source)).empty()) continue;
+    for (const std::string& name : source.unlogged_columns)
+      left_out_.emplace_back(source.Label() + '.' + name,
+                             Message("it is a generated column that the log lacks"));
+  }
   for (const SourceTable& source : fit) {
     const Status admitted = Admit(source);
     if (!Is(admitted, ErrorKind::kInvalid) && !Is(admitted, ErrorKind::kForbidden)) {

@@ -10,6 +10,9 @@ struct Followed {
   // Takes the binding, from here on in the log.
   void Adopt(Binding next);
 
+  // Whether each value of an enum in the row is among its labels.
+  bool HasLabelsOf(std::span<const Cell> row) const;
+
   Member member;
   std::string stored;  // The text of the binding that its table has.
   Binding binding;     // It may be ahead of that.
@@ -22,6 +25,10 @@ struct Followed {
   // The source's table has been altered before `due_at`, and is to have this binding from there on.
   std::optional<Binding> due;
   Lsn due_at = 0;
+  // As of the last look: its leaves, and by a column's number the labels of its enum.
+  std::set<uint32_t> leaves;
+  std::map<int32_t, ValueType> enums;
+
   Relation relation;  // The log's last for it.
   Layout layout;      // Null until `relation` has been checked.
 };

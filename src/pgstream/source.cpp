@@ -37,12 +37,21 @@ Result<std::vector<Message>> CheckSource(const Setting& setting, Connection& sou
       "has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database()), "
       "current_setting('max_replication_slots')::int - (SELECT count(*) FROM "
       "pg_replication_slots), current_setting('max_wal_senders')::int - (SELECT count(*) FROM "
-      "pg_stat_replication), current_setting('max_slot_wal_keep_size')"));
+      "pg_stat_replication), current_setting('max_slot_wal_keep_size'), "
+      "current_setting('server_encoding'), current_setting('synchronous_standby_names')"));
   std::vector<std::string> needs;
   if (facts[0] != "logical")
     needs.push_back(fmt::format(
         "its wal_level is {}: run ALTER SYSTEM SET wal_level = logical, and restart it", facts[0]));
   if (facts[1] == "t") needs.emplace_back("it is a standby: give the primary");
+  if (facts[8] == "SQL_ASCII")
+    needs.emplace_back(
+        "its encoding is SQL_ASCII, in which one stray byte would block the log: restore it as "
+        "UTF8");
+  if (facts[9].contains('*'))
+    needs.emplace_back(
+        "its synchronous_standby_names has a *, so commits could wait for firn and count it as a "
+        "standby: name the standbys there");
   if (facts[3] != "t")
     needs.push_back(
         fmt::format("the role may not make a publication: run GRANT CREATE ON DATABASE {} TO {}",

@@ -13,13 +13,15 @@ constexpr int kFirstToPublishGenerated = 180'000;
 // $1 are the oids, $2 the publication, and $3 the kinds of generated column that the log has.
 constexpr const char* kDescription = R"(
 WITH RECURSIVE
-tree(root, oid) AS (
-  SELECT oid, oid FROM pg_class WHERE oid = ANY ($1::oid[])
+tree(root, oid, ties) AS (
+  SELECT oid, oid, '' FROM pg_class WHERE oid = ANY ($1::oid[])
   UNION ALL
-  SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+  SELECT root, inhrelid, concat(ties, '.', h.xmin) FROM tree JOIN pg_inherits h ON inhparent = tree.oid
   JOIN pg_class c ON c.oid = inhrelid AND c.relispartition),
 part AS MATERIALIZED (
   SELECT root, c.oid, c.relkind, c.relfilenode, c.relpersistence, c.relreplident, c.reltype,
+    concat(ties, (SELECT '/' || indexrelid FROM pg_index WHERE indrelid = c.oid AND indisprimary
+      AND c.relreplident = 'f')) AS ties,
     (SELECT array_agg(attname ORDER BY attname)
      FROM pg_index i JOIN pg_attribute ON attrelid = c.oid
        AND attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
@@ -35,8 +37,11 @@ step(start, oid, modifier, is_array) AS (
   FROM step JOIN pg_type t USING (oid)
   WHERE typtype = 'd' OR (NOT is_array AND typoutput = 'array_out'::regproc AND typdelim = ',')),
 base AS MATERIALIZED (
-  SELECT DISTINCT ON (start) start, step.oid, modifier, is_array,
-    (SELECT json_agg(enumlabel ORDER BY e.oid) FROM pg_enum e WHERE enumtypid = step.oid) AS labels
+  SELECT DISTINCT ON (start) start, step.oid, modifier, is_array, typtype = 'e' AS is_enum,
+    CASE typtype WHEN 'c' THEN (SELECT json_build_array(string_agg(attnum || ':' || atttypid, ','
+      ORDER BY attnum)) FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped)
+    ELSE (SELECT json_agg(enumlabel ORDER BY e.oid) FROM pg_enum e WHERE enumtypid = step.oid)
+    END AS labels
   FROM step JOIN pg_type t USING (oid) WHERE typtype <> 'd' ORDER BY start, is_array DESC)
 SELECT json_build_object(
   'oid', c.oid::int8, 'schema', nspname, 'name', relname, 'partitioned', c.relkind = 'p',
@@ -53,17 +58,20 @@ SELECT json_build_object(
     AND attgenerated <> '' AND strpos($3, attgenerated::text) = 0 AND (attname = ANY (own.key)
       OR attgenerated = 'v' AND EXISTS (SELECT FROM part WHERE root = c.oid AND relreplident = 'f'))),
   'dropped', (SELECT json_agg(attnum) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),
+  'computed', (SELECT json_agg(attname ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid
+    AND NOT attisdropped AND attgenerated <> '' AND strpos($3, attgenerated::text) = 0),
   'filled', (SELECT json_agg(DISTINCT attname) FROM part JOIN pg_attribute ON attrelid = part.oid
     WHERE root = c.oid AND atthasmissing),
   'leaves', (SELECT json_agg(json_build_object(
       'oid', part.oid::int8, 'name', part.oid::regclass::text, 'file', part.relfilenode::int8,
-      'born', EXISTS (SELECT FROM pg_attribute a, pg_type t WHERE attrelid = part.oid
+      'ties', ties, 'born', part.relfilenode = part.oid AND EXISTS (SELECT FROM pg_attribute a, pg_type t WHERE attrelid = part.oid
         AND t.oid = part.reltype AND attinhcount > 0 AND a.xmin = t.xmin AND a.cmin = t.cmin))
     ORDER BY part.oid) FROM part WHERE root = c.oid AND part.relkind = 'r'),
   'columns', (SELECT json_agg(json_build_object(
       'number', attnum, 'name', attname, 'type', atttypid::int8, 'modifier', atttypmod,
       'key', attname = ANY (own.key), 'version', a.xmin::text, 'base', base.oid::int8,
-      'base_modifier', greatest(atttypmod, modifier), 'array', is_array, 'labels', labels,
+      'base_modifier', greatest(atttypmod, modifier), 'array', is_array, 'enum', is_enum,
+      'labels', labels,
       'readable', has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, attnum, 'SELECT'))
     ORDER BY attnum) FROM pg_attribute a JOIN base ON start = atttypid
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
@@ -85,6 +93,7 @@ Result<SourceColumn> SourceColumnOf(const Json& json) {
   column.values.oid = FIRN_TRY(OidIn(json, "base"));
   column.values.modifier = FIRN_TRY(Get<int32_t>(json, "base_modifier"));
   column.values.is_array = FIRN_TRY(Get<bool>(json, "array"));
+  column.values.is_enum = FIRN_TRY(Get<bool>(json, "enum"));
   column.values.labels = FIRN_TRY(GetOptionalList(json, "labels", As<std::string>));
   // It is null for a column that is dropped meanwhile.
   column.is_readable = FIRN_TRY(GetOr(json, "readable", true));
@@ -95,6 +104,7 @@ Result<Leaf> LeafOf(const Json& json) {
   Leaf leaf{FIRN_TRY(OidIn(json, "oid"))};
   leaf.sql_name = FIRN_TRY(Get<std::string>(json, "name"));
   leaf.file = FIRN_TRY(OidIn(json, "file"));
+  leaf.ties = FIRN_TRY(Get<std::string>(json, "ties"));
   leaf.is_born_partition = FIRN_TRY(Get<bool>(json, "born"));
   return leaf;
 }
@@ -129,6 +139,7 @@ Result<SourceTable> SourceTableOf(const Json& json) {
   table.name = FIRN_TRY(Get<std::string>(json, "name"));
   table.columns = FIRN_TRY(GetOptionalList(json, "columns", SourceColumnOf));
   table.dropped = FIRN_TRY(GetOptionalList(json, "dropped", As<int32_t>));
+  table.unlogged_columns = FIRN_TRY(GetOptionalList(json, "computed", As<std::string>));
   table.is_partitioned = FIRN_TRY(Get<bool>(json, "partitioned"));
   table.leaves = FIRN_TRY(GetOptionalList(json, "leaves", LeafOf));
   table.publication = FIRN_TRY(GetOr<std::string>(json, "publication", ""));

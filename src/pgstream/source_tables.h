@@ -10,7 +10,9 @@ struct ValueType {
   uint32_t oid = 0;  // Of an array, that of its items.
   int32_t modifier = -1;
   bool is_array = false;
-  std::vector<std::string> labels;  // Of an enum, the oldest first.
+  bool is_enum = false;
+  // Of an enum, the oldest first. A composite type has one, which stands for its attributes.
+  std::vector<std::string> labels;
 };
 
 struct SourceColumn {
@@ -31,6 +33,8 @@ struct Leaf {
   uint32_t oid = 0;
   std::string sql_name;
   uint32_t file = 0;  // Changes when it is truncated or rewritten.
+  // Changes when it is attached again, or gets a new key that the log does not name rows by.
+  std::string ties;
   // It was made as a partition, and so has never had a row that the log lacks.
   bool is_born_partition = false;
 };
@@ -39,8 +43,9 @@ struct SourceTable {
   uint32_t oid = 0;
   std::string schema;
   std::string name;
-  std::vector<SourceColumn> columns;  // Those that the log has, by their numbers.
-  std::vector<int32_t> dropped;       // The numbers of the columns that have been.
+  std::vector<SourceColumn> columns;          // Those that the log has, by their numbers.
+  std::vector<int32_t> dropped;               // The numbers of the columns that have been.
+  std::vector<std::string> unlogged_columns;  // Generated ones that the log lacks.
   bool is_partitioned = false;
   std::vector<Leaf> leaves;
   // Changes when it enters the publication or that is altered. Empty if it is not in it.

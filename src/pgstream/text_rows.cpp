@@ -178,7 +178,10 @@ Result<TextRows> TextRows::Make(const iceberg::Schema& schema) {
   const iceberg::Field& field = schema_->fields[column];
   bytes_ += std::ssize(cell.text) + 8;
   if (cell.kind != Cell::Kind::kText) return table::FromArrow(builders_[column]->AppendNull());
-  if (AppendedText(*builders_[column], field.type, cell.text)) return {};
+  // An infinite key would be the same as the last or first finite one.
+  const bool is_ambiguous =
+      field.required && field.type.IsMoment() && cell.text.ends_with("infinity");
+  if (!is_ambiguous && AppendedText(*builders_[column], field.type, cell.text)) return {};
   faulty_field_ = field.id;
   return Coded(kDoesNotFit, Invalid("column '{}' has a value that its type here, {}, cannot hold",
                                     field.name, field.type.ToString()));

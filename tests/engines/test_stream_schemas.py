@@ -15,11 +15,11 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, message_factory
 
-from engines.registry import Registry
 from engines.test_streams import add, reach, shown
 from flows import new_orders
 from helpers import failure, fresh_name, stored_rows, stored_types, unique
 from tools.harness import wait_for
+from tools.registry import Registry
 from tools.setup_env import toolchain_folder
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -73,13 +73,17 @@ def test_avro_makes_and_evolves_the_table(auto, kafka, registry):
         "note": (["null", "string"], "string", "NULL"),
         "ratio": ("float", "float", float("inf")),
         "raw": ("bytes", "binary", b"\x00\xff"),
-        "price": ({"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 2}, "decimal(20, 2)", Decimal("-123456789012345678.05")),
+        "price": (
+            {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 2},
+            "decimal(20, 2)",
+            Decimal("-123456789012345678.05"),
+        ),
         "at": ({"type": "long", "logicalType": "timestamp-millis"}, "timestamptz", NOON),
         "day": ({"type": "int", "logicalType": "date"}, "date", dt.date(1969, 12, 31)),
         "code": ({"type": "string", "logicalType": "uuid"}, "uuid", uuid.UUID(int=5)),
         "mood": ({"type": "enum", "name": "Mood", "symbols": ["SAD", "GLAD"]}, "string", "GLAD"),
         "sizes": ({"type": "array", "items": "long"}, "list<long>", [2**63 - 1]),
-    }  # fmt: skip
+    }
     fields = {key: each[0] for key, each in cases.items()}
     row = {key: each[2] for key, each in cases.items()}
     kafka.send(topic, serialized(registry, topic, "avro", record("Order", **fields), [row]))
@@ -98,23 +102,60 @@ def test_avro_makes_and_evolves_the_table(auto, kafka, registry):
 def test_protobuf_with_kafkas_own_columns(auto, kafka, registry, tmp_path):
     topic, name = kafka.new_topic(), fresh_name()
     start = "enum Mood { SAD = 0; GLAD = 1; } message Place { string city = 1; } message Order {"
-    fields = "uint64 id = 1; optional int32 n = 2; sint32 m = 3; Mood mood = 4; Place place = 5; repeated double sizes = 6; google.protobuf.Timestamp at = 7;"
+    fields = (
+        "uint64 id = 1; optional int32 n = 2; sint32 m = 3; Mood mood = 4; Place place = 5; "
+        "repeated double sizes = 6; google.protobuf.Timestamp at = 7;"
+    )
     order = message_class(tmp_path, start + fields + "}")
     now = int(time.time())
     first = order(id=1, place={"city": "Oslo"}, sizes=[0.1], at=NOON)
-    kafka.send(topic, serialized(registry, topic, "protobuf", order, [first]), ["k"], headers=[("a", "b")], timestamp=now * 1000)  # fmt: skip
-    stream = add(auto, kafka, name, topic, "--registry", registry.url, "--kafka-columns", "key,headers,time,offset")  # fmt: skip
+    kafka.send(
+        topic,
+        serialized(registry, topic, "protobuf", order, [first]),
+        ["k"],
+        headers=[("a", "b")],
+        timestamp=now * 1000,
+    )
+    stream = add(
+        auto,
+        kafka,
+        name,
+        topic,
+        "--registry",
+        registry.url,
+        "--kafka-columns",
+        "key,headers,time,offset",
+    )
     later = message_class(tmp_path, start + fields + "map<string, bytes> more = 8; }")
     second = later(id=2**64 - 1, n=0, m=-1, mood=1, more={"x": b"\xff"})
     kafka.send(topic, serialized(registry, topic, "protobuf", later, [second]))
     reach(auto, stream, 2)
-    one, two = sorted(auto.catalog().load_table(name).scan().to_arrow().to_pylist(), key=lambda row: row["id"])  # fmt: skip
+    one, two = sorted(
+        auto.catalog().load_table(name).scan().to_arrow().to_pylist(), key=lambda row: row["id"]
+    )
     assert one == {
-        "id": 1, "n": None, "m": 0, "mood": "SAD", "place": {"city": "Oslo"}, "sizes": [0.1], "at": NOON, "more": None,
-        "_kafka_key": "k", "_kafka_headers": [{"key": "a", "value": "b"}], "_kafka_offset": 0,
+        "id": 1,
+        "n": None,
+        "m": 0,
+        "mood": "SAD",
+        "place": {"city": "Oslo"},
+        "sizes": [0.1],
+        "at": NOON,
+        "more": None,
+        "_kafka_key": "k",
+        "_kafka_headers": [{"key": "a", "value": "b"}],
+        "_kafka_offset": 0,
         "_kafka_time": dt.datetime.fromtimestamp(now, dt.UTC),
-    }  # fmt: skip
-    expected = {"id": 2**64 - 1, "n": 0, "m": -1, "mood": "GLAD", "place": None, "more": [("x", b"\xff")], "_kafka_offset": 1}  # fmt: skip
+    }
+    expected = {
+        "id": 2**64 - 1,
+        "n": 0,
+        "m": -1,
+        "mood": "GLAD",
+        "place": None,
+        "more": [("x", b"\xff")],
+        "_kafka_offset": 1,
+    }
     assert {key: two[key] for key in expected} == expected
 
 
@@ -144,10 +185,15 @@ def test_debeziums_events_in_avro(auto, kafka, registry):
     )
     changes = [("c", 1, 5), ("c", 2, 6), ("u", 1, 7), ("d", 2, 6)]
     events = [
-        {"before": None, "after": None, "op": op, "source": {"file": "bin.000001", "pos": pos, "row": 0, "ts_ms": 1}}
+        {
+            "before": None,
+            "after": None,
+            "op": op,
+            "source": {"file": "bin.000001", "pos": pos, "row": 0, "ts_ms": 1},
+        }
         | {"before" if op == "d" else "after": {"id": key, "born": born}}
         for pos, (op, key, born) in enumerate(changes, 1)
-    ]  # fmt: skip
+    ]
     keys = [{"id": key} for _, key, _ in changes] + [{"id": 2}]
     kafka.send(
         topic,
@@ -166,7 +212,9 @@ def test_topics_by_pattern(auto, kafka):
     kafka.send(kafka.new_topic(name=f"{stream}-a"), ['{"id": 1}'])
     kafka.send(kafka.new_topic(name=f"other-{stream}-a"), ['{"id": 9}'])
     flags = ("--brokers", kafka.address, "--commit-every", "100ms", "--kafka-columns", "topic")
-    assert "--topic-pattern" in failure(auto, "stream", "add", stream, name, "--topic-pattern", "(", *flags)  # fmt: skip
+    assert "--topic-pattern" in failure(
+        auto, "stream", "add", stream, name, "--topic-pattern", "(", *flags
+    )
     auto.json("stream", "add", stream, name, "--topic-pattern", f"{stream}-.*", *flags)
     kafka.send(kafka.new_topic(name=f"{stream}-b"), ['{"id": 2}'])
     wait_for(lambda: len(stored_rows(auto, name)) > 1, "both topics")

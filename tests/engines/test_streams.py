@@ -1,6 +1,5 @@
 """Streams from a real Kafka broker, and quality checks, with Spark and DuckDB as the judges."""
 
-import contextlib
 import datetime as dt
 import json
 import random

@@ -120,7 +120,7 @@ Result<std::vector<std::string>> ChosenTableIds(const Call& call, const Definiti
   for (const std::string& name : FIRN_TRY(GetOptionalList(options, "tables", As<std::string>))) {
     const auto found = std::ranges::find_if(members, [&](const LiveMember& each) {
       return name == each.table.name.name || name == each.table.name.AsWritten() ||
-             name == each.Source();
+             name == each.Source() || name == pgstream::CopyNameOf(each.member.source);
     });
     if (found == members.end())
       return Invalid("the stream has no table {}; `firn stream show {}` lists them", name,

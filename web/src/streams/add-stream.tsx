@@ -31,26 +31,65 @@ const feedTable = (values: Values) =>
 
 const DatabaseFields = () => (
   <>
-    <Field label="Database" name="postgres" required placeholder="postgresql://user@host/shop" hint="As the server reaches it." />
-    <Field label="Password" name="password" secret hint="It is stored encrypted, and never shown." />
+    <Field
+      label="Database"
+      name="postgres"
+      required
+      placeholder="postgresql://user@host/shop"
+      hint="As the server reaches it."
+    />
+    <Field
+      label="Password"
+      name="password"
+      secret
+      hint="It is stored encrypted, and never shown."
+    />
     <Field label="Namespace" name="namespace" required hint="The tables are made in it." />
-    <Field label="Tables" name="tables" placeholder="orders, sales.*, customers(id, city)" hint="Leave it empty for every table that has a key." />
+    <Field
+      label="Tables"
+      name="tables"
+      placeholder="orders, sales.*, customers(id, city)"
+      hint="Leave it empty for every table that has a key."
+    />
   </>
 );
 
 const TopicFields = () => (
   <>
-    <Field label="Table" name="table" required placeholder="namespace.table" hint="Without a registry, it must exist." />
+    <Field
+      label="Table"
+      name="table"
+      required
+      placeholder="namespace.table"
+      hint="Without a registry, it must exist."
+    />
     <Field label="Brokers" name="brokers" required placeholder="host:9092" />
     <Field label="Topic" name="topic" required />
-    <Field label="Schema registry" name="registry" placeholder="http://host:8081" hint="For Avro and Protobuf." />
+    <Field
+      label="Schema registry"
+      name="registry"
+      placeholder="http://host:8081"
+      hint="For Avro and Protobuf."
+    />
   </>
 );
 
 const FileFields = () => (
   <>
-    <Field label="Table" name="table" required placeholder="namespace.table" hint="If it is missing, it is made from the first file." />
-    <Field label="Files" name="files" required placeholder="s3://bucket/logs/**/*.csv" hint="Within a location that the bucket allows." />
+    <Field
+      label="Table"
+      name="table"
+      required
+      placeholder="namespace.table"
+      hint="If it is missing, it is made from the first file."
+    />
+    <Field
+      label="Files"
+      name="files"
+      required
+      placeholder="s3://bucket/logs/**/*.csv"
+      hint="Within a location that the bucket allows."
+    />
   </>
 );
 

@@ -18,8 +18,16 @@ const PlaceFields = ({ stream }: Props) => (
         ? "Unless you give another place, it reads the records that the rollback undid again."
         : `Unless you give another place, it goes on where ${stream.table ?? ""} has got to.`}
     </p>
-    <Field label="From" name="from" hint="latest, earliest, a time in UTC such as 2026-03-04 12:30:00, or an offset for each partition, as in 0:17,1:40." />
-    <Field label="Skip" name="skip" hint="Leaves out the records between two such places, as in 2026-03-04 12:00:00..2026-03-04 12:30:00." />
+    <Field
+      label="From"
+      name="from"
+      hint="latest, earliest, a time in UTC such as 2026-03-04 12:30:00, or an offset for each partition, as in 0:17,1:40."
+    />
+    <Field
+      label="Skip"
+      name="skip"
+      hint="Leaves out the records between two such places, as in 2026-03-04 12:00:00..2026-03-04 12:30:00."
+    />
   </>
 );
 
@@ -37,7 +45,9 @@ const Resume = ({ stream }: Props) => (
       return { text: `Resumed ${stream.name}` };
     }}
   >
-    {stream.kind === "postgres" && <p>Tables that have stopped are copied again, with all that the source has now.</p>}
+    {stream.kind === "postgres" && (
+      <p>{stream.state === "paused" ? "It goes on where it was." : "Tables that have stopped are copied again, with all that the source has now."}</p>
+    )}
     {stream.kind === "files" && <p>Files that were set aside or rolled back are tried again.</p>}
     {stream.brokers !== undefined && <PlaceFields stream={stream} />}
   </Action>
@@ -50,9 +60,14 @@ const Verify = ({ stream }: Props) => (
     title={`Verify the stream ${stream.name}`}
     confirm="Verify"
     onSubmit={async () => {
-      const { agrees, tables } = await post(bucketPath("/streams/{id}/verify", { id: stream.name }));
-      if (agrees) return { text: `Compared ${count(tables.length, "table")}: all is as at the source` };
-      const notices = tables.filter((each) => !each.agrees).map((each) => `${each.table}: ${each.obstacle ?? "its rows differ"}`);
+      const { agrees, tables } = await post(
+        bucketPath("/streams/{id}/verify", { id: stream.name }),
+      );
+      if (agrees)
+        return { text: `Compared ${count(tables.length, "table")}: all is as at the source` };
+      const notices = tables
+        .filter((each) => !each.agrees)
+        .map((each) => `${each.table}: ${each.obstacle ?? "its rows differ"}`);
       return { text: "Not every table is as at the source", notices, hasFailed: true };
     }}
   >
@@ -75,7 +90,9 @@ const Remove = ({ stream }: Props) => (
   >
     {stream.table === null ? (
       <>
-        <p>Its slot and publication are dropped. The tables keep their rows, and get no new ones.</p>
+        <p>
+          Its slot and publication are dropped. The tables keep their rows, and get no new ones.
+        </p>
         <Tick name="force">Even if the database cannot be reached</Tick>
       </>
     ) : (
@@ -90,8 +107,10 @@ const Remove = ({ stream }: Props) => (
 export function Controls({ stream, run }: Props & { run: (work: () => Promise<void>) => void }) {
   const pause = () => post(bucketPath("/streams/{id}/pause", { id: stream.name })).then(refresh);
   const isPaused = stream.state === "paused";
-  const hasFaults = Boolean(stream.set_aside_count) || stream.tables?.some((each) => each.state === "stopped");
-  if (!useMay("admin", stream.table === null ? stream.namespace : parseName(stream.table))) return null;
+  const hasFaults =
+    Boolean(stream.set_aside_count) || stream.tables?.some((each) => each.state === "stopped");
+  if (!useMay("admin", stream.table === null ? stream.namespace : parseName(stream.table)))
+    return null;
   return (
     <>
       {(isPaused || stream.state === "failing" || hasFaults) && <Resume stream={stream} />}

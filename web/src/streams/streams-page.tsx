@@ -15,40 +15,62 @@ import { AddStream } from "./add-stream";
 import { Controls } from "./controls";
 
 function lagOf(stream: Stream) {
-  if (stream.lag_ms !== undefined) return stream.state === "running" ? duration(stream.lag_ms) : NONE;
-  return stream.lag === null ? NONE : count(stream.lag, stream.kind === "files" ? "file" : "record");
+  if (stream.lag_ms !== undefined)
+    return stream.state === "running" ? duration(stream.lag_ms) : NONE;
+  return stream.lag === null
+    ? NONE
+    : count(stream.lag, stream.kind === "files" ? "file" : "record");
 }
 
 const Summary = ({ stream }: { stream: Stream }) => (
   <>
     <p class="strong">{stream.name}</p>
-    <p class="muted small">{stream.brokers ? `${stream.source} on ${stream.brokers}` : stream.source}</p>
+    <p class="muted small">
+      {stream.brokers ? `${stream.source} on ${stream.brokers}` : stream.source}
+    </p>
     {stream.error && <p class="ink bad small">{withoutFlags(stream.error_parts, "firn stream")}</p>}
     {stream.waits_for && <p class="ink warn small">It waits for {stream.waits_for}.</p>}
-    {stream.paused_by_rollback && <p class="ink warn small">A rollback of its table has paused it.</p>}
+    {stream.paused_by_rollback && (
+      <p class="ink warn small">A rollback of its table has paused it.</p>
+    )}
   </>
 );
 
 function FollowedTables({ stream }: { stream: Stream }) {
   const rows = [
     ...(stream.tables ?? []),
-    ...(stream.left_out ?? []).map((each) => ({ ...each, table: "", state: "left out", copied: null })),
+    ...(stream.left_out ?? []).map((each) => ({
+      ...each,
+      table: "",
+      state: "left out",
+      copied: null,
+    })),
   ];
   if (!rows.length) return null;
   return (
-    <Card title={`Tables of ${stream.name}`} note={`The source keeps ${size(stream.retained_bytes ?? 0)} of log for it`}>
+    <Card
+      title={`Tables of ${stream.name}`}
+      note={`The source keeps ${size(stream.retained_bytes ?? 0)} of log for it`}
+    >
       <List
         stacks
         rows={rows}
         keyOf={(each) => each.source + each.table}
         columns={[
           { head: "At the source", look: "roomy", cell: (each) => each.source },
-          { head: "Table", look: "roomy", cell: (each) => (each.table ? <SpelledLink name={each.table} /> : NONE) },
+          {
+            head: "Table",
+            look: "roomy",
+            cell: (each) => (each.table ? <SpelledLink name={each.table} /> : NONE),
+          },
           { head: "State", cell: (each) => <StateBadge state={each.state} /> },
           {
             head: "Detail",
             look: "wide",
-            cell: ({ copied, reason }) => (copied?.parts ? `${percent(copied.parts_done / copied.parts)}, ${count(copied.rows, "row")}` : reason),
+            cell: ({ copied, reason }) =>
+              copied?.parts
+                ? `${percent(copied.parts_done / copied.parts)}, ${count(copied.rows, "row")}`
+                : reason,
           },
         ]}
       />
@@ -78,11 +100,16 @@ export function StreamsPage() {
   const task = useTask();
   const empty = (
     <Empty icon={Radio} title="No streams yet">
-      A stream follows a PostgreSQL database, a Kafka topic or a folder, and writes each change exactly once.
+      A stream follows a PostgreSQL database, a Kafka topic or a folder, and writes each change
+      exactly once.
     </Empty>
   );
   return (
-    <Page title="Streams" note="Databases, topics and files that flow into tables" actions={useViewer().isAdmin && <AddStream />}>
+    <Page
+      title="Streams"
+      note="Databases, topics and files that flow into tables"
+      actions={useViewer().isAdmin && <AddStream />}
+    >
       <Problem error={task.error} />
       <div class="card">
         <Loaded from={list}>
@@ -94,18 +121,30 @@ export function StreamsPage() {
               empty={empty}
               columns={[
                 { head: "Stream", look: "wide", cell: (stream) => <Summary stream={stream} /> },
-                { head: "Into", look: "roomy", cell: (each) => (each.table ? <SpelledLink name={each.table} /> : each.namespace) },
+                {
+                  head: "Into",
+                  look: "roomy",
+                  cell: (each) => (each.table ? <SpelledLink name={each.table} /> : each.namespace),
+                },
                 { head: "State", cell: (stream) => <StateBadge state={stream.state} /> },
                 { head: "Lag", look: "number", cell: lagOf },
                 { head: "Per second", look: "number minor", cell: (stream) => whole(stream.rate) },
-                { head: "Actions", look: "actions", cell: (stream) => <Controls stream={stream} run={task.run} /> },
+                {
+                  head: "Actions",
+                  look: "actions",
+                  cell: (stream) => <Controls stream={stream} run={task.run} />,
+                },
               ]}
             />
           )}
         </Loaded>
       </div>
       {list.data?.streams.map((stream) =>
-        stream.kind === "files" ? <SetAsideFiles key={stream.name} stream={stream} /> : <FollowedTables key={stream.name} stream={stream} />,
+        stream.kind === "files" ? (
+          <SetAsideFiles key={stream.name} stream={stream} />
+        ) : (
+          <FollowedTables key={stream.name} stream={stream} />
+        ),
       )}
     </Page>
   );

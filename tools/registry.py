@@ -1,19 +1,24 @@
 """As much of Confluent's schema registry as its Python client and firn ask for."""
 
+from __future__ import annotations
+
 import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 
 class Registry:
-    def __init__(self):
-        self.schemas, self.subjects, self.is_down = [], {}, False
+    def __init__(self) -> None:
+        self.schemas: list[dict[str, Any]] = []
+        self.subjects: dict[str, list[int]] = {}
+        self.is_down = False
         registry = self
 
         class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
+            def do_GET(self) -> None:
                 size = int(self.headers.get("Content-Length", 0))
                 body = json.loads(self.rfile.read(size)) if size else None
                 status, reply = registry.answer(urlsplit(self.path).path, body)
@@ -23,21 +28,21 @@ class Registry:
                 self.end_headers()
                 self.wfile.write(text)
 
-            def do_POST(self):
+            def do_POST(self) -> None:
                 self.do_GET()
 
-            def log_message(self, *_):
+            def log_message(self, *_: object) -> None:
                 pass
 
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
-    def close(self):
+    def close(self) -> None:
         self.server.shutdown()
         self.server.server_close()
 
-    def answer(self, path, body):
+    def answer(self, path: str, body: dict[str, Any] | None) -> tuple[int, dict[str, Any]]:
         if self.is_down:
             return 503, {"error_code": 50301, "message": "down"}
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
