@@ -149,9 +149,11 @@ class AvroRecords final : public RecordDecoder {
   Status AppendRecord(avro::Decoder& in, const avro::Node& node, std::string& json) {
     const size_t start = json.size();
     json += '{';
-    for (const avro::Child& field : node.children) {
-      FIRN_TRY(AppendJsonText(field.name, json));
-      json += ':';
+    std::vector<std::string>& keys = keys_[&node];
+    while (keys.size() < node.children.size())
+      keys.push_back(Quoted(node.children[keys.size()].name) + ':');
+    for (const auto& [key, field] : std::views::zip(keys, node.children)) {
+      json += key;
       if (const Status added = Append(in, *field.node, json); !added)
         return Within(field.name, added);
       json += ',';
@@ -218,6 +220,7 @@ class AvroRecords final : public RecordDecoder {
   const Shape shape_;
   const bool of_events_;
   size_t most_bytes_ = 0;
+  std::map<const avro::Node*, std::vector<std::string>> keys_;  // Of records, as JSON has them.
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace firn::streams {
 Status AppendJsonText(std::string_view text, std::string& json) {
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   if (std::ranges::all_of(text, is_plain)) {
-    json.append("\"").append(text).append("\"");
+    ((json += '"') += text) += '"';
     return {};
   }
   if (!IsUtf8(text)) return Invalid("a string is not UTF-8");

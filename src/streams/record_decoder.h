@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include <fmt/compile.h>
+
 #include "formats/shape.h"
 
 namespace firn::streams {
@@ -40,7 +42,8 @@ void AppendJsonBytes(std::string_view bytes, bool in_base64, std::string& json);
 template <std::floating_point T>
 void AppendJsonNumber(T number, std::string& json) {
   if (std::isfinite(number)) {
-    fmt::format_to(std::back_inserter(json), "{}", number);
+    std::array<char, 32> text{};
+    json.append(text.data(), fmt::format_to(text.data(), FMT_COMPILE("{}"), number) - text.data());
   } else if (std::isnan(number)) {
     json += "NaN";
   } else {

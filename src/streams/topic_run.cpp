@@ -1,4 +1,5 @@
 #include <deque>
+#include <future>
 
 #include "base/text.h"
 #include "iceberg/alter.h"
@@ -10,6 +11,8 @@ namespace firn::streams {
 namespace {
 
 constexpr int kPollMs = 100;
+constexpr int kBusyPollMs = 2;
+constexpr int kRecordsPerPoll = 256;
 constexpr int64_t kReportMs = 500;
 // How often it looks for new partitions or topics, for a rollback, and at whether the brokers are
 // there.
@@ -51,6 +54,7 @@ struct Gathered {
 
   std::shared_ptr<void> charge;  // For `charged_bytes`, in the budget.
   int64_t charged_bytes = 0;
+  std::vector<formats::Shape> new_columns;  // That its records' schemas declare.
   std::string json;
   std::deque<std::string> texts;
   std::deque<Message> faults;
@@ -59,6 +63,7 @@ struct Gathered {
   Offsets next;    // and after them.
   Offsets passed;  // After all that was read.
   int64_t bytes = 0;
+  bool is_full = false;
 };
 
 class TopicRun {
@@ -73,10 +78,6 @@ class TopicRun {
   Status Consume() {
     const QuarantinedRecords quarantined = FIRN_TRY(FindQuarantined());
     Gathered batch;
-    Status added;
-    const std::function<void(const KafkaRecord&)> take = [&](const KafkaRecord& record) {
-      added = batch.Add(record, options_.mode == formats::Mode::kCdc, rows_);
-    };
     int64_t look_ms = 0;
     int64_t report_ms = 0;
     int64_t due_ms = kNever;
@@ -85,21 +86,21 @@ class TopicRun {
         FIRN_TRY(Look());
         look_ms = run_.ElapsedMs() + kLookMs;
       }
-      const Result<bool> polled = consumer_.Poll(kPollMs, take);
-      FIRN_TRY(added);
-      // A topic that is made again also lacks the next record, but needs another remedy.
-      if (Is(polled, ErrorKind::kInvalid)) FIRN_TRY(CheckTopic());
-      if (!FIRN_TRY(polled)) batch.Pass(consumer_.Reached(), run_.position.offsets);
+      if (!FIRN_TRY(Explained(Gather(batch, kPollMs))))
+        batch.Pass(consumer_.Reached(), run_.position.offsets);
       const int64_t now_ms = run_.ElapsedMs();
       if (!batch.row_batches.empty() && due_ms == kNever)
         due_ms = After(now_ms, run_.stream.interval_ms);
-      const bool commits = IsFull(batch) || now_ms >= due_ms;
+      const bool is_full = IsFull(batch);
+      const bool commits = is_full || now_ms >= due_ms;
       if (commits) {
         batch.Pass(consumer_.Reached(), run_.position.offsets);
         // The consumer goes on by itself in a new topic that has reached its offsets.
         FIRN_TRY(CheckTopic());
-        FIRN_TRY(Commit(batch, quarantined));
-        batch = {};
+        Gathered whole = std::exchange(batch, {});
+        whole.new_columns = rows_.TakeNewColumns();
+        FIRN_TRY(is_full ? CommitWhileGathering(whole, quarantined, batch)
+                         : Commit(whole, quarantined));
         due_ms = kNever;
       } else if (now_ms < report_ms) {
         continue;
@@ -116,14 +117,54 @@ class TopicRun {
   }
 
  private:
+  // False if no record came.
+  Result<bool> Gather(Gathered& batch, int wait_ms) {
+    Status added;
+    const std::function<void(const KafkaRecord&)> take = [&](const KafkaRecord& record) {
+      added = batch.Add(record, options_.mode == formats::Mode::kCdc, rows_);
+    };
+    int count = 0;
+    while (count < kRecordsPerPoll && FIRN_TRY(consumer_.Poll(count == 0 ? wait_ms : 0, take))) {
+      FIRN_TRY(added);
+      ++count;
+      if (IsFull(batch)) break;
+    }
+    return count > 0;
+  }
+
+  // A topic that is made again also lacks the next record, but needs another remedy.
+  Result<bool> Explained(Result<bool> gathered) const {
+    if (Is(gathered, ErrorKind::kInvalid)) FIRN_TRY(CheckTopic());
+    return gathered;
+  }
+
+  // Behind a backlog, the next records are read and decoded meanwhile.
+  Status CommitWhileGathering(Gathered& batch, const QuarantinedRecords& quarantined,
+                              Gathered& next) {
+    std::atomic<bool> has_ended = false;
+    std::future<Result<bool>> gathering = std::async(std::launch::async, [&]() -> Result<bool> {
+      while (!has_ended && !IsFull(next)) FIRN_TRY(Gather(next, kBusyPollMs));
+      return true;
+    });
+    const Status committed =
+        Catching(ErrorKind::kInternal, [&] { return Commit(batch, quarantined); });
+    has_ended = true;
+    Result<bool> gathered = gathering.get();
+    FIRN_TRY(committed);
+    FIRN_TRY(Explained(std::move(gathered)));
+    return {};
+  }
+
   bool IsFull(Gathered& batch) const {
+    if (batch.is_full) return true;
     if (batch.bytes < batch.charged_bytes + kChargeStepBytes) return false;
     Budget& budget = run_.loader.budget();
     batch.charge = budget.Charge(batch.charged_bytes = batch.bytes);
     // Many streams together hold no more than the budget has for rows, or than one batch.
-    return batch.bytes >= load::kBatchBytes ||
-           (batch.bytes >= kLeastFullBytes &&
-            budget.charged_bytes() >= std::max(budget.cache_bytes(), load::kBatchBytes));
+    batch.is_full = batch.bytes >= load::kBatchBytes ||
+                    (batch.bytes >= kLeastFullBytes &&
+                     budget.charged_bytes() >= std::max(budget.cache_bytes(), load::kBatchBytes));
+    return batch.is_full;
   }
 
   Status Look() const {
@@ -162,8 +203,8 @@ class TopicRun {
   }
 
   // If the table may not have the columns, the records that need them go to the quarantine.
-  Status AddNewColumns(const catalog::Author& author) {
-    const std::vector<formats::Shape> columns = rows_.TakeNewColumns();
+  Status AddNewColumns(std::span<const formats::Shape> columns,
+                       const catalog::Author& author) const {
     if (columns.empty()) return {};
     const auto build = [&](const table::Manifests& now) {
       const iceberg::TableMetadata& table = now.metadata();
@@ -189,7 +230,7 @@ class TopicRun {
             JsonArray{batch.first[partition], batch.next[partition] - 1};
     }
     load::Request request = FIRN_TRY(run_.RequestFor(next, options_));
-    FIRN_TRY(AddNewColumns(request.author));
+    FIRN_TRY(AddNewColumns(batch.new_columns, request.author));
     FIRN_TRY(quarantined.Release(batch.row_batches, request));
     // After the release, so that skipped records leave the quarantine too.
     for (auto& [partition, row_batch] : batch.row_batches) {
