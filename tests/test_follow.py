@@ -40,6 +40,7 @@ def test_inserts_updates_deletes_and_truncates(db, version):
     )
     db.assert_same("items", "notes")
     assert (db.copies("items"), db.copies("notes")) == (1, 1)
+    assert "the database 127.0.0.1" in db.server.run("table", "lineage", db.table("items")).stdout
 
 
 def test_types_are_exact_in_the_copy_and_in_the_log(db):

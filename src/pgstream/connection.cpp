@@ -2,6 +2,7 @@
 
 #include <libpq-fe.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "base/text.h"
 
@@ -110,6 +111,12 @@ int Connection::version() const { return PQserverVersion(handle_.get()); }
 
 Failure Connection::Broken() const {
   return Unavailable("cannot reach PostgreSQL: {}", OneLine(PQerrorMessage(handle_.get())));
+}
+
+int Connection::UnreadBytes() const {
+  int bytes = 0;
+  ioctl(PQsocket(handle_.get()), FIONREAD, &bytes);
+  return bytes;
 }
 
 Status Connection::AwaitInput() {

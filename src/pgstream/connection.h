@@ -44,6 +44,7 @@ class Connection {
   // come. The others must not be called once it has given kEnded.
   enum class Read { kTaken, kNothingYet, kEnded };
   Result<Read> ReadCopy(const std::function<Status(std::string_view)>& take);
+  int UnreadBytes() const;  // In the socket.
   // Until more has come, or for a few milliseconds.
   Status AwaitInput();
   Status SendCopy(std::string_view message);

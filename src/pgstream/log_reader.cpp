@@ -12,7 +12,7 @@ constexpr int64_t kLookEveryMs = 2 * kSecondMs;
 constexpr int64_t kLookShare = 10;  // Looks take no more than this part of the time.
 constexpr int64_t kTellEveryMs = kSecondMs;
 constexpr int64_t kConfirmEveryMs = 5 * kSecondMs;
-constexpr int kFewMessages = 64;
+constexpr int64_t kFewBytes = 4 * kKiB;
 
 }  // namespace
 
@@ -248,8 +248,7 @@ Result<bool> LogReader::BetweenTransactions() {
 Result<bool> LogReader::Step() {
   const std::function<Status(std::string_view)> take = std::bind_front(&LogReader::TakeFrame, this);
   auto read = Connection::Read::kTaken;
-  int count = 0;
-  for (; read == Connection::Read::kTaken && received_ < end_; ++count) {
+  while (read == Connection::Read::kTaken && received_ < end_) {
     read = FIRN_TRY(log_->ReadCopy(take));
     if (is_out_of_date_) return false;
     if (wants_break_ && !transaction_) break;
@@ -263,7 +262,7 @@ Result<bool> LogReader::Step() {
   FIRN_TRY(TellSource());
   if (read != Connection::Read::kNothingYet) return true;
   // The source sends each message by itself, and to wake for each would cost both sides dearly.
-  if (count < kFewMessages) SystemClock().Sleep(1);
+  if (log_->UnreadBytes() < kFewBytes) SystemClock().Sleep(1);
   FIRN_TRY(log_->AwaitInput());
   return true;
 }

@@ -45,6 +45,8 @@ Result<Owned<rd_kafka_conf_t>> Configure(const std::string& brokers, Properties 
                    {"auto.offset.reset", "error"},
                    {"queued.max.messages.kbytes", "16384"},
                    {"fetch.queue.backoff.ms", "20"},
+                   // Each commit asks for the topic's id, and waits behind a fetch.
+                   {"fetch.wait.max.ms", "100"},
                    {"enable.metrics.push", "false"}});
   if (!SystemCaFile().empty() && !settings.contains("ssl.ca.pem"))
     settings.emplace("ssl.ca.location", SystemCaFile());

@@ -81,19 +81,23 @@ class TopicRun {
     int64_t look_ms = 0;
     int64_t report_ms = 0;
     int64_t due_ms = kNever;
+    bool was_full = false;
     while (run_.control.Advance()) {
       if (run_.ElapsedMs() >= look_ms) {
         FIRN_TRY(Look());
         look_ms = run_.ElapsedMs() + kLookMs;
       }
-      if (!FIRN_TRY(Explained(Gather(batch, kPollMs))))
-        batch.Pass(consumer_.Reached(), run_.position.offsets);
+      const bool has_more = FIRN_TRY(Explained(Gather(batch, kPollMs)));
+      if (!has_more) batch.Pass(consumer_.Reached(), run_.position.offsets);
       const int64_t now_ms = run_.ElapsedMs();
       if (!batch.row_batches.empty() && due_ms == kNever)
         due_ms = After(now_ms, run_.stream.interval_ms);
       const bool is_full = IsFull(batch);
-      const bool commits = is_full || now_ms >= due_ms;
+      // The last records of a backlog have waited long enough.
+      const bool commits =
+          is_full || now_ms >= due_ms || (was_full && !has_more && due_ms != kNever);
       if (commits) {
+        was_full = is_full;
         batch.Pass(consumer_.Reached(), run_.position.offsets);
         // The consumer goes on by itself in a new topic that has reached its offsets.
         FIRN_TRY(CheckTopic());

@@ -2,11 +2,13 @@
 
 import re
 
+import psycopg
 import pytest
 from confluent_kafka import Producer
 from playwright.sync_api import expect
 
 from console.browser import table_path
+from following import followed
 from governance import load
 from helpers import name_of, new_table, read_ids, stored_rows
 from tools.harness import wait_for
@@ -137,3 +139,36 @@ def test_a_stream_is_added_paused_resumed_and_removed(server, console):
     console.click("Remove")
     console.confirm("Remove")
     assert server.json("stream", "list")["streams"] == []
+
+
+def test_a_database_is_followed_and_verified(server, console, logical):
+    with followed(server, logical) as db:
+        db.sql(
+            "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE log (n int); INSERT INTO t VALUES (7)"
+        )
+        console.sign_in("streams")
+        console.click("Add a stream")
+        for label, text in {"Name": db.name, "Database": db.url, "Namespace": db.name}.items():
+            console.dialog.get_by_label(label, exact=True).fill(text)
+        console.confirm("Add")
+        tables = console.card(f"Tables of {db.name}")
+        expect(tables.get_by_role("row", name="public.t")).to_contain_text(
+            "Following", timeout=20_000
+        )
+        expect(tables.get_by_role("row", name="public.log")).to_contain_text("primary key")
+        console.click("Verify")
+        console.confirm("Verify")
+        expect(console.page.get_by_text("all is as at the source")).to_be_visible()
+        console.click("Remove")
+        console.confirm("Remove")
+        assert (db.slots(), db.rows("t")) == ([], [(7,)])
+
+
+def test_a_session_is_ended(server, console):
+    with psycopg.connect(server.postgres_url(), autocommit=True) as client:
+        client.execute("SELECT 1")
+        console.sign_in("sessions")
+        console.click("End")
+        console.confirm("End")
+        with pytest.raises(psycopg.OperationalError):
+            client.execute("SELECT 1")

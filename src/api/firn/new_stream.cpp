@@ -22,10 +22,8 @@ constexpr std::string_view kOfNewTable[] = {"partition_by", "sort_by", "format_v
 // So that a wrong key or contract shows now, and not with the first record.
 Status CheckKey(const Call& call, const catalog::TableRecord& record, formats::Options options) {
   const catalog::TablePtr table = FIRN_TRY(call.catalog().tables.Load(record));
-  if (FIRN_TRY(pgstream::Binding::Of(table->metadata))
-          .transform([&](const pgstream::Binding& binding) {
-            return pgstream::Member::Exists(call.database(), binding.stream_id, record.id) == true;
-          }) == true)
+  const auto binding = FIRN_TRY(pgstream::Binding::Of(table->metadata));
+  if (binding && FIRN_TRY(pgstream::Member::Exists(call.database(), binding->stream_id, record.id)))
     return Invalid("{} follows a database, and takes no other rows", record.name.AsWritten());
   const iceberg::Schema& schema = table->metadata.CurrentSchema();
   const auto contract = FIRN_TRY(contracts::ContractOf(call.database(), record.id));

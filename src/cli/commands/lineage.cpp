@@ -12,7 +12,9 @@ std::string SourcesOf(const Json& step) {
   if (Find(step, "requests") != nullptr) text = Counted(step, "requests", "request");
   const Json* stream = Find(step, "stream");
   const Json* offsets = stream == nullptr ? nullptr : Find(*stream, "offsets");
-  if (offsets != nullptr && offsets->is_object()) {
+  if (stream != nullptr && Find(*stream, "lsn") != nullptr) {
+    text = fmt::format("the database {} up to {}", Text(*stream, "source"), Text(*stream, "lsn"));
+  } else if (offsets != nullptr && offsets->is_object()) {
     text = "the topic " + Text(*stream, "topic");
     for (const auto& [partition, range] : offsets->get_object())
       text += fmt::format(" {}:{}", std::string_view(partition), Serialize(range));
