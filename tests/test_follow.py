@@ -1,6 +1,8 @@
 """Streams that follow a real PostgreSQL, with PyIceberg as the judge."""
 
 import datetime as dt
+import shutil
+import subprocess
 import uuid
 from decimal import Decimal
 
@@ -10,8 +12,9 @@ from pyiceberg.exceptions import RESTError
 
 from following import followed
 from governance import audit, files_holding, send, user_with
+from growth import delete_sqlite, offline_json
 from helpers import failure, stored_types
-from tools.harness import wait_for
+from tools.harness import Firn, wait_for
 from tools.postgres import Postgres, logical_postgres
 
 ITEMS = "CREATE TABLE items (id int PRIMARY KEY, name text); INSERT INTO items VALUES (1, 'a'), (2, 'b')"
@@ -448,4 +451,41 @@ def test_the_source_is_away_for_a_while(auto):
         db.sql("DELETE FROM items WHERE id = 1")
         db.assert_same("items")
         wait_for(lambda: db.shown()["state"] == "running", "it to run")
+        assert db.copies("items") == 1
+
+
+def test_a_source_that_is_restored_to_an_earlier_state_is_noticed(auto):
+    with logical_postgres() as postgres, followed(auto, postgres) as db:
+        db.sql(ITEMS)
+        db.follow()
+        postgres.crash()
+        subprocess.run(["cp", "-a", "data", "backup"], cwd=postgres.folder, check=True)
+        postgres.start()
+        db.sql("INSERT INTO items SELECT generate_series(3, 20000)")
+        db.settle()
+        postgres.crash()
+        shutil.rmtree(postgres.folder / "data")
+        (postgres.folder / "backup").rename(postgres.folder / "data")
+        postgres.start()
+        assert "restored" in db.await_state("items", "stopped")
+        assert len(db.rows("items")) == 20000
+        db.server.json("stream", "resume", db.name)
+        db.assert_same("items")
+
+
+@pytest.mark.own_database
+def test_it_goes_on_after_the_catalog_is_recovered(tmp_path, logical):
+    with Firn(tmp_path) as server, followed(server, logical) as db:
+        db.sql(ITEMS)
+        db.follow()
+        db.sql("INSERT INTO items VALUES (3, 'c')")
+        await_slot(db)
+        db.sql("UPDATE items SET id = id + 10")
+        db.settle()
+        server.kill()
+        delete_sqlite(server)
+        db.sql("DELETE FROM items WHERE id = 11")
+        offline_json(server, "recover")
+        server.start()
+        db.assert_same("items")
         assert db.copies("items") == 1

@@ -117,7 +117,10 @@ def test_the_database_is_deleted_right_after_a_commit(request, tmp_path, loss):
         elif loss == "SQLite":
             delete_sqlite(server)
         else:
-            shutil.rmtree(server.data)
+            # The killed server's query processes may still be removing their own files.
+            wait_for(
+                lambda: shutil.rmtree(server.data, True) or not server.data.exists(), "the loss"
+            )
 
         with pytest.raises(RuntimeError, match="run `firn recover --data"):
             server.start()

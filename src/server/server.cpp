@@ -171,6 +171,7 @@ class Running final : public Server {
                             });
     }
     if (database.CheckWritable()) FIRN_TRY(state_->registry.Each(&catalog::Feature::Resume));
+    features.sessions.Start();
     rows_.emplace(catalog, features.loader,
                   options.ingest_buffer > 0
                       ? options.ingest_buffer

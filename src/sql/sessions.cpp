@@ -70,11 +70,10 @@ catalog::FeatureStorage Sessions::Storage() const {
   return {.migrations = {"sql", kScripts}, .per_table = kPerTable};
 }
 
-Status Sessions::Resume() {
-  if (catalog_.context.database.IsShared() && !follower_)
+void Sessions::Start() {
+  if (catalog_.context.database.IsShared())
     follower_.emplace("looking for other servers' erasures", 0,
                       [this](const auto&) { return FollowOthersErasures(); });
-  return {};
 }
 
 Result<int64_t> Sessions::FollowOthersErasures() {

@@ -57,8 +57,10 @@ class Sessions : public catalog::Feature {
 
   explicit Sessions(catalog::Catalog& catalog) : catalog_(catalog) {}
 
+  // From now on, other servers' erasures end sessions too.
+  void Start();
+
   catalog::FeatureStorage Storage() const override;
-  Status Resume() override;
   Status ReportHealth(const catalog::ConditionOf& condition_of) const override;
   // Ends the sessions whose temporary tables, transactions or cursors may have the rows.
   Status AfterErasure(const catalog::TableRecord& table, tasks::JobControl& control) override;

@@ -12,7 +12,6 @@ namespace {
 
 constexpr int kPollMs = 100;
 constexpr int kBusyPollMs = 2;
-constexpr int kRecordsPerPoll = 256;
 constexpr int64_t kReportMs = 500;
 // How often it looks for new partitions or topics, for a rollback, and at whether the brokers are
 // there.
@@ -124,16 +123,12 @@ class TopicRun {
   // False if no record came.
   Result<bool> Gather(Gathered& batch, int wait_ms) {
     Status added;
-    const std::function<void(const KafkaRecord&)> take = [&](const KafkaRecord& record) {
+    const auto take = [&](const KafkaRecord& record) {
       added = batch.Add(record, options_.mode == formats::Mode::kCdc, rows_);
     };
-    int count = 0;
-    while (count < kRecordsPerPoll && FIRN_TRY(consumer_.Poll(count == 0 ? wait_ms : 0, take))) {
-      FIRN_TRY(added);
-      ++count;
-      if (IsFull(batch)) break;
-    }
-    return count > 0;
+    Result<bool> polled = consumer_.Poll(wait_ms, std::cref(take));
+    FIRN_TRY(added);
+    return polled;
   }
 
   // A topic that is made again also lacks the next record, but needs another remedy.
@@ -143,7 +138,7 @@ class TopicRun {
   }
 
   // Behind a backlog, the next records are read and decoded meanwhile.
-  Status CommitWhileGathering(Gathered& batch, const QuarantinedRecords& quarantined,
+  Status CommitWhileGathering(Gathered& whole, const QuarantinedRecords& quarantined,
                               Gathered& next) {
     std::atomic<bool> has_ended = false;
     std::future<Result<bool>> gathering = std::async(std::launch::async, [&]() -> Result<bool> {
@@ -151,7 +146,7 @@ class TopicRun {
       return true;
     });
     const Status committed =
-        Catching(ErrorKind::kInternal, [&] { return Commit(batch, quarantined); });
+        Catching(ErrorKind::kInternal, [&] { return Commit(whole, quarantined); });
     has_ended = true;
     Result<bool> gathered = gathering.get();
     FIRN_TRY(committed);

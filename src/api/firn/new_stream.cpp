@@ -127,11 +127,12 @@ Reply AddStream(const Call& call) {
   // The bucket's allowed locations are open to those who manage its tables.
   if (Find(json, "files") == nullptr || !settings.empty())
     FIRN_TRY(call.authorizer.Permit("firn:CallOut"));
+  formats::Options options =
+      FIRN_TRY(LoadOptionsOf(json, formats::kForStream | formats::kForFiles, kStreamFields));
   Stream stream{.name = FIRN_TRY(Get<std::string>(json, "name")), .options = json};
   FIRN_TRY(ReadSource(json, stream));
   const bool of_files = stream.kind == Stream::Kind::kFiles;
-  formats::Options options = FIRN_TRY(LoadOptionsOf(
-      json, formats::kForStream | (of_files ? formats::kForFiles : 0U), kStreamFields));
+  if (!of_files) FIRN_TRY(LoadOptionsOf(json, formats::kForStream, kStreamFields));
   for (const std::string_view key : kStreamFields) stream.options.get_object().erase(key);
   for (const std::string_view key : kOfNewTable) {
     if (stream.options.get_object().erase(key) != 0 && found)

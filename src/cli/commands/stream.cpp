@@ -39,7 +39,7 @@ int64_t TablesThatAre(const Json& stream, std::string_view state) {
 }
 
 std::string FollowedState(const Json& table) {
-  const std::string state = Text(table, "state");
+  std::string state = Text(table, "state");
   if (state == "stopped") return "stopped: " + Text(table, "reason");
   if (state != "copying") return state;
   const Json* copied = Find(table, "copied");
