@@ -221,7 +221,8 @@ MOOD_STEPS = ("ALTER TYPE mood ADD VALUE 'typo'", "ALTER TYPE mood RENAME VALUE 
         (
             "CREATE TABLE t (id int PRIMARY KEY, n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)",
             [
-                "ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 2); DELETE FROM t WHERE n = 2; ALTER TABLE t ADD PRIMARY KEY (id)"
+                "ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 2);"
+                "DELETE FROM t WHERE n = 2; ALTER TABLE t ADD PRIMARY KEY (id)"
             ],
             2,
         ),

@@ -212,7 +212,7 @@ def test_a_damaged_file_is_refused_or_gives_the_rows_that_pyarrow_reads(server, 
     assert outcomes == {False, True}
 
 
-def test_a_compaction_starts_again_on_batches_if_pages_outgrow_its_memory(tmp_path):
+def test_a_compaction_whose_pages_outgrow_its_memory(tmp_path):
     pick = random.Random(1)
     paths = [tmp_path / f"{i}.parquet" for i in range(5)]
     for i, path in enumerate(paths):
@@ -232,7 +232,7 @@ def test_a_compaction_starts_again_on_batches_if_pages_outgrow_its_memory(tmp_pa
         (file,) = data_files(table)
         output = small.local_path(file.file_path)
         assert pq.read_table(output) == pq.read_table(paths)
-        assert pq.read_metadata(output).num_row_groups > 1
+        assert small.peak_memory() < 280 << 20
 
 
 def test_long_strings_come_out_about_as_small_as_duckdb_makes_them(server, tmp_path):

@@ -46,7 +46,11 @@ const Resume = ({ stream }: Props) => (
     }}
   >
     {stream.kind === "postgres" && (
-      <p>{stream.state === "paused" ? "It goes on where it was." : "Tables that have stopped are copied again, with all that the source has now."}</p>
+      <p>
+        {stream.state === "paused"
+          ? "It goes on where it was."
+          : "Tables that have stopped are copied again, with all that the source has now."}
+      </p>
     )}
     {stream.kind === "files" && <p>Files that were set aside or rolled back are tried again.</p>}
     {stream.brokers !== undefined && <PlaceFields stream={stream} />}
